@@ -73,7 +73,10 @@ test("gradients at ties and at zero are PyTorch's", () => {
     assertTensors(gradientOf(fn, x), f32(want));
 });
 
-test("a variance survives a large mean", () => assertTensors(make(f32([1e7 + 1, 1e7 + 2, 1e7 + 3])).var(), f32(1)));
+test("a variance survives a large mean, also one that can't be held exactly", () => {
+  assertTensors(make(f32([1e7 + 1, 1e7 + 2, 1e7 + 3])).var(), f32(1));
+  assertTensors(make(f32([1e7 + 1, 1e7 + 2])).var(), f32(0.5));
+});
 
 const OF_SELECTIONS = {
   sum: (x) => x.sum(),

@@ -12,7 +12,13 @@ function dispersion<Result>(name: string, finish: Finish<Result>) {
     const mean = span.mean(x);
     const deviations = P.sub(x, span.spread(mean));
     const freedom = P.pointwise("max", P.sub(P.fillLike(mean, span.count), correction), 0);
-    const variance = P.div(span.reduce("add", P.mul(deviations, deviations)), freedom);
+    const squares = span.reduce("add", P.mul(deviations, deviations));
+    // The deviations add up to the rounding error of the mean, whose share of the squares is taken out again.
+    const drift = span.mean(deviations);
+    const excess = P.stopGradient(
+      P.pointwise("min", P.mul(P.mul(drift, drift), P.fillLike(mean, span.count)), squares),
+    );
+    const variance = P.div(P.sub(squares, P.where(P.lt(squares, Infinity), excess, 0)), freedom);
     return finish({ variance, mean }, (reduced) => span.result(reduced, input.dtype));
   }
   return overloaded(
