@@ -2,20 +2,20 @@
 
 import type { DType } from "../base/dtype.js";
 import { warnOnce } from "../base/environment.js";
-import { isLoop, type Kernel } from "../kernel/kernel.js";
+import type { Kernel } from "../kernel/kernel.js";
 import type { Backend, Failure, Launcher, Product, Sort } from "./backend.js";
 import { background } from "./background.js";
 import { CPU_BUSY_ROWS, type NativeBackend } from "./c/backend.js";
 import { SHARED_COPY_BYTES } from "./c/library/copy.js";
 import { settle } from "./c/library/products.js";
 import type { NativeSymbol } from "./c/linker.js";
-import { cyclesOfAll } from "./c/render/plan.js";
 import { CompilerError } from "./c/toolchain.js";
 import { HostBackend } from "./host-backend.js";
 import { JsBackend } from "./js/backend.js";
+import { costsOf } from "./js/cost.js";
 import type { HostHeap, HostMemory } from "./memory/host.js";
 
-// Costs are rough nanoseconds of JavaScript, in which what C does in a cycle takes about one.
+// Costs are rough nanoseconds of JavaScript.
 
 /** Once some work has cost this much in all, the disk cache is searched for it. */
 const WORTH_A_LOOK = 50e3;
@@ -27,6 +27,8 @@ const WORTH_A_WAIT_IN_BACKGROUND = 5e6;
 
 const CALL_COST = 50;
 const COPY_COST_PER_BYTE = 0.05;
+/** Packing the other operand takes as long as multiplying this many rows by it. */
+const PACKING_ROWS = 4;
 const SORT_COST_PER_KEY = 200;
 const POLL_MILLISECONDS = 1;
 
@@ -50,6 +52,8 @@ export class TieredBackend extends HostBackend implements Backend {
   #native: NativeBackend | undefined;
   #compilerFailed = false;
   #nextPoll = 0;
+  /** The kernels of the program that was loaded last, which is the one that runs into a new routine. */
+  #latestKernels: Work<never>["companions"];
 
   /** `openNative` is called when native code is first of use, and may throw a `CompilerError`. */
   constructor(heap: HostHeap, openNative: () => NativeBackend) {
@@ -70,6 +74,7 @@ export class TieredBackend extends HostBackend implements Backend {
       return symbols[position];
     };
     const companions = (native: NativeBackend) => kernels.map((_, position) => symbolAt(native, position));
+    this.#latestKernels = companions;
     return kernels.map((kernel, position) =>
       this.#launcher(kernel, { spent: 0, symbol: (native) => symbolAt(native, position), companions }),
     );
@@ -100,7 +105,7 @@ export class TieredBackend extends HostBackend implements Backend {
     const { dtype, batch, m, n, k } = product;
     if (m === 0) return;
     this.#products[dtype] ??= { spent: 0, symbol: (native, settled) => native.symbolOfProduct(settled) };
-    const isNative = this.#promote(this.#products[dtype], product, batch * m * n * k);
+    const isNative = this.#promote(this.#products[dtype], product, batch * (m + PACKING_ROWS) * n * k);
     ((isNative && this.#native) || this.#javascript).multiply(product);
   }
 
@@ -123,8 +128,7 @@ export class TieredBackend extends HostBackend implements Backend {
   }
 
   #launcher(kernel: Kernel, work: Work<undefined>): Launcher {
-    const rowCost = cyclesOfAll(kernel.body);
-    const stepCost = kernel.body.filter(isLoop).reduce((sum, loop) => sum + cyclesOfAll(loop.body), 0);
+    const [rowCost, stepCost] = costsOf(kernel);
     let javascript: Launcher | undefined;
     let symbol: NativeSymbol | undefined;
     return (launch) => {
@@ -147,7 +151,7 @@ export class TieredBackend extends HostBackend implements Backend {
       if (native.isReady(symbol)) return symbol;
       if (cost >= (background.lane === 1 ? WORTH_A_WAIT_IN_BACKGROUND : WORTH_A_WAIT)) {
         native.prepare([symbol]);
-        native.prepare(work.companions?.(native) ?? []);
+        native.prepare((work.companions ?? this.#latestKernels)?.(native) ?? []);
         native.require([symbol]);
       } else {
         if (work.spent >= WORTH_A_COMPILE && symbol.build === undefined && !this.#due.has(symbol))

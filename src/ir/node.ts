@@ -104,7 +104,7 @@ export interface KernelLowering extends Lowering {
     steps: Size,
     step: (at: Size) => [index: Shape, value: Expression],
   ): void;
-  /** Stores the values that are kept, one after another from `start`. */
+  /** Stores `value + b` for each set bit `b` of the int32 `keep`, one after another from `start`. */
   compact(start: Size, steps: Size, step: (at: Size) => [keep: Expression, value: Expression]): void;
 }
 

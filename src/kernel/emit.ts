@@ -9,7 +9,7 @@ import { axesOf, type CheckSite, ComputedIndex, type Expression, LoopAxis, type 
 import type * as K from "./kernel.js";
 import { mergeAxes } from "./merge-axes.js";
 import type { Nest, Store, Walk } from "./nest.js";
-import type { ValueType } from "./scalar-ops.js";
+import { type Literal, ROUNDINGS, type ValueType } from "./scalar-ops.js";
 
 /** Where a source's elements are. */
 export interface Place {
@@ -27,17 +27,31 @@ export interface Surroundings {
   isPassed(position: number): boolean;
 }
 
+export interface Constant {
+  readonly value: number;
+  /** Whether it is an operand or the offset of an address. Unlike an extent or a stride, those shape no loop. */
+  readonly isIncidental: boolean;
+}
+
 export interface Emitted {
   readonly kernel: K.Kernel;
   /** What to pass for each of the kernel's buffers and scalars. */
   readonly buffers: readonly number[];
   readonly scalars: readonly Size[];
   /** Every constant that could be passed instead. */
-  readonly constants: readonly number[];
+  readonly constants: readonly Constant[];
   readonly rows: Size;
   /** The steps of each inner loop. */
   readonly steps: readonly Size[];
 }
+
+/** Whether the host's numbers can carry a constant. */
+export const isPassable = (type: ValueType, value: Literal): boolean =>
+  type !== "bool" && (type !== "int64" || Number.isSafeInteger(Number(value)));
+
+/** A store rounds to its `dtype` by itself. */
+const beforeRounding = (value: Expression, dtype: DType): Expression =>
+  value.form.kind === "apply" && value.form.op === ROUNDINGS[dtype] ? value.form.operands[0] : value;
 
 /** A list of statements, with the names that it defines. */
 class Scope {
@@ -52,7 +66,7 @@ export const emit = (nest: Nest, surroundings: Surroundings): Emitted => new Emi
 class Emitter {
   readonly #buffers = new Map<number, { name: K.Name; dtype: DType; written: boolean }>();
   readonly #scalars: { parameter: K.ScalarParameter; value: Size }[] = [];
-  readonly #constants: number[] = [];
+  readonly #constants: Constant[] = [];
   readonly #steps: Size[] = [];
   readonly #counters = new Map<string, number>();
   readonly #extents: ReadonlyMap<LoopAxis, Size | undefined>;
@@ -168,7 +182,7 @@ class Emitter {
   #stores(stores: readonly Store[]): K.Effect[] {
     return stores.map(({ target, index, value, guard, combiner }) => ({
       kind: "store",
-      value: this.#value(value),
+      value: this.#value(combiner ? value : beforeRounding(value, this.surroundings.placeOf(target).dtype)),
       combiner,
       ...this.#access(target, index, guard, true),
     }));
@@ -183,7 +197,7 @@ class Emitter {
 
   #access(source: Source, index: Size, guard: Expression | undefined, written = false): K.Access {
     const { buffer, offset } = this.#buffer(source, written);
-    return { buffer, index: this.#index(S.add(index, offset)), guard: guard && this.#value(guard) };
+    return { buffer, index: this.#index(S.add(index, offset), true), guard: guard && this.#value(guard) };
   }
 
   #pass(value: Size, type: K.ScalarParameter["type"]): K.Name {
@@ -192,11 +206,11 @@ class Emitter {
     return name;
   }
 
-  #isPassed(constant: number): boolean {
-    return this.surroundings.isPassed(this.#constants.push(constant) - 1);
+  #isPassed(value: number, isIncidental: boolean): boolean {
+    return this.surroundings.isPassed(this.#constants.push({ value, isIncidental }) - 1);
   }
 
-  #index(size: Size): K.Index {
+  #index(size: Size, isAddress = false): K.Index {
     const varies = (term: S.Monomial) =>
       !term.factors.some((f) => f instanceof LoopAxis && this.#extents.get(f) === undefined);
     const terms = S.termsOf(size).filter(varies);
@@ -204,7 +218,8 @@ class Emitter {
     return [...terms.filter(({ key }) => key), ...terms.filter(({ key }) => !key)].map(({ coefficient, factors }) => {
       const names = factors.map((factor) => this.#factor(factor));
       const isUnitStride = Math.abs(coefficient) === 1 && names.length > 0;
-      if (isUnitStride || !this.#isPassed(coefficient)) return { coefficient, factors: names };
+      if (isUnitStride || !this.#isPassed(coefficient, isAddress && names.length === 0))
+        return { coefficient, factors: names };
       return { coefficient: 1, factors: [...names, this.#pass(coefficient, "index")] };
     });
   }
@@ -277,8 +292,7 @@ class Emitter {
       case "constant": {
         const value = Number(form.value);
         const isReal = type === "float32" || type === "float64";
-        const passable = isReal || (type !== "bool" && Number.isSafeInteger(value));
-        if (!passable || !this.#isPassed(value)) return define(form);
+        if (!isPassable(type, form.value) || !this.#isPassed(value, true)) return define(form);
         const passed = isReal
           ? this.#pass(value, "float64")
           : define({ kind: "fromIndex", index: [{ coefficient: 1, factors: [this.#pass(value, "index")] }] }, "int64");

@@ -78,6 +78,9 @@ export interface Reduction {
   readonly value: Name;
 }
 
+/** The elements of a mask that one step of a compaction takes. */
+export const WORD_BITS = 32;
+
 /** An inner loop. Its extents may depend on the row. It may have no axes, and then runs once. */
 export type Loop = { readonly axes: readonly Axis[]; readonly body: readonly Instruction[] } & (
   | { readonly kind: "map" }
@@ -93,7 +96,7 @@ export type Loop = { readonly axes: readonly Axis[]; readonly body: readonly Ins
       readonly buffer: Name;
       readonly index: Index;
     }
-  /** Has one axis. Stores the int64 `value` of each step whose `keep` is true, in order, from `start` on. */
+  /** Has one axis. Stores the int64 `value + b` for each set bit `b` of each step's int32 `keep`, in order, from `start` on. */
   | {
       readonly kind: "compact";
       readonly keep: Name;

@@ -69,6 +69,8 @@ export type ScalarOp =
   | "div"
   /** On floats: `log(exp(a) + exp(b))`, without overflow. */
   | "logAddExp"
+  /** On int32: how many of its bits are set. */
+  | "bitCount"
   /** `(condition: bool, ifTrue, ifFalse)`. */
   | "where"
   /**
@@ -85,6 +87,12 @@ export type ScalarOp =
    * `((w[0] >> 5) * 2^26 + (w[1] >> 6)) / 2^53`.
    */
   | "uniform";
+
+/** For the dtypes that are narrower than their values. */
+export const ROUNDINGS: Partial<Record<DType, "roundToFloat16" | "roundToBfloat16">> = {
+  float16: "roundToFloat16",
+  bfloat16: "roundToBfloat16",
+};
 
 /**
  * The associative operations that reductions, scans and scatters combine with. `and` and `or` serve for `bool`, and

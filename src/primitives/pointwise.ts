@@ -1,10 +1,10 @@
 // The pointwise family: one primitive for each scalar operation, on operands of one shape and dtype.
 
-import { type DType, integerRange, isFloat, isHalf, isInteger, promoteTypes } from "../base/dtype.js";
+import { type DType, integerRange, isFloat, isInteger, promoteTypes } from "../base/dtype.js";
 import { build } from "../ir/graph.js";
 import { type Bounds, is, type Node, type Primitive } from "../ir/node.js";
 import type { Expression, Expressions } from "../kernel/expression.js";
-import { type ScalarOp, valueTypeOf } from "../kernel/scalar-ops.js";
+import { ROUNDINGS, type ScalarOp, valueTypeOf } from "../kernel/scalar-ops.js";
 import * as S from "../sizes/index.js";
 import { boundsOf } from "./counts.js";
 import { DERIVATIVES } from "./derivatives.js";
@@ -19,8 +19,10 @@ const ONE_INSTRUCTION =
 const DIVISION = /^(div|sqrt|floorDiv|mod|truncDiv|rem)$/;
 
 /** Kernels compute the 16-bit floats in float32, and round after each step. */
-export const roundedTo = (dtype: DType, value: Expression, math: Expressions): Expression =>
-  isHalf(dtype) ? math.apply(dtype === "float16" ? "roundToFloat16" : "roundToBfloat16", value) : value;
+export function roundedTo(dtype: DType, value: Expression, math: Expressions): Expression {
+  const rounding = ROUNDINGS[dtype];
+  return rounding ? math.apply(rounding, value) : value;
+}
 
 /** Arithmetic on fills is done once, and the result repeated. */
 function onceForAll<A>(primitive: Primitive<A>, operands: readonly Node[], attributes: A): Node | undefined {

@@ -4,6 +4,7 @@
 import { range, without } from "../base/arrays.js";
 import { build } from "../ir/graph.js";
 import { type KernelLowering, type Node, type Primitive, rankOf } from "../ir/node.js";
+import { WORD_BITS } from "../kernel/kernel.js";
 import { type Combiner, identityOf, valueTypeOf } from "../kernel/scalar-ops.js";
 import type { Shape, Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
@@ -142,20 +143,40 @@ function throughRunningLogSum(cotangent: Node, y: Node): Node {
 
 export const scan = (combiner: Combiner, x: Node): Node => build(SCAN, [x], { combiner });
 
-/** The positions at which a 1-d mask is true. `count` is how many there are. */
-export const COMPACT: Primitive<{ count: Size; chunk?: number }> = {
+/** A 1-d mask as int32s, with its first element in the lowest bit. */
+export const PACK_BITS: Primitive<undefined> = {
+  name: "packBits",
+  cost: Infinity,
+  type: ([mask]) => ({ dtype: "int32", shape: [S.ceilDiv(mask.shape[0], WORD_BITS)], device: mask.device }),
+  element({ operands: [mask] }, [word], { math, read, reduce }) {
+    const [start, steps] = chunkOf(mask.shape[0], WORD_BITS, word);
+    return reduce("or", [steps], ([at]) =>
+      math.apply(
+        "shiftLeft",
+        math.cast(read(mask, [S.add(start, at)]), "int32"),
+        math.cast(math.fromIndex(at), "int32"),
+      ),
+    );
+  },
+};
+
+/**
+ * The positions at which a 1-d mask is true. `count` is how many there are. With `packed` the operand is the bits of a
+ * mask of that length.
+ */
+export const COMPACT: Primitive<{ count: Size; packed?: Size; chunk?: number }> = {
   name: "compact",
   type: ([mask], { count }) => ({ dtype: "int64", shape: [count], device: mask.device }),
   simplify: ([mask], attributes) => (attributes.count === 0 ? fill(0, COMPACT.type([mask], attributes)) : undefined),
-  kernel({ operands: [mask, carries], attributes: { chunk } }, lowering) {
+  kernel({ operands: [mask, carries], attributes: { packed, chunk } }, lowering) {
     const { math, read } = lowering;
     const { start, steps, carry } = walkRows(mask, carries, chunk, lowering);
     lowering.compact(carry ? math.toIndex(carry) : 0, steps, (at) => [
-      read(mask, [S.add(start, at)]),
-      math.fromIndex(S.add(start, at)),
+      math.cast(read(mask, [S.add(start, at)]), "int32"),
+      math.fromIndex(S.mul(S.add(start, at), packed === undefined ? 1 : WORD_BITS)),
     ]);
   },
-  bounds: ({ operands: [mask] }) => [0, S.sub(mask.shape[0], 1)],
+  bounds: ({ operands: [mask], attributes: { packed } }) => [0, S.sub(packed ?? mask.shape[0], 1)],
 };
 
 export const compact = (mask: Node): Node =>

@@ -20,10 +20,10 @@ export function synchronize(): void {
 }
 
 /** Stops the host to fill `target` from `backend`, whose values are only worth having if no check failed on the way. */
-export function download(backend: Backend, memory: Memory, offset: number, target: Uint8Array): void {
+export function download(backend: Backend, memory: Memory, offset: number, target: Uint8Array, toMark = false): void {
   const start = performance.now();
   raiseFailure(backend);
-  if (target.length > 0) backend.read(memory, offset, target);
+  if (target.length > 0) backend.read(memory, offset, target, toMark);
   noteWait(performance.now() - start);
 }
 

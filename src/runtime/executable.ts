@@ -2,7 +2,7 @@
 
 import type { Backend, Launcher, Memory } from "../backends/backend.js";
 import { background } from "../backends/background.js";
-import { memoized } from "../base/arrays.js";
+import { memoized, unique } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
 import { Stopwatch } from "../base/durations.js";
 import { bytesOf } from "../base/elements.js";
@@ -62,8 +62,10 @@ function load(plan: Plan, backendOf: (device: Device) => Backend, owner: object)
   }
   const launchers = new Map<Action, Launcher>();
   for (const [backend, actions] of kernels) {
-    const compiled = times.kernels.time(() => backend.compile(actions.map(({ kernel }) => kernel)));
-    for (const [i, action] of actions.entries()) launchers.set(action, compiled[i]);
+    const distinct = unique(actions.map(({ kernel }) => kernel));
+    const compiled = times.kernels.time(() => backend.compile(distinct));
+    const byKernel = new Map(distinct.map((kernel, i) => [kernel, compiled[i]]));
+    for (const action of actions) launchers.set(action, byKernel.get(action.kernel) as Launcher);
   }
   const backends = plan.buffers.map(({ device }) => backendOf(device));
   const constants = plan.buffers.map(({ contents }, id) => {

@@ -4,16 +4,15 @@
 import type { Backend, Launcher, Memory } from "../backends/backend.js";
 import { NotReady } from "../backends/background.js";
 import { bytesOf } from "../base/elements.js";
+import { dependsOnValues } from "../primitives/index.js";
 import { type Action, type ActionOf, type BufferId, type Plan, type Step, writtenBy } from "../schedule/plan.js";
 import { evaluate, type Size, type Unknown } from "../sizes/index.js";
 import { copying, launching, multiplying, type Perform, type RunState, requiring, sorting } from "./actions.js";
 import { standingBlocks } from "./arena.js";
 import { download, upload } from "./devices.js";
 import { expectChecks, raiseFailure } from "./failures.js";
-import { EXACT, Numbers } from "./numbers.js";
-
-/** The most memory that a temporary may take by its bound, to save a wait for its true size. */
-const AFFORDABLE_BYTES = 16 << 20;
+import { Numbers } from "./numbers.js";
+import { Room } from "./room.js";
 
 export interface Loaded {
   readonly plan: Plan;
@@ -48,18 +47,22 @@ export function finish<T>(running: Running<T>): T {
   }
 }
 
-/** A step, made ready. Its `numbers` start with the bytes of what it allocates. */
+/** A step, made ready. */
 interface Command {
   readonly step: Step;
   readonly numbers: Numbers;
-  readonly allocate: readonly BufferId[];
+  readonly allocate: readonly Room[];
   readonly release: readonly BufferId[];
+  /** Whether it makes a result whose size the host will have to ask a device's queue for. */
+  readonly givesCounted: boolean;
   /** Whether it changes one of the caller's tensors. */
   readonly writesInput: boolean;
   readonly perform: Perform | undefined;
   /** In the place of `perform`, for a step in which the host takes part. */
   readonly guide: (() => Running<void>) | undefined;
 }
+
+const isCountedOnQueue = ({ backend, buffer }: Room): boolean => !backend.synchronous && dependsOnValues(buffer.bytes);
 
 /** The state of one run at a time, which is kept for the next. */
 export class Frame implements RunState {
@@ -74,9 +77,12 @@ export class Frame implements RunState {
   readonly #outlasting: readonly BufferId[];
   /** The devices that hold work back until they are told that there is no more. */
   readonly #queues: readonly Backend[];
-  /** How many counts have been computed, and how many of those the host knows. */
+  /** The buffers on those whose sizes depend on values. */
+  readonly #countedRooms: readonly Room[];
+  /** How many counts have been computed, how many of those the host knows, and how many the queues' marks follow. */
   #counted = 0;
   #countsKnown = 0;
+  #countsMarked = 0;
   #firstSite: number | undefined;
   #pauses = false;
 
@@ -92,25 +98,27 @@ export class Frame implements RunState {
     this.#owned = owned;
     this.#outlasting = owned.filter((id) => plan.buffers[id].role === "temporary" && !released.has(id));
     this.#queues = [...new Set(backends)].filter((backend) => !backend.synchronous);
+    this.#countedRooms = this.#commands.flatMap(({ allocate }) => allocate.filter(isCountedOnQueue));
     for (const size of plan.sizes) this.#sizes.add(size);
   }
 
   /** Unless it `pauses`, the first `next()` finishes it. */
   *run(inputs: readonly Memory[], args: readonly number[], pauses: boolean): Running<Results> {
     const { memories } = this;
-    const { plan, backends } = this.#loaded;
+    const { plan } = this.#loaded;
     this.#begin(inputs, args, pauses);
     try {
       for (let i = 0; i < this.#commands.length; i++) {
-        const { step, numbers, allocate, release, writesInput, perform, guide } = this.#commands[i];
+        const { step, numbers, allocate, release, givesCounted, writesInput, perform, guide } = this.#commands[i];
         this.#counted = step.counted;
         if (writesInput && this.#firstSite !== undefined) {
           this.#raiseKnownFailures();
           this.#renewSites();
         }
         if (!numbers.resolve(this.values, this.#countsKnown > 0)) yield* this.#learn(numbers);
+        if (givesCounted) this.#markCounts();
         for (let j = 0; j < allocate.length; j++)
-          memories[allocate[j]] = backends[allocate[j]].allocate(numbers.values[j]);
+          memories[allocate[j].id] = allocate[j].backend.allocate(allocate[j].bytes);
         if (guide) yield* guide();
         else if (pauses) yield* this.#performPatiently(perform as Perform);
         else (perform as Perform)(this);
@@ -120,6 +128,7 @@ export class Frame implements RunState {
       this.#counted = plan.counts.length;
       if (!this.#sizes.resolve(this.values, this.#countsKnown > 0)) yield* this.#learn(this.#sizes);
       if (this.#firstSite !== undefined) this.#raiseKnownFailures();
+      for (const room of this.#countedRooms) memories[room.id] = room.settle(memories[room.id], this.values);
       for (const backend of this.#queues) backend.submit();
       return this.#end();
     } catch (error) {
@@ -151,7 +160,7 @@ export class Frame implements RunState {
     if (args.length + plan.counts.length > 0) this.values = new Map();
     for (let i = 0; i < args.length; i++) this.values.set(plan.arguments[i], args[i]);
     for (let i = 0; i < inputs.length; i++) this.memories[i] = inputs[i];
-    this.#counted = this.#countsKnown = 0;
+    this.#counted = this.#countsKnown = this.#countsMarked = 0;
     this.#firstSite = undefined;
     this.#pauses = pauses;
   }
@@ -169,14 +178,14 @@ export class Frame implements RunState {
     const { plan, backends, launchers } = this.#loaded;
     const { action } = step;
     const numbers = new Numbers();
-    const [allocate, release] = [step.allocate, step.release].map((ids) => ids.filter((id) => !this.memories[id]));
-    for (const { bytes, role } of allocate.map((id) => plan.buffers[id]))
-      numbers.add(bytes, role === "result" ? EXACT : AFFORDABLE_BYTES);
+    const [fresh, release] = [step.allocate, step.release].map((ids) => ids.filter((id) => !this.memories[id]));
+    const allocate = fresh.map((id) => new Room(id, plan.buffers[id], backends[id], numbers));
     const command = (perform?: Perform, guide?: Command["guide"]) => ({
       step,
       numbers,
       allocate,
       release,
+      givesCounted: allocate.some((room) => room.buffer.role === "result" && isCountedOnQueue(room)),
       writesInput: writtenBy(action).some((id) => plan.buffers[id].role === "input" && backends[id].synchronous),
       perform,
       guide,
@@ -222,6 +231,13 @@ export class Frame implements RunState {
     this.memories[id] = undefined;
   }
 
+  /** The host then reads the counts so far while the devices go on. */
+  #markCounts(): void {
+    if (this.#counted === Math.max(this.#countsKnown, this.#countsMarked)) return;
+    for (const backend of this.#queues) backend.mark?.();
+    this.#countsMarked = this.#counted;
+  }
+
   *#learn(numbers: Numbers): Running<void> {
     yield* this.#readCounts();
     numbers.resolve(this.values, true);
@@ -231,15 +247,16 @@ export class Frame implements RunState {
     const ready = this.#loaded.plan.counts.slice(this.#countsKnown, this.#counted);
     const slots = new BigInt64Array(this.#counted);
     for (const buffer of new Set(ready.map((count) => count.buffer))) {
-      yield* this.#read(this.#loaded.backends[buffer], this.memories[buffer] as Memory, bytesOf(slots));
+      const toMark = this.#countsMarked === this.#counted;
+      yield* this.#read(this.#loaded.backends[buffer], this.memories[buffer] as Memory, bytesOf(slots), toMark);
       for (const count of ready) if (count.buffer === buffer) this.values.set(count.unknown, Number(slots[count.slot]));
     }
     this.#countsKnown = this.#counted;
   }
 
-  *#read(backend: Backend, memory: Memory, target: Uint8Array): Running<Uint8Array> {
+  *#read(backend: Backend, memory: Memory, target: Uint8Array, toMark = false): Running<Uint8Array> {
     if (this.#pauses) yield { kind: "about to read", backend };
-    download(backend, memory, 0, target);
+    download(backend, memory, 0, target, toMark);
     this.#renewSites();
     return target;
   }

@@ -12,7 +12,7 @@ interface Demand {
   readonly at: number;
   readonly size: Size;
   /** The greatest bound that serves in the place of the value. */
-  readonly limit: number;
+  limit: number;
   /** Such a bound that holds for all arguments, if there is one. */
   readonly standing: number | undefined;
 }
@@ -31,6 +31,11 @@ export class Numbers {
     const most = restsOnCountsAlone(size) ? intervalOf(size)[1] : Infinity;
     this.#demands.push({ at, size, limit, standing: most <= limit ? most : undefined });
     return at;
+  }
+
+  /** Changes the greatest bound that serves at a place. */
+  allow(at: number, limit: number): void {
+    for (const demand of this.#demands) if (demand.at === at) demand.limit = limit;
   }
 
   /** Fills in `values`, and says whether they all serve. If not, they are bounds, and counts must be read. */

@@ -13,7 +13,7 @@ import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import { Draft, type Request, type Supplier } from "./draft.js";
 import { sourcesOf } from "./strides.js";
-import { isTransposed } from "./transposed.js";
+import { Transpositions } from "./transposed.js";
 
 export interface Buffered {
   /** Why the node is not computed by its readers. */
@@ -61,12 +61,14 @@ class Fusion implements Supplier {
   readonly #costs = new Map<Node, number>();
   /** Reductions, and what is computed from them element by element. */
   readonly #perRow = new Set<Node>();
+  readonly #transpositions = new Transpositions();
 
   constructor(
     readonly trace: Trace,
     readonly busyRowsOn: (device: Device) => number,
   ) {
     for (const node of trace.nodes) {
+      this.#transpositions.add(node);
       const { element, cost = 1 } = node.primitive;
       const operands = [...new Set(node.operands)];
       const inlined = operands.reduce((total, operand) => total + (this.#costs.get(operand) as number), cost);
@@ -128,7 +130,8 @@ class Fusion implements Supplier {
     if (node.operands.length === 0 && cost === 0) return undefined;
     if (requests.some(({ draft }) => (this.#sizes.get(draft) ?? 0) > MOST_NODES_IN_A_KERNEL))
       return "its reader's kernel is full";
-    if (this.#whole.has(node) && isTransposed(node) && requests.some((request) => defeatsTiles(node, request)))
+    const view = this.#whole.has(node) && this.#transpositions.viewOf(node);
+    if (view && requests.some((request) => defeatsTiles(view, request)))
       return "it is transposed, and its reader can't go by tiles";
     if (cost === 0) return undefined;
     const isCheap = cost !== Infinity && (this.#costs.get(node) as number) <= CHEAP;

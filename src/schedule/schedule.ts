@@ -5,6 +5,7 @@ import type { Device } from "../base/device.js";
 import { Count, is, type Node } from "../ir/node.js";
 import { Rewrite } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
+import type { Surroundings } from "../kernel/emit.js";
 import type { KernelHistory } from "../kernel/generalize.js";
 import type { Nest } from "../kernel/nest.js";
 import * as P from "../primitives/index.js";
@@ -18,6 +19,7 @@ import type { Action, BufferId, Plan, PlannedMatrices, Step, Work } from "./plan
 import { splitLongRows } from "./split.js";
 import { matrixInMemory, sourcesOf } from "./strides.js";
 import { gatherTasks, isGiven, type Task } from "./tasks.js";
+import { delayReshapes } from "./transposed.js";
 
 export interface Target {
   busyRowsOn(device: Device): number;
@@ -26,7 +28,8 @@ export interface Target {
 
 export function schedule(optimized: Trace, target: Target): Plan {
   const split = splitLongRows(optimized, target.busyRowsOn);
-  const prepare = new Rewrite((node, original) => split(node, original) ?? countRows(node));
+  const delay = delayReshapes();
+  const prepare = new Rewrite((node, original) => split(node, original) ?? countRows(node) ?? delay(node, original));
   const trace = withOwnBuffers(prepare.trace(optimized, "prepared for scheduling"));
   const { inputs, outputs, writes, checks, sizes } = trace.parts;
   const kept = [
@@ -73,9 +76,10 @@ class Planner {
   run(tasks: readonly Task[]): Omit<Plan, "trace" | "buffered"> {
     const { buffers } = this;
     const { parts } = this.trace;
-    for (const task of tasks) {
-      const counted = buffers.counts.length;
-      let allocate = buffers.assign(task);
+    const placed = tasks.map((task) => ({ task, counted: buffers.counts.length, fresh: buffers.assign(task) }));
+    const launches = this.#launches(tasks.filter((task) => task.nest));
+    for (const { task, counted, fresh } of placed) {
+      let allocate = fresh;
       const used = [...task.reads, ...task.targets].map((node) => buffers.of(node));
       if (task.base && buffers.of(task.base) !== buffers.of(task.node)) {
         this.#add(
@@ -88,7 +92,7 @@ class Planner {
         allocate = [];
       }
       const work = { targets: task.targets.length > 0 ? task.targets : [task.node], reads: task.reads };
-      this.#add(this.#actionOf(task), work, hasBodies(task.node) ? [] : allocate, counted, used);
+      this.#add(launches.get(task) ?? this.#call(task), work, hasBodies(task.node) ? [] : allocate, counted, used);
     }
     for (const [input, value] of parts.writes.entries()) {
       if (value && buffers.of(value) !== input)
@@ -124,9 +128,9 @@ class Planner {
     return { kind: "copy", target, source: this.buffers.of(source), bytes: bytesOf(source) };
   }
 
-  #actionOf({ node, nest, targets }: Task): Action {
+  /** The action of a task that is no kernel. */
+  #call({ node, targets }: Task): Action {
     const { buffers } = this;
-    if (nest) return this.#launch(nest, node.device);
     if (is(node, P.REQUIRE)) return { kind: "require", ...node.attributes };
     if (is(node, P.MATMUL)) return this.#multiply(node);
     const sources = sourcesOf(node);
@@ -156,13 +160,21 @@ class Planner {
     };
   }
 
-  #launch(nest: Nest, device: Device): Action {
-    const { kernel, buffers, scalars, rows, steps } = this.target.history.emit(nest, {
+  #launches(tasks: readonly Task[]): Map<Task, Action> {
+    const surroundingsOn = (device: Device): Omit<Surroundings, "isPassed"> => ({
       placeOf: (source) => this.buffers.placeOf(source as Node),
       sourceOf: (unknown) => (unknown instanceof Count && unknown.node.device === device ? unknown.node : undefined),
       siteNumber: ({ id, message }) => memoized(this.#sites, id, () => this.#messages.push(message) - 1),
     });
-    return { kind: "launch", device, kernel, buffers, scalars, rows, steps };
+    const emitted = this.target.history.emit(
+      tasks.map(({ nest, node }) => [nest as Nest, surroundingsOn(node.device)]),
+    );
+    return new Map(
+      tasks.map((task, i) => {
+        const { kernel, buffers, scalars, rows, steps } = emitted[i];
+        return [task, { kind: "launch", device: task.node.device, kernel, buffers, scalars, rows, steps }];
+      }),
+    );
   }
 
   #multiply(node: Node): Action {

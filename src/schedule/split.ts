@@ -1,5 +1,7 @@
 // A long reduction, scan or compaction with few rows would leave most of a device idle, and a very long sum would
 // lose accuracy. They are done chunk by chunk instead, with a short second step across the chunks.
+//
+// A mask is gone through twice, to count it and to compact it, so all but a short one is first packed into bits.
 
 import { range, without } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
@@ -7,6 +9,7 @@ import { build } from "../ir/graph.js";
 import { estimate, is, type Node, rankOf } from "../ir/node.js";
 import type { Rule } from "../ir/rewrite.js";
 import type { Trace } from "../ir/trace.js";
+import { WORD_BITS } from "../kernel/kernel.js";
 import { type Combiner, identityOf } from "../kernel/scalar-ops.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
@@ -16,6 +19,8 @@ const CHUNK = 8192;
 /** What one row is left to do even on an idle device, and at most on a busy one. */
 const SHORT = 4 * CHUNK;
 const LONGEST = 8 * CHUNK;
+const LONGEST_UNPACKED = 256;
+const CHUNK_WORDS = CHUNK / WORD_BITS;
 
 /** Whether to split the last dimension of `shape`. */
 function isLong(shape: S.Shape, busyRows: number): boolean {
@@ -32,33 +37,57 @@ function reduceChunks(combiner: Combiner, x: Node): Node {
   return P.cast(build(P.REDUCE_CHUNKS, [operand], { combiner, chunk: CHUNK }), x.dtype);
 }
 
-/** For each chunk, all the chunks before it combined. */
-function carries(combiner: Combiner, x: Node): Node {
-  const totals = reduceChunks(combiner, x);
-  const running = P.moveDim(P.scan(combiner, P.moveDim(totals, 0, rankOf(x) - 1)), rankOf(x) - 1, 0);
-  const first = P.fill(identityOf(combiner, x.dtype), { ...x, shape: totals.shape.with(0, 1) });
+/** For each of the chunks that have these `totals`, all the chunks before it combined. */
+function carries(combiner: Combiner, totals: Node): Node {
+  const last = rankOf(totals) - 1;
+  const running = P.moveDim(P.scan(combiner, P.moveDim(totals, 0, last)), last, 0);
+  const first = P.fill(identityOf(combiner, totals.dtype), { ...totals, shape: totals.shape.with(0, 1) });
   return P.slice(P.concat([first, running], 0), 0, 0, totals.shape[0]);
 }
 
+/** A mask as words of bits, with the counts of its chunks if it `isSplit`, and otherwise those of its words. */
+function packBits(mask: Node, isSplit: boolean): { words: Node; counts: Node } {
+  const words = build(P.PACK_BITS, [mask], undefined);
+  const ones = P.pointwise("bitCount", words);
+  const counts = isSplit ? build(P.REDUCE_CHUNKS, [ones], { combiner: "add", chunk: CHUNK_WORDS }) : ones;
+  return { words, counts: P.cast(counts, "int64") };
+}
+
+const isWorthPacking = ({ shape }: Node): boolean => shape.length === 1 && S.intervalOf(shape[0])[1] > LONGEST_UNPACKED;
+
+/** The mask that `ones` is cast from. */
+function maskCountedBy(ones: Node): Node | undefined {
+  const source = P.withoutReshapes(ones);
+  return is(source, P.CAST) && source.operands[0].dtype === "bool"
+    ? P.reshape(source.operands[0], ones.shape)
+    : undefined;
+}
+
 export function splitLongRows({ nodes }: Trace, busyRowsOn: (device: Device) => number): Rule {
-  // The count of a compaction comes from the totals of that compaction's own chunks.
+  // The count of a compaction comes from that compaction's own bits.
   const counts = nodes.flatMap((node) => (is(node, P.COMPACT) ? node.counts : []));
-  const orderedSums = new Set(counts.map(({ node }) => node.operands[0]));
+  const compactedSums = new Set(counts.map(({ node }) => node.operands[0]));
+  const splits = ({ shape, device }: Node) => isLong(shape, busyRowsOn(device));
   return (node, original) => {
     const [x] = node.operands;
     if (is(node, P.REDUCE)) {
       const { combiner, dims } = node.attributes;
+      const mask = compactedSums.has(original) && combiner === "add" ? maskCountedBy(x) : undefined;
+      if (mask && isWorthPacking(mask)) return P.reduce("add", packBits(mask, splits(mask)).counts, [0]);
       const shape = [...node.shape, S.product(dims.map((dim) => x.shape[dim]))];
-      if (!isLong(shape, busyRowsOn(x.device))) return undefined;
-      const ordered = node.shape.length === 0 && !orderedSums.has(original) ? inMemoryOrder(x) : undefined;
+      if (!splits({ ...x, shape })) return undefined;
+      const ordered = node.shape.length === 0 ? inMemoryOrder(x) : undefined;
       const rows = P.reshape(ordered ?? P.permute(x, [...without(range(rankOf(x)), dims), ...dims]), shape);
       return P.reduce(combiner, reduceChunks(combiner, rows), [0]);
     }
-    if ((!is(node, P.SCAN) && !is(node, P.COMPACT)) || !isLong(x.shape, busyRowsOn(x.device))) return undefined;
-    const before = is(node, P.SCAN) ? carries(node.attributes.combiner, x) : carries("add", P.cast(x, "int64"));
-    return build(node.primitive as typeof P.SCAN, [x, before], {
-      ...(node.attributes as { combiner: Combiner }),
-      chunk: CHUNK,
-    });
+    if (is(node, P.SCAN) && splits(x)) {
+      const { combiner } = node.attributes;
+      return build(P.SCAN, [x, carries(combiner, reduceChunks(combiner, x))], { combiner, chunk: CHUNK });
+    }
+    if (!is(node, P.COMPACT) || !isWorthPacking(x)) return undefined;
+    const { words, counts } = packBits(x, splits(x));
+    const attributes = { ...node.attributes, packed: x.shape[0] };
+    if (!splits(x)) return build(P.COMPACT, [words], attributes);
+    return build(P.COMPACT, [words, carries("add", counts)], { ...attributes, chunk: CHUNK_WORDS });
   };
 }

@@ -42,11 +42,17 @@ export function readsOnlyWhatItWrites(nest: Nest, source: Node, target: Node): b
 
 /** The tasks that `kept` and the checks need, in an order that they can run in. */
 export function gatherTasks(buffered: Map<Node, Buffered>, needed: readonly Node[]): Task[] {
+  const formed = new Map<Node, Task>();
+  /** For each node that is computed where it is read, the first targets of those kernels. */
+  const inliners = new Map<Node, Node[]>();
+
   function lower(targets: readonly Node[]): Nest {
-    const isLoaded = (node: Node) => buffered.has(node) && !targets.includes(node);
     const supplier: Supplier = {
-      supply: (node, request) =>
-        isLoaded(node) ? request.draft.load(node, request) : request.draft.inline(node, request),
+      supply(node, request) {
+        if (buffered.has(node) && !targets.includes(node)) return request.draft.load(node, request);
+        memoized(inliners, node, () => []).push(targets[0]);
+        return request.draft.inline(node, request);
+      },
       needInMemory: () => {},
     };
     const draft = new Draft(supplier, buffered.get(targets[0])?.rowCount);
@@ -62,8 +68,11 @@ export function gatherTasks(buffered: Map<Node, Buffered>, needed: readonly Node
       // What the write computes from the old values is computed first, so that it can still be done in place.
       // It keeps the write's rows, since any reduction in it was fused on those.
       const staged = { reason: "it reads what its reader overwrites", rowCount: buffered.get(node)?.rowCount };
-      for (const operand of node.operands.slice(1))
-        if (!buffered.has(operand) && loads(operand, base, buffered)) buffered.set(operand, staged);
+      for (const operand of node.operands.slice(1)) {
+        if (buffered.has(operand) || !loads(operand, base, buffered)) continue;
+        buffered.set(operand, staged);
+        for (const outdated of inliners.get(operand) ?? []) formed.delete(outdated);
+      }
       nest = lower(targets);
     }
     const loaded = nest.expressions.flatMap(({ form }) =>
@@ -81,20 +90,22 @@ export function gatherTasks(buffered: Map<Node, Buffered>, needed: readonly Node
     return { node, targets, counts, reads: unique(sourcesOf(node)) };
   }
 
-  const tasks: Task[] = [];
-  const pending = new Set(needed);
-  const bufferedAtFirst = buffered.size;
-  for (const node of pending) {
-    if (is(node, P.RESULT)) pending.add(node.operands[0]);
-    if (isGiven(node) || is(node, P.RESULT)) continue;
-    const task = hasKernel(node) ? kernelTask([node]) : callTask(node);
-    tasks.push(task);
-    for (const need of needsOf(task)) pending.add(need);
+  function gather(): Task[] {
+    const tasks: Task[] = [];
+    const pending = new Set(needed);
+    for (const node of pending) {
+      if (is(node, P.RESULT)) pending.add(node.operands[0]);
+      if (isGiven(node) || is(node, P.RESULT)) continue;
+      const task = memoized(formed, node, () => (hasKernel(node) ? kernelTask([node]) : callTask(node)));
+      tasks.push(task);
+      for (const need of needsOf(task)) pending.add(need);
+    }
+    // A task that was formed before a value was staged does not know that it now reads it.
+    return tasks.every((task) => formed.get(task.node) === task) ? tasks : gather();
   }
-  // Tasks that were formed before a value was staged don't know that they now read it.
-  if (buffered.size > bufferedAtFirst) return gatherTasks(buffered, needed);
+
   const groups = groupSiblings(
-    tasks.sort((a, b) => a.node.id - b.node.id),
+    gather().sort((a, b) => a.node.id - b.node.id),
     buffered,
   );
   return groups.map((group) => (group.length === 1 ? group[0] : kernelTask(group.map(({ node }) => node))));

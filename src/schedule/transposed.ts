@@ -1,8 +1,10 @@
 // Views whose elements lie in another order than their own.
 
 import { memoized, range } from "../base/arrays.js";
+import { bytesPerElement } from "../base/dtype.js";
 import { build } from "../ir/graph.js";
 import { estimate, is, type Node, rankOf } from "../ir/node.js";
+import type { Rule } from "../ir/rewrite.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 
@@ -21,10 +23,46 @@ function crossedStrides(node: Node): number[] | undefined {
 }
 
 /** Whether `node` is such a view of what is sure to be in memory. */
-export const isTransposed = (node: Node): boolean =>
+const isTransposed = (node: Node): boolean =>
   crossedStrides(node) !== undefined && P.withoutReshapes(node.operands[0]).primitive.element === undefined;
 
 const isElementwise = (node: Node): boolean => P.opOf(node) !== undefined || is(node, P.CAST);
+
+/** Finds the values that are computed, element by element, from such views and single numbers alone. */
+export class Transpositions {
+  readonly #views = new Map<Node, Node>();
+
+  /** Nodes come after their operands. */
+  add(node: Node): void {
+    const parts = isElementwise(node) ? node.operands.filter((operand) => !P.repeatedBy(operand)) : [];
+    if (isTransposed(node)) this.#views.set(node, node);
+    else if (parts.length > 0 && parts.every((part) => this.#views.has(part)))
+      this.#views.set(node, this.#views.get(parts[0]) as Node);
+  }
+
+  /** A view that `node` comes from, unless `node` is wider, and so no better to store. */
+  viewOf(node: Node): Node | undefined {
+    const view = this.#views.get(node);
+    return view && bytesPerElement(node.dtype) <= bytesPerElement(view.dtype) ? view : undefined;
+  }
+}
+
+/** Does arithmetic on a reshaped transposition before the reshape, while it still has two dimensions to tile. */
+export function delayReshapes(): Rule {
+  const transposing = new Set<Node>();
+  const note = (node: Node): Node => {
+    if (isTransposed(node) || (isElementwise(node) && node.operands.some((operand) => transposing.has(operand))))
+      transposing.add(node);
+    return node;
+  };
+  return (node) => {
+    const reshaped = node.operands.find((operand) => is(operand, P.RESHAPE) && transposing.has(operand.operands[0]));
+    note(node);
+    if (!reshaped || !isElementwise(node)) return undefined;
+    const operands = node.operands.map((operand) => P.reshape(operand, reshaped.operands[0].shape));
+    return P.reshape(note(build(node.primitive, operands, node.attributes)), node.shape);
+  };
+}
 
 /** `x` as it is computed from the leaves of its elementwise arithmetic, after `arrange` has moved those. */
 function onLeaves(x: Node, arrange: (leaf: Node) => Node, done = new Map<Node, Node>(), depth = SEARCH_DEPTH): Node {

@@ -125,12 +125,18 @@ export function add(a: Size, b: Size): Size {
   return a === 0 ? b : b === 0 ? a : fromTerms([...termsOf(a), ...termsOf(b)]);
 }
 
+/** The terms keep their order. */
+const scaled = ({ terms }: Polynomial, by: number): Polynomial =>
+  new Polynomial(terms.map(({ coefficient, factors, key }) => ({ coefficient: coefficient * by, factors, key })));
+
 export function mul(a: Size, b: Size): Size {
   if (a === 0 || b === 0) return 0;
   if (typeof a === "number" && typeof b === "number") return a * b;
   if (a === 1 || b === 1) return a === 1 ? b : a;
+  if (typeof a === "number") return scaled(b as Polynomial, a);
+  if (typeof b === "number") return scaled(a, b);
   const times = (x: Monomial, y: Monomial) => monomial(x.coefficient * y.coefficient, [...x.factors, ...y.factors]);
-  return fromTerms(termsOf(a).flatMap((x) => termsOf(b).map((y) => times(x, y))));
+  return fromTerms(a.terms.flatMap((x) => b.terms.map((y) => times(x, y))));
 }
 
 export const neg = (a: Size): Size => mul(a, -1);

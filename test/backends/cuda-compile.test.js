@@ -13,6 +13,7 @@ import { tiledSource } from "../../dist/backends/cuda/library/tiled-product.js";
 import { compilerOptions, moduleText } from "../../dist/backends/cuda/modules.js";
 import { renderKernel } from "../../dist/backends/cuda/render/kernel.js";
 import { CHECKED_GATHER, FAMILIES } from "./cases/kernels.js";
+import { transpositions } from "./cases/vector-kernels.js";
 
 function findCompiler() {
   try {
@@ -26,13 +27,13 @@ const compile = findCompiler();
 
 function assertCompiles(sources, capability) {
   const named = sources.map((source, position) => [`kernel_${position}`, source]);
-  const cubin = Buffer.from(compile(moduleText(named), compilerOptions(capability)));
+  const cubin = Buffer.from(compile(moduleText(named), compilerOptions(capability)).finish());
   for (const [name] of named) assert.ok(cubin.includes(`.text.${name}\0`), `${name} is missing`);
 }
 
 describe("NVRTC", { skip: !compile && "NVRTC is not installed" }, () => {
   test("compiles a kernel of each family for an old GPU", () => {
-    const kernels = Object.values(FAMILIES).map((build) => build().next().value.kernel);
+    const kernels = [...Object.values(FAMILIES), transpositions].map((build) => build().next().value.kernel);
     assertCompiles([...kernels, CHECKED_GATHER].map(renderKernel), 75);
   });
 
@@ -53,8 +54,15 @@ describe("NVRTC", { skip: !compile && "NVRTC is not installed" }, () => {
     );
   });
 
+  test("compiles on other threads, for code that waits with or without the event loop", async () => {
+    const [first, second] = [1, 2].map((n) => compile(`extern "C" __global__ void k${n}() {}`, compilerOptions(80)));
+    first.start();
+    assert.equal(await second.start(), 0);
+    assert.ok(Buffer.from(first.finish()).includes(".text.k1") && Buffer.from(second.finish()).includes(".text.k2"));
+  });
+
   test("passes on the compiler's messages", () => {
-    assert.throws(() => compile("int x = missing;", compilerOptions(80)), /"missing" is undefined/);
+    assert.throws(() => compile("int x = missing;", compilerOptions(80)).finish(), /"missing" is undefined/);
   });
 });
 

@@ -2,10 +2,11 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { filled, launchOf, runOn } from "./cases/compare.js";
 import { CHECKED_GATHER, FAMILIES, fillFive } from "./cases/kernels.js";
+import { transpositions } from "./cases/vector-kernels.js";
 import { assertSameOnBoth, gpu, needsGpu } from "./cuda/harness.js";
 
 describe("CUDA kernels", needsGpu, () => {
-  for (const [family, build] of Object.entries(FAMILIES)) {
+  for (const [family, build] of Object.entries({ ...FAMILIES, transpositions })) {
     test(`${family} agree with JavaScript`, async (context) => {
       const cases = [...build()];
       gpu().compile(cases.map(({ kernel }) => kernel));

@@ -6,7 +6,7 @@ import { renderKernel as renderC } from "../../dist/backends/c/render/kernel.js"
 import { sourceFile } from "../../dist/backends/c/unit.js";
 import { renderKernel as renderCuda } from "../../dist/backends/cuda/render/kernel.js";
 import * as torch from "../../dist/index.js";
-import { subjectOf } from "../../dist/inspect/subjects.js";
+import { kernelsOf } from "../support/plans.js";
 
 process.env.FULMEN_CPU = "js";
 
@@ -43,13 +43,36 @@ const CASES = {
     [(x) => torch.where(x.flatten().gt(0)), matrix()],
     { "AVX-512": ["vpcompressq"], AVX2: ["vpermd", "vmovntps"] },
   ],
+  "a long mask is read once, into bits, by a fixed group of threads at any length": [
+    [(x) => torch.where(x.gt(0)), torch.zeros([100_001])],
+    { "AVX-512": ["shiftLeft_int32_i32x", "popcount"], CUDA: ["along_x(8, 32)", "__popc", "!blockDim", "!u64 places"] },
+  ],
+  "a bfloat16 result is rounded once, and streamed": [
+    [(x) => x.exp(), matrix("bfloat16")],
+    { "AVX-512": ["stream_u16x16", "!= round_to_bfloat16"], CUDA: ["!from_bfloat16(to_bfloat16"] },
+  ],
+  "a sum of bfloat16 rows is an atomic instruction, spread over all blocks if it is short": [
+    [
+      (x, at, n) => x.indexAdd(0, at.narrow(0, 0, n), x.narrow(0, 0, n)),
+      ...[matrix("bfloat16"), torch.arange(256), torch.symInt(3)],
+    ],
+    { CUDA: ["add_bfloat16(", "blockIdx.x * 256 + threadIdx.x", "!update_atomically"] },
+  ],
+  "rows of an odd length are read by neighbouring threads, with nothing out of alignment": [
+    [(x) => x.softmax(1), torch.zeros([256, 511])],
+    { CUDA: ["load_pack<1>", "!load_pack<4>"] },
+  ],
+  "a gather of whole rows checks each pack once, and tests no pack for the end": [
+    [(x, at) => x.index(at), matrix(), torch.arange(256)],
+    { CUDA: ["if (live && !", "!place < places"] },
+  ],
   "a search takes many values at once, of 16 bits too": [
     [torch.bucketize, matrix("bfloat16"), torch.zeros([999], { dtype: "bfloat16" })],
     { "AVX-512": ["vpermt2ps"], AVX2: ["search_many_"], CUDA: ["__shared__ SearchTree"] },
   ],
   "a transposition goes by tiles": [
     [(x) => x.neg(), matrix().T],
-    { AVX2: ["transpose_i32x8", "!load_strided"], NEON: ["transpose_i32x4"], CUDA: ["tile_"] },
+    { AVX2: ["transpose_i32x8", "!load_strided"], NEON: ["transpose_i32x4"], CUDA: ["stage_tile<64", "load_pack<4>"] },
   ],
   "a store through a mask moves whole vectors": [
     [(x, y) => x.at(y.gt(0)).set(1), matrix(), matrix()],
@@ -59,9 +82,9 @@ const CASES = {
 
 for (const [name, [[fn, ...args], expectations]] of Object.entries(CASES)) {
   test(name, () => {
-    const { steps } = subjectOf("", torch.jit(fn)).programs.prepare(args).program.executable.plan;
+    const kernels = kernelsOf(fn, ...args);
     for (const [target, marks] of Object.entries(expectations)) {
-      const source = steps.map(({ action }) => (action.kernel ? RENDERERS[target](action.kernel) : "")).join("\n");
+      const source = kernels.map(RENDERERS[target]).join("\n");
       for (const mark of marks)
         assert.equal(source.includes(mark.replace("!", "")), mark[0] !== "!", `${target}: ${mark}`);
     }

@@ -74,12 +74,12 @@ test("a reduction's extent may depend on the row, and an empty one gives the ide
 test("the prelude reads a count from memory, and compaction keeps the order", () => {
   const prelude = [load("count", "int64", "counts", index()), { kind: "toIndex", name: "n", value: "count" }];
   const steps = [
-    load("keep", "bool", "mask", index("j")),
+    load("keep", "int32", "mask", index("j")),
     { kind: "fromIndex", name: "at", type: "int64", index: index("j") },
   ];
   const loop = { kind: "compact", axes: [axis("j", "n")], body: steps, keep: "keep", value: "at", buffer: "out" };
-  const buffers = { counts: ["int64", [4n]], mask: ["bool", [0, 1, 0, 1, 1]], out: zeros("int64", 4) };
-  assert.deepEqual(run(backend, buffers, { prelude, body: [{ ...loop, start: index(1) }] }), [0n, 1n, 3n, 0n]);
+  const buffers = { counts: ["int64", [4n]], mask: ["int32", [0, 1, 0, 5 - 2 ** 31, 1]], out: zeros("int64", 6) };
+  assert.deepEqual(run(backend, buffers, { prelude, body: [{ ...loop, start: index(1) }] }), [0n, 1n, 3n, 5n, 34n, 0n]);
 });
 
 test("index division rounds down, and gives 0 for a divisor of 0", () => {

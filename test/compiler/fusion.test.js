@@ -4,6 +4,7 @@ import "../support/backend.js";
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
+import { kernelsOf } from "../support/plans.js";
 import { assertTensors, counted, range } from "../support/tensors.js";
 
 const F = torch.nn.functional;
@@ -36,6 +37,13 @@ const PROGRAMS = [
   ],
   ["a mean of a large transposed selection", (x) => x.index(x.gt(0)).mean(), () => [ramp(300, 400).T], 2],
   ["a softmax of a large transposed matrix, which is turned first,", (x) => x.softmax(1), () => [ramp(300, 400).T], 2],
+  [
+    "a norm of a sum of two, which is turned as one,",
+    (x, y) => F.layerNorm(x.add(y), [300]),
+    () => range(2, () => ramp(300, 400).T),
+    2,
+  ],
+  ["a store through a transposed mask", (x, y) => x.at(y.gt(0)).set(7), () => range(2, () => ramp(300, 400).T), 1],
   ["a store through a mask", (x) => x.at(x.gt(0)).set(7), () => [ramp(6, 50)], 1],
   ["an update through a mask of rows", (x) => x.at(x.index("...", 0).gt(0)).add(ramp(5)), () => [ramp(60, 5)], 1],
   ["a mean of a long selection", (x) => x.index(x.gt(0)).square().mean(), () => [ramp(100_000)], 2],
@@ -68,7 +76,7 @@ for (const [name, program, makeArguments, launches] of PROGRAMS) {
 }
 
 test("long scans and compactions, which go by chunks, are right at the chunks' edges", () => {
-  for (const length of [32_769, 40_960, 40_961]) {
+  for (const length of [256, 257, 288, 32_769, 40_960, 40_961]) {
     const values = range(length, (i) => Number(i % 8192 === 0 || i % 8192 === 8191 || i % 5 === 0));
     const x = torch.tensor(values, { dtype: "int32" });
     let running = 0;
@@ -88,5 +96,45 @@ test("a softmax of any length is right on both sides of the longest row that is 
   for (const length of [5, 32_768, 32_769]) {
     const x = ramp(2, length);
     assertTensors(softmax(x).mul(length), x.exp().div(x.exp().mean(1, true)));
+  }
+});
+
+test("the steps of an unrolled loop share their kernels, unless their sizes differ", () => {
+  const steps = (lengthAt) => (x) =>
+    range(9, (step) =>
+      x
+        .narrow(0, 100 * step + 1, lengthAt(step))
+        .add(step + 0.5)
+        .cumsum(0),
+    );
+  const [alike, growing, x] = [steps(() => 50), steps((step) => 50 + step), ramp(1000)];
+  assert.deepEqual(
+    [alike, growing].map((fn) => new Set(kernelsOf(fn, x)).size),
+    [1, 9],
+  );
+  assertTensors(torch.jit(alike)(x), alike(x));
+});
+
+test("kernels that differ in a constant which can't be passed stay apart", () => {
+  const wide = range(4, (step) => 2n ** 60n + BigInt(step));
+  const sums = torch.jit((x) => wide.map((value) => x.add(value).cumsum(0)))(torch.tensor([0n, 0n]));
+  assert.deepEqual(
+    sums.map((sum) => sum.data()[0]),
+    wide,
+  );
+});
+
+test("a selection is right whatever share the last call kept", () => {
+  const select = torch.jit((x, limit) => [x.index(x.lt(limit)), ...torch.where(x.view(-1, 1000).lt(limit))]);
+  const x = torch.arange(300_000, { dtype: "int32" }).flip([0]);
+  for (const kept of [200_000, 300_000, 150_001, 7, 0, 299_999, 250_000]) {
+    const [values, rows, columns] = select(x, torch.tensor(kept));
+    assert.ok(values.equal(x.narrow(0, 300_000 - kept, kept)));
+    assert.ok(
+      rows
+        .mul(1000)
+        .add(columns)
+        .equal(torch.arange(300_000 - kept, 300_000)),
+    );
   }
 });

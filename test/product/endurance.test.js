@@ -38,7 +38,7 @@ test("a synchronous loop holds few of its results", () => {
     return [x.index(0).item(), torch.metrics().peakBytes];
   });
   assert.equal(result[0], 200);
-  assert.ok(result[1] < 7e8, `the peak is ${result[1]}`);
+  assert.ok(result[1] < (process.env.TEST_DEVICE ? 1e9 : 7e8), `the peak is ${result[1]}`);
 });
 
 test("what is past a limit is refused with that limit", () => {

@@ -90,6 +90,8 @@ export class ScalarText {
         return isFloat(type) ? this.#math("fabs", type, operands) : `(${name})(${a} < 0 ? 0 - ${unsigned}${a} : ${a})`;
       case "not":
         return type === "bool" ? `!${a}` : `(${name})~${a}`;
+      case "bitCount":
+        return `${this.dialect.bitCount}(${a})`;
       case "where":
         return `${a} ? ${b} : ${c}`;
       case "cast":

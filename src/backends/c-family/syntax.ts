@@ -36,6 +36,8 @@ export interface Dialect {
   readonly qualifier: string;
   /** Comes before the name of a function of `math.h`: `__builtin_`. */
   readonly mathPrefix: string;
+  /** The function that counts the set bits of an `int`. */
+  readonly bitCount: string;
   /** Expressions of a float type. */
   readonly infinity: string;
   readonly nan: string;

@@ -4,13 +4,11 @@ import { availableParallelism } from "node:os";
 import { BoundedMap } from "../../base/bounded-map.js";
 import { counters } from "../../base/metrics.js";
 import { background, NotReady, until } from "../background.js";
+import { deal } from "../deal.js";
 import { findCached, storeCached } from "../disk-cache.js";
 import type { NativeFunction } from "./call.js";
 import { type CompilerRun, type Library, loadLibrary, type Toolchain } from "./toolchain.js";
 import { sourceFile, type Unit } from "./unit.js";
-
-/** Starting the compiler and the linker costs about as much as compiling this many characters. */
-const CHARACTERS_PER_RUN = 3000;
 
 const CORES = availableParallelism();
 
@@ -42,22 +40,6 @@ interface Build {
   readonly run: CompilerRun;
 }
 
-/** Deals kernels into files of about equal size, as many as are worth a compiler each. */
-function deal(kernels: readonly NativeSymbol[]): NativeSymbol[][] {
-  const sized = kernels
-    .map((symbol) => ({ symbol, size: symbol.unit.text("").length }))
-    .sort((a, b) => b.size - a.size);
-  const total = sized.reduce((sum, { size }) => sum + size, 0);
-  const count = Math.min(CORES, kernels.length, Math.ceil(total / CHARACTERS_PER_RUN));
-  const files = Array.from({ length: count }, () => ({ symbols: [] as NativeSymbol[], size: 0 }));
-  for (const { symbol, size } of sized) {
-    const smallest = files.reduce((best, file) => (file.size < best.size ? file : best));
-    smallest.symbols.push(symbol);
-    smallest.size += size;
-  }
-  return files.map(({ symbols }) => symbols);
-}
-
 /** Its methods throw a `CompilerError` when the compiler fails. */
 export class Linker {
   readonly #symbols = new BoundedMap<string, NativeSymbol>(REMEMBERED_SYMBOLS);
@@ -85,7 +67,9 @@ export class Linker {
   start(symbols: readonly NativeSymbol[]): void {
     const missing = [...new Set(symbols)].filter((symbol) => symbol.run === undefined && symbol.build === undefined);
     const support = missing.filter(({ unit }) => unit.kind === "support").map((symbol) => [symbol]);
-    for (const file of [...deal(missing.filter(({ unit }) => unit.kind === "kernel")), ...support]) {
+    const kernels = missing.filter(({ unit }) => unit.kind === "kernel");
+    const compilers = { free: CORES - this.#builds.size, startCost: 3000 };
+    for (const file of [...deal(kernels, ({ unit }) => unit.text(""), compilers), ...support]) {
       const source = sourceFile(file.map(({ name, unit }) => [name, unit]));
       const build = { symbols: file, run: this.toolchain.build(source) };
       this.#builds.add(build);

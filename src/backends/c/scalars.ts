@@ -12,6 +12,7 @@ export type HalfType = "float16" | "bfloat16";
 const C: Dialect = {
   qualifier: "static inline",
   mathPrefix: "__builtin_",
+  bitCount: "__builtin_popcount",
   infinity: "__builtin_inff()",
   nan: '__builtin_nanf("")',
 };

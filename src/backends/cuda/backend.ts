@@ -12,12 +12,13 @@ import { Library } from "./library/library.js";
 import { Products } from "./library/products.js";
 import { sort } from "./library/sort.js";
 import { type Entry, Modules } from "./modules.js";
+import { MAX_BLOCKS } from "./render/geometry.js";
 import { type RenderedKernel, renderKernel } from "./render/kernel.js";
 
 const THREADS_PER_MULTIPROCESSOR = 2048;
 const BUSY_ROWS_PER_MULTIPROCESSOR = 16;
-/** How often a launch may fill the device. The bound on its rows can be loose, and idle blocks are not free. */
-const MAX_WAVES = 16;
+/** How often a launch may fill the device if the bound on its rows can be loose. Idle blocks are not free. */
+const MAX_COUNTED_WAVES = 16;
 /** The same for blocks that are costly to start. With a single wave, all would wait for the slowest. */
 const MAX_COSTLY_WAVES = 4;
 /** The size of the preamble's `Failure`. */
@@ -25,8 +26,8 @@ const FAILURE_BYTES = 16;
 
 /** A GPU fills a large result in less time than a collection takes, and has memory to spare. */
 export function toleranceOf({ totalBytes }: Pick<Gpu, "totalBytes">): Tolerance {
-  const roomBytes = Math.min(totalBytes / 16, 2 ** 31);
-  return { warmBytes: roomBytes / 8, slackBytes: roomBytes / 6, leastResults: 8, roomBytes };
+  const roomBytes = Math.min(totalBytes / 16, 2 ** 32);
+  return { warmBytes: roomBytes / 16, slackBytes: roomBytes / 12, leastResults: 24, roomBytes };
 }
 
 export class CudaBackend implements Backend {
@@ -84,27 +85,40 @@ export class CudaBackend implements Backend {
     this.#gpu.write(addressOf(memory) + offset, source);
   }
 
-  read(memory: Memory, offset: number, target: Uint8Array): void {
-    this.#gpu.read(addressOf(memory) + offset, target);
+  read(memory: Memory, offset: number, target: Uint8Array, toMark = false): void {
+    if (toMark) this.#gpu.readAtMark(addressOf(memory) + offset, target);
+    else this.#gpu.read(addressOf(memory) + offset, target);
+  }
+
+  mark(): void {
+    this.#gpu.mark();
   }
 
   copy(target: Memory, source: Memory, bytes: number): void {
     copy(this.#library, target, source, bytes);
   }
 
+  /** A kernel is waited for when it is first launched, so a program gets its libraries ready meanwhile. */
   compile(kernels: readonly Kernel[]): Launcher[] {
     const rendered = kernels.map(renderKernel);
-    const entries = this.#modules.load(rendered, true);
-    return kernels.map((kernel, position) => this.#launcher(kernel, rendered[position], entries[position]));
+    return this.#modules.request(rendered, true).map((entryOf, position) => {
+      let launcher: Launcher | undefined;
+      return (launch) => {
+        launcher ??= this.#launcher(kernels[position], rendered[position], entryOf());
+        launcher(launch);
+      };
+    });
   }
 
-  #launcher(kernel: Kernel, { chooseBlock, checks, costlyStart, maxThreads }: RenderedKernel, entry: Entry): Launcher {
+  #launcher(kernel: Kernel, rendered: RenderedKernel, entry: Entry): Launcher {
+    const { chooseBlock, checks, costlyStart, isCounted, maxThreads } = rendered;
     const gpu = this.#gpu;
     const { batch } = gpu;
     const isWritten = kernel.buffers.map(({ written }) => written);
     const isIndex = kernel.scalars.map(({ type }) => type === "index");
     const deviceThreads = THREADS_PER_MULTIPROCESSOR * gpu.multiprocessors;
-    const maxBlocks = gpu.residentBlocks(entry.handle, maxThreads) * (costlyStart ? MAX_COSTLY_WAVES : MAX_WAVES);
+    const waves = costlyStart ? MAX_COSTLY_WAVES : isCounted ? MAX_COUNTED_WAVES : Infinity;
+    const maxBlocks = Math.min(gpu.residentBlocks(entry.handle, maxThreads) * waves, MAX_BLOCKS);
     return ({ buffers, scalars, rows, steps, firstSite }) => {
       if (rows === 0) return;
       for (let i = 0; i < isWritten.length; i++) {
@@ -139,6 +153,7 @@ export class CudaBackend implements Backend {
 
   submit(): void {
     this.#gpu.batch.submit();
+    this.#modules.finishAll();
   }
 
   whenIdle(): Promise<void> {

@@ -25,7 +25,7 @@ const MAX_PARAMETERS = 4096;
 const CAPACITY = 3 * MAX_PARAMETERS;
 /** So that the device starts on a long program before the host is through with it. */
 const MOST_LAUNCHES = 512;
-const FEWEST_FOR_A_GRAPH = 4;
+const FEWEST_FOR_A_GRAPH = 2;
 const SIGHTINGS_FOR_A_GRAPH = 3;
 const MOST_GRAPHS = 128;
 const MOST_SIGHTINGS_KEPT = 1024;

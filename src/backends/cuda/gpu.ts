@@ -34,6 +34,9 @@ export class Gpu {
   readonly batch: Batch;
   readonly #context: bigint;
   readonly #allocations = new Set<DeviceMemory>();
+  /** An event at the last mark, and a stream for reads that pass the work behind it. */
+  readonly #mark: bigint;
+  readonly #passingStream: bigint;
   #closed = false;
 
   constructor(ordinal: number) {
@@ -50,6 +53,8 @@ export class Gpu {
     this.totalBytes = Number(handleFrom((result) => this.driver.getTotalMemory(result, device)));
     this.#context = handleFrom((result) => retainPrimaryContext(result, device));
     this.stream = handleFrom((result) => this.enter().createStream(result, NON_BLOCKING));
+    this.#passingStream = handleFrom((result) => this.driver.createStream(result, NON_BLOCKING));
+    this.#mark = handleFrom((result) => this.driver.createEvent(result, EVENT_WITHOUT_TIMING));
     this.batch = new Batch(() => this.enter(), this.stream);
     // The context belongs to the process, and would keep a worker's memory after the worker.
     if (!isMainThread) process.once("exit", () => this.#close());
@@ -113,6 +118,18 @@ export class Gpu {
   read(address: Address, target: Uint8Array): void {
     if (target.length > 0) this.afterLaunches().copyToHost(target, address, target.length, this.stream);
     this.synchronize();
+  }
+
+  mark(): void {
+    this.afterLaunches().recordEvent(this.#mark, this.stream);
+  }
+
+  /** Reads what the work before the last mark left, while that after it goes on. */
+  readAtMark(address: Address, target: Uint8Array): void {
+    const { awaitEvent, copyToHost, synchronizeStream } = this.afterLaunches();
+    awaitEvent(this.#passingStream, this.#mark, 0);
+    copyToHost(target, address, target.length, this.#passingStream);
+    synchronizeStream(this.#passingStream);
   }
 
   copy(target: Address, source: Address, bytes: number): void {

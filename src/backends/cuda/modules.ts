@@ -1,12 +1,14 @@
 // From CUDA C to functions that can be launched, by way of the caches in memory and on disk.
 
+import { availableParallelism } from "node:os";
 import { BoundedMap } from "../../base/bounded-map.js";
-import { counters } from "../../base/metrics.js";
+import { counters, times } from "../../base/metrics.js";
 import { background, NotReady } from "../background.js";
 import { Definitions } from "../c-family/definitions.js";
+import { type Compilers, deal } from "../deal.js";
 import { cacheKey, findCached, storeCached } from "../disk-cache.js";
 import { handleFrom } from "./api/binding.js";
-import { type Compiler, loadCompiler } from "./api/nvrtc.js";
+import { type Compilation, type Compiler, loadCompiler } from "./api/nvrtc.js";
 import type { Gpu } from "./gpu.js";
 import { PREAMBLE } from "./render/preamble.js";
 
@@ -39,6 +41,7 @@ export function moduleText(sources: readonly (readonly [name: string, source: So
 const functionName = (key: string): string => `kernel_${key}`;
 
 const REMEMBERED_ENTRIES = 4096;
+const COMPILERS: Compilers = { free: Math.min(availableParallelism(), 8), startCost: 4000 };
 
 interface Module {
   readonly handle: bigint;
@@ -50,6 +53,17 @@ export interface Entry {
   readonly module: Module;
 }
 
+/** A module that is being compiled. */
+interface Build {
+  readonly keys: readonly string[];
+  readonly compilation: Compilation;
+  readonly areCounted: boolean;
+  readonly lane: number;
+  /** What it has made, by key. */
+  readonly entries: Map<string, Entry>;
+  failure?: unknown;
+}
+
 export class Modules {
   readonly #gpu: Gpu;
   readonly #options: readonly string[];
@@ -58,6 +72,8 @@ export class Modules {
   readonly #entriesByKey = new BoundedMap<string, Entry>(REMEMBERED_ENTRIES);
   readonly #modulesByPath = new BoundedMap<string, Module>(REMEMBERED_ENTRIES);
   readonly #unloader = new FinalizationRegistry<bigint>((module) => this.#gpu.unload(module));
+  /** The unfinished builds, under each of their keys. */
+  readonly #builds = new Map<string, Build>();
   #compiler: Compiler | undefined;
 
   constructor(gpu: Gpu) {
@@ -66,15 +82,23 @@ export class Modules {
     this.#target = cacheKey(`CUDA ${gpu.driver.version}`, ...this.#options, PREAMBLE);
   }
 
-  /** Gives the function of each source. Those that are missing are compiled together. */
-  load(sources: readonly Source[], areCounted = false): Entry[] {
+  /** Starts to compile those of `sources` that are missing. Gives, for each, a function that waits for its entry. */
+  request(sources: readonly Source[], areCounted = false): (() => Entry)[] {
     const keys = sources.map(({ maxThreads, definitions, text }) =>
       cacheKey(this.#target, `${maxThreads}`, `${definitions}`, text),
     );
-    const found = keys.map((key) => this.#find(key));
+    const found = keys.map((key) => this.#builds.get(key) ?? this.#find(key));
     const missing = new Map(keys.flatMap((key, i) => (found[i] ? [] : [[key, sources[i]]])));
-    const compiled = missing.size > 0 ? this.#compile(missing, areCounted) : undefined;
-    return keys.map((key, i) => found[i] ?? (compiled?.get(key) as Entry));
+    if (missing.size > 0) this.#start([...missing], areCounted);
+    return keys.map((key, i) => {
+      const source = found[i] ?? (this.#builds.get(key) as Build);
+      return () => ("handle" in source ? source : (this.#finish(source).get(key) as Entry));
+    });
+  }
+
+  /** Waits for all that this lane is compiling, so that it is in the cache even if it is never launched. */
+  finishAll(): void {
+    for (const build of this.#builds.values()) if (build.lane === background.lane) this.#finish(build);
   }
 
   #find(key: string): Entry | undefined {
@@ -83,17 +107,41 @@ export class Modules {
     return cached ? this.#register(key, cached.path, cached.bytes) : known;
   }
 
-  #compile(sources: ReadonlyMap<string, Source>, areCounted: boolean): Map<string, Entry> {
+  #start(sources: readonly (readonly [key: string, source: Source])[], areCounted: boolean): void {
     this.#compiler ??= loadCompiler(this.#gpu.driver.major);
-    const text = moduleText([...sources].map(([key, source]) => [functionName(key), source]));
-    const keep = (cubin: Uint8Array) => {
-      const keys = [...sources.keys()];
-      const path = storeCached(keys, cubin);
-      if (areCounted) counters.kernelCompiles += sources.size;
-      return new Map(keys.map((key) => [key, this.#register(key, path, cubin)]));
-    };
-    if (background.lane === 1) throw new NotReady(this.#compiler.async(text, this.#options).then(keep));
-    return keep(this.#compiler(text, this.#options));
+    const files = deal(sources, ([, { text }]) => text, COMPILERS);
+    const started: Promise<unknown>[] = [];
+    for (const file of files) {
+      const text = moduleText(file.map(([key, source]) => [functionName(key), source]));
+      const compilation = this.#compiler(text, this.#options);
+      const build = {
+        keys: file.map(([key]) => key),
+        compilation,
+        areCounted,
+        lane: background.lane,
+        entries: new Map(),
+      };
+      for (const key of build.keys) this.#builds.set(key, build);
+      if (files.length > 1 || background.lane === 1) started.push(compilation.start());
+    }
+    if (background.lane === 1) throw new NotReady(Promise.all(started));
+  }
+
+  #finish(build: Build): ReadonlyMap<string, Entry> {
+    const { keys, compilation, entries } = build;
+    if (this.#builds.get(keys[0]) === build) {
+      for (const key of keys) this.#builds.delete(key);
+      try {
+        const cubin = times.kernels.time(compilation.finish);
+        const path = storeCached(keys, cubin);
+        if (build.areCounted) counters.kernelCompiles += keys.length;
+        for (const key of keys) entries.set(key, this.#register(key, path, cubin));
+      } catch (error) {
+        build.failure = error;
+      }
+    }
+    if (build.failure) throw build.failure;
+    return entries;
   }
 
   #register(key: string, path: string, cubin: Uint8Array): Entry {

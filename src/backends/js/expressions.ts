@@ -115,6 +115,7 @@ const RULES: Record<Exclude<ScalarOp, "cast">, Rule> = {
     int64: (a, b) => `${a} >> (${b} >= 0n && ${b} < 64n ? ${b} : 63n)`,
     exact: true,
   },
+  bitCount: exact(helper("bitCount")),
 
   and: exact(infix("&")),
   or: exact(infix("|")),

@@ -155,7 +155,11 @@ class Renderer {
 
   #compact(loop: OfKind<"compact">): void {
     this.#line(`let $next = ${renderIndex(loop.start)};`);
-    this.#steps(loop, () => this.#line(`if (${loop.keep}) ${loop.buffer}[$next++] = ${loop.value};`));
+    this.#steps(loop, () =>
+      this.#block(`for (let $bits = ${loop.keep}; $bits !== 0; $bits &= $bits - 1)`, () =>
+        this.#line(`${loop.buffer}[$next++] = ${loop.value} + BigInt(31 - Math.clz32($bits & -$bits));`),
+      ),
+    );
   }
 
   #accumulate(total: Name, combiner: Combiner, type: ValueType, value: Name): void {

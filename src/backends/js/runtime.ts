@@ -40,6 +40,12 @@ function mod64(a: bigint, b: bigint): bigint {
 
 const floorDiv64 = (a: bigint, b: bigint): bigint => (b === 0n ? 0n : (a - mod64(a, b)) / b);
 
+function bitCount(word: number): number {
+  let count = 0;
+  for (let rest = word; rest !== 0; rest &= rest - 1) count++;
+  return count;
+}
+
 /** Modulo 2^32. */
 function intPow(base: number, exponent: number): number {
   if (exponent < 0) return Math.abs(base) === 1 ? intPow(base, exponent & 1) : 0;
@@ -82,6 +88,7 @@ export const runtime = {
   floorDiv,
   floorDiv64,
   int64ToFloat32,
+  bitCount,
   intPow,
   intPow64,
   lgamma,

@@ -145,15 +145,16 @@ export function* compactions() {
       keep: "keep",
       value: "position",
       buffer: "out",
-      start: index("r * n"),
+      start: index("r * n * 32"),
     };
-    const body = [{ ...loop, body: [load("keep", "bool", "mask", layout.at), fromIndex("position", layout.at)] }];
-    for (const [name, keeps] of Object.entries({ some: (i) => scrambled(i, 2), all: () => 1, none: () => 0 })) {
-      const arraysOf = (m, n) => [filled("bool", m * n, keeps), blank("int64", m * n)];
+    const body = [{ ...loop, body: [load("keep", "int32", "mask", layout.at), fromIndex("position", layout.at)] }];
+    const some = (i) => Math.imul(i + 1, 0x9e3779b9) >> scrambled(i, 32);
+    for (const [name, keeps] of Object.entries({ some, all: () => -1, none: () => 0 })) {
+      const arraysOf = (m, n) => [filled("int32", m * n, keeps), blank("int64", 32 * m * n)];
       yield overMatrix(
         `keeping ${name}`,
         layout,
-        { inputs: { mask: "bool" }, outputs: { out: "int64" }, body },
+        { inputs: { mask: "int32" }, outputs: { out: "int64" }, body },
         arraysOf,
       );
     }

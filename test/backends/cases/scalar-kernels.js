@@ -70,5 +70,6 @@ export function* scalarOps() {
     ["roundToFloat16", "roundToBfloat16"].map((op) => [op, "float32", "x"]),
     { values },
   );
+  yield operations("counts of bits", "int32", [["bitCount", "int32", "x"]]);
   yield operations("random numbers", "int64", [["uniform", "float64", "x", "y", "x"]]);
 }

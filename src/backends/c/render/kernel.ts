@@ -1,11 +1,13 @@
 // A kernel becomes two functions: a task that runs a range of rows, and an entry that shares the rows out.
 
+import { bytesPerElement } from "../../../base/dtype.js";
 import { type Axis, isLoop, type Kernel, type Loop } from "../../../kernel/kernel.js";
 import { namesIn } from "../../../kernel/queries.js";
+import { inTiles, type Staging, type TileShape } from "../../../kernel/tiles.js";
 import { Definitions } from "../../c-family/definitions.js";
 import { indexText, parenthesized, TYPE_NAMES } from "../../c-family/syntax.js";
 import { Scalars } from "../scalars.js";
-import { stageTile } from "../simd/transposition.js";
+import { STAGED_PITCH, STAGED_SIDE, stageTile } from "../simd/transposition.js";
 import { Vectors } from "../simd/vectors.js";
 import type { Target } from "../target.js";
 import type { Unit } from "../unit.js";
@@ -16,10 +18,13 @@ import { type KernelPlan, planAlongLoops, planKernel, type VectorPlan } from "./
 import { reuseAcrossLoops } from "./reuse.js";
 import { ScalarCode } from "./scalar-code.js";
 import { KernelScope, type ScratchBuffer } from "./scope.js";
-import { type Staging, tileTransposition } from "./tiling.js";
 
 /** Threads part pointwise work at multiples of this many rows, so that they share no line of the cache. */
 const POINTWISE_GRAIN = 64;
+
+const STAGED_TILE: TileShape = { side: STAGED_SIDE, elementStride: STAGED_PITCH, lineStride: 1 };
+/** With nothing staged: a cache line of float32. Longer sides would thrash the cache where strides are powers of two. */
+const PLAIN_TILE: TileShape = { ...STAGED_TILE, side: 16 };
 
 const ONCE: Axis = { name: "$once", extent: [{ coefficient: 1, factors: [] }] };
 
@@ -80,10 +85,10 @@ function walkRows(out: Lines, axes: readonly Axis[], writeRun: () => void): void
   });
 }
 
-function stagingText(code: ScalarCode, { target, source, origin, stride, lines, length }: Staging): string {
-  const stage = stageTile(new Vectors(code.scope.scalars, code.scope.target, 1), target.dtype);
+function stagingText(code: ScalarCode, { target, dtype, source, origin, stride, lines, length }: Staging): string {
+  const stage = stageTile(new Vectors(code.scope.scalars, code.scope.target, 1), dtype);
   const from = `${code.pointer({ buffer: source, index: origin })}, ${code.index(stride)}`;
-  return `${stage}(${identifier(target.name)}, ${from}, ${identifier(lines)}, ${identifier(length)});`;
+  return `${stage}(${identifier(target)}, ${from}, ${code.index(lines)}, ${code.index(length)});`;
 }
 
 function writeRows({ scope, plan, stagings }: Schedule): Lines {
@@ -132,12 +137,14 @@ function withAxisInEachLoop(kernel: Kernel): Kernel {
 
 /** The first whose condition holds is the one to run. The last has none. */
 function schedule(given: Kernel, scalars: Scalars, target: Target): Schedule[] {
-  const { kernel, stagings, area } = tileTransposition(withAxisInEachLoop(given));
+  const tiled = inTiles(given, (staged) => (staged.length > 0 ? STAGED_TILE : PLAIN_TILE));
+  const { kernel = withAxisInEachLoop(given), stagings = [] } = tiled ?? {};
   const scopeOf = (chosen: Kernel, scratch: readonly ScratchBuffer[]) =>
-    new KernelScope(chosen, scratch, scalars, target, area?.toString());
+    new KernelScope(chosen, scratch, scalars, target, tiled && `${tiled.shape.side ** 2}`);
+  const tileBytes = STAGED_SIDE * STAGED_PITCH * bytesPerElement("float64");
   const scope = scopeOf(
     kernel,
-    stagings.map((staging) => staging.target),
+    stagings.map(({ target: name, dtype }, position) => ({ name, dtype, offset: position * tileBytes })),
   );
   const plain = { scope, plan: stagings.length > 0 ? planAlongLoops(scope) : planKernel(scope), stagings };
   const reuse = plain.plan.rows ? undefined : reuseAcrossLoops(kernel);

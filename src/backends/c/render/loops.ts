@@ -1,12 +1,12 @@
 // Vector loops, and a kernel's inner loops in both their forms: across the lanes, and once for each lane.
 
 import type { Axis, Loop, Reduction, Statement } from "../../../kernel/kernel.js";
-import { isLoop } from "../../../kernel/kernel.js";
+import { isLoop, WORD_BITS } from "../../../kernel/kernel.js";
 import { constantOf, instructionsIn } from "../../../kernel/queries.js";
 import { identityOf } from "../../../kernel/scalar-ops.js";
 import { indexText, parenthesized, TYPE_NAMES } from "../../c-family/syntax.js";
 import { Accumulator, runningTypeOf } from "../simd/accumulator.js";
-import { append, compress } from "../simd/compaction.js";
+import { append, expand } from "../simd/compaction.js";
 import { combine } from "../simd/operations.js";
 import { laneOf, Vectors } from "../simd/vectors.js";
 import { identifier } from "./identifier.js";
@@ -126,13 +126,13 @@ export class LoopWriter {
         break;
       case "compact":
         out.block("", () => {
-          const flush = append(v, "_next", "_staged", "_held", this.scope.streams(v, "int64", true));
+          const flush = append(v, "_next", "_staged", "_held", this.scope.streams(v, "int64", true, WORD_BITS));
           out.add(`i64 *_next = ${this.#scalar.pointer({ buffer: loop.buffer, index: loop.start })};`);
-          out.add(`i64 _staged[${STAGED + plan.copies * plan.lanes}], _held = 0;`);
+          out.add(`i64 _staged[${STAGED + WORD_BITS * plan.copies * plan.lanes}], _held = 0;`);
           run((codes) => {
-            for (const code of codes)
+            for (const { lane, eachLane } of codes)
               out.add(
-                `_held += ${compress(v, "_staged + _held", code.vector(loop.value), code.mask(loop.keep) as string)};`,
+                `${eachLane} _held += ${expand(v, "_staged + _held", lane.spell(loop.value), lane.spell(loop.keep))};`,
               );
             out.add(`if (_held >= ${STAGED}) _next = ${flush}, _held = 0;`);
           });

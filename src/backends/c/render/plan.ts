@@ -49,14 +49,15 @@ const TYPICAL_EXTENT = 256;
 /** Cycles for the operations that are a few instructions, on a scalar or a whole vector. */
 const CHEAP: readonly (readonly [cycles: number, ops: readonly ScalarOp[]])[] = [
   [1, ["add", "sub", "mul", "neg", "abs", "max", "min", "and", "or", "xor", "not", "where", "cast"]],
-  [1, ["eq", "ne", "lt", "le", "floor", "ceil", "trunc", "rint"]],
+  [1, ["eq", "ne", "lt", "le", "floor", "ceil", "trunc", "rint", "shiftLeft", "shiftRight"]],
   [8, ["div", "sqrt", "roundToFloat16", "roundToBfloat16"]],
   [80, ["uniform"]],
 ];
 const OP_CYCLES = new Map(CHEAP.flatMap(([cycles, ops]) => ops.map((op) => [op, cycles] as const)));
 const CALL_CYCLES = 20;
 const ACCESS_CYCLES = 4;
-const SCAN_CYCLES = 4;
+/** What a step adds in the loops that take one lane after another. */
+const WALK_CYCLES = { map: 0, reduce: 0, scan: 4, compact: 24 };
 
 /** Cycles for one vector, or without a plan for one scalar. */
 function cyclesOf(instruction: Instruction, plan?: VectorPlan): number {
@@ -149,10 +150,7 @@ export function planAlongLoops(scope: KernelScope): KernelPlan {
     const axis = loop.axes[loop.axes.length - 1];
     const plan = planVectors(scope, axis, [loop], new Variance(axis.name, loop.body));
     loops.set(loop, plan);
-    perStep.set(
-      loop,
-      (cyclesOfAll(loop.body, plan) + 2) * vectorsPerStep(plan) + (loop.kind === "scan" ? SCAN_CYCLES : 0),
-    );
+    perStep.set(loop, (cyclesOfAll(loop.body, plan) + 2) * vectorsPerStep(plan) + WALK_CYCLES[loop.kind]);
     if (loop.kind === "reduce") fixed += loop.reductions.length * 4 * Math.log2(plan.lanes);
   }
   // A row comes from memory in its first loop. If a later one has more to compute, it fetches the next row meanwhile.
@@ -189,7 +187,7 @@ function planAlongRows(scope: KernelScope): KernelPlan | undefined {
   const rows = planVectors(scope, axis, body, variance);
   const stepCycles = (loop: Loop): number => {
     if (loop.kind !== "scan") return cyclesOfAll(loop.body, rows) + 2;
-    return cyclesOfAll([...loop.body, { ...loop, kind: "store", combiner: undefined }], rows) + SCAN_CYCLES;
+    return cyclesOfAll([...loop.body, { ...loop, kind: "store", combiner: undefined }], rows) + WALK_CYCLES.scan;
   };
   const perStep = new Map(loops.map((loop) => [loop, stepCycles(loop) * vectorsPerStep(rows)]));
   return { rows, loops: new Map(), cost: { fixed: cyclesOfAll(body, rows) * vectorsPerStep(rows), perStep } };

@@ -56,12 +56,12 @@ export class KernelScope {
     return this.#loaded.has(buffer);
   }
 
-  /** The condition under which stores of `dtype`, one for each row or for each step, go past the cache. */
-  streams(v: Vectors, dtype: DType, isInLoop: boolean): string {
+  /** The condition under which stores of `dtype`, so many `each` row or step, go past the cache. */
+  streams(v: Vectors, dtype: DType, isInLoop: boolean, each = 1): string {
     if (!canStream(v, dtype)) return "0";
     const name = `_streams_${isInLoop ? "steps" : "rows"}_${dtype}`;
     const elements = isInLoop ? `_rows * ${this.stepsText}` : "_rows";
-    this.setup.add(`const int ${name} = ${elements} * ${bytesPerElement(dtype)} >= _call->streamed_bytes;`);
+    this.setup.add(`const int ${name} = ${elements} * ${each * bytesPerElement(dtype)} >= _call->streamed_bytes;`);
     this.teardown.add(`if (${name}) ${STREAM_FENCE};`);
     return name;
   }

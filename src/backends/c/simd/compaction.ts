@@ -12,27 +12,30 @@ function permutations(v: Vectors): string {
   return v.scalars.definitions.define("kept_halves", write);
 }
 
-function compressBody(v: Vectors): string {
+function expandBody(v: Vectors): string {
   if (!v.isAvx) {
     return `i64 count = 0;
-  for (int lane = 0; lane < ${v.lanes}; count -= mask[lane++]) p[count] = x[lane];
+  for (; bits != 0; bits &= bits - 1) p[count++] = first + __builtin_ctz(bits);
   return count;`;
   }
   const moveDown = v.isAvx512
-    ? `u16 bits = ${v.maskBits("mask")};
-  __asm__("vpcompressq %0, %0%{%1%}" : "+v"(x) : "Yk"(bits));`
-    : `u32 bits;
-  __asm__("vmovmskps %1, %0" : "=r"(bits) : "x"(mask));
-  __asm__("vpermd %0, %1, %0" : "+x"(x) : "x"(${permutations(v)}[bits]));`;
-  return `${moveDown}
-  ${store(v, "int64", "p", "x")};
-  return __builtin_popcount(bits);`;
+    ? '__asm__("vpcompressq %0, %0%{%1%}" : "+v"(x) : "Yk"((u16)kept));'
+    : `__asm__("vpermd %0, %1, %0" : "+x"(x) : "x"(${permutations(v)}[kept]));`;
+  return `i64 count = 0;
+  _Pragma("GCC unroll 8") for (int bit = 0; bit < 32; bit += ${v.lanes}) {
+    const u32 kept = bits >> bit & ${2 ** v.lanes - 1};
+    ${v.type("i64")} x = ${v.iota("i64")} + bit + first;
+    ${moveDown}
+    ${store(v, "int64", "p + count", "x")};
+    count += __builtin_popcount(kept);
+  }
+  return count;`;
 }
 
-/** Stores the int64 lanes that `mask` keeps one after the other, and gives how many they are. It may spoil a vector. */
-export function compress(v: Vectors, pointer: string, value: string, mask: string): string {
-  const name = v.helper("i64", "compress_i64", `i64 *p, ${v.type("i64")} x, ${v.mask} mask`, () => compressBody(v));
-  return `${name}(${pointer}, ${value}, ${mask})`;
+/** Stores `first + b` for each set bit `b` of `bits`, and gives how many they are. It may spoil 32 elements. */
+export function expand(v: Vectors, pointer: string, first: string, bits: string): string {
+  const name = v.helper("i64", "expand_i64", "i64 *p, i64 first, u32 bits", () => expandBody(v));
+  return `${name}(${pointer}, ${first}, ${bits})`;
 }
 
 /** Copies `count` int64s, past the cache if `streams`, and gives where they end. */

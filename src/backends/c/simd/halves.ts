@@ -20,13 +20,39 @@ export function decodeHalves(v: Vectors, dtype: HalfType, bits: string): string 
   return `${v.helper(floats, `from_${dtype}`, `${integers} half`, body)}(${bits})`;
 }
 
+/** A bfloat16 is the upper half of a float32, so it is rounded where it lies. */
+function roundToBfloat16(v: Vectors, value: string): string {
+  const integers = v.type("i32");
+  const [upper, nan] = [v.splat("i32", "0xffff0000"), v.splat("i32", "0x7fc00000")];
+  return v.call("round_to_bfloat16", "f32", [value], (floats) => {
+    if (!v.isAvx512) {
+      return `${integers} bits = (${integers})a, rounded = (bits + 0x7fff + (bits >> 16 & 1)) & ${upper};
+  return (${floats})${v.select("i32", "a != a", nan, "rounded")};`;
+    }
+    return `u16 odd, ordered;
+  ${integers} raised = (${integers})a + 0x7fff, rounded = ${nan};
+  __asm__("vptestmd %2, %1, %0" : "=k"(odd) : "v"(a), "v"(${v.splat("i32", "0x10000")}));
+  __asm__("vcmpordps %1, %1, %0" : "=k"(ordered) : "v"(a));
+  __asm__("vpaddd %2, %1, %0%{%3%}" : "+v"(raised) : "v"(a), "v"(${v.splat("i32", "0x8000")}), "Yk"(odd));
+  __asm__("vpandd %2, %1, %0%{%3%}" : "+v"(rounded) : "v"(raised), "v"(${upper}), "Yk"(ordered));
+  return (${floats})rounded;`;
+  });
+}
+
+/** The nearest values that `dtype` holds. */
+export const roundHalves = (v: Vectors, dtype: HalfType, value: string): string =>
+  dtype === "bfloat16" ? roundToBfloat16(v, value) : decodeHalves(v, dtype, encodeHalves(v, dtype, value));
+
 export function encodeHalves(v: Vectors, dtype: HalfType, value: string): string {
   const [floats, integers] = [v.type("f32"), v.type("i32")];
   const orNan = (nan: string) => `return ${v.select("i32", "value != value", v.splat("i32", nan), "half")};`;
   const body = () => {
-    if (dtype === "bfloat16") {
-      return `${integers} bits = (${integers})value, half = (bits + 0x7fff + (bits >> 16 & 1)) >> 16 & 0xffff;
-  ${orNan("0x7fc0")}`;
+    if (dtype === "bfloat16") return `return (${integers})((${v.type("u32")})${roundToBfloat16(v, "value")} >> 16);`;
+    if (v.isAvx512) {
+      return `${v.type("u16")} packed;
+  __asm__("vcvtps2ph $0, %1, %0" : "=v"(packed) : "v"(value));
+  ${integers} half = ${v.convert("packed", "u16", "i32")};
+  ${orNan("0x7e00")}`;
     }
     return `${integers} bits = (${integers})value, magnitude = bits & 0x7fffffff;
   ${integers} half = (magnitude - 0x38000000 + 0xfff + (magnitude >> 13 & 1)) >> 13;

@@ -144,15 +144,20 @@ export function store(v: Vectors, dtype: DType, pointer: string, value: string, 
   return `${name}(${operands}, ${mask})`;
 }
 
-export const canStream = (v: Vectors, dtype: DType): boolean => v.isAvx && !isNarrow(TYPE_NAMES[dtype]);
+/** The narrowest streaming store of a vector has 16 bytes. */
+export const canStream = (v: Vectors, dtype: DType): boolean =>
+  v.isAvx && (!isNarrow(TYPE_NAMES[dtype]) || (v.isAvx512 && v.lanes * bytesOf(TYPE_NAMES[dtype]) >= 16));
 
 /** A store that goes past the cache if `wanted`, which saves reading the line first. `STREAM_FENCE` must follow. */
 export function stream(v: Vectors, dtype: DType, pointer: string, value: string, wanted: string): string {
-  const lane = TYPE_NAMES[dtype] as Lane;
-  const body =
-    () => `if (wanted && (u64)p % sizeof x == 0) __asm__("vmovntps %1, %0" : "=m"(${wholeVector(v, lane)}) : "v"(x));
-  else ${store(v, dtype, "p", "x")};`;
-  return `${v.helper("void", `stream_${lane}`, `${lane} *p, ${v.type(lane)} x, int wanted`, body)}(${pointer}, ${value}, ${wanted})`;
+  const element = TYPE_NAMES[dtype];
+  const narrowed = () => `${v.type(element)} elements;
+  __asm__("${storeInstruction(element)} %1, %0" : "=v"(elements) : "v"(x));`;
+  const body = () => `${isNarrow(element) ? narrowed() : `${v.type(element)} elements = x;`}
+  if (wanted && (u64)p % sizeof elements == 0) __asm__("vmovntps %1, %0" : "=m"(${wholeVector(v, element)}) : "v"(elements));
+  else __builtin_memcpy(p, &elements, sizeof elements);`;
+  const parameters = `${element} *p, ${v.type(registerOf(element))} x, int wanted`;
+  return `${v.helper("void", `stream_${element}`, parameters, body)}(${pointer}, ${encode(v, dtype, value)}, ${wanted})`;
 }
 
 export const STREAM_FENCE = '__asm__ volatile("sfence" ::: "memory")';

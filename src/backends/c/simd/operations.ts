@@ -4,7 +4,7 @@ import { bytesPerElement, isFloat } from "../../../base/dtype.js";
 import type { Combiner, ScalarOp, ValueType } from "../../../kernel/scalar-ops.js";
 import { OPERATORS } from "../../c-family/scalar.js";
 import { HALF_ROUNDINGS, type HalfType } from "../scalars.js";
-import { decodeHalves, encodeHalves } from "./halves.js";
+import { roundHalves } from "./halves.js";
 import { elementary } from "./math.js";
 import { integerOf, type Lane, laneOf, packed, type Vectors } from "./vectors.js";
 
@@ -53,6 +53,17 @@ function abs(v: Vectors, type: ValueType, operand: string): string {
       : `${vector} negative = a < 0;\n  return (a ^ negative) - negative;`,
   );
   return wrap(type, magnitude);
+}
+
+function shift(v: Vectors, op: "shiftLeft" | "shiftRight", type: ValueType, operands: readonly string[]): string {
+  const most = 8 * bytesPerElement(type) - 1;
+  return v.call(`${op}_${type}`, laneOf(type), operands, (vector) => {
+    const result =
+      op === "shiftLeft"
+        ? `a << (b & ${most}) & ~past`
+        : `a >> ((b | past) & ${most})${type === "uint8" ? " & ~past" : ""}`;
+    return `${vector} past = (b & ~${most}) != 0;\n  return ${result};`;
+  });
 }
 
 /** The functions that are one instruction: its name on NEON, and on x86 its rounding mode, if it rounds. */
@@ -137,15 +148,16 @@ export function applyToVectors(
       return operandType === "bool"
         ? `${b} ${OPERATORS[op]} ${a}`
         : v.maskOf(laneOf(operandType), `${a} ${OPERATORS[op]} ${b}`);
+    case "shiftLeft":
+    case "shiftRight":
+      return wrap(type, shift(v, op, type, operands));
     case "where":
       return v.select(laneOf(type), a, b, c);
     case "cast":
       return cast(v, a, operandType, type);
     case "roundToFloat16":
-    case "roundToBfloat16": {
-      const half = HALF_ROUNDINGS[op] as HalfType;
-      return decodeHalves(v, half, encodeHalves(v, half, a));
-    }
+    case "roundToBfloat16":
+      return roundHalves(v, HALF_ROUNDINGS[op] as HalfType, a);
     case "uniform":
       return philox(v, operands);
     default:

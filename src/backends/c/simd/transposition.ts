@@ -5,11 +5,10 @@ import { TYPE_NAMES } from "../../c-family/syntax.js";
 import { load, store } from "./memory.js";
 import { type Lane, laneOf, type Vectors } from "./vectors.js";
 
-/** The side of a tile that is turned into scratch memory. Its lines are several of the cache's. */
-export const STAGED_SIDE = 64;
-
-/** So many lines ahead of its use, a line is asked for. */
-const LINES_AHEAD = 16;
+/** The side of a tile that is turned into scratch memory. Its lines are runs that memory delivers at speed. */
+export const STAGED_SIDE = 128;
+/** Its lines there are padded, or they would all fall into the same few sets of the cache. */
+export const STAGED_PITCH = STAGED_SIDE + 16;
 
 /** The function that transposes an array of as many vectors as they have lanes. */
 export function transposeSquare(v: Vectors, lane: Lane): string {
@@ -38,19 +37,21 @@ export function stageTile(vectors: Vectors, dtype: DType): string {
   const body = () => `${element} *tile = target;
   const ${element} *source = origin;
   const i64 whole_lines = lines - lines % ${v.lanes}, whole_length = length - length % ${v.lanes};
+  // The next lines are asked for in the order of their memory.
+  enum { VECTORS = ${STAGED_SIDE / v.lanes} };
   for (i64 line = 0; line < whole_lines; line += ${v.lanes})
     for (i64 at = 0; at < whole_length; at += ${v.lanes}) {
       ${v.type(lane)} x[${v.lanes}];
       ${eachLine} {
-        __builtin_prefetch(source + (line + i + ${LINES_AHEAD}) * stride + at, 0, 2);
+        __builtin_prefetch(source + (line + ${v.lanes} + (u64)(at + i) / VECTORS) * stride + (u64)(at + i) % VECTORS * ${v.lanes}, 0, 2);
         x[i] = ${load(v, carrier, "source + (line + i) * stride + at")};
       }
       ${transposeSquare(v, lane)}(x);
-      ${eachLine} ${store(v, carrier, `tile + (at + i) * ${STAGED_SIDE} + line`, "x[i]")};
+      ${eachLine} ${store(v, carrier, `tile + (at + i) * ${STAGED_PITCH} + line`, "x[i]")};
     }
   for (i64 line = 0; line < lines; line++)
     for (i64 at = line < whole_lines ? whole_length : 0; at < length; at++)
-      tile[at * ${STAGED_SIDE} + line] = source[line * stride + at];`;
+      tile[at * ${STAGED_PITCH} + line] = source[line * stride + at];`;
   return v.helper(
     "void",
     `stage_${element}`,

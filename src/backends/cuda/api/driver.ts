@@ -69,6 +69,7 @@ function bindDriver() {
     getOccupancy: binder.checked("cuOccupancyMaxActiveBlocksPerMultiprocessor", "void *, uint64, int, size_t"),
     createEvent: binder.checked("cuEventCreate", "void *, uint"),
     recordEvent: binder.checked("cuEventRecord", "uint64, uint64"),
+    awaitEvent: binder.checked("cuStreamWaitEvent", "uint64, uint64, uint"),
     queryEvent: binder.unchecked("cuEventQuery", "uint64"),
     destroyEvent: binder.checked("cuEventDestroy_v2", "uint64"),
     createGraph: binder.checked("cuGraphCreate", "void *, uint"),

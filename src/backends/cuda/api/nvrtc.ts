@@ -1,6 +1,6 @@
 // NVRTC, which compiles CUDA C in this process.
 
-import { promisify } from "node:util";
+import { ThreadedCall } from "../../threaded-call.js";
 import { Binder, handleFrom, textFrom } from "./binding.js";
 import { type Component, loadComponent, WINDOWS } from "./libraries.js";
 
@@ -12,25 +12,26 @@ const NVRTC: Component = {
   pip: "nvidia-cuda-nvrtc",
 };
 
-/** Gives machine code, or throws an error that holds the compiler's messages. */
-export interface Compiler {
-  (source: string, options: readonly string[]): Uint8Array;
-  /** The same on another thread. */
-  async(source: string, options: readonly string[]): Promise<Uint8Array>;
+export interface Compilation {
+  /** Sets another thread to work on it. Resolves when that is through. */
+  start(): Promise<unknown>;
+  /** Gives machine code, or throws an error that holds the compiler's messages. Call it once. */
+  finish(): Uint8Array;
 }
+
+export type Compiler = (source: string, options: readonly string[]) => Compilation;
 
 export function loadCompiler(driverMajor: number): Compiler {
   const library = loadComponent(NVRTC, driverMajor);
   const binder = new Binder(library, library.func("str nvrtcGetErrorString(int)"));
   const create = binder.checked("nvrtcCreateProgram", "void *, str, str, int, void *, void *");
-  const tryCompile = library.func("int nvrtcCompileProgram(uint64, int, const char **)");
+  const compile = { address: library.symbol("nvrtcCompileProgram"), parameters: ["uint64", "int", "const char **"] };
   const getLogSize = binder.checked("nvrtcGetProgramLogSize", "uint64, void *");
   const getLog = binder.checked("nvrtcGetProgramLog", "uint64, void *");
   const getCubinSize = binder.checked("nvrtcGetCUBINSize", "uint64, void *");
   const getCubin = binder.checked("nvrtcGetCUBIN", "uint64, void *");
   const destroy = binder.checked("nvrtcDestroyProgram", "void *");
 
-  const start = (source: string) => handleFrom((result) => create(result, source, "kernels.cu", 0, null, null));
   function finish(program: bigint, status: number, options: readonly string[]): Uint8Array {
     try {
       if (status !== 0) {
@@ -46,14 +47,9 @@ export function loadCompiler(driverMajor: number): Compiler {
     }
   }
 
-  const compile = (source: string, options: readonly string[]) => {
-    const program = start(source);
-    return finish(program, tryCompile(program, options.length, options), options);
+  return (source, options) => {
+    const program = handleFrom((result) => create(result, source, "kernels.cu", 0, null, null));
+    const call = new ThreadedCall(compile, [program, options.length, options]);
+    return { start: () => call.start(), finish: () => finish(program, call.finish(), options) };
   };
-  return Object.assign(compile, {
-    async async(source: string, options: readonly string[]) {
-      const program = start(source);
-      return finish(program, await promisify(tryCompile.async)(program, options.length, options), options);
-    },
-  });
 }

@@ -102,7 +102,7 @@ export function tensorCoreSource(dtype: DType): Source {
   constexpr int WARP_DEPTH = 4 * 8;
   ${packLoader("load_cached", "")}
   ${packLoader("load_once", ".L1::no_allocate.L2::256B")}
-  const Group warps = Group::along_y();
+  const Group warps = Group::along_y(blockDim.y, blockDim.x);
   const int line = threadIdx.x / 4, quarter = threadIdx.x % 4;
   const i64 strips = (n + ${TILE_COLUMNS - 1}) / ${TILE_COLUMNS};
   for (i64 strip = blockIdx.x; strip < batch * strips; strip += gridDim.x) {

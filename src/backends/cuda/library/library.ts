@@ -1,16 +1,16 @@
 // The kernels that are written out rather than generated. Each variant is compiled when it is first needed.
 
+import { memoized } from "../../../base/arrays.js";
 import type { Memory } from "../../backend.js";
 import { Definitions } from "../../c-family/definitions.js";
 import type { Pool } from "../../memory/pool.js";
 import type { Grid } from "../batch.js";
 import type { DeviceMemory, Gpu } from "../gpu.js";
 import type { Entry, Modules, Source } from "../modules.js";
+import { MAX_BLOCKS } from "../render/geometry.js";
 
 /** The threads of a library kernel's block. */
 export const THREADS = 256;
-/** Kernels stride over their work, so more blocks than this would gain nothing. */
-const MAX_BLOCKS = 2 ** 20;
 
 export const librarySource = (text: string, definitions = new Definitions()): Source => ({
   maxThreads: THREADS,
@@ -29,13 +29,15 @@ export const gridOf = (blocks: number, x = THREADS): Grid => ({
 export interface Uses {
   readonly reads: readonly Memory[];
   readonly writes: readonly Memory[];
+  /** Whether it may find nothing to do. Its blocks then take one wave, since each waits for memory to learn that. */
+  readonly mayBeIdle?: boolean;
 }
 
 /** What the products and the sort work with. */
 export class Library {
   readonly #modules: Modules;
   readonly #pool: Pool<DeviceMemory>;
-  readonly #entries = new Map<string, Entry>();
+  readonly #entries = new Map<string, Entry & { readonly wave: number }>();
 
   constructor(
     readonly gpu: Gpu,
@@ -47,17 +49,17 @@ export class Library {
   }
 
   /** Queues the kernel that `variant` names. All of its parameters are int64s or addresses. */
-  launch(variant: string, source: () => Source, grid: Grid, values: readonly number[], { reads, writes }: Uses): void {
-    let entry = this.#entries.get(variant);
-    if (entry === undefined) {
-      [entry] = this.#modules.load([source()]);
-      this.#entries.set(variant, entry);
-    }
+  launch(variant: string, source: () => Source, grid: Grid, values: readonly number[], uses: Uses): void {
+    const { handle, wave } = memoized(this.#entries, variant, () => {
+      const entry = this.#modules.request([source()])[0]();
+      return { ...entry, wave: this.gpu.residentBlocks(entry.handle, THREADS) };
+    });
     const { batch } = this.gpu;
     for (const value of values) batch.integer(value);
-    for (const memory of reads) batch.uses(memory, false);
-    for (const memory of writes) batch.uses(memory, true);
-    batch.launch(entry.handle, grid);
+    for (const memory of uses.reads) batch.uses(memory, false);
+    for (const memory of uses.writes) batch.uses(memory, true);
+    const rounds = uses.mayBeIdle ? Math.ceil(grid.blocks / wave) : 1;
+    batch.launch(handle, { ...grid, blocks: Math.ceil(grid.blocks / rounds) });
   }
 
   /** Lends memory to the work that `queue` queues. */

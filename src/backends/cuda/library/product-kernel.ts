@@ -37,5 +37,5 @@ export function launchProduct(
   }
   values.push(addressOf(out), rows ? addressOf(rows.memory) + 8 * rows.offset : 0, batch, m, n, k);
   const reads = rows ? [a.memory, b.memory, rows.memory] : [a.memory, b.memory];
-  library.launch(variant, source, grid, values, { reads, writes: [out] });
+  library.launch(variant, source, grid, values, { reads, writes: [out], mayBeIdle: rows !== undefined });
 }

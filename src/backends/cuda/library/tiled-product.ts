@@ -27,46 +27,51 @@ export const tiledSource = (dtype: DType): Source =>
   const int side_bits = 2 + (31 - __clz(blockDim.x)) / 2, side = 1 << side_bits, pitch = side + 4;
   const int depth_bits = ${Math.log2(STAGED)} - side_bits, depth = 1 << depth_bits;
   const int own_row = threadIdx.x >> (side_bits - 2) << 2, own_column = threadIdx.x * 4 & (side - 1);
-  // Neighbouring threads stage elements that are neighbours in memory.
-  const auto place_of = [&](int load, i64 depth_stride) {
-    const int element = load * THREADS + thread;
-    return depth_stride == 1 ? make_int2(element >> depth_bits, element & (depth - 1))
-                             : make_int2(element & (side - 1), element >> side_bits);
+  // Neighbouring threads stage elements that are neighbours in memory. A thread's own are evenly spaced, from the line
+  // and the depth "first" on.
+  struct Share { int2 first, step; };
+  const auto share_of = [&](i64 depth_stride) {
+    return depth_stride == 1 ? Share{{thread >> depth_bits, thread & (depth - 1)}, {THREADS >> depth_bits, 0}}
+                             : Share{{thread & (side - 1), thread >> side_bits}, {0, THREADS >> side_bits}};
+  };
+  const Share of_a = share_of(a_column), of_b = share_of(b_row);
+  const auto fetch = [](Element (&elements)[LOADS], Share own, const Element* from, i64 line_stride, i64 depth_stride, int lines, int depths) {
+    from += own.first.x * line_stride + own.first.y * depth_stride;
+    const i64 stride = own.step.x * line_stride + own.step.y * depth_stride;
+    EACH(load, LOADS) {
+      elements[load] = own.first.x + load * own.step.x < lines && own.first.y + load * own.step.y < depths ? *from : 0;
+      from += stride;
+    }
+  };
+  const auto stage = [&](const Element (&elements)[LOADS], Share own, Sum* to) {
+    EACH(load, LOADS) to[own.first.y * pitch + own.first.x + load * (own.step.y * pitch + own.step.x)] = ${decoded("elements[load]", dtype)};
   };
   const i64 down = (rows + side - 1) >> side_bits, across = (n + side - 1) >> side_bits;
-  for (i64 tile = blockIdx.x; tile < batch * down * across; tile += gridDim.x) {
+  _Pragma("unroll 1") for (i64 tile = blockIdx.x; tile < batch * down * across; tile += gridDim.x) {
     const i64 matrix = (u32)tile / (u32)(down * across), place = tile - matrix * down * across;
     const i64 row = (u32)place / (u32)across * side, column = (u32)place % (u32)across * side;
     Element from_a[LOADS], from_b[LOADS];
-    const auto fetch = [&](i64 start) {
-      EACH(load, LOADS) {
-        const int2 i = place_of(load, a_column), j = place_of(load, b_row);
-        from_a[load] = row + i.x < rows && start + i.y < k ? a[matrix * a_batch + (row + i.x) * a_row + (start + i.y) * a_column] : 0;
-        from_b[load] = column + j.x < n && start + j.y < k ? b[matrix * b_batch + (column + j.x) * b_column + (start + j.y) * b_row] : 0;
-      }
-    };
     Sum sums[4][4] = {};
-    _Pragma("unroll 1") for (i64 start = -depth; start < k; start += depth) {
+    _Pragma("unroll 1") for (int start = -depth; start < k; start += depth) {
       // Each round fetches for the next, and meanwhile adds up what the one before it fetched.
-      fetch(start + depth);
+      const int next = start + depth;
+      fetch(from_a, of_a, a + matrix * a_batch + row * a_row + next * a_column, a_row, a_column, rows - row, k - next);
+      fetch(from_b, of_b, b + matrix * b_batch + column * b_column + next * b_row, b_column, b_row, n - column, k - next);
       if (start >= 0) _Pragma("unroll 4") for (int at = slice; at < depth; at += slices) {
         const Four x = *(const Four*)(staged + at * pitch + own_row), y = *(const Four*)(staged + ROOM + at * pitch + own_column);
         EACH(i, 4) EACH(j, 4) sums[i][j] = fma(x[i], y[j], sums[i][j]);
       }
       __syncthreads();
-      if (start + depth >= k) break;
-      EACH(load, LOADS) {
-        const int2 i = place_of(load, a_column), j = place_of(load, b_row);
-        staged[i.y * pitch + i.x] = ${decoded("from_a[load]", dtype)};
-        staged[ROOM + j.y * pitch + j.x] = ${decoded("from_b[load]", dtype)};
-      }
+      if (next >= k) break;
+      stage(from_a, of_a, staged);
+      stage(from_b, of_b, staged + ROOM);
       __syncthreads();
     }
     EACH(i, 4) EACH(j, 4) staged[(slice * side + own_row + i) * side + own_column + j] = sums[i][j];
     __syncthreads();
-    for (int element = thread; element < side * side; element += THREADS) {
+    _Pragma("unroll 1") for (int element = thread; element < side * side; element += THREADS) {
       Sum sum = staged[element];
-      for (int other = 1; other < slices; other++) sum += staged[other * side * side + element];
+      _Pragma("unroll 3") for (int other = 1; other < slices; other++) sum += staged[other * side * side + element];
       const i64 i = row + (element >> side_bits), j = column + (element & (side - 1));
       if (i < rows && j < n) out[(matrix * m + i) * n + j] = ${encoded("sum", dtype)};
     }

@@ -9,11 +9,14 @@ export const accessesIn = (body: readonly Instruction[]): Access[] =>
 
 export const accessesOf = (loop: Loop): Access[] => [...accessesIn(loop.body), ...(loop.kind === "scan" ? [loop] : [])];
 
-/** The number of points of `axes`, if it is known before the launch. */
-export function constantSize(axes: readonly Axis[]): number | undefined {
-  const size = axes.reduce((product, axis) => product * (constantOf(axis.extent) ?? Number.NaN), 1);
-  return Number.isNaN(size) ? undefined : size;
+/** An axis whose extent is not known may still have a bound, as the last of several chunks does. */
+export interface BoundedAxis extends Axis {
+  readonly most?: number;
 }
+
+/** A bound on the number of points of `axes`, which may be infinite. */
+export const mostPoints = (axes: readonly BoundedAxis[]): number =>
+  axes.reduce((product, { extent, most }) => product * (constantOf(extent) ?? most ?? Infinity), 1);
 
 export const lastOf = (axes: readonly Axis[]): Axis => axes[axes.length - 1];
 

@@ -6,6 +6,8 @@ export const WARP = 32;
 /** The widest load or store of a thread. */
 export const PACK_BYTES = 16;
 export const BLOCK_THREADS = 256;
+/** Kernels stride over their work, so more blocks than this would gain nothing. */
+export const MAX_BLOCKS = 2 ** 20;
 /** The packs of a row that a thread is given before more warps join in. They then fit its registers. */
 export const PACKS_PER_WORKER = 4;
 /** Neighbouring rows that read at least one whole sector of memory together. */
@@ -35,9 +37,9 @@ export function pointwiseBlock(lanes: number): Block {
  * For steps that are neighbours in memory: the threads along x share a row. Only the row's length counts, so a sum does
  * not depend on how many others are taken with it.
  */
-export function blockAlongSteps(steps: number, width: number, maxThreads: number): Block {
+export function blockAlongSteps(steps: number, width: number, maxThreads: number, packsEach: number): Block {
   const packs = Math.max(1, steps / width);
-  const x = packs <= WARP ? ceilPowerOfTwo(packs) : clamp(ceilPowerOfTwo(packs / PACKS_PER_WORKER), WARP, maxThreads);
+  const x = packs <= WARP ? ceilPowerOfTwo(packs) : clamp(ceilPowerOfTwo(packs / packsEach), WARP, maxThreads);
   const y = Math.max(1, Math.min(BLOCK_THREADS, maxThreads) / x);
   return { x, y, rows: y };
 }

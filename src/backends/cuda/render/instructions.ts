@@ -12,6 +12,7 @@ import type {
 } from "../../../kernel/kernel.js";
 import { constantOf, namesIn } from "../../../kernel/queries.js";
 import { type Combiner, type ValueType, valueTypeOf } from "../../../kernel/scalar-ops.js";
+import type { Staging } from "../../../kernel/tiles.js";
 import { Definitions } from "../../c-family/definitions.js";
 import { ScalarText } from "../../c-family/scalar.js";
 import { type Dialect, indexText, TYPE_NAMES } from "../../c-family/syntax.js";
@@ -23,6 +24,7 @@ type Store = Extract<Instruction, { kind: "store" }>;
 const CUDA: Dialect = {
   qualifier: "INLINE",
   mathPrefix: "",
+  bitCount: "__popc",
   infinity: "__int_as_float(0x7f800000)",
   nan: "__int_as_float(0x7fc00000)",
 };
@@ -76,8 +78,11 @@ export class InstructionText {
   /** The names that are the same for all rows. */
   readonly #invariant: ReadonlySet<Name>;
 
-  constructor({ buffers, scalars, prelude }: Kernel) {
-    this.#dtypes = new Map(buffers.map(({ name, dtype }) => [name, dtype]));
+  constructor({ buffers, scalars, prelude }: Kernel, stagings: readonly Staging[] = []) {
+    this.#dtypes = new Map([
+      ...buffers.map(({ name, dtype }) => [name, dtype] as const),
+      ...stagings.map(({ target, dtype }) => [target, dtype] as const),
+    ]);
     this.#invariant = new Set([...scalars, ...prelude].map(({ name }) => name));
   }
 
@@ -142,6 +147,7 @@ export class InstructionText {
     if (!combiner) return `${target} = ${encoded(value, dtype)};`;
     const native = NATIVE_ATOMICS[`${combiner} ${dtype}`];
     if (native) return `${native[0]}((${native[1]}*)&${target}, (${native[1]})${value});`;
+    if (combiner === "add" && isHalf(dtype)) return `add_${dtype}(&${target}, ${value});`;
     const combined = this.scalar.apply(combiner, valueTypeOf(dtype), [decoded("held", dtype), value]);
     return `update_atomically(&${target}, [&](${TYPE_NAMES[dtype]} held) { return ${encoded(combined, dtype)}; });`;
   }

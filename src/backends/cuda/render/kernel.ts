@@ -5,9 +5,10 @@
 
 import { type Axis, type Instruction, isLoop, type Kernel, type Loop } from "../../../kernel/kernel.js";
 import { constantOf, strideAlong } from "../../../kernel/queries.js";
+import { inTiles, type Tiled } from "../../../kernel/tiles.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
 import type { Source } from "../modules.js";
-import { accessesIn, accessesOf, constantSize, lastOf } from "./analysis.js";
+import { accessesIn, accessesOf, lastOf, mostPoints } from "./analysis.js";
 import {
   BLOCK_THREADS,
   type BlockChoice,
@@ -19,15 +20,27 @@ import {
 } from "./geometry.js";
 import { InstructionText, isDefinition } from "./instructions.js";
 import { renderLoop } from "./loops.js";
-import { normalize } from "./normalize.js";
-import { LOCKSTEP_THREADS, MAX_COMPACTION_WIDTH, MAX_THREADS } from "./preamble.js";
-import { affordableLanes, block, counterType, locate, naturalWidth, packCount, renderSweep } from "./sweep.js";
+import { normalize, normalizeTiled } from "./normalize.js";
+import { LOCKSTEP_THREADS, MAX_THREADS } from "./preamble.js";
+import {
+  affordableLanes,
+  alignedWidth,
+  block,
+  counterType,
+  locate,
+  naturalWidth,
+  packCount,
+  renderSweep,
+} from "./sweep.js";
+import { renderTiles, tileShape } from "./tiles.js";
 
 export interface RenderedKernel extends Source {
   readonly chooseBlock: BlockChoice;
   readonly checks: boolean;
   /** Whether a block has work to do before its first row, so that there should be few. */
   readonly costlyStart: boolean;
+  /** Whether it reads counts, so that the bound on its rows may be loose. */
+  readonly isCounted: boolean;
 }
 
 /** The part of a kernel that comes after its prelude. */
@@ -48,14 +61,24 @@ function usualPacks(body: readonly Instruction[], width: number): number {
 
 function schedulePointwise(text: InstructionText, axes: readonly Axis[], body: readonly Instruction[]): Schedule {
   const width = naturalWidth(text, axes, body, accessesIn(body));
-  const packs = (constantSize(axes) ?? Infinity) < MANY_ROWS ? 1 : usualPacks(body, width);
-  const team = { worker: "threadIdx.x", workers: `${BLOCK_THREADS}`, team: "blockIdx.x", teams: "gridDim.x" };
-  const chosen = pointwiseBlock(width * packs);
-  return {
-    lines: renderSweep(text, { axes, body, width, packs }, team),
-    maxThreads: chosen.x,
-    chooseBlock: () => chosen,
-  };
+  const points = mostPoints(axes);
+  const sweep = { axes, body, width, packs: points < MANY_ROWS ? 1 : usualPacks(body, width) };
+  if (points < Infinity) {
+    const team = { worker: "threadIdx.x", workers: `${BLOCK_THREADS}`, team: "blockIdx.x", teams: "gridDim.x" };
+    const chosen = pointwiseBlock(width * sweep.packs);
+    const lines = renderSweep(text, { ...sweep, workers: BLOCK_THREADS }, team);
+    return { lines, maxThreads: BLOCK_THREADS, chooseBlock: () => chosen };
+  }
+  // All blocks are one team, so a launch that turns out small can give each thread a single pack.
+  const team = { worker: `blockIdx.x * ${BLOCK_THREADS} + threadIdx.x`, workers: `(u64)gridDim.x * ${BLOCK_THREADS}` };
+  const [few, many] = [pointwiseBlock(width), pointwiseBlock(width * sweep.packs)];
+  const chooseBlock: BlockChoice = (rows) => (rows < MANY_ROWS ? few : many);
+  return { lines: renderSweep(text, sweep, team), maxThreads: BLOCK_THREADS, chooseBlock };
+}
+
+function scheduleTiles(text: InstructionText, tiled: Tiled): Schedule {
+  const chosen = pointwiseBlock(tiled.shape.side ** 2 / BLOCK_THREADS);
+  return { lines: renderTiles(text, tiled), maxThreads: chosen.x, chooseBlock: () => chosen };
 }
 
 /** The axis of the rows along which more of the loops' accesses are contiguous than along their own steps, if any. */
@@ -75,29 +98,37 @@ function contiguousRowAxis(axes: readonly Axis[], loops: readonly Loop[]): Axis 
  */
 function scheduleRows(text: InstructionText, kernel: Kernel): Schedule {
   const loops = kernel.body.filter(isLoop);
-  const across = contiguousRowAxis(kernel.axes, loops);
+  const compacts = loops.some(({ kind }) => kind === "compact");
+  const across = compacts ? undefined : contiguousRowAxis(kernel.axes, loops);
   const axes = across ? [...kernel.axes.filter((axis) => axis !== across), across] : kernel.axes;
-  const widthOf = (loop: Loop): number => {
-    const width = across ? 1 : naturalWidth(text, loop.axes, loop.body, accessesOf(loop));
-    return loop.kind === "compact" ? Math.min(width, MAX_COMPACTION_WIDTH) : width;
-  };
+  const naturalWidthOf = (loop: Loop): number =>
+    across || compacts ? 1 : naturalWidth(text, loop.axes, loop.body, accessesOf(loop));
+  const widthOf = (loop: Loop): number =>
+    mostPoints(axes) > 1 ? alignedWidth(loop.axes, naturalWidthOf(loop)) : naturalWidthOf(loop);
 
   // Where the steps are known, so is the group. Its loops then unroll, and a row that fits is read only once.
-  const widest = Math.max(...loops.map(widthOf));
-  const steps = Math.max(...loops.map((loop) => constantSize(loop.axes) ?? Infinity));
-  const maxThreads = loops.some(({ kind }) => kind === "scan" || kind === "compact") ? LOCKSTEP_THREADS : MAX_THREADS;
-  const fixed = across || steps === Infinity ? undefined : blockAlongSteps(steps, widest, maxThreads);
+  const widest = Math.max(...loops.map(naturalWidthOf));
+  const steps = Math.max(...loops.map((loop) => mostPoints(loop.axes)));
+  const maxThreads = compacts || loops.some(({ kind }) => kind === "scan") ? LOCKSTEP_THREADS : MAX_THREADS;
+  // A step of a compaction is work enough for a thread.
+  const blockFor = (length: number) => blockAlongSteps(length, widest, maxThreads, compacts ? 1 : PACKS_PER_WORKER);
+  const fixed = across || steps === Infinity ? undefined : blockFor(steps);
   const packsOf = (loop: Loop, width: number): number => {
+    if (compacts) return 1;
     if (!fixed) return usualPacks(loop.body, width);
-    const needed = Math.ceil((constantSize(loop.axes) as number) / width / fixed.x);
-    return clamp(Math.min(needed, affordableLanes(loop.body) / width), 1, PACKS_PER_WORKER);
+    const needed = Math.ceil(mostPoints(loop.axes) / width / fixed.x);
+    return clamp(
+      Math.min(needed, affordableLanes(loop.body) / width),
+      1,
+      (PACKS_PER_WORKER * naturalWidthOf(loop)) / width,
+    );
   };
 
   const loaded = new Set<string>();
   const row = kernel.body.flatMap((statement) => {
     if (isLoop(statement)) {
       const width = widthOf(statement);
-      return renderLoop(text, statement, { ...statement, width, packs: packsOf(statement, width) });
+      return renderLoop(text, statement, { ...statement, width, packs: packsOf(statement, width), workers: fixed?.x });
     }
     if (statement.kind === "load") loaded.add(statement.buffer);
     if (isDefinition(statement)) return [text.definition(statement)];
@@ -107,7 +138,9 @@ function scheduleRows(text: InstructionText, kernel: Kernel): Schedule {
 
   const counter = counterType(axes);
   const counts = axes.map((axis) => packCount(axis));
-  const group = across ? "along_y()" : `along_x(${fixed?.x ?? "blockDim.x"}, ${fixed?.y ?? "blockDim.y"})`;
+  const group = across
+    ? "along_y(blockDim.y, blockDim.x)"
+    : `along_x(${fixed?.x ?? "blockDim.x"}, ${fixed?.y ?? "blockDim.y"})`;
   const slotsOf = (blocks: string): string => `(${counter})${blocks} * group.slots`;
   const lines = [
     `const Group group = Group::${group};`,
@@ -121,12 +154,13 @@ function scheduleRows(text: InstructionText, kernel: Kernel): Schedule {
   ];
   if (fixed) return { lines, maxThreads: fixed.x * fixed.y, chooseBlock: () => fixed };
   if (across) return { lines, maxThreads: MAX_THREADS, chooseBlock: blockAlongRows };
-  return { lines, maxThreads, chooseBlock: (_, bound) => blockAlongSteps(bound, widest, maxThreads) };
+  return { lines, maxThreads, chooseBlock: (_, bound) => blockFor(bound) };
 }
 
 export function renderKernel(original: Kernel): RenderedKernel {
-  const kernel = normalize(original);
-  const text = new InstructionText(kernel);
+  const tiled = normalizeTiled(inTiles(original, tileShape));
+  const kernel = tiled?.kernel ?? normalize(original);
+  const text = new InstructionText(kernel, tiled?.stagings);
   const instructions = kernel.body.flatMap((statement) => (isLoop(statement) ? statement.body : [statement]));
   const checks = instructions.some(({ kind }) => kind === "check");
   const parameters = [
@@ -137,9 +171,11 @@ export function renderKernel(original: Kernel): RenderedKernel {
     ...(checks ? ["Failure* failure", "const i64 first_site"] : []),
   ];
   const prelude = kernel.prelude.map((definition) => text.definition(definition));
-  const { lines, maxThreads, chooseBlock } = kernel.body.some(isLoop)
-    ? scheduleRows(text, kernel)
-    : schedulePointwise(text, kernel.axes, instructions);
+  const { lines, maxThreads, chooseBlock } = tiled
+    ? scheduleTiles(text, tiled)
+    : kernel.body.some(isLoop)
+      ? scheduleRows(text, kernel)
+      : schedulePointwise(text, kernel.axes, instructions);
   return {
     text: block(`(${parameters.join(", ")})`, [...prelude, ...text.trees, ...lines]).join("\n"),
     definitions: text.definitions,
@@ -147,5 +183,6 @@ export function renderKernel(original: Kernel): RenderedKernel {
     chooseBlock,
     checks,
     costlyStart: text.trees.length > 0,
+    isCounted: kernel.prelude.some(({ kind }) => kind === "load"),
   };
 }

@@ -68,9 +68,7 @@ function renderCompact(
     `i64 end = ${indexText(start)};`,
     ...renderSweep(text, sweep, GROUP, {
       inputs: [keep, value],
-      beforeLanes: [`bool keep[${sweep.width}];`, `i64 values[${sweep.width}];`],
-      inLane: [`keep[lane] = active && lane < live && ${keep}, values[lane] = ${value};`],
-      afterLanes: [`group.append(${buffer}, end, keep, values);`],
+      inLane: [`group.append(${buffer}, end, active && lane < live ? ${keep} : 0, ${value});`],
       lockstep: true,
     }),
   ]);

@@ -4,7 +4,9 @@ import type { Axis, Instruction, Kernel, Name, Statement } from "../../../kernel
 import { isLoop } from "../../../kernel/kernel.js";
 import { constantOf } from "../../../kernel/queries.js";
 import { valueTypeOf } from "../../../kernel/scalar-ops.js";
-import { bodyInTiles, term, tileOf, transposedAxes } from "../../../kernel/tiles.js";
+import type { Tiled } from "../../../kernel/tiles.js";
+import { indexText } from "../../c-family/syntax.js";
+import type { BoundedAxis } from "./analysis.js";
 
 /** The fields of the IR whose strings are not names. */
 const WORD_FIELDS = new Set(["kind", "op", "type", "dtype", "combiner"]);
@@ -24,32 +26,24 @@ function withSafeNames<Node>(node: Node): Node {
   return Object.fromEntries(fields);
 }
 
-/** A block takes about one tile, and so finds in its own cache what it does not use of a line at once. */
-const TILE_SIDE = 32;
-
-/** Orders the rows of a transposition by tiles, if these are all whole. */
-function inTiles(kernel: Kernel): Kernel {
-  const tiled = transposedAxes(kernel);
-  const tilesAlong = ({ extent }: Axis): number => (constantOf(extent) ?? Number.NaN) / TILE_SIDE;
-  if (!tiled?.map(tilesAlong).every(Number.isInteger)) return kernel;
-  const outer = kernel.axes.map((axis) =>
-    tiled.includes(axis) ? { name: tileOf(axis), extent: [term(tilesAlong(axis))] } : axis,
-  );
-  const inner = tiled.map(({ name }) => ({ name, extent: [term(TILE_SIDE)] }));
-  return { ...kernel, axes: [...outer, ...inner], body: bodyInTiles(kernel, tiled, TILE_SIDE) };
-}
-
 /**
- * In the result, names clash with nothing, every list of axes has one at least, and a store has a combiner only if it
- * must be atomic.
+ * In the result, names clash with nothing, every list of axes has one at least, those of loops are `BoundedAxis`, and a
+ * store has a combiner only if it must be atomic.
  */
 export function normalize(original: Kernel): Kernel {
-  const kernel = withSafeNames(inTiles(original));
+  const kernel = withSafeNames(original);
   const dtypes = new Map(kernel.buffers.map(({ name, dtype }) => [name, dtype]));
   let names = 0;
 
   const someAxes = (axes: readonly Axis[]): readonly Axis[] =>
     axes.length > 0 ? axes : [{ name: `once${names++}`, extent: [{ coefficient: 1, factors: [] }] }];
+
+  const bounds = new Map<Name, number>();
+  for (const definition of [...kernel.prelude, ...kernel.body]) {
+    if (definition.kind === "index" && definition.op === "min")
+      bounds.set(definition.name, Math.min(...definition.operands.map((operand) => constantOf(operand) ?? Infinity)));
+  }
+  const bounded = (axis: Axis): BoundedAxis => ({ ...axis, most: bounds.get(indexText(axis.extent)) });
 
   function withoutCombiner(instruction: Instruction): Instruction[] {
     if (instruction.kind !== "store" || !instruction.combiner || kernel.collides) return [instruction];
@@ -65,8 +59,11 @@ export function normalize(original: Kernel): Kernel {
 
   const normalized = (statement: Statement): Statement[] =>
     isLoop(statement)
-      ? [{ ...statement, axes: someAxes(statement.axes), body: statement.body.flatMap(withoutCombiner) }]
+      ? [{ ...statement, axes: someAxes(statement.axes).map(bounded), body: statement.body.flatMap(withoutCombiner) }]
       : withoutCombiner(statement);
 
   return { ...kernel, axes: someAxes(kernel.axes), body: kernel.body.flatMap(normalized) };
 }
+
+export const normalizeTiled = (tiled: Tiled | undefined): Tiled | undefined =>
+  tiled && { ...tiled, kernel: normalize(tiled.kernel), stagings: withSafeNames(tiled.stagings) };

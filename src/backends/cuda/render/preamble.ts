@@ -1,13 +1,12 @@
 // The device code that every module starts with. It needs no header. What a kernel does not use costs only its parsing.
 
+import { WORD_BITS } from "../../../kernel/kernel.js";
 import { TYPEDEFS } from "../../c-family/syntax.js";
 
 /** The most threads in a block. */
 export const MAX_THREADS = 512;
 /** Scans and compactions stop at barriers all the time. Small blocks let others run meanwhile. */
 export const LOCKSTEP_THREADS = 128;
-/** The most lanes in a pack of a compaction. */
-export const MAX_COMPACTION_WIDTH = 4;
 
 const BASICS = `#define INLINE __device__ __forceinline__
 #define EACH(name, count) _Pragma("unroll") for (int name = 0; name < count; name++)
@@ -80,6 +79,19 @@ template <typename T, int N> struct Stores {
   }
 };`;
 
+/** From the architecture `first` on this is one instruction, for which the thread does not wait. */
+const halfAtomic = (
+  dtype: string,
+  type: string,
+  first: number,
+): string => `INLINE void add_${dtype}(u16* target, f32 x) {
+#if __CUDA_ARCH__ >= ${first}
+  asm volatile("red.add.noftz.${type} [%0], %1;" : : "l"(target), "h"(to_${dtype}(x)) : "memory");
+#else
+  update_atomically(target, [&](u16 held) { return to_${dtype}(from_${dtype}(held) + x); });
+#endif
+}`;
+
 const ATOMICS = `// Replaces *target by update(*target), through a compare-and-swap on the word that holds it.
 template <typename T, typename Update> INLINE void update_atomically(T* target, Update update) {
   typedef typename Choose<sizeof(T) == 8, u64, u32>::Type Word;
@@ -96,10 +108,14 @@ template <typename T, typename Update> INLINE void update_atomically(T* target, 
     seen = atomicCAS(word, expected, expected ^ (before ^ after) << shift);
     if (seen == expected) return;
   }
-}`;
+}
+
+${halfAtomic("float16", "f16", 700)}
+${halfAtomic("bfloat16", "bf16", 900)}`;
 
 const GROUPS = `__shared__ u64 exchanged[${MAX_THREADS}];
-__shared__ i64 compacted[${LOCKSTEP_THREADS * MAX_COMPACTION_WIDTH}];
+__shared__ i64 first_values[${LOCKSTEP_THREADS}];
+__shared__ u16 kept_bits[${LOCKSTEP_THREADS * WORD_BITS}];
 
 // The "size" threads that share a row, "spacing" apart in their block; both are powers of two. A block has "slots"
 // groups. All of its threads call these methods together.
@@ -109,8 +125,8 @@ struct Group {
   static INLINE Group along_x(u32 size, u32 slots) {
     return {(int)size, (int)(threadIdx.x & (size - 1)), (int)slots, (int)(threadIdx.y & (slots - 1)), 1};
   }
-  static INLINE Group along_y() {
-    return {(int)blockDim.y, (int)threadIdx.y, (int)blockDim.x, (int)threadIdx.x, (int)blockDim.x};
+  static INLINE Group along_y(u32 size, u32 slots) {
+    return {(int)size, (int)threadIdx.y, (int)slots, (int)threadIdx.x, (int)slots};
   }
 
   INLINE int span() const { return size * spacing; }
@@ -158,18 +174,18 @@ struct Group {
     return place_in_warp == 0 ? before : combine(before, previous);
   }
 
-  // Writes the kept values of all workers from buffer[end] on, and moves "end" past them. They go by way of shared
-  // memory, so that neighbouring threads write neighbouring elements.
-  template <int N> INLINE void append(i64* buffer, i64& end, const bool (&keep)[N], const i64 (&values)[N]) const {
-    int count = 0, total = 0;
-    EACH(lane, N) count += keep[lane];
-    int at = scan(count, total, [](int a, int b) { return a + b; });
-    i64* const staged = compacted + slot * size * N;
-    // The last pack must have left. A scan that went through shared memory has seen to that.
+  // Writes "value + b" for each set bit "b" of each worker from buffer[end] on, and moves "end" past them. They go by way
+  // of shared memory, so that a warp writes whole lines.
+  INLINE void append(i64* buffer, i64& end, u32 bits, i64 value) const {
+    int total = 0, at = scan(__popc(bits), total, [](int a, int b) { return a + b; });
+    u16* const staged = kept_bits + slot * size * ${WORD_BITS};
+    // The last words must have left. A scan that went through shared memory has seen to that.
     if (span() <= reach()) __syncthreads();
-    EACH(lane, N) if (keep[lane]) staged[at++] = values[lane];
+    first_values[thread_in_block()] = value;
+    for (; bits != 0; bits &= bits - 1) staged[at++] = thread_in_block() * ${WORD_BITS} + __ffs(bits) - 1;
     __syncthreads();
-    EACH(lane, N) if (lane * size + worker < total) buffer[end + lane * size + worker] = staged[lane * size + worker];
+    for (at = (worker - end) & (size - 1); at < total; at += size)
+      buffer[end + at] = first_values[staged[at] / ${WORD_BITS}] + staged[at] % ${WORD_BITS};
     end += total;
   }
 };`;
@@ -196,9 +212,15 @@ template <typename T, int LEVELS> struct SearchTree {
   static INLINE i64 spacing(i64 length) { return (length >> LEVELS) + 1; }
 
   template <typename Read> INLINE void plant(Read read, i64 length) {
-    for (int node = 1 + thread_in_block(); node < 1 << LEVELS; node += blockDim.x * blockDim.y) {
-      const int level = 31 - __clz(node), rank = (2 * (node - (1 << level)) + 1) << (LEVELS - 1 - level);
-      nodes[node] = length == 0 ? 0 : read(min(rank * spacing(length), length) - 1);
+    constexpr int IN_FLIGHT = 8;
+    const int threads = blockDim.x * blockDim.y;
+    if (length > 0) for (int first = 1 + thread_in_block(); first < 1 << LEVELS; first += IN_FLIGHT * threads) {
+      T elements[IN_FLIGHT];
+      EACH(turn, IN_FLIGHT) elements[turn] = read(min((first + turn * threads) * spacing(length), length) - 1);
+      EACH(turn, IN_FLIGHT) {
+        const int rank = first + turn * threads;
+        if (rank < 1 << LEVELS) nodes[((1 << LEVELS) + rank) >> __ffs(rank)] = elements[turn];
+      }
     }
     __syncthreads();
   }
@@ -211,4 +233,17 @@ template <typename T, int LEVELS> struct SearchTree {
   }
 };`;
 
-export const PREAMBLE = [TYPEDEFS, BASICS, HALVES, PACKS, ATOMICS, GROUPS, SEARCHES].join("\n\n");
+const TILES = `// Copies "lines" runs of "length" elements into a tile in shared memory. All loads start before the first store.
+template <int SIDE, int THREADS, typename T>
+INLINE void stage_tile(T* tile, const T* buffer, i64 origin, i64 stride, int lines, int length) {
+  constexpr int N = sizeof(T) == 8 ? 2 : 4, PER_LINE = SIDE / N, LINES = THREADS / PER_LINE, TURNS = (SIDE + LINES - 1) / LINES;
+  const int at = threadIdx.x % PER_LINE * N, first = threadIdx.x / PER_LINE;
+  Pack<T, N> packs[TURNS];
+  EACH(turn, TURNS) {
+    const int line = first + turn * LINES;
+    packs[turn] = load_pack<N>(buffer, origin + line * stride + at, 1, line < lines ? min(length - at, N) : 0);
+  }
+  EACH(turn, TURNS) if (first < SIDE) EACH(lane, N) tile[(first + turn * LINES) * (SIDE + 1) + at + lane] = packs[turn][lane];
+}`;
+
+export const PREAMBLE = [TYPEDEFS, BASICS, HALVES, PACKS, ATOMICS, GROUPS, SEARCHES, TILES].join("\n\n");

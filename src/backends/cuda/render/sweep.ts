@@ -6,10 +6,10 @@
 // computes them. What does not depend on the last axis is done once for a pack.
 
 import { bytesPerElement } from "../../../base/dtype.js";
-import type { Access, Axis, Instruction, Name } from "../../../kernel/kernel.js";
+import type { Access, Axis, Effect, Instruction, Name } from "../../../kernel/kernel.js";
 import { constantOf, inputsOf, namesIn, strideAlong } from "../../../kernel/queries.js";
 import { indexText, parenthesized, TYPE_NAMES } from "../../c-family/syntax.js";
-import { codeSize, constantSize, lastOf } from "./analysis.js";
+import { codeSize, lastOf, mostPoints } from "./analysis.js";
 import { clamp, PACK_BYTES } from "./geometry.js";
 import {
   allOf,
@@ -32,6 +32,8 @@ export interface Sweep {
   readonly width: number;
   /** The packs that a thread takes at a time. */
   readonly packs: number;
+  /** The threads of a team, if that is known. */
+  readonly workers?: number;
 }
 
 /** The threads that share a sweep, as expressions. A *tile* is what `workers` threads take at a time. */
@@ -84,15 +86,20 @@ export function naturalWidth(
   body: readonly Instruction[],
   accesses: readonly Access[],
 ): number {
-  const { name, extent } = lastOf(axes);
+  const { name } = lastOf(axes);
   const atomic = body.some((instruction) => instruction.kind === "store" && instruction.combiner);
   const sizes = accesses
     .filter(({ index }) => (constantOf(strideAlong(index, name)) ?? 1) === 1)
     .map(({ buffer }) => bytesPerElement(text.dtypeOf(buffer)));
   if (sizes.length === 0 || atomic || loadsAfterStores(body).size > 0) return 1;
-  let width = Math.min(PACK_BYTES / Math.max(...sizes), MAX_WIDTH, affordableLanes(body));
-  // Where the lines of a matrix are no whole number of packs, most packs would be out of alignment.
-  if (axes.length > 1) while ((constantOf(extent) ?? 0) % width !== 0) width /= 2;
+  const width = Math.min(PACK_BYTES / Math.max(...sizes), MAX_WIDTH, affordableLanes(body));
+  return axes.length > 1 ? alignedWidth(axes, width) : width;
+}
+
+/** Where the lines of a matrix are no whole number of packs, most packs would be out of alignment. */
+export function alignedWidth(axes: readonly Axis[], widest: number): number {
+  let width = widest;
+  while ((constantOf(lastOf(axes).extent) ?? 0) % width !== 0) width /= 2;
   return width;
 }
 
@@ -111,8 +118,7 @@ export function locate(axes: readonly Axis[], place: string, counts: readonly st
 }
 
 /** The type that counts the points of `axes`. Dividing 32 bits is several times cheaper. */
-export const counterType = (axes: readonly Axis[]): string =>
-  (constantSize(axes) ?? Infinity) < 2 ** 30 ? "u32" : "u64";
+export const counterType = (axes: readonly Axis[]): string => (mostPoints(axes) < 2 ** 30 ? "u32" : "u64");
 
 /** The number of packs of `width` along `axis`, as an operand. */
 export function packCount({ extent }: Axis, width = 1): string {
@@ -129,11 +135,13 @@ interface Phases {
   readonly shared: Definition[];
   /** The loads whose lanes are evenly spaced. */
   readonly packLoads: Load[];
+  /** The checks that the lanes of a pack share. */
+  readonly checks: Effect[];
   readonly perLane: Instruction[];
 }
 
 function splitIntoPhases(body: readonly Instruction[], axis: Name): Phases {
-  const phases: Phases = { shared: [], packLoads: [], perLane: [] };
+  const phases: Phases = { shared: [], packLoads: [], checks: [], perLane: [] };
   const late = loadsAfterStores(body);
   const varying = new Set([axis]);
   const varies = (name: Name): boolean => varying.has(name);
@@ -148,6 +156,7 @@ function splitIntoPhases(body: readonly Instruction[], axis: Name): Phases {
       continue;
     }
     if (movable && instruction.kind === "load" && evenlySpaced(instruction)) phases.packLoads.push(instruction);
+    else if (instruction.kind === "check" && !inputsOf(instruction).some(varies)) phases.checks.push(instruction);
     else phases.perLane.push(instruction);
     if (isDefinition(instruction)) varying.add(instruction.name);
   }
@@ -179,6 +188,7 @@ function computePack(text: InstructionText, sweep: Sweep, phases: Phases, team: 
     }
   }
   return [
+    ...phases.checks.map((check) => text.effect(check, allOf(team.active, "live"))),
     ...before,
     ...(consumer.beforeLanes ?? []),
     ...block(`EACH(lane, ${width})`, [...inLane, ...consumer.inLane]),
@@ -197,7 +207,7 @@ export function renderSweep(text: InstructionText, sweep: Sweep, team: Team, con
   const counts = axes.map((each) => packCount(each, each === axis ? width : 1));
 
   // What the second phase needs of the first is kept in arrays, with an element for each pack.
-  const needed = new Set([...phases.perLane.flatMap(inputsOf), ...consumer.inputs]);
+  const needed = new Set([...[...phases.checks, ...phases.perLane].flatMap(inputsOf), ...consumer.inputs]);
   const carried = [
     { name: "live", type: "int" },
     ...[
@@ -218,13 +228,16 @@ export function renderSweep(text: InstructionText, sweep: Sweep, team: Team, con
   const shared = new Set(phases.shared.map(({ name }) => name));
   const needsShared = (load: Load): boolean => inputsOf(load).some((name) => shared.has(name));
   const startLoad = ({ name, buffer, index, guard }: Load): string => {
-    const lanes = `${indexText(index)}, ${indexText(strideAlong(index, axis.name))}`;
-    return `${name}_of[pack] = load_pack<${width}>(${buffer}, ${lanes}, ${guard ? `${guard} ? live : 0` : "live"});`;
+    const spacing = `${indexText(index)}, ${indexText(strideAlong(index, axis.name))}`;
+    return `${name}_of[pack] = load_pack<${width}>(${buffer}, ${spacing}, ${guard ? `${guard} ? live : 0` : "live"});`;
   };
+  const places = counts.reduce((product, count) => product * Number(count), 1);
+  const lanes = `live_lanes<${width}>(${axis.name}, ${indexText(axis.extent)})`;
+  const fillsTiles = sweep.workers !== undefined && places % (packs * sweep.workers) === 0;
   const startPack = [
     `const ${counter} place = tile + pack * ${team.workers} + ${team.worker};`,
     ...locate(axes, "place", counts, width),
-    `const int live = place < places ? live_lanes<${width}>(${axis.name}, ${indexText(axis.extent)}) : 0;`,
+    `const int live = ${fillsTiles ? lanes : `place < places ? ${lanes} : 0`};`,
     ...phases.packLoads.filter((load) => !needsShared(load)).map(startLoad),
     ...phases.shared.map((definition) => text.definition(definition, "live")),
     ...phases.packLoads.filter(needsShared).map(startLoad),
