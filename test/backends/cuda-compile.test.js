@@ -38,10 +38,11 @@ describe("NVRTC", { skip: !compile && "NVRTC is not installed" }, () => {
   });
 
   test("compiles the library's kernels", () => {
-    const multiplyAdd = (dtype) => multiplyAddSource(dtype, { alongDepth: true, depth: 8, columns: 1 });
+    const multiplyAdd = (layout) => (dtype) => multiplyAddSource(dtype, layout);
     const sources = [
       tensorCoreSource,
-      multiplyAdd,
+      multiplyAdd({ alongDepth: true, depth: 8, columns: 1 }),
+      multiplyAdd({ alongDepth: false, depth: 1, columns: 8 }),
       tiledSource,
       copySource,
       denseCopySource,

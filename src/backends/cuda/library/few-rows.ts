@@ -44,7 +44,7 @@ export const multiplyAddSource = (dtype: DType, { alongDepth, depth, columns }: 
   typedef Pack<Element, DEPTH * COLUMNS> Weights;
   typedef Pack<Element, DEPTH> Inputs;
   if (DEPTH > 1) a_column = b_row = 1;
-  const Group group = Group::${alongDepth ? "along_x(blockDim.x, blockDim.y)" : "along_y()"};
+  const Group group = Group::${alongDepth ? "along_x(blockDim.x, blockDim.y)" : "along_y(blockDim.y, blockDim.x)"};
   const int step = group.size * DEPTH, strip_width = group.slots * COLUMNS;
   const i64 strips = (n + strip_width - 1) / strip_width;
   for (i64 strip = blockIdx.x; strip < batch * strips; strip += gridDim.x) {
