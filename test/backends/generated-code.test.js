@@ -49,7 +49,7 @@ const CASES = {
   ],
   "a bfloat16 result is rounded once, and streamed": [
     [(x) => x.exp(), matrix("bfloat16")],
-    { "AVX-512": ["stream_u16x16", "!= round_to_bfloat16"], CUDA: ["!from_bfloat16(to_bfloat16"] },
+    { "AVX-512": ["stream_u16x16", "!= round_to_bfloat16"], CUDA: ["!round_to_bfloat16", "Stores<u16, 8, true>"] },
   ],
   "a sum of bfloat16 rows is an atomic instruction, spread over all blocks if it is short": [
     [
@@ -90,3 +90,9 @@ for (const [name, [[fn, ...args], expectations]] of Object.entries(CASES)) {
     }
   });
 }
+
+test("a softmax divides once for each row", () => {
+  const [{ body }] = kernelsOf((x) => x.softmax(1), matrix());
+  const divisions = (statements) => statements.filter(({ op }) => op === "div").length;
+  assert.deepEqual([divisions(body), divisions(body.flatMap((loop) => loop.body ?? []))], [1, 0]);
+});

@@ -17,7 +17,10 @@ const normalizing = (name: string, formula: (shifted: Node, span: Span) => Node)
   });
 
 /** `exp(input)`, scaled to add up to 1 along `dim`. */
-export const softmax = normalizing("softmax", (x, span) => P.div(exp(x), span.spread(span.reduce("add", exp(x)))));
+export const softmax = normalizing("softmax", (x, span) =>
+  // One division for each row, as in PyTorch. The sum is at least 1, so its reciprocal is safe.
+  P.mul(exp(x), span.spread(P.div(1, span.reduce("add", exp(x))))),
+);
 
 /** The logarithm of `softmax`, accurate also where that is 0. */
 export const logSoftmax = normalizing("logSoftmax", (x, span) =>

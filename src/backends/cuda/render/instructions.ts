@@ -131,8 +131,7 @@ export class InstructionText {
       case "apply": {
         const { op, type, operands } = definition;
         if (op !== "roundToFloat16" && op !== "roundToBfloat16") return this.scalar.apply(op, type, operands);
-        const half = op === "roundToFloat16" ? "float16" : "bfloat16";
-        return decoded(encoded(operands[0], half), half);
+        return `round_to_${op === "roundToFloat16" ? "float16" : "bfloat16"}(${operands[0]})`;
       }
     }
   }

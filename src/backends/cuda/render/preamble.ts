@@ -24,14 +24,18 @@ INLINE void fail(Failure* failure, i64 site, i64 witness) {
 
 const HALVES = `INLINE f32 from_float16(u16 bits) { f32 x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits)); return x; }
 INLINE u16 to_float16(f32 x) { u16 bits; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x)); return bits; }
-INLINE f32 from_bfloat16(u16 bits) { return __uint_as_float((u32)bits << 16); }
-INLINE u16 to_bfloat16(f32 x) {
+INLINE f32 round_to_float16(f32 x) { return from_float16(to_float16(x)); }
+INLINE f32 round_to_bfloat16(f32 x) {
 #if __CUDA_ARCH__ >= 800
-  u16 bits; asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x)); return bits;
+  // A pair whose lower half is zero is the float32 itself. One number alone would go through a slower unit.
+  u32 pair; asm("cvt.rn.bf16x2.f32 %0, %1, 0f00000000;" : "=r"(pair) : "f"(x)); return __uint_as_float(pair);
 #else
-  return x != x ? 0x7fc0 : (__float_as_uint(x) + 0x7fff + (__float_as_uint(x) >> 16 & 1)) >> 16;
+  const u32 bits = __float_as_uint(x);
+  return __uint_as_float(x != x ? 0x7fc00000 : (bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000);
 #endif
-}`;
+}
+INLINE f32 from_bfloat16(u16 bits) { return __uint_as_float((u32)bits << 16); }
+INLINE u16 to_bfloat16(f32 x) { return __float_as_uint(round_to_bfloat16(x)) >> 16; }`;
 
 const PACKS = `// N neighbouring elements, moved by one instruction. Narrow ones stay in whole words until they are used, since
 // taking them apart would wait for the load.
@@ -62,8 +66,8 @@ template <int N, typename T> INLINE Pack<T, N> load_pack(const T* buffer, i64 in
   return pack;
 }
 
-// Gathers a store of each lane, to make them one if they turn out to be neighbours. Mostly the compiler can tell.
-template <typename T, int N> struct Stores {
+// Gathers a store of each lane, to make them one if they are known or turn out to be neighbours.
+template <typename T, int N, bool NEIGHBOURS = false> struct Stores {
   Pack<T, N> values = {};
   i64 indices[N];
   bool wanted[N];
@@ -73,7 +77,7 @@ template <typename T, int N> struct Stores {
   }
   INLINE void write(T* buffer) const {
     bool whole = indices[0] % N == 0;
-    EACH(lane, N) whole &= wanted[lane] & (indices[lane] == indices[0] + lane);
+    EACH(lane, N) whole &= wanted[lane] & (NEIGHBOURS || indices[lane] == indices[0] + lane);
     if (whole) *(Pack<T, N>*)(buffer + indices[0]) = values;
     else EACH(lane, N) if (wanted[lane]) buffer[indices[lane]] = values[lane];
   }
@@ -142,15 +146,23 @@ struct Group {
     return values - worker * spacing;
   }
 
-  // Gives every worker the values of all, combined.
-  template <typename T, typename Combine> INLINE T reduce(T value, Combine combine) const {
-    for (int distance = spacing; distance < min(span(), 32); distance *= 2)
+  // Combines the values of the workers in each run of "threads" threads, for all of them.
+  template <typename T, typename Combine> INLINE T reduce_in_warp(T value, int threads, Combine combine) const {
+    for (int distance = spacing; distance < threads; distance *= 2)
       value = combine(value, (T)__shfl_xor_sync(~0u, +value, distance));
-    if (span() <= reach()) return value;
-    const T* const partials = share(value);
-    value = partials[0];
-    for (int at = reach(); at < span(); at += reach()) value = combine(value, partials[at]);
     return value;
+  }
+
+  // Gives every worker the values of all, combined. Neighbouring workers share out the results of the warps.
+  template <typename T, typename Combine> INLINE T reduce(T value, Combine combine) const {
+    value = reduce_in_warp(value, min(span(), 32), combine);
+    if (span() <= reach()) return value;
+    const int sharers = spacing == 1 ? span() / 32 : 1, step = sharers * reach();
+    // Each looks at another place of its warp, and so at another bank.
+    const T* const partials = share(value) + (worker & (sharers - 1)) * (reach() + spacing);
+    value = partials[0];
+    for (int at = step; at < span(); at += step) value = combine(value, partials[at]);
+    return reduce_in_warp(value, sharers * spacing, combine);
   }
 
   // Gives "carry" combined with the values of the earlier workers, and then combines those of all into "carry".

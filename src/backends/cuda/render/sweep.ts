@@ -138,16 +138,20 @@ interface Phases {
   /** The checks that the lanes of a pack share. */
   readonly checks: Effect[];
   readonly perLane: Instruction[];
+  /** The stores among those whose lanes are neighbours. */
+  readonly packStores: Set<Instruction>;
 }
 
 function splitIntoPhases(body: readonly Instruction[], axis: Name): Phases {
-  const phases: Phases = { shared: [], packLoads: [], checks: [], perLane: [] };
+  const phases: Phases = { shared: [], packLoads: [], checks: [], perLane: [], packStores: new Set() };
   const late = loadsAfterStores(body);
   const varying = new Set([axis]);
   const varies = (name: Name): boolean => varying.has(name);
   const evenlySpaced = (load: Load): boolean =>
     !namesIn(strideAlong(load.index, axis)).some(varies) &&
     !inputsOf(load).some((name) => name !== axis && varies(name));
+  const isContiguous = ({ index }: Access): boolean =>
+    constantOf(strideAlong(index, axis)) === 1 && !namesIn(index).some((name) => name !== axis && varies(name));
 
   for (const instruction of body) {
     const movable = isDefinition(instruction) && !late.has(instruction);
@@ -159,6 +163,7 @@ function splitIntoPhases(body: readonly Instruction[], axis: Name): Phases {
     else if (instruction.kind === "check" && !inputsOf(instruction).some(varies)) phases.checks.push(instruction);
     else phases.perLane.push(instruction);
     if (isDefinition(instruction)) varying.add(instruction.name);
+    else if (instruction.kind === "store" && isContiguous(instruction)) phases.packStores.add(instruction);
   }
   return phases;
 }
@@ -182,7 +187,7 @@ function computePack(text: InstructionText, sweep: Sweep, phases: Phases, team: 
     else {
       const { buffer, index, guard, value } = instruction;
       const [stores, dtype] = [`stores${before.length}`, text.dtypeOf(buffer)];
-      before.push(`Stores<${TYPE_NAMES[dtype]}, ${width}> ${stores};`);
+      before.push(`Stores<${TYPE_NAMES[dtype]}, ${width}, ${phases.packStores.has(instruction)}> ${stores};`);
       inLane.push(`${stores}.add(lane, ${allOf(enabled, guard)}, ${indexText(index)}, ${encoded(value, dtype)});`);
       after.push(`${stores}.write(${buffer});`);
     }
