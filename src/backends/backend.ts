@@ -91,7 +91,7 @@ export interface Backend {
 
   /** Offsets are in bytes. `source` may be changed as soon as this returns. */
   write(memory: Memory, offset: number, source: Uint8Array): void;
-  /** Waits for the queue, or only up `toMark`, then fills `target`. */
+  /** Waits for the queue, then fills `target`. With `toMark`, it waits only for the work before the last mark. */
   read(memory: Memory, offset: number, target: Uint8Array, toMark?: boolean): void;
   /** Marks the present end of the queue, so that a read need not wait for the work that follows. */
   mark?(): void;

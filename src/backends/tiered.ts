@@ -52,7 +52,7 @@ export class TieredBackend extends HostBackend implements Backend {
   #native: NativeBackend | undefined;
   #compilerFailed = false;
   #nextPoll = 0;
-  /** The kernels of the program that was loaded last, which is the one that runs into a new routine. */
+  /** The kernels of the program that was loaded last, which is the likeliest to have run into a new routine. */
   #latestKernels: Work<never>["companions"];
 
   /** `openNative` is called when native code is first of use, and may throw a `CompilerError`. */

@@ -94,6 +94,8 @@ export const ROUNDINGS: Partial<Record<DType, "roundToFloat16" | "roundToBfloat1
   bfloat16: "roundToBfloat16",
 };
 
+export const ROUNDED_TO = { roundToFloat16: "float16", roundToBfloat16: "bfloat16" } as const;
+
 /**
  * The associative operations that reductions, scans and scatters combine with. `and` and `or` serve for `bool`, and
  * `logAddExp` for scans of floats.

@@ -128,8 +128,9 @@ export class Frame implements RunState {
       this.#counted = plan.counts.length;
       if (!this.#sizes.resolve(this.values, this.#countsKnown > 0)) yield* this.#learn(this.#sizes);
       if (this.#firstSite !== undefined) this.#raiseKnownFailures();
-      for (const room of this.#countedRooms) memories[room.id] = room.settle(memories[room.id], this.values);
       for (const backend of this.#queues) backend.submit();
+      // After a submit, a copy needs no kernel, and so never has to wait for a compiler.
+      for (const room of this.#countedRooms) memories[room.id] = room.settle(memories[room.id], this.values);
       return this.#end();
     } catch (error) {
       for (const id of this.#owned) this.#release(id);

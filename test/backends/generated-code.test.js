@@ -91,6 +91,15 @@ for (const [name, [[fn, ...args], expectations]] of Object.entries(CASES)) {
   });
 }
 
+test("a GPU adds up a row alone in the order that it does in a batch", () => {
+  const packsOf = (rows) =>
+    kernelsOf((x) => x.sum(1), torch.zeros([rows, 1001]))
+      .map(RENDERERS.CUDA)[0]
+      .match(/along_x\(\d+|EACH\(pack, \d+|load_pack<\d+/g);
+  assert.deepEqual(packsOf(1), ["along_x(64", "EACH(pack, 16", "load_pack<1", "EACH(pack, 16"]);
+  assert.deepEqual(packsOf(2), packsOf(1));
+});
+
 test("a softmax divides once for each row", () => {
   const [{ body }] = kernelsOf((x) => x.softmax(1), matrix());
   const divisions = (statements) => statements.filter(({ op }) => op === "div").length;

@@ -14,7 +14,7 @@ const LENGTH = 4096;
 /** Gives a function that finds the first `count` positions, and tells what the device was asked and how large a result. */
 function queuedWhere() {
   const [javascript, log] = [platform.javascript(), []];
-  const passed = ["allocate", "release", "copy"].map((name) => [name, javascript[name].bind(javascript)]);
+  const passed = ["allocate", "release"].map((name) => [name, javascript[name].bind(javascript)]);
   const noting = (launcher) => (launch) => {
     log.push(launch.givesResults ? "result" : "launch");
     launcher(launch);
@@ -23,7 +23,12 @@ function queuedWhere() {
     ...Object.fromEntries(passed),
     synchronous: false,
     compile: (kernels) => javascript.compile(kernels).map(noting),
-    submit() {},
+    submit: () => log.push("submit"),
+    copy(target, source, bytes) {
+      // In the middle of a batch a GPU copies by a kernel, which an asynchronous call could not wait for here.
+      assert.equal(log.at(-1), "submit");
+      javascript.copy(target, source, bytes);
+    },
     mark: () => log.push("mark"),
     read(memory, offset, target, toMark) {
       log.push(toMark ? "read at mark" : "read");
@@ -37,7 +42,7 @@ function queuedWhere() {
     input.view("float32").fill(0).fill(1, 0, count);
     const [result] = executable.run([input], []).outputs;
     assert.deepEqual([...result.view("int64").subarray(0, count)].map(Number), [...Array(count).keys()]);
-    return { asked: log.splice(0).filter((entry) => entry !== "launch"), bytes: result.bytes };
+    return { asked: log.splice(0).filter((entry) => entry !== "launch" && entry !== "submit"), bytes: result.bytes };
   };
 }
 

@@ -13,6 +13,8 @@ import { sourceFile, type Unit } from "./unit.js";
 const CORES = availableParallelism();
 
 const REMEMBERED_SYMBOLS = 4096;
+/** In characters of source that take as long to compile. */
+const START_COST = 3000;
 
 /** A unit on its way to being loaded. */
 export class NativeSymbol {
@@ -68,7 +70,7 @@ export class Linker {
     const missing = [...new Set(symbols)].filter((symbol) => symbol.run === undefined && symbol.build === undefined);
     const support = missing.filter(({ unit }) => unit.kind === "support").map((symbol) => [symbol]);
     const kernels = missing.filter(({ unit }) => unit.kind === "kernel");
-    const compilers = { free: CORES - this.#builds.size, startCost: 3000 };
+    const compilers = { free: CORES - this.#builds.size, startCost: START_COST };
     for (const file of [...deal(kernels, ({ unit }) => unit.text(""), compilers), ...support]) {
       const source = sourceFile(file.map(({ name, unit }) => [name, unit]));
       const build = { symbols: file, run: this.toolchain.build(source) };

@@ -1,7 +1,7 @@
 // Scalar C: what the family shares, and the 16-bit floats, which C has no portable type for.
 
 import { type DType, isHalf } from "../../base/dtype.js";
-import type { ScalarOp, ValueType } from "../../kernel/scalar-ops.js";
+import { ROUNDED_TO, type ScalarOp, type ValueType } from "../../kernel/scalar-ops.js";
 import type { Definitions } from "../c-family/definitions.js";
 import { ScalarText } from "../c-family/scalar.js";
 import type { Dialect } from "../c-family/syntax.js";
@@ -15,11 +15,6 @@ const C: Dialect = {
   bitCount: "__builtin_popcount",
   infinity: "__builtin_inff()",
   nan: '__builtin_nanf("")',
-};
-
-export const HALF_ROUNDINGS: Partial<Record<ScalarOp, HalfType>> = {
-  roundToFloat16: "float16",
-  roundToBfloat16: "bfloat16",
 };
 
 const PUN = "union { f32 value; u32 bits; }";
@@ -51,7 +46,7 @@ export class Scalars extends ScalarText {
 
   operation(op: ScalarOp, type: ValueType, operands: readonly string[]): string {
     if (op !== "roundToFloat16" && op !== "roundToBfloat16") return this.apply(op, type, operands);
-    const half = HALF_ROUNDINGS[op] as HalfType;
+    const half = ROUNDED_TO[op];
     return this.decode(half, this.encode(half, operands[0]));
   }
 

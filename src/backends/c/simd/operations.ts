@@ -1,9 +1,8 @@
 // The scalar operations of the kernel IR on whole vectors.
 
 import { bytesPerElement, isFloat } from "../../../base/dtype.js";
-import type { Combiner, ScalarOp, ValueType } from "../../../kernel/scalar-ops.js";
+import { type Combiner, ROUNDED_TO, type ScalarOp, type ValueType } from "../../../kernel/scalar-ops.js";
 import { OPERATORS } from "../../c-family/scalar.js";
-import { HALF_ROUNDINGS, type HalfType } from "../scalars.js";
 import { roundHalves } from "./halves.js";
 import { elementary } from "./math.js";
 import { integerOf, type Lane, laneOf, packed, type Vectors } from "./vectors.js";
@@ -157,7 +156,7 @@ export function applyToVectors(
       return cast(v, a, operandType, type);
     case "roundToFloat16":
     case "roundToBfloat16":
-      return roundHalves(v, HALF_ROUNDINGS[op] as HalfType, a);
+      return roundHalves(v, ROUNDED_TO[op], a);
     case "uniform":
       return philox(v, operands);
     default:

@@ -14,9 +14,9 @@ export interface BoundedAxis extends Axis {
   readonly most?: number;
 }
 
-/** A bound on the number of points of `axes`, which may be infinite. */
+/** A bound on the number of points of `axes`, which may be infinite. One empty axis makes it 0. */
 export const mostPoints = (axes: readonly BoundedAxis[]): number =>
-  axes.reduce((product, { extent, most }) => product * (constantOf(extent) ?? most ?? Infinity), 1);
+  axes.reduce((product, { extent, most }) => product * (constantOf(extent) ?? most ?? Infinity), 1) || 0;
 
 export const lastOf = (axes: readonly Axis[]): Axis => axes[axes.length - 1];
 

@@ -11,7 +11,7 @@ import type {
   ValueDefinition,
 } from "../../../kernel/kernel.js";
 import { constantOf, namesIn } from "../../../kernel/queries.js";
-import { type Combiner, type ValueType, valueTypeOf } from "../../../kernel/scalar-ops.js";
+import { type Combiner, ROUNDED_TO, type ValueType, valueTypeOf } from "../../../kernel/scalar-ops.js";
 import type { Staging } from "../../../kernel/tiles.js";
 import { Definitions } from "../../c-family/definitions.js";
 import { ScalarText } from "../../c-family/scalar.js";
@@ -131,7 +131,7 @@ export class InstructionText {
       case "apply": {
         const { op, type, operands } = definition;
         if (op !== "roundToFloat16" && op !== "roundToBfloat16") return this.scalar.apply(op, type, operands);
-        return `round_to_${op === "roundToFloat16" ? "float16" : "bfloat16"}(${operands[0]})`;
+        return `round_to_${ROUNDED_TO[op]}(${operands[0]})`;
       }
     }
   }

@@ -103,8 +103,6 @@ function scheduleRows(text: InstructionText, kernel: Kernel): Schedule {
   const axes = across ? [...kernel.axes.filter((axis) => axis !== across), across] : kernel.axes;
   const naturalWidthOf = (loop: Loop): number =>
     across || compacts ? 1 : naturalWidth(text, loop.axes, loop.body, accessesOf(loop));
-  const widthOf = (loop: Loop): number =>
-    mostPoints(axes) > 1 ? alignedWidth(loop.axes, naturalWidthOf(loop)) : naturalWidthOf(loop);
 
   // Where the steps are known, so is the group. Its loops then unroll, and a row that fits is read only once.
   const widest = Math.max(...loops.map(naturalWidthOf));
@@ -127,7 +125,7 @@ function scheduleRows(text: InstructionText, kernel: Kernel): Schedule {
   const loaded = new Set<string>();
   const row = kernel.body.flatMap((statement) => {
     if (isLoop(statement)) {
-      const width = widthOf(statement);
+      const width = alignedWidth(statement.axes, naturalWidthOf(statement));
       return renderLoop(text, statement, { ...statement, width, packs: packsOf(statement, width), workers: fixed?.x });
     }
     if (statement.kind === "load") loaded.add(statement.buffer);
