@@ -182,3 +182,31 @@ test("a sort is stable both ways, with NaN greatest and the zeros equal", () => 
   assert.deepEqual(order("float16", floats.map(encodeFloat16), 1, true), [0, 5, 4, 1, 3, 2]);
   assert.deepEqual(order("int64", [2n ** 62n + 1n, 2n ** 62n, -1n, 5n], 2, false), [1, 0, 0, 1]);
 });
+
+test("positions are compared and chosen as numbers, and become bigints once", () => {
+  const kernelOver = (length) => ({
+    buffers: [{ name: "out", dtype: "int64", written: true }],
+    scalars: [],
+    prelude: [],
+    axes: [],
+    body: [
+      {
+        kind: "reduce",
+        axes: [axis("i", length)],
+        body: [
+          { kind: "fromIndex", name: "at", type: "int64", index: index([2 ** 40, "i"], -3) },
+          constant("none", "int64", 2n ** 53n - 1n),
+          constant("zero", "int64", 0n),
+          apply("isPositive", "bool", "lt", "zero", "at"),
+          apply("chosen", "int64", "where", "isPositive", "at", "none"),
+        ],
+        reductions: [{ name: "first", type: "int64", combiner: "min", value: "chosen" }],
+      },
+      store("out", index(0), "first"),
+    ],
+    collides: false,
+  });
+  assert.deepEqual(renderJs(kernelOver(3)).match(/BigInt\(\w+\)/g), ["BigInt(first)"]);
+  const firsts = [3, 1, 0].flatMap((length) => run(backend, { out: zeros("int64", 1) }, kernelOver(length)));
+  assert.deepEqual(firsts, [2n ** 40n - 3n, 2n ** 53n - 1n, 2n ** 63n - 1n]);
+});

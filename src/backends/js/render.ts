@@ -14,11 +14,12 @@ import {
 } from "../../kernel/kernel.js";
 import { type Combiner, identityOf, type ValueType, valueTypeOf } from "../../kernel/scalar-ops.js";
 import { decode, encode, renderCast, renderIndex, renderIndexOp, renderLiteral, renderOp } from "./expressions.js";
+import { type SmallIntegers, smallIntegersOf } from "./small-integers.js";
 
 type OfKind<Kind> = Extract<Statement, { kind: Kind }>;
 
 /** The source of a function of `($launch, $fail)`, in whose scope `$` is the runtime. */
-export const renderJs = (kernel: Kernel): string => new Renderer().kernel(kernel);
+export const renderJs = (kernel: Kernel): string => new Renderer(smallIntegersOf(kernel)).kernel(kernel);
 
 /** A float sum runs in float64, and is rounded only where it is used. */
 const accumulatorType = (combiner: Combiner, type: ValueType): ValueType =>
@@ -28,6 +29,8 @@ class Renderer {
   readonly #dtypes = new Map<Name, DType>();
   readonly #lines: string[] = [];
   #indent = "";
+
+  constructor(readonly small: SmallIntegers) {}
 
   kernel({ buffers, scalars, prelude, axes, body }: Kernel): string {
     this.#block("function kernel($launch, $fail)", () => {
@@ -69,9 +72,11 @@ class Renderer {
       case "store":
         this.#store(instruction);
         break;
-      case "check":
-        this.#line(`if (!${instruction.ok}) $fail($launch.firstSite + ${instruction.site}, ${instruction.witness});`);
+      case "check": {
+        const { ok, site, witness } = instruction;
+        this.#line(`if (!${ok}) $fail($launch.firstSite + ${site}, ${this.#value(witness)});`);
         break;
+      }
       default:
         this.#line(`const ${instruction.name} = ${this.#expression(instruction)};`);
     }
@@ -80,9 +85,9 @@ class Renderer {
   #expression(definition: Exclude<ValueDefinition, { kind: "search" }>): string {
     switch (definition.kind) {
       case "constant":
-        return renderLiteral(definition.value, definition.type);
+        return renderLiteral(definition.value, this.small.asBigints.has(definition.name) ? "float64" : definition.type);
       case "fromIndex":
-        return `BigInt(${renderIndex(definition.index)})`;
+        return renderIndex(definition.index);
       case "inRange": {
         const index = renderIndex(definition.index);
         return `0 <= ${index}${definition.extent ? ` && ${index} < ${renderIndex(definition.extent)}` : ""} ? 1 : 0`;
@@ -92,8 +97,11 @@ class Renderer {
         return definition.guard ? `${definition.guard} ? ${value} : ${renderLiteral(0, definition.type)}` : value;
       }
       case "apply": {
-        const { op, type, operands } = definition;
-        return op === "cast" ? this.#cast(operands[0], type) : renderOp(op, type, operands);
+        const { name, op, type, operands } = definition;
+        if (op === "cast") return this.#cast(operands[0], type);
+        if (this.small.choices.has(name)) return renderOp(op, "float64", operands);
+        const values = operands.map((operand) => this.#value(operand));
+        return renderOp(op, type, values);
       }
     }
   }
@@ -130,16 +138,24 @@ class Renderer {
   }
 
   #reduce(loop: OfKind<"reduce">): void {
-    for (const { name, type, combiner } of loop.reductions) {
+    const isSmall = (combiner: Combiner, value: Name): boolean =>
+      (combiner === "min" || combiner === "max") && this.small.asBigints.has(value);
+    for (const { name, type, combiner, value } of loop.reductions) {
+      const held = isSmall(combiner, value) ? "float64" : type;
       this.#dtypes.set(name, type);
-      this.#line(`let ${name} = ${renderLiteral(identityOf(combiner, type), type)};`);
+      this.#line(`let ${name} = ${renderLiteral(identityOf(combiner, held), held)};`);
     }
     this.#steps(loop, () => {
-      for (const { name, type, combiner, value } of loop.reductions) this.#accumulate(name, combiner, type, value);
+      for (const { name, type, combiner, value } of loop.reductions) {
+        if (isSmall(combiner, value)) this.#line(`${name} = ${renderOp(combiner, "float64", [name, value])};`);
+        else this.#accumulate(name, combiner, type, value);
+      }
     });
-    for (const { name, type, combiner } of loop.reductions) {
+    for (const { name, type, combiner, value } of loop.reductions) {
       const wide = accumulatorType(combiner, type);
       if (wide !== type) this.#line(`${name} = ${renderCast(name, wide, type)};`);
+      if (isSmall(combiner, value))
+        this.#line(`${name} = Number.isFinite(${name}) ? BigInt(${name}) : ${identityOf(combiner, type)}n;`);
     }
   }
 
@@ -157,7 +173,7 @@ class Renderer {
     this.#line(`let $next = ${renderIndex(loop.start)};`);
     this.#steps(loop, () =>
       this.#block(`for (let $bits = ${loop.keep}; $bits !== 0; $bits &= $bits - 1)`, () =>
-        this.#line(`${loop.buffer}[$next++] = ${loop.value} + BigInt(31 - Math.clz32($bits & -$bits));`),
+        this.#line(`${loop.buffer}[$next++] = ${this.#value(loop.value)} + BigInt(31 - Math.clz32($bits & -$bits));`),
       ),
     );
   }
@@ -185,11 +201,16 @@ class Renderer {
   }
 
   #cast(value: Name, type: ValueType): string {
-    return renderCast(value, this.#typeOf(value), type);
+    return renderCast(this.#value(value), this.#typeOf(value), type);
+  }
+
+  /** `name` as its type is usually held. */
+  #value(name: Name): string {
+    return this.small.asBigints.get(name) ?? name;
   }
 
   #operand(value: Name, type: ValueType): string {
-    return this.#typeOf(value) === type ? value : `(${this.#cast(value, type)})`;
+    return this.#typeOf(value) === type ? this.#value(value) : `(${this.#cast(value, type)})`;
   }
 
   #typeOf(value: Name): ValueType {
