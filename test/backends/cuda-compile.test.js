@@ -12,6 +12,8 @@ import { firstRunsSource, mergeSource } from "../../dist/backends/cuda/library/s
 import { tiledSource } from "../../dist/backends/cuda/library/tiled-product.js";
 import { compilerOptions, moduleText } from "../../dist/backends/cuda/modules.js";
 import { renderKernel } from "../../dist/backends/cuda/render/kernel.js";
+import * as torch from "../../dist/index.js";
+import { kernelsOf } from "../support/plans.js";
 import { CHECKED_GATHER, FAMILIES } from "./cases/kernels.js";
 import { transpositions } from "./cases/vector-kernels.js";
 
@@ -35,6 +37,12 @@ describe("NVRTC", { skip: !compile && "NVRTC is not installed" }, () => {
   test("compiles a kernel of each family for an old GPU", () => {
     const kernels = [...Object.values(FAMILIES), transpositions].map((build) => build().next().value.kernel);
     assertCompiles([...kernels, CHECKED_GATHER].map(renderKernel), 75);
+  });
+
+  test("survives a gather over a few short rows, on which some versions crash if the loop over blocks is left in", () => {
+    const [x, labels] = [torch.zeros([3, 3]), torch.arange(3)];
+    const loss = (row) => torch.nn.functional.crossEntropy(x.mul(row).index(row.gt(0)), labels.index(row.gt(0)));
+    assertCompiles(kernelsOf(torch.vmap(loss), x).map(renderKernel), 90);
   });
 
   test("compiles the library's kernels", () => {

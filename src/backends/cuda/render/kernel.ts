@@ -26,6 +26,7 @@ import {
   affordableLanes,
   alignedWidth,
   block,
+  breakIf,
   counterType,
   locate,
   naturalWidth,
@@ -148,6 +149,7 @@ function scheduleRows(text: InstructionText, kernel: Kernel): Schedule {
       `const ${counter} row = active ? first + group.slot : rows - 1;`,
       ...locate(axes, "row", counts),
       ...row,
+      ...breakIf(mostPoints(axes) <= (fixed?.y ?? 1)),
     ]),
   ];
   if (fixed) return { lines, maxThreads: fixed.x * fixed.y, chooseBlock: () => fixed };

@@ -64,6 +64,12 @@ export const block = (head: string, lines: readonly string[]): string[] => [
   "}",
 ];
 
+/**
+ * Ends a loop over blocks that is known to have one turn. NVRTC would keep the loop and hoist its whole body, and
+ * versions 12.8 and 13.0 can crash at that.
+ */
+export const breakIf = (hasOneTurn: boolean): string[] => (hasOneTurn ? ["break;"] : []);
+
 /** How many copies of `body` a thread may have. */
 export const affordableLanes = (body: readonly Instruction[]): number =>
   2 ** Math.floor(Math.log2(clamp(MAX_UNROLLED_SIZE / codeSize(body), 1, 32)));
@@ -259,5 +265,6 @@ export function renderSweep(text: InstructionText, sweep: Sweep, team: Team, con
       ...carried.map(({ name, type }) => `const ${type} ${name} = ${name}_of[pack];`),
       ...computePack(text, sweep, phases, team, consumer),
     ]),
+    ...breakIf(team.teams !== undefined && places <= packs * (sweep.workers ?? 0)),
   ]);
 }
