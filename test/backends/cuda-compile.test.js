@@ -1,6 +1,7 @@
 // What can be checked with CUDA's compiler alone, where there is no GPU.
 
 import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
 import { describe, test } from "node:test";
 import { CUDA_MAJORS } from "../../dist/backends/cuda/api/libraries.js";
 import { loadCompiler } from "../../dist/backends/cuda/api/nvrtc.js";
@@ -68,6 +69,21 @@ describe("NVRTC", { skip: !compile && "NVRTC is not installed" }, () => {
     first.start();
     assert.equal(await second.start(), 0);
     assert.ok(Buffer.from(first.finish()).includes(".text.k1") && Buffer.from(second.finish()).includes(".text.k2"));
+  });
+
+  test("leaves a process that signals can end, or that hears them if it listens", () => {
+    const endOf = (signal, before = "") => {
+      const script = `import { loadCompiler } from "${new URL("../../dist/backends/cuda/api/nvrtc.js", import.meta.url)}";
+        ${before};
+        loadCompiler(${CUDA_MAJORS[0]})('extern "C" __global__ void k() {}', ${JSON.stringify(compilerOptions(80))}).finish();
+        process.kill(process.pid, "${signal}");
+        setTimeout(() => {}, 60_000);`;
+      const limit = { timeout: 20_000, killSignal: "SIGKILL" };
+      const ended = spawnSync(process.execPath, ["--input-type=module", "-e", script], limit);
+      return ended.signal ?? ended.status;
+    };
+    assert.deepEqual([endOf("SIGINT"), endOf("SIGTERM")], ["SIGINT", "SIGTERM"]);
+    assert.equal(endOf("SIGINT", 'process.on("SIGINT", () => process.exit(7))'), 7);
   });
 
   test("passes on the compiler's messages", () => {

@@ -3,6 +3,7 @@
 import { ThreadedCall } from "../../threaded-call.js";
 import { Binder, handleFrom, textFrom } from "./binding.js";
 import { type Component, loadComponent, WINDOWS } from "./libraries.js";
+import { dropOneShotHandlers } from "./signals.js";
 
 const NVRTC: Component = {
   title: "NVRTC",
@@ -23,6 +24,7 @@ export type Compiler = (source: string, options: readonly string[]) => Compilati
 
 export function loadCompiler(driverMajor: number): Compiler {
   const library = loadComponent(NVRTC, driverMajor);
+  dropOneShotHandlers();
   const binder = new Binder(library, library.func("str nvrtcGetErrorString(int)"));
   const create = binder.checked("nvrtcCreateProgram", "void *, str, str, int, void *, void *");
   const compile = { address: library.symbol("nvrtcCompileProgram"), parameters: ["uint64", "int", "const char **"] };
