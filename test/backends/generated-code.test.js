@@ -74,6 +74,15 @@ const CASES = {
     [(x) => x.neg(), matrix().T],
     { AVX2: ["transpose_i32x8", "!load_strided"], NEON: ["transpose_i32x4"], CUDA: ["stage_tile<64", "load_pack<4>"] },
   ],
+  "a long run of memory is fetched ahead": [
+    [(x) => x.square().sum(), matrix()],
+    { "AVX-512": ["+ 512), 0, 3)"], NEON: ["__builtin_prefetch"] },
+  ],
+  "short runs are not": [[(x) => x.narrow(1, 0, 64).neg(), matrix()], { "AVX-512": ["!__builtin_prefetch"] }],
+  "half lines are not streamed between gathers": [
+    [(x, at) => x.flatten().index(at), matrix(), torch.arange(4096)],
+    { "AVX-512": ["vgatherqps", "!vmovntps"] },
+  ],
   "a store through a mask moves whole vectors": [
     [(x, y) => x.at(y.gt(0)).set(1), matrix(), matrix()],
     { AVX2: ["stream_f32x8", "!_lane"], CUDA: ["load_pack<4>"] },

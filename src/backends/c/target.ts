@@ -6,6 +6,8 @@ export interface Target {
   readonly registers: number;
 }
 
+export const CACHE_LINE = 64;
+
 const TARGETS: readonly (readonly [macros: readonly string[], Target])[] = [
   [
     ["__x86_64__", "__AVX512F__", "__AVX512BW__", "__AVX512DQ__", "__AVX512VL__", "__FMA__"],

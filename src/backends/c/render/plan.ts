@@ -1,20 +1,13 @@
 // Chooses what the lanes of a vector are, by a rough count of cycles. The choice depends on the kernel alone.
 
 import { bytesPerElement, isFloat, isInteger } from "../../../base/dtype.js";
-import {
-  type Access,
-  type Axis,
-  type Instruction,
-  isLoop,
-  type Kernel,
-  type Loop,
-  type Statement,
-} from "../../../kernel/kernel.js";
+import { type Axis, type Instruction, isLoop, type Loop, type Statement } from "../../../kernel/kernel.js";
 import { constantOf, instructionsIn } from "../../../kernel/queries.js";
 import type { ScalarOp } from "../../../kernel/scalar-ops.js";
 import { indexText } from "../../c-family/syntax.js";
 import { isElementary } from "../simd/math.js";
 import { SEARCH_BLOCK } from "../simd/search.js";
+import { loadsFurtherOn, loadsOfNextRow, type Prefetch } from "./prefetches.js";
 import type { KernelScope } from "./scope.js";
 import { Variance } from "./variance.js";
 
@@ -27,7 +20,7 @@ export interface VectorPlan {
   /** Vectors in flight. */
   readonly copies: number;
   /** What each step asks the cache for, ahead of its use. */
-  readonly prefetches?: readonly Access[];
+  readonly prefetches?: readonly Prefetch[];
 }
 
 /** The cycles that a row takes outside its loops, and for each step of each loop. */
@@ -131,18 +124,8 @@ const extentOf = (axis: Axis): number => Math.max(1, constantOf(axis.extent) ?? 
 /** The vectors that it takes to cover one step, the unused lanes of the last included. */
 const vectorsPerStep = ({ axis, lanes }: VectorPlan): number => Math.ceil(extentOf(axis) / lanes) / extentOf(axis);
 
-/** The contiguous loads of `loop` as the next row will make them. */
-function loadsOfNextRow({ axes }: Kernel, loop: Loop, { variance }: VectorPlan): Access[] {
-  const rows = axes.length === 0 ? undefined : new Variance(axes[axes.length - 1].name, []);
-  return loop.body.flatMap((load) => {
-    if (load.kind !== "load" || variance.patternOf(load.index).kind !== "contiguous") return [];
-    const pattern = rows?.patternOf(load.index);
-    return pattern?.kind === "strided" ? [{ buffer: load.buffer, index: [...load.index, ...pattern.stride] }] : [];
-  });
-}
-
 export function planAlongLoops(scope: KernelScope): KernelPlan {
-  const { body } = scope.kernel;
+  const { axes, body } = scope.kernel;
   const loops = new Map<Loop, VectorPlan>();
   const perStep = new Map<Loop, number>();
   let fixed = cyclesOfAll(body);
@@ -156,9 +139,13 @@ export function planAlongLoops(scope: KernelScope): KernelPlan {
   // A row comes from memory in its first loop. If a later one has more to compute, it fetches the next row meanwhile.
   const [first] = loops.keys();
   const longest = [...perStep].sort((a, b) => b[1] - a[1])[0]?.[0];
-  if (longest !== first) {
+  if (longest) {
     const plan = loops.get(longest) as VectorPlan;
-    loops.set(longest, { ...plan, prefetches: loadsOfNextRow(scope.kernel, longest, plan) });
+    const prefetches =
+      longest === first
+        ? loadsFurtherOn(scope.kernel, [...axes, ...first.axes], first.body, plan.variance)
+        : loadsOfNextRow(scope.kernel, longest, plan.variance);
+    loops.set(longest, { ...plan, prefetches });
   }
   return { loops, cost: { fixed, perStep } };
 }
@@ -184,7 +171,8 @@ function planAlongRows(scope: KernelScope): KernelPlan | undefined {
     loop.axes.some(({ extent }) => variance.patternOf(extent).kind !== "uniform");
   if (loops.some((loop) => loop.kind === "compact" || isRagged(loop))) return undefined;
   if (collides && !keepsOrder(scope, variance)) return undefined;
-  const rows = planVectors(scope, axis, body, variance);
+  const prefetches = loadsFurtherOn(scope.kernel, axes, body, variance);
+  const rows = { ...planVectors(scope, axis, body, variance), prefetches };
   const stepCycles = (loop: Loop): number => {
     if (loop.kind !== "scan") return cyclesOfAll(loop.body, rows) + 2;
     return cyclesOfAll([...loop.body, { ...loop, kind: "store", combiner: undefined }], rows) + WALK_CYCLES.scan;

@@ -13,6 +13,7 @@ import {
 } from "../../../kernel/kernel.js";
 import { constantOf, namesIn } from "../../../kernel/queries.js";
 import { indexText } from "../../c-family/syntax.js";
+import { CACHE_LINE } from "../target.js";
 import { cyclesOfAll } from "./plan.js";
 import type { ScratchBuffer } from "./scope.js";
 
@@ -20,7 +21,6 @@ import type { ScratchBuffer } from "./scope.js";
 const COSTLY_CYCLES = 16;
 const MOST_KEPT_BYTES = 2 ** 18;
 const MOST_UNKNOWN_STEPS = 2 ** 15;
-const CACHE_LINE = 64;
 
 /** Gives the definitions of different loops one number if they compute the same in each step. */
 class ValueNumbers {

@@ -1,15 +1,18 @@
 // Instructions as vector C. What has no vector form runs lane by lane, in order.
 
-import { isFloat } from "../../../base/dtype.js";
+import { bytesPerElement, type DType, isFloat } from "../../../base/dtype.js";
 import type { Access, Effect, Index, Instruction, Name } from "../../../kernel/kernel.js";
+import { instructionsIn } from "../../../kernel/queries.js";
 import { type ValueType, valueTypeOf } from "../../../kernel/scalar-ops.js";
 import { indexText, parenthesized } from "../../c-family/syntax.js";
 import { canStream, gather, load, loadStrided, store, stream } from "../simd/memory.js";
 import { applyToVectors, combine } from "../simd/operations.js";
 import { isSearchedInBlocks, SEARCH_BLOCK, searchMany, searchTreeType, widened } from "../simd/search.js";
 import { laneOf, type Vectors } from "../simd/vectors.js";
+import { CACHE_LINE } from "../target.js";
 import { identifier } from "./identifier.js";
 import type { Lines } from "./lines.js";
+import type { Prefetch } from "./prefetches.js";
 import { type Definition, ScalarCode } from "./scalar-code.js";
 import type { KernelScope } from "./scope.js";
 import type { Variance } from "./variance.js";
@@ -82,8 +85,8 @@ export class VectorCode {
     else this.#definition(instruction);
   }
 
-  prefetch(access: Access): void {
-    this.step.out.add(`__builtin_prefetch(${this.#firstLane.pointer(access)}, 0, 2);`);
+  prefetch(access: Prefetch): void {
+    this.step.out.add(`__builtin_prefetch(${this.#firstLane.pointer(access)}, 0, ${access.isNear ? 3 : 2});`);
   }
 
   /** Stores a vector variable that is no name of the kernel. */
@@ -107,12 +110,24 @@ export class VectorCode {
     let value = this.vector(effect.value);
     if (effect.combiner) {
       value = `(${combine(v, effect.combiner, valueTypeOf(dtype), load(v, dtype, pointer, mask), value)})`;
-    } else if (mask === undefined && canStream(v, dtype) && !scope.isLoaded(effect.buffer)) {
+    } else if (
+      mask === undefined &&
+      canStream(v, dtype) &&
+      !scope.isLoaded(effect.buffer) &&
+      !this.#splitsLines(dtype)
+    ) {
       const wanted = scope.streams(v, dtype, !scope.kernel.body.includes(effect));
       out.add(`${stream(v, dtype, pointer, value, wanted)};`);
       return;
     }
     out.add(`${store(v, dtype, pointer, value, mask)};`);
+  }
+
+  /** On some processors a gather flushes a line that is half streamed, which costs many times what streaming saves. */
+  #splitsLines(dtype: DType): boolean {
+    const { scope, variance, v, copies } = this.step;
+    const isGather = (each: Instruction) => each.kind === "load" && variance.patternOf(each.index).kind === "scattered";
+    return copies * v.lanes * bytesPerElement(dtype) < CACHE_LINE && instructionsIn(scope.kernel.body).some(isGather);
   }
 
   #check(check: Effect & { kind: "check" }): void {

@@ -1,0 +1,52 @@
+// What a vector loop asks the cache for ahead of its use. The processor's own guesses stop at the end of each page.
+
+import { bytesPerElement } from "../../../base/dtype.js";
+import type { Access, Axis, Kernel, Loop, Statement } from "../../../kernel/kernel.js";
+import { constantOf, strideAlong } from "../../../kernel/queries.js";
+import { Variance } from "./variance.js";
+
+export interface Prefetch extends Access {
+  /** Whether it is used soon enough to belong in the first cache. */
+  readonly isNear: boolean;
+}
+
+const AHEAD_BYTES = 2048;
+/** In a shorter run of memory, much of what is fetched ahead would lie past the end. */
+const LONG_RUN_BYTES = 8 * AHEAD_BYTES;
+
+const contiguousLoads = (body: readonly Statement[], variance: Variance): Access[] =>
+  body.flatMap((load) => (load.kind === "load" && variance.patternOf(load.index).kind === "contiguous" ? [load] : []));
+
+/** How many neighbouring elements `axes` take one after another. What is not known counts as endless. */
+function runLength({ index }: Access, axes: readonly Axis[]): number {
+  let length = 1;
+  for (const { name, extent } of axes.toReversed()) {
+    if (constantOf(strideAlong(index, name)) !== length) break;
+    length *= constantOf(extent) ?? Infinity;
+  }
+  return length;
+}
+
+/** The loads of `body` that go through long runs of memory, a little further on. `axes` are all that surround it. */
+export function loadsFurtherOn(
+  { buffers }: Kernel,
+  axes: readonly Axis[],
+  body: readonly Statement[],
+  variance: Variance,
+): Prefetch[] {
+  return contiguousLoads(body, variance).flatMap((load) => {
+    const dtype = buffers.find(({ name }) => name === load.buffer)?.dtype;
+    if (!dtype || runLength(load, axes) * bytesPerElement(dtype) < LONG_RUN_BYTES) return [];
+    const ahead = { coefficient: AHEAD_BYTES / bytesPerElement(dtype), factors: [] };
+    return [{ buffer: load.buffer, index: [...load.index, ahead], isNear: true }];
+  });
+}
+
+/** The contiguous loads of `loop` as the next row will make them. */
+export function loadsOfNextRow({ axes }: Kernel, loop: Loop, variance: Variance): Prefetch[] {
+  const rows = axes.length === 0 ? undefined : new Variance(axes[axes.length - 1].name, []);
+  return contiguousLoads(loop.body, variance).flatMap(({ buffer, index }) => {
+    const pattern = rows?.patternOf(index);
+    return pattern?.kind === "strided" ? [{ buffer, index: [...index, ...pattern.stride], isNear: false }] : [];
+  });
+}
