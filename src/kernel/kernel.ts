@@ -70,6 +70,8 @@ export type Effect =
 
 export type Instruction = IndexDefinition | ValueDefinition | Effect;
 
+export type Load = Extract<Instruction, { kind: "load" }>;
+
 /** `value`, a name of the loop's body or from before it, combined over the whole loop. */
 export interface Reduction {
   readonly name: Name;

@@ -9,6 +9,7 @@ import {
   type Instruction,
   isLoop,
   type Kernel,
+  type Load,
   type Name,
   type Term,
 } from "./kernel.js";
@@ -94,8 +95,6 @@ const bodyInTiles = ({ body }: Kernel, axes: readonly Axis[], side: number): Ins
   instructionsIn(body).map((instruction) =>
     mapIndices(instruction, (index) => axes.reduce((shifted, axis) => shift(shifted, axis, side), index)),
   );
-
-type Load = Extract<Instruction, { kind: "load" }>;
 
 /** The loads that read a whole tile across. */
 function stagedLoads(kernel: Kernel, across: Axis, last: Axis): Load[] {

@@ -74,6 +74,10 @@ const CASES = {
     [(x) => x.neg(), matrix().T],
     { AVX2: ["transpose_i32x8", "!load_strided"], NEON: ["transpose_i32x4"], CUDA: ["stage_tile<64", "load_pack<4>"] },
   ],
+  "a single tile is no loop over blocks": [
+    [(x) => x.neg(), torch.zeros([64, 64]).T],
+    { CUDA: ["stage_tile", "break;"] },
+  ],
   "a long run of memory is fetched ahead": [
     [(x) => x.square().sum(), matrix()],
     { "AVX-512": ["+ 512), 0, 3)"], NEON: ["__builtin_prefetch"] },

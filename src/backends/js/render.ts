@@ -171,11 +171,12 @@ class Renderer {
 
   #compact(loop: OfKind<"compact">): void {
     this.#line(`let $next = ${renderIndex(loop.start)};`);
-    this.#steps(loop, () =>
+    this.#steps(loop, () => {
+      this.#line(`const $first = ${this.#value(loop.value)};`);
       this.#block(`for (let $bits = ${loop.keep}; $bits !== 0; $bits &= $bits - 1)`, () =>
-        this.#line(`${loop.buffer}[$next++] = ${this.#value(loop.value)} + BigInt(31 - Math.clz32($bits & -$bits));`),
-      ),
-    );
+        this.#line(`${loop.buffer}[$next++] = $first + BigInt(31 - Math.clz32($bits & -$bits));`),
+      );
+    });
   }
 
   #accumulate(total: Name, combiner: Combiner, type: ValueType, value: Name): void {

@@ -1,6 +1,7 @@
 // Kept values gather in a small array, where whole vectors may be stored past the last of them, and leave it in bulk.
 
 import { range } from "../../../base/arrays.js";
+import { WORD_BITS } from "../../../kernel/kernel.js";
 import { canStream, load, store, stream } from "./memory.js";
 import type { Vectors } from "./vectors.js";
 
@@ -22,7 +23,7 @@ function expandBody(v: Vectors): string {
     ? '__asm__("vpcompressq %0, %0%{%1%}" : "+v"(x) : "Yk"((u16)kept));'
     : `__asm__("vpermd %0, %1, %0" : "+x"(x) : "x"(${permutations(v)}[kept]));`;
   return `i64 count = 0;
-  _Pragma("GCC unroll 8") for (int bit = 0; bit < 32; bit += ${v.lanes}) {
+  _Pragma("GCC unroll 8") for (int bit = 0; bit < ${WORD_BITS}; bit += ${v.lanes}) {
     const u32 kept = bits >> bit & ${2 ** v.lanes - 1};
     ${v.type("i64")} x = ${v.iota("i64")} + bit + first;
     ${moveDown}

@@ -4,7 +4,7 @@
 // number of blocks will do: each strides over the rows.
 
 import { type Axis, type Instruction, isLoop, type Kernel, type Loop } from "../../../kernel/kernel.js";
-import { constantOf, strideAlong } from "../../../kernel/queries.js";
+import { constantOf, instructionsIn, strideAlong } from "../../../kernel/queries.js";
 import { inTiles, type Tiled } from "../../../kernel/tiles.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
 import type { Source } from "../modules.js";
@@ -161,7 +161,7 @@ export function renderKernel(original: Kernel): RenderedKernel {
   const tiled = normalizeTiled(inTiles(original, tileShape));
   const kernel = tiled?.kernel ?? normalize(original);
   const text = new InstructionText(kernel, tiled?.stagings);
-  const instructions = kernel.body.flatMap((statement) => (isLoop(statement) ? statement.body : [statement]));
+  const instructions = instructionsIn(kernel.body);
   const checks = instructions.some(({ kind }) => kind === "check");
   const parameters = [
     ...kernel.buffers.map(

@@ -6,7 +6,7 @@
 // computes them. What does not depend on the last axis is done once for a pack.
 
 import { bytesPerElement } from "../../../base/dtype.js";
-import type { Access, Axis, Effect, Instruction, Name } from "../../../kernel/kernel.js";
+import type { Access, Axis, Effect, Instruction, Load, Name } from "../../../kernel/kernel.js";
 import { constantOf, inputsOf, namesIn, strideAlong } from "../../../kernel/queries.js";
 import { indexText, parenthesized, TYPE_NAMES } from "../../c-family/syntax.js";
 import { codeSize, lastOf, mostPoints } from "./analysis.js";
@@ -132,8 +132,6 @@ export function packCount({ extent }: Axis, width = 1): string {
   if (known !== undefined) return `${Math.ceil(known / width)}`;
   return width === 1 ? parenthesized(indexText(extent)) : `((u64)(${indexText(extent)} + ${width - 1}) / ${width})`;
 }
-
-type Load = Extract<Instruction, { kind: "load" }>;
 
 /** A body, sorted by when its parts run. */
 interface Phases {

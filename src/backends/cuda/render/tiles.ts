@@ -4,10 +4,10 @@ import { bytesPerElement, type DType } from "../../../base/dtype.js";
 import { isLoop, type Loop } from "../../../kernel/kernel.js";
 import type { Tiled, TileShape } from "../../../kernel/tiles.js";
 import { indexText, TYPE_NAMES } from "../../c-family/syntax.js";
-import { accessesIn } from "./analysis.js";
+import { accessesIn, mostPoints } from "./analysis.js";
 import { BLOCK_THREADS, clamp } from "./geometry.js";
 import type { Definition, InstructionText } from "./instructions.js";
-import { affordableLanes, block, counterType, locate, naturalWidth, packCount, renderSweep } from "./sweep.js";
+import { affordableLanes, block, breakIf, counterType, locate, naturalWidth, packCount, renderSweep } from "./sweep.js";
 
 const [LEAST_SIDE, MOST_SIDE] = [16, 64];
 /** What a block's 48 KiB of shared memory has for the tiles. Search trees take the rest. */
@@ -43,6 +43,7 @@ export function renderTiles(text: InstructionText, { kernel, stagings, shape: { 
         { worker: "threadIdx.x", workers: `${BLOCK_THREADS}` },
       ),
       "__syncthreads();",
+      ...breakIf(mostPoints(kernel.axes) <= 1),
     ]),
   ];
 }
