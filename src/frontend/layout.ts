@@ -9,6 +9,11 @@ import * as M from "../sizes/index-map.js";
 
 const MAX_RANK = 64;
 
+function isDense(shape: Shape, strides: Shape): boolean {
+  const dense = S.contiguousStrides(shape);
+  return shape.includes(0) || shape.every((size, dim) => size === 1 || S.same(strides[dim], dense[dim]));
+}
+
 export class Layout {
   #isContiguous: boolean | undefined;
   #count: Size | undefined;
@@ -23,11 +28,7 @@ export class Layout {
   }
 
   get isContiguous(): boolean {
-    if (this.#isContiguous === undefined) {
-      const dense = S.contiguousStrides(this.shape);
-      this.#isContiguous =
-        this.shape.includes(0) || this.shape.every((size, dim) => size === 1 || S.same(this.strides[dim], dense[dim]));
-    }
+    this.#isContiguous ??= isDense(this.shape, this.strides);
     return this.#isContiguous;
   }
 

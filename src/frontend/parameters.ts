@@ -79,7 +79,8 @@ export function kind<Given, Value = Given>(
 
 export function listOf<Given, Value>(item: Kind<Given, Value>): Kind<readonly Given[], Value[]> {
   const accept = (given: unknown) => {
-    const items = Array.isArray(given) ? Array.from(given, (each) => item.accept(each)) : [undefined];
+    // `includes` sees the holes that `map` leaves.
+    const items = Array.isArray(given) ? given.map((each) => item.accept(each)) : [undefined];
     return items.includes(undefined) ? undefined : (items as Value[]);
   };
   return kind(`an array, each item ${item.expected}`, accept, item.traits);
@@ -91,12 +92,14 @@ export const either = <GivenA, A, GivenB, B>(a: Kind<GivenA, A>, b: Kind<GivenB,
   });
 
 /** One item or a list of them, always given to the definition as a list. */
-export const oneOrMore = <Given, Value>(item: Kind<Given, Value>): Kind<Given | readonly Given[], Value[]> =>
-  kind(
+export function oneOrMore<Given, Value>(item: Kind<Given, Value>): Kind<Given | readonly Given[], Value[]> {
+  const { accept, traits } = listOf(item);
+  return kind(
     `${item.expected}, or an array of such`,
-    (given) => listOf(item).accept(Array.isArray(given) ? given : [given]),
-    item.traits,
+    (given) => accept(Array.isArray(given) ? given : [given]),
+    traits,
   );
+}
 
 export const choice = <const Word extends string>(...words: Word[]): Kind<Word, Word> =>
   kind(`one of ${words.map((word) => `"${word}"`).join(", ")}`, (given) => words.find((word) => word === given));

@@ -163,9 +163,8 @@ function objectionOf(programs: readonly Program[], { numbers, tensors }: Signatu
   const program = programs.at(-1);
   const values = program && argumentsFor({ ...program, guards: [] }, numbers);
   if (!program || !values) return undefined;
-  const bindings = new Map(program.arguments.map((argument, i) => [argument, values[i]]));
-  const broken = program.guards.filter((guard) => !evaluate(guard, bindings));
-  return `the last program relies on ${broken.map((guard) => formatSize(guard)).join(" and ")}`;
+  const broken = brokenGuards(program, values).map((guard) => formatSize(guard));
+  return `the last program relies on ${broken.join(" and ")}`;
 }
 
 /** The values of a program's arguments for a call with these numbers, if the program fits it. */
@@ -177,7 +176,10 @@ function argumentsFor(program: Program, numbers: readonly number[]): number[] | 
     else if (expected !== numbers[i]) return undefined;
   }
   program.surroundings.addCounters(values);
-  if (program.guards.length === 0) return values;
+  return program.guards.length === 0 || brokenGuards(program, values).length === 0 ? values : undefined;
+}
+
+function brokenGuards(program: Program, values: readonly number[]): Size[] {
   const bindings = new Map(program.arguments.map((argument, i) => [argument, values[i]]));
-  return program.guards.every((guard) => evaluate(guard, bindings)) ? values : undefined;
+  return program.guards.filter((guard) => !evaluate(guard, bindings));
 }

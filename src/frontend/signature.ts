@@ -20,6 +20,9 @@ export const historyKey = ({ history }: Variable): string => (history ? (history
 export const isOperand = (value: unknown): value is number =>
   typeof value === "number" && Number.isFinite(value) && !Object.is(value, -0);
 
+const firstOn = (variable: Variable, tensors: readonly Tensor[]): number =>
+  tensors.findIndex((tensor) => tensor.variable === variable);
+
 type Token = string | number | boolean | bigint | symbol | null | undefined;
 
 export class Signature {
@@ -93,12 +96,7 @@ export class Signature {
     const { shape } = layout;
     tokens.push(storage.dtype, storage.device, historyKey(variable), shape.length);
     const alias = this.#storages.indexOf(storage);
-    if (alias >= 0)
-      tokens.push(
-        "aliasing",
-        alias,
-        this.tensors.findIndex((other) => other.variable === variable),
-      );
+    if (alias >= 0) tokens.push("aliasing", alias, firstOn(variable, this.tensors));
     this.tensors.push(tensor);
     this.#storages.push(storage);
     for (let dim = 0; dim < shape.length; dim++) this.#number(shape[dim], "size");

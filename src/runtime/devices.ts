@@ -7,9 +7,10 @@ import { raiseFailure } from "./failures.js";
 
 const backends = new Map<Device, Backend>();
 
+const open = (device: Device): Backend => (device === "cpu" ? platform.cpu() : platform.gpu(gpuOrdinal(device)));
+
 /** Throws, with the cause, if there is no such device. */
-export const backendOf = (device: Device): Backend =>
-  memoized(backends, device, () => (device === "cpu" ? platform.cpu() : platform.gpu(gpuOrdinal(device))));
+export const backendOf = (device: Device): Backend => memoized(backends, device, open);
 
 /** Waits until every device has done its work, and throws if a check in that work failed. */
 export function synchronize(): void {

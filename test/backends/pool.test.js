@@ -5,7 +5,7 @@ import { toleranceOf } from "../../dist/backends/cuda/backend.js";
 import { ffi } from "../../dist/backends/ffi.js";
 import { sizeClass } from "../../dist/backends/memory/free-lists.js";
 import { collectGarbage } from "../../dist/backends/memory/garbage-collector.js";
-import { HostHeap } from "../../dist/backends/memory/host.js";
+import { HOST_TOLERANCE, HostHeap } from "../../dist/backends/memory/host.js";
 import { largeBlocks } from "../../dist/backends/memory/large-blocks.js";
 import { nativeHandles } from "../../dist/backends/memory/native-handles.js";
 import { Pool } from "../../dist/backends/memory/pool.js";
@@ -15,7 +15,7 @@ import { standardHandles } from "../../dist/backends/memory/weak-handles.js";
 import { counters, resetMetrics } from "../../dist/base/metrics.js";
 
 const MB = 2 ** 20;
-const TOLERANCE = { warmBytes: 8 * MB, slackBytes: 64 * MB, leastResults: 4, roomBytes: 64 * MB };
+const TOLERANCE = { warmBytes: 8 * MB, slackBytes: 64 * MB, leastResults: () => 4, roomBytes: 64 * MB };
 
 /** A pool over a device that only counts. */
 function countingPool({ capacity = Infinity, watcherFor = createWatcher, tolerance = TOLERANCE } = {}) {
@@ -145,6 +145,17 @@ test("a small temporary between large results brings on no collection of its own
     new Result(pool, 8 * MB);
   }
   assert.ok(device.collections.young <= 100, `there were ${device.collections.young} collections`);
+});
+
+test("the CPU reuses small results soon, and collects seldom for those that outgrow its cache", needsCompiler, () => {
+  const loop = (bytes) => {
+    const { pool, device } = countingPool({ tolerance: HOST_TOLERANCE });
+    for (let i = 0; i < 320; i++) new Result(pool, bytes);
+    return device;
+  };
+  assert.ok(loop(2 * MB).held <= 16 * MB);
+  assert.ok(loop(8 * MB).collections.young <= 20);
+  assert.ok(loop(64 * MB).held <= 384 * MB);
 });
 
 test("results that outlive a short stride lengthen it", needsCompiler, () => {

@@ -27,7 +27,7 @@ const FAILURE_BYTES = 16;
 /** A GPU fills a large result in less time than a collection takes, and has memory to spare. */
 export function toleranceOf({ totalBytes }: Pick<Gpu, "totalBytes">): Tolerance {
   const roomBytes = Math.min(totalBytes / 16, 2 ** 32);
-  return { warmBytes: roomBytes / 16, slackBytes: roomBytes / 12, leastResults: 24, roomBytes };
+  return { warmBytes: roomBytes / 16, slackBytes: roomBytes / 12, leastResults: () => 24, roomBytes };
 }
 
 export class CudaBackend implements Backend {

@@ -5,10 +5,10 @@ export interface Tolerance {
   /** The longest stride between two minor collections. Full ones come after twice as much, or more. */
   readonly slackBytes: number;
   /**
-   * So many of the largest results fit between two collections. One that lives for a call or two then dies young, and
-   * the collections take a small part of the time that it takes to fill them.
+   * How many of the largest results, of `bytes`, fit between two collections. One that lives for a call or two then dies
+   * young, and the collections take a small part of the time that it takes to fill them.
    */
-  readonly leastResults: number;
+  leastResults(bytes: number): number;
   /** The most room that is made for those. */
   readonly roomBytes: number;
 }
@@ -75,7 +75,7 @@ export class CollectionPolicy {
   }
 
   get #room(): number {
-    return Math.min(this.#tolerance.leastResults * this.#largest, this.#tolerance.roomBytes);
+    return Math.min(this.#tolerance.leastResults(this.#largest) * this.#largest, this.#tolerance.roomBytes);
   }
 
   #scaleStride(factor: number): void {

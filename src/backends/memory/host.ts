@@ -50,7 +50,17 @@ export interface LargeBlocks {
 }
 
 const MB = 2 ** 20;
-const TOLERANCE: Tolerance = { warmBytes: 8 * MB, slackBytes: 192 * MB, leastResults: 4, roomBytes: 192 * MB };
+
+/** Several blocks take turns to hold a result, so that one of this size has left the cache when its turn comes. */
+export const COLD_RESULT_BYTES = 4 * MB;
+
+export const HOST_TOLERANCE: Tolerance = {
+  warmBytes: 8 * MB,
+  slackBytes: 192 * MB,
+  // Cold results gain nothing from an early turn, and push the collector's own data out of the cache.
+  leastResults: (bytes) => (bytes < COLD_RESULT_BYTES ? 4 : 16),
+  roomBytes: 192 * MB,
+};
 
 const COPY_CHUNK = 2 ** 30;
 
@@ -62,7 +72,7 @@ export class HostHeap implements Heap {
   constructor(large?: LargeBlocks) {
     this.#pool = new Pool({
       name: "the CPU",
-      tolerance: TOLERANCE,
+      tolerance: HOST_TOLERANCE,
       create(bytes) {
         try {
           return large && bytes >= large.minBytes
