@@ -5,6 +5,7 @@ import { toleranceOf } from "../../dist/backends/cuda/backend.js";
 import { ffi } from "../../dist/backends/ffi.js";
 import { sizeClass } from "../../dist/backends/memory/free-lists.js";
 import { collectGarbage } from "../../dist/backends/memory/garbage-collector.js";
+import { Generation, Watch } from "../../dist/backends/memory/generation.js";
 import { HOST_TOLERANCE, HostHeap } from "../../dist/backends/memory/host.js";
 import { largeBlocks } from "../../dist/backends/memory/large-blocks.js";
 import { nativeHandles } from "../../dist/backends/memory/native-handles.js";
@@ -211,4 +212,24 @@ test("host memory is addressed past 2^32 bytes", () => {
   heap.read(memory, 2 ** 32 + 2, bytes);
   assert.deepEqual([...bytes], [7, 8]);
   heap.release(memory);
+});
+
+test("a generation keeps its order as watches come, leave and move", () => {
+  const [young, old] = [new Generation(), new Generation()];
+  const listed = ({ oldest, size }) => {
+    const names = [];
+    for (let watch = oldest; watch; watch = watch.next) names.push(watch.memory);
+    assert.equal(names.length, size);
+    return names.join("");
+  };
+  const [a, b, c, d] = [..."abcd"].map((name) => new Watch(name, 0));
+  for (const watch of [a, b, c, d]) young.admit(watch);
+  old.admit(b);
+  d.leave();
+  d.leave();
+  assert.deepEqual([listed(young), listed(old)], ["ac", "b"]);
+  old.admit(a);
+  young.admit(d);
+  young.admit(c);
+  assert.deepEqual([listed(young), listed(old)], ["dc", "ba"]);
 });

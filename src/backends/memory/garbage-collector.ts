@@ -6,6 +6,7 @@ import type { Depth } from "./watcher.js";
 
 let context: Context | undefined;
 let emptyScript: Script | undefined;
+let scavengesAlone = false;
 
 /** A context that has `gc`, and a microtask queue of its own. */
 function collectorContext(): Context {
@@ -17,16 +18,28 @@ function collectorContext(): Context {
   return context;
 }
 
+/**
+ * Our minor collections find next to nothing alive, and V8's helper threads would have to wait for the kernels' cores.
+ * Setting a flag takes a tenth as long as a collection, so it stays set until the program next yields.
+ */
+function scavengeAloneForNow(): void {
+  if (scavengesAlone) return;
+  scavengesAlone = true;
+  setFlagsFromString("--no-parallel-scavenge");
+  queueMicrotask(() => {
+    scavengesAlone = false;
+    setFlagsFromString("--parallel-scavenge");
+  });
+}
+
 export function collectGarbage(depth: Depth): void {
   const { collect } = collectorContext();
   if (depth === "all") {
     collect();
     return;
   }
-  // These collections find next to nothing alive, and the helper threads would have to wait for the kernels' cores.
-  setFlagsFromString("--no-parallel-scavenge");
+  scavengeAloneForNow();
   collect({ type: "minor" });
-  setFlagsFromString("--parallel-scavenge");
 }
 
 /**

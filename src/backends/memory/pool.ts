@@ -21,7 +21,7 @@ export interface Source<M extends Memory> {
 const LARGEST_BLOCK = 2 ** 40;
 
 /** So many of the tiniest blocks weigh as much as `warmBytes`, so a flood of them brings on a collection too. */
-const BLOCKS_PER_STRIDE = 2048;
+const BLOCKS_PER_STRIDE = 1024;
 
 export class Pool<M extends Memory> implements Heir<M> {
   readonly #source: Source<M>;

@@ -1,5 +1,6 @@
 import type { Memory } from "../backend.js";
 import { collectGarbage } from "./garbage-collector.js";
+import { Generation, Watch } from "./generation.js";
 import { nativeHandles } from "./native-handles.js";
 import type { Depth, Heir, Watcher } from "./watcher.js";
 import { standardHandles, type WeakHandles } from "./weak-handles.js";
@@ -10,9 +11,10 @@ const POLLS_IN_A_COLLECTION = 128;
 /** Holds owners weakly, and polls them after a collection that it asks for. */
 export class PollingWatcher<M extends Memory, Handle> implements Watcher<M> {
   // V8 promotes an object that outlives two minor collections, and then only a full one finds it dead.
-  #fresh = new Map<M, Handle>();
-  #aging = new Map<M, Handle>();
-  readonly #old = new Map<M, Handle>();
+  readonly #fresh = new Generation<M, Handle>();
+  readonly #aging = new Generation<M, Handle>();
+  readonly #old = new Generation<M, Handle>();
+  readonly #watches = new WeakMap<M, Watch<M, Handle>>();
   #oldPollsEarned = 0;
   readonly #heir: Heir<M>;
   readonly #handles: WeakHandles<Handle>;
@@ -23,11 +25,21 @@ export class PollingWatcher<M extends Memory, Handle> implements Watcher<M> {
   }
 
   watch(owner: object, memory: M): void {
-    this.#fresh.set(memory, this.#handles.open(owner));
+    const handle = this.#handles.open(owner);
+    let watch = this.#watches.get(memory);
+    if (watch === undefined) {
+      watch = new Watch(memory, handle);
+      this.#watches.set(memory, watch);
+    }
+    watch.handle = handle;
+    this.#fresh.admit(watch);
   }
 
   unwatch(memory: M): void {
-    this.#remove(this.#fresh, memory) || this.#remove(this.#aging, memory) || this.#remove(this.#old, memory);
+    const watch = this.#watches.get(memory);
+    if (watch?.generation === undefined) return;
+    this.#handles.close(watch.handle);
+    watch.leave();
   }
 
   collect(depth: Depth): void {
@@ -37,37 +49,28 @@ export class PollingWatcher<M extends Memory, Handle> implements Watcher<M> {
     this.#oldPollsEarned += POLLS_IN_A_COLLECTION + this.#fresh.size;
     if (depth === "all" || this.#oldPollsEarned >= this.#old.size) {
       this.#oldPollsEarned = 0;
-      this.#releaseDead(this.#old);
+      this.#poll(this.#old);
     }
-    this.#releaseDead(this.#aging);
-    this.#releaseDead(this.#fresh);
-    for (const [memory, handle] of this.#aging) this.#old.set(memory, handle);
-    [this.#aging, this.#fresh] = [this.#fresh, new Map()];
+    this.#poll(this.#aging, (watch) => this.#old.admit(watch));
+    this.#poll(this.#fresh, (watch) => this.#aging.admit(watch));
   }
 
   /** Hands every live owner to `successor`. This watcher is of no use afterwards. */
   handOver(successor: Watcher<M>): void {
-    for (const generation of [this.#old, this.#aging, this.#fresh]) {
-      for (const [memory, handle] of generation) {
-        const owner = this.#handles.target(handle);
-        if (owner === undefined) this.#heir.release(memory);
-        else successor.watch(owner, memory);
-      }
-    }
+    for (const generation of [this.#old, this.#aging, this.#fresh])
+      this.#poll(generation, ({ memory }, owner) => successor.watch(owner, memory));
     this.#handles.unpin();
   }
 
-  #remove(generation: Map<M, Handle>, memory: M): boolean {
-    const handle = generation.get(memory);
-    if (handle === undefined) return false;
-    this.#handles.close(handle);
-    return generation.delete(memory);
-  }
-
-  #releaseDead(generation: Map<M, Handle>): void {
-    generation.forEach((handle, memory) => {
-      if (this.#handles.target(handle) === undefined) this.#heir.release(memory);
-    });
+  /** Releases the blocks of dead owners, oldest first. */
+  #poll(generation: Generation<M, Handle>, onSurvivor?: (watch: Watch<M, Handle>, owner: object) => void): void {
+    for (let watch = generation.oldest; watch !== undefined; ) {
+      const { next } = watch;
+      const owner = this.#handles.target(watch.handle);
+      if (owner === undefined) this.#heir.release(watch.memory);
+      else onSurvivor?.(watch, owner);
+      watch = next;
+    }
   }
 }
 
