@@ -10,6 +10,7 @@ import {
   isLoop,
   type Kernel,
   type Load,
+  type Loop,
   type Name,
   type Term,
 } from "./kernel.js";
@@ -126,6 +127,15 @@ function divide(axis: Axis, side: number) {
     before: define(count, "quotient", [...axis.extent, term(side - 1)]),
     inRow: define(length, "min", [...axis.extent, term(-side, tileOf(axis))]),
   };
+}
+
+/** The same, but each tile follows the one before it in the memory of what is staged. */
+export function inOrderOfSources(tiled: Tiled): Tiled {
+  const { kernel, stagings } = tiled;
+  if (stagings.length === 0) return tiled;
+  const [across] = (kernel.body.find(isLoop) as Loop).axes;
+  const isAcross = ({ name }: Axis): number => Number(name === tileOf(across));
+  return { ...tiled, kernel: { ...kernel, axes: kernel.axes.toSorted((a, b) => isAcross(a) - isAcross(b)) } };
 }
 
 /** Gives nothing unless `kernel` transposes. `shapeFor` is told the dtypes of what is staged. */

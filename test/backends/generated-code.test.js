@@ -10,6 +10,8 @@ import { kernelsOf } from "../support/plans.js";
 
 process.env.FULMEN_CPU = "js";
 
+const F = torch.nn.functional;
+
 const inC = (isa, vectorBytes, registers) => (kernel) =>
   sourceFile([["kernel", renderC(kernel, { isa, vectorBytes, registers })]]);
 const RENDERERS = {
@@ -30,6 +32,22 @@ const CASES = {
   "it does so at any length": [
     [(x, n) => x.narrow(1, 0, n).softmax(1), matrix(), torch.symInt(300)],
     { AVX2: ["$kept0"] },
+  ],
+  "a norm of bfloat16 adds and rounds its operands once": [
+    [(x, y) => F.layerNorm(x.add(y), [512]), matrix("bfloat16"), matrix("bfloat16")],
+    { "AVX-512": ["$kept0", "!$kept1"] },
+  ],
+  "what is cheap is computed again": [
+    [(x, y) => F.layerNorm(x.add(y), [512]), matrix(), matrix()],
+    { "AVX-512": ["!$kept0"] },
+  ],
+  "of a chain of costly values only the last is kept": [
+    [(x) => x.exp().tanh().div(x.exp().tanh().sum(1, true)), matrix()],
+    { AVX2: ["$kept0", "!$kept1"] },
+  ],
+  "long rows of an odd length align their streamed stores": [
+    [(x) => x.softmax(1), torch.zeros([256, 511])],
+    { "AVX-512": ["int _lead"], AVX2: ["int _lead"], NEON: ["!_lead"] },
   ],
   "float64 has vector functions too": [
     [(x) => x.exp().tanh().log(), matrix("float64")],
@@ -73,6 +91,10 @@ const CASES = {
   "a transposition goes by tiles": [
     [(x) => x.neg(), matrix().T],
     { AVX2: ["transpose_i32x8", "!load_strided"], NEON: ["transpose_i32x4"], CUDA: ["stage_tile<64", "load_pack<4>"] },
+  ],
+  "tiles follow their source's memory, and each fetches the next": [
+    [(x) => x.neg(), matrix().T],
+    { "AVX-512": ["for (; $tile_i0_ < _stop", "i0 * 512 + i1 + 64), 0, 2)"] },
   ],
   "a single tile is no loop over blocks": [
     [(x) => x.neg(), torch.zeros([64, 64]).T],

@@ -99,6 +99,26 @@ test("a softmax of any length is right on both sides of the longest row that is 
   }
 });
 
+test("large results with rows of any length and alignment are whole", () => {
+  const scale = torch.jit((x, by) => [x.mul(by), x.sub(x.amax(1, true))], { dynamic: true });
+  for (const [dtype, length] of [
+    ["float32", 257],
+    ["float32", 4099],
+    ["bfloat16", 1031],
+    ["float64", 263],
+  ]) {
+    const rows = Math.ceil(2 ** 21 / length);
+    const x = torch
+      .arange(rows * length)
+      .remainder(61)
+      .view(rows, length)
+      .to(dtype);
+    const [scaled, shifted] = scale(x, torch.arange(length).remainder(3).to(dtype)).map((y) => y.to("float64").data());
+    const isRight = (_, i) => scaled[i] === (i % 61) * ((i % length) % 3) && shifted[i] === (i % 61) - 60;
+    assert.ok(scaled.every(isRight), `${dtype} rows of ${length}`);
+  }
+});
+
 test("the steps of an unrolled loop share their kernels, unless their sizes differ", () => {
   const steps = (lengthAt) => (x) =>
     range(9, (step) =>

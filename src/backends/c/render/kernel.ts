@@ -3,7 +3,7 @@
 import { bytesPerElement } from "../../../base/dtype.js";
 import { type Axis, isLoop, type Kernel, type Loop } from "../../../kernel/kernel.js";
 import { namesIn } from "../../../kernel/queries.js";
-import { inTiles, type Staging, type TileShape } from "../../../kernel/tiles.js";
+import { inOrderOfSources, inTiles, type Staging, type TileShape } from "../../../kernel/tiles.js";
 import { Definitions } from "../../c-family/definitions.js";
 import { indexText, parenthesized, TYPE_NAMES } from "../../c-family/syntax.js";
 import { Scalars } from "../scalars.js";
@@ -14,7 +14,7 @@ import type { Unit } from "../unit.js";
 import { identifier } from "./identifier.js";
 import { Lines } from "./lines.js";
 import { LoopWriter } from "./loops.js";
-import { type KernelPlan, planAlongLoops, planKernel, type VectorPlan } from "./plan.js";
+import { type KernelPlan, planAlongLoops, planKernel, planTile, type VectorPlan } from "./plan.js";
 import { reuseAcrossLoops } from "./reuse.js";
 import { ScalarCode } from "./scalar-code.js";
 import { KernelScope, type ScratchBuffer } from "./scope.js";
@@ -137,7 +137,8 @@ function withAxisInEachLoop(kernel: Kernel): Kernel {
 
 /** The first whose condition holds is the one to run. The last has none. */
 function schedule(given: Kernel, scalars: Scalars, target: Target): Schedule[] {
-  const tiled = inTiles(given, (staged) => (staged.length > 0 ? STAGED_TILE : PLAIN_TILE));
+  const found = inTiles(given, (staged) => (staged.length > 0 ? STAGED_TILE : PLAIN_TILE));
+  const tiled = found && inOrderOfSources(found);
   const { kernel = withAxisInEachLoop(given), stagings = [] } = tiled ?? {};
   const scopeOf = (chosen: Kernel, scratch: readonly ScratchBuffer[]) =>
     new KernelScope(chosen, scratch, scalars, target, tiled && `${tiled.shape.side ** 2}`);
@@ -146,7 +147,7 @@ function schedule(given: Kernel, scalars: Scalars, target: Target): Schedule[] {
     kernel,
     stagings.map(({ target: name, dtype }, position) => ({ name, dtype, offset: position * tileBytes })),
   );
-  const plain = { scope, plan: stagings.length > 0 ? planAlongLoops(scope) : planKernel(scope), stagings };
+  const plain = { scope, plan: tiled && stagings.length > 0 ? planTile(scope, tiled) : planKernel(scope), stagings };
   const reuse = plain.plan.rows ? undefined : reuseAcrossLoops(kernel);
   if (!reuse) return [plain];
   const reusing = scopeOf(reuse.kernel, reuse.scratch);

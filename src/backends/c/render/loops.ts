@@ -1,5 +1,6 @@
 // Vector loops, and a kernel's inner loops in both their forms: across the lanes, and once for each lane.
 
+import { range } from "../../../base/arrays.js";
 import type { Axis, Loop, Reduction, Statement } from "../../../kernel/kernel.js";
 import { isLoop, WORD_BITS } from "../../../kernel/kernel.js";
 import { constantOf, instructionsIn } from "../../../kernel/queries.js";
@@ -18,6 +19,9 @@ import { VectorCode, writeInstruction } from "./vector-code.js";
 
 /** A body longer than this is written once, in its partial form, to halve the time that it takes to compile. */
 const LONGEST_REPEATED_BODY = 200;
+
+/** From this length on, a run that streams begins with a partial vector if that aligns the others. */
+const SHORTEST_LED_RUN = 256;
 
 /** The values that a compaction gathers before it writes them out. */
 const STAGED = 1024;
@@ -48,11 +52,9 @@ export class LoopWriter {
     const { variance, lanes } = plan;
     const v = this.#vectors(plan);
     const position = identifier(plan.axis.name);
-    const writeStep = (copies: number, partial: boolean): void => {
-      const codes = Array.from(
-        { length: copies },
-        (_, copy) => new VectorCode({ scope, out, v, variance, copies, partial }, copy),
-      );
+    const codesFor = (copies: number, partial: boolean): VectorCode[] =>
+      range(copies).map((copy) => new VectorCode({ scope, out, v, variance, copies, partial }, copy));
+    const writeStep = (codes: readonly VectorCode[]): void => {
       for (const access of plan.prefetches ?? []) for (const code of codes) code.prefetch(access);
       for (const statement of body) {
         if (isLoop(statement)) this.#loopInEachLane(codes, statement);
@@ -60,23 +62,44 @@ export class LoopWriter {
       }
       endStep?.(codes);
     };
+    const [whole, width] = [codesFor(plan.copies, false), lanes * plan.copies];
+    const writeWholeSteps = (condition = ""): void =>
+      out.block(`for (; ${condition}${position} + ${width} <= ${stop}; ${position} += ${width})`, () =>
+        writeStep(whole),
+      );
+    const writePartialStep = (most: string): void => {
+      out.add(`const int _count = ${stop} - ${position} < ${most} ? ${stop} - ${position} : ${most};`);
+      out.add(`const ${v.mask} _live = ${v.iota("i32")} < _count;`);
+      writeStep(codesFor(1, true));
+    };
 
     for (const statement of body) {
       if (!isLoop(statement) && !variance.involvesLanes(statement)) out.add(this.#scalar.statement(statement));
     }
-    const [extent, width] = [constantOf(plan.axis.extent), lanes * plan.copies];
-    if ((extent ?? Infinity) >= width && instructionsIn(body).length <= LONGEST_REPEATED_BODY) {
-      out.block(`for (; ${position} + ${width} <= ${stop}; ${position} += ${width})`, () =>
-        writeStep(plan.copies, false),
-      );
-      // Threads part the rows at multiples of the width.
-      if (extent !== undefined && extent % width === 0) return;
+    const extent = constantOf(plan.axis.extent);
+    const hasWholeSteps = (extent ?? Infinity) >= width && instructionsIn(body).length <= LONGEST_REPEATED_BODY;
+    // Threads part the rows at multiples of the width.
+    if (hasWholeSteps && extent !== undefined && extent % width === 0) {
+      writeWholeSteps();
+      return;
     }
-    out.block(`for (; ${position} < ${stop}; ${position} += ${lanes})`, () => {
-      out.add(`const int _count = ${stop} - ${position} < ${lanes} ? ${stop} - ${position} : ${lanes};`);
-      out.add(`const ${v.mask} _live = ${v.iota("i32")} < _count;`);
-      writeStep(1, true);
-    });
+    // Where a loop adds up its lanes, their grouping must not depend on an address.
+    const mayLead = hasWholeSteps && !endStep && (extent ?? Infinity) >= SHORTEST_LED_RUN;
+    const lead = mayLead ? whole[0].leadOf(body) : undefined;
+    if (lead === undefined) {
+      if (hasWholeSteps) writeWholeSteps();
+      out.block(`for (; ${position} < ${stop}; ${position} += ${lanes})`, () => writePartialStep(`${lanes}`));
+      return;
+    }
+    out.block(
+      `for (int _lead = ${stop} - ${position} >= ${SHORTEST_LED_RUN} && ${lead.when} ? ${lead.lanes} : 0; ; _lead = 0)`,
+      () => {
+        writeWholeSteps("!_lead && ");
+        out.add(`if (${position} >= ${stop}) break;`, `const int _most = _lead ? _lead : ${lanes};`);
+        writePartialStep("_most");
+        out.add(`${position} += _count;`);
+      },
+    );
   }
 
   /** A loop of one row, whose steps are the lanes. */

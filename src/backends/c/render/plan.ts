@@ -4,10 +4,11 @@ import { bytesPerElement, isFloat, isInteger } from "../../../base/dtype.js";
 import { type Axis, type Instruction, isLoop, type Loop, type Statement } from "../../../kernel/kernel.js";
 import { constantOf, instructionsIn } from "../../../kernel/queries.js";
 import type { ScalarOp } from "../../../kernel/scalar-ops.js";
+import type { Tiled } from "../../../kernel/tiles.js";
 import { indexText } from "../../c-family/syntax.js";
 import { isElementary } from "../simd/math.js";
 import { SEARCH_BLOCK } from "../simd/search.js";
-import { loadsFurtherOn, loadsOfNextRow, type Prefetch } from "./prefetches.js";
+import { loadsFurtherOn, loadsOfNextRow, loadsOfNextTile, type Prefetch } from "./prefetches.js";
 import type { KernelScope } from "./scope.js";
 import { Variance } from "./variance.js";
 
@@ -53,7 +54,7 @@ const ACCESS_CYCLES = 4;
 const WALK_CYCLES = { map: 0, reduce: 0, scan: 4, compact: 24 };
 
 /** Cycles for one vector, or without a plan for one scalar. */
-function cyclesOf(instruction: Instruction, plan?: VectorPlan): number {
+export function cyclesOf(instruction: Instruction, plan?: VectorPlan): number {
   const lanes = plan?.variance.involvesLanes(instruction) ? plan.lanes : 1;
   switch (instruction.kind) {
     case "constant":
@@ -77,7 +78,7 @@ function cyclesOf(instruction: Instruction, plan?: VectorPlan): number {
 }
 
 /** Leaves out the loops among `statements`. */
-export const cyclesOfAll = (statements: readonly Statement[], plan?: VectorPlan): number =>
+const cyclesOfAll = (statements: readonly Statement[], plan?: VectorPlan): number =>
   statements.reduce((sum, statement) => sum + (isLoop(statement) ? 0 : cyclesOf(statement, plan)), 1);
 
 /** Whether a vector of 64-bit lanes is needed for `statement`. */
@@ -148,6 +149,13 @@ export function planAlongLoops(scope: KernelScope): KernelPlan {
     loops.set(longest, { ...plan, prefetches });
   }
   return { loops, cost: { fixed, perStep } };
+}
+
+/** For a tile that is staged. Memory would stand idle while it is written out, so the next is fetched meanwhile. */
+export function planTile(scope: KernelScope, tiled: Tiled): KernelPlan {
+  const { loops, cost } = planAlongLoops(scope);
+  const [[loop, plan]] = loops;
+  return { loops: new Map([[loop, { ...plan, prefetches: loadsOfNextTile(tiled, loop) }]]), cost };
 }
 
 /** Running a vector of rows one statement at a time must not reorder the accesses to any element. */

@@ -3,6 +3,7 @@
 import { bytesPerElement } from "../../../base/dtype.js";
 import type { Access, Axis, Kernel, Loop, Statement } from "../../../kernel/kernel.js";
 import { constantOf, strideAlong } from "../../../kernel/queries.js";
+import type { Tiled } from "../../../kernel/tiles.js";
 import { Variance } from "./variance.js";
 
 export interface Prefetch extends Access {
@@ -49,4 +50,18 @@ export function loadsOfNextRow({ axes }: Kernel, loop: Loop, variance: Variance)
     const pattern = rows?.patternOf(index);
     return pattern?.kind === "strided" ? [{ buffer, index: [...index, ...pattern.stride], isNear: false }] : [];
   });
+}
+
+/** What the next tile will stage, one element for each of this tile's and in the order of its memory. */
+export function loadsOfNextTile({ stagings, shape }: Tiled, { axes: [line, position] }: Loop): Prefetch[] {
+  return stagings.map(({ source, origin, stride }) => ({
+    buffer: source,
+    index: [
+      ...origin,
+      ...stride.map(({ coefficient, factors }) => ({ coefficient, factors: [...factors, line.name] })),
+      { coefficient: 1, factors: [position.name] },
+      { coefficient: shape.side, factors: [] },
+    ],
+    isNear: false,
+  }));
 }

@@ -1,25 +1,27 @@
 // A row's loops can hand each other only their reductions, so a softmax computes each exponential twice. This rewrite
 // keeps such a value in the thread's scratch memory, where a row of it stays in the cache.
 
+import { memoized } from "../../../base/arrays.js";
 import { bytesPerElement } from "../../../base/dtype.js";
 import {
   type Axis,
+  type Index,
   type Instruction,
   isLoop,
   type Kernel,
   type Loop,
   type Name,
-  type ValueDefinition,
 } from "../../../kernel/kernel.js";
-import { constantOf, namesIn } from "../../../kernel/queries.js";
+import { constantOf, inputsOf, namesIn } from "../../../kernel/queries.js";
+import type { ValueType } from "../../../kernel/scalar-ops.js";
 import { indexText } from "../../c-family/syntax.js";
 import { CACHE_LINE } from "../target.js";
-import { cyclesOfAll } from "./plan.js";
+import { cyclesOf } from "./plan.js";
 import type { ScratchBuffer } from "./scope.js";
 
-/** Keeping a value costs a store and a load, which only an operation of this many cycles makes up for. */
-const COSTLY_CYCLES = 16;
-const MOST_KEPT_BYTES = 2 ** 18;
+/** Keeping a value costs a store, a load and room in the cache, which only work of this many cycles makes up for. */
+const COSTLY_CYCLES = 10;
+const MOST_KEPT_BYTES = 2 ** 19;
 const MOST_UNKNOWN_STEPS = 2 ** 15;
 
 /** Gives the definitions of different loops one number if they compute the same in each step. */
@@ -50,9 +52,6 @@ class ValueNumbers {
   }
 }
 
-const isCostly = (instruction: Instruction): instruction is ValueDefinition =>
-  instruction.kind === "apply" && cyclesOfAll([instruction]) >= COSTLY_CYCLES;
-
 export interface Reuse {
   readonly kernel: Kernel;
   readonly scratch: readonly ScratchBuffer[];
@@ -60,49 +59,90 @@ export interface Reuse {
   readonly bounds: readonly (readonly [Axis, number])[];
 }
 
+/** Where a value is first computed. */
+interface Origin {
+  readonly loop: Loop;
+  readonly body: Instruction[];
+  readonly name: Name;
+  buffer?: Name;
+}
+
+const stepOf = ({ axes }: Loop): Index => [{ coefficient: 1, factors: [axes[0].name] }];
+
+/** The names of its body that a loop itself takes. */
+function resultsOf(loop: Loop): Name[] {
+  if (loop.kind === "map") return [];
+  if (loop.kind === "reduce") return loop.reductions.map(({ value }) => value);
+  return loop.kind === "scan" ? [loop.value, ...namesIn(loop.index)] : [loop.value, loop.keep];
+}
+
+class Keeper {
+  readonly scratch: ScratchBuffer[] = [];
+  readonly bounds: [Axis, number][] = [];
+  readonly #numbers = new ValueNumbers();
+  readonly #origins = new Map<number, Origin>();
+  #bytes = 0;
+
+  /** Goes backwards, so that of a chain of repeated values only the last is kept. */
+  rewrite(loop: Loop): Loop {
+    const body = [...loop.body];
+    const repeated = this.#worthLoading(loop, body);
+    const wanted = new Set(resultsOf(loop));
+    for (let at = body.length - 1; at >= 0; at--) {
+      const instruction = body[at];
+      if ("name" in instruction && !wanted.has(instruction.name)) continue;
+      if ("type" in instruction) {
+        const { name, type } = instruction;
+        const origin = repeated.get(name);
+        const buffer = origin && this.#keep(origin, type);
+        if (buffer) body[at] = { kind: "load", name, type, buffer, index: stepOf(loop) };
+      }
+      for (const input of inputsOf(body[at])) wanted.add(input);
+    }
+    return { ...loop, body };
+  }
+
+  /** The values of `loop` that an earlier one has kept, or that take long to compute from what has been. */
+  #worthLoading(loop: Loop, body: Instruction[]): Map<Name, Origin> {
+    const [repeated, cycles] = [new Map<Name, Origin>(), new Map<Name, number>()];
+    this.#numbers.enter(loop);
+    for (const instruction of body) {
+      if (!("name" in instruction)) continue;
+      const { name } = instruction;
+      const origin = memoized(this.#origins, this.#numbers.of(instruction), (): Origin => ({ loop, body, name }));
+      const total = inputsOf(instruction).reduce((sum, input) => sum + (cycles.get(input) ?? 0), cyclesOf(instruction));
+      cycles.set(name, origin.buffer ? 1 : total);
+      const isAlike = origin.loop !== loop && indexText(origin.loop.axes[0].extent) === indexText(loop.axes[0].extent);
+      if (isAlike && (origin.buffer || total >= COSTLY_CYCLES)) repeated.set(name, origin);
+    }
+    return repeated;
+  }
+
+  /** The buffer that holds a value, if there is room for it. */
+  #keep(origin: Origin, dtype: ValueType): Name | undefined {
+    if (origin.buffer) return origin.buffer;
+    const [axis] = origin.loop.axes;
+    const steps = constantOf(axis.extent);
+    const bytes = Math.ceil(((steps ?? MOST_UNKNOWN_STEPS) * bytesPerElement(dtype)) / CACHE_LINE) * CACHE_LINE;
+    if (this.#bytes + bytes > MOST_KEPT_BYTES) return undefined;
+    origin.buffer = `$kept${this.scratch.length}`;
+    this.scratch.push({ name: origin.buffer, dtype, offset: this.#bytes });
+    this.#bytes += bytes;
+    if (steps === undefined) this.bounds.push([axis, MOST_UNKNOWN_STEPS]);
+    origin.body.push({ kind: "store", buffer: origin.buffer, index: stepOf(origin.loop), value: origin.name });
+    return origin.buffer;
+  }
+}
+
 /** Gives nothing if nothing is computed twice. What becomes unused is left for the C compiler to remove. */
 export function reuseAcrossLoops(kernel: Kernel): Reuse | undefined {
   if (kernel.body.filter(isLoop).length < 2) return undefined;
-  const scratch: ScratchBuffer[] = [];
-  const bounds: [Axis, number][] = [];
-  const numbers = new ValueNumbers();
-  const firsts = new Map<number, { loop: Loop; body: Instruction[]; name: Name; buffer?: Name }>();
-  const stepOf = (loop: Loop) => [{ coefficient: 1, factors: [loop.axes[0].name] }];
-  let offset = 0;
-
-  const rewrite = (loop: Loop): Loop => {
-    const body: Instruction[] = [];
-    const [axis] = loop.axes;
-    const steps = constantOf(axis.extent);
-    numbers.enter(loop);
-    const reuse = (instruction: Instruction): Instruction => {
-      if (!("name" in instruction)) return instruction;
-      const number = numbers.of(instruction);
-      if (!isCostly(instruction)) return instruction;
-      const { name, type } = instruction;
-      const first = firsts.get(number);
-      if (first === undefined) firsts.set(number, { loop, body, name });
-      if (!first || first.loop === loop || indexText(first.loop.axes[0].extent) !== indexText(axis.extent))
-        return instruction;
-      if (first.buffer === undefined) {
-        const bytes = Math.ceil(((steps ?? MOST_UNKNOWN_STEPS) * bytesPerElement(type)) / CACHE_LINE) * CACHE_LINE;
-        if (offset + bytes > MOST_KEPT_BYTES) return instruction;
-        first.buffer = `$kept${scratch.length}`;
-        scratch.push({ name: first.buffer, dtype: type, offset });
-        if (steps === undefined) bounds.push([axis, MOST_UNKNOWN_STEPS]);
-        first.body.push({ kind: "store", buffer: first.buffer, index: stepOf(first.loop), value: first.name });
-        offset += bytes;
-      }
-      return { kind: "load", name, type, buffer: first.buffer, index: stepOf(loop) };
-    };
-    for (const instruction of loop.body) body.push(reuse(instruction));
-    return { ...loop, body };
-  };
-
+  const keeper = new Keeper();
   const known = new Set([...kernel.scalars, ...kernel.prelude].map(({ name }) => name));
   const isSimple = ({ axes }: Loop) => axes.length === 1 && namesIn(axes[0].extent).every((name) => known.has(name));
   const body = kernel.body.map((statement) =>
-    isLoop(statement) && isSimple(statement) ? rewrite(statement) : statement,
+    isLoop(statement) && isSimple(statement) ? keeper.rewrite(statement) : statement,
   );
+  const { scratch, bounds } = keeper;
   return scratch.length > 0 ? { kernel: { ...kernel, body }, scratch, bounds } : undefined;
 }

@@ -1,7 +1,7 @@
 // Instructions as vector C. What has no vector form runs lane by lane, in order.
 
 import { bytesPerElement, type DType, isFloat } from "../../../base/dtype.js";
-import type { Access, Effect, Index, Instruction, Name } from "../../../kernel/kernel.js";
+import type { Access, Effect, Index, Instruction, Name, Statement } from "../../../kernel/kernel.js";
 import { instructionsIn } from "../../../kernel/queries.js";
 import { type ValueType, valueTypeOf } from "../../../kernel/scalar-ops.js";
 import { indexText, parenthesized } from "../../c-family/syntax.js";
@@ -110,17 +110,31 @@ export class VectorCode {
     let value = this.vector(effect.value);
     if (effect.combiner) {
       value = `(${combine(v, effect.combiner, valueTypeOf(dtype), load(v, dtype, pointer, mask), value)})`;
-    } else if (
-      mask === undefined &&
-      canStream(v, dtype) &&
-      !scope.isLoaded(effect.buffer) &&
-      !this.#splitsLines(dtype)
-    ) {
-      const wanted = scope.streams(v, dtype, !scope.kernel.body.includes(effect));
-      out.add(`${stream(v, dtype, pointer, value, wanted)};`);
-      return;
     }
-    out.add(`${store(v, dtype, pointer, value, mask)};`);
+    const streams = this.#streams(effect);
+    out.add(`${streams ? stream(v, dtype, pointer, value, streams) : store(v, dtype, pointer, value, mask)};`);
+  }
+
+  /** The condition under which a store goes past the cache, if it can. */
+  #streams(effect: Effect & { kind: "store" }): string | undefined {
+    const { scope, variance, v } = this.step;
+    const dtype = scope.dtypeOf(effect.buffer);
+    const isWhole = variance.patternOf(effect.index).kind === "contiguous" && this.mask(effect.guard) === undefined;
+    if (!isWhole || effect.combiner || scope.isLoaded(effect.buffer)) return undefined;
+    if (!canStream(v, dtype) || this.#splitsLines(dtype)) return undefined;
+    return scope.streams(v, dtype, !scope.kernel.body.includes(effect));
+  }
+
+  /** How many lanes come before the first of the streamed stores of `body` is aligned, which it must be to stream. */
+  leadOf(body: readonly Statement[]): { lanes: string; when: string } | undefined {
+    const { scope, v } = this.step;
+    for (const effect of body) {
+      const streams = effect.kind === "store" && this.#streams(effect);
+      if (!streams) continue;
+      const bytes = bytesPerElement(scope.dtypeOf(effect.buffer));
+      return { lanes: `-(u64)(${this.#firstLane.pointer(effect)}) / ${bytes} % ${v.lanes}`, when: streams };
+    }
+    return undefined;
   }
 
   /** On some processors a gather flushes a line that is half streamed, which costs many times what streaming saves. */

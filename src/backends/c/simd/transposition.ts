@@ -5,8 +5,11 @@ import { TYPE_NAMES } from "../../c-family/syntax.js";
 import { load, store } from "./memory.js";
 import { type Lane, laneOf, type Vectors } from "./vectors.js";
 
-/** The side of a tile that is turned into scratch memory. Its lines are runs that memory delivers at speed. */
-export const STAGED_SIDE = 128;
+/**
+ * The side of a tile that is turned into scratch memory. More lines than this, a power of two apart, would push
+ * each other out of the second cache between their prefetch and their use.
+ */
+export const STAGED_SIDE = 64;
 /** Its lines there are padded, or they would all fall into the same few sets of the cache. */
 export const STAGED_PITCH = STAGED_SIDE + 16;
 
@@ -16,7 +19,9 @@ export function transposeSquare(v: Vectors, lane: Lane): string {
   const interleave = (start: number): string =>
     v.shuffle(lane, "x[i]", `x[i + ${half}]`, (position) => start + (position >> 1) + (position & 1) * v.lanes);
   const unrolled = '_Pragma("GCC unroll 16") for';
-  const body = () => `// Interleaving the two halves of a square, as often as its side has bits, transposes it.
+  // Left to itself, GCC loads each vector twice, and by then its line may have been pushed out of the cache.
+  const hold = v.isAvx ? `${unrolled} (int i = 0; i < ${v.lanes}; i++) __asm__("" : "+v"(x[i]));\n  ` : "";
+  const body = () => `${hold}// Interleaving the two halves of a square, as often as its side has bits, transposes it.
   ${unrolled} (int round = 1; round < ${v.lanes}; round *= 2) {
     ${type} y[${v.lanes}];
     ${unrolled} (int i = 0; i < ${half}; i++) y[2 * i] = ${interleave(0)}, y[2 * i + 1] = ${interleave(half)};
@@ -37,15 +42,10 @@ export function stageTile(vectors: Vectors, dtype: DType): string {
   const body = () => `${element} *tile = target;
   const ${element} *source = origin;
   const i64 whole_lines = lines - lines % ${v.lanes}, whole_length = length - length % ${v.lanes};
-  // The next lines are asked for in the order of their memory.
-  enum { VECTORS = ${STAGED_SIDE / v.lanes} };
   for (i64 line = 0; line < whole_lines; line += ${v.lanes})
     for (i64 at = 0; at < whole_length; at += ${v.lanes}) {
       ${v.type(lane)} x[${v.lanes}];
-      ${eachLine} {
-        __builtin_prefetch(source + (line + ${v.lanes} + (u64)(at + i) / VECTORS) * stride + (u64)(at + i) % VECTORS * ${v.lanes}, 0, 2);
-        x[i] = ${load(v, carrier, "source + (line + i) * stride + at")};
-      }
+      ${eachLine} x[i] = ${load(v, carrier, "source + (line + i) * stride + at")};
       ${transposeSquare(v, lane)}(x);
       ${eachLine} ${store(v, carrier, `tile + (at + i) * ${STAGED_PITCH} + line`, "x[i]")};
     }
