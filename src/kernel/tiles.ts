@@ -121,10 +121,11 @@ function divide(axis: Axis, side: number) {
     { kind: "index", name, op, operands: [operand, [term(side)]] },
   ];
   const [count, length] = [`$tiles_${axis.name}`, `$side_${axis.name}`];
+  const isKnown = !Number.isNaN(whole);
   return {
-    count: [term(1, count)],
+    count: [isKnown ? term(Math.ceil(whole)) : term(1, count)],
     length: [term(1, length)],
-    before: define(count, "quotient", [...axis.extent, term(side - 1)]),
+    before: isKnown ? [] : define(count, "quotient", [...axis.extent, term(side - 1)]),
     inRow: define(length, "min", [...axis.extent, term(-side, tileOf(axis))]),
   };
 }

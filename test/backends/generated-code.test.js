@@ -100,6 +100,7 @@ const CASES = {
     [(x) => x.neg(), torch.zeros([64, 64]).T],
     { CUDA: ["stage_tile", "break;"] },
   ],
+  "nor is a part of one": [[(x) => x.neg(), torch.zeros([40, 50]).T], { CUDA: ["stage_tile", "break;"] }],
   "a long run of memory is fetched ahead": [
     [(x) => x.square().sum(), matrix()],
     { "AVX-512": ["+ 512), 0, 3)"], NEON: ["__builtin_prefetch"] },

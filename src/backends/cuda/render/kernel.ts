@@ -3,36 +3,18 @@
 // Its parameters are the buffers, the scalars and, if it has checks, the record of failures and the first site. Any
 // number of blocks will do: each strides over the rows.
 
-import { type Axis, type Instruction, isLoop, type Kernel, type Loop } from "../../../kernel/kernel.js";
-import { constantOf, instructionsIn, strideAlong } from "../../../kernel/queries.js";
+import { type Axis, type Instruction, isLoop, type Kernel } from "../../../kernel/kernel.js";
+import { instructionsIn } from "../../../kernel/queries.js";
 import { inTiles, type Tiled } from "../../../kernel/tiles.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
 import type { Source } from "../modules.js";
-import { accessesIn, accessesOf, lastOf, mostPoints } from "./analysis.js";
-import {
-  BLOCK_THREADS,
-  type BlockChoice,
-  blockAlongRows,
-  blockAlongSteps,
-  clamp,
-  PACKS_PER_WORKER,
-  pointwiseBlock,
-} from "./geometry.js";
+import { accessesIn, mostPoints } from "./analysis.js";
+import { BLOCK_THREADS, type BlockChoice, pointwiseBlock } from "./geometry.js";
 import { InstructionText, isDefinition } from "./instructions.js";
 import { renderLoop } from "./loops.js";
 import { normalize, normalizeTiled } from "./normalize.js";
-import { LOCKSTEP_THREADS, MAX_THREADS } from "./preamble.js";
-import {
-  affordableLanes,
-  alignedWidth,
-  block,
-  breakIf,
-  counterType,
-  locate,
-  naturalWidth,
-  packCount,
-  renderSweep,
-} from "./sweep.js";
+import { shareLoops } from "./sharing.js";
+import { block, breakIf, counterType, locate, naturalWidth, packCount, renderSweep, usualPacks } from "./sweep.js";
 import { renderTiles, tileShape } from "./tiles.js";
 
 export interface RenderedKernel extends Source {
@@ -51,14 +33,8 @@ interface Schedule {
   readonly chooseBlock: BlockChoice;
 }
 
-/** The lanes that a thread has in flight, where nothing speaks for another number. */
-const LANES = 8;
 /** With fewer rows, one pack a thread does not yet fill a device. */
 const MANY_ROWS = 2 ** 19;
-
-function usualPacks(body: readonly Instruction[], width: number): number {
-  return clamp(affordableLanes(body) / width, 1, Math.max(2, LANES / width));
-}
 
 function schedulePointwise(text: InstructionText, axes: readonly Axis[], body: readonly Instruction[]): Schedule {
   const width = naturalWidth(text, axes, body, accessesIn(body));
@@ -82,53 +58,22 @@ function scheduleTiles(text: InstructionText, tiled: Tiled): Schedule {
   return { lines: renderTiles(text, tiled), maxThreads: chosen.x, chooseBlock: () => chosen };
 }
 
-/** The axis of the rows along which more of the loops' accesses are contiguous than along their own steps, if any. */
-function contiguousRowAxis(axes: readonly Axis[], loops: readonly Loop[]): Axis | undefined {
-  const contiguous = (loop: Loop, { name }: Axis): number =>
-    accessesOf(loop).filter(({ index }) => constantOf(strideAlong(index, name)) === 1).length;
-  const count = (axisOf: (loop: Loop) => Axis): number =>
-    loops.reduce((sum, loop) => sum + contiguous(loop, axisOf(loop)), 0);
-  let [best, most]: [Axis | undefined, number] = [undefined, count((loop) => lastOf(loop.axes))];
-  for (const axis of axes) if (count(() => axis) > most) [best, most] = [axis, count(() => axis)];
-  return best;
-}
-
 /**
  * A group of threads takes each row. All of them run the row's own instructions, and the first has its effects. Groups
  * past the last row repeat it without effects, so that the whole block reaches every barrier.
  */
 function scheduleRows(text: InstructionText, kernel: Kernel): Schedule {
-  const loops = kernel.body.filter(isLoop);
-  const compacts = loops.some(({ kind }) => kind === "compact");
-  const across = compacts ? undefined : contiguousRowAxis(kernel.axes, loops);
+  const { across, fixed, maxThreads, chooseBlock, packingOf } = shareLoops(
+    text,
+    kernel.axes,
+    kernel.body.filter(isLoop),
+  );
   const axes = across ? [...kernel.axes.filter((axis) => axis !== across), across] : kernel.axes;
-  const naturalWidthOf = (loop: Loop): number =>
-    across || compacts ? 1 : naturalWidth(text, loop.axes, loop.body, accessesOf(loop));
-
-  // Where the steps are known, so is the group. Its loops then unroll, and a row that fits is read only once.
-  const widest = Math.max(...loops.map(naturalWidthOf));
-  const steps = Math.max(...loops.map((loop) => mostPoints(loop.axes)));
-  const maxThreads = compacts || loops.some(({ kind }) => kind === "scan") ? LOCKSTEP_THREADS : MAX_THREADS;
-  // A step of a compaction is work enough for a thread.
-  const blockFor = (length: number) => blockAlongSteps(length, widest, maxThreads, compacts ? 1 : PACKS_PER_WORKER);
-  const fixed = across || steps === Infinity ? undefined : blockFor(steps);
-  const packsOf = (loop: Loop, width: number): number => {
-    if (compacts) return 1;
-    if (!fixed) return usualPacks(loop.body, width);
-    const needed = Math.ceil(mostPoints(loop.axes) / width / fixed.x);
-    return clamp(
-      Math.min(needed, affordableLanes(loop.body) / width),
-      1,
-      (PACKS_PER_WORKER * naturalWidthOf(loop)) / width,
-    );
-  };
 
   const loaded = new Set<string>();
   const row = kernel.body.flatMap((statement) => {
-    if (isLoop(statement)) {
-      const width = alignedWidth(statement.axes, naturalWidthOf(statement));
-      return renderLoop(text, statement, { ...statement, width, packs: packsOf(statement, width), workers: fixed?.x });
-    }
+    if (isLoop(statement))
+      return renderLoop(text, statement, { ...statement, ...packingOf(statement), workers: fixed?.x });
     if (statement.kind === "load") loaded.add(statement.buffer);
     if (isDefinition(statement)) return [text.definition(statement)];
     const overwrites = statement.kind === "store" && loaded.has(statement.buffer);
@@ -152,9 +97,7 @@ function scheduleRows(text: InstructionText, kernel: Kernel): Schedule {
       ...breakIf(mostPoints(axes) <= (fixed?.y ?? 1)),
     ]),
   ];
-  if (fixed) return { lines, maxThreads: fixed.x * fixed.y, chooseBlock: () => fixed };
-  if (across) return { lines, maxThreads: MAX_THREADS, chooseBlock: blockAlongRows };
-  return { lines, maxThreads, chooseBlock: (_, bound) => blockFor(bound) };
+  return { lines, maxThreads, chooseBlock };
 }
 
 export function renderKernel(original: Kernel): RenderedKernel {

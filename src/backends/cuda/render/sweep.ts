@@ -22,6 +22,8 @@ import {
 } from "./instructions.js";
 
 const MAX_WIDTH = 8;
+/** The lanes that a thread has in flight, where nothing speaks for another number. */
+const LANES = 8;
 /** The most machine instructions that copies of a body are allowed, to keep compiling quick. */
 const MAX_UNROLLED_SIZE = 1600;
 
@@ -73,6 +75,10 @@ export const breakIf = (hasOneTurn: boolean): string[] => (hasOneTurn ? ["break;
 /** How many copies of `body` a thread may have. */
 export const affordableLanes = (body: readonly Instruction[]): number =>
   2 ** Math.floor(Math.log2(clamp(MAX_UNROLLED_SIZE / codeSize(body), 1, 32)));
+
+export function usualPacks(body: readonly Instruction[], width: number): number {
+  return clamp(affordableLanes(body) / width, 1, Math.max(2, LANES / width));
+}
 
 /** The loads that follow a store to their buffer. They can't be started early, nor can that store be put off. */
 function loadsAfterStores(body: readonly Instruction[]): Set<Instruction> {
