@@ -124,11 +124,13 @@ export class Programs {
 
   #trace(signature: Signature, { first, changed, programs }: Family): { program: Program; session: Session } {
     const { name, dynamic, keepsTraces, transforms = [] } = this.options;
-    const isSymbolic = signature.numbers.map((number, i) => {
-      changed[i] ||= number !== first[i];
-      const kind: NumberKind = signature.kinds[i];
-      return kind === "symInt" || (kind === "size" ? (dynamic ?? changed[i]) : dynamic || changed[i]);
-    });
+    const numbers: (number | undefined)[] = [...signature.numbers];
+    const isSymbolic = (i: number, kind: NumberKind): boolean => {
+      changed[i] ||= signature.numbers[i] !== first[i];
+      if (kind === "symInt" || (kind === "size" ? (dynamic ?? changed[i]) : dynamic || changed[i]))
+        numbers[i] = undefined;
+      return numbers[i] === undefined;
+    };
     const objection = keepsTraces ? objectionOf(programs, signature) : undefined;
     const capture = (calls?: CallHook): Capture => {
       const session = new Session({ transform: name, locates: keepsTraces, calls });
@@ -139,7 +141,7 @@ export class Programs {
       transforms.length > 0 ? captureThrough(transforms, capture) : { ...capture(), stages: undefined };
     const { executable, traces } = this.#compileWithStages(recording.unified());
     const program = {
-      numbers: signature.numbers.map((number, i) => (isSymbolic[i] ? undefined : number)),
+      numbers,
       arguments: session.arguments,
       guards: [...session.assumptions.guards.values()],
       surroundings: new Surroundings(session, signature.tensors.length),

@@ -28,7 +28,6 @@ type Token = string | number | boolean | bigint | symbol | null | undefined;
 export class Signature {
   readonly tokens: Token[] = [ambient.isGradEnabled];
   readonly numbers: number[] = [];
-  readonly kinds: NumberKind[] = [];
   readonly tensors: Tensor[] = [];
   readonly #storages: Storage[] = [];
 
@@ -55,19 +54,13 @@ export class Signature {
     return true;
   }
 
-  #number(value: Size, kind: NumberKind): void {
-    this.numbers.push(value as number);
-    this.kinds.push(kind);
-  }
-
   #add(value: unknown, isOperandList: boolean, depth: number): void {
     const { tokens } = this;
     if (value instanceof Tensor) this.#addTensor(value);
     else if (value instanceof SymInt || (isOperandList && isOperand(value))) {
-      const [number, kind] =
-        value instanceof SymInt ? [value.size as number, "symInt" as const] : [value, "operand" as const];
-      this.#number(number, kind);
-      tokens.push(kind, domainOf(number));
+      const number = value instanceof SymInt ? (value.size as number) : value;
+      this.numbers.push(number);
+      tokens.push(value instanceof SymInt ? "symInt" : "operand", domainOf(number));
     } else if (value === null || (typeof value !== "object" && typeof value !== "function")) {
       tokens.push("value", value as Token);
     } else if (Array.isArray(value)) {
@@ -91,6 +84,7 @@ export class Signature {
 
   #addTensor(tensor: Tensor): void {
     const { tokens } = this;
+    const numbers: Size[] = this.numbers;
     const { variable, layout } = tensor;
     const { storage } = variable;
     const { shape } = layout;
@@ -99,43 +93,43 @@ export class Signature {
     if (alias >= 0) tokens.push("aliasing", alias, firstOn(variable, this.tensors));
     this.tensors.push(tensor);
     this.#storages.push(storage);
-    for (let dim = 0; dim < shape.length; dim++) this.#number(shape[dim], "size");
+    for (let dim = 0; dim < shape.length; dim++) numbers.push(shape[dim]);
     if (layout.covers(storage.length)) return;
     tokens.push(layout.isContiguous ? "part" : "strided");
-    this.#number(storage.length, "placement");
-    this.#number(layout.offset, "placement");
+    numbers.push(storage.length, layout.offset);
     for (const stride of layout.isContiguous ? [] : layout.strides) {
       tokens.push(stride === 0 || stride === 1 ? stride : "stride");
-      if (stride !== 0 && stride !== 1) this.#number(stride, "placement");
+      if (stride !== 0 && stride !== 1) numbers.push(stride);
     }
   }
 
   /** The arguments as the traced function sees them, with those numbers symbolic that `isSymbolic` says. */
-  instantiate(session: Session, isSymbolic: readonly boolean[]): unknown[] {
+  instantiate(session: Session, isSymbolic: (position: number, kind: NumberKind) => boolean): unknown[] {
     let position = 0;
-    const next = (): Size => {
+    const next = (kind: NumberKind): Size => {
       const [at, value] = [position, this.numbers[position++]];
-      return isSymbolic[at] ? session.argument(value) : value;
+      return isSymbolic(at, kind) ? session.argument(value) : value;
     };
     return this.args.map((arg, i) =>
       mapTree(arg, (leaf) => {
-        if (leaf instanceof Tensor) return standFor(session, leaf, next);
-        if (leaf instanceof SymInt) return new SymInt(next());
-        return this.operands?.[i] && isOperand(leaf) ? next() : leaf;
+        if (leaf instanceof Tensor) return standFor(session, leaf, (_, kind) => next(kind));
+        if (leaf instanceof SymInt) return new SymInt(next("symInt"));
+        return this.operands?.[i] && isOperand(leaf) ? next("operand") : leaf;
       }),
     );
   }
 }
 
 /** Admits `tensor` to a session, and gives what stands for it there. `vary` replaces each number of its signature. */
-export function standFor(session: Session, tensor: Tensor, vary: (value: Size) => Size): Tensor {
+export function standFor(session: Session, tensor: Tensor, vary: (value: Size, kind: NumberKind) => Size): Tensor {
   const { variable, layout } = tensor;
-  const shape = layout.shape.map((size) => vary(size));
+  const shape = layout.shape.map((size) => vary(size, "size"));
+  const place = (value: Size): Size => vary(value, "placement");
   const isWhole = layout.covers(variable.storage.length);
-  const [length, offset] = isWhole ? [S.product(shape), 0] : [vary(variable.storage.length), vary(layout.offset)];
+  const [length, offset] = isWhole ? [S.product(shape), 0] : [place(variable.storage.length), place(layout.offset)];
   const strides = layout.isContiguous
     ? undefined
-    : layout.strides.map((stride) => (stride === 0 || stride === 1 ? stride : vary(stride)));
+    : layout.strides.map((stride) => (stride === 0 || stride === 1 ? stride : place(stride)));
   const symbolic = new Layout(shape, strides, offset);
   const stand = new Tensor(variable, symbolic, stepsOf(symbolic, length), { tensor, position: session.tensors.length });
   session.admit(tensor, stand, length);
