@@ -29,7 +29,7 @@ export function describe(value: unknown): string {
     : String(value);
 }
 
-// These are made out here since a closure inside `bind` would cost each call, and each turn of its loop, an allocation.
+// These are defined outside `bind`, where a closure would cost each call, and each turn of its loop, an allocation.
 
 const givenTwice = (at: number, { name }: Parameter) =>
   new Misfit(at, () => `${name} is given both by position and by name`);

@@ -79,8 +79,9 @@ export function kind<Given, Value = Given>(
 
 export function listOf<Given, Value>(item: Kind<Given, Value>): Kind<readonly Given[], Value[]> {
   const accept = (given: unknown) => {
-    // `includes` sees the holes that `map` leaves.
-    const items = Array.isArray(given) ? given.map((each) => item.accept(each)) : [undefined];
+    if (!Array.isArray(given)) return undefined;
+    const items = new Array<Value | undefined>(given.length);
+    for (let i = 0; i < given.length; i++) items[i] = item.accept(given[i]);
     return items.includes(undefined) ? undefined : (items as Value[]);
   };
   return kind(`an array, each item ${item.expected}`, accept, item.traits);

@@ -125,7 +125,8 @@ export class Programs {
   #trace(signature: Signature, { first, changed, programs }: Family): { program: Program; session: Session } {
     const { name, dynamic, keepsTraces, transforms = [] } = this.options;
     const numbers: (number | undefined)[] = [...signature.numbers];
-    const isSymbolic = (i: number, kind: NumberKind): boolean => {
+    // `instantiate` asks about every number in turn, and so leaves those that are written into the program.
+    const makesSymbolic = (i: number, kind: NumberKind): boolean => {
       changed[i] ||= signature.numbers[i] !== first[i];
       if (kind === "symInt" || (kind === "size" ? (dynamic ?? changed[i]) : dynamic || changed[i]))
         numbers[i] = undefined;
@@ -134,7 +135,7 @@ export class Programs {
     const objection = keepsTraces ? objectionOf(programs, signature) : undefined;
     const capture = (calls?: CallHook): Capture => {
       const session = new Session({ transform: name, locates: keepsTraces, calls });
-      const record = () => new Recording(session, this.fn(...signature.instantiate(session, isSymbolic)));
+      const record = () => new Recording(session, this.fn(...signature.instantiate(session, makesSymbolic)));
       return { session, recording: times.trace.time(() => session.record(record)) };
     };
     const { session, recording, stages } =

@@ -130,15 +130,6 @@ function divide(axis: Axis, side: number) {
   };
 }
 
-/** The same, but each tile follows the one before it in the memory of what is staged. */
-export function inOrderOfSources(tiled: Tiled): Tiled {
-  const { kernel, stagings } = tiled;
-  if (stagings.length === 0) return tiled;
-  const [across] = (kernel.body.find(isLoop) as Loop).axes;
-  const isAcross = ({ name }: Axis): number => Number(name === tileOf(across));
-  return { ...tiled, kernel: { ...kernel, axes: kernel.axes.toSorted((a, b) => isAcross(a) - isAcross(b)) } };
-}
-
 /** Gives nothing unless `kernel` transposes. `shapeFor` is told the dtypes of what is staged. */
 export function inTiles(kernel: Kernel, shapeFor: (staged: readonly DType[]) => TileShape): Tiled | undefined {
   const tiled = transposedAxes(kernel);
@@ -182,4 +173,13 @@ export function inTiles(kernel: Kernel, shapeFor: (staged: readonly DType[]) => 
     stagings,
     shape,
   };
+}
+
+/** Reorders tiles so that each follows the one before it in the memory of what is staged. */
+export function inOrderOfSources(tiled: Tiled): Tiled {
+  const { kernel, stagings } = tiled;
+  if (stagings.length === 0) return tiled;
+  const [across] = (kernel.body.find(isLoop) as Loop).axes;
+  const isAcross = ({ name }: Axis): number => Number(name === tileOf(across));
+  return { ...tiled, kernel: { ...kernel, axes: kernel.axes.toSorted((a, b) => isAcross(a) - isAcross(b)) } };
 }

@@ -46,9 +46,10 @@ const CASES = {
     { AVX2: ["$kept0", "!$kept1"] },
   ],
   "long rows of an odd length align their streamed stores": [
-    [(x) => x.softmax(1), torch.zeros([256, 511])],
+    [(x) => x.softmax(1), torch.zeros([256, 1023])],
     { "AVX-512": ["int _lead"], AVX2: ["int _lead"], NEON: ["!_lead"] },
   ],
+  "rows of few bytes do not": [[torch.gt, torch.zeros([256, 1023]), torch.zeros([1023])], { "AVX-512": ["!_lead"] }],
   "float64 has vector functions too": [
     [(x) => x.exp().tanh().log(), matrix("float64")],
     { AVX2: ["exp_f64x4", "tanh_f64x4", "log_f64x4", "!_lane"], NEON: ["exp_f64x2"] },

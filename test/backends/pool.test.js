@@ -154,9 +154,9 @@ test("the CPU reuses small results soon, and collects seldom for those that outg
     for (let i = 0; i < 320; i++) new Result(pool, bytes);
     return device;
   };
-  assert.ok(loop(2 * MB).held <= 16 * MB);
+  assert.ok(loop(4 * MB).held <= 24 * MB);
   assert.ok(loop(8 * MB).collections.young <= 20);
-  assert.ok(loop(64 * MB).held <= 384 * MB);
+  assert.ok(loop(64 * MB).held <= 256 * MB);
 });
 
 test("results that outlive a short stride lengthen it", needsCompiler, () => {

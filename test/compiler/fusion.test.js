@@ -102,7 +102,7 @@ test("a softmax of any length is right on both sides of the longest row that is 
 test("large results with rows of any length and alignment are whole", () => {
   const scale = torch.jit((x, by) => [x.mul(by), x.sub(x.amax(1, true))], { dynamic: true });
   for (const [dtype, length] of [
-    ["float32", 257],
+    ["float32", 513],
     ["float32", 4099],
     ["bfloat16", 1031],
     ["float64", 263],

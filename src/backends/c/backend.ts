@@ -3,7 +3,7 @@ import type { Kernel } from "../../kernel/kernel.js";
 import type { Backend, Failure, Launch, Launcher, Matrices, Product, Sort } from "../backend.js";
 import { background } from "../background.js";
 import { HostBackend } from "../host-backend.js";
-import { COLD_RESULT_BYTES, type HostHeap, type HostMemory } from "../memory/host.js";
+import type { HostHeap, HostMemory } from "../memory/host.js";
 import { addressOf, CallBlock, MAX_ARGUMENTS, type NativeFunction } from "./call.js";
 import { copyUnit, SHARED_COPY_BYTES } from "./library/copy.js";
 import { MAX_THREADS, poolUnit } from "./library/pool.js";
@@ -25,6 +25,8 @@ const LONG_SORT = 2 ** 14;
 
 /** An output this large would not be in the cache for its reader anyway, so it is stored past the cache. */
 const STREAMED_BYTES = 2 ** 24;
+/** Several blocks take turns to hold a result, so that one of this size has left the cache when its turn comes. */
+const STREAMED_RESULT_BYTES = 2 ** 22;
 
 type Routine = (dtype: DType, target: Target) => Unit;
 
@@ -157,7 +159,7 @@ export class NativeBackend extends HostBackend implements Backend {
     const values = call.arguments;
     for (let i = 0; i < buffers.length; i++) values[i] = addressOf(buffers[i] as HostMemory);
     for (let i = 0; i < scalars.length; i++) values[buffers.length + i] = scalars[i];
-    call.describeLaunch(firstSite, steps, givesResults ? COLD_RESULT_BYTES : STREAMED_BYTES);
+    call.describeLaunch(firstSite, steps, givesResults ? STREAMED_RESULT_BYTES : STREAMED_BYTES);
     invoke(kernel, call, buffers.length + scalars.length, rows * (steps + 1) >= LONG_KERNEL);
   }
 

@@ -51,8 +51,8 @@ export interface LargeBlocks {
 
 const MB = 2 ** 20;
 
-/** Several blocks take turns to hold a result, so that one of this size has left the cache when its turn comes. */
-export const COLD_RESULT_BYTES = 4 * MB;
+/** Even a few results of this size outgrow the last cache. */
+const COLD_RESULT_BYTES = 8 * MB;
 
 export const HOST_TOLERANCE: Tolerance = {
   warmBytes: 8 * MB,

@@ -84,11 +84,11 @@ export function createWatcher<M extends Memory>(heir: Heir<M>): Watcher<M> {
     collect(depth) {
       const handles = current === standard ? nativeHandles() : undefined;
       if (handles !== undefined) {
-        const native = new PollingWatcher(heir, handles);
-        standard.handOver(native);
-        current = native;
+        current = new PollingWatcher(heir, handles);
+        standard.handOver(current);
       }
-      current.collect(depth);
+      // Only a full collection finds the owners that a `WeakRef` has held.
+      current.collect(handles === undefined ? depth : "all");
     },
   };
 }

@@ -20,9 +20,6 @@ import { VectorCode, writeInstruction } from "./vector-code.js";
 /** A body longer than this is written once, in its partial form, to halve the time that it takes to compile. */
 const LONGEST_REPEATED_BODY = 200;
 
-/** From this length on, a run that streams begins with a partial vector if that aligns the others. */
-const SHORTEST_LED_RUN = 256;
-
 /** The values that a compaction gathers before it writes them out. */
 const STAGED = 1024;
 
@@ -84,22 +81,18 @@ export class LoopWriter {
       return;
     }
     // Where a loop adds up its lanes, their grouping must not depend on an address.
-    const mayLead = hasWholeSteps && !endStep && (extent ?? Infinity) >= SHORTEST_LED_RUN;
-    const lead = mayLead ? whole[0].leadOf(body) : undefined;
+    const lead = hasWholeSteps && !endStep ? whole[0].leadOf(body, stop, extent) : undefined;
     if (lead === undefined) {
       if (hasWholeSteps) writeWholeSteps();
       out.block(`for (; ${position} < ${stop}; ${position} += ${lanes})`, () => writePartialStep(`${lanes}`));
       return;
     }
-    out.block(
-      `for (int _lead = ${stop} - ${position} >= ${SHORTEST_LED_RUN} && ${lead.when} ? ${lead.lanes} : 0; ; _lead = 0)`,
-      () => {
-        writeWholeSteps("!_lead && ");
-        out.add(`if (${position} >= ${stop}) break;`, `const int _most = _lead ? _lead : ${lanes};`);
-        writePartialStep("_most");
-        out.add(`${position} += _count;`);
-      },
-    );
+    out.block(`for (int _lead = ${lead}; ; _lead = 0)`, () => {
+      writeWholeSteps("!_lead && ");
+      out.add(`if (${position} >= ${stop}) break;`, `const int _most = _lead ? _lead : ${lanes};`);
+      writePartialStep("_most");
+      out.add(`${position} += _count;`);
+    });
   }
 
   /** A loop of one row, whose steps are the lanes. */

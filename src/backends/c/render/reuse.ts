@@ -1,7 +1,7 @@
 // A row's loops can hand each other only their reductions, so a softmax computes each exponential twice. This rewrite
 // keeps such a value in the thread's scratch memory, where a row of it stays in the cache.
 
-import { memoized } from "../../../base/arrays.js";
+import { memoized, unique } from "../../../base/arrays.js";
 import { bytesPerElement } from "../../../base/dtype.js";
 import {
   type Axis,
@@ -21,6 +21,8 @@ import type { ScratchBuffer } from "./scope.js";
 
 /** Keeping a value costs a store, a load and room in the cache, which only work of this many cycles makes up for. */
 const COSTLY_CYCLES = 10;
+/** In a shorter row the load has to wait for the store, which doubles that. */
+const LONG_ROW = 64;
 const MOST_KEPT_BYTES = 2 ** 19;
 const MOST_UNKNOWN_STEPS = 2 ** 15;
 
@@ -105,15 +107,19 @@ class Keeper {
   /** The values of `loop` that an earlier one has kept, or that take long to compute from what has been. */
   #worthLoading(loop: Loop, body: Instruction[]): Map<Name, Origin> {
     const [repeated, cycles] = [new Map<Name, Origin>(), new Map<Name, number>()];
+    const costly = COSTLY_CYCLES * ((constantOf(loop.axes[0].extent) ?? LONG_ROW) < LONG_ROW ? 2 : 1);
     this.#numbers.enter(loop);
     for (const instruction of body) {
       if (!("name" in instruction)) continue;
       const { name } = instruction;
       const origin = memoized(this.#origins, this.#numbers.of(instruction), (): Origin => ({ loop, body, name }));
-      const total = inputsOf(instruction).reduce((sum, input) => sum + (cycles.get(input) ?? 0), cyclesOf(instruction));
+      const total = unique(inputsOf(instruction)).reduce(
+        (sum, input) => sum + (cycles.get(input) ?? 0),
+        cyclesOf(instruction),
+      );
       cycles.set(name, origin.buffer ? 1 : total);
       const isAlike = origin.loop !== loop && indexText(origin.loop.axes[0].extent) === indexText(loop.axes[0].extent);
-      if (isAlike && (origin.buffer || total >= COSTLY_CYCLES)) repeated.set(name, origin);
+      if (isAlike && (origin.buffer || total >= costly)) repeated.set(name, origin);
     }
     return repeated;
   }

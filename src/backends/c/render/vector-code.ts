@@ -17,6 +17,9 @@ import { type Definition, ScalarCode } from "./scalar-code.js";
 import type { KernelScope } from "./scope.js";
 import type { Variance } from "./variance.js";
 
+/** A line at the end of a run may get both kinds of store, which costs more than streaming saves in a shorter one. */
+const SHORTEST_LED_BYTES = 2048;
+
 /** One pass through the body of a vector loop. The axis' variable holds the position of the first lane. */
 export interface Step {
   readonly scope: KernelScope;
@@ -125,14 +128,18 @@ export class VectorCode {
     return scope.streams(v, dtype, !scope.kernel.body.includes(effect));
   }
 
-  /** How many lanes come before the first of the streamed stores of `body` is aligned, which it must be to stream. */
-  leadOf(body: readonly Statement[]): { lanes: string; when: string } | undefined {
-    const { scope, v } = this.step;
+  /**
+   * A store streams only where it is aligned. This gives, as C, the lanes that a run up to `stop` should take first to
+   * align one of the stores of `body`.
+   */
+  leadOf(body: readonly Statement[], stop: string, extent = Infinity): string | undefined {
+    const { scope, variance, v } = this.step;
     for (const effect of body) {
-      const streams = effect.kind === "store" && this.#streams(effect);
-      if (!streams) continue;
-      const bytes = bytesPerElement(scope.dtypeOf(effect.buffer));
-      return { lanes: `-(u64)(${this.#firstLane.pointer(effect)}) / ${bytes} % ${v.lanes}`, when: streams };
+      if (effect.kind !== "store") continue;
+      const [streams, bytes] = [this.#streams(effect), bytesPerElement(scope.dtypeOf(effect.buffer))];
+      if (!streams || extent * bytes < SHORTEST_LED_BYTES) continue;
+      const isLong = `${stop} - ${identifier(variance.axis)} >= ${SHORTEST_LED_BYTES / bytes}`;
+      return `${streams} && ${isLong} ? -(u64)(${this.#firstLane.pointer(effect)}) / ${bytes} % ${v.lanes} : 0`;
     }
     return undefined;
   }
