@@ -1,6 +1,8 @@
 // Decoding at batch 1 with 8 layers of Mixtral-8x7B's shape, in bfloat16 with random weights. It takes 24 GB.
 //
-//   node bench/full-width.js --device cuda [--python PYTHON] [PEAK_TB_A_SECOND]
+//   node bench/full-width.js --device cuda [--python PYTHON] [PEAK]
+//
+// PEAK is the card's memory bandwidth in TB/s: 3.35 for an H100 SXM, and 4.8 for an H200.
 
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -9,8 +11,7 @@ import { Mixtral } from "fulmen/models";
 import { figure, options, peer, positionals, race, scratch } from "./harness.js";
 
 const [LAYERS, SHORT, LONG] = [8, 8, 136];
-/** That of an H100 SXM. */
-const peak = Number(positionals[0] ?? 3.35);
+const peak = Number(positionals[0]);
 
 const model = new Mixtral({ numHiddenLayers: LAYERS }, { dtype: "bfloat16" }).eval();
 const { vocabSize, numExpertsPerTok, numLocalExperts } = model.config;
@@ -27,9 +28,8 @@ const { short, long } = race({ short: generating(SHORT), long: generating(LONG) 
 
 function report(name, milliseconds) {
   const rate = bytes / milliseconds / 1e9;
-  console.log(
-    `${name}: ${figure(1000 / milliseconds)} tokens a second, ${figure(rate)} TB/s, ${figure((100 * rate) / peak)}% of ${peak}`,
-  );
+  const share = peak ? `, ${figure((100 * rate) / peak)}% of ${peak}` : "";
+  console.log(`${name}: ${figure(1000 / milliseconds)} tokens a second, ${figure(rate)} TB/s${share}`);
 }
 console.log(`a token reads ${figure(bytes / 1e9)} GB of weights`);
 report(torch.describeBackend(), (long - short) / (LONG - SHORT));

@@ -85,6 +85,10 @@ const CASES = {
     [(x, at) => x.index(at), matrix(), torch.arange(256)],
     { CUDA: ["if (live && !", "!place < places"] },
   ],
+  "it has twice the usual packs in flight": [
+    [(x, at) => x.index(at), matrix(), torch.arange(4096).remainder(256)],
+    { CUDA: ["EACH(pack, 4)"] },
+  ],
   "a search takes many values at once, of 16 bits too": [
     [torch.bucketize, matrix("bfloat16"), torch.zeros([999], { dtype: "bfloat16" })],
     { "AVX-512": ["vpermt2ps"], AVX2: ["search_many_"], CUDA: ["__shared__ SearchTree"] },

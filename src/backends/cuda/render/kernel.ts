@@ -14,7 +14,7 @@ import { InstructionText, isDefinition } from "./instructions.js";
 import { renderLoop } from "./loops.js";
 import { normalize, normalizeTiled } from "./normalize.js";
 import { shareLoops } from "./sharing.js";
-import { block, breakIf, counterType, locate, naturalWidth, packCount, renderSweep, usualPacks } from "./sweep.js";
+import { block, breakIf, counterType, locate, naturalWidth, packCount, pointwisePacks, renderSweep } from "./sweep.js";
 import { renderTiles, tileShape } from "./tiles.js";
 
 export interface RenderedKernel extends Source {
@@ -39,7 +39,7 @@ const MANY_ROWS = 2 ** 19;
 function schedulePointwise(text: InstructionText, axes: readonly Axis[], body: readonly Instruction[]): Schedule {
   const width = naturalWidth(text, axes, body, accessesIn(body));
   const points = mostPoints(axes);
-  const sweep = { axes, body, width, packs: points < MANY_ROWS ? 1 : usualPacks(body, width) };
+  const sweep = { axes, body, width, packs: points < MANY_ROWS ? 1 : pointwisePacks(axes, body, width) };
   if (points < Infinity) {
     const team = { worker: "threadIdx.x", workers: `${BLOCK_THREADS}`, team: "blockIdx.x", teams: "gridDim.x" };
     const chosen = pointwiseBlock(width * sweep.packs);

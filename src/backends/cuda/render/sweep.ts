@@ -76,8 +76,8 @@ export const breakIf = (hasOneTurn: boolean): string[] => (hasOneTurn ? ["break;
 export const affordableLanes = (body: readonly Instruction[]): number =>
   2 ** Math.floor(Math.log2(clamp(MAX_UNROLLED_SIZE / codeSize(body), 1, 32)));
 
-export function usualPacks(body: readonly Instruction[], width: number): number {
-  return clamp(affordableLanes(body) / width, 1, Math.max(2, LANES / width));
+export function usualPacks(body: readonly Instruction[], width: number, lanes = LANES): number {
+  return clamp(affordableLanes(body) / width, 1, Math.max(2, lanes / width));
 }
 
 /** The loads that follow a store to their buffer. They can't be started early, nor can that store be put off. */
@@ -176,6 +176,15 @@ function splitIntoPhases(body: readonly Instruction[], axis: Name): Phases {
     else if (instruction.kind === "store" && isContiguous(instruction)) phases.packStores.add(instruction);
   }
   return phases;
+}
+
+/** A thread that gathers whole packs waits for memory twice, first for their index, and so takes twice as many. */
+export function pointwisePacks(axes: readonly Axis[], body: readonly Instruction[], width: number): number {
+  const { shared, packLoads } = splitIntoPhases(body, lastOf(axes).name);
+  const isIndex = (name: Name) =>
+    shared.some((definition) => definition.kind === "toIndex" && definition.name === name);
+  const gathers = packLoads.some(({ index }) => namesIn(index).some(isIndex));
+  return usualPacks(body, width, gathers ? 2 * LANES : LANES);
 }
 
 /** The lines that compute one pack, once its loads have been started. */
