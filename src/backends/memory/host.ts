@@ -58,7 +58,7 @@ export const HOST_TOLERANCE: Tolerance = {
   warmBytes: 8 * MB,
   slackBytes: 192 * MB,
   // Cold results gain nothing from an early turn, and push the collector's own data out of the cache.
-  leastResults: (bytes) => (bytes < COLD_RESULT_BYTES ? 4 : 16),
+  leastResults: (bytes) => (bytes < COLD_RESULT_BYTES ? 4 : Math.max(4, Math.ceil((128 * MB) / bytes))),
   roomBytes: 192 * MB,
 };
 
