@@ -1,6 +1,6 @@
 // What every renderer asks about the loop IR.
 
-import { type Access, type Index, type Instruction, isLoop, type Name, type Statement } from "./kernel.js";
+import { type Access, type Index, type Instruction, isLoop, type Loop, type Name, type Statement } from "./kernel.js";
 
 export const namesIn = (index: Index): Name[] => index.flatMap((term) => term.factors);
 
@@ -30,6 +30,13 @@ export function inputsOf(instruction: Instruction): readonly Name[] {
     case "check":
       return [instruction.ok, instruction.witness];
   }
+}
+
+/** The names that a loop itself takes from each step. */
+export function resultsOf(loop: Loop): Name[] {
+  if (loop.kind === "map") return [];
+  if (loop.kind === "reduce") return loop.reductions.map(({ value }) => value);
+  return loop.kind === "scan" ? [loop.value, ...namesIn(loop.index)] : [loop.value, loop.keep];
 }
 
 /** The value of an index that has no names in it. */

@@ -12,7 +12,7 @@ import {
   type Loop,
   type Name,
 } from "../../../kernel/kernel.js";
-import { constantOf, inputsOf, namesIn } from "../../../kernel/queries.js";
+import { constantOf, inputsOf, namesIn, resultsOf } from "../../../kernel/queries.js";
 import type { ValueType } from "../../../kernel/scalar-ops.js";
 import { indexText } from "../../c-family/syntax.js";
 import { CACHE_LINE } from "../target.js";
@@ -70,13 +70,6 @@ interface Origin {
 }
 
 const stepOf = ({ axes }: Loop): Index => [{ coefficient: 1, factors: [axes[0].name] }];
-
-/** The names of its body that a loop itself takes. */
-function resultsOf(loop: Loop): Name[] {
-  if (loop.kind === "map") return [];
-  if (loop.kind === "reduce") return loop.reductions.map(({ value }) => value);
-  return loop.kind === "scan" ? [loop.value, ...namesIn(loop.index)] : [loop.value, loop.keep];
-}
 
 class Keeper {
   readonly scratch: ScratchBuffer[] = [];

@@ -1,7 +1,7 @@
 // The inner loops of a row, each a sweep by the row's group of threads.
 
 import type { Loop } from "../../../kernel/kernel.js";
-import { namesIn } from "../../../kernel/queries.js";
+import { resultsOf } from "../../../kernel/queries.js";
 import { identityOf } from "../../../kernel/scalar-ops.js";
 import { indexText, TYPE_NAMES } from "../../c-family/syntax.js";
 import { encoded, type InstructionText } from "./instructions.js";
@@ -11,14 +11,15 @@ type LoopOf<Kind> = Extract<Loop, { kind: Kind }>;
 
 const GROUP: Team = { worker: "group.worker", workers: "group.size", active: "active" };
 
-function renderReduce(text: InstructionText, { reductions }: LoopOf<"reduce">, sweep: Sweep): string[] {
+function renderReduce(text: InstructionText, loop: LoopOf<"reduce">, sweep: Sweep): string[] {
+  const { reductions } = loop;
   const { scalar } = text;
   return [
     ...reductions.map(({ name, type, combiner }) => {
       return `${TYPE_NAMES[type]} ${name} = ${scalar.literal(identityOf(combiner, type), type)};`;
     }),
     ...renderSweep(text, sweep, GROUP, {
-      inputs: reductions.map(({ value }) => value),
+      inputs: resultsOf(loop),
       inLane: reductions.map(({ name, type, combiner, value }) => {
         return `if (lane < live) ${name} = ${scalar.apply(combiner, type, [name, value])};`;
       }),
@@ -39,7 +40,7 @@ function renderScan(text: InstructionText, loop: LoopOf<"scan">, sweep: Sweep): 
     `const auto combine = ${text.combiner(combiner, loop.type)};`,
     `${type} carry = ${loop.initial};`,
     ...renderSweep(text, sweep, GROUP, {
-      inputs: [value, ...namesIn(index)],
+      inputs: resultsOf(loop),
       beforeLanes: [
         `${type} total = ${text.scalar.literal(identityOf(combiner, loop.type), loop.type)}, partials[${width}];`,
         `i64 indices[${width}];`,
@@ -59,15 +60,12 @@ function renderScan(text: InstructionText, loop: LoopOf<"scan">, sweep: Sweep): 
   ]);
 }
 
-function renderCompact(
-  text: InstructionText,
-  { keep, value, buffer, start }: LoopOf<"compact">,
-  sweep: Sweep,
-): string[] {
+function renderCompact(text: InstructionText, loop: LoopOf<"compact">, sweep: Sweep): string[] {
+  const { keep, value, buffer, start } = loop;
   return block("", [
     `i64 end = ${indexText(start)};`,
     ...renderSweep(text, sweep, GROUP, {
-      inputs: [keep, value],
+      inputs: resultsOf(loop),
       inLane: [`group.append(${buffer}, end, active && lane < live ? ${keep} : 0, ${value});`],
       lockstep: true,
     }),
