@@ -85,7 +85,7 @@ export const backward = defineDirect(
 function backThroughGraph(session: Session, output: Tensor, seed: Tensor, retainGraph: boolean): void {
   const whole = session.tracked(output.variable);
   const value = readThrough(whole, output.steps);
-  if (!retainGraph && output.layout.covers(output.variable.storage.length) && !output.variable.history)
+  if (!retainGraph && output.layout.fills(output.variable.storage.length) && !output.variable.history)
     session.freed.add(whole);
   const marks = [...session.marks];
   const gradients = gradientsForLeaves(
@@ -126,7 +126,7 @@ function backThroughTape(output: Tensor, seed: Tensor, retainGraph: boolean): vo
   function send(history: History, gradient: Storage): void {
     if (history instanceof Leaf) {
       const shown = new Tensor(new Variable(gradient), history.layout);
-      accumulate(history, history.layout.covers(gradient.length) ? shown : clone(shown));
+      accumulate(history, history.layout.fills(gradient.length) ? shown : clone(shown));
     } else if (history instanceof Derived) {
       const totals = memoized(pending, history.entry, () => []);
       const sofar = totals[history.position];

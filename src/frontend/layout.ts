@@ -1,6 +1,7 @@
 // Where a tensor's elements lie in its storage.
 
-import type { Node } from "../ir/node.js";
+import { inverse, range } from "../base/arrays.js";
+import { Argument, estimate, type Node } from "../ir/node.js";
 import * as P from "../primitives/index.js";
 import type { Shape, Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
@@ -8,6 +9,9 @@ import type { IndexMap } from "../sizes/index-map.js";
 import * as M from "../sizes/index-map.js";
 
 const MAX_RANK = 64;
+
+/** A size that was 0 or 1 when it was traced must not make two strides look alike. */
+const LONG: S.Bindings = { get: (unknown) => (unknown instanceof Argument ? Math.max(unknown.hint, 2) : undefined) };
 
 function isDense(shape: Shape, strides: Shape): boolean {
   const dense = S.contiguousStrides(shape);
@@ -17,6 +21,7 @@ function isDense(shape: Shape, strides: Shape): boolean {
 export class Layout {
   #isContiguous: boolean | undefined;
   #count: Size | undefined;
+  #order: readonly number[] | undefined;
 
   constructor(
     readonly shape: Shape,
@@ -25,6 +30,30 @@ export class Layout {
   ) {
     if (shape.length > MAX_RANK)
       throw new RangeError(`a tensor may have ${MAX_RANK} dimensions, but this one would have ${shape.length}`);
+  }
+
+  /** The layout of all of a storage, whose dimensions lie in `order`. */
+  static inOrder(shape: Shape, order: readonly number[]): Layout {
+    const strides = S.contiguousStrides(order.map((dim) => shape[dim]));
+    return new Layout(
+      shape,
+      inverse(order).map((place) => strides[place]),
+    );
+  }
+
+  /** Its dimensions, from the longest stride to the shortest. Those that it does not move along stay in their places. */
+  get order(): readonly number[] {
+    if (!this.#order) {
+      const dims = range(this.shape.length);
+      const length = (dim: number) => estimate(this.strides[dim], LONG);
+      const sorted = dims.filter((dim) => this.movesAlong(dim)).sort((a, b) => length(a) - length(b) || b - a);
+      this.#order = dims.map((dim) => (this.movesAlong(dim) ? (sorted.pop() as number) : dim));
+    }
+    return this.#order;
+  }
+
+  movesAlong(dim: number): boolean {
+    return this.shape[dim] !== 1 && this.strides[dim] !== 0;
   }
 
   get isContiguous(): boolean {
@@ -36,6 +65,17 @@ export class Layout {
   covers(length: Size): boolean {
     this.#count ??= S.product(this.shape);
     return this.offset === 0 && this.isContiguous && S.same(this.#count, length);
+  }
+
+  /** The same, with its dimensions in any order. */
+  fills(length: Size): boolean {
+    if (this.isContiguous || this.offset !== 0) return this.covers(length);
+    let count: Size = 1;
+    for (const dim of this.order.toReversed()) {
+      if (this.shape[dim] !== 1 && !S.same(this.strides[dim], count)) return false;
+      count = S.mul(count, this.shape[dim]);
+    }
+    return S.same(count, length);
   }
 
   through({ shape, offsets, steps }: IndexMap): Layout {
@@ -78,10 +118,13 @@ export class Layout {
  */
 export type ViewStep = IndexMap | { readonly shape: Shape; readonly steps?: undefined };
 
-export const stepsOf = (layout: Layout, length: Size): ViewStep[] =>
-  layout.covers(length)
-    ? [{ shape: layout.shape }]
-    : [{ shape: [length] }, M.strided(layout.shape, layout.strides, layout.offset)];
+export function stepsOf(layout: Layout, length: Size): ViewStep[] {
+  const { shape, strides, offset } = layout;
+  if (layout.covers(length)) return [{ shape }];
+  if (!layout.fills(length)) return [{ shape: [length] }, M.strided(shape, strides, offset)];
+  const stored = layout.order.map((dim) => shape[dim]);
+  return [{ shape: stored }, M.permutation(stored, inverse(layout.order))];
+}
 
 export function withStep(steps: readonly ViewStep[], next: ViewStep): ViewStep[] {
   const last = steps[steps.length - 1];

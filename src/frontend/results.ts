@@ -4,6 +4,7 @@
 import { memoized } from "../base/arrays.js";
 import { leavesOf, mapTree } from "../base/tree.js";
 import type { Node } from "../ir/node.js";
+import * as P from "../primitives/index.js";
 import type { Results } from "../runtime/executable.js";
 import type { Shape, Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
@@ -73,9 +74,13 @@ export class Exporter {
     const { layout, variable } = tensor;
     if (layout.covers(variable.storage.length))
       return this.#recipe(newTensor(this.variable(variable), this.#layout(layout.shape)));
-    // Nobody could tell a lone view of a new storage from a copy, and the rest of that storage need not be computed.
-    if (isOnlyHandle && !variable.storage.block) {
-      return this.#tensor(this.session.tensorOf(readThrough(this.session.tracked(variable), tensor.steps)), true);
+    // A copy serves as well as a lone view of part of a new storage, the rest of which need not be computed.
+    if (isOnlyHandle && !variable.storage.block && !layout.fills(variable.storage.length)) {
+      const stored = P.permute(readThrough(this.session.tracked(variable), tensor.steps), layout.order);
+      return this.#tensor(
+        new Tensor(this.session.tensorOf(stored).variable, Layout.inOrder(layout.shape, layout.order)),
+        false,
+      );
     }
     return this.#recipe(
       newTensor(this.variable(variable), this.#layout(layout.shape, layout.strides, [layout.offset])),

@@ -12,7 +12,7 @@ import type { Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 import { Assumptions } from "./assumptions.js";
 import type { Cell, CellRecorder } from "./cell.js";
-import { readThrough, writeThrough } from "./layout.js";
+import { readThrough, stepsOf, writeThrough } from "./layout.js";
 import type { Parameter } from "./parameters.js";
 import { ambient, type Scope } from "./scope.js";
 import { nextStorageSerial, Storage, type Variable } from "./storage.js";
@@ -151,7 +151,7 @@ export class Session implements CellRecorder {
     this.tensors.push(tensor);
     if (stand === tensor) this.#known.add(tensor);
     if (this.inputs.has(storage)) return;
-    const input = P.input({ ...storage, shape: stand.layout.covers(length) ? stand.sizes : [length] });
+    const input = P.input({ ...storage, shape: stepsOf(stand.layout, length)[0].shape });
     this.inputs.set(storage, input);
     this.#values.set(storage, input);
   }

@@ -95,7 +95,10 @@ export class Signature {
     this.#storages.push(storage);
     for (let dim = 0; dim < shape.length; dim++) numbers.push(shape[dim]);
     if (layout.covers(storage.length)) return;
-    tokens.push(layout.isContiguous ? "part" : "strided");
+    if (layout.isContiguous) tokens.push("part");
+    else tokens.push("ordered", ...layout.order);
+    if (layout.fills(storage.length)) return;
+    tokens.push("placed");
     numbers.push(storage.length, layout.offset);
     for (const stride of layout.isContiguous ? [] : layout.strides) {
       tokens.push(stride === 0 || stride === 1 ? stride : "stride");
@@ -120,17 +123,25 @@ export class Signature {
   }
 }
 
-/** Admits `tensor` to a session, and gives what stands for it there. `vary` replaces each number of its signature. */
-export function standFor(session: Session, tensor: Tensor, vary: (value: Size, kind: NumberKind) => Size): Tensor {
-  const { variable, layout } = tensor;
+type Vary = (value: Size, kind: NumberKind) => Size;
+
+/** A layout and its storage's length, with the numbers of their signature replaced. */
+function varied(layout: Layout, length: Size, vary: Vary): [Layout, Size] {
   const shape = layout.shape.map((size) => vary(size, "size"));
+  if (layout.fills(length))
+    return [layout.isContiguous ? new Layout(shape) : Layout.inOrder(shape, layout.order), S.product(shape)];
   const place = (value: Size): Size => vary(value, "placement");
-  const isWhole = layout.covers(variable.storage.length);
-  const [length, offset] = isWhole ? [S.product(shape), 0] : [place(variable.storage.length), place(layout.offset)];
+  const [total, offset] = [place(length), place(layout.offset)];
   const strides = layout.isContiguous
     ? undefined
     : layout.strides.map((stride) => (stride === 0 || stride === 1 ? stride : place(stride)));
-  const symbolic = new Layout(shape, strides, offset);
+  return [new Layout(shape, strides, offset), total];
+}
+
+/** Admits `tensor` to a session, and gives what stands for it there. `vary` replaces each number of its signature. */
+export function standFor(session: Session, tensor: Tensor, vary: Vary): Tensor {
+  const { variable, layout } = tensor;
+  const [symbolic, length] = varied(layout, variable.storage.length, vary);
   const stand = new Tensor(variable, symbolic, stepsOf(symbolic, length), { tensor, position: session.tensors.length });
   session.admit(tensor, stand, length);
   return stand;

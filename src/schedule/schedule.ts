@@ -19,7 +19,7 @@ import type { Action, BufferId, Plan, PlannedMatrices, Step, Work } from "./plan
 import { splitLongRows } from "./split.js";
 import { matrixInMemory, sourcesOf } from "./strides.js";
 import { gatherTasks, isGiven, type Task } from "./tasks.js";
-import { delayReshapes } from "./transposed.js";
+import { Transpositions } from "./transposed.js";
 
 export interface Target {
   busyRowsOn(device: Device): number;
@@ -28,8 +28,10 @@ export interface Target {
 
 export function schedule(optimized: Trace, target: Target): Plan {
   const split = splitLongRows(optimized, target.busyRowsOn);
-  const delay = delayReshapes();
-  const prepare = new Rewrite((node, original) => split(node, original) ?? countRows(node) ?? delay(node, original));
+  const transpositions = new Transpositions();
+  const prepare = new Rewrite(
+    (node, original) => split(node, original) ?? countRows(node) ?? transpositions.delayReshape(node),
+  );
   const trace = withOwnBuffers(prepare.trace(optimized, "prepared for scheduling"));
   const { inputs, outputs, writes, checks, sizes } = trace.parts;
   const kept = [

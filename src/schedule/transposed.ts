@@ -4,7 +4,6 @@ import { memoized, range } from "../base/arrays.js";
 import { bytesPerElement } from "../base/dtype.js";
 import { build } from "../ir/graph.js";
 import { estimate, is, type Node, rankOf } from "../ir/node.js";
-import type { Rule } from "../ir/rewrite.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 
@@ -22,22 +21,33 @@ function crossedStrides(node: Node): number[] | undefined {
   return strides[strides.length - 1] > 1 && long.some((dim) => strides[dim] === 1) ? strides : undefined;
 }
 
-/** Whether `node` is such a view of what is sure to be in memory. */
-const isTransposed = (node: Node): boolean =>
-  crossedStrides(node) !== undefined && P.withoutReshapes(node.operands[0]).primitive.element === undefined;
-
 const isElementwise = (node: Node): boolean => P.opOf(node) !== undefined || is(node, P.CAST);
 
-/** Finds the values that are computed, element by element, from such views and single numbers alone. */
+/** Follows such views through the arithmetic on them. Nodes are added after their operands. */
 export class Transpositions {
+  /** What is in memory, and what is computed from that in its order. */
+  readonly #inOrder = new Set<Node>();
+  /** What is computed, element by element, from at least one view that crosses those. */
+  readonly #crossing = new Set<Node>();
+  /** Of those, what is computed from such views and single numbers alone, with one of the views. */
   readonly #views = new Map<Node, Node>();
 
-  /** Nodes come after their operands. */
-  add(node: Node): void {
-    const parts = isElementwise(node) ? node.operands.filter((operand) => !P.repeatedBy(operand)) : [];
-    if (isTransposed(node)) this.#views.set(node, node);
-    else if (parts.length > 0 && parts.every((part) => this.#views.has(part)))
-      this.#views.set(node, this.#views.get(parts[0]) as Node);
+  add(node: Node): Node {
+    const { operands } = node;
+    if (isElementwise(node)) {
+      const parts = operands.filter((operand) => !P.repeatedBy(operand));
+      if (parts.some((part) => this.#inOrder.has(part))) this.#inOrder.add(node);
+      if (parts.some((part) => this.#crossing.has(part))) this.#crossing.add(node);
+      if (parts.length > 0 && parts.every((part) => this.#views.has(part)))
+        this.#views.set(node, this.#views.get(parts[0]) as Node);
+    } else if (node.primitive.element === undefined) this.#inOrder.add(node);
+    else if (P.isView(node) && this.#inOrder.has(operands[0])) {
+      if (crossedStrides(node)) {
+        this.#crossing.add(node);
+        this.#views.set(node, node);
+      } else if (P.isReshaped(node)) this.#inOrder.add(node);
+    }
+    return node;
   }
 
   /** A view that `node` comes from, unless `node` is wider, and so no better to store. */
@@ -45,23 +55,15 @@ export class Transpositions {
     const view = this.#views.get(node);
     return view && bytesPerElement(node.dtype) <= bytesPerElement(view.dtype) ? view : undefined;
   }
-}
 
-/** Does arithmetic on a reshaped transposition before the reshape, while it still has two dimensions to tile. */
-export function delayReshapes(): Rule {
-  const transposing = new Set<Node>();
-  const note = (node: Node): Node => {
-    if (isTransposed(node) || (isElementwise(node) && node.operands.some((operand) => transposing.has(operand))))
-      transposing.add(node);
-    return node;
-  };
-  return (node) => {
-    const reshaped = node.operands.find((operand) => is(operand, P.RESHAPE) && transposing.has(operand.operands[0]));
-    note(node);
+  /** A rule that does arithmetic on a reshaped transposition before the reshape, while it has two dimensions to tile. */
+  delayReshape(node: Node): Node | undefined {
+    const reshaped = node.operands.find((operand) => is(operand, P.RESHAPE) && this.#crossing.has(operand.operands[0]));
+    this.add(node);
     if (!reshaped || !isElementwise(node)) return undefined;
     const operands = node.operands.map((operand) => P.reshape(operand, reshaped.operands[0].shape));
-    return P.reshape(note(build(node.primitive, operands, node.attributes)), node.shape);
-  };
+    return P.reshape(this.add(build(node.primitive, operands, node.attributes)), node.shape);
+  }
 }
 
 /** `x` as it is computed from the leaves of its elementwise arithmetic, after `arrange` has moved those. */

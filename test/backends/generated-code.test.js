@@ -94,18 +94,18 @@ const CASES = {
     { "AVX-512": ["vpermt2ps"], AVX2: ["search_many_"], CUDA: ["__shared__ SearchTree"] },
   ],
   "a transposition goes by tiles": [
-    [(x) => x.neg(), matrix().T],
+    [(x) => x.contiguous(), matrix().T],
     { AVX2: ["transpose_i32x8", "!load_strided"], NEON: ["transpose_i32x4"], CUDA: ["stage_tile<64", "load_pack<4>"] },
   ],
   "tiles follow their source's memory, and each fetches the next": [
-    [(x) => x.neg(), matrix().T],
+    [(x) => x.contiguous(), matrix().T],
     { "AVX-512": ["for (; $tile_i0_ < _stop", "i0 * 512 + i1 + 64), 0, 2)"] },
   ],
   "a single tile is no loop over blocks": [
-    [(x) => x.neg(), torch.zeros([64, 64]).T],
+    [(x) => x.contiguous(), torch.zeros([64, 64]).T],
     { CUDA: ["stage_tile", "break;"] },
   ],
-  "nor is a part of one": [[(x) => x.neg(), torch.zeros([40, 50]).T], { CUDA: ["stage_tile", "break;"] }],
+  "nor is a part of one": [[(x) => x.contiguous(), torch.zeros([40, 50]).T], { CUDA: ["stage_tile", "break;"] }],
   "a long run of memory is fetched ahead": [
     [(x) => x.square().sum(), matrix()],
     { "AVX-512": ["+ 512), 0, 3)"], NEON: ["__builtin_prefetch"] },

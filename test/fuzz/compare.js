@@ -33,7 +33,9 @@ const snapshot = (x) => ({ dtype: x.dtype, values: Array.from(x.data(), Number),
 const interpreted =
   (fn, options) =>
   (...args) => {
-    const [compiled, before] = [torch.jit(fn, options), args.map((x) => x.data())];
+    // A trace's results are whole storages, in the order of their memory.
+    const compiled = torch.jit((...given) => fn(...given).map((x) => x.contiguous()), options);
+    const before = args.map((x) => x.data());
     const results = compiled(...args);
     for (const trace of torch.lastTraces(compiled)) {
       const { outputs, inputs } = interpret(trace, before);

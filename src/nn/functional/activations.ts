@@ -7,10 +7,12 @@ import { requireFloat } from "../../ops/reduction/span.js";
 import {
   defineMutation,
   defineOperator,
+  definePointwise,
   elementwise,
   expandNode,
   fail,
   floatTypeFor,
+  inOrderOfOperands,
   type Node,
   P,
   p,
@@ -27,12 +29,15 @@ export { logSoftmax, softmax } from "../../ops/reduction/softmax.js";
 
 type Formula = (x: Node) => Node;
 
-const onFloats = (input: Tensor, formula: Formula): Tensor => elementwise([input], requireFloat(input.dtype), formula);
+function onNumbers(input: Tensor, formula: Formula): Tensor {
+  if (input.dtype === "bool") fail("input must be a number, but is bool", TypeError);
+  return inOrderOfOperands([input], (x) => elementwise([x], x.dtype, formula));
+}
 
-const onNumbers = (input: Tensor, formula: Formula): Tensor =>
-  input.dtype === "bool"
-    ? fail("input must be a number, but is bool", TypeError)
-    : elementwise([input], input.dtype, formula);
+function onFloats(input: Tensor, formula: Formula): Tensor {
+  requireFloat(input.dtype);
+  return onNumbers(input, formula);
+}
 
 /** An activation whose only option is `inplace`. */
 const plain = (name: string, apply: (input: Tensor) => Tensor) =>
@@ -129,7 +134,7 @@ export const selu = plain("selu", (input) =>
 const GELU_CUBIC = 0.044715;
 
 /** `input` times the normal distribution function of `input`, or times a `"tanh"` curve that is close to it. */
-export const gelu = defineOperator(
+export const gelu = definePointwise(
   "gelu",
   [p.tensor("input"), p.choice("none", "tanh")("approximate").or("none")],
   (input, approximate): Tensor =>
@@ -159,14 +164,14 @@ export const hardsigmoid = plain("hardsigmoid", (input) => onFloats(input, (x) =
 export const hardswish = plain("hardswish", (input) => onFloats(input, (x) => P.div(P.mul(x, ramp(x)), 6)));
 
 /** `log(sigmoid(input))`, without overflow. */
-export const logsigmoid = defineOperator(
+export const logsigmoid = definePointwise(
   "logsigmoid",
   [p.tensor("input")],
   (input): Tensor => onFloats(input, logLogistic),
 );
 
 /** `log(1 + exp(beta * input)) / beta`, or just `input` where `beta * input` is above `threshold`. */
-export const softplus = defineOperator(
+export const softplus = definePointwise(
   "softplus",
   [p.tensor("input"), p.number("beta").or(1), p.number("threshold").or(20)],
   (input, beta, threshold): Tensor =>
@@ -177,7 +182,7 @@ export const softplus = defineOperator(
 );
 
 const asFloat = (name: string, formula: Formula) =>
-  defineOperator(
+  definePointwise(
     name,
     [p.tensor("input")],
     (input): Tensor => elementwise([input], floatTypeFor(input.dtype), formula),
@@ -194,14 +199,14 @@ const WITH_LAMBDA = [p.tensor("input"), p.number("lambd").or(0.5)] as const;
 const outside = (x: Node, radius: number, value: Node): Node => P.where(P.le(P.pointwise("abs", x), radius), 0, value);
 
 /** `input`, with 0 for what is within `lambd` of 0. */
-export const hardshrink = defineOperator(
+export const hardshrink = definePointwise(
   "hardshrink",
   WITH_LAMBDA,
   (input, lambd): Tensor => onFloats(input, (x) => outside(x, lambd, x)),
 );
 
 /** `input` moved towards 0 by `lambd`, but not past it. */
-export const softshrink = defineOperator("softshrink", WITH_LAMBDA, (input, lambd): Tensor => {
+export const softshrink = definePointwise("softshrink", WITH_LAMBDA, (input, lambd): Tensor => {
   if (!(lambd >= 0)) fail(`lambd can't be negative, but is ${lambd}`, RangeError);
   return onFloats(input, (x) => outside(x, lambd, P.where(P.lt(x, 0), P.add(x, lambd), P.sub(x, lambd))));
 });

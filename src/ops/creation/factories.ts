@@ -1,22 +1,22 @@
 // Tensors of one value, and the identity matrix.
 
+import type { Device } from "../../base/device.js";
+import type { DType } from "../../base/dtype.js";
 import {
   DEFAULT_FLOAT,
   defineDirect,
-  defineOperator,
-  fail,
   getDefaultDevice,
+  inOrderOfOperands,
   newType,
   P,
   p,
   S,
-  Tensor,
+  type Tensor,
   tensorOf,
-  toNode,
 } from "../toolkit/index.js";
 import { filled } from "./filling.js";
 import { dtypeOfValues } from "./from-data.js";
-import { defineFactory, PLACEMENT, REQUIRES_GRAD } from "./placement.js";
+import { defineFactory, leafIf, PLACEMENT, REQUIRES_GRAD } from "./placement.js";
 
 const constant = (name: string, value: number) =>
   defineDirect(
@@ -26,12 +26,14 @@ const constant = (name: string, value: number) =>
       filled(size, value, dtype ?? DEFAULT_FLOAT, device ?? getDefaultDevice(), requiresGrad),
   );
 
+const filledLike = (input: Tensor, value: P.Scalar, dtype: DType | null, device: Device | null): Tensor =>
+  inOrderOfOperands([input], (like) => filled(like.sizes, value, dtype ?? like.dtype, device ?? like.device, false));
+
 const constantLike = (name: string, value: number) =>
   defineDirect(
     name,
     [p.tensor("input"), ...PLACEMENT, REQUIRES_GRAD],
-    (input, dtype, device, requiresGrad): Tensor =>
-      filled(input.sizes, value, dtype ?? input.dtype, device ?? input.device, requiresGrad),
+    (input, dtype, device, requiresGrad): Tensor => leafIf(requiresGrad, filledLike(input, value, dtype, device)),
   );
 
 /** A tensor of zeros. */
@@ -63,7 +65,7 @@ export const fullLike = defineDirect(
   "fullLike",
   [p.tensor("input"), p.scalar("fillValue"), ...PLACEMENT, REQUIRES_GRAD],
   (input, fillValue, dtype, device, requiresGrad): Tensor =>
-    filled(input.sizes, fillValue, dtype ?? input.dtype, device ?? input.device, requiresGrad),
+    leafIf(requiresGrad, filledLike(input, fillValue, dtype, device)),
 );
 
 /** A 0-d tensor, `float32` unless another dtype is named. */
@@ -73,12 +75,6 @@ export const scalarTensor = defineDirect(
   (s, dtype, device, requiresGrad): Tensor =>
     filled([], s, dtype ?? DEFAULT_FLOAT, device ?? getDefaultDevice(), requiresGrad),
 );
-
-/** A tensor like `input` with `value`, a number or a 0-d tensor, everywhere. */
-export const fill = defineOperator("fill", [p.tensor("input"), p.operand("value")], (input, value): Tensor => {
-  if (value instanceof Tensor && value.ndim > 0) fail(S.message`value must be 0-d, but has shape ${value.sizes}`);
-  return tensorOf(P.broadcast(toNode(value, input.dtype, input.device), input.sizes));
-});
 
 /** A matrix of `n` rows and `m` columns, square by default, with ones on its diagonal and zeros elsewhere. */
 export const eye = defineFactory(

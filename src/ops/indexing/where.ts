@@ -2,6 +2,7 @@ import {
   broadcastNodes,
   commonDevice,
   defineOperator,
+  definePointwise,
   fail,
   type Operand,
   overloaded,
@@ -27,7 +28,7 @@ function choose(condition: Tensor, input: Operand, other: Operand): Tensor {
 }
 
 /** The tensor where `condition` is true, and `other` elsewhere. */
-export const whereMethod = defineOperator(
+export const whereMethod = definePointwise(
   "where",
   [p.tensor("input"), p.tensor("condition"), p.operand("other")],
   (input, condition, other): Tensor => choose(condition, input, other),
@@ -35,6 +36,6 @@ export const whereMethod = defineOperator(
 
 /** `input` where `condition` is true and `other` elsewhere. Of a condition alone: its true elements' coordinates. */
 export const where = overloaded(
-  defineOperator("where", [p.tensor("condition"), p.operand("input"), p.operand("other")], choose),
+  definePointwise("where", [p.tensor("condition"), p.operand("input"), p.operand("other")], choose),
   defineOperator("where", [p.tensor("condition")], (condition): Tensor[] => coordinates(condition).map(tensorOf)),
 );

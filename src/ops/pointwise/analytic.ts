@@ -1,7 +1,7 @@
 // Functions of real numbers. Integers and booleans become floats.
 
 import type { MathFunction } from "../../kernel/scalar-ops.js";
-import { defineOperator, elementwise, fail, P, p, type Tensor } from "../toolkit/index.js";
+import { definePointwise, elementwise, fail, P, p, type Tensor } from "../toolkit/index.js";
 import { asFloat, binary, floats, scalarOp, unary } from "./define.js";
 import { atMost, inverseErf, logistic, magnitude, square, timesLogarithm } from "./formulas.js";
 
@@ -79,7 +79,7 @@ export const sinc = unary("sinc", asFloat, (x) => {
 });
 
 /** The inverse of `sigmoid`. With `eps`, the input is first clamped between `eps` and `1 - eps`. */
-export const logit = defineOperator(
+export const logit = definePointwise(
   "logit",
   [p.tensor("input"), p.scalar("eps").or(null)],
   (input, eps): Tensor =>
@@ -90,7 +90,7 @@ export const logit = defineOperator(
 );
 
 /** The logarithm of the multivariate gamma function of dimension `p`. */
-export const mvlgamma = defineOperator("mvlgamma", [p.tensor("input"), p.int("p")], (input, order): Tensor => {
+export const mvlgamma = definePointwise("mvlgamma", [p.tensor("input"), p.int("p")], (input, order): Tensor => {
   if (order < 1) fail(`p must be at least 1, but is ${order}`, RangeError);
   return elementwise([input], asFloat(input.dtype), (x) => {
     const terms = Array.from({ length: order }, (_, i) => P.pointwise("lgamma", P.sub(x, i / 2)));

@@ -2,7 +2,7 @@
 
 import { type DType, isFloat } from "../../base/dtype.js";
 import {
-  defineOperator,
+  definePointwise,
   elementwise,
   fail,
   type Operand,
@@ -34,13 +34,21 @@ function scaledSum(op: "add" | "sub", input: Operand, other: Operand, alpha: P.S
 const TERMS = [p.operand("input"), p.operand("other"), p.scalar("alpha").or(1)] as const;
 
 /** `input + alpha * other`. */
-export const add = defineOperator("add", TERMS, (input, other, alpha): Tensor => scaledSum("add", input, other, alpha));
+export const add = definePointwise(
+  "add",
+  TERMS,
+  (input, other, alpha): Tensor => scaledSum("add", input, other, alpha),
+);
 
 /** `input - alpha * other`. */
-export const sub = defineOperator("sub", TERMS, (input, other, alpha): Tensor => scaledSum("sub", input, other, alpha));
+export const sub = definePointwise(
+  "sub",
+  TERMS,
+  (input, other, alpha): Tensor => scaledSum("sub", input, other, alpha),
+);
 
 /** `other - alpha * input`. */
-export const rsub = defineOperator(
+export const rsub = definePointwise(
   "rsub",
   TERMS,
   (input, other, alpha): Tensor => scaledSum("sub", other, input, alpha),
@@ -52,7 +60,7 @@ export const mul = binary("mul", anyType, (a, b) => (a.dtype === "bool" ? P.and(
 const THREE_TENSORS = [p.tensor("input"), p.tensor("tensor1"), p.tensor("tensor2"), p.scalar("value").or(1)] as const;
 
 /** `input + value * tensor1 * tensor2`. */
-export const addcmul = defineOperator(
+export const addcmul = definePointwise(
   "addcmul",
   THREE_TENSORS,
   (input, tensor1, tensor2, value): Tensor =>
@@ -62,7 +70,7 @@ export const addcmul = defineOperator(
 );
 
 /** `input + value * tensor1 / tensor2`. One of `tensor1` and `tensor2` must hold floats. */
-export const addcdiv = defineOperator("addcdiv", THREE_TENSORS, (input, tensor1, tensor2, value): Tensor => {
+export const addcdiv = definePointwise("addcdiv", THREE_TENSORS, (input, tensor1, tensor2, value): Tensor => {
   floats(resultType(tensor1, tensor2));
   return elementwise([input, tensor1, tensor2, value], resultType(input, tensor1, tensor2), (x, a, b, scale) =>
     P.add(x, P.div(P.mul(scale, a), b)),
@@ -70,7 +78,7 @@ export const addcdiv = defineOperator("addcdiv", THREE_TENSORS, (input, tensor1,
 });
 
 /** `input + weight * (end - input)`, which is exact at the weights 0 and 1. */
-export const lerp = defineOperator(
+export const lerp = definePointwise(
   "lerp",
   [p.tensor("input"), p.tensor("end"), p.operand("weight")],
   (input, end, weight): Tensor => {

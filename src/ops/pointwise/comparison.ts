@@ -2,7 +2,7 @@
 
 import {
   alike,
-  defineOperator,
+  definePointwise,
   elementwise,
   fail,
   type Node,
@@ -18,7 +18,7 @@ import { atLeast, atMost } from "./formulas.js";
 
 /** A number is rounded to the tensor's dtype first, so that a float16 made from 0.1 equals 0.1. */
 const comparison = (name: string, formula: (a: Node, b: Node) => Node) =>
-  defineOperator(name, [p.tensor("input"), p.operand("other")], (input, other): Tensor => {
+  definePointwise(name, [p.tensor("input"), p.operand("other")], (input, other): Tensor => {
     const [a, b] = alike([input, other], resultType(input, other));
     return tensorOf(formula(a, b));
   });
@@ -48,28 +48,28 @@ function clamped(input: Tensor, min: Operand | null, max: Operand | null): Tenso
 }
 
 /** `input`, but at least `min` and then at most `max`. NaN stays. */
-export const clamp = defineOperator(
+export const clamp = definePointwise(
   "clamp",
   [p.tensor("input"), p.operand("min").or(null), p.operand("max").or(null)],
   clamped,
 );
 
 /** `input`, but at least `min`. */
-export const clampMin = defineOperator(
+export const clampMin = definePointwise(
   "clampMin",
   [p.tensor("input"), p.operand("min")],
   (input, min): Tensor => clamped(input, min, null),
 );
 
 /** `input`, but at most `max`. */
-export const clampMax = defineOperator(
+export const clampMax = definePointwise(
   "clampMax",
   [p.tensor("input"), p.operand("max")],
   (input, max): Tensor => clamped(input, null, max),
 );
 
 /** 0 where `input` is negative, 1 where it is positive, and `values` where it is 0. */
-export const heaviside = defineOperator(
+export const heaviside = definePointwise(
   "heaviside",
   [p.tensor("input"), p.operand("values")],
   (input, values): Tensor =>

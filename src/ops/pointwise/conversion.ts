@@ -1,8 +1,8 @@
 import type { DType } from "../../base/dtype.js";
-import { defineDirect, defineOperator, fail, overloaded, p, type Tensor, tensorOf, toNode } from "../toolkit/index.js";
+import { defineDirect, definePointwise, fail, overloaded, p, type Tensor, tensorOf, toNode } from "../toolkit/index.js";
 import { NON_BLOCKING } from "./define.js";
 
-const convert = defineOperator(
+const convert = definePointwise(
   "to",
   [p.tensor("input"), p.device("device"), p.dtype("dtype")],
   (input, device, dtype): Tensor => tensorOf(toNode(input, dtype, device)),

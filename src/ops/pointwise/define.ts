@@ -2,7 +2,7 @@
 
 import { type DType, isFloat, isInteger } from "../../base/dtype.js";
 import {
-  defineOperator,
+  definePointwise,
   elementwise,
   fail,
   floatTypeFor,
@@ -33,10 +33,10 @@ export const bits = only("integers or bool", (dtype) => !isFloat(dtype));
 export const NON_BLOCKING = p.flag("nonBlocking").or(false);
 
 export const unary = (name: string, rule: TypeRule, formula: (x: Node) => Node) =>
-  defineOperator(name, [p.tensor("input")], (input): Tensor => elementwise([input], rule(input.dtype), formula));
+  definePointwise(name, [p.tensor("input")], (input): Tensor => elementwise([input], rule(input.dtype), formula));
 
 export const binary = (name: string, rule: TypeRule, formula: (a: Node, b: Node) => Node) =>
-  defineOperator(
+  definePointwise(
     name,
     [p.operand("input"), p.operand("other")],
     (input, other): Tensor => elementwise([input, other], rule(resultType(input, other)), formula),

@@ -1,7 +1,7 @@
 // Quotients and remainders. Dividing integers by zero throws.
 
 import { bytesPerElement, isFloat } from "../../base/dtype.js";
-import { checked, defineOperator, elementwise, type Node, P, p, resultType, type Tensor } from "../toolkit/index.js";
+import { checked, definePointwise, elementwise, type Node, P, p, resultType, type Tensor } from "../toolkit/index.js";
 import { asFloat, binary, integers, numbers } from "./define.js";
 import { magnitude } from "./formulas.js";
 
@@ -32,7 +32,7 @@ const QUOTIENTS = {
 };
 
 /** `input / other`, as floats. With a `roundingMode` the quotient is whole, and integers stay integers. */
-export const div = defineOperator(
+export const div = definePointwise(
   "div",
   [p.operand("input"), p.operand("other"), p.choice("trunc", "floor")("roundingMode").or(null)],
   (input, other, roundingMode): Tensor => {

@@ -3,7 +3,7 @@
 import {
   copyInto,
   defineMutation,
-  defineOperator,
+  definePointwise,
   expandNode,
   fail,
   type Operand,
@@ -23,7 +23,7 @@ function single(value: Operand, { dtype }: Tensor): Operand {
 }
 
 /** A tensor like `input` in which every element is `value`. */
-export const fill = defineOperator(
+export const fill = definePointwise(
   "fill",
   [p.tensor("input"), p.operand("value")],
   (input, value): Tensor => tensorOf(expandNode(toNode(single(value, input), input.dtype, input.device), input.sizes)),

@@ -1,6 +1,6 @@
 import { isFloat } from "../../base/dtype.js";
 import {
-  defineOperator,
+  definePointwise,
   elementwise,
   type Node,
   type Operand,
@@ -45,15 +45,15 @@ function power(input: Operand, exponent: Operand): Tensor {
 
 /** `input` to the power of `exponent`. */
 export const pow = overloaded(
-  defineOperator("pow", [p.operand("input"), simpleExponent("exponent")], power),
-  defineOperator("pow", [p.operand("input"), p.operand("exponent")], power),
+  definePointwise("pow", [p.operand("input"), simpleExponent("exponent")], power),
+  definePointwise("pow", [p.operand("input"), p.operand("exponent")], power),
 );
 
 /** `input * input`. */
-export const square = defineOperator("square", [p.tensor("input")], (input): Tensor => power(input, 2));
+export const square = definePointwise("square", [p.tensor("input")], (input): Tensor => power(input, 2));
 
 /** `input` to the power of `exponent`, in float64. */
-export const floatPower = defineOperator(
+export const floatPower = definePointwise(
   "floatPower",
   [p.operand("input"), p.operand("exponent")],
   (input, exponent): Tensor => elementwise([input, exponent], "float64", scalarOp("pow")),

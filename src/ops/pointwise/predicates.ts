@@ -6,7 +6,7 @@ import { all } from "../reduction/reductions.js";
 import {
   decide,
   defineDirect,
-  defineOperator,
+  definePointwise,
   elementwise,
   fail,
   type Node,
@@ -47,7 +47,7 @@ const CLOSENESS = [
 ] as const;
 
 /** Whether `|input - other| <= atol + rtol * |other|`, for each element. An infinity is close to itself alone. */
-export const isclose = defineOperator("isclose", CLOSENESS, (input, other, rtol, atol, equalNan): Tensor => {
+export const isclose = definePointwise("isclose", CLOSENESS, (input, other, rtol, atol, equalNan): Tensor => {
   if (input.dtype !== other.dtype) fail(`input is ${input.dtype}, but other is ${other.dtype}`, TypeError);
   if (rtol < 0 || atol < 0) fail(`rtol and atol can't be negative, but are ${rtol} and ${atol}`, RangeError);
   return elementwise([input, other], isFloat(input.dtype) ? input.dtype : "float64", (a, b) => {

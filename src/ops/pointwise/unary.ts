@@ -1,7 +1,7 @@
 // Signs, rounding and other functions of one element that keep its dtype.
 
 import { isFloat } from "../../base/dtype.js";
-import { defineOperator, elementwise, type Node, P, p, type Tensor } from "../toolkit/index.js";
+import { definePointwise, elementwise, type Node, P, p, type Tensor } from "../toolkit/index.js";
 import { anyType, floats, numbers, unary } from "./define.js";
 import { finfo } from "./dtypes.js";
 import { flatIn, magnitude } from "./formulas.js";
@@ -29,7 +29,7 @@ export const trunc = unary("trunc", numbers, rounding("trunc"));
 export const frac = unary("frac", floats, (x) => P.sub(x, P.pointwise("trunc", x)));
 
 /** Rounds to `decimals` places, which may be negative. Ties go to the even neighbour. */
-export const round = defineOperator(
+export const round = definePointwise(
   "round",
   [p.tensor("input"), p.int("decimals").or(0)],
   (input, decimals): Tensor => {
@@ -41,7 +41,7 @@ export const round = defineOperator(
 );
 
 /** Replaces NaN and the infinities: by default with 0, and the greatest and least finite values of the dtype. */
-export const nanToNum = defineOperator(
+export const nanToNum = definePointwise(
   "nanToNum",
   [p.tensor("input"), p.scalar("nan").or(0), p.scalar("posinf").or(null), p.scalar("neginf").or(null)],
   (input, nan, posinf, neginf): Tensor => {

@@ -1,6 +1,7 @@
 // Views that PyTorch has as methods alone.
 
 import {
+  contiguousCopy,
   defineDirect,
   fail,
   inferShape,
@@ -11,7 +12,7 @@ import {
   type Shape,
   type Tensor,
 } from "../toolkit/index.js";
-import { broadcastTo, clone, reshape } from "./views.js";
+import { broadcastTo, reshape } from "./views.js";
 
 /** A view under another shape, in which one size may be -1. Throws where only a copy could have that shape. */
 export const view = defineDirect("view", [p.tensor("input"), p.sizes("size").spread()], (input, size): Tensor => {
@@ -46,5 +47,5 @@ export const expandAs = likeOther("expandAs", expand);
 export const contiguous = defineDirect(
   "contiguous",
   [p.tensor("input")],
-  (input): Tensor => (input.isContiguous() ? input.alias() : clone(input)),
+  (input): Tensor => (input.isContiguous() ? input.alias() : contiguousCopy(input)),
 );

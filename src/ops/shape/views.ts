@@ -2,9 +2,10 @@
 
 import { range, without } from "../../base/arrays.js";
 import {
+  contiguousCopy,
   decide,
   defineDirect,
-  defineOperator,
+  definePointwise,
   expansion,
   fail,
   inferShape,
@@ -21,11 +22,11 @@ import {
   wrapDims,
 } from "../toolkit/index.js";
 
-/** A copy with memory of its own, in row-major order. */
-export const clone = defineOperator("clone", [p.tensor("input")], (input): Tensor => input);
+/** A copy with memory of its own, in which its dimensions lie in the same order. */
+export const clone = definePointwise("clone", [p.tensor("input")], (input): Tensor => input);
 
 const reshaped = (input: Tensor, shape: Shape): Tensor =>
-  reshapedView(input, shape) ?? (reshapedView(clone(input), shape) as Tensor);
+  reshapedView(input, shape) ?? (reshapedView(contiguousCopy(input), shape) as Tensor);
 
 /** The same elements under another shape, in which one size may be -1. A view if it can be one, and otherwise a copy. */
 export const reshape = defineDirect(
@@ -52,7 +53,7 @@ export const flatten = defineDirect(
 export const ravel = defineDirect(
   "ravel",
   [p.tensor("input")],
-  (input): Tensor => flatten(input.isContiguous() ? input : clone(input)),
+  (input): Tensor => flatten(input.isContiguous() ? input : contiguousCopy(input)),
 );
 
 /** A view with `dim` divided into `sizes`, of which one may be -1. */

@@ -14,6 +14,7 @@ export * from "./broadcasting.js";
 export * from "./dims.js";
 export * from "./factory.js";
 export * from "./indices.js";
+export * from "./memory-order.js";
 export * from "./promotion.js";
 export * from "./tuples.js";
 export * from "./viewing.js";

@@ -11,7 +11,7 @@ import {
   resultType,
   Unspecified,
 } from "./elements.js";
-import { asTensor, broadcastShapes, fresh, generated, sameShape, tabulate, wrapDim } from "./tensor.js";
+import { asTensor, broadcastShapes, fresh, generated, laidOutLike, sameShape, tabulate, wrapDim } from "./tensor.js";
 import { clone, expand, movedim, unsqueeze } from "./views.js";
 
 function pointwise(operands, apply, dtype = resultType(operands), resultDtype = dtype) {
@@ -19,9 +19,8 @@ function pointwise(operands, apply, dtype = resultType(operands), resultDtype = 
     demand(x.dtype || convert(Number(x), dtype) === Number(x), "the number does not fit", Unspecified);
   const shape = broadcastShapes(operands.map((x) => x.shape ?? []));
   const full = operands.map((x) => expand(asTensor(x, dtype), shape));
-  return generated(resultDtype, shape, (index) =>
-    exactly(Number(apply(...full.map((x) => convert(x.get(index), dtype)))), resultDtype),
-  );
+  const valueAt = (index) => exactly(Number(apply(...full.map((x) => convert(x.get(index), dtype)))), resultDtype);
+  return laidOutLike(operands, generated(resultDtype, shape, valueAt));
 }
 
 const numeric =
@@ -72,7 +71,12 @@ export function maskedFill(x, mask, value) {
 }
 
 export const to = (x, dtype) =>
-  x.dtype === dtype ? x : generated(dtype, x.shape, (index) => convert(x.get(index), dtype));
+  x.dtype === dtype
+    ? x
+    : laidOutLike(
+        [x],
+        generated(dtype, x.shape, (index) => convert(x.get(index), dtype)),
+      );
 
 export function copy_(x, source) {
   demand((source.ndim ?? 0) <= x.ndim, "more dimensions than the target", Unspecified);

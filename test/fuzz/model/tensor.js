@@ -102,6 +102,10 @@ export const fresh = (dtype, shape, values) =>
 
 export const generated = (dtype, shape, valueAt) => fresh(dtype, shape, tabulate(shape, valueAt));
 
+/** A result that lies in memory as its operands do is sure to be contiguous only if they are. */
+export const laidOutLike = (operands, result) =>
+  Object.assign(result, { isPlain: operands.every((x) => x.isPlain ?? true) });
+
 export function broadcastShapes(shapes) {
   const rank = Math.max(...shapes.map((shape) => shape.length));
   return range(rank).map((dim) => {

@@ -1,9 +1,9 @@
 // The model's views, and the copies that only move elements.
 
 import { convert, countOf, demand, promote, range, Unspecified } from "./elements.js";
-import { change, denseStrides, fresh, generated, sameShape, wrapDim } from "./tensor.js";
+import { change, denseStrides, fresh, generated, laidOutLike, sameShape, wrapDim } from "./tensor.js";
 
-export const clone = (x) => fresh(x.dtype, x.shape, x.data());
+export const clone = (x) => laidOutLike([x], fresh(x.dtype, x.shape, x.data()));
 
 export const permute = (x, order) => {
   demand(order.length === x.ndim, "not a permutation");
