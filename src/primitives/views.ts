@@ -9,6 +9,7 @@ import type { Shape, Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 import type { IndexMap } from "../sizes/index-map.js";
 import * as M from "../sizes/index-map.js";
+import { dependsOnValues } from "./counts.js";
 import { SCATTER, scatter } from "./indexing.js";
 import { add, mul } from "./pointwise.js";
 import { reduce } from "./reductions.js";
@@ -29,7 +30,9 @@ export const VIEW: Primitive<IndexMap> = {
   batch: ([x], map, { size }) => view(x, M.batched(map, size)),
   element: (node, index, { read }) => read(node.operands[0], indexInOperand(node, index)),
   literal: ({ operands: [x] }) => x.primitive.literal?.(x),
-  readsWhole: ({ operands: [x], attributes }) => M.arrangementOf(attributes, x.shape) !== undefined,
+  // What is repeated for each element of a selection is not read at all if that is empty.
+  readsWhole: ({ operands: [x], attributes, shape }) =>
+    M.arrangementOf(attributes, x.shape)?.every((from, dim) => from >= 0 || !dependsOnValues(shape[dim])) ?? false,
   bounds: ({ operands: [x] }, boundsOf) => boundsOf(x),
 };
 

@@ -272,3 +272,9 @@ test("any part of a cube can be overwritten with a reduction of the cube", () =>
     assertTensors(compiled, eager);
   }
 });
+
+test("a check runs although its value is spread over an empty selection", () => {
+  const lowered = jit((x) => x.index(x.gt(0)).sub(x.index(x.gt(0)).amax()));
+  assertTensors(lowered(tensor([1, -2, 4])), f32([-3, 0]));
+  assert.throws(() => lowered(tensor([-1, -2, -4])).data(), /no element to choose from/);
+});
