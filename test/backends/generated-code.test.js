@@ -33,6 +33,14 @@ const CASES = {
     [(x, n) => x.narrow(1, 0, n).softmax(1), matrix(), torch.symInt(300)],
     { AVX2: ["$kept0"] },
   ],
+  "a GPU holds such a row in registers if it fits": [
+    [(x, n) => x.narrow(1, 0, n).softmax(1), matrix(), torch.symInt(300)],
+    { CUDA: ["<= 16 * group.size", "min(place, places - 1)"] },
+  ],
+  "a thread holds no more 16-bit floats than it would of 32": [
+    [(x) => x.softmax(1), matrix("bfloat16")],
+    { CUDA: ["along_x(32,", "EACH(pack, 2)"] },
+  ],
   "a norm of bfloat16 adds and rounds its operands once": [
     [(x, y) => F.layerNorm(x.add(y), [512]), matrix("bfloat16"), matrix("bfloat16")],
     { "AVX-512": ["$kept0", "!$kept1"] },

@@ -10,6 +10,8 @@ export const BLOCK_THREADS = 256;
 export const MAX_BLOCKS = 2 ** 20;
 /** The packs of a row that a thread is given before more warps join in. They then fit its registers. */
 export const PACKS_PER_WORKER = 4;
+/** Narrow elements take a register each once they are widened. */
+const LANES_PER_WORKER = 16;
 /** Neighbouring rows that read at least one whole sector of memory together. */
 const MIN_COLUMNS = 8;
 
@@ -17,6 +19,9 @@ export const ceilPowerOfTwo = (value: number): number =>
   2 ** (32 - Math.clz32(Math.min(Math.ceil(value), 2 ** 30) - 1));
 
 export const clamp = (value: number, least: number, most: number): number => Math.max(least, Math.min(value, most));
+
+/** The same for packs of `width` lanes. */
+export const packsPerWorker = (width: number): number => Math.min(PACKS_PER_WORKER, LANES_PER_WORKER / width);
 
 /** A block of `x` by `y` threads, which takes `rows` rows at a time. */
 export interface Block {

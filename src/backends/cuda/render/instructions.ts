@@ -90,6 +90,10 @@ export class InstructionText {
     return this.#dtypes.get(buffer) as DType;
   }
 
+  isInvariant(name: Name): boolean {
+    return this.#invariant.has(name);
+  }
+
   /** Memory is read only where the condition `live` holds. */
   definition(definition: Definition, live?: string): string {
     return `const ${typeNameOf(definition)} ${definition.name} = ${this.#expression(definition, live)};`;

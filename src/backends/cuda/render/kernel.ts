@@ -3,7 +3,7 @@
 // Its parameters are the buffers, the scalars and, if it has checks, the record of failures and the first site. Any
 // number of blocks will do: each strides over the rows.
 
-import { type Axis, type Instruction, isLoop, type Kernel } from "../../../kernel/kernel.js";
+import { type Axis, type Instruction, isLoop, type Kernel, type Loop } from "../../../kernel/kernel.js";
 import { instructionsIn } from "../../../kernel/queries.js";
 import { inTiles, type Tiled } from "../../../kernel/tiles.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
@@ -13,8 +13,18 @@ import { BLOCK_THREADS, type BlockChoice, pointwiseBlock } from "./geometry.js";
 import { InstructionText, isDefinition } from "./instructions.js";
 import { renderLoop } from "./loops.js";
 import { normalize, normalizeTiled } from "./normalize.js";
-import { shareLoops } from "./sharing.js";
-import { block, breakIf, counterType, locate, naturalWidth, packCount, pointwisePacks, renderSweep } from "./sweep.js";
+import { type Holding, shareLoops } from "./sharing.js";
+import {
+  block,
+  breakIf,
+  counterType,
+  locate,
+  naturalWidth,
+  packCount,
+  pointwisePacks,
+  renderSweep,
+  type Sweep,
+} from "./sweep.js";
 import { renderTiles, tileShape } from "./tiles.js";
 
 export interface RenderedKernel extends Source {
@@ -58,27 +68,45 @@ function scheduleTiles(text: InstructionText, tiled: Tiled): Schedule {
   return { lines: renderTiles(text, tiled), maxThreads: chosen.x, chooseBlock: () => chosen };
 }
 
-/**
- * A group of threads takes each row. All of them run the row's own instructions, and the first has its effects. Groups
- * past the last row repeat it without effects, so that the whole block reaches every barrier.
- */
-function scheduleRows(text: InstructionText, kernel: Kernel): Schedule {
-  const { across, fixed, maxThreads, chooseBlock, packingOf } = shareLoops(
-    text,
-    kernel.axes,
-    kernel.body.filter(isLoop),
-  );
-  const axes = across ? [...kernel.axes.filter((axis) => axis !== across), across] : kernel.axes;
-
+/** All threads of a group run the row's own instructions, and the first has its effects. */
+function renderRow(text: InstructionText, { body }: Kernel, sweepOf: (loop: Loop) => Sweep): string[] {
   const loaded = new Set<string>();
-  const row = kernel.body.flatMap((statement) => {
-    if (isLoop(statement))
-      return renderLoop(text, statement, { ...statement, ...packingOf(statement), workers: fixed?.x });
+  return body.flatMap((statement) => {
+    if (isLoop(statement)) return renderLoop(text, statement, sweepOf(statement));
     if (statement.kind === "load") loaded.add(statement.buffer);
     if (isDefinition(statement)) return [text.definition(statement)];
     const overwrites = statement.kind === "store" && loaded.has(statement.buffer);
     return [...(overwrites ? ["__syncthreads();"] : []), text.effect(statement, "active && group.worker == 0")];
   });
+}
+
+/** The row as it is held in registers if it fills more than half of them, and otherwise as `general` has it. */
+function heldIfItFits(
+  text: InstructionText,
+  kernel: Kernel,
+  { length, packing }: Holding,
+  general: string[],
+): string[] {
+  const [isWhole, lanes] = [`(${length} & ${packing.width - 1}) == 0`, packing.packs * packing.width];
+  return [
+    ...block(`if (${isWhole} && ${length} <= ${lanes} * group.size && ${length} > ${lanes / 2} * group.size)`, [
+      `__builtin_assume(${isWhole});`,
+      ...renderRow(text, kernel, (loop) => ({ ...loop, ...packing })),
+    ]),
+    ...block("else", general),
+  ];
+}
+
+/** A group of threads takes each row. Groups past the last repeat it without effects, so that all reach every barrier. */
+function scheduleRows(text: InstructionText, kernel: Kernel): Schedule {
+  const { across, fixed, holding, maxThreads, chooseBlock, packingOf } = shareLoops(
+    text,
+    kernel.axes,
+    kernel.body.filter(isLoop),
+  );
+  const axes = across ? [...kernel.axes.filter((axis) => axis !== across), across] : kernel.axes;
+  const general = renderRow(text, kernel, (loop) => ({ ...loop, ...packingOf(loop), workers: fixed?.x }));
+  const row = holding ? heldIfItFits(text, kernel, holding, general) : general;
 
   const counter = counterType(axes);
   const counts = axes.map((axis) => packCount(axis));

@@ -1,9 +1,18 @@
 // Chooses the group of threads that takes a row, and what each of them takes of its loops.
 
-import type { Axis, Loop } from "../../../kernel/kernel.js";
+import type { Axis, Loop, Name } from "../../../kernel/kernel.js";
 import { constantOf, strideAlong } from "../../../kernel/queries.js";
+import { indexText } from "../../c-family/syntax.js";
 import { accessesOf, lastOf, mostPoints } from "./analysis.js";
-import { type Block, type BlockChoice, blockAlongRows, blockAlongSteps, clamp, PACKS_PER_WORKER } from "./geometry.js";
+import {
+  type Block,
+  type BlockChoice,
+  blockAlongRows,
+  blockAlongSteps,
+  clamp,
+  PACKS_PER_WORKER,
+  packsPerWorker,
+} from "./geometry.js";
 import type { InstructionText } from "./instructions.js";
 import { LOCKSTEP_THREADS, MAX_THREADS } from "./preamble.js";
 import { affordableLanes, alignedWidth, naturalWidth, type Sweep, usualPacks } from "./sweep.js";
@@ -19,6 +28,14 @@ function contiguousRowAxis(axes: readonly Axis[], loops: readonly Loop[]): Axis 
   return best;
 }
 
+export type Packing = Pick<Sweep, "width" | "packs" | "isHeld">;
+
+/** How a row whose length is not known is taken if it turns out to fit its threads' registers. */
+export interface Holding {
+  readonly length: Name;
+  readonly packing: Packing;
+}
+
 /** How a row's loops are shared among a group of threads. */
 interface Sharing {
   /** The axis of the rows along which neighbouring threads lie, if they don't lie along the steps. */
@@ -27,7 +44,8 @@ interface Sharing {
   readonly fixed?: Block;
   readonly maxThreads: number;
   readonly chooseBlock: BlockChoice;
-  packingOf(loop: Loop): Pick<Sweep, "width" | "packs">;
+  readonly holding?: Holding;
+  packingOf(loop: Loop): Packing;
 }
 
 /** Neighbouring threads take neighbouring steps. The block is fixed if the steps are known. */
@@ -36,6 +54,26 @@ function alongSteps(loops: readonly Loop[], maxThreads: number, blockFor: (steps
   if (steps === Infinity) return { maxThreads, chooseBlock: (_: number, bound: number) => blockFor(bound) };
   const fixed = blockFor(steps);
   return { fixed, maxThreads: fixed.x * fixed.y, chooseBlock: () => fixed };
+}
+
+/** It takes several loops of one length, which is the same for all rows, and of one packing. */
+function holdingOf(
+  text: InstructionText,
+  loops: readonly Loop[],
+  packingOf: (loop: Loop) => Packing,
+): Holding | undefined {
+  const [{ axes }] = loops;
+  const [length, { width }] = [indexText(axes[0].extent), packingOf(loops[0])];
+  const packs = packsPerWorker(width);
+  const suits = (loop: Loop): boolean =>
+    loop.kind !== "scan" &&
+    loop.axes.length === 1 &&
+    indexText(loop.axes[0].extent) === length &&
+    packingOf(loop).width === width &&
+    affordableLanes(loop.body) >= packs * width &&
+    !loop.body.some(({ kind }) => kind === "search");
+  const isHeld = loops.length > 1 && text.isInvariant(length) && loops.every(suits);
+  return isHeld ? { length, packing: { width, packs, isHeld } } : undefined;
 }
 
 export function shareLoops(text: InstructionText, axes: readonly Axis[], loops: readonly Loop[]): Sharing {
@@ -52,7 +90,7 @@ export function shareLoops(text: InstructionText, axes: readonly Axis[], loops: 
   const naturalWidthOf = (loop: Loop): number => naturalWidth(text, loop.axes, loop.body, accessesOf(loop));
   const widest = Math.max(...loops.map(naturalWidthOf));
   const most = loops.some(({ kind }) => kind === "scan") ? LOCKSTEP_THREADS : MAX_THREADS;
-  const blocks = alongSteps(loops, most, (steps) => blockAlongSteps(steps, widest, most, PACKS_PER_WORKER));
+  const blocks = alongSteps(loops, most, (steps) => blockAlongSteps(steps, widest, most, packsPerWorker(widest)));
   const packingOf = (loop: Loop) => {
     const width = alignedWidth(loop.axes, naturalWidthOf(loop));
     if (!blocks.fixed) return { width, packs: usualPacks(loop.body, width) };
@@ -60,5 +98,9 @@ export function shareLoops(text: InstructionText, axes: readonly Axis[], loops: 
     const mostPacks = (PACKS_PER_WORKER * naturalWidthOf(loop)) / width;
     return { width, packs: clamp(Math.min(needed, affordableLanes(loop.body) / width), 1, mostPacks) };
   };
-  return { ...blocks, packingOf };
+  return {
+    ...blocks,
+    packingOf,
+    holding: blocks.fixed ? undefined : holdingOf(text, loops, packingOf),
+  };
 }

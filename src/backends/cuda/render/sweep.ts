@@ -36,6 +36,11 @@ export interface Sweep {
   readonly packs: number;
   /** The threads of a team, if that is known. */
   readonly workers?: number;
+  /**
+   * Whether the one axis is whole packs, which fill one tile at most. Packs past its end repeat the last, so that no load
+   * needs a branch, and the compiler keeps in registers what several sweeps compute alike.
+   */
+  readonly isHeld?: boolean;
 }
 
 /** The threads that share a sweep, as expressions. A *tile* is what `workers` threads take at a time. */
@@ -224,10 +229,10 @@ function computePack(text: InstructionText, sweep: Sweep, phases: Phases, team: 
 const NO_CONSUMER: Consumer = { inputs: [], inLane: [] };
 
 export function renderSweep(text: InstructionText, sweep: Sweep, team: Team, consumer = NO_CONSUMER): string[] {
-  const { axes, width, packs } = sweep;
+  const { axes, width, packs, isHeld } = sweep;
   const axis = lastOf(axes);
   const phases = splitIntoPhases(sweep.body, axis.name);
-  const counter = counterType(axes);
+  const counter = isHeld ? "u32" : counterType(axes);
   const counts = axes.map((each) => packCount(each, each === axis ? width : 1));
 
   // What the second phase needs of the first is kept in arrays, with an element for each pack.
@@ -253,14 +258,15 @@ export function renderSweep(text: InstructionText, sweep: Sweep, team: Team, con
   const needsShared = (load: Load): boolean => inputsOf(load).some((name) => shared.has(name));
   const startLoad = ({ name, buffer, index, guard }: Load): string => {
     const spacing = `${indexText(index)}, ${indexText(strideAlong(index, axis.name))}`;
-    return `${name}_of[pack] = load_pack<${width}>(${buffer}, ${spacing}, ${guard ? `${guard} ? live : 0` : "live"});`;
+    const count = isHeld ? width : "live";
+    return `${name}_of[pack] = load_pack<${width}>(${buffer}, ${spacing}, ${guard ? `${guard} ? ${count} : 0` : count});`;
   };
   const places = counts.reduce((product, count) => product * Number(count), 1);
-  const lanes = `live_lanes<${width}>(${axis.name}, ${indexText(axis.extent)})`;
+  const lanes = isHeld ? width : `live_lanes<${width}>(${axis.name}, ${indexText(axis.extent)})`;
   const fillsTiles = sweep.workers !== undefined && places % (packs * sweep.workers) === 0;
   const startPack = [
     `const ${counter} place = tile + pack * ${team.workers} + ${team.worker};`,
-    ...locate(axes, "place", counts, width),
+    ...locate(axes, isHeld ? "min(place, places - 1)" : "place", counts, width),
     `const int live = ${fillsTiles ? lanes : `place < places ? ${lanes} : 0`};`,
     ...phases.packLoads.filter((load) => !needsShared(load)).map(startLoad),
     ...phases.shared.map((definition) => text.definition(definition, "live")),
@@ -271,7 +277,8 @@ export function renderSweep(text: InstructionText, sweep: Sweep, team: Team, con
   const tiles = (count?: string): string => `${count ? `(${counter})${count} * ` : ""}${packs} * ${team.workers}`;
   const more = consumer.lockstep ? "__syncthreads_or(tile < places)" : "tile < places";
   const start = `places = (${counter})${counts.join(" * ")}, tile = ${team.team ? tiles(team.team) : 0}`;
-  return block(`for (${counter} ${start}; ${more}; tile += ${tiles(team.teams)})`, [
+  return block(isHeld ? "" : `for (${counter} ${start}; ${more}; tile += ${tiles(team.teams)})`, [
+    ...(isHeld ? [`const ${counter} ${start};`] : []),
     ...arrays.map(({ name, type }) => `${type} ${name}_of[${packs}];`),
     ...block(`EACH(pack, ${packs})`, startPack),
     ...block(`EACH(pack, ${packs})`, [
