@@ -42,12 +42,14 @@ export interface Matrices {
   readonly columnStride: number;
 }
 
-/**
- * `out[batch, m, n] = a[batch, m, k] @ b[batch, k, n]` in one float dtype; `out` is contiguous. The 16-bit floats add
- * up in float32. Only `k` may be 0.
- */
-export interface Product {
+/** The float dtypes of a product. They are one, except that 16-bit floats, which add up in float32, may give that. */
+export interface ProductTypes {
   readonly dtype: DType;
+  readonly outDtype: DType;
+}
+
+/** `out[batch, m, n] = a[batch, m, k] @ b[batch, k, n]`, where `out` is contiguous. Only `k` may be 0. */
+export interface Product extends ProductTypes {
   readonly batch: number;
   readonly m: number;
   readonly n: number;

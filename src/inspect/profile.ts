@@ -33,8 +33,8 @@ function trafficOf({ action, work }: Step, frame: Frame): Omit<Measurement, "mil
   const value = (size: Size) => frame.exact(size) || 0;
   if (action.kind === "multiply") {
     const [batch, m, n, k] = action.sizes.map(value);
-    const elements = m === 0 ? 0 : batch * (m * k + k * n + m * n);
-    return { bytes: elements * bytesPerElement(action.dtype), flops: 2 * batch * m * n * k };
+    const bytes = (m * k + k * n) * bytesPerElement(action.dtype) + m * n * bytesPerElement(action.outDtype);
+    return { bytes: m === 0 ? 0 : batch * bytes, flops: 2 * batch * m * n * k };
   }
   const iterations = action.kind === "launch" ? value(action.rows) * Math.max(1, ...action.steps.map(value)) : Infinity;
   const sizes = [...work.reads, ...work.targets].map((node) =>

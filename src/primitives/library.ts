@@ -1,5 +1,6 @@
 // Primitives that a backend's library runs, on operands in memory.
 
+import type { DType } from "../base/dtype.js";
 import { build } from "../ir/graph.js";
 import { is, type Node, type Primitive, rankOf } from "../ir/node.js";
 import * as S from "../sizes/index.js";
@@ -14,13 +15,13 @@ function isTransposed(x: Node): boolean {
   return columns >= 0 && rows > columns;
 }
 
-/** `[batch, m, k]` times `[batch, k, n]`, in floats. */
-export const MATMUL: Primitive<undefined> = {
+/** `[batch, m, k]` times `[batch, k, n]`, in floats. Only the scheduler gives one another `dtype` than its operands'. */
+export const MATMUL: Primitive<{ dtype: DType } | undefined> = {
   name: "matmul",
   alike: { dtypes: 2, ranks: 2 },
-  type: ([a, b]) => ({ ...a, shape: [a.shape[0], a.shape[1], b.shape[2]] }),
-  simplify: ([a, b]) =>
-    a.shape.includes(0) || b.shape.includes(0) ? fill(0, MATMUL.type([a, b], undefined)) : undefined,
+  type: ([a, b], widened) => ({ ...a, ...widened, shape: [a.shape[0], a.shape[1], b.shape[2]] }),
+  simplify: ([a, b], widened) =>
+    a.shape.includes(0) || b.shape.includes(0) ? fill(0, MATMUL.type([a, b], widened)) : undefined,
   gradient(cotangent, { operands }, operand) {
     const [left, right] = operand === 0 ? [cotangent, transposed(operands[1])] : [transposed(operands[0]), cotangent];
     // The gradient of a transposed matrix is made in the order of that matrix's memory, so that it needs no copy.
@@ -43,7 +44,8 @@ export const MATMUL: Primitive<undefined> = {
   },
 };
 
-export const matmul = (a: Node, b: Node): Node => build(MATMUL, [a, b], undefined);
+export const matmul = (a: Node, b: Node, dtype = a.dtype): Node =>
+  build(MATMUL, [a, b], dtype === a.dtype ? undefined : { dtype });
 
 /** The positions that put the last dimension in order. Equal keys keep their order, and NaN is the greatest. */
 export const ARGSORT: Primitive<{ descending: boolean }> = {

@@ -52,7 +52,7 @@ export function launching(
 
 export function multiplying(action: ActionOf<"multiply">, numbers: Numbers, backend: Backend): Perform {
   const { values } = numbers;
-  const { dtype, rows: count } = action;
+  const { dtype, outDtype, rows: count } = action;
   const mostRows = count && Math.min(backend.maxUncountedRows, BOUNDED);
   const [batch, m, n, k] = action.sizes.map((size, dim) => numbers.add(size, dim === 1 ? mostRows : undefined));
   const matrices = ({ buffer, offset, strides }: PlannedMatrices) => {
@@ -72,6 +72,7 @@ export function multiplying(action: ActionOf<"multiply">, numbers: Numbers, back
     const isUncounted = count !== undefined && run.values.get(count.unknown) === undefined;
     backend.multiply({
       dtype,
+      outDtype,
       batch: values[batch],
       m: values[m],
       n: values[n],

@@ -18,5 +18,5 @@ export function countRows(node: Node): Node | undefined {
 
   const rows = isCount ? m : P.sizeOf(P.scalar(m, "int64", node.device), m);
   const packed = P.pack(P.view(a, M.slice(a.shape, 1, 0, rows)));
-  return P.view(P.matmul(packed, b), M.slice(node.shape, 1, 0, m));
+  return P.view(P.matmul(packed, b, node.dtype), M.slice(node.shape, 1, 0, m));
 }

@@ -5,12 +5,14 @@
 
 import { memoized } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
-import { Argument, Count, estimate, type Node } from "../ir/node.js";
+import { bytesPerElement } from "../base/dtype.js";
+import { Argument, Count, estimate, is, type Node } from "../ir/node.js";
 import type { Trace } from "../ir/trace.js";
 import { axesOf, type LoopAxis } from "../kernel/expression.js";
 import { strideAlong } from "../kernel/merge-axes.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
+import * as M from "../sizes/index-map.js";
 import { Draft, type Request, type Supplier } from "./draft.js";
 import { sourcesOf } from "./strides.js";
 import { Transpositions } from "./transposed.js";
@@ -46,6 +48,9 @@ export const countsOf = (sizes: S.Shape): Count[] =>
 export const hasKernel = ({ primitive }: Node): boolean =>
   primitive.element !== undefined || primitive.kernel !== undefined;
 
+const isWidening = (node: Node): boolean =>
+  is(node, P.CAST) && bytesPerElement(node.dtype) > bytesPerElement(node.operands[0].dtype);
+
 /** The nodes that get a buffer. `kept` must. */
 export function fuse(trace: Trace, kept: readonly Node[], busyRowsOn: (device: Device) => number): Map<Node, Buffered> {
   return new Fusion(trace, busyRowsOn).run(kept);
@@ -61,6 +66,8 @@ class Fusion implements Supplier {
   readonly #costs = new Map<Node, number>();
   /** Reductions, and what is computed from them element by element. */
   readonly #perRow = new Set<Node>();
+  /** What is computed from those once they are spread over their rows. Any rows that it takes are theirs. */
+  readonly #withinRow = new Set<Node>();
   readonly #transpositions = new Transpositions();
 
   constructor(
@@ -73,10 +80,19 @@ class Fusion implements Supplier {
       const operands = [...new Set(node.operands)];
       const inlined = operands.reduce((total, operand) => total + (this.#costs.get(operand) as number), cost);
       this.#costs.set(node, element && cost < Infinity ? inlined : LOAD_COST);
-      const follows = (operand: Node) =>
-        this.#perRow.has(operand) && S.same(S.product(operand.shape), S.product(node.shape));
-      if (element && (cost === Infinity || operands.some(follows))) this.#perRow.add(node);
+      if (element) this.#placeInRows(node);
     }
+  }
+
+  #placeInRows(node: Node): void {
+    const { operands, primitive } = node;
+    const follows = (set: Set<Node>) =>
+      operands.some((operand) => set.has(operand) && S.same(S.product(operand.shape), S.product(node.shape)));
+    if (primitive.cost === Infinity) this.#perRow.add(node);
+    else if (follows(this.#withinRow)) this.#withinRow.add(node);
+    else if (follows(this.#perRow)) this.#perRow.add(node);
+    else if (is(node, P.VIEW) && this.#perRow.has(operands[0]) && M.arrangementOf(node.attributes, operands[0].shape))
+      this.#withinRow.add(node);
   }
 
   supply(node: Node, request: Request) {
@@ -128,12 +144,14 @@ class Fusion implements Supplier {
     if (!element) return "it needs a kernel or a call of its own";
     if (this.#inMemory.has(node)) return this.#inMemory.get(node);
     if (node.operands.length === 0 && cost === 0) return undefined;
-    if (requests.some(({ draft }) => (this.#sizes.get(draft) ?? 0) > MOST_NODES_IN_A_KERNEL))
+    // What a view shows serves as well, and may be a single number or in memory already.
+    if (!is(node, P.VIEW) && requests.some(({ draft }) => (this.#sizes.get(draft) ?? 0) > MOST_NODES_IN_A_KERNEL))
       return "its reader's kernel is full";
     const view = this.#whole.has(node) && this.#transpositions.viewOf(node);
     if (view && requests.some((request) => defeatsTiles(view, request)))
       return "it is transposed, and its reader can't go by tiles";
-    if (cost === 0) return undefined;
+    // What a cast widens is as good to share, and smaller.
+    if (cost === 0 || isWidening(node)) return undefined;
     const isCheap = cost !== Infinity && (this.#costs.get(node) as number) <= CHEAP;
     if (isCheap && requests.length <= MOST_CHEAP_COPIES) return undefined;
 

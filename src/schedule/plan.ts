@@ -46,6 +46,7 @@ export type Action =
   | {
       readonly kind: "multiply";
       readonly dtype: DType;
+      readonly outDtype: DType;
       readonly sizes: readonly [batch: Size, m: Size, n: Size, k: Size];
       readonly a: PlannedMatrices;
       readonly b: PlannedMatrices;

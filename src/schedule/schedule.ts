@@ -13,7 +13,9 @@ import * as S from "../sizes/index.js";
 import { COND, hasBodies } from "../transforms/control-flow.js";
 import { Buffers, bytesOf, findHomes } from "./buffers.js";
 import { countRows } from "./counted-rows.js";
+import { withoutAddresses } from "./few-places.js";
 import { countsOf, fuse } from "./fusion.js";
+import { narrowOperands } from "./narrow-products.js";
 import { order } from "./order.js";
 import type { Action, BufferId, Plan, PlannedMatrices, Step, Work } from "./plan.js";
 import { splitLongRows } from "./split.js";
@@ -29,9 +31,12 @@ export interface Target {
 export function schedule(optimized: Trace, target: Target): Plan {
   const split = splitLongRows(optimized, target.busyRowsOn);
   const transpositions = new Transpositions();
-  const prepare = new Rewrite(
-    (node, original) => split(node, original) ?? countRows(node) ?? transpositions.delayReshape(node),
-  );
+  const prepare = new Rewrite((rebuilt, original) => {
+    const node = narrowOperands(rebuilt);
+    return (
+      split(node, original) ?? countRows(node) ?? withoutAddresses(node) ?? transpositions.delayReshape(node) ?? node
+    );
+  });
   const trace = withOwnBuffers(prepare.trace(optimized, "prepared for scheduling"));
   const { inputs, outputs, writes, checks, sizes } = trace.parts;
   const kept = [
@@ -191,7 +196,8 @@ class Planner {
     );
     return {
       kind: "multiply",
-      dtype: node.dtype,
+      dtype: node.operands[0].dtype,
+      outDtype: node.dtype,
       sizes: [batch, m, n, node.operands[0].shape[2]],
       a,
       b,

@@ -2,6 +2,7 @@
 
 import { memoized, unique } from "../base/arrays.js";
 import { type Count, is, type Node } from "../ir/node.js";
+import { strideAlong } from "../kernel/merge-axes.js";
 import type { Nest } from "../kernel/nest.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
@@ -24,6 +25,7 @@ export interface Task {
 
 const MOST_TARGETS = 16;
 const MOST_EXPRESSIONS = 400;
+const MOST_REPEATED_EXPRESSIONS = 24;
 /** How many earlier kernels a new one is tried against. */
 const MERGE_WINDOW = 32;
 
@@ -40,6 +42,10 @@ export function readsOnlyWhatItWrites(nest: Nest, source: Node, target: Node): b
   });
 }
 
+/** How many axes are rows in the kernel of `targets`, if a reduction has a say in that. */
+const rowCountOf = (targets: readonly Node[], buffered: Map<Node, Buffered>): number | undefined =>
+  targets.map((target) => buffered.get(target)?.rowCount).find((count) => count !== undefined);
+
 /** The tasks that `kept` and the checks need, in an order that they can run in. */
 export function gatherTasks(buffered: Map<Node, Buffered>, needed: readonly Node[]): Task[] {
   const formed = new Map<Node, Task>();
@@ -55,7 +61,7 @@ export function gatherTasks(buffered: Map<Node, Buffered>, needed: readonly Node
       },
       needInMemory: () => {},
     };
-    const draft = new Draft(supplier, buffered.get(targets[0])?.rowCount);
+    const draft = new Draft(supplier, rowCountOf(targets, buffered));
     for (const target of targets) draft.compute(target);
     return draft.finish();
   }
@@ -121,10 +127,32 @@ function loads(node: Node, source: Node, buffered: Map<Node, Buffered>): boolean
 const sizeOf = (tasks: readonly Task[]): number =>
   tasks.reduce((total, { nest }) => total + (nest?.expressions.length ?? 0), 0);
 
-/** Whether `task` can compute `need`, another result of its kernel, in the very step that reads it. */
+/** Whether `task` can compute `need`, another result of its kernel, in the very steps that read it. */
 function canFollow({ node, nest, reads }: Task, need: Node): boolean {
-  const isPointwise = nest !== undefined && nest.reductions.length === 0;
-  return isPointwise && reads.includes(need) && need.primitive !== P.COUNT && readsOnlyWhatItWrites(nest, need, node);
+  if (!nest || !reads.includes(need) || need.primitive === P.COUNT) return false;
+  // `need` may come from a reduction, which runs once for its row, and so can't be under a guard that a loop varies.
+  const isGuarded = nest.expressions.some(({ form }) => form.kind === "load" && form.source === need && form.guard);
+  return !isGuarded && readsOnlyWhatItWrites(nest, need, node);
+}
+
+/** Whether a kernel without reductions is small and reads along its last axis, so that each loop of a row can repeat it. */
+function suitsRows({ nest }: Task): boolean {
+  if (!nest || nest.expressions.length > MOST_REPEATED_EXPRESSIONS) return false;
+  const last = nest.rows.at(-1);
+  const isAlong = (index: S.Size) => !last || [0, 1].includes(strideAlong(index, last) as number);
+  return nest.expressions.every(({ form }) => form.kind !== "search" && (form.kind !== "load" || isAlong(form.index)));
+}
+
+/** Whether the tasks all have the same rows, but for those that can take any. */
+function agreeOnRows(tasks: readonly Task[], buffered: Map<Node, Buffered>): boolean {
+  const rowCount = rowCountOf(
+    tasks.map(({ node }) => node),
+    buffered,
+  );
+  return tasks.every((task) => {
+    const own = buffered.get(task.node)?.rowCount;
+    return own === rowCount || (own === undefined && suitsRows(task));
+  });
 }
 
 /**
@@ -139,7 +167,7 @@ function groupSiblings(tasks: readonly Task[], buffered: Map<Node, Buffered>): T
     const { node } = task;
     const comesInTime = (need: Node, position: number) =>
       (positions.get(need) ?? -1) < position || (positions.get(need) === position && canFollow(task, need));
-    const kind = `${node.device} ${node.shape.map(S.keyOf)} ${buffered.get(node)?.rowCount}`;
+    const kind = `${node.device} ${node.shape.map(S.keyOf)}`;
     const candidates = node.primitive.element ? memoized(open, kind, () => []) : [];
     const isRelated = (other: Task) =>
       node.shape.length === 0 || [other.node, ...other.reads].some((read) => task.reads.includes(read));
@@ -148,6 +176,7 @@ function groupSiblings(tasks: readonly Task[], buffered: Map<Node, Buffered>): T
         members.length < MOST_TARGETS &&
         sizeOf([...members, task]) <= MOST_EXPRESSIONS &&
         members.some(isRelated) &&
+        agreeOnRows([...members, task], buffered) &&
         needsOf(task).every((need) => comesInTime(need, positions.get(members[0].node) as number)),
     );
     if (group) group.push(task);

@@ -1,7 +1,7 @@
 import { describe, test } from "node:test";
-import { DTYPES, isFloat } from "../../dist/base/dtype.js";
+import { DTYPES } from "../../dist/base/dtype.js";
 import { BACKENDS, needsCompiler } from "./c/harness.js";
-import { assertAsJavaScript, edgeValues, filled, scrambled, smallNumbers } from "./cases/compare.js";
+import { assertAsJavaScript, edgeValues, filled, PRODUCT_TYPES, scrambled, smallNumbers } from "./cases/compare.js";
 import { blank } from "./cases/inputs.js";
 
 /** `[batch, m, n, k]`: the edges of tiles, panels and blocks, few rows, one column, and long sums. */
@@ -31,15 +31,16 @@ function operand(dtype, batch, rows, columns, isTransposed, isShared) {
   return { array, layout: { offset: 5, batchStride: isShared ? 0 : size, ...strides } };
 }
 
-function assertProduct(backend, dtype, [batch, m, n, k], transposed, trueRows) {
+function assertProduct(backend, [dtype, outDtype], [batch, m, n, k], transposed, trueRows) {
   const a = operand(dtype, batch, m, k, transposed & 1, false);
   const b = operand(dtype, batch, k, n, transposed & 2, batch === 3);
-  const arrays = [a.array, b.array, blank(dtype, batch * m * n), filled("int64", 2, () => trueRows ?? 0)];
+  const arrays = [a.array, b.array, blank(outDtype, batch * m * n), filled("int64", 2, () => trueRows ?? 0)];
   const label = `${dtype} [${[batch, m, n, k]}] in layout ${transposed} with ${trueRows ?? "all"} rows`;
   assertAsJavaScript(backend, label, arrays, (each, [left, right, out, count]) => {
     const rows = trueRows === undefined ? undefined : { memory: count, offset: 1 };
     each.multiply({
       dtype,
+      outDtype,
       batch,
       m,
       n,
@@ -54,11 +55,11 @@ function assertProduct(backend, dtype, [batch, m, n, k], transposed, trueRows) {
 
 describe("the C library agrees with JavaScript", needsCompiler, () => {
   for (const [isa, backend] of BACKENDS) {
-    for (const dtype of DTYPES.filter(isFloat)) {
-      test(`${isa}: products of ${dtype}`, () => {
+    for (const dtypes of PRODUCT_TYPES) {
+      test(`${isa}: products of ${dtypes.join(" in ")}`, () => {
         for (const transposed of [0, 1, 2, 3]) {
-          for (const shape of SHAPES) assertProduct(backend, dtype, shape, transposed);
-          for (const rows of [0, 1, 2, 11]) assertProduct(backend, dtype, [1, 20, 67, 35], transposed, rows);
+          for (const shape of SHAPES) assertProduct(backend, dtypes, shape, transposed);
+          for (const rows of [0, 1, 2, 11]) assertProduct(backend, dtypes, [1, 20, 67, 35], transposed, rows);
         }
       });
     }

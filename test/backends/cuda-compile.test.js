@@ -47,21 +47,17 @@ describe("NVRTC", { skip: !compile && "NVRTC is not installed" }, () => {
   });
 
   test("compiles the library's kernels", () => {
-    const multiplyAdd = (layout) => (dtype) => multiplyAddSource(dtype, layout);
-    const sources = [
-      tensorCoreSource,
-      multiplyAdd({ alongDepth: true, depth: 8, columns: 1 }),
-      multiplyAdd({ alongDepth: false, depth: 1, columns: 8 }),
-      tiledSource,
-      copySource,
-      denseCopySource,
-      firstRunsSource,
-      mergeSource,
-    ];
-    assertCompiles(
-      sources.map((source) => source("bfloat16")),
-      80,
-    );
+    const products = ["bfloat16", "float32"].flatMap((outDtype) => {
+      const types = { dtype: "bfloat16", outDtype };
+      return [
+        tensorCoreSource(types),
+        multiplyAddSource(types, { alongDepth: true, depth: 8, columns: 1 }),
+        multiplyAddSource(types, { alongDepth: false, depth: 1, columns: 8 }),
+        tiledSource(types),
+      ];
+    });
+    const others = [copySource, denseCopySource, firstRunsSource, mergeSource].map((source) => source("bfloat16"));
+    assertCompiles([...products, ...others], 80);
   });
 
   test("compiles on other threads, for code that waits with or without the event loop", async () => {

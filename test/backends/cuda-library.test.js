@@ -1,6 +1,6 @@
 import { describe, test } from "node:test";
-import { DTYPES, isFloat } from "../../dist/base/dtype.js";
-import { edgeValues, filled, scrambled, smallNumbers } from "./cases/compare.js";
+import { DTYPES } from "../../dist/base/dtype.js";
+import { edgeValues, filled, PRODUCT_TYPES, scrambled, smallNumbers } from "./cases/compare.js";
 import { assertSameOnBoth, needsGpu } from "./cuda/harness.js";
 
 /** Ways to lay out a batch of `rows` by `columns` matrices. */
@@ -19,11 +19,11 @@ const LAYOUTS = {
 };
 
 /** With `count`, that is the true number of rows, and only they are compared. */
-function assertProduct(dtype, [batch, m, n, k], [aName, bName], count) {
+function assertProduct([dtype, outDtype], [batch, m, n, k], [aName, bName], count) {
   const arrays = [
     smallNumbers(dtype, 4 * (m + 3) * (k + 3)),
     smallNumbers(dtype, 4 * (k + 3) * (n + 3), 5),
-    filled(dtype, batch * m * n + 9, () => 1),
+    filled(outDtype, batch * m * n + 9, () => 1),
     filled("int64", 2, (i) => i * (count ?? 0)),
   ];
   assertSameOnBoth(
@@ -31,7 +31,7 @@ function assertProduct(dtype, [batch, m, n, k], [aName, bName], count) {
     arrays,
     (backend, [a, b, out, counts]) => {
       backend.multiply({
-        ...{ dtype, batch, m, n, k, out },
+        ...{ dtype, outDtype, batch, m, n, k, out },
         a: { memory: a, ...LAYOUTS[aName](m, k) },
         b: { memory: b, ...LAYOUTS[bName](k, n) },
         rows: count === undefined ? undefined : { memory: counts, offset: 1 },
@@ -48,6 +48,7 @@ describe("CUDA products", needsGpu, () => {
     [2, 3, 5, 0],
     [3, 2, 40, 24],
     [1, 4, 33, 70],
+    [2, 4, 64, 600],
     [1, 5, 1, 9],
     [3, 9, 7, 1],
     [2, 17, 24, 40],
@@ -55,19 +56,20 @@ describe("CUDA products", needsGpu, () => {
     [2, 17, 24, 4100],
   ];
 
-  for (const dtype of DTYPES.filter(isFloat)) {
+  for (const dtypes of PRODUCT_TYPES) {
+    const dtype = dtypes.join(" to ");
     test(`${dtype} in any layout`, () => {
-      for (const size of sizes) for (const pair of pairs) assertProduct(dtype, size, pair);
+      for (const size of sizes) for (const pair of pairs) assertProduct(dtypes, size, pair);
     });
 
     test(`${dtype} in tiles of each size`, () => {
       for (const side of [70, 390, 770])
-        for (const layout of ["dense", "transposed"]) assertProduct(dtype, [1, side, side + 1, 131], [layout, layout]);
+        for (const layout of ["dense", "transposed"]) assertProduct(dtypes, [1, side, side + 1, 131], [layout, layout]);
     });
 
     test(`${dtype} with the number of rows in memory`, () => {
       for (const b of ["dense", "transposed", "padded"]) {
-        for (const count of [0, 1, 2, 5, 16]) assertProduct(dtype, [1, 16, 72, 2600], ["dense", b], count);
+        for (const count of [0, 1, 2, 5, 16]) assertProduct(dtypes, [1, 16, 72, 2600], ["dense", b], count);
       }
     });
   }
@@ -81,7 +83,17 @@ describe("CUDA products", needsGpu, () => {
     ];
     assertSameOnBoth("times the identity", arrays, (backend, memories) => {
       const [a, b] = memories.map((memory) => ({ memory, ...LAYOUTS.dense(side, side) }));
-      backend.multiply({ dtype: "float32", batch: 1, m: side, n: side, k: side, a, b, out: memories[2] });
+      backend.multiply({
+        dtype: "float32",
+        outDtype: "float32",
+        batch: 1,
+        m: side,
+        n: side,
+        k: side,
+        a,
+        b,
+        out: memories[2],
+      });
     });
   });
 });

@@ -154,7 +154,7 @@ test("products match the definition in each layout, at tile and block edges", ()
           a: { memory: left, offset: 1, batchStride: m * k, rowStride: aRow, columnStride: aColumn },
           b: { memory: right, offset: 0, batchStride: 0, rowStride: bRow, columnStride: bColumn },
         };
-        backend.multiply({ dtype, batch, m, n, k, ...operands, out });
+        backend.multiply({ dtype, outDtype: dtype, batch, m, n, k, ...operands, out });
         assert.deepEqual(download(backend, dtype, out, want.length), want);
       }
     }
@@ -167,7 +167,18 @@ test("a product reads its number of rows from memory", () => {
   };
   const out = upload(backend, "float32", [-1, -1, -1]);
   const rows = { memory: upload(backend, "int64", [9n, 2n]), offset: 1 };
-  backend.multiply({ dtype: "float32", batch: 1, m: 3, n: 1, k: 1, a: column([1, 2, 3]), b: column([10]), out, rows });
+  backend.multiply({
+    dtype: "float32",
+    outDtype: "float32",
+    batch: 1,
+    m: 3,
+    n: 1,
+    k: 1,
+    a: column([1, 2, 3]),
+    b: column([10]),
+    out,
+    rows,
+  });
   assert.deepEqual(download(backend, "float32", out, 3), [10, 20, -1]);
 });
 

@@ -4,6 +4,7 @@ import "../support/backend.js";
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
+import { planOf } from "../support/plans.js";
 import { assertTensors, counted, range } from "../support/tensors.js";
 
 const F = torch.nn.functional;
@@ -88,3 +89,22 @@ for (const [name, addExperts] of Object.entries(SPELLINGS)) {
     assert.equal(products.filter((product) => /u\d/.test(product)).length, EXPERTS);
   });
 }
+
+test("one token is neither gathered nor scattered", () => {
+  torch.manualSeed(5);
+  const [gate, weights] = [torch.randn([EXPERTS, WIDTH]), torch.randn([EXPERTS, WIDTH, WIDTH]).mul(0.25)];
+  const program = (x) => {
+    const y = torch.zerosLike(x);
+    SPELLINGS["oneHot with indexAdd_"](y, x, ...route(x, gate), weights);
+    return y;
+  };
+  const [layer, tokens] = [torch.jit(program), range(6, () => torch.randn([1, WIDTH]))];
+  for (const x of tokens) assertTensors(layer(x), dense(x, gate, weights));
+  const actions = planOf(program, tokens[0]).steps.map(({ action }) => action);
+  assert.ok(!actions.some(({ kernel }) => kernel?.collides));
+  const rowsRead = actions.filter(({ kind }) => kind === "multiply").map(({ a }) => a.buffer);
+  assert.deepEqual(
+    rowsRead,
+    range(1 + EXPERTS, () => 0),
+  );
+});

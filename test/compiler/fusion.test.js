@@ -20,6 +20,43 @@ const PROGRAMS = [
   ["a pointwise chain", (x) => x.mul(2).exp().T.add(1).tanh(), () => [ramp(9, 17)], 1],
   ["a softmax with what feeds it", (x) => x.mul(0.125).softmax(-1).add(1), () => [ramp(70, 33)], 1],
   ["a norm and an activation", (x, r) => F.gelu(F.layerNorm(x.add(r), [33])), () => [ramp(70, 33), ramp(33)], 1],
+  [
+    "a sum that is kept, with its norm,",
+    (x, r) => [x.add(r)].flatMap((sum) => [sum, F.rmsNorm(sum, [33])]),
+    () => [ramp(70, 33), ramp(70, 33).cos()],
+    1,
+  ],
+  [
+    "a transposition that is kept, which stays apart from its softmax,",
+    (x) => [x.contiguous()].flatMap((turned) => [turned, turned.softmax(1)]),
+    () => [ramp(300, 400).T],
+    2,
+  ],
+  [
+    "a sum of sums that are kept",
+    (x, y) => [[x.sum(), y.square().sum()]].flatMap((sums) => [...sums, torch.stack(sums).square().sum()]),
+    () => [ramp(2).cos(), ramp(33)],
+    2,
+  ],
+  ["a softmax of sums", (x) => x.sum(2).softmax(1), () => [ramp(7, 5, 33)], 2],
+  [
+    "a float32 product of widened operands",
+    (a, b) => a.float().matmul(b.float().T),
+    () => [ramp(20, 70).bfloat16(), ramp(9, 70).bfloat16()],
+    1,
+  ],
+  [
+    "a float32 product of two kinds of them",
+    (a, b) => a.float().matmul(b.float().T),
+    () => [ramp(20, 70).bfloat16(), ramp(9, 70).half()],
+    3,
+  ],
+  [
+    "attention to part of a 16-bit cache",
+    (query, cache) => F.scaledDotProductAttention(query, ...cache.narrow(2, 0, 30).unbind(0)),
+    () => [ramp(3, 2, 16).half(), ramp(2, 3, 50, 16).half()],
+    3,
+  ],
   ["several results of one input", (x) => [x.sin(), x.cos(), x.exp()], () => [ramp(50)], 1],
   [
     "results of which one reads another",
@@ -96,6 +133,47 @@ test("a softmax of any length is right on both sides of the longest row that is 
   for (const length of [5, 32_768, 32_769]) {
     const x = ramp(2, length);
     assertTensors(softmax(x).mul(length), x.exp().div(x.exp().mean(1, true)));
+  }
+});
+
+test("a sum in place shares the kernel of its norm", () => {
+  const step = (x, r) => F.layerNorm(x.add_(r), [600]);
+  const [compiled, [x, y], r] = [torch.jit(step), range(2, () => ramp(70, 600)), ramp(600).cos()];
+  assertTensors([compiled(x, r), x], [step(y, r), y]);
+  assert.equal(counted(() => compiled(x, r)).kernelLaunches, 1);
+});
+
+test("rows of a symbolic length are right, whether or not they fit a GPU's registers", () => {
+  const rows = (x, bias) => [x.add(bias).softmax(1), F.layerNorm(x, [x.symSize(1)])];
+  const compiled = torch.jit(rows, { dynamic: true });
+  for (const dtype of ["float32", "bfloat16"]) {
+    for (const length of [8, 256, 264, 511, 512, 520, 2056, 4096, 8192, 8200]) {
+      const [x, bias] = [ramp(5, length + 8).narrow(1, length % 3, length), ramp(length)].map((each) => each.to(dtype));
+      for (const given of [x, x.contiguous()]) {
+        const [weights, normed] = compiled(given, bias);
+        const [powers, wide] = [x.add(bias).double().exp(), x.double()];
+        const centred = wide.sub(wide.mean(1, true));
+        assertTensors(weights.mul(length), powers.div(powers.mean(1, true)).to(dtype));
+        assertTensors(normed, centred.div(centred.square().mean(1, true).add(1e-5).sqrt()).to(dtype));
+      }
+    }
+  }
+});
+
+test("a scatter among a few places fuses with its reader", () => {
+  const program = (y, chosen, values) => {
+    const [rows, slots] = torch.where(chosen);
+    // A product keeps the selection from becoming a mask.
+    const added = values.index(rows.add(slots)).matmul(torch.eye(40));
+    return [y.indexAdd(0, rows, added).exp(), y.T.at("...", rows).add(added.T)];
+  };
+  const compiled = torch.jit(program);
+  for (const places of [1, 2]) {
+    for (const flags of range(4, (bits) => [(bits & 1) > 0, (bits & 2) > 0])) {
+      const args = [ramp(places, 40), torch.tensor(flags).view(places, -1), ramp(2, 40).cos()];
+      assertTensors(compiled(...args), program(...args));
+      assert.ok(kernelsOf(program, ...args).every(({ collides }) => !collides));
+    }
   }
 });
 

@@ -1,4 +1,4 @@
-// Long queries are attended to in blocks.
+// Attention in blocks of queries, and in 16 bits.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
@@ -49,4 +49,18 @@ test("long attention holds a small part of its scores", () => {
     1e-4,
   );
   assert.ok(torch.metrics().peakBytes - before < 4 * 4096 ** 2, "the scores were held whole");
+});
+
+test("16-bit attention rounds neither its scores nor those of its gradients", () => {
+  torch.manualSeed(0);
+  const both = (...qkv) => {
+    const [result, pullback] = torch.vjp((...given) => attend(...given, { isCausal: true }), ...qkv);
+    return [result, ...pullback(torch.onesLike(result))];
+  };
+  for (const dtype of ["bfloat16", "float16"]) {
+    // What all keys share adds to every score, and would swamp their differences in 16 bits.
+    const qkv = [0, 300, 0].map((shared) => torch.randn([2, 40, 16]).mul(2).add(shared).to(dtype));
+    const exact = both(...qkv.map((x) => x.double())).map((x) => x.to(dtype));
+    for (const run of [both, torch.jit(both)]) assertTensors(run(...qkv), exact);
+  }
 });

@@ -28,7 +28,8 @@ const STREAMED_BYTES = 2 ** 24;
 /** Several blocks take turns to hold a result, so that one of this size has left the cache when its turn comes. */
 const STREAMED_RESULT_BYTES = 2 ** 22;
 
-type Routine = (dtype: DType, target: Target) => Unit;
+type Routine = (dtype: DType, target: Target, outDtype: DType) => Unit;
+type ByDType<T> = Partial<Record<DType, T>>;
 
 /** Runs kernels as C with explicit vectors, on a pool of threads. It waits for the compiler whenever it needs it. */
 export class NativeBackend extends HostBackend implements Backend {
@@ -36,7 +37,7 @@ export class NativeBackend extends HostBackend implements Backend {
   readonly linker: Linker;
   /** By lane, once they know the pool. */
   readonly #calls: CallBlock[] = [];
-  readonly #routines = new Map<Routine, Partial<Record<DType, NativeSymbol>>>();
+  readonly #routines = new Map<Routine, ByDType<ByDType<NativeSymbol>>>();
   readonly #pool: NativeSymbol;
   #threads: number;
 
@@ -69,7 +70,7 @@ export class NativeBackend extends HostBackend implements Backend {
   multiply(request: Product): void {
     const product = settle(request);
     if (product.m === 0) return;
-    const routine = this.#routine(routineFor(product), product.dtype);
+    const routine = this.#routine(routineFor(product), product.dtype, product.outDtype);
     const call = this.#callFor(routine);
     const values = call.arguments;
     values[0] = product.batch;
@@ -129,7 +130,7 @@ export class NativeBackend extends HostBackend implements Backend {
   }
 
   symbolOfProduct(product: Product): NativeSymbol {
-    return this.#routine(routineFor(settle(product)), product.dtype);
+    return this.#routine(routineFor(settle(product)), product.dtype, product.outDtype);
   }
 
   symbolOfSort({ dtype }: Sort): NativeSymbol {
@@ -173,14 +174,16 @@ export class NativeBackend extends HostBackend implements Backend {
     return this.#calls[background.lane];
   }
 
-  #routine(routine: Routine, dtype: DType): NativeSymbol {
+  #routine(routine: Routine, dtype: DType, outDtype = dtype): NativeSymbol {
     let byDtype = this.#routines.get(routine);
     if (byDtype === undefined) {
       byDtype = {};
       this.#routines.set(routine, byDtype);
     }
-    byDtype[dtype] ??= this.linker.find(routine(dtype, this.linker.toolchain.target));
-    return byDtype[dtype];
+    byDtype[dtype] ??= {};
+    const byResult = byDtype[dtype];
+    byResult[outDtype] ??= this.linker.find(routine(dtype, this.linker.toolchain.target, outDtype));
+    return byResult[outDtype];
   }
 }
 

@@ -74,13 +74,14 @@ function createPanels(k: number, count: number): Float64Array[] {
 const tile = new Float64Array(TILE * TILE);
 
 /** Stops after each strip of the result. */
-export function* multiply({ dtype, batch: batches, m: bound, n, k, a, b, out, rows: count }: Product): Generator<void> {
+export function* multiply(product: Product): Generator<void> {
+  const { dtype, outDtype, batch: batches, m: bound, n, k, a, b, out, rows: count } = product;
   const m = count ? Number((count.memory as HostMemory).view("int64")[count.offset]) : bound;
   if (m === 0) return;
   const rows = new Lines(dtype, a, m, a.rowStride, a.columnStride);
   const columns = new Lines(dtype, b, n, b.columnStride, b.rowStride);
-  const result = floatsOf(out, dtype);
-  const encode = isHalf(dtype) ? HALF_CODECS[dtype].encode : undefined;
+  const result = floatsOf(out, outDtype);
+  const encode = isHalf(outDtype) ? HALF_CODECS[outDtype].encode : undefined;
   const blockPanels = Math.ceil(Math.min(n, Math.max(BLOCK_ELEMENTS / k, 8 * TILE)) / TILE);
   const [rowPanel, ...columnPanels] = createPanels(k, blockPanels);
 

@@ -103,7 +103,10 @@ const attendInBlocks = defineOperator(
       if (mask) scores = masked(scores, part(part(mask, -2, first, end), -1, 0, seen));
       if (isCausal) scores = causal(scores, first);
       const weights = nodeOf(dropout(tensorOf(attentionWeights(scores)), dropoutP));
-      return multiply(weights, part(nodes.value, -2, 0, seen));
+      const mixed = multiply(weights, part(nodes.value, -2, 0, seen));
+      // Weights are rounded to the values' dtype, so that this product too reads 16 bits. Gradients stay in float32.
+      const rounded = multiply(P.cast(weights, value.dtype), part(nodeOf(value), -2, 0, seen));
+      return P.reroute(P.cast(rounded, mixed.dtype), mixed);
     });
     return resultLike(query, P.concat(results, results[0].shape.length - 2));
   },

@@ -65,3 +65,10 @@ export function assertAsJavaScript(backend, label, arrays, use, tolerance = 0) {
     }
   }
 }
+
+/** The dtypes of a product's operands and of its result. */
+export const PRODUCT_TYPES = [
+  ...["float16", "bfloat16", "float32", "float64"].map((dtype) => [dtype, dtype]),
+  ["float16", "float32"],
+  ["bfloat16", "float32"],
+];

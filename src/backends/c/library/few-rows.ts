@@ -14,9 +14,9 @@ export const FEW_ROWS = 8;
 const CYCLES = "(f64)p.batch * p.n * (p.k + LANES) * (p.m + 3) / LANES";
 
 /** For a `b` whose columns are contiguous, as the rows of `a` must be: each result is a dot product. */
-export function dotProductsUnit(dtype: DType, target: Target): Unit {
+export function dotProductsUnit(dtype: DType, target: Target, outDtype: DType): Unit {
   return supportUnit((scalars) => {
-    const arithmetic = new Arithmetic(dtype, scalars, target);
+    const arithmetic = new Arithmetic(dtype, outDtype, scalars, target);
     const declarations = arithmetic.declarations();
     const total = fold(arithmetic.v, "add", valueTypeOf(dtype), "sums[i][j]");
     return (name) => `${declarations}
@@ -53,7 +53,7 @@ INLINE void tile(int rows, const Product *p, i64 batch, i64 row, i64 column) {
   }
   for (int i = 0; i < least(rows, p->m - row); i++)
     for (int j = 0; j < COLUMNS && column + j * apart < p->n; j++)
-      p->out[(batch * p->m + row + i) * p->n + column + j * apart] = to_element(totals[i][j]);
+      p->out[(batch * p->m + row + i) * p->n + column + j * apart] = to_result(totals[i][j]);
 }
 
 static void column_groups(const void *context, i64 begin, i64 end, void *scratch) {
@@ -77,9 +77,9 @@ void ${name}(const Call *call) {
 }
 
 /** For a `b` whose rows are contiguous: each result row is a weighted sum of them. */
-export function rowSumsUnit(dtype: DType, target: Target): Unit {
+export function rowSumsUnit(dtype: DType, target: Target, outDtype: DType): Unit {
   return supportUnit((scalars) => {
-    const declarations = new Arithmetic(dtype, scalars, target).declarations();
+    const declarations = new Arithmetic(dtype, outDtype, scalars, target).declarations();
     return (name) => `${declarations}
 
 enum { DEPTH = 8, WIDEST = 4096 / sizeof(Real), SUMMED_AT_ONCE = 1024 };
@@ -113,7 +113,7 @@ static void strip(const Product *p, i64 batch, i64 column, i64 width, Vector *su
     for (i64 j = 0; j < vectors; j++) totals[j] += sums[j], sums[j] = (Vector){0};
   }
   for (i64 i = 0; i < p->m; i++)
-    for (i64 j = 0; j < width; j += LANES) store_elements(p->out + (batch * p->m + i) * p->n + column + j, *totals++, width - j);
+    for (i64 j = 0; j < width; j += LANES) store_results(p->out + (batch * p->m + i) * p->n + column + j, *totals++, width - j);
 }
 
 typedef struct { Product p; i64 width; } Job;

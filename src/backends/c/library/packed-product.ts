@@ -127,9 +127,9 @@ static void multiply_block(const Job *job, i64 batch, i64 first_row, i64 first_c
   const i64 rows = least(job->rows, p->m - first_row), columns = least(job->columns, p->n - first_column);
   const Element *a = p->a.data + batch * p->a.batch_stride + first_row * p->a.row_stride;
   const Element *b = p->b.data + batch * p->b.batch_stride + first_column * p->b.column_stride;
-  Element *out = p->out + (batch * p->m + first_row) * p->n + first_column;
-  Real *sums = WIDENS ? scratch->sums : (Real *)out;
-  Tile tile = {.out_stride = WIDENS ? MOST_COLUMNS : p->n};
+  Result *out = p->out + (batch * p->m + first_row) * p->n + first_column;
+  Real *sums = ROUNDS ? scratch->sums : (Real *)out;
+  Tile tile = {.out_stride = ROUNDS ? MOST_COLUMNS : p->n};
 
   for (i64 at = 0; at < p->k; at += job->depth) {
     tile.depth = least(job->depth, p->k - at), tile.adds = at > 0;
@@ -145,9 +145,9 @@ static void multiply_block(const Job *job, i64 batch, i64 first_row, i64 first_c
       multiply_rows(&p->a, a + row * p->a.row_stride + at * p->a.column_stride, least(COPIED_ROWS, rows - row), columns, tile, scratch);
     }
   }
-  for (i64 row = 0; WIDENS && row < rows; row++)
+  for (i64 row = 0; ROUNDS && row < rows; row++)
     for (i64 column = 0; column < columns; column += LANES)
-      store_elements(out + row * p->n + column, load_reals(sums + row * MOST_COLUMNS + column, LANES), columns - column);
+      store_results(out + row * p->n + column, load_reals(sums + row * MOST_COLUMNS + column, LANES), columns - column);
 }
 
 static void multiply_blocks(const void *context, i64 begin, i64 end, void *scratch) {
@@ -169,7 +169,7 @@ INLINE int is_balanced(const Job *job, i64 threads) {
 const entry = (name: string): string => `void ${name}(const Call *call) {
   Product p = read_product(call);
   if (p.k == 0) {
-    __builtin_memset(p.out, 0, p.batch * p.m * p.n * sizeof(Element));
+    __builtin_memset(p.out, 0, p.batch * p.m * p.n * sizeof(Result));
     return;
   }
   Job job = {p, even_part(p.m, MOST_ROWS, TILE_ROWS), MOST_COLUMNS, even_part(p.k, MOST_DEPTH, LANES)};
@@ -181,9 +181,9 @@ const entry = (name: string): string => `void ${name}(const Call *call) {
   distribute(call, multiply_blocks, &job, p.batch * parts(p.m, job.rows) * parts(p.n, job.columns), 1, cycles);
 }`;
 
-export function packedProductUnit(dtype: DType, target: Target): Unit {
+export function packedProductUnit(dtype: DType, target: Target, outDtype: DType): Unit {
   return supportUnit((scalars) => {
-    const arithmetic = new Arithmetic(dtype, scalars, target);
+    const arithmetic = new Arithmetic(dtype, outDtype, scalars, target);
     const parts = [arithmetic.declarations(), constants(target), packing(arithmetic), TILES, BLOCKS];
     return (name) => [...parts, entry(name)].join("\n\n");
   });

@@ -1,6 +1,7 @@
 // cuBLAS's general matrix product, in its own terms: matrices are stored by columns.
 
 import type { DType } from "../../../base/dtype.js";
+import type { ProductTypes } from "../../backend.js";
 import { type Address, Binder, handleFrom } from "./binding.js";
 import { type Component, loadComponent, WINDOWS } from "./libraries.js";
 
@@ -29,8 +30,7 @@ export interface Operand {
 }
 
 /** `out[m, n] = a[m, k] @ b[k, n]` for each of a batch; `out` is dense. */
-export interface Gemm {
-  readonly dtype: DType;
+export interface Gemm extends ProductTypes {
   readonly batch: number;
   readonly m: number;
   readonly n: number;
@@ -60,16 +60,16 @@ export function loadGemm(driverMajor: number, stream: bigint): (gemm: Gemm) => v
     `${problem}, void *, ${matrices}, ${matrices}, void *, ${matrices}, int64, int, int`,
   );
 
-  return ({ dtype, batch, m, n, k, a, b, out }) => {
-    const type = DATA_TYPES[dtype];
-    if (type === undefined) throw new Error(`cuBLAS does not multiply ${dtype} matrices`);
+  return ({ dtype, outDtype, batch, m, n, k, a, b, out }) => {
+    const [type, outType] = [DATA_TYPES[dtype], DATA_TYPES[outDtype]];
+    if (type === undefined || outType === undefined) throw new Error(`cuBLAS does not multiply ${dtype} matrices`);
     const { computeType, one, zero } = dtype === "float64" ? IN_FLOAT64 : IN_FLOAT32;
     const inBatch = (value: number): number[] => (batch === 1 ? [] : [value]);
     (batch === 1 ? single : batched)(
       ...[handle, Number(a.transposed), Number(b.transposed), m, n, k],
       ...[one, a.address, type, a.leading, ...inBatch(a.batchStride)],
       ...[b.address, type, b.leading, ...inBatch(b.batchStride)],
-      ...[zero, out, type, m, ...inBatch(m * n)],
+      ...[zero, out, outType, m, ...inBatch(m * n)],
       ...[...inBatch(batch), computeType, DEFAULT_ALGORITHM],
     );
   };

@@ -3,11 +3,11 @@
 // A block takes a strip of columns, and its threads split the depth, `k`. They load packs along whichever dimension of
 // `b` is contiguous. The number of rows may be known to the device alone.
 
-import { bytesPerElement, type DType, isHalf } from "../../../base/dtype.js";
-import type { Product } from "../../backend.js";
+import { bytesPerElement, isHalf } from "../../../base/dtype.js";
+import type { Product, ProductTypes } from "../../backend.js";
 import type { Source } from "../modules.js";
 import { ceilPowerOfTwo, clamp, PACK_BYTES, WARP } from "../render/geometry.js";
-import { decoded, encoded } from "../render/instructions.js";
+import { decoded } from "../render/instructions.js";
 import { gridOf, type Library, THREADS } from "./library.js";
 import { launchProduct, productSource } from "./product-kernel.js";
 
@@ -33,14 +33,10 @@ interface Layout {
   readonly columns: number;
 }
 
-const SHARED_LINES = `  constexpr int LOADS = ${LOADS_IN_FLIGHT};
-  const auto plus = [](Sum x, Sum y) { return x + y; };`;
-
-export const multiplyAddSource = (dtype: DType, { alongDepth, depth, columns }: Layout): Source =>
+export const multiplyAddSource = (types: ProductTypes, { alongDepth, depth, columns }: Layout): Source =>
   productSource(
-    dtype,
-    `${SHARED_LINES}
-  constexpr int ROWS = ${ROWS_AT_ONCE}, DEPTH = ${depth}, COLUMNS = ${columns};
+    types,
+    `  constexpr int LOADS = ${LOADS_IN_FLIGHT}, ROWS = ${ROWS_AT_ONCE}, DEPTH = ${depth}, COLUMNS = ${columns};
   typedef Pack<Element, DEPTH * COLUMNS> Weights;
   typedef Pack<Element, DEPTH> Inputs;
   if (DEPTH > 1) a_column = b_row = 1;
@@ -53,11 +49,11 @@ export const multiplyAddSource = (dtype: DType, { alongDepth, depth, columns }: 
     const i64 end = column < n ? k : 0;
     for (int first = 0; first < rows; first += ROWS) {
       const Element* const inputs = a + matrix * a_batch + first * a_row;
-      Sum sums[ROWS][COLUMNS] = {};
+      Sum sums[ROWS * COLUMNS] = {};
       const auto add = [&](i64 at, const Weights& pack, int row) {
         const Inputs input = *(const Inputs*)(inputs + row * a_row + at * a_column);
         EACH(d, DEPTH) EACH(c, COLUMNS)
-          sums[row][c] = fma(${decoded("input[d]", dtype)}, ${decoded("pack[d + c]", dtype)}, sums[row][c]);
+          sums[row * COLUMNS + c] = fma(${decoded("input[d]", types.dtype)}, ${decoded("pack[d + c]", types.dtype)}, sums[row * COLUMNS + c]);
       };
       i64 at = group.worker * DEPTH;
       for (; at + (LOADS - 1) * step < end; at += LOADS * step) {
@@ -69,10 +65,10 @@ export const multiplyAddSource = (dtype: DType, { alongDepth, depth, columns }: 
         const Weights pack = *(const Weights*)(weights + at * b_row);
         EACH(row, ROWS) if (first + row < rows) add(at, pack, row);
       }
-      EACH(row, ROWS) if (first + row < rows) EACH(c, COLUMNS) {
-        const Sum sum = group.reduce(sums[row][c], plus);
-        if (group.worker == 0 && column < n) out[(matrix * m + first + row) * n + column + c] = ${encoded("sum", dtype)};
-      }
+      group.add_each<${THREADS}, ${alongDepth ? 1 : STRIP_PACKS}>(sums, [&](int part, Sum sum) {
+        const int row = first + part / COLUMNS;
+        if (row < rows && column < n) out[(matrix * m + row) * n + column + part % COLUMNS] = to_result(sum);
+      });
     }
   }`,
   );
@@ -93,13 +89,12 @@ const packLoader = (
  * share a *line*: one row, and two columns that are 8 apart. A sum does not care which depths a thread holds, so each
  * just takes a pack.
  */
-export function tensorCoreSource(dtype: DType): Source {
-  const type = dtype === "float16" ? "f16" : "bf16";
+export function tensorCoreSource(types: ProductTypes): Source {
+  const type = types.dtype === "float16" ? "f16" : "bf16";
   return productSource(
-    dtype,
-    `${SHARED_LINES}
-  typedef Pack<Element, 8> Line;
-  constexpr int WARP_DEPTH = 4 * 8;
+    types,
+    `  typedef Pack<Element, 8> Line;
+  constexpr int LOADS = ${LOADS_IN_FLIGHT}, WARP_DEPTH = 4 * 8;
   ${packLoader("load_cached", "")}
   ${packLoader("load_once", ".L1::no_allocate.L2::256B")}
   const Group warps = Group::along_y(blockDim.y, blockDim.x);
@@ -132,11 +127,10 @@ export function tensorCoreSource(dtype: DType): Source {
                 "r"(input[load].words[2 * half]), "r"(input[load].words[2 * half + 1]));
         EACH(load, LOADS) fetch(start + step, load);
       }
-      EACH(part, 4) {
+      warps.add_each<${THREADS}, ${WARP}>(sums, [&](int part, Sum sum) {
         const i64 row = first + 2 * quarter + part % 2, own = column + part / 2 * 8;
-        const Sum sum = warps.reduce(sums[part], plus);
-        if (warps.worker == 0 && row < rows && own < n) out[(matrix * m + row) * n + own] = ${encoded("sum", dtype)};
-      }
+        if (row < rows && own < n) out[(matrix * m + row) * n + own] = to_result(sum);
+      });
     }
   }`,
   );
@@ -161,11 +155,11 @@ export function multiplyFewRows(library: Library, product: Product): void {
   const { alongDepth, depth, columns } = layout;
   if (isHalf(dtype) && depth > 1 && library.gpu.capability >= TENSOR_CORE_CAPABILITY) {
     const grid = gridOf(batch * Math.ceil(n / TILE_COLUMNS), WARP);
-    launchProduct(library, `tensor cores ${dtype}`, () => tensorCoreSource(dtype), grid, product);
+    launchProduct(library, "tensor cores", () => tensorCoreSource(product), grid, product);
     return;
   }
   const x = alongDepth ? ceilPowerOfTwo(clamp(k / depth / LOADS_IN_FLIGHT, 1, MAX_COLUMN_WORKERS)) : STRIP_PACKS;
   const grid = gridOf(batch * Math.ceil(n / (alongDepth ? THREADS / x : x * columns)), x);
-  const variant = `few rows ${dtype} ${alongDepth} ${depth} ${columns}`;
-  launchProduct(library, variant, () => multiplyAddSource(dtype, layout), grid, product);
+  const variant = `few rows ${alongDepth} ${depth} ${columns}`;
+  launchProduct(library, variant, () => multiplyAddSource(product, layout), grid, product);
 }

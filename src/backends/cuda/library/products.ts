@@ -43,8 +43,8 @@ export class Products {
   }
 
   multiply(product: Product): void {
-    const { dtype, batch, m, n, k, out, rows } = product;
-    if (k === 0) this.#library.gpu.zero(addressOf(out), batch * m * n * bytesPerElement(dtype));
+    const { outDtype, batch, m, n, k, out, rows } = product;
+    if (k === 0) this.#library.gpu.zero(addressOf(out), batch * m * n * bytesPerElement(outDtype));
     else if (rows || hasFewRows(product)) multiplyFewRows(this.#library, product);
     else if (suitsTiles(product)) multiplyInTiles(this.#library, product);
     else this.#multiplyWithCublas(product);
@@ -52,13 +52,13 @@ export class Products {
 
   /** A matrix stored by rows is its transpose stored by columns, so this asks for `outᵀ = bᵀ @ aᵀ`. */
   #multiplyWithCublas(product: Product): void {
-    const { dtype, batch, m, n, k, out } = product;
+    const { dtype, outDtype, batch, m, n, k, out } = product;
     const { gpu } = this.#library;
     this.#withTranspose(product, product.a, m, k, (a) => {
       this.#withTranspose(product, product.b, k, n, (b) => {
         const { major } = gpu.afterLaunches();
         this.#gemm ??= loadGemm(major, gpu.stream);
-        this.#gemm({ dtype, batch, m: n, n: m, k, a: b, b: a, out: addressOf(out) });
+        this.#gemm({ dtype, outDtype, batch, m: n, n: m, k, a: b, b: a, out: addressOf(out) });
       });
     });
   }

@@ -3,10 +3,9 @@
 // A block takes a square tile of the result, and each of its threads sums 4 by 4 elements over a *slice* of the depth.
 // Smaller tiles have more slices, so a small result still keeps the whole device busy.
 
-import type { DType } from "../../../base/dtype.js";
-import type { Product } from "../../backend.js";
+import type { Product, ProductTypes } from "../../backend.js";
 import type { Source } from "../modules.js";
-import { decoded, encoded } from "../render/instructions.js";
+import { decoded } from "../render/instructions.js";
 import { gridOf, type Library, THREADS } from "./library.js";
 import { launchProduct, productSource } from "./product-kernel.js";
 
@@ -15,9 +14,9 @@ const [LEAST_SIDE, MOST_SIDE] = [16, 64];
 /** The elements of each operand that a block holds in shared memory at a time. */
 const STAGED = 2048;
 
-export const tiledSource = (dtype: DType): Source =>
+export const tiledSource = (types: ProductTypes): Source =>
   productSource(
-    dtype,
+    types,
     `  constexpr int THREADS = ${THREADS}, STAGED = ${STAGED}, LOADS = STAGED / THREADS, ROOM = STAGED + STAGED / 4;
   typedef Pack<Sum, 4> Four;
   __shared__ Four room[2 * ROOM / 4];
@@ -44,7 +43,7 @@ export const tiledSource = (dtype: DType): Source =>
     }
   };
   const auto stage = [&](const Element (&elements)[LOADS], Share own, Sum* to) {
-    EACH(load, LOADS) to[own.first.y * pitch + own.first.x + load * (own.step.y * pitch + own.step.x)] = ${decoded("elements[load]", dtype)};
+    EACH(load, LOADS) to[own.first.y * pitch + own.first.x + load * (own.step.y * pitch + own.step.x)] = ${decoded("elements[load]", types.dtype)};
   };
   const i64 down = (rows + side - 1) >> side_bits, across = (n + side - 1) >> side_bits;
   _Pragma("unroll 1") for (i64 tile = blockIdx.x; tile < batch * down * across; tile += gridDim.x) {
@@ -73,7 +72,7 @@ export const tiledSource = (dtype: DType): Source =>
       Sum sum = staged[element];
       _Pragma("unroll 3") for (int other = 1; other < slices; other++) sum += staged[other * side * side + element];
       const i64 i = row + (element >> side_bits), j = column + (element & (side - 1));
-      if (i < rows && j < n) out[(matrix * m + i) * n + j] = ${encoded("sum", dtype)};
+      if (i < rows && j < n) out[(matrix * m + i) * n + j] = to_result(sum);
     }
   }`,
   );
@@ -83,9 +82,9 @@ export const suitsTiles = ({ batch, m, n, k }: Product): boolean =>
   k <= 2 ** 12 && batch * Math.max(m, LEAST_SIDE) * Math.max(n, LEAST_SIDE) * Math.max(k, 32) <= 2 ** 27;
 
 export function multiplyInTiles(library: Library, product: Product): void {
-  const { dtype, batch, m, n } = product;
+  const { batch, m, n } = product;
   const tiles = (side: number): number => batch * Math.ceil(m / side) * Math.ceil(n / side);
   let side = MOST_SIDE;
   while (side > LEAST_SIDE && (tiles(side) < library.gpu.multiprocessors || side >= 2 * Math.min(m, n))) side /= 2;
-  launchProduct(library, `tiles ${dtype}`, () => tiledSource(dtype), gridOf(tiles(side), (side / 4) ** 2), product);
+  launchProduct(library, "tiles", () => tiledSource(product), gridOf(tiles(side), (side / 4) ** 2), product);
 }

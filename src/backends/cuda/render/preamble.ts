@@ -165,6 +165,25 @@ struct Group {
     return reduce_in_warp(value, sharers * spacing, combine);
   }
 
+  // Adds up each of the workers' "sums", and has one of them call use(i, total). One pair of barriers serves them all.
+  template <int THREADS, int SPACING, typename T, int COUNT, typename Use> INLINE void add_each(T (&sums)[COUNT], Use use) const {
+    EACH(i, COUNT) sums[i] = reduce_in_warp(sums[i], min(span(), 32), [](T a, T b) { return a + b; });
+    if (span() <= 32) {
+      EACH(i, COUNT) if (worker == 0) use(i, sums[i]);
+      return;
+    }
+    __shared__ T partials[THREADS / 32][COUNT][SPACING];
+    const int warp = thread_in_block() / 32, warps = span() / 32, own = threadIdx.x % SPACING;
+    __syncthreads();
+    EACH(i, COUNT) if (thread_in_block() % 32 < SPACING) partials[warp][i][own] = sums[i];
+    __syncthreads();
+    for (int i = worker; i < COUNT; i += size) {
+      T total = 0;
+      for (int other = 0; other < warps; other++) total += partials[(warp & -warps) + other][i][own];
+      use(i, total);
+    }
+  }
+
   // Gives "carry" combined with the values of the earlier workers, and then combines those of all into "carry".
   template <typename T, typename Combine> INLINE T scan(T value, T& carry, Combine combine) const {
     const int place = worker * spacing, place_in_warp = place % reach();
