@@ -41,6 +41,10 @@ const CASES = {
     [(x) => x.softmax(1), matrix("bfloat16")],
     { CUDA: ["along_x(32,", "EACH(pack, 2)"] },
   ],
+  "it takes a maximum in one instruction, and rounds its results in pairs": [
+    [(x) => x.softmax(1), matrix("bfloat16")],
+    { CUDA: ["max_or_nan(", "Stores<for_bfloat16, 8", "!to_bfloat16("] },
+  ],
   "a norm of bfloat16 adds and rounds its operands once": [
     [(x, y) => F.layerNorm(x.add(y), [512]), matrix("bfloat16"), matrix("bfloat16")],
     { "AVX-512": ["$kept0", "!$kept1"] },
@@ -76,7 +80,10 @@ const CASES = {
   ],
   "a bfloat16 result is rounded once, and streamed": [
     [(x) => x.exp(), matrix("bfloat16")],
-    { "AVX-512": ["stream_u16x16", "!= round_to_bfloat16"], CUDA: ["!round_to_bfloat16", "Stores<u16, 8, true>"] },
+    {
+      "AVX-512": ["stream_u16x16", "!= round_to_bfloat16"],
+      CUDA: ["!round_to_bfloat16", "Stores<for_bfloat16, 8, true>"],
+    },
   ],
   "a sum of bfloat16 rows is an atomic instruction, spread over all blocks if it is short": [
     [

@@ -75,6 +75,8 @@ export class ScalarText {
   apply(op: SharedOp, type: ValueType, operands: readonly string[]): string {
     const [a, b, c] = operands;
     const name = TYPE_NAMES[type];
+    const own = this.dialect.functions?.[`${op} ${type}`];
+    if (own) return `${own}(${operands.join(", ")})`;
     const binary = BINARY_FUNCTIONS[op];
     if (binary) return `${this.helper(name, `${op}_${name}`, `${name} a, ${name} b`, () => binary(type))}(${a}, ${b})`;
     const unsigned = `(${unsignedOf(type)})`;

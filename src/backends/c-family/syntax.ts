@@ -2,7 +2,7 @@
 
 import type { DType } from "../../base/dtype.js";
 import type { Index, Name, Term } from "../../kernel/kernel.js";
-import type { Literal, ValueType } from "../../kernel/scalar-ops.js";
+import type { Literal, ScalarOp, ValueType } from "../../kernel/scalar-ops.js";
 
 /** The type of each dtype in memory, which is also that of a value. The 16-bit floats are their bits. */
 export const TYPE_NAMES = {
@@ -41,6 +41,8 @@ export interface Dialect {
   /** Expressions of a float type. */
   readonly infinity: string;
   readonly nan: string;
+  /** Its own functions, for the operations that it has a quicker way to do. */
+  readonly functions?: Partial<Record<`${ScalarOp} ${ValueType}`, string>>;
 }
 
 /** A literal that can be the operand of any operator. */

@@ -26,6 +26,7 @@ const CUDA: Dialect = {
   mathPrefix: "",
   bitCount: "__popc",
   infinity: "__int_as_float(0x7f800000)",
+  functions: { "max float32": "max_or_nan", "min float32": "min_or_nan" },
   nan: "__int_as_float(0x7fc00000)",
 };
 
@@ -51,6 +52,11 @@ export const decoded = (element: string, dtype: DType): string =>
 
 /** A value as an element of `dtype`. */
 export const encoded = (value: string, dtype: DType): string => (isHalf(dtype) ? `to_${dtype}(${value})` : value);
+
+/** The type in which `Stores` takes the values for a buffer of `dtype`, and `value` as one of those. */
+export function storable(value: string, dtype: DType): [type: string, value: string] {
+  return isHalf(dtype) ? [`for_${dtype}`, `{${value}}`] : [TYPE_NAMES[dtype], value];
+}
 
 export const isDefinition = (instruction: Instruction): instruction is Definition => "name" in instruction;
 

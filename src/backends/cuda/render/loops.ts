@@ -4,7 +4,7 @@ import type { Loop } from "../../../kernel/kernel.js";
 import { resultsOf } from "../../../kernel/queries.js";
 import { identityOf } from "../../../kernel/scalar-ops.js";
 import { indexText, TYPE_NAMES } from "../../c-family/syntax.js";
-import { encoded, type InstructionText } from "./instructions.js";
+import { type InstructionText, storable } from "./instructions.js";
 import { block, renderSweep, type Sweep, type Team } from "./sweep.js";
 
 type LoopOf<Kind> = Extract<Loop, { kind: Kind }>;
@@ -34,8 +34,7 @@ function renderScan(text: InstructionText, loop: LoopOf<"scan">, sweep: Sweep): 
   const { combiner, value, buffer, index } = loop;
   const { width } = sweep;
   const type = TYPE_NAMES[loop.type];
-  const dtype = text.dtypeOf(buffer);
-  const result = encoded("combine(before, partials[lane])", dtype);
+  const [resultType, result] = storable("combine(before, partials[lane])", text.dtypeOf(buffer));
   return block("", [
     `const auto combine = ${text.combiner(combiner, loop.type)};`,
     `${type} carry = ${loop.initial};`,
@@ -51,7 +50,7 @@ function renderScan(text: InstructionText, loop: LoopOf<"scan">, sweep: Sweep): 
       ],
       afterLanes: [
         `const ${type} before = group.scan(total, carry, combine);`,
-        `Stores<${TYPE_NAMES[dtype]}, ${width}> results;`,
+        `Stores<${resultType}, ${width}> results;`,
         `EACH(lane, ${width}) results.add(lane, active && lane < live, indices[lane], ${result});`,
         `results.write(${buffer});`,
       ],

@@ -22,6 +22,17 @@ INLINE void fail(Failure* failure, i64 site, i64 witness) {
   if (atomicCAS(&failure->site, 0, site + 1) == 0) failure->witness = witness;
 }`;
 
+/** These give NaN if either operand is, which takes older GPUs three instructions. */
+const extreme = (name: string, comparison: string): string => `INLINE f32 ${name}_or_nan(f32 a, f32 b) {
+#if __CUDA_ARCH__ >= 800
+  f32 x; asm("${name}.NaN.f32 %0, %1, %2;" : "=f"(x) : "f"(a), "f"(b)); return x;
+#else
+  return a ${comparison} b || a != a ? a : b;
+#endif
+}`;
+
+const EXTREMES = `${extreme("max", ">")}\n${extreme("min", "<")}`;
+
 const HALVES = `INLINE f32 from_float16(u16 bits) { f32 x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits)); return x; }
 INLINE u16 to_float16(f32 x) { u16 bits; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x)); return bits; }
 INLINE f32 round_to_float16(f32 x) { return from_float16(to_float16(x)); }
@@ -36,6 +47,19 @@ INLINE f32 round_to_bfloat16(f32 x) {
 }
 INLINE f32 from_bfloat16(u16 bits) { return __uint_as_float((u32)bits << 16); }
 INLINE u16 to_bfloat16(f32 x) { return __float_as_uint(round_to_bfloat16(x)) >> 16; }`;
+
+/** A value that is to be stored as `dtype` waits for its neighbour, since one instruction rounds both. */
+const halfPacker = (dtype: string, type: string): string => `struct for_${dtype} { f32 value; };
+template <int N> INLINE Pack<u16, N> pack_of(const for_${dtype} (&values)[N]) {
+  Pack<u16, N> pack = {};
+#if __CUDA_ARCH__ >= 800
+  if constexpr (N > 1) EACH(word, N / 2)
+    asm("cvt.rn.${type}x2.f32 %0, %1, %2;" : "=r"(pack.words[word]) : "f"(values[2 * word + 1].value), "f"(values[2 * word].value));
+  else
+#endif
+  EACH(lane, N) pack.set(lane, to_${dtype}(values[lane].value));
+  return pack;
+}`;
 
 const PACKS = `// N neighbouring elements, moved by one instruction. Narrow ones stay in whole words until they are used, since
 // taking them apart would wait for the load.
@@ -66,20 +90,30 @@ template <int N, typename T> INLINE Pack<T, N> load_pack(const T* buffer, i64 in
   return pack;
 }
 
+template <typename T, int N> INLINE Pack<T, N> pack_of(const T (&values)[N]) {
+  Pack<T, N> pack = {};
+  EACH(lane, N) pack.set(lane, values[lane]);
+  return pack;
+}
+
+${halfPacker("float16", "f16")}
+${halfPacker("bfloat16", "bf16")}
+
 // Gathers a store of each lane, to make them one if they are known or turn out to be neighbours.
 template <typename T, int N, bool NEIGHBOURS = false> struct Stores {
-  Pack<T, N> values = {};
+  T values[N];
   i64 indices[N];
   bool wanted[N];
 
   INLINE void add(int lane, bool condition, i64 index, T value) {
-    wanted[lane] = condition, indices[lane] = index, values.set(lane, value);
+    wanted[lane] = condition, indices[lane] = index, values[lane] = value;
   }
-  INLINE void write(T* buffer) const {
+  template <typename Element> INLINE void write(Element* buffer) const {
+    const Pack<Element, N> pack = pack_of(values);
     bool whole = indices[0] % N == 0;
     EACH(lane, N) whole &= wanted[lane] & (NEIGHBOURS || indices[lane] == indices[0] + lane);
-    if (whole) *(Pack<T, N>*)(buffer + indices[0]) = values;
-    else EACH(lane, N) if (wanted[lane]) buffer[indices[lane]] = values[lane];
+    if (whole) *(Pack<Element, N>*)(buffer + indices[0]) = pack;
+    else EACH(lane, N) if (wanted[lane]) buffer[indices[lane]] = pack[lane];
   }
 };`;
 
@@ -277,4 +311,4 @@ INLINE void stage_tile(T* tile, const T* buffer, i64 origin, i64 stride, int lin
   EACH(turn, TURNS) if (first < SIDE) EACH(lane, N) tile[(first + turn * LINES) * (SIDE + 1) + at + lane] = packs[turn][lane];
 }`;
 
-export const PREAMBLE = [TYPEDEFS, BASICS, HALVES, PACKS, ATOMICS, GROUPS, SEARCHES, TILES].join("\n\n");
+export const PREAMBLE = [TYPEDEFS, BASICS, EXTREMES, HALVES, PACKS, ATOMICS, GROUPS, SEARCHES, TILES].join("\n\n");

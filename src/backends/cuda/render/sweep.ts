@@ -15,9 +15,9 @@ import {
   allOf,
   type Definition,
   decoded,
-  encoded,
   type InstructionText,
   isDefinition,
+  storable,
   typeNameOf,
 } from "./instructions.js";
 
@@ -210,9 +210,9 @@ function computePack(text: InstructionText, sweep: Sweep, phases: Phases, team: 
     else if (instruction.kind === "check" || width === 1) inLane.push(text.effect(instruction, enabled));
     else {
       const { buffer, index, guard, value } = instruction;
-      const [stores, dtype] = [`stores${before.length}`, text.dtypeOf(buffer)];
-      before.push(`Stores<${TYPE_NAMES[dtype]}, ${width}, ${phases.packStores.has(instruction)}> ${stores};`);
-      inLane.push(`${stores}.add(lane, ${allOf(enabled, guard)}, ${indexText(index)}, ${encoded(value, dtype)});`);
+      const [stores, [type, stored]] = [`stores${before.length}`, storable(value, text.dtypeOf(buffer))];
+      before.push(`Stores<${type}, ${width}, ${phases.packStores.has(instruction)}> ${stores};`);
+      inLane.push(`${stores}.add(lane, ${allOf(enabled, guard)}, ${indexText(index)}, ${stored});`);
       after.push(`${stores}.write(${buffer});`);
     }
   }
