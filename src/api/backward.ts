@@ -104,7 +104,7 @@ function backThroughGraph(session: Session, output: Tensor, seed: Tensor, retain
     if (variable.storage.block && transform !== "jit" && transform !== "lazy")
       fail(`inside ${transform} it can't set the grad of a tensor from outside; return the loss, or use grad`);
     session.pinned.add(variable);
-    accumulate(leaf, tensorOf(readThrough(P.stopGradient(gradient), leaf.steps)));
+    accumulate(leaf, session.tensorInOrder(readThrough(P.stopGradient(gradient), leaf.steps), leaf.layout.order));
   }
 }
 

@@ -42,7 +42,7 @@ export interface Matrices {
   readonly columnStride: number;
 }
 
-/** The float dtypes of a product. They are one, except that 16-bit floats, which add up in float32, may give that. */
+/** The float dtype of a product's operands, and its result's: the same, or float32 for 16-bit floats, which add up in that. */
 export interface ProductTypes {
   readonly dtype: DType;
   readonly outDtype: DType;

@@ -29,11 +29,14 @@ function factsOf(args: readonly unknown[]): Facts {
   const owners = new Map<Storage, string>();
   function addTensor({ variable: { storage, history }, layout }: Tensor, path: string): void {
     const { shape, strides, offset } = layout;
+    const whole = layout.isContiguous
+      ? "contiguous"
+      : `permuted, with the dimensions [${layout.order.join(", ")}] outermost first`;
     const view = `a view (offset ${offset}, strides [${strides.join(", ")}]) of ${storage.length} elements`;
     facts.set(path, "a tensor").set(`${path}.dtype`, storage.dtype).set(`${path}.device`, storage.device);
     facts.set(`${path}.shape`, `[${shape.join(", ")}]`);
     facts.set(`${path}.requiresGrad`, history ? `true (${history.isLeaf ? "a leaf" : "not a leaf"})` : "false");
-    facts.set(`the layout of ${path}`, layout.covers(storage.length) ? "contiguous" : view);
+    facts.set(`the layout of ${path}`, layout.fills(storage.length) ? whole : view);
     facts.set(`the memory of ${path}`, owners.has(storage) ? `shared with ${owners.get(storage)}` : "its own");
     if (!owners.has(storage)) owners.set(storage, path);
   }

@@ -11,7 +11,9 @@ import * as M from "../sizes/index-map.js";
 const MAX_RANK = 64;
 
 /** A size that was 0 or 1 when it was traced must not make two strides look alike. */
-const LONG: S.Bindings = { get: (unknown) => (unknown instanceof Argument ? Math.max(unknown.hint, 2) : undefined) };
+const AT_LEAST_TWO: S.Bindings = {
+  get: (unknown) => (unknown instanceof Argument ? Math.max(unknown.hint, 2) : undefined),
+};
 
 function isDense(shape: Shape, strides: Shape): boolean {
   const dense = S.contiguousStrides(shape);
@@ -45,7 +47,7 @@ export class Layout {
   get order(): readonly number[] {
     if (!this.#order) {
       const dims = range(this.shape.length);
-      const length = (dim: number) => estimate(this.strides[dim], LONG);
+      const length = (dim: number) => estimate(this.strides[dim], AT_LEAST_TWO);
       const sorted = dims.filter((dim) => this.movesAlong(dim)).sort((a, b) => length(a) - length(b) || b - a);
       this.#order = dims.map((dim) => (this.movesAlong(dim) ? (sorted.pop() as number) : dim));
     }
@@ -67,7 +69,7 @@ export class Layout {
     return this.offset === 0 && this.isContiguous && S.same(this.#count, length);
   }
 
-  /** The same, with its dimensions in any order. */
+  /** Whether it shows all of such a storage once, with its dimensions in any order. */
   fills(length: Size): boolean {
     if (this.isContiguous || this.offset !== 0) return this.covers(length);
     let count: Size = 1;

@@ -133,7 +133,7 @@ export const defineOperator: Definer = (name, parameters, body) => {
   return callable([compiled(name, parameters, (...values) => mapTree(body(...(values as never)), fresh))]);
 };
 
-/** Defines an operator that writes to its arguments with `assign`, and may return them. */
+/** Defines one that gives just the tensors that its body returns: views, or arguments that it has written with `assign`. */
 export const defineMutation: Definer = (name, parameters, body) =>
   callable([compiled(name, parameters, body as never)]);
 

@@ -4,7 +4,6 @@
 import { memoized } from "../base/arrays.js";
 import { leavesOf, mapTree } from "../base/tree.js";
 import type { Node } from "../ir/node.js";
-import * as P from "../primitives/index.js";
 import type { Results } from "../runtime/executable.js";
 import type { Shape, Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
@@ -76,11 +75,8 @@ export class Exporter {
       return this.#recipe(newTensor(this.variable(variable), this.#layout(layout.shape)));
     // A copy serves as well as a lone view of part of a new storage, the rest of which need not be computed.
     if (isOnlyHandle && !variable.storage.block && !layout.fills(variable.storage.length)) {
-      const stored = P.permute(readThrough(this.session.tracked(variable), tensor.steps), layout.order);
-      return this.#tensor(
-        new Tensor(this.session.tensorOf(stored).variable, Layout.inOrder(layout.shape, layout.order)),
-        false,
-      );
+      const value = readThrough(this.session.tracked(variable), tensor.steps);
+      return this.#tensor(this.session.tensorInOrder(value, layout.order), false);
     }
     return this.#recipe(
       newTensor(this.variable(variable), this.#layout(layout.shape, layout.strides, [layout.offset])),

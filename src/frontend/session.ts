@@ -12,7 +12,7 @@ import type { Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 import { Assumptions } from "./assumptions.js";
 import type { Cell, CellRecorder } from "./cell.js";
-import { readThrough, stepsOf, writeThrough } from "./layout.js";
+import { Layout, readThrough, stepsOf, writeThrough } from "./layout.js";
 import type { Parameter } from "./parameters.js";
 import { ambient, type Scope } from "./scope.js";
 import { nextStorageSerial, Storage, type Variable } from "./storage.js";
@@ -161,6 +161,13 @@ export class Session implements CellRecorder {
     const tensor = Tensor.over(new Storage(node.dtype, node.device, S.product(node.shape)), node.shape);
     this.#values.set(tensor.variable.storage, node);
     this.#flows.set(tensor.variable, { node, seen: node });
+    return tensor;
+  }
+
+  /** The same, with its dimensions lying in `order`. */
+  tensorInOrder(node: Node, order: readonly number[]): Tensor {
+    const tensor = this.tensorOf(P.permute(node, order));
+    tensor.show(new Tensor(tensor.variable, Layout.inOrder(node.shape, order)));
     return tensor;
   }
 

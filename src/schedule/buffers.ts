@@ -10,7 +10,7 @@ import type { Nest } from "../kernel/nest.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import type { BufferId, PlannedBuffer, PlannedCount } from "./plan.js";
-import { isGiven, readsOnlyWhatItWrites, type Task } from "./tasks.js";
+import { isGiven, readsOnlyWhatItWrites, type Task } from "./task.js";
 
 export const bytesOf = (node: Node): S.Size => S.mul(S.product(node.shape), bytesPerElement(node.dtype));
 

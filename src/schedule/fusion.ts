@@ -66,7 +66,7 @@ class Fusion implements Supplier {
   readonly #costs = new Map<Node, number>();
   /** Reductions, and what is computed from them element by element. */
   readonly #perRow = new Set<Node>();
-  /** What is computed from those once they are spread over their rows. Any rows that it takes are theirs. */
+  /** What is computed from those once they are spread over their rows. It must leave the choice of rows to them. */
   readonly #withinRow = new Set<Node>();
   readonly #transpositions = new Transpositions();
 
@@ -144,13 +144,13 @@ class Fusion implements Supplier {
     if (!element) return "it needs a kernel or a call of its own";
     if (this.#inMemory.has(node)) return this.#inMemory.get(node);
     if (node.operands.length === 0 && cost === 0) return undefined;
-    // What a view shows serves as well, and may be a single number or in memory already.
+    // A full kernel ends below a view, whose operand may be a single number or in memory already.
     if (!is(node, P.VIEW) && requests.some(({ draft }) => (this.#sizes.get(draft) ?? 0) > MOST_NODES_IN_A_KERNEL))
       return "its reader's kernel is full";
     const view = this.#whole.has(node) && this.#transpositions.viewOf(node);
     if (view && requests.some((request) => defeatsTiles(view, request)))
       return "it is transposed, and its reader can't go by tiles";
-    // What a cast widens is as good to share, and smaller.
+    // A buffer for the operand of a widening cast takes fewer bytes.
     if (cost === 0 || isWidening(node)) return undefined;
     const isCheap = cost !== Infinity && (this.#costs.get(node) as number) <= CHEAP;
     if (isCheap && requests.length <= MOST_CHEAP_COPIES) return undefined;

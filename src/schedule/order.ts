@@ -4,7 +4,7 @@
 import { memoized } from "../base/arrays.js";
 import type { Node } from "../ir/node.js";
 import * as P from "../primitives/index.js";
-import { needsOf, type Task } from "./tasks.js";
+import { needsOf, type Task } from "./task.js";
 
 /** How long a chain of tasks may be pulled forward, and from how many counts ahead. */
 const LONGEST_PULL = 6;

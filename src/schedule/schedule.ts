@@ -15,12 +15,13 @@ import { Buffers, bytesOf, findHomes } from "./buffers.js";
 import { countRows } from "./counted-rows.js";
 import { withoutAddresses } from "./few-places.js";
 import { countsOf, fuse } from "./fusion.js";
+import { gatherTasks } from "./gather-tasks.js";
 import { narrowOperands } from "./narrow-products.js";
 import { order } from "./order.js";
 import type { Action, BufferId, Plan, PlannedMatrices, Step, Work } from "./plan.js";
 import { splitLongRows } from "./split.js";
 import { matrixInMemory, sourcesOf } from "./strides.js";
-import { gatherTasks, isGiven, type Task } from "./tasks.js";
+import { isGiven, type Task } from "./task.js";
 import { Transpositions } from "./transposed.js";
 
 export interface Target {

@@ -5,15 +5,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
 import { kernelsOf } from "../support/plans.js";
-import { assertTensors, counted, range } from "../support/tensors.js";
+import { assertTensors, counted, ramp, range } from "../support/tensors.js";
 
 const F = torch.nn.functional;
-const ramp = (...shape) =>
-  torch
-    .arange(shape.reduce((a, b) => a * b))
-    .mul(0.37)
-    .sin()
-    .view(shape);
 
 /** Name, function, arguments, and the launches of one call. None waits for the host. */
 const PROGRAMS = [

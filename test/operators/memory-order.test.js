@@ -5,15 +5,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
 import { kernelsOf } from "../support/plans.js";
-import { assertTensors, counted } from "../support/tensors.js";
+import { assertTensors, counted, ramp } from "../support/tensors.js";
 
 const F = torch.nn.functional;
-const ramp = (...shape) =>
-  torch
-    .arange(shape.reduce((a, b) => a * b))
-    .mul(0.37)
-    .sin()
-    .view(shape);
 /** Of shape [2, 3, 4], with the middle dimension innermost. */
 const turned = () => ramp(2, 4, 3).transpose(1, 2);
 const [TURNED, CONTIGUOUS] = [
@@ -82,12 +76,24 @@ test("transposed operands take the kernel of contiguous ones, whatever their siz
   assert.deepEqual([first.compiles, second.compiles, second.result.stride()], [1, 0, [1, 4]]);
 });
 
-test("a gradient reaches a transposed leaf through results in its order", () => {
-  const leaf = turned().clone().requiresGrad_();
-  const result = leaf.square();
-  result.index(0).mul_(3);
-  result.backward(ramp(2, 3, 4));
-  assert.deepEqual(leaf.grad.stride(), TURNED);
-  const weights = torch.tensor([6, 2]).view(2, 1, 1);
-  assertTensors(leaf.grad, ramp(2, 3, 4).mul(turned()).mul(weights));
+test("a gradient reaches a transposed leaf, and lies as that does", () => {
+  for (const [mode, wrap] of Object.entries(MODES)) {
+    const leaf = turned().clone().requiresGrad_();
+    wrap((x, seed) => {
+      const result = x.square();
+      result.index(0).mul_(3);
+      result.backward(seed);
+    })(leaf, ramp(2, 3, 4));
+    assert.deepEqual(leaf.grad.stride(), TURNED, mode);
+    const weights = torch.tensor([6, 2]).view(2, 1, 1);
+    assertTensors(leaf.grad, ramp(2, 3, 4).mul(turned()).mul(weights));
+  }
+});
+
+test("a transposed result has one handle, which frees it", () => {
+  const x = turned();
+  for (const make of [torch.zerosLike, torch.clone, torch.neg, F.silu]) {
+    const result = make(x);
+    assert.ok(counted(() => result.dispose()).liveBytes < 0, make.name);
+  }
 });

@@ -31,6 +31,14 @@ export const describe = (tensor) => ({
 
 export const range = (length, valueAt = (i) => i) => Array.from({ length }, (_, i) => valueAt(i));
 
+/** Varied numbers between -1 and 1. */
+export const ramp = (...shape) =>
+  torch
+    .arange(shape.reduce((a, b) => a * b))
+    .mul(0.37)
+    .sin()
+    .view(shape);
+
 const TOLERANCES = { float16: 4e-3, bfloat16: 3e-2, float32: 2e-5, float64: 1e-9 };
 
 /** Compares tensors, or arrays of them, with descriptions or other tensors. Anything else must be equal. */

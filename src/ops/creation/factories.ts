@@ -6,7 +6,7 @@ import {
   DEFAULT_FLOAT,
   defineDirect,
   getDefaultDevice,
-  inOrderOfOperands,
+  madeLike,
   newType,
   P,
   p,
@@ -27,7 +27,7 @@ const constant = (name: string, value: number) =>
   );
 
 const filledLike = (input: Tensor, value: P.Scalar, dtype: DType | null, device: Device | null): Tensor =>
-  inOrderOfOperands([input], (like) => filled(like.sizes, value, dtype ?? like.dtype, device ?? like.device, false));
+  madeLike(input, (shape) => filled(shape, value, dtype ?? input.dtype, device ?? input.device, false));
 
 const constantLike = (name: string, value: number) =>
   defineDirect(

@@ -46,7 +46,10 @@ function arranged(x: Tensor, order: readonly number[]): Tensor {
 /** 0-d tensors count as numbers. */
 const hasDims = (value: unknown): value is Tensor => value instanceof Tensor && value.ndim > 0;
 
-/** What `compute` gives for `values`, whose tensors broadcast together. It sees their dimensions in memory order. */
+/**
+ * What `compute` gives for `values`, whose tensors broadcast together. It sees their dimensions in memory order.
+ * Call this under a trace, where the views that it makes hold no memory.
+ */
 export function inOrderOfOperands<Values extends unknown[]>(
   values: [...Values],
   compute: (...values: Values) => Tensor,
@@ -59,10 +62,19 @@ export function inOrderOfOperands<Values extends unknown[]>(
   return arranged(result, inverse(order));
 }
 
+/** What `make` gives for a shape, as a tensor with the shape of `like` and its order in memory. */
+export function madeLike({ layout }: Tensor, make: (shape: Shape) => Tensor): Tensor {
+  if (layout.isContiguous) return make(layout.shape);
+  const made = make(layout.order.map((dim) => layout.shape[dim]));
+  made.show(arranged(made, inverse(layout.order)));
+  return made;
+}
+
 /** As `defineOperator`, for one result that is computed element by element from tensors that broadcast together. */
 export const definePointwise: typeof defineOperator = (name, parameters, body) => {
   const fresh = (...values: unknown[]) => tensorOf(nodeOf(body(...(values as never)) as Tensor));
   return defineMutation(name, parameters, (...values) => inOrderOfOperands(values, fresh)) as never;
 };
 
+/** A copy in row-major order. */
 export const contiguousCopy = defineOperator("contiguous", [p.tensor("input")], (input): Tensor => input);

@@ -20,7 +20,7 @@ export const ceilPowerOfTwo = (value: number): number =>
 
 export const clamp = (value: number, least: number, most: number): number => Math.max(least, Math.min(value, most));
 
-/** The same for packs of `width` lanes. */
+/** How many packs of `width` lanes fit the registers of a thread. */
 export const packsPerWorker = (width: number): number => Math.min(PACKS_PER_WORKER, LANES_PER_WORKER / width);
 
 /** A block of `x` by `y` threads, which takes `rows` rows at a time. */

@@ -200,6 +200,7 @@ struct Group {
   }
 
   // Adds up each of the workers' "sums", and has one of them call use(i, total). One pair of barriers serves them all.
+  // The block's THREADS and this group's SPACING must be constants here, since they size the shared memory.
   template <int THREADS, int SPACING, typename T, int COUNT, typename Use> INLINE void add_each(T (&sums)[COUNT], Use use) const {
     EACH(i, COUNT) sums[i] = reduce_in_warp(sums[i], min(span(), 32), [](T a, T b) { return a + b; });
     if (span() <= 32) {

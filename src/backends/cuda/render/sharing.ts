@@ -56,7 +56,7 @@ function alongSteps(loops: readonly Loop[], maxThreads: number, blockFor: (steps
   return { fixed, maxThreads: fixed.x * fixed.y, chooseBlock: () => fixed };
 }
 
-/** It takes several loops of one length, which is the same for all rows, and of one packing. */
+/** Holding pays if several loops go over a row in the same packs. Its length must be the same for all rows. */
 function holdingOf(
   text: InstructionText,
   loops: readonly Loop[],

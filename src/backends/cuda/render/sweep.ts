@@ -38,7 +38,8 @@ export interface Sweep {
   readonly workers?: number;
   /**
    * Whether the one axis is whole packs, which fill one tile at most. Packs past its end repeat the last, so that no load
-   * needs a branch, and the compiler keeps in registers what several sweeps compute alike.
+   * needs a branch, and the compiler keeps in registers what several sweeps compute alike. Nothing uses what
+   * such a pack loads, so its owner may overwrite that meanwhile.
    */
   readonly isHeld?: boolean;
 }

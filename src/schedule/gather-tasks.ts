@@ -1,0 +1,90 @@
+// Turns the nodes that get a buffer into units of work: kernels, library calls and control flow.
+
+import { memoized, unique } from "../base/arrays.js";
+import { is, type Node } from "../ir/node.js";
+import type { Nest } from "../kernel/nest.js";
+import * as P from "../primitives/index.js";
+import { hasBodies } from "../transforms/control-flow.js";
+import { Draft, type Supplier } from "./draft.js";
+import { type Buffered, countsOf, hasKernel } from "./fusion.js";
+import { groupSiblings } from "./siblings.js";
+import { sourcesOf } from "./strides.js";
+import { isGiven, needsOf, readsOnlyWhatItWrites, rowCountOf, type Task } from "./task.js";
+
+/** The tasks that `kept` and the checks need, in an order that they can run in. */
+export function gatherTasks(buffered: Map<Node, Buffered>, needed: readonly Node[]): Task[] {
+  const formed = new Map<Node, Task>();
+  /** For each node that is computed where it is read, the first targets of those kernels. */
+  const inliners = new Map<Node, Node[]>();
+
+  function lower(targets: readonly Node[]): Nest {
+    const supplier: Supplier = {
+      supply(node, request) {
+        if (buffered.has(node) && !targets.includes(node)) return request.draft.load(node, request);
+        memoized(inliners, node, () => []).push(targets[0]);
+        return request.draft.inline(node, request);
+      },
+      needInMemory: () => {},
+    };
+    const draft = new Draft(supplier, rowCountOf(targets, buffered));
+    for (const target of targets) draft.compute(target);
+    return draft.finish();
+  }
+
+  function kernelTask(targets: readonly Node[]): Task {
+    const [node] = targets;
+    const base = node.primitive.overwrites ? P.withoutReshapes(node.operands[0]) : undefined;
+    let nest = lower(targets);
+    if (base && !readsOnlyWhatItWrites(nest, base, node)) {
+      // What the write computes from the old values is computed first, so that it can still be done in place.
+      // It keeps the write's rows, since any reduction in it was fused on those.
+      const staged = { reason: "it reads what its reader overwrites", rowCount: buffered.get(node)?.rowCount };
+      for (const operand of node.operands.slice(1)) {
+        if (buffered.has(operand) || !loads(operand, base, buffered)) continue;
+        buffered.set(operand, staged);
+        for (const outdated of inliners.get(operand) ?? []) formed.delete(outdated);
+      }
+      nest = lower(targets);
+    }
+    const loaded = nest.expressions.flatMap(({ form }) =>
+      form.kind === "load" || form.kind === "search" ? (form.source as Node) : [],
+    );
+    const counts = unique(countsOf([...nest.indices, ...targets.flatMap((target) => target.shape)]));
+    return { node, targets, nest, base, counts, reads: unique([...loaded, ...(base ? [base] : [])]) };
+  }
+
+  const results = new Map<Node, Node[]>();
+  for (const node of buffered.keys()) if (is(node, P.RESULT)) memoized(results, node.operands[0], () => []).push(node);
+  function callTask(node: Node): Task {
+    const targets = results.get(node) ?? (is(node, P.REQUIRE) || hasBodies(node) ? [] : [node]);
+    const counts = unique([...node.counts, ...countsOf([node, ...node.operands].flatMap(({ shape }) => shape))]);
+    return { node, targets, counts, reads: unique(sourcesOf(node)) };
+  }
+
+  function gather(): Task[] {
+    const tasks: Task[] = [];
+    const pending = new Set(needed);
+    for (const node of pending) {
+      if (is(node, P.RESULT)) pending.add(node.operands[0]);
+      if (isGiven(node) || is(node, P.RESULT)) continue;
+      const task = memoized(formed, node, () => (hasKernel(node) ? kernelTask([node]) : callTask(node)));
+      tasks.push(task);
+      for (const need of needsOf(task)) pending.add(need);
+    }
+    // A task that was formed before a value was staged does not know that it now reads it.
+    return tasks.every((task) => formed.get(task.node) === task) ? tasks : gather();
+  }
+
+  const groups = groupSiblings(
+    gather().sort((a, b) => a.node.id - b.node.id),
+    buffered,
+  );
+  return groups.map((group) => (group.length === 1 ? group[0] : kernelTask(group.map(({ node }) => node))));
+}
+
+/** Whether computing `node` where it is read would load `source`. */
+function loads(node: Node, source: Node, buffered: Map<Node, Buffered>): boolean {
+  const seen = new Set([node]);
+  for (const next of seen) if (!buffered.has(next)) for (const operand of next.operands) seen.add(operand);
+  return seen.has(source);
+}

@@ -1,0 +1,36 @@
+// A unit of work: a kernel, a library call or control flow.
+
+import type { Count, Node } from "../ir/node.js";
+import type { Nest } from "../kernel/nest.js";
+import * as P from "../primitives/index.js";
+import * as S from "../sizes/index.js";
+import type { Buffered } from "./fusion.js";
+
+export interface Task {
+  readonly node: Node;
+  /** The nodes whose buffers it fills. */
+  readonly targets: readonly Node[];
+  readonly nest?: Nest;
+  /** The nodes whose buffers it reads, `base` among them. */
+  readonly reads: readonly Node[];
+  /** The node that it changes some elements of. */
+  readonly base?: Node;
+  readonly counts: readonly Count[];
+}
+
+export const needsOf = (task: Task): Node[] => [...task.reads, ...task.counts.map((count) => count.node)];
+
+export const isGiven = (node: Node): boolean => node.primitive === P.INPUT || node.primitive === P.CONSTANT;
+
+/** Whether `nest` reads `source` nowhere but at the very element that it writes of `target`. */
+export function readsOnlyWhatItWrites(nest: Nest, source: Node, target: Node): boolean {
+  const written = nest.collides ? undefined : nest.stores.find((store) => store.target === target)?.index;
+  return nest.expressions.every(({ form }) => {
+    if ((form.kind !== "load" && form.kind !== "search") || form.source !== source) return true;
+    return form.kind === "load" && written !== undefined && S.same(form.index, written);
+  });
+}
+
+/** How many axes are rows in the kernel of `targets`, if a reduction has a say in that. */
+export const rowCountOf = (targets: readonly Node[], buffered: Map<Node, Buffered>): number | undefined =>
+  targets.map((target) => buffered.get(target)?.rowCount).find((count) => count !== undefined);
