@@ -25,7 +25,7 @@ export class Executable {
 
   /** Compiles what has not been. In the background that may throw `NotReady`. */
   load(): Loaded {
-    this.#loaded ??= load(this.plan, this.backendOf, this);
+    this.#loaded ??= load(this.plan, this.backendOf);
     return this.#loaded;
   }
 
@@ -48,8 +48,7 @@ export class Executable {
   }
 }
 
-/** The constants live as long as `owner`. */
-function load(plan: Plan, backendOf: (device: Device) => Backend, owner: object): Loaded {
+function load(plan: Plan, backendOf: (device: Device) => Backend): Loaded {
   const kernels = new Map<Backend, ActionOf<"launch">[]>();
   const bodies = new Map<Action, Loaded[]>();
   for (const { action } of plan.steps) {
@@ -57,7 +56,7 @@ function load(plan: Plan, backendOf: (device: Device) => Backend, owner: object)
     if ("bodies" in action)
       bodies.set(
         action,
-        action.bodies.map((body) => load(body, backendOf, owner)),
+        action.bodies.map((body) => load(body, backendOf)),
       );
   }
   const launchers = new Map<Action, Launcher>();
@@ -68,12 +67,15 @@ function load(plan: Plan, backendOf: (device: Device) => Backend, owner: object)
     for (const action of actions) launchers.set(action, byKernel.get(action.kernel) as Launcher);
   }
   const backends = plan.buffers.map(({ device }) => backendOf(device));
-  const constants = plan.buffers.map(({ contents }, id) => {
-    if (!contents) return undefined;
+  const constants: (Memory | undefined)[] = plan.buffers.map(() => undefined);
+  const loaded = { plan, backends, launching: [...kernels.keys()], launchers, bodies, constants };
+  for (const [id, { contents }] of plan.buffers.entries()) {
+    if (!contents) continue;
     const memory = backends[id].allocate(contents.byteLength);
+    // Each run holds `loaded`, while the executable may be gone before the run is.
+    backends[id].releaseWith(loaded, memory);
     backends[id].write(memory, 0, bytesOf(contents));
-    backends[id].releaseWith(owner, memory);
-    return memory;
-  });
-  return { plan, backends, launching: [...kernels.keys()], launchers, bodies, constants };
+    constants[id] = memory;
+  }
+  return loaded;
 }

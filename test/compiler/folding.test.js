@@ -1,7 +1,13 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { collectGarbage, unpinWeakTargets } from "../../dist/backends/memory/garbage-collector.js";
 import * as torch from "../../dist/index.js";
+import { backendOf } from "../../dist/runtime/devices.js";
+import { Executable } from "../../dist/runtime/executable.js";
+import { finish } from "../../dist/runtime/frame.js";
 import { SAMPLES } from "../operators/samples.js";
+import { device } from "../support/backend.js";
+import { planOf } from "../support/plans.js";
 import { assertTensors, counted, f32, make } from "../support/tensors.js";
 
 const listing = (jitted) => String(torch.lastTraces(jitted).at(-1));
@@ -31,4 +37,24 @@ test("what changes nothing goes, and what could change a NaN or a zero stays", (
       [-0, NaN],
     ],
   );
+});
+
+test("a run keeps its constants, although nothing else holds its program", () => {
+  const plan = planOf(() => torch.tensor([-2, 1, -1]));
+  const [backend, owners] = [backendOf(device), []];
+  const watching = new Proxy(backend, {
+    get: (_, key) =>
+      key === "releaseWith"
+        ? (owner) => owners.push(new WeakRef(owner))
+        : (backend[key]?.bind?.(backend) ?? backend[key]),
+  });
+  const start = () => new Executable(plan, () => watching).stepThrough([], []);
+  const run = start();
+  unpinWeakTargets();
+  collectGarbage("all");
+  assert.deepEqual(
+    owners.map((owner) => owner.deref() !== undefined),
+    [true],
+  );
+  assert.equal(finish(run).outputs.length, 1);
 });
