@@ -9,7 +9,6 @@ import type { Shape, Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 import type { IndexMap } from "../sizes/index-map.js";
 import * as M from "../sizes/index-map.js";
-import { dependsOnValues } from "./counts.js";
 import { SCATTER, scatter } from "./indexing.js";
 import { add, mul } from "./pointwise.js";
 import { reduce } from "./reductions.js";
@@ -30,9 +29,9 @@ export const VIEW: Primitive<IndexMap> = {
   batch: ([x], map, { size }) => view(x, M.batched(map, size)),
   element: (node, index, { read }) => read(node.operands[0], indexInOperand(node, index)),
   literal: ({ operands: [x] }) => x.primitive.literal?.(x),
-  // What is repeated for each element of a selection is not read at all if that is empty.
+  // What is repeated along a dimension is not read at all if that is empty.
   readsWhole: ({ operands: [x], attributes, shape }) =>
-    M.arrangementOf(attributes, x.shape)?.every((from, dim) => from >= 0 || !dependsOnValues(shape[dim])) ?? false,
+    M.arrangementOf(attributes, x.shape)?.every((from, dim) => from >= 0 || S.provesAtMost(1, shape[dim])) ?? false,
   bounds: ({ operands: [x] }, boundsOf) => boundsOf(x),
 };
 

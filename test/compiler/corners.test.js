@@ -273,8 +273,17 @@ test("any part of a cube can be overwritten with a reduction of the cube", () =>
   }
 });
 
-test("a check runs although its value is spread over an empty selection", () => {
+test("a check runs although its value is spread over nothing", () => {
   const lowered = jit((x) => x.index(x.gt(0)).sub(x.index(x.gt(0)).amax()));
   assertTensors(lowered(tensor([1, -2, 4])), f32([-3, 0]));
   assert.throws(() => lowered(tensor([-1, -2, -4])).data(), /no element to choose from/);
+  const overAll = jit((x) => x.sub(x.index(x.gt(0)).amax()), { dynamic: true });
+  assertTensors(overAll(tensor([1, -2])), f32([0, -3]));
+  assert.throws(
+    () =>
+      overAll(torch.zeros([0]))
+        .sum()
+        .data(),
+    /no element to choose from/,
+  );
 });
