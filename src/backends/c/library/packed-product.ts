@@ -16,6 +16,7 @@ const constants = (target: Target): string => `enum {
   MOST_COLUMNS = 512 / sizeof(Real),
   MOST_ROWS = 1536,
   COPIED_ROWS = 48,
+  PACKED_AT_ONCE = 8,
 };
 
 typedef struct {
@@ -47,6 +48,19 @@ static void transpose_columns(Real *panel, const Element *source, i64 stride, i6
       }
       ${transposeSquare(v, lane)}(x);
       UNROLLED for (int i = 0; i < LANES; i++) store_reals(panel + (at + i) * PANEL + column, x[i], LANES);
+    }
+}
+
+// Contiguous rows are taken a few at a time, so that the panels together read long runs of memory.
+static void pack_panels(Real *panels, const Matrices *m, const Element *b, i64 columns, i64 depth) {
+  const i64 band = m->column_stride == 1 ? PACKED_AT_ONCE : depth;
+  for (i64 at = 0; at < depth; at += band)
+    for (i64 column = 0; column < columns; column += PANEL) {
+      const Element *source = b + at * m->row_stride + column * m->column_stride;
+      Real *panel = panels + column * MOST_DEPTH + at * PANEL;
+      const i64 width = least(PANEL, columns - column);
+      if (m->column_stride == 1) copy_lines(panel, PANEL, source, m->row_stride, least(band, depth - at), width);
+      else transpose_columns(panel, source, m->column_stride, width, depth);
     }
 }`;
 }
@@ -133,13 +147,7 @@ static void multiply_block(const Job *job, i64 batch, i64 first_row, i64 first_c
 
   for (i64 at = 0; at < p->k; at += job->depth) {
     tile.depth = least(job->depth, p->k - at), tile.adds = at > 0;
-    for (i64 column = 0; column < columns; column += PANEL) {
-      const Element *source = b + at * p->b.row_stride + column * p->b.column_stride;
-      Real *panel = scratch->b + column * MOST_DEPTH;
-      i64 width = least(PANEL, columns - column);
-      if (p->b.column_stride == 1) copy_lines(panel, PANEL, source, p->b.row_stride, tile.depth, width);
-      else transpose_columns(panel, source, p->b.column_stride, width, tile.depth);
-    }
+    pack_panels(scratch->b, &p->b, b + at * p->b.row_stride, columns, tile.depth);
     for (i64 row = 0; row < rows; row += COPIED_ROWS) {
       tile.out = sums + row * tile.out_stride;
       multiply_rows(&p->a, a + row * p->a.row_stride + at * p->a.column_stride, least(COPIED_ROWS, rows - row), columns, tile, scratch);
