@@ -47,7 +47,7 @@ export type IndexDefinition =
 /** Defines a value. */
 export type ValueDefinition = { readonly name: Name; readonly type: ValueType } & (
   | { readonly kind: "constant"; readonly value: Literal }
-  /** An index as an int64. */
+  /** An index as an int64. A renderer may narrow it. */
   | { readonly kind: "fromIndex"; readonly index: Index }
   /** The `bool` `0 <= index`, and `index < extent` if there is one. */
   | { readonly kind: "inRange"; readonly index: Index; readonly extent?: Index }

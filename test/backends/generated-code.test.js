@@ -64,19 +64,32 @@ const CASES = {
   "rows of few bytes do not": [[torch.gt, torch.zeros([256, 1023]), torch.zeros([1023])], { "AVX-512": ["!_lead"] }],
   "float64 has vector functions too": [
     [(x) => x.exp().tanh().log(), matrix("float64")],
-    { AVX2: ["exp_f64x4", "tanh_f64x4", "log_f64x4", "!_lane"], NEON: ["exp_f64x2"] },
+    { AVX2: ["exp_of_4_f64x4", "tanh_of_4_f64x4", "log_of_4_f64x4", "!_lane"], NEON: ["exp_of_4_f64x2"] },
+  ],
+  "their conditions stay as wide as their lanes": [[torch.log, matrix("float64")], { AVX2: ["!i32x4"] }],
+  "a sum widens its floats in one instruction": [
+    [(x) => x.sum(1), matrix()],
+    { "AVX-512": ["vcvtps2pd"], AVX2: ["vcvtps2pd", "!__builtin_convertvector"] },
+  ],
+  "float16 is converted by instructions": [
+    [(x) => x.mul(x), matrix("float16")],
+    { "AVX-512": ["load_float16x16", "vcvtps2ph"], AVX2: ["load_float16x8", "vcvtps2ph"] },
   ],
   "a mask is counted in narrow lanes": [
     [(x) => x.index(x.gt(0)).sum().div(x.gt(0).sum()), matrix()],
     { "AVX-512": ["i32x16 _running"], AVX2: ["i32x8 _running"] },
   ],
-  "positions are compacted by a permute": [
+  "positions are compacted a vector at a time": [
     [(x) => torch.where(x.flatten().gt(0)), matrix()],
-    { "AVX-512": ["vpcompressq"], AVX2: ["vpermd", "vmovntps"] },
+    { "AVX-512": ["vpcompressq"], AVX2: ["kept_lanes_of_4[kept]", "vmovntps"] },
   ],
   "a long mask is read once, into bits, by a fixed group of threads at any length": [
     [(x) => torch.where(x.gt(0)), torch.zeros([100_001])],
-    { "AVX-512": ["shiftLeft_int32_i32x", "popcount"], CUDA: ["along_x(8, 32)", "__popc", "!blockDim", "!u64 places"] },
+    {
+      "AVX-512": ["shiftLeft_int32_i32x16", "popcount"],
+      AVX2: ["shiftLeft_int32_i32x8"],
+      CUDA: ["along_x(8, 32)", "__popc", "!blockDim", "!u64 places"],
+    },
   ],
   "a bfloat16 result is rounded once, and streamed": [
     [(x) => x.exp(), matrix("bfloat16")],
@@ -106,7 +119,7 @@ const CASES = {
   ],
   "a search takes many values at once, of 16 bits too": [
     [torch.bucketize, matrix("bfloat16"), torch.zeros([999], { dtype: "bfloat16" })],
-    { "AVX-512": ["vpermt2ps"], AVX2: ["search_many_"], CUDA: ["__shared__ SearchTree"] },
+    { "AVX-512": ["vpermt2ps"], AVX2: ["vpermps", "vpmovmskb"], CUDA: ["__shared__ SearchTree"] },
   ],
   "a transposition goes by tiles": [
     [(x) => x.contiguous(), matrix().T],
@@ -154,6 +167,18 @@ test("a GPU adds up a row alone in the order that it does in a batch", () => {
       .match(/along_x\(\d+|EACH\(pack, \d+|load_pack<\d+/g);
   assert.deepEqual(packsOf(1), ["along_x(64", "EACH(pack, 16", "load_pack<1", "EACH(pack, 16"]);
   assert.deepEqual(packsOf(2), packsOf(1));
+});
+
+test("the polynomials of a step's vectors take turns", () => {
+  const [source] = kernelsOf(torch.tanh, matrix()).map(RENDERERS.AVX2);
+  const copies = [...source.matchAll(/p_(\d) = horner_step/g)].map(([, copy]) => copy);
+  assert.equal(copies.join(""), "0123".repeat(4));
+});
+
+test("a step asks once for each line of the cache", () => {
+  const [kernel] = kernelsOf((x) => x.sum(1), torch.zeros([256, 8192]));
+  const prefetches = (target) => RENDERERS[target](kernel).split("__builtin_prefetch").length - 1;
+  assert.deepEqual(["AVX-512", "AVX2", "NEON"].map(prefetches), [4, 2, 1]);
 });
 
 test("a softmax divides once for each row", () => {

@@ -13,7 +13,7 @@ const TARGETS: readonly (readonly [macros: readonly string[], Target])[] = [
     ["__x86_64__", "__AVX512F__", "__AVX512BW__", "__AVX512DQ__", "__AVX512VL__", "__FMA__"],
     { isa: "AVX-512", vectorBytes: 64, registers: 32 },
   ],
-  [["__x86_64__", "__AVX2__", "__FMA__"], { isa: "AVX2", vectorBytes: 32, registers: 16 }],
+  [["__x86_64__", "__AVX2__", "__FMA__", "__F16C__"], { isa: "AVX2", vectorBytes: 32, registers: 16 }],
   [["__aarch64__", "__ARM_NEON"], { isa: "NEON", vectorBytes: 16, registers: 32 }],
 ];
 

@@ -57,6 +57,34 @@ export function* accesses() {
   }
 }
 
+/** Indices of every pattern, which wrap around in int32. */
+export function* narrowedIndices() {
+  const indices = { contiguous: "i + start", strided: "3 * i + start", shared: "start + r", squared: "i * i + start" };
+  for (const [pattern, at] of Object.entries(indices)) {
+    for (const isKeptWhole of [false, true]) {
+      const steps = [
+        fromIndex("whole", at),
+        apply("low", "int32", "cast", "whole"),
+        store("lows", "r * n + i", "low"),
+        ...(isKeptWhole ? [store("wholes", "r * n + i", "whole")] : []),
+      ];
+      yield {
+        label: `a ${pattern} index${isKeptWhole ? " that is also stored" : ""}`,
+        kernel: kernel({
+          outputs: { lows: "int32", wholes: "int64" },
+          indices: ["n", "start"],
+          rows: { r: 2 },
+          body: [{ kind: "map", axes: axes({ i: "n" }), body: steps }],
+        }),
+        runs: [0, 2 ** 31 - 20, -(2 ** 40) - 3].map((start) => ({
+          arrays: [blank("int32", 2 * 77), blank("int64", 2 * 77)],
+          scalars: [77, start],
+        })),
+      };
+    }
+  }
+}
+
 export function* collisions() {
   const at = [load("place", "int64", "places", "r"), toIndex("at", "place"), load("x", "float32", "xs", "r * n + i")];
   const update = (where) => [

@@ -14,6 +14,7 @@ import type { Unit } from "../unit.js";
 import { identifier } from "./identifier.js";
 import { Lines } from "./lines.js";
 import { LoopWriter } from "./loops.js";
+import { narrowIndices } from "./narrow-indices.js";
 import { type KernelPlan, planAlongLoops, planKernel, planTile, type VectorPlan } from "./plan.js";
 import { reuseAcrossLoops } from "./reuse.js";
 import { ScalarCode } from "./scalar-code.js";
@@ -189,7 +190,7 @@ ${rows}${taskEnd}
 /** The function takes the kernel's buffers, then its scalars. */
 export function renderKernel(kernel: Kernel, target: Target): Unit {
   const definitions = new Definitions();
-  const tasks = schedule(kernel, new Scalars(definitions), target).map(renderTask);
+  const tasks = schedule(narrowIndices(kernel), new Scalars(definitions), target).map(renderTask);
   const text = (name: string): string => `${tasks.map((task) => task.text(name)).join("\n\n")}
 
 void ${name}(const Call *_call) {

@@ -91,6 +91,7 @@ function isWide(scope: KernelScope, variance: Variance, statement: Statement): b
   }
   if (!variance.involvesLanes(statement) || statement.kind === "check") return false;
   if (statement.kind === "inRange") return !variance.isInterval(statement);
+  if (statement.kind === "fromIndex" && variance.patternOf(statement.index).kind !== "contiguous") return true;
   if ("buffer" in statement && variance.patternOf(statement.index).kind === "scattered") return true;
   if (statement.kind === "apply" && statement.op === "cast" && isInteger(statement.type)) {
     if (isFloat(scope.typeOf(statement.operands[0]))) return true;
@@ -107,8 +108,7 @@ function copiesFor(variance: Variance, statements: readonly Statement[], lanes: 
   const whileShorterThan = (length: number) => (varying.length <= length ? 4 : varying.length <= 3 * length ? 2 : 1);
   if (varying.some(({ kind }) => kind === "search"))
     return varying.length <= 40 ? Math.min(8, SEARCH_BLOCK / lanes) : 2;
-  if (varying.filter((each) => each.kind === "apply" && isElementary(each.op, each.type)).length === 1)
-    return whileShorterThan(20);
+  if (varying.some((each) => each.kind === "apply" && isElementary(each.op, each.type))) return whileShorterThan(20);
   return statements.some(({ kind }) => kind === "reduce") ? whileShorterThan(8) : 1;
 }
 

@@ -5,6 +5,7 @@ import type { Access, Effect, Index, Instruction, Name, Statement } from "../../
 import { instructionsIn } from "../../../kernel/queries.js";
 import { type ValueType, valueTypeOf } from "../../../kernel/scalar-ops.js";
 import { indexText, parenthesized } from "../../c-family/syntax.js";
+import { elementaryInTurns } from "../simd/math.js";
 import { canStream, gather, load, loadStrided, store, stream } from "../simd/memory.js";
 import { applyToVectors, combine } from "../simd/operations.js";
 import { isSearchedInBlocks, SEARCH_BLOCK, searchMany, searchTreeType, widened } from "../simd/search.js";
@@ -88,8 +89,11 @@ export class VectorCode {
     else this.#definition(instruction);
   }
 
+  /** Of a step's vectors that share a line of the cache, only the first asks for it. */
   prefetch(access: Prefetch): void {
-    this.step.out.add(`__builtin_prefetch(${this.#firstLane.pointer(access)}, 0, ${access.isNear ? 3 : 2});`);
+    const { scope, v, out } = this.step;
+    if ((this.copy * v.lanes * bytesPerElement(scope.dtypeOf(access.buffer))) % CACHE_LINE !== 0) return;
+    out.add(`__builtin_prefetch(${this.#firstLane.pointer(access)}, 0, ${access.isNear ? 3 : 2});`);
   }
 
   /** Stores a vector variable that is no name of the kernel. */
@@ -173,7 +177,7 @@ export class VectorCode {
       case "toIndex":
         return this.vector(definition.value);
       case "fromIndex":
-        return this.#index(definition.index);
+        return definition.type === "int32" ? this.#narrowIndex(definition.index) : this.#index(definition.index);
       case "index":
         return this.#indexOperation(definition);
       case "inRange":
@@ -200,6 +204,12 @@ export class VectorCode {
     const { variance, v } = this.step;
     if (variance.patternOf(index).kind === "uniform") return v.splat("i64", this.#firstLane.index(index));
     return parenthesized(indexText(index, (name) => (variance.varies(name) ? this.vector(name) : identifier(name))));
+  }
+
+  #narrowIndex(index: Index): string {
+    const { variance, v } = this.step;
+    if (variance.patternOf(index).kind !== "contiguous") return v.convert(this.#index(index), "i64", "i32");
+    return `${v.iota("i32")} + (i32)${parenthesized(this.#firstLane.index(index))}`;
   }
 
   #indexOperation({ op, operands }: Definition & { kind: "index" }): string | undefined {
@@ -260,6 +270,18 @@ function writeBlockSearch(codes: readonly VectorCode[], search: Definition & { k
   }
 }
 
+function writeApplication(codes: readonly VectorCode[], application: Definition & { kind: "apply" }): void {
+  const { v, out } = codes[0].step;
+  const { name, op, type, operands } = application;
+  const variables = codes.map((code) => code.variable(name));
+  const inTurns = codes.length > 1 ? elementaryInTurns(v, op, type, variables) : undefined;
+  for (const code of codes) {
+    if (inTurns) code.define(name, code.vector(operands[0]));
+    else code.instruction(application);
+  }
+  if (inTurns) out.add(`${inTurns};`);
+}
+
 /** Writes an instruction for all vectors of a step, or once if they share it. */
 export function writeInstruction(codes: readonly VectorCode[], instruction: Instruction): void {
   const { scope, variance, out } = codes[0].step;
@@ -273,6 +295,8 @@ export function writeInstruction(codes: readonly VectorCode[], instruction: Inst
     isShared(instruction.length)
   ) {
     writeBlockSearch(codes, instruction);
+  } else if (instruction.kind === "apply") {
+    writeApplication(codes, instruction);
   } else {
     for (const code of codes) code.instruction(instruction);
   }

@@ -5,12 +5,12 @@ import { WORD_BITS } from "../../../kernel/kernel.js";
 import { canStream, load, store, stream } from "./memory.js";
 import type { Vectors } from "./vectors.js";
 
-/** For each mask of four lanes, the 32-bit halves of the lanes that it keeps. */
-function permutations(v: Vectors): string {
-  const rows = range(16).map((bits) => range(8).filter((half) => (bits >> (half >> 1)) & 1));
+/** The table of the lanes that each mask keeps. */
+function keptLanes(v: Vectors): string {
+  const rows = range(2 ** v.lanes).map((bits) => range(v.lanes).filter((lane) => (bits >> lane) & 1));
   const write = (name: string) =>
-    `static const ${v.withLanes(8).type("i32")} ${name}[] = {${rows.map((row) => `{${row.join(", ") || 0}}`).join(", ")}};`;
-  return v.scalars.definitions.define("kept_halves", write);
+    `static const ${v.type("i64")} ${name}[] = {${rows.map((row) => `{${row.join(", ") || 0}}`).join(", ")}};`;
+  return v.scalars.definitions.define(`kept_lanes_of_${v.lanes}`, write);
 }
 
 function expandBody(v: Vectors): string {
@@ -19,14 +19,16 @@ function expandBody(v: Vectors): string {
   for (; bits != 0; bits &= bits - 1) p[count++] = first + __builtin_ctz(bits);
   return count;`;
   }
-  const moveDown = v.isAvx512
-    ? '__asm__("vpcompressq %0, %0%{%1%}" : "+v"(x) : "Yk"((u16)kept));'
-    : `__asm__("vpermd %0, %1, %0" : "+x"(x) : "x"(${permutations(v)}[kept]));`;
+  const positions = v.isAvx512
+    ? `firsts + (${v.iota("i64")} + bit);\n    __asm__("vpcompressq %0, %0%{%1%}" : "+v"(x) : "Yk"((u16)kept));`
+    : `firsts + bit + ${keptLanes(v)}[kept];`;
+  // Unless the vector is opaque, GCC adds in a scalar register and broadcasts each sum.
   return `i64 count = 0;
+  ${v.type("i64")} firsts = ${v.splat("i64", "first")};
+  __asm__("" : "+v"(firsts));
   _Pragma("GCC unroll 8") for (int bit = 0; bit < ${WORD_BITS}; bit += ${v.lanes}) {
     const u32 kept = bits >> bit & ${2 ** v.lanes - 1};
-    ${v.type("i64")} x = ${v.iota("i64")} + bit + first;
-    ${moveDown}
+    ${v.type("i64")} x = ${positions}
     ${store(v, "int64", "p + count", "x")};
     count += __builtin_popcount(kept);
   }

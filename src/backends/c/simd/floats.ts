@@ -1,4 +1,4 @@
-// Shorthand for the bodies of elementary functions on vectors, whose argument is `a`.
+// Writes the statements of an elementary function for one vector.
 
 import { integerOf, type Lane, laneOf, packed, type Vectors } from "./vectors.js";
 
@@ -7,6 +7,7 @@ export type FloatType = "float32" | "float64";
 type Operand = string | number;
 
 export class Floats {
+  readonly statements: string[] = [];
   readonly lane: Lane;
   readonly type: string;
   readonly bits: string;
@@ -15,16 +16,30 @@ export class Floats {
   readonly bias: number;
   /** Adding this rounds a small float to an integer, which is then in the sum's low bits. */
   readonly rounder: number;
+  readonly #declared = new Set<string>();
 
+  /** `suffix` keeps the variables apart from those of other vectors. */
   constructor(
     readonly v: Vectors,
     readonly dtype: FloatType,
+    readonly suffix = "",
   ) {
     this.lane = laneOf(dtype);
     this.type = v.type(this.lane);
     this.bits = v.type(integerOf(this.lane));
     [this.fraction, this.bias] = dtype === "float32" ? [23, 127] : [52, 1023];
     this.rounder = 1.5 * 2 ** this.fraction;
+  }
+
+  /** Assigns to a variable of `type`, and gives what it is called. */
+  set(name: string, value: Operand, type = this.type): string {
+    this.statements.push(`${this.#declared.has(name) ? "" : `${type} `}${name}${this.suffix} = ${this.vector(value)};`);
+    this.#declared.add(name);
+    return name + this.suffix;
+  }
+
+  setBits(name: string, value: string): string {
+    return this.set(name, value, this.bits);
   }
 
   vector(operand: Operand): string {
@@ -41,14 +56,23 @@ export class Floats {
 
   /** `condition` has the width of the lanes, as a comparison of them does. */
   select(condition: string, ifTrue: Operand, ifFalse: Operand): string {
-    return this.v.select(this.lane, this.v.maskOf(this.lane, condition), this.vector(ifTrue), this.vector(ifFalse));
+    return this.v.blend(this.lane, condition, this.vector(ifTrue), this.vector(ifFalse));
   }
 
-  /** Statements that define `name` by Horner's rule. */
+  /** The same as `fma`, but it overwrites `sum`, so that several vectors can share the register of `coefficient`. */
+  hornerStep(sum: string, x: string, coefficient: number): string {
+    if (!this.v.isAvx) return this.fma(sum, x, coefficient);
+    const body = () => `__asm__("vfmadd213${packed(this.lane)} %2, %1, %0" : "+v"(a) : "v"(b), "v"(c));\n  return a;`;
+    return this.v.call("horner_step", this.lane, [sum, x, this.vector(coefficient)], body);
+  }
+
+  /** Sets `name` by Horner's rule. */
   polynomial(name: string, x: string, coefficients: readonly number[]): string {
     const [highest, ...rest] = coefficients.toReversed();
-    const steps = rest.map((coefficient) => `${name} = ${this.fma(name, x, coefficient)};`);
-    return [`${this.type} ${name} = ${this.vector(highest)};`, ...steps].join("\n  ");
+    return rest.reduce(
+      (sum, coefficient) => this.set(name, this.hornerStep(sum, x, coefficient)),
+      this.vector(highest),
+    );
   }
 
   /** `x`, but no more (`min`) or no less (`max`) than `bound`. NaN stays. */
@@ -73,13 +97,9 @@ export class Floats {
     return `(${this.type})((${this.bits})(${magnitude}) | ${this.signOf(x)})`;
   }
 
-  /** The bits of 2 to the power of the integers `exponent`. Only their low bits count. */
-  powerOfTwo(exponent: string): string {
-    return `(${exponent} + ${this.bias}) << ${this.fraction}`;
-  }
-
-  /** Statements that round `x` times `factor` to the whole number `n`, which is also in the low bits of `rounded`. */
-  roundProduct(x: string, factor: number): string {
-    return `${this.type} rounded = ${this.fma(x, factor, this.rounder)}, n = rounded - ${this.vector(this.rounder)};`;
+  /** Rounds `x` times `factor` to the whole number `n`. The low bits of `rounded` are `n` plus `offset`. */
+  roundProduct(x: string, factor: number, offset = 0): { n: string; rounded: string } {
+    const rounded = this.set("rounded", this.fma(x, factor, this.rounder + offset));
+    return { n: this.set("n", `${rounded} - ${this.vector(this.rounder + offset)}`), rounded: this.bitsOf(rounded) };
   }
 }

@@ -3,11 +3,14 @@
 import type { HalfType } from "../scalars.js";
 import type { Vectors } from "./vectors.js";
 
+/** Whether x86's instructions for float16 apply. Narrower vectors of their bits have no register of their own. */
+const convertsFloat16 = (v: Vectors): boolean => v.isAvx && v.lanes >= 8;
+
 export function decodeHalves(v: Vectors, dtype: HalfType, bits: string): string {
   const [floats, integers] = [v.type("f32"), v.type("i32")];
   const body = () => {
     if (dtype === "bfloat16") return `return (${floats})(half << 16);`;
-    if (v.isAvx512) {
+    if (convertsFloat16(v)) {
       return `${floats} value;
   __asm__("vcvtph2ps %1, %0" : "=v"(value) : "v"(${v.convert("half", "i32", "u16")}));
   return value;`;
@@ -48,7 +51,7 @@ export function encodeHalves(v: Vectors, dtype: HalfType, value: string): string
   const orNan = (nan: string) => `return ${v.select("i32", "value != value", v.splat("i32", nan), "half")};`;
   const body = () => {
     if (dtype === "bfloat16") return `return (${integers})((${v.type("u32")})${roundToBfloat16(v, "value")} >> 16);`;
-    if (v.isAvx512) {
+    if (convertsFloat16(v)) {
       return `${v.type("u16")} packed;
   __asm__("vcvtps2ph $0, %1, %0" : "=v"(packed) : "v"(value));
   ${integers} half = ${v.convert("packed", "u16", "i32")};

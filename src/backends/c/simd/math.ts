@@ -39,110 +39,144 @@ const FLAT_TANH = 20;
 /** Up to here, three floats hold enough of pi / 2 to reduce an angle. */
 const LARGEST_REDUCED_ANGLE = 2 ** 14;
 
-/** Statements that split `x` into `n` ln(2) + `r`, and define `p` as the polynomial `EXP` of `r`. */
-function reduceByLn2(f: Floats, x: string): string {
+/** Splits `x` into `n` ln(2) + `r`. `offset` is as for `roundProduct`. */
+function reduceByLn2(f: Floats, x: string, offset: number) {
   const [head, tail] = LN2[f.dtype];
-  return `${f.roundProduct(x, Math.LOG2E)}
-  ${f.type} r = ${f.fma("n", -tail, f.fma("n", -head, x))};
-  ${f.polynomial("p", "r", EXP[f.dtype])}`;
+  const { n, rounded } = f.roundProduct(x, Math.LOG2E, offset);
+  return { n, rounded, r: f.set("r", f.fma(n, -tail, f.set("r", f.fma(n, -head, x)))) };
 }
 
-function exp(f: Floats): string {
+/** e^x as `p` times 2^`n`. */
+function unscaledExp(f: Floats, x: string, offset = 0) {
+  const { n, rounded, r } = reduceByLn2(f, x, offset);
+  return { n, rounded, p: f.polynomial("p", r, [1, 1, ...EXP[f.dtype]]) };
+}
+
+/** Lanes that come to zero are left out of the scaling, since an underflow takes some processors a hundred cycles. */
+function exp(f: Floats, a: string): string {
   const [least, most] = EXP_RANGE[f.dtype];
-  const unscaled = `${reduceByLn2(f, "a")}
-  p = ${f.fma(f.fma("p", "r", 1), "r", 1)};`;
-  // Lanes that come to zero are left out, since an underflow takes some processors a hundred cycles.
   if (f.v.isAvx512) {
-    return `u16 above_zero;
-  __asm__("vcmpnlt${packed(f.lane)} %2, %1, %0" : "=k"(above_zero) : "v"(a), "v"(${f.vector(least)}));
-  a = ${f.limit("min", "a", most)};
-  ${unscaled}
-  __asm__("vscalef${packed(f.lane)} %2, %1, %0%{%3%}%{z%}" : "=v"(p) : "v"(p), "v"(n), "Yk"(above_zero));
-  return p;`;
+    const { n, p } = unscaledExp(f, f.set("x", f.limit("min", a, most)));
+    const scale = () => `u16 above_zero;
+  __asm__("vcmpnlt${packed(f.lane)} %2, %1, %0" : "=k"(above_zero) : "v"(c), "v"(${f.vector(least)}));
+  __asm__("vscalef${packed(f.lane)} %2, %1, %0%{%3%}%{z%}" : "=v"(a) : "v"(a), "v"(b), "Yk"(above_zero));
+  return a;`;
+    return f.v.call("scale_exp", f.lane, [p, n, a], scale);
   }
   // Two factors, since the power of a result that is subnormal or nearly infinite is no float itself.
-  return `${f.bits} is_zero = a < ${least};
-  a = ${f.limit("min", f.limit("max", "a", least), most)};
-  ${unscaled}
-  ${f.bits} power = ${f.bitsOf("rounded")}, half = power >> 1;
-  return p * (${f.type})(${f.powerOfTwo("half")} & ~is_zero) * (${f.type})(${f.powerOfTwo("power - half")});`;
+  const { rounded, p } = unscaledExp(f, f.set("x", f.limit("min", f.limit("max", a, least), most)), 2 * f.bias);
+  const half = f.setBits("half", `${rounded} << ${f.fraction - 1}`);
+  const lower = f.setBits("lower", `${half} & ${f.bitsOf(Infinity)}`);
+  return `${p} * (${f.type})(${lower} & ~(${a} < ${least})) * (${f.type})(${half} + ${half} - ${lower})`;
 }
 
-function tanh(f: Floats): string {
-  return `${f.type} x = ${f.limit("min", f.abs("a"), FLAT_TANH)} * 2;
-  ${reduceByLn2(f, "x")}
-  ${f.type} power = (${f.type})(${f.powerOfTwo(f.bitsOf("rounded"))});
-  ${f.type} expm1 = ${f.fma(f.fma("p", "r * r", "r"), "power", "power - 1")};
-  return ${f.withSign("expm1 / (expm1 + 2)", "a")};`;
+function tanh(f: Floats, a: string): string {
+  const { rounded, r } = reduceByLn2(f, f.set("x", `${f.limit("min", f.abs(a), FLAT_TANH)} * 2`), f.bias);
+  const p = f.set("p", f.fma(f.polynomial("p", r, EXP[f.dtype]), `${r} * ${r}`, r));
+  const power = f.set("power", `(${f.type})(${rounded} << ${f.fraction})`);
+  const expm1 = f.set("expm1", f.fma(p, power, `${power} - 1`));
+  return f.withSign(`${expm1} / (${expm1} + 2)`, a);
 }
 
-/** Statements that define `p` as ln(1 + x). */
-function logNearOne(f: Floats): string {
-  if (f.dtype === "float32") {
-    return `${f.polynomial("p", "x", LOG)}
-  p = ${f.fma(f.fma("p", "x", -0.5), "x * x", "x")};`;
-  }
-  return `${f.type} s = x / (x + 2), square = s * s, drop = x * x * 0.5;
-  ${f.polynomial("p", "square", ATANH)}
-  p = x - (drop - s * ${f.fma("p", "square", "drop")});`;
+/** ln(1 + x). */
+function logNearOne(f: Floats, x: string): string {
+  if (f.dtype === "float32") return f.set("p", f.fma(f.polynomial("p", x, [-0.5, ...LOG]), `${x} * ${x}`, x));
+  const s = f.set("s", `${x} / (${x} + 2)`);
+  const [square, drop] = [f.set("square", `${s} * ${s}`), f.set("drop", `${x} * ${x} * 0.5`)];
+  return f.set("p", `${x} - (${drop} - ${s} * ${f.fma(f.polynomial("p", square, ATANH), square, drop)})`);
 }
 
-function log(f: Floats): string {
+function log(f: Floats, a: string): string {
   const [head, tail] = LN2[f.dtype];
-  return `${f.bits} subnormal = a < ${f.vector(2 ** (1 - f.bias))};
-  ${f.bits} bits = ${f.bitsOf(f.select("subnormal", `a * ${f.vector(2 ** f.fraction)}`, "a"))};
-  ${f.bits} power = (bits - ${f.bitsOf(Math.SQRT1_2)}) >> ${f.fraction};
-  ${f.type} x = (${f.type})(bits - (power << ${f.fraction})) - 1;
-  ${f.type} n = (${f.type})(power - (subnormal & ${f.fraction}) + ${f.bitsOf(f.rounder)}) - ${f.vector(f.rounder)};
-  ${logNearOne(f)}
-  p = ${f.fma("n", head, f.fma("n", tail, "p"))};
-  p = ${f.select(`a < ${f.vector(Infinity)}`, "p", "a")};
-  return ${f.select("a > 0", "p", f.select("a == 0", -Infinity, NaN))};`;
+  const subnormal = f.setBits("subnormal", `${a} < ${f.vector(2 ** (1 - f.bias))}`);
+  const bits = f.setBits("bits", f.bitsOf(f.select(subnormal, `${a} * ${f.vector(2 ** f.fraction)}`, a)));
+  const power = f.setBits("power", `(${bits} - ${f.bitsOf(Math.SQRT1_2)}) >> ${f.fraction}`);
+  const p = logNearOne(f, f.set("x", `(${f.type})(${bits} - (${power} << ${f.fraction})) - 1`));
+  const raised = `${power} - (${subnormal} & ${f.fraction}) + ${f.bitsOf(f.rounder)}`;
+  const n = f.set("n", `(${f.type})(${raised}) - ${f.vector(f.rounder)}`);
+  const y = f.set("y", f.select(`${a} < ${f.vector(Infinity)}`, f.fma(n, head, f.fma(n, tail, p)), a));
+  return f.select(`${a} > 0`, y, f.select(`${a} == 0`, -Infinity, NaN));
 }
 
-function erf(f: Floats): string {
-  return `${f.type} x = ${f.limit("min", f.abs("a"), 4)}, square = x * x, excess = x - 1;
-  ${f.polynomial("small", "square", ERF_SMALL)}
-  ${f.polynomial("large", "excess", ERF_LARGE)}
-  x = ${f.select("x > 1", `1 - ${elementary(f.v, "exp", f.dtype, "large")}`, f.fma("small", "x", "x"))};
-  return ${f.withSign("x", "a")};`;
+function erf(f: Floats, a: string): string {
+  const x = f.set("x", f.limit("min", f.abs(a), 4));
+  const small = f.polynomial("small", f.set("square", `${x} * ${x}`), ERF_SMALL);
+  const { rounded, p } = unscaledExp(f, f.polynomial("large", f.set("excess", `${x} - 1`), ERF_LARGE));
+  // The complement is far from an underflow, so its exponent can simply be added to.
+  const complement = f.set("complement", `(${f.type})(${f.bitsOf(p)} + (${rounded} << ${f.fraction}))`);
+  return f.withSign(f.select(`${x} > 1`, `1 - ${complement}`, f.fma(small, x, x)), a);
 }
 
 /** The cosine is the sine a quarter turn later. */
-function sinusoid(f: Floats, name: "sin" | "cos"): string {
+function sinusoid(f: Floats, a: string, name: "sin" | "cos"): string {
   const head = Math.fround(Math.PI / 2);
   const middle = Math.fround(Math.PI / 2 - head);
   // The cosine of the double nearest to pi / 2 is what that double lacks.
   const tail = Math.PI / 2 - head - middle + Math.cos(Math.PI / 2);
-  const sign = name === "sin" ? ` ^ ${f.signOf("a")}` : "";
-  return `${f.type} x = ${f.abs("a")};
-  ${f.roundProduct("x", 2 / Math.PI)}
-  ${f.type} r = ${f.fma("n", -tail, f.fma("n", -middle, f.fma("n", -head, "x")))}, square = r * r;
-  ${f.polynomial("sine", "square", SIN)}
-  ${f.polynomial("cosine", "square", COS)}
-  ${f.bits} quadrant = (${f.bits})rounded${name === "cos" ? " + 1" : ""}, far = x > ${LARGEST_REDUCED_ANGLE};
-  ${f.type} y = ${f.select("-(quadrant & 1)", f.fma("cosine", "square", 1), f.fma("sine * square", "r", "r"))};
-  y = (${f.type})((${f.bits})y ^ (quadrant & 2) << 30${sign});
-  if (${f.v.any("far")})
-    for (int lane = 0; lane < ${f.v.lanes}; lane++)
-      if (far[lane]) y[lane] = __builtin_${name}f(a[lane]);
+  const x = f.set("x", f.abs(a));
+  const { n, rounded } = f.roundProduct(x, 2 / Math.PI);
+  const r = [head, middle, tail].reduce((rest, part) => f.set("r", f.fma(n, -part, rest)), x);
+  const square = f.set("square", `${r} * ${r}`);
+  const sine = f.set("sine", f.fma(`${f.polynomial("sine", square, SIN)} * ${square}`, r, r));
+  const cosine = f.polynomial("cosine", square, [1, ...COS]);
+  const quadrant = f.setBits("quadrant", `${rounded}${name === "cos" ? " + 1" : ""}`);
+  const sign = `(${quadrant} & 2) << 30${name === "sin" ? ` ^ ${f.signOf(a)}` : ""}`;
+  const y = f.set("y", `(${f.type})(${f.bitsOf(f.select(`-(${quadrant} & 1)`, cosine, sine))} ^ ${sign})`);
+  const byLibrary = () => `for (int lane = 0; lane < ${f.v.lanes}; lane++)
+    if (${f.v.scalars.apply("abs", f.dtype, ["a[lane]"])} > ${LARGEST_REDUCED_ANGLE}) y[lane] = __builtin_${name}f(a[lane]);
   return y;`;
+  const mend = f.v.helper(
+    `__attribute__((cold, noinline)) ${f.type}`,
+    `far_${name}_f32`,
+    `${f.type} a, ${f.type} y`,
+    byLibrary,
+  );
+  return `${f.v.any(`${x} > ${LARGEST_REDUCED_ANGLE}`)} ? ${mend}(${a}, ${y}) : ${y}`;
 }
 
-type Bodies = Partial<Record<ScalarOp, (f: Floats) => string>>;
+/** Adds its statements to `f`, and gives the result for the variable `a`. */
+type Body = (f: Floats, a: string) => string;
 
-const BODIES: Partial<Record<ValueType, Bodies>> = {
-  float32: { exp, tanh, log, erf, sin: (f) => sinusoid(f, "sin"), cos: (f) => sinusoid(f, "cos") },
+const BODIES: Partial<Record<ValueType, Partial<Record<ScalarOp, Body>>>> = {
+  float32: { exp, tanh, log, erf, sin: (f, a) => sinusoid(f, a, "sin"), cos: (f, a) => sinusoid(f, a, "cos") },
   float64: { exp, tanh, log },
 };
 
 export const isElementary = (op: ScalarOp, type: ValueType): boolean => BODIES[type]?.[op] !== undefined;
 
+/** Reducing an angle needs exact products. */
+const bodyOf = (v: Vectors, op: ScalarOp, type: ValueType): Body | undefined =>
+  v.hasFma || (op !== "sin" && op !== "cos") ? BODIES[type]?.[op] : undefined;
+
 /** `op` of a vector of `type`, if it is one of the functions here. */
 export function elementary(v: Vectors, op: ScalarOp, type: ValueType, operand: string): string | undefined {
-  const body = BODIES[type]?.[op];
-  // Reducing an angle needs exact products.
-  if (body === undefined || (!v.hasFma && (op === "sin" || op === "cos"))) return undefined;
+  const body = bodyOf(v, op, type);
+  if (body === undefined) return undefined;
   const f = new Floats(v, type as FloatType);
-  return v.call(op, f.lane, [operand], () => body(f));
+  return v.call(op, f.lane, [operand], () => {
+    const result = body(f, "a");
+    return [...f.statements, `return ${result};`].join("\n  ");
+  });
+}
+
+/**
+ * The same for several `variables`, in place. Their statements take turns: each waits for the one before it, and a
+ * processor does not look far enough ahead to overlap whole functions.
+ */
+export function elementaryInTurns(
+  v: Vectors,
+  op: ScalarOp,
+  type: ValueType,
+  variables: readonly string[],
+): string | undefined {
+  const body = bodyOf(v, op, type);
+  if (body === undefined) return undefined;
+  const all = variables.map((_, copy) => new Floats(v, type as FloatType, `_${copy}`));
+  const write = () => {
+    for (const f of all) f.statements.push(`*place${f.suffix} = ${body(f, f.set("a", `*place${f.suffix}`))};`);
+    return all[0].statements.flatMap((_, step) => all.map((f) => f.statements[step])).join("\n  ");
+  };
+  const parameters = all.map((f) => `${f.type} *place${f.suffix}`).join(", ");
+  const name = v.helper("void", `${op}_of_${all.length}_${all[0].lane}`, parameters, write);
+  return `${name}(${variables.map((variable) => `&${variable}`).join(", ")})`;
 }

@@ -69,6 +69,12 @@ function maskedLoadBody(v: Vectors, element: Element): string {
 export function load(v: Vectors, dtype: DType, pointer: string, mask?: string): string {
   const element = TYPE_NAMES[dtype];
   const [type, p] = [v.type(registerOf(element)), `const ${element} *p`];
+  if (mask === undefined && dtype === "float16" && v.isAvx) {
+    const body = () => `${v.type("f32")} x;
+  __asm__("vcvtph2ps %1, %0" : "=v"(x) : "m"(${wholeVector(v, element)}));
+  return x;`;
+    return `${v.helper(v.type("f32"), "load_float16", p, body)}(${pointer})`;
+  }
   if (mask === undefined) {
     return decode(v, dtype, `${v.helper(type, `load_${element}`, p, () => loadBody(v, element))}(${pointer})`);
   }

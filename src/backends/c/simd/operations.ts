@@ -39,7 +39,7 @@ function extreme(v: Vectors, op: "max" | "min", type: ValueType, operands: reado
   return (${v.type(lane)})((${v.type(integerOf(lane))})a | unordered);`;
     }
     const wins = `(a ${op === "max" ? ">" : "<"} b)${isFloat(type) ? " | (a != a)" : ""}`;
-    return `return ${v.select(lane, v.maskOf(lane, wins), "a", "b")};`;
+    return `return ${v.blend(lane, wins, "a", "b")};`;
   });
 }
 

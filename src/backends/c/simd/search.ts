@@ -8,8 +8,9 @@ import { type DType, isFloat } from "../../../base/dtype.js";
 import { valueTypeOf } from "../../../kernel/scalar-ops.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
 import type { Scalars } from "../scalars.js";
+import { CACHE_LINE } from "../target.js";
 import { load, loadEach, store } from "./memory.js";
-import { bytesOf, integerOf, laneOf, packed, type Vectors } from "./vectors.js";
+import { ALWAYS_INLINED, bytesOf, integerOf, type Lane, laneOf, packed, type Vectors } from "./vectors.js";
 
 export interface SearchKind {
   readonly dtype: DType;
@@ -53,25 +54,27 @@ export const widened = (dtype: DType): DType =>
 /** The most values that `searchMany` takes at once. */
 export const SEARCH_BLOCK = 64;
 
-/** With AVX-512, a permute of two registers takes a step for a whole vector while a level has that few pivots. */
+/** On x86, a permute of two registers takes a step for a whole vector while a level has that few pivots. */
 const treeLevels = (v: Vectors): number => Math.log2(2 * v.lanes) + 1;
+
+/** The last steps are left to comparing a value with this many neighbours, if the table has them. */
+const windowOf = (lane: Lane): number => CACHE_LINE / bytesOf(lane);
 
 /** The type of the variable in which `searchMany` keeps what it knows of a table. It starts with `table` at 0. */
 export function searchTreeType(v: Vectors, dtype: DType): string {
   const [element, lane] = [TYPE_NAMES[dtype], laneOf(dtype)];
   const lanes = v.target.vectorBytes / bytesOf(lane);
   const levels = treeLevels(v.withLanes(lanes));
-  const top = v.isAvx512 ? ` int levels; ${lane} pivots[${levels}][${2 * lanes}] __attribute__((aligned(64)));` : "";
+  const top = v.isAvx ? ` int levels; ${lane} pivots[${levels}][${2 * lanes}] __attribute__((aligned(64)));` : "";
   const write = (name: string) => `typedef struct { const ${element} *table; i64 length;${top} } ${name};`;
   return v.scalars.definitions.define(`search_tree_${dtype}`, write);
 }
 
 /** Lists, for each of the first steps, the element that each path of earlier outcomes leads to. */
 function plant(v: Vectors, dtype: DType): string {
-  const element = TYPE_NAMES[dtype];
+  const [element, window] = [TYPE_NAMES[dtype], windowOf(laneOf(dtype))];
   const body = () => `i64 starts[${4 * v.lanes}] = {0}, outcomes = length + 1;
-  // The last steps are left to one comparison with a vector of neighbours, if the table has that many.
-  i64 enough = length >= ${v.lanes} ? ${v.lanes + 1} : 1;
+  i64 enough = length >= ${window} ? ${window + 1} : 1;
   int level = 0;
   for (; level < ${treeLevels(v)} && outcomes > enough; level++, outcomes -= outcomes / 2)
     for (int path = (1 << level) - 1; path >= 0; path--) {
@@ -88,6 +91,22 @@ function plant(v: Vectors, dtype: DType): string {
   );
 }
 
+/** Picks lanes from two vectors laid end to end, by a vector of positions. */
+function pick(v: Vectors, lane: Lane, low: string, high: string, positions: string): string {
+  const [vector, integers] = [v.type(lane), v.type(integerOf(lane))];
+  const body = () => {
+    if (v.isAvx512)
+      return `__asm__("vpermt2${packed(lane)} %2, %1, %0" : "+v"(low) : "v"(positions), "v"(high));\n  return low;`;
+    // AVX2 permutes only words of 32 bits by a variable.
+    return `${integers} words = ${bytesOf(lane) === 8 ? "(positions << 1 | positions << 33) + (1LL << 32)" : "positions"};
+  __asm__("vpermps %0, %1, %0" : "+x"(low) : "x"(words));
+  __asm__("vpermps %0, %1, %0" : "+x"(high) : "x"(words));
+  return ${v.blend(lane, `positions > ${v.lanes - 1}`, "high", "low")};`;
+  };
+  const parameters = `${vector} low, ${vector} high, ${integers} positions`;
+  return `${v.helper(vector, `pick_${lane}`, parameters, body)}(${low}, ${high}, ${positions})`;
+}
+
 function topSteps(v: Vectors, kind: SearchKind): string {
   const { dtype } = kind;
   const lane = laneOf(dtype);
@@ -99,8 +118,7 @@ function topSteps(v: Vectors, kind: SearchKind): string {
   for (int level = 0; level < tree->levels; level++, outcomes -= outcomes / 2) {
     ${vector} low = ${low}, high = ${high};
     _Pragma("GCC unroll 8") for (int at = 0; at * ${v.lanes} < count; at++) {
-      ${vector} pivots = low;
-      __asm__("vpermt2${packed(lane)} %2, %1, %0" : "+v"(pivots) : "v"(paths[at]), "v"(high));
+      ${vector} pivots = ${pick(v, lane, "low", "high", "paths[at]")};
       ${integers} passed = ${passes(kind, "pivots", load(v, widened(dtype), `values + at * ${v.lanes}`))};
       paths[at] += paths[at] - passed;
       reached[at] += passed & (${integerOf(lane)})(outcomes / 2);
@@ -114,7 +132,7 @@ function topSteps(v: Vectors, kind: SearchKind): string {
 function middleSteps(v: Vectors, kind: SearchKind): string {
   const lane = laneOf(kind.dtype);
   const position = integerOf(lane);
-  return `for (${position} half; outcomes > ${v.isAvx512 ? v.lanes + 1 : 1}; outcomes -= half) {
+  return `for (${position} half; outcomes > ${v.isAvx ? windowOf(lane) + 1 : 1}; outcomes -= half) {
     half = outcomes / 2;
     const ${TYPE_NAMES[kind.dtype]} *ahead = table + half - 1;
     _Pragma("GCC unroll 1") for (int first = 0; first < count; first += ${v.lanes}) {
@@ -125,21 +143,34 @@ function middleSteps(v: Vectors, kind: SearchKind): string {
   }`;
 }
 
+/** Statements that set `counts[at]` from the window at `starts[at]`. AVX2 takes it in two halves. */
+function compareWindow(v: Vectors, kind: SearchKind): string {
+  const lane = laneOf(kind.dtype);
+  const part = (offset: string) => load(v, kind.dtype, `table + starts[at]${offset}`);
+  if (v.isAvx512) {
+    const predicate = kind.right ? "le" : "lt";
+    const compare = isFloat(kind.dtype)
+      ? `vcmp${predicate}${packed(lane)}`
+      : `vpcmp${predicate}${lane === "i64" ? "q" : "d"}`;
+    return `__asm__("${compare} %2, %1, %0" : "=k"(passed) : "v"(${part("")}), "v"(value));
+      counts[at] = starts[at] + __builtin_popcount(passed);`;
+  }
+  return `${v.type(integerOf(lane))} both;
+      __asm__("vpackssdw %2, %1, %0" : "=x"(both) : "x"(${passes(kind, part(""), "value")}), "x"(${passes(kind, part(` + ${v.lanes}`), "value")}));
+      __asm__("vpmovmskb %1, %0" : "=r"(passed) : "x"(both));
+      counts[at] = starts[at] + (u32)__builtin_popcount(passed) / ${bytesOf(lane) / 2};`;
+}
+
 function lastSteps(v: Vectors, kind: SearchKind): string {
   const lane = laneOf(kind.dtype);
-  const predicate = kind.right ? "le" : "lt";
-  const compare = isFloat(kind.dtype)
-    ? `vcmp${predicate}${packed(lane)}`
-    : `vpcmp${predicate}${lane === "i64" ? "q" : "d"}`;
   return `if (outcomes > 1) {
     // A window that would pass the end is moved back, over elements that are known to be passed.
-    ${integerOf(lane)} last = length - ${v.lanes};
+    ${integerOf(lane)} last = length - ${windowOf(lane)};
     for (int at = 0; at < count; at++) starts[at] = starts[at] < last ? starts[at] : last;
     _Pragma("GCC unroll 4") for (int at = 0; at < count; at++) {
       u32 passed;
-      ${v.type(lane)} window = ${load(v, kind.dtype, "table + starts[at]")};
-      __asm__("${compare} %2, %1, %0" : "=k"(passed) : "v"(window), "v"(${v.splat(lane, "values[at]")}));
-      counts[at] = starts[at] + __builtin_popcount(passed);
+      ${v.type(lane)} value = ${v.splat(lane, "values[at]")};
+      ${compareWindow(v, kind)}
     }
     return;
   }`;
@@ -161,11 +192,11 @@ export function searchMany(vectors: Vectors, kind: SearchKind): string {
     [
       ...(position === "i32" ? [overlong] : []),
       `${position} starts[${SEARCH_BLOCK}] __attribute__((aligned(64))), outcomes = length + 1;`,
-      v.isAvx512 ? topSteps(v, kind) : "__builtin_memset(starts, 0, sizeof starts);",
+      v.isAvx ? topSteps(v, kind) : "__builtin_memset(starts, 0, sizeof starts);",
       middleSteps(v, kind),
-      ...(v.isAvx512 ? [lastSteps(v, kind)] : []),
+      ...(v.isAvx ? [lastSteps(v, kind)] : []),
       "for (int at = 0; at < count; at++) counts[at] = starts[at];",
     ].join("\n  ");
   const parameters = `${searchTreeType(v, kind.dtype)} *tree, const ${TYPE_NAMES[kind.dtype]} *table, i64 length, const ${lane} *values, i64 *counts, int count`;
-  return v.helper("__attribute__((always_inline)) void", `search_many_${suffixOf(kind)}`, parameters, body);
+  return v.helper(ALWAYS_INLINED, `search_many_${suffixOf(kind)}`, parameters, body);
 }

@@ -3,7 +3,7 @@
 import { bytesPerElement, type DType } from "../../../base/dtype.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
 import { load, store } from "./memory.js";
-import { type Lane, laneOf, type Vectors } from "./vectors.js";
+import { ALWAYS_INLINED, type Lane, laneOf, type Vectors } from "./vectors.js";
 
 /**
  * The side of a tile that is turned into scratch memory. More lines than this, a power of two apart, would push
@@ -27,7 +27,7 @@ export function transposeSquare(v: Vectors, lane: Lane): string {
     ${unrolled} (int i = 0; i < ${half}; i++) y[2 * i] = ${interleave(0)}, y[2 * i + 1] = ${interleave(half)};
     ${unrolled} (int i = 0; i < ${v.lanes}; i++) x[i] = y[i];
   }`;
-  return v.helper("__attribute__((always_inline)) void", `transpose_${lane}`, `${type} *x`, body);
+  return v.helper(ALWAYS_INLINED, `transpose_${lane}`, `${type} *x`, body);
 }
 
 /** A dtype of the same width whose elements pass through a vector unchanged. */

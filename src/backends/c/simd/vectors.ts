@@ -27,6 +27,17 @@ export const integerOf = (lane: Lane): Lane => (bytesOf(lane) === 8 ? "i64" : "i
 /** The ending of x86 instructions on packed floats. */
 export const packed = (lane: Lane): string => (bytesOf(lane) === 8 ? "pd" : "ps");
 
+/** The result type of a function whose arrays or pointers must become registers. */
+export const ALWAYS_INLINED = "__attribute__((always_inline)) void";
+
+/** GCC would make each of these conversions in two halves. */
+const WIDENINGS: Record<string, string> = {
+  f32_to_f64: "vcvtps2pd",
+  i32_to_f64: "vcvtdq2pd",
+  i32_to_i64: "vpmovsxdq",
+  u16_to_i32: "vpmovzxwd",
+};
+
 /** Writes expressions on vectors of one length, and defines the types and functions that they need. */
 export class Vectors {
   constructor(
@@ -99,7 +110,20 @@ export class Vectors {
 
   /** Converts each lane as a C cast would. */
   convert(vector: string, from: Element, to: Element): string {
-    return from === to ? vector : `__builtin_convertvector(${vector}, ${this.type(to)})`;
+    if (from === to) return vector;
+    const [name, type] = [`${from}_to_${to}`, this.type(to)];
+    const body = this.#conversion(name, type, this.lanes * Math.max(bytesOf(from), bytesOf(to)));
+    if (body === undefined) return `__builtin_convertvector(${vector}, ${type})`;
+    return `${this.helper(type, name, `${this.type(from)} x`, () => body)}(${vector})`;
+  }
+
+  /** Statements that convert `x` in fewer instructions than the compiler would, if it fills a register before or after. */
+  #conversion(name: string, type: string, widerBytes: number): string | undefined {
+    if (!this.isAvx || widerBytes !== this.target.vectorBytes) return undefined;
+    if (name in WIDENINGS) return `${type} y;\n  __asm__("${WIDENINGS[name]} %1, %0" : "=v"(y) : "v"(x));\n  return y;`;
+    if (name !== "i64_to_i32" || this.isAvx512) return undefined;
+    return `union { ${this.type("i64")} whole; ${type} halves[2]; } y = {x};
+  return ${this.shuffle("i32", "y.halves[0]", "y.halves[1]", (position) => 2 * position)};`;
   }
 
   /** The mask for a comparison of vectors of `lane`. */
@@ -108,11 +132,15 @@ export class Vectors {
   }
 
   select(lane: Lane, mask: string, ifTrue: string, ifFalse: string): string {
+    return this.blend(lane, this.convert(mask, "i32", integerOf(lane)), ifTrue, ifFalse);
+  }
+
+  /** Selects by a condition as wide as the lanes, which a comparison of them gives. */
+  blend(lane: Lane, condition: string, ifTrue: string, ifFalse: string): string {
     const [type, bits] = [this.type(lane), this.type(integerOf(lane))];
-    const body = () => `${bits} chosen = ${this.convert("mask", "i32", integerOf(lane))};
-  return (${type})((chosen & (${bits})a) | (~chosen & (${bits})b));`;
-    const select = this.helper(type, `select_${lane}`, `${this.mask} mask, ${type} a, ${type} b`, body);
-    return `${select}(${mask}, ${ifTrue}, ${ifFalse})`;
+    const body = () => `return (${type})((chosen & (${bits})a) | (~chosen & (${bits})b));`;
+    const select = this.helper(type, `select_${lane}`, `${bits} chosen, ${type} a, ${type} b`, body);
+    return `${select}(${condition}, ${ifTrue}, ${ifFalse})`;
   }
 
   /** A mask as the bits of an AVX-512 mask register. */
@@ -127,6 +155,8 @@ export class Vectors {
   any(mask: string): string {
     const body = () => {
       if (this.isAvx512) return `return ${this.maskBits("mask")} != 0;`;
+      if (this.isAvx)
+        return 'int signs;\n  __asm__("vmovmskps %1, %0" : "=r"(signs) : "x"(mask));\n  return signs != 0;';
       const words = Array.from({ length: this.lanes / 2 }, (_, position) => `pairs.words[${position}]`);
       return `union { ${this.mask} mask; u64 words[${words.length}]; } pairs = {mask};
   return (${words.join(" | ")}) != 0;`;
