@@ -75,6 +75,10 @@ const CASES = {
     [(x) => x.mul(x), matrix("float16")],
     { "AVX-512": ["load_float16x16", "vcvtps2ph"], AVX2: ["load_float16x8", "vcvtps2ph"] },
   ],
+  "without masked moves, whole vectors at the end of a row still move whole": [
+    [(x) => x.narrow(1, 0, 27).exp(), matrix("bfloat16")],
+    { AVX2: ["(~mask)) return load_u16x8(p)", "(~mask)) store_u16x8(p, x)"], NEON: ["(~mask)) return load_u16x4(p)"] },
+  ],
   "a mask is counted in narrow lanes": [
     [(x) => x.index(x.gt(0)).sum().div(x.gt(0).sum()), matrix()],
     { "AVX-512": ["i32x16 _running"], AVX2: ["i32x8 _running"] },

@@ -169,19 +169,22 @@ export function* tableLengths() {
       store("rights", "r * 333 + i", "both"),
     ];
     const buffers = { inputs: { table: dtype, xs: dtype }, outputs: { lefts: "int64", rights: "int64" } };
-    yield {
-      label: `a table of ${dtype} for each row`,
-      kernel: kernel({ ...buffers, indices: ["length"], rows: { r: 3, i: 333 }, body }),
-      runs: lengths.map((length) => ({
-        arrays: [
-          filled(dtype, 3 * length, (i) => (i % length) - ((i % length) % 3) + Math.floor(i / length)),
-          filled(dtype, 333, (i) => (i < 9 ? length - i : scrambled(i, length + 4) - 1)),
-          blank("int64", 999),
-          blank("int64", 999),
-        ],
-        scalars: [length],
-      })),
-    };
+    // Few values search a table without its tree, or plant it on the way.
+    for (const count of [333, 21, 3]) {
+      yield {
+        label: `a table of ${dtype} for each row of ${count}`,
+        kernel: kernel({ ...buffers, indices: ["length"], rows: { r: 3, i: count }, body }),
+        runs: lengths.map((length) => ({
+          arrays: [
+            filled(dtype, 3 * length, (i) => (i % length) - ((i % length) % 3) + Math.floor(i / length)),
+            filled(dtype, 333, (i) => (i < 18 && i % 2 === 0 ? length - i / 2 : scrambled(i, length + 4) - 1)),
+            blank("int64", 999),
+            blank("int64", 999),
+          ],
+          scalars: [length],
+        })),
+      };
+    }
   }
 }
 

@@ -3,7 +3,7 @@
 import { type Instruction, isLoop, type Kernel, type Name } from "../../../kernel/kernel.js";
 import { inputsOf, resultsOf } from "../../../kernel/queries.js";
 
-/** Gives each such `fromIndex` in a loop the type `int32`, for the low bits of its index. */
+/** Gives a loop's `fromIndex` the type `int32` if only the low bits of its index are needed. */
 export function narrowIndices(kernel: Kernel): Kernel {
   const body = kernel.body.map((statement) =>
     isLoop(statement) ? { ...statement, body: narrowed(statement.body, resultsOf(statement)) } : statement,

@@ -91,6 +91,7 @@ function isWide(scope: KernelScope, variance: Variance, statement: Statement): b
   }
   if (!variance.involvesLanes(statement) || statement.kind === "check") return false;
   if (statement.kind === "inRange") return !variance.isInterval(statement);
+  // Even a narrowed index is computed in int64, unless it simply counts up.
   if (statement.kind === "fromIndex" && variance.patternOf(statement.index).kind !== "contiguous") return true;
   if ("buffer" in statement && variance.patternOf(statement.index).kind === "scattered") return true;
   if (statement.kind === "apply" && statement.op === "cast" && isInteger(statement.type)) {

@@ -3,7 +3,7 @@
 import type { HalfType } from "../scalars.js";
 import type { Vectors } from "./vectors.js";
 
-/** Whether x86's instructions for float16 apply. Narrower vectors of their bits have no register of their own. */
+/** Whether x86 converts float16 between registers. The bits of fewer lanes do not fill one. */
 const convertsFloat16 = (v: Vectors): boolean => v.isAvx && v.lanes >= 8;
 
 export function decodeHalves(v: Vectors, dtype: HalfType, bits: string): string {

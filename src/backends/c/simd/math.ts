@@ -126,12 +126,12 @@ function sinusoid(f: Floats, a: string, name: "sin" | "cos"): string {
     if (${f.v.scalars.apply("abs", f.dtype, ["a[lane]"])} > ${LARGEST_REDUCED_ANGLE}) y[lane] = __builtin_${name}f(a[lane]);
   return y;`;
   const mend = f.v.helper(
-    `__attribute__((cold, noinline)) ${f.type}`,
+    `__attribute__((noinline)) ${f.type}`,
     `far_${name}_f32`,
     `${f.type} a, ${f.type} y`,
     byLibrary,
   );
-  return `${f.v.any(`${x} > ${LARGEST_REDUCED_ANGLE}`)} ? ${mend}(${a}, ${y}) : ${y}`;
+  return `__builtin_expect(${f.v.any(`${x} > ${LARGEST_REDUCED_ANGLE}`)}, 0) ? ${mend}(${a}, ${y}) : ${y}`;
 }
 
 /** Adds its statements to `f`, and gives the result for the variable `a`. */
@@ -160,8 +160,8 @@ export function elementary(v: Vectors, op: ScalarOp, type: ValueType, operand: s
 }
 
 /**
- * The same for several `variables`, in place. Their statements take turns: each waits for the one before it, and a
- * processor does not look far enough ahead to overlap whole functions.
+ * The same for several `variables`, in place. One vector's statements wait for each other, and a processor does not look
+ * far enough ahead to find the next vector's, so they take turns.
  */
 export function elementaryInTurns(
   v: Vectors,

@@ -54,15 +54,24 @@ function loadBody(v: Vectors, element: Element): string {
   return ${resize(v, "x", element, registerOf(element))};`;
 }
 
+const hasMaskedMoves = (v: Vectors, element: Element): boolean => v.isAvx512 || (v.isAvx && !isNarrow(element));
+
+const loadWhole = (v: Vectors, element: Element): string =>
+  v.helper(v.type(registerOf(element)), `load_${element}`, `const ${element} *p`, () => loadBody(v, element));
+
 function maskedLoadBody(v: Vectors, element: Element): string {
-  const memory = `"m"(${wholeVector(v, element)})`;
-  let load = `for (int lane = 0; lane < ${v.lanes}; lane++) x[lane] = mask[lane] ? p[lane] : 0;`;
-  if (v.isAvx512) {
-    load = `__asm__("${loadInstruction(element)} %1, %0%{%2%}%{z%}" : "=v"(x) : ${memory}, "Yk"(${v.maskBits("mask")}));`;
-  } else if (v.isAvx && !isNarrow(element)) {
-    load = `__asm__("vmaskmov${packed(element as Lane)} %1, %2, %0" : "=x"(x) : ${memory}, "x"(${wideMask(v, element)}));`;
+  const start = `${v.type(registerOf(element))} x = {0};`;
+  if (!hasMaskedMoves(v, element)) {
+    return `if (!${v.any("~mask")}) return ${loadWhole(v, element)}(p);
+  ${start}
+  for (int lane = 0; lane < ${v.lanes}; lane++) x[lane] = mask[lane] ? p[lane] : 0;
+  return x;`;
   }
-  return `${v.type(registerOf(element))} x = {0};\n  ${load}\n  return x;`;
+  const memory = `"m"(${wholeVector(v, element)})`;
+  const load = v.isAvx512
+    ? `__asm__("${loadInstruction(element)} %1, %0%{%2%}%{z%}" : "=v"(x) : ${memory}, "Yk"(${v.maskBits("mask")}));`
+    : `__asm__("vmaskmov${packed(element as Lane)} %1, %2, %0" : "=x"(x) : ${memory}, "x"(${wideMask(v, element)}));`;
+  return `${start}\n  ${load}\n  return x;`;
 }
 
 /** Consecutive elements from `pointer` on, and 0 outside `mask`. */
@@ -75,9 +84,7 @@ export function load(v: Vectors, dtype: DType, pointer: string, mask?: string): 
   return x;`;
     return `${v.helper(v.type("f32"), "load_float16", p, body)}(${pointer})`;
   }
-  if (mask === undefined) {
-    return decode(v, dtype, `${v.helper(type, `load_${element}`, p, () => loadBody(v, element))}(${pointer})`);
-  }
+  if (mask === undefined) return decode(v, dtype, `${loadWhole(v, element)}(${pointer})`);
   const name = v.helper(type, `load_masked_${element}`, `${p}, ${v.mask} mask`, () => maskedLoadBody(v, element));
   return decode(v, dtype, `${name}(${pointer}, ${mask})`);
 }
@@ -127,27 +134,31 @@ function storeBody(v: Vectors, element: Element): string {
   __builtin_memcpy(p, &elements, sizeof elements);`;
 }
 
+const storeParameters = (v: Vectors, element: Element): string => `${element} *p, ${v.type(registerOf(element))} x`;
+
+const storeWhole = (v: Vectors, element: Element): string =>
+  v.helper("void", `store_${element}`, storeParameters(v, element), () => storeBody(v, element));
+
 function maskedStoreBody(v: Vectors, element: Element): string {
-  const memory = `"+m"(${wholeVector(v, element)})`;
-  if (v.isAvx512)
-    return `__asm__("${storeInstruction(element)} %1, %0%{%2%}" : ${memory} : "v"(x), "Yk"(${v.maskBits("mask")}));`;
-  if (v.isAvx && !isNarrow(element)) {
-    return `__asm__("vmaskmov${packed(element as Lane)} %1, %2, %0" : ${memory} : "x"(x), "x"(${wideMask(v, element)}));`;
+  if (!hasMaskedMoves(v, element)) {
+    return `if (!${v.any("~mask")}) ${storeWhole(v, element)}(p, x);
+  else
+    for (int lane = 0; lane < ${v.lanes}; lane++)
+      if (mask[lane]) p[lane] = x[lane];`;
   }
-  return `for (int lane = 0; lane < ${v.lanes}; lane++)\n    if (mask[lane]) p[lane] = x[lane];`;
+  const memory = `"+m"(${wholeVector(v, element)})`;
+  return v.isAvx512
+    ? `__asm__("${storeInstruction(element)} %1, %0%{%2%}" : ${memory} : "v"(x), "Yk"(${v.maskBits("mask")}));`
+    : `__asm__("vmaskmov${packed(element as Lane)} %1, %2, %0" : ${memory} : "x"(x), "x"(${wideMask(v, element)}));`;
 }
 
 /** Stores to consecutive elements from `pointer` on. */
 export function store(v: Vectors, dtype: DType, pointer: string, value: string, mask?: string): string {
   const element = TYPE_NAMES[dtype];
-  const parameters = `${element} *p, ${v.type(registerOf(element))} x`;
   const operands = `${pointer}, ${encode(v, dtype, value)}`;
-  if (mask === undefined)
-    return `${v.helper("void", `store_${element}`, parameters, () => storeBody(v, element))}(${operands})`;
-  const name = v.helper("void", `store_masked_${element}`, `${parameters}, ${v.mask} mask`, () =>
-    maskedStoreBody(v, element),
-  );
-  return `${name}(${operands}, ${mask})`;
+  if (mask === undefined) return `${storeWhole(v, element)}(${operands})`;
+  const parameters = `${storeParameters(v, element)}, ${v.mask} mask`;
+  return `${v.helper("void", `store_masked_${element}`, parameters, () => maskedStoreBody(v, element))}(${operands}, ${mask})`;
 }
 
 /** The narrowest streaming store of a vector has 16 bytes. */
@@ -162,7 +173,7 @@ export function stream(v: Vectors, dtype: DType, pointer: string, value: string,
   const body = () => `${isNarrow(element) ? narrowed() : `${v.type(element)} elements = x;`}
   if (wanted && (u64)p % sizeof elements == 0) __asm__("vmovntps %1, %0" : "=m"(${wholeVector(v, element)}) : "v"(elements));
   else __builtin_memcpy(p, &elements, sizeof elements);`;
-  const parameters = `${element} *p, ${v.type(registerOf(element))} x, int wanted`;
+  const parameters = `${storeParameters(v, element)}, int wanted`;
   return `${v.helper("void", `stream_${element}`, parameters, body)}(${pointer}, ${encode(v, dtype, value)}, ${wanted})`;
 }
 

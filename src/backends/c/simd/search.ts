@@ -8,7 +8,6 @@ import { type DType, isFloat } from "../../../base/dtype.js";
 import { valueTypeOf } from "../../../kernel/scalar-ops.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
 import type { Scalars } from "../scalars.js";
-import { CACHE_LINE } from "../target.js";
 import { load, loadEach, store } from "./memory.js";
 import { ALWAYS_INLINED, bytesOf, integerOf, type Lane, laneOf, packed, type Vectors } from "./vectors.js";
 
@@ -57,24 +56,26 @@ export const SEARCH_BLOCK = 64;
 /** On x86, a permute of two registers takes a step for a whole vector while a level has that few pivots. */
 const treeLevels = (v: Vectors): number => Math.log2(2 * v.lanes) + 1;
 
-/** The last steps are left to comparing a value with this many neighbours, if the table has them. */
-const windowOf = (lane: Lane): number => CACHE_LINE / bytesOf(lane);
+/** The last steps compare a value with this many neighbours, if the table has them: an AVX-512 vector, or two of AVX2. */
+const windowOf = (lane: Lane): number => 64 / bytesOf(lane);
 
 /** The type of the variable in which `searchMany` keeps what it knows of a table. It starts with `table` at 0. */
 export function searchTreeType(v: Vectors, dtype: DType): string {
   const [element, lane] = [TYPE_NAMES[dtype], laneOf(dtype)];
   const lanes = v.target.vectorBytes / bytesOf(lane);
   const levels = treeLevels(v.withLanes(lanes));
-  const top = v.isAvx ? ` int levels; ${lane} pivots[${levels}][${2 * lanes}] __attribute__((aligned(64)));` : "";
+  const top = v.isAvx
+    ? ` int searched, levels; ${lane} pivots[${levels}][${2 * lanes}] __attribute__((aligned(64)));`
+    : "";
   const write = (name: string) => `typedef struct { const ${element} *table; i64 length;${top} } ${name};`;
   return v.scalars.definitions.define(`search_tree_${dtype}`, write);
 }
 
 /** Lists, for each of the first steps, the element that each path of earlier outcomes leads to. */
 function plant(v: Vectors, dtype: DType): string {
-  const [element, window] = [TYPE_NAMES[dtype], windowOf(laneOf(dtype))];
-  const body = () => `i64 starts[${4 * v.lanes}] = {0}, outcomes = length + 1;
-  i64 enough = length >= ${window} ? ${window + 1} : 1;
+  const element = TYPE_NAMES[dtype];
+  const body = () => `i64 starts[${4 * v.lanes}], outcomes = length + 1;
+  starts[0] = 0;
   int level = 0;
   for (; level < ${treeLevels(v)} && outcomes > enough; level++, outcomes -= outcomes / 2)
     for (int path = (1 << level) - 1; path >= 0; path--) {
@@ -82,11 +83,11 @@ function plant(v: Vectors, dtype: DType): string {
       tree->pivots[level][path] = ${v.scalars.decode(dtype, "table[start + outcomes / 2 - 1]")};
       starts[2 * path] = start, starts[2 * path + 1] = start + outcomes / 2;
     }
-  tree->table = table, tree->length = length, tree->levels = level;`;
+  tree->levels = level;`;
   return v.helper(
     "void",
     `plant_${dtype}`,
-    `${searchTreeType(v, dtype)} *tree, const ${element} *table, i64 length`,
+    `${searchTreeType(v, dtype)} *tree, const ${element} *table, i64 length, int enough`,
     body,
   );
 }
@@ -113,7 +114,11 @@ function topSteps(v: Vectors, kind: SearchKind): string {
   const [vector, integers] = [v.type(lane), v.type(integerOf(lane))];
   const [low, high] = ["", ` + ${v.lanes}`].map((offset) => load(v, widened(dtype), `tree->pivots[level]${offset}`));
   const pointer = "starts + first";
-  return `if (tree->table != table || tree->length != length) ${plant(v, dtype)}(tree, table, length);
+  const few = 2 * v.lanes;
+  return `if (tree->table != table || tree->length != length)
+    tree->table = table, tree->length = length, tree->searched = tree->levels = 0;
+  // A tree does not pay for a table that only a few values search.
+  if (tree->searched <= ${few} && (tree->searched += count) > ${few}) ${plant(v, dtype)}(tree, table, length, enough);
   ${integers} paths[${SEARCH_BLOCK / v.lanes}] = {0}, reached[${SEARCH_BLOCK / v.lanes}] = {0};
   for (int level = 0; level < tree->levels; level++, outcomes -= outcomes / 2) {
     ${vector} low = ${low}, high = ${high};
@@ -132,7 +137,7 @@ function topSteps(v: Vectors, kind: SearchKind): string {
 function middleSteps(v: Vectors, kind: SearchKind): string {
   const lane = laneOf(kind.dtype);
   const position = integerOf(lane);
-  return `for (${position} half; outcomes > ${v.isAvx ? windowOf(lane) + 1 : 1}; outcomes -= half) {
+  return `for (${position} half; outcomes > enough; outcomes -= half) {
     half = outcomes / 2;
     const ${TYPE_NAMES[kind.dtype]} *ahead = table + half - 1;
     _Pragma("GCC unroll 1") for (int first = 0; first < count; first += ${v.lanes}) {
@@ -143,7 +148,7 @@ function middleSteps(v: Vectors, kind: SearchKind): string {
   }`;
 }
 
-/** Statements that set `counts[at]` from the window at `starts[at]`. AVX2 takes it in two halves. */
+/** Statements that set `counts[at]` from the window at `starts[at]`. */
 function compareWindow(v: Vectors, kind: SearchKind): string {
   const lane = laneOf(kind.dtype);
   const part = (offset: string) => load(v, kind.dtype, `table + starts[at]${offset}`);
@@ -192,6 +197,7 @@ export function searchMany(vectors: Vectors, kind: SearchKind): string {
     [
       ...(position === "i32" ? [overlong] : []),
       `${position} starts[${SEARCH_BLOCK}] __attribute__((aligned(64))), outcomes = length + 1;`,
+      `const int enough = ${v.isAvx ? `length >= ${windowOf(lane)} ? ${windowOf(lane) + 1} : ` : ""}1;`,
       v.isAvx ? topSteps(v, kind) : "__builtin_memset(starts, 0, sizeof starts);",
       middleSteps(v, kind),
       ...(v.isAvx ? [lastSteps(v, kind)] : []),
