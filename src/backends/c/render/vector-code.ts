@@ -5,7 +5,7 @@ import type { Access, Effect, Index, Instruction, Name, Statement } from "../../
 import { instructionsIn } from "../../../kernel/queries.js";
 import { type ValueType, valueTypeOf } from "../../../kernel/scalar-ops.js";
 import { indexText, parenthesized } from "../../c-family/syntax.js";
-import { elementaryInTurns } from "../simd/math.js";
+import { elementaryInTurns, hasVectorForm } from "../simd/math.js";
 import { canStream, gather, load, loadStrided, store, stream } from "../simd/memory.js";
 import { applyToVectors, combine } from "../simd/operations.js";
 import { isSearchedInBlocks, SEARCH_BLOCK, searchMany, searchTreeType, widened } from "../simd/search.js";
@@ -270,21 +270,21 @@ function writeBlockSearch(codes: readonly VectorCode[], search: Definition & { k
   }
 }
 
-function writeApplication(codes: readonly VectorCode[], application: Definition & { kind: "apply" }): void {
+/** Applies an elementary function to all vectors of a step in one call. */
+function writeInTurns(
+  codes: readonly VectorCode[],
+  { name, op, type, operands }: Definition & { kind: "apply" },
+): void {
   const { v, out } = codes[0].step;
-  const { name, op, type, operands } = application;
   const variables = codes.map((code) => code.variable(name));
-  const inTurns = codes.length > 1 ? elementaryInTurns(v, op, type, variables) : undefined;
-  for (const code of codes) {
-    if (inTurns) code.define(name, code.vector(operands[0]));
-    else code.instruction(application);
-  }
-  if (inTurns) out.add(`${inTurns};`);
+  const call = elementaryInTurns(v, op, type, variables);
+  for (const code of codes) code.define(name, code.vector(operands[0]));
+  out.add(`${call};`);
 }
 
 /** Writes an instruction for all vectors of a step, or once if they share it. */
 export function writeInstruction(codes: readonly VectorCode[], instruction: Instruction): void {
-  const { scope, variance, out } = codes[0].step;
+  const { scope, variance, v, out } = codes[0].step;
   const isShared = (index: Index): boolean => variance.patternOf(index).kind === "uniform";
   if (!variance.involvesLanes(instruction)) {
     out.add(new ScalarCode(scope).statement(instruction));
@@ -295,8 +295,8 @@ export function writeInstruction(codes: readonly VectorCode[], instruction: Inst
     isShared(instruction.length)
   ) {
     writeBlockSearch(codes, instruction);
-  } else if (instruction.kind === "apply") {
-    writeApplication(codes, instruction);
+  } else if (instruction.kind === "apply" && codes.length > 1 && hasVectorForm(v, instruction.op, instruction.type)) {
+    writeInTurns(codes, instruction);
   } else {
     for (const code of codes) code.instruction(instruction);
   }

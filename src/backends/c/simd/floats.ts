@@ -60,7 +60,7 @@ export class Floats {
   }
 
   /** The same as `fma`, but it overwrites `sum`, so that several vectors can share the register of `coefficient`. */
-  hornerStep(sum: string, x: string, coefficient: number): string {
+  #hornerStep(sum: string, x: string, coefficient: number): string {
     if (!this.v.isAvx) return this.fma(sum, x, coefficient);
     const body = () => `__asm__("vfmadd213${packed(this.lane)} %2, %1, %0" : "+v"(a) : "v"(b), "v"(c));\n  return a;`;
     return this.v.call("horner_step", this.lane, [sum, x, this.vector(coefficient)], body);
@@ -70,7 +70,7 @@ export class Floats {
   polynomial(name: string, x: string, coefficients: readonly number[]): string {
     const [highest, ...rest] = coefficients.toReversed();
     return rest.reduce(
-      (sum, coefficient) => this.set(name, this.hornerStep(sum, x, coefficient)),
+      (sum, coefficient) => this.set(name, this.#hornerStep(sum, x, coefficient)),
       this.vector(highest),
     );
   }

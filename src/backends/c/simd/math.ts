@@ -65,6 +65,7 @@ function exp(f: Floats, a: string): string {
   }
   // Two factors, since the power of a result that is subnormal or nearly infinite is no float itself.
   const { rounded, p } = unscaledExp(f, f.set("x", f.limit("min", f.limit("max", a, least), most)), 2 * f.bias);
+  // `rounded` holds the sum of their biased exponents, so one bit less of a shift puts half of it in an exponent's place.
   const half = f.setBits("half", `${rounded} << ${f.fraction - 1}`);
   const lower = f.setBits("lower", `${half} & ${f.bitsOf(Infinity)}`);
   return `${p} * (${f.type})(${lower} & ~(${a} < ${least})) * (${f.type})(${half} + ${half} - ${lower})`;
@@ -144,14 +145,16 @@ const BODIES: Partial<Record<ValueType, Partial<Record<ScalarOp, Body>>>> = {
 
 export const isElementary = (op: ScalarOp, type: ValueType): boolean => BODIES[type]?.[op] !== undefined;
 
-/** Reducing an angle needs exact products. */
-const bodyOf = (v: Vectors, op: ScalarOp, type: ValueType): Body | undefined =>
-  v.hasFma || (op !== "sin" && op !== "cos") ? BODIES[type]?.[op] : undefined;
+/** Whether the function is elementary on this vector unit. Reducing an angle needs exact products. */
+export const hasVectorForm = (v: Vectors, op: ScalarOp, type: ValueType): boolean =>
+  isElementary(op, type) && (v.hasFma || (op !== "sin" && op !== "cos"));
+
+const bodyOf = (op: ScalarOp, type: ValueType): Body => BODIES[type]?.[op] as Body;
 
 /** `op` of a vector of `type`, if it is one of the functions here. */
 export function elementary(v: Vectors, op: ScalarOp, type: ValueType, operand: string): string | undefined {
-  const body = bodyOf(v, op, type);
-  if (body === undefined) return undefined;
+  if (!hasVectorForm(v, op, type)) return undefined;
+  const body = bodyOf(op, type);
   const f = new Floats(v, type as FloatType);
   return v.call(op, f.lane, [operand], () => {
     const result = body(f, "a");
@@ -160,17 +163,11 @@ export function elementary(v: Vectors, op: ScalarOp, type: ValueType, operand: s
 }
 
 /**
- * The same for several `variables`, in place. One vector's statements wait for each other, and a processor does not look
- * far enough ahead to find the next vector's, so they take turns.
+ * The same for several `variables`, in place, of a function that has a vector form. One vector's statements wait for each
+ * other, and a processor does not look far enough ahead to find the next vector's, so they take turns.
  */
-export function elementaryInTurns(
-  v: Vectors,
-  op: ScalarOp,
-  type: ValueType,
-  variables: readonly string[],
-): string | undefined {
-  const body = bodyOf(v, op, type);
-  if (body === undefined) return undefined;
+export function elementaryInTurns(v: Vectors, op: ScalarOp, type: ValueType, variables: readonly string[]): string {
+  const body = bodyOf(op, type);
   const all = variables.map((_, copy) => new Floats(v, type as FloatType, `_${copy}`));
   const write = () => {
     for (const f of all) f.statements.push(`*place${f.suffix} = ${body(f, f.set("a", `*place${f.suffix}`))};`);
