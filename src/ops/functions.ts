@@ -27,3 +27,4 @@ export { stdMean, varMean } from "./reduction/variance.js";
 export * from "./shape/broadcasts.js";
 export * from "./shape/joining.js";
 export { cat as concat, cat as concatenate, vstack as rowStack } from "./shape/joining.js";
+export { emptyStrided } from "./shape/strided.js";

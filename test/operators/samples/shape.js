@@ -81,4 +81,12 @@ export default [
   { op: "vsplit", inputs: [cube], call: (a) => a.vsplit(2), want: [f32([1, 2, -3, 4], [1, 2, 2]), f32([5, -6, 7, 8], [1, 2, 2])] },
   { op: "dsplit", inputs: [cube], call: (a) => a.dsplit(2), want: [f32([1, -3, 5, 7], [2, 2, 1]), f32([2, 4, -6, 8], [2, 2, 1])] },
   { op: "unbind", inputs: [x], call: (a) => a.unbind(1), want: [f32([1, 4]), f32([-2, 0.5]), f32([3, -6])] },
+  { op: "asStrided", inputs: [wide], call: (a) => a.asStrided([2, 3], [1, 2], 1), want: f32([2, 4, 6, 3, -5, 7], [2, 3]) },
+  { op: "asStrided", inputs: [wide], call: (a) => a.t().select(0, 1).asStrided([3, 2], [1, 1]), want: f32([2, 3, 3, 4, 4, -5], [3, 2]) },
+  { op: "asStrided", inputs: [x], call: (a) => a.asStrided([a.symSize(1), a.symSize(0)], [1, a.symSize(1)]), want: f32([1, 4, -2, 0.5, 3, -6], [3, 2]) },
+  { op: "emptyStrided", inputs: [x], call: (a) => torch.emptyStrided([2, 3], [1, 3]).copy_(a).asStrided([8], [1]).to(a.dtype), want: f32([1, 4, 0, -2, 0.5, 0, 3, -6]), skip: { grad: "the new tensor is float32" } },
+  { op: "sliceScatter", inputs: [wide, column], call: (a, b) => a.sliceScatter(b, 1, -3, 3, 2), want: f32([1, 7, 3, 4, -5, -8, 7, -8], [2, 4]) },
+  { op: "selectScatter", inputs: [x, line], call: (a, b) => a.selectScatter(b, 0, -1), want: f32([1, -2, 3, 3, -1, 2], [2, 3]) },
+  { op: "diagonalScatter", inputs: [x, pair], call: (a, b) => a.diagonalScatter(b, 1), want: f32([1, 0.5, 3, 4, 0.5, 4], [2, 3]) },
+  { op: "asStridedScatter", inputs: [x, pair], call: (a, b) => a.t().asStridedScatter(b, [2], [4], 1), want: f32([1, 4, 0.5, 0.5, 3, 4], [3, 2]) },
 ];
