@@ -8,7 +8,7 @@ import * as S from "../sizes/index.js";
 import type { IndexMap } from "../sizes/index-map.js";
 import * as M from "../sizes/index-map.js";
 
-const MAX_RANK = 64;
+export const MAX_RANK = 64;
 
 /** A size that was 0 or 1 when it was traced must not make two strides look alike. */
 const AT_LEAST_TWO: S.Bindings = {

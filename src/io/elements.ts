@@ -4,60 +4,89 @@ import { HostMemory } from "../backends/memory/host.js";
 import type { Device } from "../base/device.js";
 import { bytesPerElement, type DType } from "../base/dtype.js";
 import { bytesOf } from "../base/elements.js";
+import { Layout, MAX_RANK } from "../frontend/layout.js";
 import { storedElements } from "../frontend/reading.js";
 import { withGradMode } from "../frontend/scope.js";
 import { currentSession } from "../frontend/session.js";
-import { Block, Storage } from "../frontend/storage.js";
+import { Block, Storage, Variable } from "../frontend/storage.js";
 import { Tensor } from "../frontend/tensor.js";
 import { backendOf } from "../runtime/devices.js";
+import { type ElementType, wideningOf, widthOf } from "./element-types.js";
 import type { Source } from "./file-system.js";
+import { refuse } from "./sources.js";
 
 const CHUNK_BYTES = 2 ** 25;
 
-/** Where a file keeps the elements of a tensor, in row-major order. */
+/** Where a file keeps the elements of a tensor. */
 export interface StoredTensor {
   readonly source: Source;
   readonly position: number;
+  /** The dtype that it loads as. */
   readonly dtype: DType;
+  /** The type of the elements in the file, which is `dtype` if left out. */
+  readonly storedAs?: ElementType;
   readonly shape: readonly number[];
+  /** Those of row-major order if left out. */
+  readonly strides?: readonly number[];
   readonly isBigEndian?: boolean;
 }
 
-type Type = Pick<StoredTensor, "dtype" | "shape">;
+type Type = Omit<StoredTensor, "source" | "position">;
 
 const elementCount = (shape: readonly number[]): number => shape.reduce((count, size) => count * size, 1);
 
-export const byteLength = ({ dtype, shape }: Type): number => elementCount(shape) * bytesPerElement(dtype);
+/** How many elements lie from a tensor's first to its last. */
+export function spanOf(shape: readonly number[], strides?: readonly number[]): number {
+  if (!strides || shape.includes(0)) return elementCount(shape);
+  return shape.reduce((span, size, dim) => span + (size - 1) * strides[dim], 1);
+}
+
+/** The bytes that a tensor takes in its file. */
+export const byteLength = ({ dtype, storedAs = dtype, shape, strides }: Type): number =>
+  spanOf(shape, strides) * widthOf(storedAs);
 
 export const isCount = (value: unknown): value is number => Number.isSafeInteger(value) && (value as number) >= 0;
 
 /** Whether a tensor can have this shape. Even an empty one has strides, which must be exact. */
 export const isShape = (value: unknown): value is number[] =>
-  Array.isArray(value) && value.every(isCount) && isCount(elementCount(value.filter((size) => size > 0)));
+  Array.isArray(value) &&
+  value.length <= MAX_RANK &&
+  value.every(isCount) &&
+  isCount(elementCount(value.filter((size) => size > 0)));
 
-/** Kernels rely on little-endian numbers, and on a true that is 1. */
-function normalize(bytes: Uint8Array, { dtype, isBigEndian }: StoredTensor): void {
-  const width = bytesPerElement(dtype);
-  if (dtype === "bool") for (let i = 0; i < bytes.length; i++) bytes[i] = Math.min(bytes[i], 1);
-  for (let start = 0; isBigEndian && start < bytes.length; start += width) {
+function reverseEach(bytes: Uint8Array, width: number): void {
+  for (let start = 0; start < bytes.length; start += width) {
     for (let low = start, high = start + width - 1; low < high; low++, high--)
       [bytes[low], bytes[high]] = [bytes[high], bytes[low]];
   }
 }
 
+/** Fills `target` from element `first` on. Kernels rely on little-endian numbers, and on a true that is 1. */
+async function readElements(stored: StoredTensor, first: number, target: Uint8Array): Promise<void> {
+  const { source, position, dtype, storedAs = dtype, isBigEndian } = stored;
+  const [width, widening] = [widthOf(storedAs), wideningOf(storedAs)];
+  const bytes = widening ? new Uint8Array((target.length / bytesPerElement(dtype)) * width) : target;
+  await source.read(position + first * width, bytes);
+  if (isBigEndian) reverseEach(bytes, width);
+  if (dtype === "bool") for (let i = 0; i < bytes.length; i++) bytes[i] = Math.min(bytes[i], 1);
+  const fault = widening?.widen(bytes, target);
+  if (fault) refuse(source, fault);
+}
+
 export async function readTensor(stored: StoredTensor, device: Device): Promise<Tensor> {
-  const [backend, total] = [backendOf(device), byteLength(stored)];
+  const { dtype, shape, strides } = stored;
+  const [backend, length, width] = [backendOf(device), spanOf(shape, strides), bytesPerElement(dtype)];
+  const total = length * width;
   const block = new Block(device, backend.allocate(total));
   const { memory } = block;
   const staging = new Uint8Array(memory instanceof HostMemory ? 0 : Math.min(total, CHUNK_BYTES));
   for (let offset = 0; offset < total; offset += CHUNK_BYTES) {
-    const length = Math.min(CHUNK_BYTES, total - offset);
-    const chunk = memory instanceof HostMemory ? memory.range(offset, length) : staging.subarray(0, length);
-    await stored.source.read(stored.position + offset, chunk);
-    normalize(chunk, stored);
+    const bytes = Math.min(CHUNK_BYTES, total - offset);
+    const chunk = memory instanceof HostMemory ? memory.range(offset, bytes) : staging.subarray(0, bytes);
+    await readElements(stored, offset / width, chunk);
     if (!(memory instanceof HostMemory)) backend.write(memory, offset, chunk);
   }
-  return Tensor.over(new Storage(stored.dtype, device, elementCount(stored.shape), block), stored.shape);
+  return new Tensor(new Variable(new Storage(dtype, device, length, block)), new Layout(shape, strides));
 }
 
 /** A tensor's bytes in row-major order as they are now, whatever is written to it while they are being saved. */

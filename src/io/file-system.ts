@@ -30,3 +30,10 @@ export const sourceOfBytes = (name: string, bytes: Uint8Array): Source => ({
   size: bytes.length,
   read: async (position, target) => target.set(bytes.subarray(position, position + target.length)),
 });
+
+/** The `size` bytes of `source` from `start` on, which the caller has found to be there. */
+export const sliceOf = (source: Source, name: string, start: number, size: number): Source => ({
+  name,
+  size,
+  read: (position, target) => source.read(start + position, target),
+});

@@ -14,6 +14,7 @@ import {
   quote,
   readBytes,
   refuse,
+  refuseZip,
   requireBytes,
 } from "./sources.js";
 import { type LoadOptions, requireTensor, targetDevice, writeTensors } from "./tensor-files.js";
@@ -54,7 +55,7 @@ function parseDict(source: Source, text: string): JsonObject {
 async function readHeader(source: Source): Promise<{ fields: JsonObject; position: number }> {
   const start = await readBytes(source, 0, LENGTH_POSITION, "the version");
   const magic = String.fromCharCode(...start.subarray(0, MAGIC.length));
-  if (magic.startsWith("PK")) refuse(source, "this is a zip archive, such as an .npz file; unzip it first");
+  await refuseZip(source);
   if (magic !== MAGIC) refuse(source, "this is no .npy file: it does not start with \\x93NUMPY");
   const [major, minor] = start.subarray(MAGIC.length);
   if (major < 1 || major > 3 || minor !== 0) refuse(source, `version ${major}.${minor} of the format is unknown`);

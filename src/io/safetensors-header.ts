@@ -5,7 +5,7 @@ import { isPlainObject } from "../base/tree.js";
 import type { Tensor } from "../frontend/tensor.js";
 import { byteLength, isCount, isShape, type StoredTensor } from "./elements.js";
 import type { Source } from "./file-system.js";
-import { type JsonObject, parseJsonObject, quote, readBytes, refuse, requireBytes } from "./sources.js";
+import { type JsonObject, parseJsonObject, quote, readBytes, refuse, refuseZip, requireBytes } from "./sources.js";
 
 const CODES: Record<DType, string> = {
   bool: "BOOL",
@@ -46,6 +46,7 @@ function parseEntry(source: Source, dataStart: number, name: string, entry: unkn
 
 /** The header as it stands, and where the tensors' bytes start. */
 export async function readFields(source: Source): Promise<{ fields: JsonObject; start: number }> {
+  await refuseZip(source);
   const prefix = await readBytes(source, 0, LENGTH_BYTES, "the header's length");
   const length = new DataView(prefix.buffer).getBigUint64(0, true);
   if (length > MAX_HEADER_BYTES)

@@ -5,6 +5,7 @@ import { bytesOf } from "../base/elements.js";
 import { isPlainObject } from "../base/tree.js";
 import { describe } from "../frontend/binding.js";
 import { type Path, type Source, sourceOfBytes } from "./file-system.js";
+import { parseJson } from "./json.js";
 
 /** A file by its path, or its contents. */
 export type PathOrBytes = Path | ArrayBuffer | ArrayBufferView;
@@ -52,12 +53,22 @@ async function checked(source: Source): Promise<Source> {
   if (start.startsWith(LFS_POINTER))
     refuse(source, 'this is a Git LFS pointer, not the file itself; run "git lfs pull" in its repository');
   if (/^\s*<(!doctype html|html)/i.test(start)) refuse(source, "this is a web page, not the file that it shows");
-  if (start.startsWith("PK\x03\x04"))
+  return source;
+}
+
+/** Whether it starts as a zip archive does, with an entry or, if it has none, with its end. */
+export async function isZip(source: Source): Promise<boolean> {
+  const start = await readBytes(source, 0, Math.min(source.size, 4), "its start");
+  return ["PK\x03\x04", "PK\x05\x06"].includes(String.fromCharCode(...start));
+}
+
+/** For the readers of other formats. */
+export async function refuseZip(source: Source): Promise<void> {
+  if (await isZip(source))
     refuse(
       source,
-      "this is a zip archive, as PyTorch's torch.save and NumPy's savez write; save it as safetensors or npy",
+      "this is a zip archive; load reads PyTorch's checkpoints, export.load its .pt2, and loadNpz NumPy's",
     );
-  return source;
 }
 
 /** The file at `path`, or `undefined` if there is none. */
@@ -80,7 +91,7 @@ export function openSource(caller: string, given: PathOrBytes): Promise<Source> 
 export function parseJsonObject(source: Source, bytes: Uint8Array, what: string): JsonObject {
   let value: unknown;
   try {
-    value = JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
+    value = parseJson(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
   } catch (error) {
     refuse(source, `${what} is not JSON in UTF-8: ${(error as Error).message}`);
   }
