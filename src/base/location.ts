@@ -6,16 +6,22 @@ const MOST_FRAMES = 32;
 /** The path and the line that end a frame, as V8 writes one (`at f (path:1:2)`) and as others do (`f@path:1:2`). */
 const FRAME = /^\s*(?:at (?:async )?(?:.*? \()?|[^@]*@)(.+):(\d+):\d+\)?$/;
 
-function stackFrames(): { path: string; line: string }[] {
+interface Frame {
+  readonly text: string;
+  readonly path: string;
+  readonly line: string;
+}
+
+function stackFrames(limit: number): Frame[] {
   const { stackTraceLimit } = Error;
-  Error.stackTraceLimit = MOST_FRAMES;
+  Error.stackTraceLimit = limit;
   const { stack = "" } = new Error();
   Error.stackTraceLimit = stackTraceLimit;
   return String(stack)
     .split("\n")
-    .flatMap((frame) => {
-      const [, path, line] = FRAME.exec(frame) ?? [];
-      return path ? { path: path.replaceAll("\\", "/"), line } : [];
+    .flatMap((text) => {
+      const [, path, line] = FRAME.exec(text) ?? [];
+      return path ? { text, path: path.replaceAll("\\", "/"), line } : [];
     });
 }
 
@@ -28,13 +34,31 @@ function fileNameOf(path: string): string {
   }
 }
 
-/** `file:line` of the innermost caller outside the library's compiler. Its models count as users' code. */
-export function userLocation(): string | undefined {
-  const frames = stackFrames();
+/** Those of `frames` that are outside the library's compiler. Its models count as users' code. */
+function usersAmong(frames: readonly Frame[]): Frame[] {
   // The first frame is this file's, so it spells the library's folder as the others do, mapped from a bundle or not.
   const library = frames[0]?.path.replace(/(base\/location|bundled-\w+)\.\w+(\?.*)?$/, "");
   const isUsers = (path: string) =>
     path.startsWith(`${library}models/`) || !(path.startsWith(library) || path.startsWith("node:"));
-  const caller = frames.find(({ path }) => isUsers(path));
+  return frames.filter(({ path }) => isUsers(path));
+}
+
+/** `file:line` of the innermost of the user's callers. */
+export function userLocation(): string | undefined {
+  const [caller] = usersAmong(stackFrames(MOST_FRAMES));
   return caller && `${fileNameOf(caller.path)}:${caller.line}`;
+}
+
+/** An engine keeps only the innermost few frames, which are all the library's. Adds the user's callers that `error` lacks. */
+export function withUsersFrames<T>(error: T): T {
+  if (!(error instanceof Error) || typeof error.stack !== "string") return error;
+  const frames = stackFrames(Infinity);
+  const users = usersAmong(frames);
+  const known = error.stack.split("\n");
+  // A bundle may hold the library and its user in one file.
+  const missing = (users.length > 0 ? users : frames)
+    .slice(0, 2 * MOST_FRAMES)
+    .filter(({ text }) => !known.includes(text));
+  Reflect.set(error, "stack", [...known, ...missing.map(({ text }) => text)].join("\n"));
+  return error;
 }

@@ -1,6 +1,7 @@
 // An operator is defined once: its parameters, and a body over tensors. Under a trace the body runs at each call.
 // Otherwise it is traced once for each kind of arguments, and that program runs.
 
+import { withUsersFrames } from "../base/location.js";
 import { leavesOf, mapTree } from "../base/tree.js";
 import { currentOrigin, withOrigin } from "../ir/graph.js";
 import { bind, Misfit } from "./binding.js";
@@ -80,18 +81,22 @@ const definitions = new WeakMap<AnyOperator, readonly Definition[]>();
 /** The first overload that fits is the one that runs. */
 function callable(overloads: readonly Definition[]): never {
   const operator = (...args: unknown[]): unknown => {
-    let closest: Misfit | undefined;
-    for (const definition of overloads) {
-      const values = bind(definition.parameters, args);
-      if (!(values instanceof Misfit)) {
-        const hook = currentOrigin() ? undefined : currentSession()?.options.calls;
-        return hook
-          ? hook.call(definition.name, definition.parameters, values, definition.run)
-          : definition.run(values);
+    try {
+      let closest: Misfit | undefined;
+      for (const definition of overloads) {
+        const values = bind(definition.parameters, args);
+        if (!(values instanceof Misfit)) {
+          const hook = currentOrigin() ? undefined : currentSession()?.options.calls;
+          return hook
+            ? hook.call(definition.name, definition.parameters, values, definition.run)
+            : definition.run(values);
+        }
+        if (!closest || values.progress > closest.progress) closest = values;
       }
-      if (!closest || values.progress > closest.progress) closest = values;
+      return called(overloads[0].name, [], [], () => fail((closest as Misfit).explain(), TypeError));
+    } catch (error) {
+      throw withUsersFrames(error);
     }
-    return called(overloads[0].name, [], [], () => fail((closest as Misfit).explain(), TypeError));
   };
   definitions.set(operator, overloads);
   return Object.defineProperty(operator, "name", { value: overloads[0].name }) as never;

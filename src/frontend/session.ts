@@ -3,7 +3,7 @@
 
 import { memoized } from "../base/arrays.js";
 import type { TypedArray } from "../base/dtype.js";
-import { userLocation } from "../base/location.js";
+import { userLocation, withUsersFrames } from "../base/location.js";
 import { constantValue } from "../compiler/fold.js";
 import { currentOrigin, type Graph, inGraph } from "../ir/graph.js";
 import { Argument, Count, domainOf, type Node } from "../ir/node.js";
@@ -96,6 +96,8 @@ export class Session implements CellRecorder {
   record<T>(body: () => T): T {
     try {
       return withRecorder(this, () => inGraph(this.graph, body));
+    } catch (error) {
+      throw withUsersFrames(error);
     } finally {
       this.scope.isOpen = false;
     }

@@ -4,10 +4,16 @@
 import type { Backend } from "../backends/backend.js";
 import { background } from "../backends/background.js";
 import { memoized } from "../base/arrays.js";
+import { withUsersFrames } from "../base/location.js";
 import { type Bindings, formatMessage, type Message } from "../sizes/index.js";
 
 /** A check on values or sizes that failed while a program ran. */
-export class CheckError extends Error {}
+export class CheckError extends Error {
+  constructor(message: string) {
+    super(message);
+    withUsersFrames(this);
+  }
+}
 
 interface Run {
   readonly firstSite: number;
