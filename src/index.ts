@@ -12,6 +12,7 @@ export type { GradOptions } from "./api/linearize.js";
 export { describeBackend, finishCompiling, getNumThreads, setNumThreads } from "./api/machine.js";
 export { type PrintOptions, setPrintoptions } from "./api/printing.js";
 export { symInt } from "./api/sym-int.js";
+export * as testing from "./api/testing.js";
 export { type VmapOptions, vmap } from "./api/vmap.js";
 export type { Device } from "./base/device.js";
 export type { DType } from "./base/dtype.js";

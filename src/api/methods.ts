@@ -9,6 +9,7 @@ import { IN_PLACE } from "../ops/in-place.js";
 import * as onlyMethods from "../ops/methods.js";
 import { storeResult } from "../ops/toolkit/index.js";
 import * as autograd from "./backward.js";
+import { fingerprint } from "./fingerprint.js";
 import { formatTensor } from "./printing.js";
 import * as reading from "./reading.js";
 import { catchSlips } from "./slips.js";
@@ -50,7 +51,7 @@ declare module "../frontend/tensor.js" {
     /** A view with the last two dimensions swapped. */
     readonly mT: Tensor;
     /** Whether `backward()` follows what is computed from this tensor. */
-    readonly requiresGrad: boolean;
+    requiresGrad: boolean;
     /** What `backward()` has added up for this leaf. */
     grad: Tensor | null;
     /** The slices along the first dimension. */
@@ -65,7 +66,11 @@ function addMethod(name: string | symbol, fn: (...args: never[]) => unknown): vo
   Object.defineProperty(Tensor.prototype, name, { value: method, writable: true, configurable: true });
 }
 
-function addProperty<T>(name: string, get: (tensor: Tensor) => T, set?: (tensor: Tensor, value: T) => void): void {
+function addProperty<T>(
+  name: string | symbol,
+  get: (tensor: Tensor) => T,
+  set?: (tensor: Tensor, value: T) => void,
+): void {
   Object.defineProperty(Tensor.prototype, name, {
     get(this: Tensor) {
       return get(this);
@@ -75,6 +80,7 @@ function addProperty<T>(name: string, get: (tensor: Tensor) => T, set?: (tensor:
       function (this: Tensor, value: T) {
         set(this, value);
       },
+    configurable: true,
   });
 }
 
@@ -87,7 +93,9 @@ addMethod(Symbol.iterator, (x: Tensor) => operators.unbind(x).values());
 
 addProperty("T", (x) => operators.permute(x, range(x.ndim).reverse()));
 addProperty("mT", (x) => withOrigin({ operator: "mT" }, () => operators.adjoint(x)));
-addProperty("requiresGrad", autograd.requiresGrad);
+addProperty("requiresGrad", autograd.requiresGrad, requiresGrad_);
 addProperty("grad", autograd.gradOf, autograd.setGrad);
+// `assert.deepStrictEqual` and its kin see no private fields, but they compare this, so a tensor need carry nothing for them.
+addProperty(Symbol.toStringTag, fingerprint);
 
 catchSlips(Tensor.prototype);
