@@ -2,7 +2,7 @@
 
 import { memoized } from "../base/arrays.js";
 import { readThrough } from "../frontend/layout.js";
-import { leafOf, requiresGrad } from "../frontend/leaves.js";
+import { leafOf, makeLeaf, requiresGrad } from "../frontend/leaves.js";
 import { defineDirect, defineOperator } from "../frontend/operator.js";
 import * as p from "../frontend/parameters.js";
 import { ambient, callSynchronously, withGradMode } from "../frontend/scope.js";
@@ -11,6 +11,7 @@ import { type History, type Storage, Variable } from "../frontend/storage.js";
 import { Derived, type Entry, Leaf } from "../frontend/tape.js";
 import { Tensor } from "../frontend/tensor.js";
 import { fail, requireThat, tensorOf } from "../frontend/tracing.js";
+import { withOrigin } from "../ir/graph.js";
 import { onesLike } from "../ops/creation/factories.js";
 import { add } from "../ops/pointwise/arithmetic.js";
 import { clone } from "../ops/shape/views.js";
@@ -33,9 +34,10 @@ export const detach = (input: Tensor): Tensor => input.detached();
 export const gradOf = (input: Tensor): Tensor | null => leafOf(input)?.grad.get() ?? null;
 
 export function setGrad(input: Tensor, grad: Tensor | null): void {
-  const leaf = leafOf(input);
+  let leaf = leafOf(input);
   if (grad !== null) {
-    if (!leaf) throw new Error("grad: only a leaf that requires grad has one");
+    if (!leaf && requiresGrad(input))
+      throw new Error("grad: only a leaf has one, and this tensor was computed from another");
     if (!(grad instanceof Tensor) || grad.dtype !== input.dtype || grad.device !== input.device) {
       throw new TypeError(`grad: it must be null, or a ${input.dtype} tensor on ${input.device}`);
     }
@@ -44,13 +46,16 @@ export function setGrad(input: Tensor, grad: Tensor | null): void {
       input.sizes,
       S.message`grad has shape ${grad.sizes}, but the tensor has ${input.sizes}`,
     );
+    leaf ??= withOrigin({ operator: "grad" }, () => makeLeaf(input, false));
   }
   leaf?.grad.set(grad);
 }
 
 function accumulate(leaf: Leaf, gradient: Tensor): void {
+  if (leaf.isFrozen) return;
   const sofar = leaf.grad.get();
-  leaf.grad.set(sofar ? add(sofar, gradient) : gradient);
+  if (sofar) sofar.add_(gradient);
+  else leaf.grad.set(gradient);
 }
 
 /** Adds the gradient of this tensor, weighted by `gradient` unless it has one element, to the `grad` of every leaf. */

@@ -1,11 +1,13 @@
 import { isFloat } from "../base/dtype.js";
-import { leavesOf, withLeaves } from "../base/tree.js";
+import { leavesOf, mapTree, withLeaves } from "../base/tree.js";
 import { traced } from "../frontend/deferred.js";
 import { callSynchronously } from "../frontend/scope.js";
+import type { Session } from "../frontend/session.js";
 import { Tensor } from "../frontend/tensor.js";
 import type { Node } from "../ir/node.js";
 import * as P from "../primitives/index.js";
 import { withGradient } from "../transforms/custom-gradient.js";
+import { otherSources, refusingGradients } from "../transforms/lost-gradients.js";
 import type { TensorTree } from "./derivatives.js";
 import { readChanges } from "./linearize.js";
 
@@ -14,9 +16,28 @@ type Gradients<Args extends unknown[]> = { [K in keyof Args]?: Args[K] | null } 
 
 const isFloatTensor = (leaf: unknown): leaf is Tensor => leaf instanceof Tensor && isFloat(leaf.dtype);
 
+const CLOSED_OVER =
+  "customGrad: the function closes over a tensor whose gradient is needed; pass that as an argument and return its gradient, or detach() it";
+
+/** Calls `fn` with a mark on each argument that gradients could reach, which tells them from what it closes over. */
+function callMarked<Args extends unknown[], R>(session: Session, fn: (...args: Args) => R, args: Args) {
+  const stands: { tensor: Tensor; stand: Tensor; mark: Node }[] = [];
+  const isFollowed = (leaf: unknown): leaf is Tensor => isFloatTensor(leaf) && session.read(leaf).differentiable;
+  function standFor(tensor: unknown): unknown {
+    if (!isFollowed(tensor)) return tensor;
+    const mark = P.mark(session.read(tensor));
+    return stands[stands.push({ tensor, mark, stand: session.tensorOf(mark) }) - 1].stand;
+  }
+  const marked = args.map((arg) => (leavesOf(arg).some(isFollowed) ? mapTree(arg, standFor) : arg));
+  const returned = callSynchronously("customGrad", fn, ...(marked as Args));
+  for (const { tensor, stand, mark } of stands)
+    if (session.valueOf(stand.variable.storage) !== mark) session.write(tensor, session.read(stand));
+  return { returned, marks: stands.map(({ mark }) => mark) };
+}
+
 /**
  * A function with a gradient of your own. `fn` returns its result, and a pullback from the gradient of that result to
- * an array with one for each argument. Tensors that `fn` closes over get none.
+ * an array with one for each argument. It throws if a tensor that `fn` closes over needs one too.
  */
 export function customGrad<Args extends unknown[], Result extends TensorTree>(
   fn: (...args: Args) => readonly [result: Result, pullback: (cotangent: Result) => Gradients<Args>],
@@ -28,7 +49,7 @@ export function customGrad<Args extends unknown[], Result extends TensorTree>(
           .filter(isFloatTensor)
           .map((leaf) => session.read(leaf)),
       );
-      const returned = callSynchronously("customGrad", fn, ...args);
+      const { returned, marks } = callMarked(session, fn, args);
       if (!Array.isArray(returned) || typeof returned[1] !== "function")
         throw new TypeError("customGrad: the function must return [result, pullback]");
       const [result, pullback] = returned;
@@ -59,6 +80,7 @@ export function customGrad<Args extends unknown[], Result extends TensorTree>(
         const outputs = session.rehearse(() => gradientsFor(cotangents));
         return { outputs, checks: [], admitted: [...session.inputs.values(), ...session.marks.values()] };
       });
-      return withFloats(steered);
+      const closedOver = otherSources(values, marks);
+      return withFloats(steered.map((value) => refusingGradients(value, closedOver, CLOSED_OVER)));
     });
 }

@@ -1,10 +1,32 @@
-// Python's spellings that JavaScript would accept in silence: `x[0]`, `x[mask] = 0`, `x.requires_grad`.
+// Python's spellings that JavaScript would accept in silence: `x[0]`, `x[mask] = 0`, `x.requires_grad`, `p.data = y`.
 
 /** What `[]` makes of a number, a tensor, a slice, or a list of them. */
 const SUBSCRIPT = /^(-?\d|tensor\(|slice\(|\[object |null$|\.\.\.$)/;
 
+/** What to write in the place of an assignment to each of these. */
+const ASSIGNMENTS = {
+  data: "noGrad(() => x.copy_(value)), or assign a new nn.Parameter to the module's field",
+  shape: "x = x.reshape(…)",
+  dtype: "x = x.to(dtype)",
+  device: "x = x.to(device)",
+  T: "x.T.copy_(value)",
+  mT: "x.mT.copy_(value)",
+};
+
+/** Otherwise a method would be hidden by the value, and outside strict mode a getter would ignore it. */
+function refuseAssignments(prototype: object): void {
+  for (const [key, cure] of Object.entries(ASSIGNMENTS)) {
+    const { value, get = () => value } = Object.getOwnPropertyDescriptor(prototype, key) as PropertyDescriptor;
+    const set = () => {
+      throw new TypeError(`a tensor's ${key} can't be assigned; write ${cure}`);
+    };
+    Object.defineProperty(prototype, key, { get, set });
+  }
+}
+
 /** Only what `prototype` and its instances lack reaches the proxy that is put beneath it. */
 export function catchSlips(prototype: object): void {
+  refuseAssignments(prototype);
   function check(key: string | symbol, isWrite: boolean): void {
     if (typeof key !== "string") return;
     if (SUBSCRIPT.test(key))

@@ -15,6 +15,9 @@ interface StandIn {
   readonly recorder: Recorder | undefined;
 }
 
+/** Names the method by which a `Followed` object may refuse a value that is about to be stored in one of its fields. */
+export const CHECK_FIELD = Symbol("check field");
+
 let standInsActive = 0;
 
 export class Field extends Cell<unknown> {
@@ -33,7 +36,7 @@ export class Field extends Cell<unknown> {
 
   override set value(value: unknown) {
     if (this.standIn) this.standIn.value = value;
-    else this.fields.owner[this.key] = value;
+    else this.fields.store(this.key, value);
   }
 
   /** The very value that was last stored, without a trace relying on it. */
@@ -101,6 +104,12 @@ export class Fields implements ProxyHandler<Owner> {
     return this.#cells.get(key) ?? (this.#cells.set(key, new Field(this, key)).get(key) as Field);
   }
 
+  /** Writes to the owner itself. */
+  store(key: string, value: unknown): void {
+    if (this.proxy instanceof Followed) this.proxy[CHECK_FIELD](key, value);
+    this.owner[key] = value;
+  }
+
   ownKeys(owner: Owner): (string | symbol)[] {
     this.#count.get();
     return Reflect.ownKeys(owner);
@@ -113,10 +122,11 @@ export class Fields implements ProxyHandler<Owner> {
   }
 
   set(owner: Owner, key: string | symbol, value: unknown, receiver: object): boolean {
-    if (!isWatching() || typeof key !== "string" || !holdsData(owner, key))
+    if (typeof key !== "string" || !holdsData(owner, key) || receiver !== this.proxy)
       return Reflect.set(owner, key, value, receiver);
-    if (!(key in owner)) owner[key] = undefined;
-    this.field(key).set(value);
+    if (!(key in owner)) this.store(key, undefined);
+    if (isWatching()) this.field(key).set(value);
+    else this.store(key, value);
     return true;
   }
 }
@@ -134,8 +144,11 @@ export const isCollection = (value: unknown): value is object => Array.isArray(v
 export class Followed {
   constructor() {
     // biome-ignore lint/correctness/noConstructorReturn: only a proxy sees the fields that a subclass defines later
-    return new Fields(this as Owner, ambient.recorder).proxy;
+    return new Fields(this as Owner, ambient.recorder).proxy as unknown as Followed;
   }
+
+  /** @internal */
+  [CHECK_FIELD](_key: string, _value: unknown): void {}
 }
 
 /** Calls `body` while each of these fields shows another value. */

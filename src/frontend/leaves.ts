@@ -17,27 +17,36 @@ export function requiresGrad(input: Tensor): boolean {
 /** The very handle that was passed, which nothing may stand in for. */
 const handle = p.kind<Tensor>(p.tensor.expected, p.tensor.accept);
 
-/** Makes the tensor a leaf whose `grad` is filled by `backward()`, or with `false` ends that. */
+/** Makes the tensor a leaf whose `grad` is filled by `backward()`, or with `false` ends that. `grad` stays. */
 export const requiresGrad_ = defineDirect(
   "requiresGrad_",
   [handle("input"), p.flag("requiresGrad").or(true)],
   (input, wanted): Tensor => {
     if (wanted === requiresGrad(input)) return input;
     if (!wanted && !leafOf(input)) fail("only a leaf can stop requiring grad; use detach()");
-    if (!isFloat(input.dtype)) fail(`only a float tensor can require grad, but this one is ${input.dtype}`, TypeError);
-    const session = currentSession();
-    if (session && !session.options.lazy?.endStep([input]) && !input.scope)
-      fail("call this outside the transform, for a tensor that is from outside it");
-    input.variable = new Variable(input.variable.storage, wanted ? new Leaf(input.layout, input.steps) : undefined);
+    makeLeaf(input, wanted);
     return input;
   },
 );
 
-/** The leaf that `tensor` is, rather than is a view of. */
+/** Makes `tensor` a leaf, or the one that it was, which requires grad or only holds one. */
+export function makeLeaf(tensor: Tensor, requiresGrad: boolean): Leaf {
+  if (!isFloat(tensor.dtype)) fail(`only a float tensor can require grad, but this one is ${tensor.dtype}`, TypeError);
+  const session = currentSession();
+  if (session && !session.options.lazy?.endStep([tensor]) && !tensor.scope)
+    fail("call this outside the transform, for a tensor that is from outside it");
+  const leaf = leafOf(tensor) ?? new Leaf(tensor.layout, tensor.steps);
+  const { storage } = tensor.variable;
+  leaf.isFrozen = !requiresGrad;
+  tensor.variable = requiresGrad ? new Variable(storage, leaf) : new Variable(storage, undefined, leaf);
+  return leaf;
+}
+
+/** The leaf that `tensor` is, rather than is a view of. It may be frozen. */
 export function leafOf(tensor: Tensor): Leaf | undefined {
   const session = currentSession();
   const variable = session?.variableOf(tensor) ?? tensor.variable;
-  const { history } = variable;
+  const history = variable.history ?? variable.frozen;
   if (
     !(history instanceof Leaf) ||
     (history.layout !== tensor.layout && history.layout !== tensor.original?.tensor.layout)

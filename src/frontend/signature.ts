@@ -15,7 +15,8 @@ import { Tensor } from "./tensor.js";
 /** `placement` is an offset, a stride or a storage's length. `operand` is a number that an operator only computes with. */
 export type NumberKind = "size" | "placement" | "symInt" | "operand";
 
-export const historyKey = ({ history }: Variable): string => (history ? (history.isLeaf ? "leaf" : "derived") : "");
+export const historyKey = ({ history, frozen }: Variable): string =>
+  history ? (history.isLeaf ? "leaf" : "derived") : frozen ? "frozen" : "";
 
 export const isOperand = (value: unknown): value is number =>
   typeof value === "number" && Number.isFinite(value) && !Object.is(value, -0);

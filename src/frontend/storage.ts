@@ -118,5 +118,7 @@ export class Variable {
   constructor(
     readonly storage: Storage,
     public history?: History,
+    /** The leaf that holds the `grad` of a tensor which does not require one. */
+    readonly frozen?: History,
   ) {}
 }

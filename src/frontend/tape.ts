@@ -18,6 +18,8 @@ import type { Tensor } from "./tensor.js";
 export class Leaf implements History {
   readonly isLeaf = true;
   readonly grad = new Cell<Tensor | null>("grad", null);
+  /** Whether its tensor has stopped requiring grad, so that `backward()` leaves `grad` as it is. */
+  isFrozen = false;
 
   constructor(
     readonly layout: Layout,

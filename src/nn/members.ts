@@ -17,6 +17,9 @@ export interface Member {
 /** The roles of the fields that `registerBuffer` made. */
 export const bufferRoles = new WeakMap<Field, Role>();
 
+/** The fields that are for a parameter, also while they hold `null`. */
+export const parameterFields = new WeakSet<Field>();
+
 function roleOf(field: Field): Role | undefined {
   const { own } = field;
   if (own instanceof Parameter) return "parameter";

@@ -2,10 +2,20 @@ import type { Device } from "../base/device.js";
 import { type DType, isDType, isFloat } from "../base/dtype.js";
 import { checkOptions } from "../base/options.js";
 import { describe } from "../frontend/binding.js";
-import { Fields, Followed } from "../frontend/fields.js";
+import { CHECK_FIELD, Fields, Followed } from "../frontend/fields.js";
 import { ambient } from "../frontend/scope.js";
 import { Tensor } from "../frontend/tensor.js";
-import { allMembers, bufferRoles, byName, distinct, type Member, ownMembers, type Role, valuesOf } from "./members.js";
+import {
+  allMembers,
+  bufferRoles,
+  byName,
+  distinct,
+  type Member,
+  ownMembers,
+  parameterFields,
+  type Role,
+  valuesOf,
+} from "./members.js";
 import { Parameter } from "./parameter.js";
 import { PLACEMENT, readSettings } from "./settings.js";
 import { type IncompatibleKeys, type LoadOptions, loadState, savedMembers } from "./state-dict.js";
@@ -61,6 +71,7 @@ export class Module extends Followed {
     if (parameter !== null && !(parameter instanceof Parameter))
       throw new TypeError(`registerParameter: ${name} must be a Parameter or null, but got ${describe(parameter)}`);
     this.#register("registerParameter", name, parameter);
+    parameterFields.add(Fields.of(this).field(name));
   }
 
   /** Makes `module` the field `name`. */
@@ -76,6 +87,18 @@ export class Module extends Followed {
     if (name === "training" || (name in this && !Object.hasOwn(this, name)))
       throw new TypeError(`${method}: ${this.constructor.name} already has a member named "${name}"`);
     Reflect.set(this, name, value);
+  }
+
+  /** @internal A parameter or a buffer that became something else would drop out of training and of the state dict. */
+  override [CHECK_FIELD](key: string, value: unknown): void {
+    if (value === null || value === undefined || value instanceof Parameter || value instanceof Module) return;
+    const field = Fields.of(this).field(key);
+    const refuse = (role: string, cure: string) =>
+      new TypeError(`${this.constructor.name}: ${key} is a ${role}, and can't become ${describe(value)}; ${cure}`);
+    if (field.own instanceof Parameter || parameterFields.has(field))
+      throw refuse("parameter", `assign a new nn.Parameter(tensor), or write noGrad(() => ${key}.copy_(tensor))`);
+    if (bufferRoles.has(field) && !(value instanceof Tensor))
+      throw refuse("buffer", `assign a tensor, or write ${key}.fill_(value)`);
   }
 
   /** Every parameter, a tied one once. */
@@ -197,7 +220,7 @@ export class Module extends Followed {
       if (converted.dtype === tensor.dtype && converted.device === tensor.device) continue;
       const { grad } = tensor;
       tensor.become(converted.requiresGrad_(role === "parameter" && tensor.requiresGrad));
-      if (grad && tensor.requiresGrad) tensor.grad = convert(grad);
+      if (grad) tensor.grad = convert(grad);
     }
     return this;
   }

@@ -2,6 +2,7 @@
 
 import { bytesPerElement } from "../../base/dtype.js";
 import { describe } from "../../frontend/binding.js";
+import { CHECK_FIELD, Fields } from "../../frontend/fields.js";
 import * as p from "../../frontend/parameters.js";
 import { callSynchronously } from "../../frontend/scope.js";
 import { Block, Storage } from "../../frontend/storage.js";
@@ -9,6 +10,7 @@ import { Tensor } from "../../frontend/tensor.js";
 import { DEFAULT_FLOAT, newType } from "../../ops/toolkit/index.js";
 import { backendOf } from "../../runtime/devices.js";
 import { uniform_ } from "../init.js";
+import { parameterFields } from "../members.js";
 import { Module, type Placement } from "../module.js";
 import { Parameter } from "../parameter.js";
 import { type Arguments, readSettings, type Settings, type Signature } from "../settings.js";
@@ -47,6 +49,13 @@ export function layer<const Ps extends Signature>(signature: Ps): Layer<Ps> {
       }
     }
 
+    /** Under its other spelling a setting or a buffer would be a new field, which nothing reads. */
+    override [CHECK_FIELD](key: string, value: unknown): void {
+      const meant = key in this ? undefined : Object.keys(this).find((own) => fieldOf(own) === fieldOf(key));
+      if (meant) throw new TypeError(`${this.constructor.name} has no ${key}; it is spelt ${meant}`);
+      super[CHECK_FIELD](key, value);
+    }
+
     override extraRepr(): string {
       const shown = signature.flatMap(({ name, traits }) => {
         const value = name === "bias" ? makings.get(this)?.bias : Reflect.get(this, name);
@@ -73,8 +82,10 @@ export function newParameter(module: Module, shape: readonly number[]): Paramete
 }
 
 /** The same, unless `module` was made with `bias: false`. */
-export const newBias = (module: Module, shape: readonly number[]): Parameter | null =>
-  makings.get(module)?.bias === false ? null : newParameter(module, shape);
+export function newBias(module: Module, shape: readonly number[]): Parameter | null {
+  parameterFields.add(Fields.of(module).field("bias"));
+  return makings.get(module)?.bias === false ? null : newParameter(module, shape);
+}
 
 let isSkipping = false;
 

@@ -1,6 +1,6 @@
 // Methods that change what a handle shows of its storage. Other handles stay as they are.
 
-import { leafOf } from "../../frontend/leaves.js";
+import { leafOf, makeLeaf } from "../../frontend/leaves.js";
 import { ambient } from "../../frontend/scope.js";
 import { currentSession, withRecorder } from "../../frontend/session.js";
 import { withOrigin } from "../../ir/graph.js";
@@ -15,8 +15,16 @@ function inPlace<Args extends unknown[]>(operator: string, view: (input: Tensor,
     const isReal = !session || session.options.lazy?.endStep([input]);
     if (!isReal && (input.original || !input.scope))
       refuse(`the shape of a tensor from outside ${session.scope.transform} can't be changed inside it`);
-    if (ambient.isGradEnabled && leafOf(input)) refuse("a leaf tensor that requires grad can't be changed in place");
-    withRecorder(isReal ? undefined : session, () => input.show(view(input, ...args)));
+    const leaf = leafOf(input);
+    if (ambient.isGradEnabled && leaf?.isFrozen === false)
+      refuse("a leaf tensor that requires grad can't be changed in place");
+    withRecorder(isReal ? undefined : session, () => {
+      input.show(view(input, ...args));
+      if (!leaf) return;
+      // A leaf belongs to one layout.
+      const grad = leaf.grad.get();
+      makeLeaf(input, !leaf.isFrozen).grad.set(grad && view(grad, ...args));
+    });
     return input;
   };
 }

@@ -1,0 +1,124 @@
+// Where gradients are kept, and what can't lose one in silence.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import * as torch from "../../dist/index.js";
+import "../support/backend.js";
+import { assertTensors, f32, f64 } from "../support/tensors.js";
+
+const { nn } = torch;
+const MODES = { eagerly: (fn) => fn, "under jit": torch.jit, "under lazy": (fn) => () => torch.lazy(fn) };
+
+for (const [mode, wrap] of Object.entries(MODES)) {
+  test(`backward() adds to a gradient in place, ${mode}`, () => {
+    const [w, flat] = [torch.ones(2).requiresGrad_(), torch.zeros(4)];
+    const slot = flat.narrow(0, 1, 2);
+    w.grad = slot;
+    const pull = wrap(() => w.mul(3).sum().backward());
+    for (let i = 0; i < 3; i++) pull();
+    assertTensors(flat, f32([0, 9, 9, 0]));
+    assert.equal(w.grad, slot);
+  });
+
+  test(`a frozen parameter keeps its gradient, and gets no more, ${mode}`, () => {
+    const layer = new nn.Linear(1, 1, false).requiresGrad_(false);
+    const read = wrap(() => layer.weight.grad?.clone() ?? null);
+    const pull = wrap(() => layer.forward(torch.ones(1).requiresGrad_()).mul(2).sum().backward());
+    assert.equal(read(), null);
+    layer.weight.requiresGrad = true;
+    pull();
+    layer.weight.requiresGrad = false;
+    pull();
+    assertTensors(read(), f32([[2]]));
+    layer.requiresGrad_();
+    pull();
+    assertTensors(read(), f32([[4]]));
+    assertTensors(layer.requiresGrad_(false).double().weight.grad, f64([[4]]));
+    layer.zeroGrad();
+    assert.equal(read(), null);
+  });
+
+  test(`customGrad refuses to drop the gradient of what it closes over, ${mode}`, () => {
+    const [w, x] = [torch.ones(2).requiresGrad_(), torch.ones(2).requiresGrad_()];
+    const scaled = (by) => torch.customGrad((a) => [a.mul(by()), (g) => [g.mul(by())]]);
+    for (const loss of [
+      () => scaled(() => w)(x),
+      () => scaled(() => w)(torch.ones(2)),
+      () => scaled(() => w)(w.exp()),
+      () => scaled(() => w.index(0))(w.index(1)),
+      () => torch.vmap(scaled(() => w))(x.expand(3, 2)),
+    ])
+      assert.throws(
+        wrap(() => loss().sum().backward()),
+        /closes over.*argument/,
+      );
+    wrap(() =>
+      scaled(() => w.detach().add(w.gt(0)))(x)
+        .sum()
+        .backward(),
+    )();
+    assertTensors(x.grad, f32([2, 2]));
+  });
+}
+
+test("customGrad may close over what no gradient is asked for, and write to an argument", () => {
+  const times = (a, b) =>
+    torch
+      .customGrad((c) => [c.mul(b), (g) => [g.mul(7)]])(a)
+      .sum();
+  const [a, b] = [torch.ones(2), torch.full([2], 3)];
+  assertTensors(torch.grad(times)(a, b), f32([7, 7]));
+  assert.throws(() => torch.grad(times, { argnums: 1 })(a, b), /closes over/);
+  assert.throws(() => torch.jvp((c) => times(a, c), [b], [a]), /closes over/);
+  const doubled = a.clone().requiresGrad_().add(1);
+  torch.customGrad((c) => [c.mul_(2).clone(), (g) => [g]])(doubled);
+  assertTensors(doubled, f32([4, 4]));
+});
+
+test("a leaf is the same one after it was frozen or turned", () => {
+  const w = torch.ones(1, 2).requiresGrad_();
+  const loss = () => w.mul(3).sum();
+  const [early, late] = [loss(), loss()];
+  w.requiresGrad_(false);
+  early.backward();
+  assert.equal(w.grad, null);
+  w.requiresGrad_();
+  late.backward();
+  torch.noGrad(() => w.t_());
+  loss().backward();
+  assertTensors(w.grad, f32([[6], [6]]));
+});
+
+test("a tensor that requires no grad can be given one for an optimizer", () => {
+  const master = torch.ones(2);
+  master.grad = torch.full([2], 4);
+  new torch.optim.SGD([master], 0.5).step();
+  assertTensors(master, f32([-1, -1]));
+  assert.equal(master.requiresGrad, false);
+});
+
+test("an assignment that would do nothing throws, with the cure", () => {
+  const [layer, norm, ones] = [new nn.Linear(2, 1, false), new nn.BatchNorm1d(2), torch.ones(1, 2)];
+  const assign = new Function("owner", "key", "value", "owner[key] = value");
+  for (const [owner, key, value, cure] of [
+    [layer.weight, "data", ones, /copy_/],
+    [ones, "shape", [2], /reshape/],
+    [ones, "dtype", "float64", /to\(dtype\)/],
+    [ones, "device", "cuda", /to\(device\)/],
+    [layer, "weight", ones, /nn\.Parameter/],
+    [layer, "bias", torch.ones(1), /nn\.Parameter/],
+    [new nn.ParameterList([ones]), 0, ones, /nn\.Parameter/],
+    [norm, "num_batches_tracked", 0, /fill_/],
+    [norm, "runningMean", torch.ones(2), /spelt running_mean/],
+    [norm, "track_running_stats", false, /spelt trackRunningStats/],
+  ])
+    assert.throws(() => assign(owner, key, value), cure);
+  assert.throws(
+    torch.jit(() => assign(layer, "weight", layer.weight.mul(2))),
+    /nn\.Parameter/,
+  );
+  assert.deepEqual(Object.keys(layer.namedParameters()), ["weight"]);
+  layer.bias = new nn.Parameter(torch.ones(1));
+  layer.weight = null;
+  assert.deepEqual(Object.keys(layer.namedParameters()), ["bias"]);
+});
