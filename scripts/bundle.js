@@ -10,7 +10,7 @@ rmSync(outdir, { recursive: true, force: true });
 await build({
   input: ["dist/index.js", "dist/internal.js"],
   platform: "node",
-  external: ["@dagrejs/dagre", "unzipit"],
+  external: ["@dagrejs/dagre", "cli-progress", "unzipit"],
   // Unlike esbuild, Rolldown keeps names without a call at each closure, which would slow every eager operator.
   output: { dir: outdir, chunkFileNames: "bundled-[hash].js", hashCharacters: "base36", keepNames: true },
 });

@@ -1,14 +1,16 @@
 // What `fulmen/models` uses beyond the public API. It is no export of the package.
 
 export { files } from "#files";
+export { hub } from "#hub";
 export { isFloat } from "./base/dtype.js";
 export { checkOptions } from "./base/options.js";
 export { isPlainObject } from "./base/tree.js";
 export { describe } from "./frontend/binding.js";
 export * as p from "./frontend/parameters.js";
-export { type Checkpoint, openCheckpoint, WEIGHTS_FILE } from "./io/checkpoint.js";
+export type { Progress, Repository } from "./hub/repository.js";
+export { type Checkpoint, isInsideFolder, openCheckpointIn, WEIGHTS_FILE } from "./io/checkpoint.js";
 export { byteLength, readTensor } from "./io/elements.js";
-export type { Path } from "./io/file-system.js";
+export type { Path, Source } from "./io/file-system.js";
 export { findFile, type JsonObject, pathOf, quote, readJson, refuse } from "./io/sources.js";
 export { targetDevice } from "./io/tensor-files.js";
 export { initialize } from "./nn/layers/layer.js";

@@ -22,11 +22,20 @@ export interface LoadProgress {
   readonly totalBytes: number;
 }
 
-/** An index comes with a download, so it may not lead out of its folder. */
-const isInsideFolder = (name: unknown): name is string =>
+/** Files by their names in a folder. Those of a model on the hub are downloaded as they are asked for. */
+export interface Directory {
+  /** What errors call it. */
+  readonly name: string;
+  find(name: string): Promise<Source | undefined>;
+}
+
+const directoryAt = (path: string): Directory => ({ name: path, find: (name) => findFile(files.join(path, name)) });
+
+/** A name that comes with a download may not lead out of its folder. */
+export const isInsideFolder = (name: unknown): name is string =>
   typeof name === "string" && name.split(/[/\\]/).every((part) => !/^(\.|%2e){0,2}$|[:\0]/i.test(part));
 
-async function openShards(index: Source): Promise<Checkpoint> {
+async function openShards(index: Source, folder: Directory): Promise<Checkpoint> {
   const { weight_map: weightMap } = await readJson(index);
   if (!isPlainObject(weightMap))
     refuse(index, `weight_map must name a file for each tensor, but is ${quote(weightMap)}`);
@@ -36,7 +45,7 @@ async function openShards(index: Source): Promise<Checkpoint> {
     const claim = `weight_map puts ${quote(name)} in ${quote(file)}`;
     if (!isInsideFolder(file)) refuse(index, `${claim}, which is no file of its folder`);
     if (!shards.has(file)) {
-      const source = await findFile(files.join(files.folderOf(index.name), file));
+      const source = await folder.find(file);
       shards.set(file, await readHeader(source ?? refuse(index, `${claim}, but there is no such file`)));
     }
     checkpoint.set(name, shards.get(file)?.get(name) ?? refuse(index, `${claim}, which has no such tensor`));
@@ -45,13 +54,17 @@ async function openShards(index: Source): Promise<Checkpoint> {
 }
 
 /** Reads and checks every header, so that a damaged shard is found before any tensor is loaded. */
+export async function openCheckpointIn(folder: Directory): Promise<Checkpoint> {
+  const whole = await folder.find(WEIGHTS_FILE);
+  if (whole) return readHeader(whole);
+  const index = await folder.find(INDEX_FILE);
+  return openShards(index ?? refuse(folder, `the folder has neither ${WEIGHTS_FILE} nor ${INDEX_FILE}`), folder);
+}
+
 export async function openCheckpoint(path: string): Promise<Checkpoint> {
-  const source = (await files.isFolder(path))
-    ? ((await findFile(files.join(path, WEIGHTS_FILE))) ??
-      (await findFile(files.join(path, INDEX_FILE))) ??
-      refuse({ name: path }, `the folder has neither ${WEIGHTS_FILE} nor ${INDEX_FILE}`))
-    : await openFile(path);
-  return source.name.endsWith(".json") ? openShards(source) : readHeader(source);
+  if (await files.isFolder(path)) return openCheckpointIn(directoryAt(path));
+  const source = await openFile(path);
+  return path.endsWith(".json") ? openShards(source, directoryAt(files.folderOf(path))) : readHeader(source);
 }
 
 /** With a `dtype`, each tensor of floats is cast as it comes, so that only one is ever held twice. */

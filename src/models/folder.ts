@@ -1,16 +1,25 @@
-// The files of a Hugging Face model folder.
+// The files of a Hugging Face model: in a folder, or on the hub, from where each is downloaded when it is asked for.
 
 import {
   type Checkpoint,
+  describe,
   files,
   findFile,
+  hub,
+  isInsideFolder,
   type JsonObject,
-  openCheckpoint,
+  openCheckpointIn,
   type Path,
+  type Progress,
   pathOf,
+  quote,
+  type Repository,
   readJson,
   refuse,
+  type Source,
 } from "../internal.js";
+
+export type { Progress };
 
 /** A JSON file, with the name that errors call it by. */
 export interface JsonFile {
@@ -18,36 +27,51 @@ export interface JsonFile {
   readonly fields: JsonObject;
 }
 
-/** How far loading has come. */
-export interface Progress {
-  /** The file that the bytes are of, while it is downloaded. Without it they are of the weights, being read. */
-  readonly downloading?: string;
-  readonly loadedBytes: number;
-  readonly totalBytes: number;
-}
-
+/** Where a model comes from. */
 export interface FolderOptions {
   /** The branch, tag or commit of a model on the hub; `"main"` by default. */
   readonly revision?: string;
+  /** Is told how far loading has come. Without it, downloads show a bar where standard error is a terminal. */
   readonly onProgress?: (progress: Progress) => void;
 }
 
 export const FOLDER_OPTIONS = ["revision", "onProgress"] as const;
 
+/** `owner/name`, or a name alone, by the hub's rules. The cache joins the two with `--`. */
+const MODEL_ID = /^(?!.*(--|\.\.))(\w([\w.-]*\w)?\/)?\w([\w.-]{0,94}\w)?$/;
+
 export class Folder {
-  /** Where the files are. */
-  readonly path: string;
-  /** What errors call it. */
-  readonly name: string;
+  readonly #given: string;
+  #repository: Repository | undefined;
 
   /** A folder at `path`, which need not exist yet. */
   constructor(caller: string, path: Path) {
-    this.path = this.name = pathOf(caller, path);
+    this.#given = pathOf(caller, path);
   }
 
-  static async open(caller: string, path: Path, _options: FolderOptions = {}): Promise<Folder> {
+  /** The folder at `path` if there is one, or else the model of that name on the hub. */
+  static async open(caller: string, path: Path, { revision, onProgress }: FolderOptions = {}): Promise<Folder> {
     const folder = new Folder(caller, path);
-    return (await files.isFolder(folder.path)) ? folder : refuse(folder, "there is no such folder");
+    if (revision !== undefined && !isInsideFolder(revision))
+      throw new TypeError(`${caller}: revision must name a branch, tag or commit, but is ${describe(revision)}`);
+    if (onProgress !== undefined && typeof onProgress !== "function")
+      throw new TypeError(`${caller}: onProgress must be a function, but is ${describe(onProgress)}`);
+    if (typeof path === "string" && MODEL_ID.test(path) && !(await hub.isLocal(path)))
+      folder.#repository = await hub.open({ id: path, revision: revision ?? "main" }, onProgress);
+    else if (!(await files.isFolder(folder.path))) refuse(folder, "there is no such folder");
+    else if (revision !== undefined) refuse(folder, "this is a folder, and only a model on the hub has a revision");
+    return folder;
+  }
+
+  /** Where the files are. */
+  get path(): string {
+    return this.#repository?.path ?? this.#given;
+  }
+
+  /** What errors call it. */
+  get name(): string {
+    const offline = this.#repository?.offline;
+    return offline ? `${this.#given} (as far as it is cached, since ${offline})` : this.#given;
   }
 
   file(name: string): string {
@@ -55,8 +79,9 @@ export class Folder {
   }
 
   /** The file of that name, such as `1_Pooling/config.json`, if there is one. Its `name` is its path. */
-  find(name: string): ReturnType<typeof findFile> {
-    return findFile(this.file(name));
+  async find(name: string): Promise<Source | undefined> {
+    if (!isInsideFolder(name)) refuse(this, `${quote(name)} is no file of the folder`);
+    return (await this.#repository?.download?.(name)) === false ? undefined : findFile(this.file(name));
   }
 
   async findJson(name: string): Promise<JsonFile | undefined> {
@@ -65,12 +90,21 @@ export class Folder {
   }
 
   async readJson(name: string): Promise<JsonFile> {
-    const found = await this.findJson(name);
-    if (found) return found;
-    return refuse(this, (await files.isFolder(this.path)) ? `the folder has no ${name}` : "there is no such folder");
+    return (await this.findJson(name)) ?? refuse(this, `the folder has no ${name}`);
   }
 
+  /**
+   * Without a network, a file that was never downloaded looks like one that the model lacks. So a loader asks for its
+   * optional files first, and then for the one that it can't do without, through this.
+   */
+  async finish<Last>(last: Promise<Last>): Promise<Last> {
+    const result = await last;
+    await this.#repository?.keep?.();
+    return result;
+  }
+
+  /** To be called after all other files have been asked for. */
   openCheckpoint(): Promise<Checkpoint> {
-    return openCheckpoint(this.path);
+    return this.finish(openCheckpointIn(this));
   }
 }

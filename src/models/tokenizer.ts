@@ -18,7 +18,7 @@ export class Tokenizer {
 
   /** Reads `tokenizer.json`, and `tokenizer_config.json` if there is one. */
   static async fromPretrained(path: Path): Promise<Tokenizer> {
-    const folder = new Folder("Tokenizer.fromPretrained", path);
+    const folder = await Folder.open("Tokenizer.fromPretrained", path);
     const [main, config] = [await folder.readJson("tokenizer.json"), await folder.findJson("tokenizer_config.json")];
     try {
       return new Tokenizer(new Pipeline(main.fields, config?.fields ?? {}));

@@ -80,7 +80,7 @@ test("the command names what is wrong with its arguments", () => {
     [["generate", "examples/mixtral-small", "Hello", "--device", "cuda:99"], /CUDA is not available|no device cuda:99/],
   ];
   for (const [args, message] of faults) {
-    const { status, stderr } = node(["dist/cli/main.js", ...args]);
+    const { status, stderr } = node(["dist/cli/main.js", ...args], { env: { HF_HUB_OFFLINE: "1" } });
     assert.ok(status > 0 && message.test(stderr) && !stderr.includes("    at "), stderr);
   }
 });

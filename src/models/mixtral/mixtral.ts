@@ -7,7 +7,6 @@ import {
   files,
   initialize,
   isFloat,
-  openCheckpoint,
   type Path,
   type Placement,
   readTensor,
@@ -15,13 +14,13 @@ import {
   targetDevice,
   WEIGHTS_FILE,
 } from "../../internal.js";
-import { Folder } from "../folder.js";
+import { FOLDER_OPTIONS, Folder, type FolderOptions } from "../folder.js";
 import { type GenerateOptions, Generation, type StreamOptions } from "../generation.js";
 import { loadWeights } from "../weights.js";
 import { completeConfig, configText, type MixtralConfig, readConfig, snakeCase } from "./config.js";
 import { Decoder, projection } from "./layers.js";
 
-export interface PretrainedOptions extends torch.LoadSafetensorsOptions {
+export interface PretrainedOptions extends Omit<torch.LoadSafetensorsOptions, "onProgress">, FolderOptions {
   /** What the weights are cast to. They stay as they are stored if this is left out. */
   readonly dtype?: torch.DType;
 }
@@ -93,14 +92,14 @@ export class Mixtral extends nn.Module {
 
   /** Loads a Hugging Face folder, with its weights in one safetensors file or in shards. The model is in `eval` mode. */
   static async fromPretrained(path: Path, options: PretrainedOptions = {}): Promise<Mixtral> {
-    checkOptions("fromPretrained", options, ["device", "dtype", "onProgress"]);
+    checkOptions("fromPretrained", options, ["device", "dtype", ...FOLDER_OPTIONS]);
     if (options.dtype !== undefined && !isFloat(options.dtype))
       throw new TypeError(
         `fromPretrained: dtype must be a float type such as "float32", but is ${describe(options.dtype)}`,
       );
-    const [folder, device] = [new Folder("fromPretrained", path), targetDevice(options)];
+    const [device, folder] = [targetDevice(options), await Folder.open("fromPretrained", path, options)];
     const stated = readConfig(await folder.readJson("config.json"), await folder.findJson("generation_config.json"));
-    const checkpoint = await openCheckpoint(folder.path);
+    const checkpoint = await folder.openCheckpoint();
     // As in transformers, two weights that differ are not tied, whatever the config says.
     const config = { ...stated, tieWordEmbeddings: stated.tieWordEmbeddings && !(await hasOwnHead(checkpoint)) };
     // Of two tied weights either may have been left out.
