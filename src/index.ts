@@ -26,6 +26,7 @@ export { metricsReport } from "./inspect/metrics-report.js";
 export { saveReport } from "./inspect/save-report.js";
 export * from "./io/index.js";
 export type { Trace } from "./ir/trace.js";
+export * from "./nn/functional/recurrent.js";
 export { functionalCall } from "./nn/functional-call.js";
 export * as nn from "./nn/index.js";
 export type { NestedData } from "./ops/creation/from-data.js";

@@ -26,6 +26,7 @@ export { kthvalue, median, mode, nanmedian } from "./reduction/order-statistics.
 export * from "./reduction/quantile.js";
 export * from "./reduction/reductions.js";
 export * from "./reduction/scans.js";
+export { renorm } from "./reduction/slices.js";
 export * from "./reduction/softmax.js";
 export * from "./reduction/sorting.js";
 export { std, var } from "./reduction/variance.js";

@@ -10,7 +10,7 @@ export const IN_PLACE = [
   ...(["put", "scatter", "scatterAdd", "scatterReduce"] as const),
 
   // Reductions
-  ...(["cumprod", "cumsum"] as const),
+  ...(["cumprod", "cumsum", "renorm"] as const),
 
   // Shapes
   ...(["tril", "triu"] as const),

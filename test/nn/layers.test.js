@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
 import { backendShare } from "../support/backend.js";
-import { assertTensors, f32, range } from "../support/tensors.js";
+import { assertTensors, f32, ramp, range } from "../support/tensors.js";
 
 const { nn } = torch;
 
@@ -181,4 +181,12 @@ test("a module that is cast keeps its parameters, and a state that does not fit 
   const zeros = Object.fromEntries(Object.entries(model.stateDict()).map(([name, t]) => [name, torch.zerosLike(t)]));
   assert.throws(() => model.loadStateDict({ ...zeros, extra: x }), /unexpected keys: extra/);
   assertTensors(forward(x.double()).float(), before, 1e-3);
+});
+
+test("outputSize chooses among the sizes of a transposed convolution", () => {
+  const [conv, x] = [new nn.ConvTranspose2d(1, 2, 3, { stride: 2, padding: 1 }), ramp(1, 1, 3, 3)];
+  const padded = nn.functional.convTranspose2d(x, conv.weight, conv.bias, 2, 1, [1, 0]);
+  for (const outputSize of [[6, 5], [1, 2, 6, 5], { outputSize: [6, 5] }])
+    assertTensors(conv.forward(x, outputSize), padded);
+  assert.throws(() => conv.forward(x, [7, 5]), /outputSize must be from \[5, 5\] to \[6, 6\]/);
 });

@@ -21,6 +21,7 @@ import { floatNodes, nodesAs, requireOneDType, resultLike } from "./arguments.js
 import { product } from "./formulas.js";
 import {
   countWindows,
+  extentCovered,
   forEachDim,
   overlapped,
   reachOf,
@@ -140,12 +141,12 @@ export const conv3d = convolution(3);
 
 /** The size that has `count` windows, and `extra` elements beyond the last. */
 function extentFor(count: Size, sliding: Sliding, extra: number): Size {
-  const { stride, dilation, margins } = sliding;
+  const { stride, dilation } = sliding;
   requireThat(
     S.lt(extra, S.max(stride, dilation)),
     `outputPadding must be less than stride or dilation, but is ${extra}`,
   );
-  const extent = S.sub(S.sum([S.mul(S.sub(count, 1), stride), reachOf(sliding), extra]), S.sum(margins));
+  const extent = S.add(extentCovered(count, sliding), extra);
   requireThat(S.gt(S.min(count, extent), 0), S.message`an input of size ${count} gives a result of size ${extent}`);
   return extent;
 }

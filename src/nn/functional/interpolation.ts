@@ -18,6 +18,8 @@ import {
   tensorOf,
 } from "../../ops/toolkit/index.js";
 import { floatNodes, resultLike } from "./arguments.js";
+import { cubic, type Filter, TRIANGLE, tapsAround } from "./filters.js";
+import { saturated } from "./formulas.js";
 import { takeAlong } from "./padding.js";
 import { adaptiveAvgPool1d, adaptiveAvgPool2d, adaptiveAvgPool3d } from "./pooling.js";
 import { forEachDim } from "./windows.js";
@@ -59,35 +61,12 @@ function nearest(x: Node, resizing: Resizing, offset: number): Node {
   return sample(x, resizing.dim, P.mul(P.add(at, offset), step));
 }
 
-/** How much a sample at some distance counts. Beyond `radius` it is 0. */
-interface Filter {
-  readonly radius: number;
-  readonly weight: (distance: Node) => Node;
-}
-
-const TRIANGLE: Filter = { radius: 1, weight: (distance) => P.sub(1, distance) };
-
-/** Keys' cubic, whose slope at a distance of 1 is `a`. */
-function cubic(a: number): Filter {
-  const polynomial = (x: Node, [first, ...rest]: number[]) =>
-    rest.reduce((sum, coefficient) => P.add(P.mul(sum, x), coefficient), P.fillLike(x, first));
-  return {
-    radius: 2,
-    weight: (d) => P.where(P.le(d, 1), polynomial(d, [a + 2, -a - 3, 0, 1]), polynomial(d, [a, -5 * a, 8 * a, -4 * a])),
-  };
-}
-
-function filtered(x: Node, resizing: Resizing, { radius, weight }: Filter): Node {
-  const { dim, from, to, alignCorners } = resizing;
+function filtered(x: Node, resizing: Resizing, filter: Filter): Node {
+  const { dim, alignCorners } = resizing;
   const { at, step } = gridOf(resizing, x.dtype, x.device);
-  let centre = alignCorners ? P.mul(at, step) : P.sub(P.mul(P.add(at, 0.5), step), 0.5);
-  // PyTorch's linear modes copy a dimension that keeps its size, whatever the factor.
-  if (radius === 1) centre = P.where(P.fillLike(at, S.eq(from, to), "bool"), at, P.pointwise("max", centre, 0));
-  const terms = range(2 * radius).map((tap) => {
-    const position = P.add(floor(centre), tap + 1 - radius);
-    return weighted(sample(x, dim, position), dim, weight(P.pointwise("abs", P.sub(position, centre))));
-  });
-  return terms.reduce(P.add);
+  const centre = alignCorners ? P.mul(at, step) : P.sub(P.mul(P.add(at, 0.5), step), 0.5);
+  const taps = tapsAround(filter === TRIANGLE ? P.pointwise("max", centre, 0) : centre, filter);
+  return taps.map(({ position, weight }) => weighted(sample(x, dim, position), dim, weight)).reduce(P.add);
 }
 
 /** When shrinking, the filter widens so that every old element counts. At the ends it is cut off, and scaled up. */
@@ -101,11 +80,24 @@ function antialiased(x: Node, resizing: Resizing, { radius, weight }: Filter): N
   const first = P.pointwise("max", floor(P.add(P.sub(centre, P.mul(stretch, radius)), 0.5)), 0);
   const position = P.add(spread(first), P.cast(P.iotaAlong({ shape, device: x.device }, 1), x.dtype));
   const distance = P.div(P.pointwise("abs", P.sub(P.add(position, 0.5), spread(centre))), spread(stretch));
-  const counts = P.and(P.lt(distance, radius), P.lt(position, P.fillLike(position, from)));
-  const weights = P.where(counts, weight(distance), 0);
+  const end = P.pointwise("min", floor(P.add(P.add(centre, P.mul(stretch, radius)), 0.5)), P.fillLike(at, from));
+  const isReached = P.lt(position, spread(end));
+  const weights = P.where(P.and(isReached, P.lt(distance, radius)), weight(distance), 0);
   const shares = P.div(weights, spread(P.reduce("add", weights, [1])));
-  return P.reduce("add", weighted(sample(x, dim, position), dim, shares), [dim + 1]);
+  // Beyond its reach it reads zeros, since a weight of 0 would not keep a NaN out.
+  const samples = takeAlong(x, dim, P.cast(P.where(isReached, position, -1), "int64"));
+  return P.reduce("add", weighted(samples, dim, shares), [dim + 1]);
 }
+
+/** `resized`, unless the dimension keeps its size: then `x` itself, whatever the factor. */
+function unlessKept(x: Node, { dim, from, to }: Resizing, resized: Node): Node {
+  const isKept = S.eq(from, to);
+  if (typeof isKept === "number") return isKept ? x : resized;
+  return P.where(P.fillLike(resized, isKept, "bool"), takeAlong(x, dim, P.iota(to, x.device)), resized);
+}
+
+/** The nearest of the levels that a byte has. */
+const quantized = (x: Node): Node => saturated(floor(P.add(x, 0.5)), 0, 255);
 
 const BINARY_DENOMINATOR = 1024;
 
@@ -169,7 +161,14 @@ export const interpolate = defineOperator(
         resizings.reduce((x, resizing) => nearest(x, resizing, mode === "nearest" ? 0 : 0.5), nodeOf(input)),
       );
     const filter = mode === "bicubic" ? cubic(antialias ? -0.5 : -0.75) : TRIANGLE;
-    const resize = (x: Node, resizing: Resizing) => (antialias ? antialiased : filtered)(x, resizing, filter);
-    return resultLike(input, resizings.reduceRight(resize, floatNodes({ input }).input));
+    const isBytes = input.dtype === "uint8";
+    const resize = (x: Node, resizing: Resizing) => {
+      const resized = (antialias ? antialiased : filtered)(x, resizing, filter);
+      // As in PyTorch, bytes are rounded after each dimension, and only the plain cubic on floats filters them all.
+      if (isBytes) return unlessKept(x, resizing, quantized(resized));
+      return mode === "bicubic" && !antialias ? resized : unlessKept(x, resizing, resized);
+    };
+    const x = isBytes ? P.cast(nodeOf(input), "float32") : floatNodes({ input }).input;
+    return resultLike(input, resizings.reduceRight(resize, x));
   },
 );

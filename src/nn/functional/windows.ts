@@ -48,8 +48,19 @@ export function requireSpatial(input: Tensor, rank: number): void {
     );
 }
 
+/** The last `rank` sizes of an `outputSize`, which may also have those of all `ndim` dimensions. */
+export function spatialSizes(outputSize: Shape, ndim: number, rank: number): Shape {
+  if (![rank, ndim, rank + 2].includes(outputSize.length))
+    fail(S.message`outputSize must have ${rank} or ${ndim} sizes, but is ${outputSize}`);
+  return outputSize.slice(-rank);
+}
+
 /** The distance from a window's first element to just past its last. */
 export const reachOf = ({ taps, dilation }: Sliding): Size => S.add(S.mul(S.sub(taps, 1), dilation), 1);
+
+/** The least size along which `count` windows fit. */
+export const extentCovered = (count: Size, sliding: Sliding): Size =>
+  S.sub(S.add(S.mul(S.sub(count, 1), sliding.stride), reachOf(sliding)), S.sum(sliding.margins));
 
 const withMargins = (length: Size, { margins }: Sliding): Size => S.sum([length, ...margins]);
 

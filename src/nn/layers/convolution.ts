@@ -1,6 +1,10 @@
 import * as p from "../../frontend/parameters.js";
+import { pin } from "../../frontend/scope.js";
+import type { SizeLike } from "../../frontend/sym-int.js";
 import type { Tensor } from "../../frontend/tensor.js";
+import { defineDirect, requireThat, S } from "../../ops/toolkit/index.js";
 import * as F from "../functional/index.js";
+import { extentCovered, requireSpatial, slidingsOf, spatialSizes } from "../functional/windows.js";
 import type { Module } from "../module.js";
 import type { Parameter } from "../parameter.js";
 import { type Arguments, count, PLACEMENT, positiveCount, type Signature } from "../settings.js";
@@ -25,7 +29,9 @@ interface Convolving {
   forward(input: Tensor): Tensor;
 }
 
-type Convolution<Ps extends Signature> = new (...args: Arguments<Ps>) => Convolving & InstanceType<Layer<Ps>>;
+type Convolution<Ps extends Signature, More = unknown> = new (
+  ...args: Arguments<Ps>
+) => More & Convolving & InstanceType<Layer<Ps>>;
 
 /** `channels` are those of the weight's first two dimensions, before the second is divided into groups. */
 function newWeight(conv: Module, rank: number, kernelSize: readonly number[], channels: number[], groups: number) {
@@ -73,7 +79,39 @@ function convolution(rank: number, convolve: typeof F.conv1d): Convolution<typeo
   };
 }
 
-function transposed(rank: number, convolve: typeof F.convTranspose1d): Convolution<typeof TRANSPOSED> {
+/** The `outputPadding` that gives a transposed convolution's result the sizes `outputSize`. */
+const paddingFor = defineDirect(
+  "ConvTranspose",
+  [
+    p.tensor("input"),
+    p.tensor("weight"),
+    p.ints("stride"),
+    p.ints("padding"),
+    p.ints("dilation"),
+    p.sizes("outputSize"),
+  ],
+  (input, weight, stride, padding, dilation, outputSize): number[] => {
+    const rank = weight.ndim - 2;
+    requireSpatial(input, rank);
+    const slidings = slidingsOf(weight.sizes.slice(2), { stride, padding, dilation });
+    const least = slidings.map((sliding, dim) => extentCovered(input.sizes[input.ndim - rank + dim], sliding));
+    const most = slidings.map(({ stride }, dim) => S.add(least[dim], S.sub(stride, 1)));
+    return spatialSizes(outputSize, input.ndim, rank).map((size, dim) => {
+      const fits = S.and(S.le(least[dim], size), S.le(size, most[dim]));
+      requireThat(fits, S.message`outputSize must be from ${least} to ${most}, but is ${outputSize}`);
+      return pin(S.sub(size, least[dim]));
+    });
+  },
+);
+
+type OutputSize = readonly SizeLike[] | { outputSize: readonly SizeLike[] } | null;
+
+interface Transposing {
+  /** `outputSize` chooses among the sizes that a stride leaves open, in the place of `outputPadding`. */
+  forward(input: Tensor, outputSize?: OutputSize): Tensor;
+}
+
+function transposed(rank: number, convolve: typeof F.convTranspose1d): Convolution<typeof TRANSPOSED, Transposing> {
   return class extends layer(TRANSPOSED) {
     weight = newWeight(this, rank, this.kernelSize, [this.inChannels, this.outChannels], this.groups);
     bias = newBias(this, [this.outChannels]);
@@ -87,9 +125,12 @@ function transposed(rank: number, convolve: typeof F.convTranspose1d): Convoluti
       reset(this);
     }
 
-    override forward(input: Tensor): Tensor {
+    override forward(input: Tensor, outputSize?: OutputSize): Tensor {
       const { weight, bias, stride, padding, outputPadding, groups, dilation } = this;
-      return convolve(input, weight, bias, stride, padding, outputPadding, groups, dilation);
+      const extras = outputSize
+        ? paddingFor(input, weight, stride, padding, dilation, outputSize as SizeLike[])
+        : outputPadding;
+      return convolve(input, weight, bias, stride, padding, extras, groups, dilation);
     }
   };
 }

@@ -24,4 +24,14 @@ export class Upsample extends applying(F.interpolate, [
   p.either(p.number, p.listOf(p.number))("scaleFactor").or(null),
   p.text("mode").or("nearest"),
   p.flag("alignCorners").or(null),
+  p.flag("recomputeScaleFactor").or(null),
 ]) {}
+
+/** `functional.pixelShuffle` as a module. */
+export class PixelShuffle extends applying(F.pixelShuffle, [p.int("upscaleFactor")]) {}
+
+/** `functional.pixelUnshuffle` as a module. */
+export class PixelUnshuffle extends applying(F.pixelUnshuffle, [p.int("downscaleFactor")]) {}
+
+/** `functional.channelShuffle` as a module. */
+export class ChannelShuffle extends applying(F.channelShuffle, [p.int("groups")]) {}

@@ -26,4 +26,6 @@ export default [
   { op: "empty", inputs: [], call: () => torch.empty([2, 1]).fill_(3), want: f32([3, 3], [2, 1]) },
   { op: "emptyLike", inputs: [x], call: (a) => torch.emptyLike(a).copy_(a), want: f32([1, -2, 3, 4], [2, 2]) },
   { op: "newEmpty", inputs: [x], call: (a) => a.newEmpty([2]).copy_(a.sum(0)), want: f32([4, 2]) },
+  { op: "trilIndices", inputs: [], call: () => torch.trilIndices(4, 2, -1), want: i64([1, 2, 2, 3, 3, 0, 0, 1, 0, 1], [2, 5]) },
+  { op: "triuIndices", inputs: [], call: () => torch.triuIndices(3, 4, 1), want: i64([0, 0, 0, 1, 1, 2, 1, 2, 3, 2, 3, 3], [2, 6]) },
 ];

@@ -1,5 +1,5 @@
 import * as torch from "../../../dist/index.js";
-import { f32, i64, range } from "../../support/tensors.js";
+import { f32, i64, range, u8 } from "../../support/tensors.js";
 
 const F = torch.nn.functional;
 const wave = (...shape) =>
@@ -10,6 +10,8 @@ const wave = (...shape) =>
     ),
     shape,
   );
+const shrunk = (by, tensor) => ({ ...tensor, values: tensor.values.map((value) => value / by) });
+const small = (...shape) => shrunk(4, wave(...shape));
 const x = wave(2, 4);
 const other = f32([0.5, -1, 2, 1.5, -0.25, 3, -2, 0.75], [2, 4]);
 const shares = f32([0.1, 0.4, 0.3, 0.2, 0.55, 0.15, 0.25, 0.05], [2, 4]);
@@ -22,6 +24,7 @@ const signal = wave(2, 2, 4);
 const image = wave(1, 2, 3, 3);
 const volume = wave(1, 1, 2, 2, 3);
 const table = wave(3, 2);
+const grid = shrunk(2, wave(1, 2, 2, 2));
 const kernel1d = wave(2, 2, 2);
 const kernel2d = wave(2, 1, 2, 2);
 const kernel3d = wave(1, 1, 2, 1, 2);
@@ -106,4 +109,38 @@ export default [
   { op: "nn.functional.pad", inputs: [x], call: (a) => F.pad(a, [1, -1, 0, 1], "constant", 9), want: f32([9, 2.50391, 1.25781, -2.86328, 9, 3.01953, -0.226562, -2.97266, 9, 9, 9, 9], [3, 4]) },
   { op: "nn.functional.pad", inputs: [x], call: (a) => F.pad(a, [2, 1], "reflect"), want: f32([-2.86328, 1.25781, 2.50391, 1.25781, -2.86328, -0.484375, -2.86328, -2.97266, -0.226562, 3.01953, -0.226562, -2.97266, 1.03125, -2.97266], [2, 7]) },
   { op: "nn.functional.scaledDotProductAttention", inputs: [signal], call: (a) => F.scaledDotProductAttention(a, a.cos(), a.flip([1]), { isCausal: true, scale: 0.25 }), want: f32([3.01953, -0.226562, -2.97266, 1.03125, 2.79482, 0.420345, -2.92499, 0.370723, 1.67578, -2.57031, -0.941406, 3.0625, 2.24724, -1.99885, -1.67614, 2.61803], [2, 2, 4]) },
+  { op: "nn.functional.gridSample", inputs: [image, grid], call: (a, g) => F.gridSample(a, g, "bilinear", "zeros", false), want: f32([0.304767, 0, 0, 0, -0.343881, 0, 0, 0], [1, 2, 2, 2]) },
+  { op: "nn.functional.gridSample", inputs: [image, grid], call: (a, g) => F.gridSample(a, g, "nearest", "border", true), want: f32([2.66016, -0.484375, -0.226562, -2.97266, -2.92969, 1.67578, -0.941406, 3.0625], [1, 2, 2, 2]) },
+  { op: "nn.functional.gridSample", inputs: [image, grid], call: (a, g) => F.gridSample(a, g, "bicubic", "reflection", false), want: f32([2.65036, 1.11098, 0.15928, -1.74645, -3.09185, -0.0497394, -1.0397, 2.30081], [1, 2, 2, 2]) },
+  { op: "nn.functional.gridSample", inputs: [volume, small(1, 1, 2, 1, 3)], call: F.gridSample, want: f32([-0.398177, 0.296578], [1, 1, 1, 2, 1]) },
+  { op: "nn.functional.affineGrid", inputs: [wave(1, 2, 3)], call: (a) => F.affineGrid(a, [a.symSize(0), 1, 2, 3]), want: f32([-5.16146, -1.41341, -3.49219, -1.73633, -1.82292, -2.05924, -3.90365, 1.60612, -2.23438, 1.2832, -0.565104, 0.960286], [1, 2, 3, 2]) },
+  { op: "nn.functional.affineGrid", inputs: [wave(1, 3, 4)], call: (a) => F.affineGrid(a, [1, 1, 2, 1, 2], true), want: f32([-0.125, 0.984375, 1.84375, 4.88281, 7.02344, 7.16406, -5.85156, -4.96094, -2.57031, -0.84375, 1.07812, 2.75], [1, 2, 1, 2, 3]) },
+  { op: "nn.functional.pdist", inputs: [wave(4, 2)], call: F.pdist, want: f32([5.64286, 1.57138, 5.48125, 5.88846, 1.51957, 6.12278]) },
+  { op: "nn.functional.bilinear", inputs: [x, wave(2, 3), wave(2, 4, 3), pair], call: F.bilinear, want: f32([90.8661, 12.1643, -9.97778, -42.9049], [2, 2]) },
+  { op: "nn.functional.lpPool1d", inputs: [signal], call: (a) => F.lpPool1d(a, 2, 3, 2, true), want: f32([4.00625, 3.55661, 4.2433, 3.8536, 3.80297, 3.90127, 3.20952, 3.92399], [2, 2, 2]) },
+  { op: "nn.functional.lpPool2d", inputs: [image], call: (a) => F.lpPool2d(a, 4, 2, 1), want: f32([3.34367, 3.51614, 3.56984, 3.40448, 3.0054, 3.13009, 3.43675, 3.29664], [1, 2, 2, 2]) },
+  { op: "nn.functional.lpPool3d", inputs: [volume], call: (a) => F.lpPool3d(a, 2, [1, 2, 2]), want: f32([4.14775, 4.15769], [1, 1, 2, 1, 1]) },
+  { op: "nn.functional.localResponseNorm", inputs: [wave(2, 3, 2)], call: (a) => F.localResponseNorm(a, 2, 0.5), want: f32([1.23452, 0.979632, -0.909066, -0.365779, 0.860907, -0.215128, -1.2398, 0.864117, 0.798174, -0.982056, -0.782232, 1.021], [2, 3, 2]) },
+  { op: "nn.functional.maxUnpool1d", inputs: [wave(1, 1, 2), i64([1, 2], [1, 1, 2])], call: (a, i) => F.maxUnpool1d(a, i, 2, { outputSize: [5] }), want: f32([0, 2.50391, 1.25781, 0, 0], [1, 1, 5]) },
+  { op: "nn.functional.maxUnpool2d", inputs: [wave(2, 1, 2), i64([4, 3, 1, 6], [2, 1, 2])], call: (a, i) => F.maxUnpool2d(a, i, 2), want: f32([0, 0, 0, 1.25781, 2.50391, 0, 0, 0, 0, -2.86328, 0, 0, 0, 0, -0.484375, 0], [2, 2, 4]) },
+  { op: "nn.functional.maxUnpool3d", inputs: [wave(1, 1, 1, 2), i64([5, 2], [1, 1, 1, 2])], call: (a, i) => F.maxUnpool3d(a, i, [2, 1, 2]), want: f32([0, 0, 1.25781, 0, 0, 2.50391, 0, 0], [1, 2, 1, 4]) },
+  { op: "nn.functional.interpolate", inputs: [u8([0, 255, 7, 90, 200, 31], [1, 1, 2, 3])], call: (a) => F.interpolate(a, { size: [3, 4], mode: "bicubic" }), want: u8([0, 191, 198, 0, 41, 185, 173, 10, 89, 178, 147, 21], [1, 1, 3, 4]) },
+  { op: "nn.functional.interpolate", inputs: [u8([0, 255, 7, 90, 200, 31], [1, 1, 2, 3])], call: (a) => F.interpolate(a, { size: [2, 2], mode: "bilinear", antialias: true }), want: u8([96, 100, 131, 94], [1, 1, 2, 2]) },
+  { op: "nn.functional.interpolate", inputs: [f32([1, 2, 3, 4, 5, NaN], [1, 1, 1, 6])], call: (a) => F.interpolate(a, { size: [1, 3], mode: "bilinear", antialias: true }), want: f32([1.71429, 3.5, NaN], [1, 1, 1, 3]), skip: { grad: "it has a NaN" } },
+  { op: "nn.functional.interpolate", inputs: [f32([1, NaN, 3], [1, 1, 3])], call: (a) => F.interpolate(a, { size: 3, mode: "linear" }), want: f32([1, NaN, 3], [1, 1, 3]), skip: { grad: "it has a NaN" } },
+  { op: "nn.functional.pixelShuffle", inputs: [wave(1, 4, 1, 2)], call: (a) => F.pixelShuffle(a, 2), want: f32([2.50391, -2.86328, 1.25781, -0.484375, 3.01953, -2.97266, -0.226562, 1.03125], [1, 1, 2, 4]) },
+  { op: "nn.functional.pixelUnshuffle", inputs: [wave(1, 2, 4)], call: (a) => F.pixelUnshuffle(a, 2), want: f32([2.50391, -2.86328, 1.25781, -0.484375, 3.01953, -2.97266, -0.226562, 1.03125], [4, 1, 2]) },
+  { op: "nn.functional.channelShuffle", inputs: [wave(2, 6, 1)], call: (a) => F.channelShuffle(a, 2), want: f32([2.50391, -0.484375, 1.25781, 3.01953, -2.86328, -0.226562, -2.97266, -1.58594, 1.03125, -2.20703, 2.66016, 2.29688], [2, 6, 1]) },
+  { op: "pixelShuffle", inputs: [wave(1, 4, 1, 2)], call: (a) => torch.pixelShuffle(a, 2), want: f32([2.50391, -2.86328, 1.25781, -0.484375, 3.01953, -2.97266, -0.226562, 1.03125], [1, 1, 2, 4]) },
+  { op: "pixelUnshuffle", inputs: [wave(1, 2, 4)], call: (a) => torch.pixelUnshuffle(a, 2), want: f32([2.50391, -2.86328, 1.25781, -0.484375, 3.01953, -2.97266, -0.226562, 1.03125], [4, 1, 2]) },
+  { op: "channelShuffle", inputs: [wave(2, 6, 1)], call: (a) => torch.channelShuffle(a, 2), want: f32([2.50391, -0.484375, 1.25781, 3.01953, -2.86328, -0.226562, -2.97266, -1.58594, 1.03125, -2.20703, 2.66016, 2.29688], [2, 6, 1]) },
+  { op: "lstm", inputs: [wave(3, 1, 3), small(2, 1, 2), small(8, 3), small(8, 2), small(8)], call: (a, h, u, w, b) => torch.lstm(a, [h, h.cos()], [u, w, b, b, u.neg(), w, b, b.neg()], true, 1, 0, false, true, false), want: [f32([0.507935, 0.0904271, 0.0596077, 0.095097, 0.162957, -0.17983, 0.0659338, 0.0585644, 0.0221205, -0.74581, 0.405076, 0.0130605], [3, 1, 4]), f32([0.0221205, -0.74581, 0.0596077, 0.095097], [2, 1, 2]), f32([0.149845, -0.993927, 0.637619, 0.103914], [2, 1, 2])] },
+  { op: "lstmCell", inputs: [wave(2, 3), small(2, 2), small(8, 3), small(8, 2), small(8)], call: (a, h, u, w, b) => torch.lstmCell(a, [h, h.cos()], u, w, b, b), want: [f32([0.507935, 0.0904271, -0.252601, 0.373618], [2, 2]), f32([0.99782, 0.738524, -0.427413, 0.439298], [2, 2])] },
+  { op: "gru", inputs: [wave(3, 1, 3), small(2, 1, 2), small(6, 3), small(6, 2), small(6)], call: (a, h, u, w, b) => torch.gru(a, h, [u, w, b, b, u.neg(), w, b, b.neg()], true, 1, 0, false, true, false), want: [f32([0.986879, 0.986333, 0.95902, 0.495658, 0.40063, 0.038795, 0.97693, 0.590562, 0.344007, -0.13461, 0.959887, 0.816955], [3, 1, 4]), f32([0.344007, -0.13461, 0.95902, 0.495658], [2, 1, 2])] },
+  { op: "gruCell", inputs: [wave(2, 3), small(2, 2), small(6, 3), small(6, 2), small(6)], call: (a, h, u, w, b) => torch.gruCell(a, h, u, w, b, b), want: f32([0.986879, 0.986333, -0.767746, 0.160517], [2, 2]) },
+  { op: "rnnTanh", inputs: [wave(3, 1, 3), small(2, 1, 2), small(2, 3), small(2, 2), small(2)], call: (a, h, u, w, b) => torch.rnnTanh(a, h, [u, w, b, b, u.neg(), w, b, b.neg()], true, 1, 0, false, true, false), want: [f32([0.99998, 0.740332, -0.999763, -0.434611, 0.99419, 0.974482, -0.310688, -0.995159, -0.851066, 0.656713, 0.994586, -0.430661], [3, 1, 4]), f32([-0.851066, 0.656713, -0.999763, -0.434611], [2, 1, 2])] },
+  { op: "rnnTanhCell", inputs: [wave(2, 3), small(2, 2), small(2, 3), small(2, 2), small(2)], call: (a, h, u, w, b) => torch.rnnTanhCell(a, h, u, w, b, b), want: f32([0.99998, 0.740332, 0.917701, 0.998203], [2, 2]) },
+  { op: "rnnRelu", inputs: [wave(3, 1, 3), small(2, 1, 2), small(2, 3), small(2, 2), small(2)], call: (a, h, u, w, b) => torch.rnnRelu(a, h, [u, w, b, b, u.neg(), w, b, b.neg()], true, 1, 0, false, true, false), want: [f32([5.75519, 0.951213, 0, 0, 5.96215, 0, 1.04102, 0, 1.54339, 0, 2.95456, 0], [3, 1, 4]), f32([1.54339, 0, 0, 0], [2, 1, 2])] },
+  { op: "rnnReluCell", inputs: [wave(2, 3), small(2, 2), small(2, 3), small(2, 2), small(2)], call: (a, h, u, w, b) => torch.rnnReluCell(a, h, u, w, b, b), want: f32([5.75519, 0.951213, 1.57426, 3.50685], [2, 2]) },
+  { op: "lstm", inputs: [wave(2, 3, 1), small(2, 2, 1), small(2, 2, 2), small(8, 1), small(1, 2)], call: (a, h, c, w, r) => torch.lstm(a, [h, c], [w, w.neg(), r, w.cos(), w, r], false, 2, 0.5, false, false, true), want: [f32([0.124987, 0.088099, 0.124463, -0.128282, -0.0907199, -0.0398515], [2, 3, 1]), f32([0.270648, 0.106642, 0.124463, -0.0398515], [2, 2, 1]), f32([0.512588, 0.0437318, 0.360868, -0.0707898, 0.279024, 0.189733, -0.150894, 0.0639163], [2, 2, 2])] },
 ];

@@ -136,4 +136,11 @@ export default [
     call: (a, b) => torch.cdist(a, b, 2, "use_mm_for_euclid_dist"),
     want: f32([3.5, 5.678908, 3.976494, 5.460083], [2, 2]),
   },
+  {
+    op: "renorm",
+    inputs: [matrix],
+    call: (a) => a.renorm(2, 0, 3),
+    want: f32([1.5, -2, 0.5, 2.8372, 0.236433, -0.945732], [2, 3]),
+  },
+  { op: "sumToSize", inputs: [matrix], call: (a) => a.sumToSize(1, 3), want: f32([4.5, -1.75, -0.5], [1, 3]) },
 ];
