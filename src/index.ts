@@ -24,6 +24,7 @@ export { Tensor } from "./frontend/tensor.js";
 export { explain } from "./inspect/explain.js";
 export { metricsReport } from "./inspect/metrics-report.js";
 export { saveReport } from "./inspect/save-report.js";
+export * as export from "./interop/export/index.js";
 export * from "./io/index.js";
 export type { Trace } from "./ir/trace.js";
 export * from "./nn/functional/recurrent.js";

@@ -28,7 +28,7 @@ export function functionalCall<M extends Module>(
 ): ReturnType<M["forward"]> {
   checkOptions("functionalCall", options, ["tieWeights", "strict"]);
   if (!(module instanceof Module)) throw new TypeError(`functionalCall takes a module, but got ${describe(module)}`);
-  const members = allMembers(module).filter(({ role }) => role !== "module");
+  const members = allMembers(module).filter(({ role }) => role !== "module" && role !== "constant");
   const fields = new Map(members.map(({ name, field }) => [name, field]));
   const tie = (field: Field): unknown => (options.tieWeights === false ? field : field.own);
 

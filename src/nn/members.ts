@@ -4,8 +4,8 @@ import { type Field, Fields, Followed, isCollection } from "../frontend/fields.j
 import { Tensor } from "../frontend/tensor.js";
 import { Parameter } from "./parameter.js";
 
-/** A `transient` is a buffer that is left out of the state dict. */
-export type Role = "parameter" | "buffer" | "transient" | "module";
+/** A `transient` is a buffer that is left out of the state dict. A `constant` only moves with the module. */
+export type Role = "parameter" | "buffer" | "transient" | "constant" | "module";
 
 export interface Member {
   /** The dotted path from the module that was asked. */
@@ -27,7 +27,7 @@ function roleOf(field: Field): Role | undefined {
   return own instanceof Followed ? "module" : undefined;
 }
 
-const ORDER: readonly Role[] = ["parameter", "buffer", "transient", "module"];
+const ORDER: readonly Role[] = ["parameter", "buffer", "transient", "constant", "module"];
 
 /** A module's own members in PyTorch's order, also those in its arrays and plain objects. */
 export function ownMembers(module: object, prefix = ""): Member[] {

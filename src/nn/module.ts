@@ -214,7 +214,7 @@ export class Module extends Followed {
     const wanted = placementFrom(target, dtype);
     const convert = (tensor: Tensor): Tensor =>
       tensor.detach().to(wanted.device, isFloat(tensor.dtype) ? wanted.dtype : null);
-    for (const { role, field } of distinct(allMembers(this), "parameter", "buffer", "transient")) {
+    for (const { role, field } of distinct(allMembers(this), "parameter", "buffer", "transient", "constant")) {
       const tensor = field.own as Tensor;
       const converted = convert(tensor);
       if (converted.dtype === tensor.dtype && converted.device === tensor.device) continue;

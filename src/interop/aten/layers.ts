@@ -1,0 +1,125 @@
+// The forms that ATen has beneath `nn.functional`. Several give statistics beside their result, which cost nothing
+// unless the graph reads them.
+
+import { range } from "../../base/arrays.js";
+import * as F from "../../nn/functional/index.js";
+import { onesLike, varMean } from "../../ops/functions.js";
+import { defineDirect, fail, p, type Tensor, workingType } from "../../ops/toolkit/index.js";
+
+const INPUT = p.tensor("input");
+const WEIGHT_AND_BIAS = [p.tensor("weight").or(null), p.tensor("bias").or(null)] as const;
+
+/** ATen writes -1 for no padding row, where the library counts from the end. */
+export const withoutNegativePadding = <Args extends { readonly paddingIdx?: unknown }>(args: Args): Args =>
+  args.paddingIdx === -1 ? { ...args, paddingIdx: null } : args;
+
+export const convolution = defineDirect(
+  "convolution",
+  [
+    INPUT,
+    p.tensor("weight"),
+    p.tensor("bias").or(null),
+    p.ints("stride"),
+    p.ints("padding"),
+    p.ints("dilation"),
+    p.flag("transposed"),
+    p.ints("outputPadding"),
+    p.int("groups"),
+  ],
+  (input, weight, bias, stride, padding, dilation, transposed, outputPadding, groups): Tensor => {
+    const rank = weight.ndim - 2;
+    if (rank !== 1 && rank !== 2 && rank !== 3) fail(`weight must have 3 to 5 dimensions, but has ${weight.ndim}`);
+    const options = { stride, padding, dilation, groups };
+    return transposed
+      ? [F.convTranspose1d, F.convTranspose2d, F.convTranspose3d][rank - 1](input, weight, bias, {
+          ...options,
+          outputPadding,
+        })
+      : [F.conv1d, F.conv2d, F.conv3d][rank - 1](input, weight, bias, options);
+  },
+);
+
+function meanAndInverseDeviation(input: Tensor, dim: number[], keepdim: boolean, eps: number): Tensor[] {
+  const [variance, mean] = varMean(input.to(workingType(input.dtype)), { dim, keepdim, correction: 0 });
+  return [mean, variance.add(eps).rsqrt()];
+}
+
+export const nativeLayerNorm = defineDirect(
+  "layerNorm",
+  [INPUT, p.sizes("normalizedShape"), ...WEIGHT_AND_BIAS, p.number("eps")],
+  (input, normalizedShape, weight, bias, eps): Tensor[] => [
+    F.layerNorm(input, normalizedShape, weight, bias, eps),
+    ...meanAndInverseDeviation(input, range(input.ndim).slice(-normalizedShape.length), true, eps),
+  ],
+);
+
+export const nativeGroupNorm = defineDirect(
+  "groupNorm",
+  [INPUT, ...WEIGHT_AND_BIAS, p.int("group"), p.number("eps")],
+  (input, weight, bias, group, eps): Tensor[] => [
+    F.groupNorm(input, group, weight, bias, eps),
+    ...meanAndInverseDeviation(input.unflatten(1, [group, -1]).flatten(2), [2], false, eps),
+  ],
+);
+
+const BATCH_NORM = [
+  INPUT,
+  ...WEIGHT_AND_BIAS,
+  p.tensor("runningMean").or(null),
+  p.tensor("runningVar").or(null),
+  p.flag("training"),
+  p.number("momentum"),
+  p.number("eps"),
+] as const;
+
+export const nativeBatchNorm = defineDirect(
+  "batchNorm",
+  BATCH_NORM,
+  (input, weight, bias, runningMean, runningVar, training, momentum, eps): Tensor[] => [
+    F.batchNorm(input, runningMean, runningVar, weight, bias, training, momentum, eps),
+    ...(training
+      ? meanAndInverseDeviation(input, range(input.ndim).toSpliced(1, 1), false, eps)
+      : [input.newEmpty([0]), input.newEmpty([0])]),
+  ],
+);
+
+/** Gives the new running statistics too, in place of writing them. */
+export const functionalBatchNorm = defineDirect(
+  "batchNorm",
+  BATCH_NORM,
+  (input, weight, bias, runningMean, runningVar, ...rest): (Tensor | null)[] => {
+    const [mean, variance] = [runningMean?.clone() ?? null, runningVar?.clone() ?? null];
+    return [...nativeBatchNorm(input, weight, bias, mean, variance, ...rest), mean, variance];
+  },
+);
+
+export const nativeDropout = defineDirect(
+  "dropout",
+  [INPUT, p.number("p"), p.flag("training").or(true)],
+  (input, p, training): Tensor[] => {
+    const scales = F.dropout(onesLike(input), p, training);
+    return [input.mul(scales), scales.bool()];
+  },
+);
+
+const scale = <const Name extends string>(name: Name) => p.number(name).or(null);
+
+/** The factors place the samples. They are given only where the size was computed from them. */
+export const upsample = defineDirect(
+  "interpolate",
+  [
+    INPUT,
+    p.sizes("outputSize"),
+    p.flag("alignCorners").or(null),
+    scale("scalesD"),
+    scale("scalesH"),
+    scale("scalesW"),
+    p.text("mode"),
+    p.flag("antialias"),
+  ],
+  (input, outputSize, alignCorners, depth, height, width, mode, antialias): Tensor => {
+    const factors = [depth, height, width].slice(-outputSize.length);
+    const target = factors.every((factor) => factor !== null) ? { scaleFactor: factors } : { size: outputSize };
+    return F.interpolate(input, { ...target, mode: mode as "nearest", alignCorners, antialias });
+  },
+);

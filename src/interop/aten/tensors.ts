@@ -1,0 +1,91 @@
+// ATen's views, copies and indexing, where the library has no operator of the same arguments.
+
+import { range } from "../../base/arrays.js";
+import { PLACEMENT } from "../../ops/creation/placement.js";
+import { scalarTensor as ofNumber } from "../../ops/functions.js";
+import { slice as between } from "../../ops/indexing/slice.js";
+import {
+  defineDirect,
+  M,
+  p,
+  requireThat,
+  S,
+  type Size,
+  sliceView,
+  Tensor,
+  viewOf,
+  wrapDim,
+  wrapDims,
+} from "../../ops/toolkit/index.js";
+import { RECORDED } from "./recorded.js";
+
+const INPUT = p.tensor("input");
+
+export const alias = defineDirect("alias", [INPUT], (input): Tensor => input.alias());
+
+export const detach = defineDirect("detach", [INPUT], (input): Tensor => input.detach());
+
+export const reversedDims = defineDirect("T", [INPUT], (input): Tensor => input.T);
+
+/** Where nothing is written later a copy will do, so the program also takes inputs of other strides than it recorded. */
+export const view = defineDirect(
+  "view",
+  [INPUT, p.sizes("size"), RECORDED],
+  (input, size, { precedesWrite }): Tensor => (precedesWrite ? input.view(size) : input.reshape(size)),
+);
+
+export const viewAs = defineDirect(
+  "viewAs",
+  [INPUT, p.tensor("other"), RECORDED],
+  (input, other, recorded): Tensor => view(input, other.sizes, recorded),
+);
+
+/** ATen writes an open end as the greatest or least int64. */
+const BOUND = p.kind<Size | bigint>("a whole number", (given) =>
+  typeof given === "bigint" ? given : p.size.accept(given),
+);
+
+export const slice = defineDirect(
+  "slice",
+  [INPUT, p.int("dim").or(0), BOUND("start").or(null), BOUND("end").or(null), p.size("step").or(1)],
+  (input, dim, start, end, step): Tensor => {
+    requireThat(S.gt(step, 0), S.message`step must be positive, but is ${step}`);
+    const along = wrapDim(dim, input.ndim);
+    const bound = (given: typeof start) => (typeof given !== "bigint" ? given : given > 0 ? input.sizes[along] : 0);
+    return sliceView(input, along, bound(start), bound(end), step);
+  },
+);
+
+/** The rest of the graph has the rank that was recorded, so a symbolic size stays even where it is 1. */
+export const squeeze = defineDirect(
+  "squeeze",
+  [INPUT, p.ints("dim").or(null), RECORDED],
+  (input, dim, { operands: [{ sizes }] }): Tensor => {
+    const dropped = wrapDims(dim, input.ndim).filter((each) => sizes[each] === 1);
+    const kept = range(input.ndim).filter((each) => !dropped.includes(each));
+    return viewOf(input, M.permutation(input.sizes, kept));
+  },
+);
+
+export const copy = defineDirect("copy", [INPUT, p.operand("src")], (input, src): Tensor => input.clone().copy_(src));
+
+/** The value may be a symbolic float, which comes as a tensor. */
+export const scalarTensor = defineDirect(
+  "scalarTensor",
+  [p.operand("value"), ...PLACEMENT],
+  (value, dtype, device): Tensor =>
+    value instanceof Tensor ? value.to(device, dtype, { copy: true }) : ofNumber(value, { dtype, device }),
+);
+
+/** ATen takes a dimension whole where it has no index. */
+const INDICES = p.kind<readonly (Tensor | null)[], (Tensor | ReturnType<typeof between>)[]>("index tensors", (given) =>
+  Array.isArray(given) ? given.map((index) => index ?? between()) : undefined,
+)("indices");
+
+export const index = defineDirect("index", [INPUT, INDICES], (input, indices): Tensor => input.index(...indices));
+
+export const indexPut = defineDirect(
+  "indexPut",
+  [INPUT, INDICES, p.operand("values"), p.flag("accumulate").or(false)],
+  (input, indices, values, accumulate): Tensor => input.indexPut(indices, values, accumulate),
+);

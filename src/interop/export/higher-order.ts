@@ -1,0 +1,91 @@
+// The operators whose arguments are graphs.
+
+import { cond, whileLoop } from "../../api/control-flow.js";
+import { vmap } from "../../api/vmap.js";
+import { range } from "../../base/arrays.js";
+import { withGradMode } from "../../frontend/scope.js";
+import { withOrigin } from "../../ir/graph.js";
+import { scalarTensor, stack } from "../../ops/functions.js";
+import { integerIn, type Size, Tensor } from "../../ops/toolkit/index.js";
+import type { Context } from "../aten/recorded.js";
+import { Graph, type Implementation } from "./graph.js";
+
+/** Branches and loops pass on only tensors, so an integer goes through them as one. */
+const boxed = (value: unknown, { device }: Context): Tensor =>
+  value instanceof Tensor ? value : scalarTensor(value as Size, { dtype: "int64", device });
+
+const unboxed = (tensors: readonly Tensor[], like: readonly unknown[]): unknown[] =>
+  tensors.map((tensor, i) => (like[i] instanceof Tensor ? tensor : integerIn(tensor, "a number")));
+
+const predicateOf = (value: unknown, context: Context): Tensor | boolean =>
+  typeof value === "number" || typeof value === "boolean" ? Boolean(value) : boxed(value, context);
+
+function branch([predicate, onTrue, onFalse, operands]: [unknown, Graph, Graph, unknown[]], context: Context) {
+  let returned: unknown[] = [];
+  const taking = (graph: Graph) => () => {
+    returned = graph.run(operands, context);
+    return returned.map((value) => boxed(value, context));
+  };
+  return unboxed(cond(predicateOf(predicate, context), taking(onTrue), taking(onFalse)), returned);
+}
+
+function loop([condition, body, carried, others]: [Graph, Graph, unknown[], unknown[]], context: Context) {
+  const run = (graph: Graph, state: Tensor[]) => graph.run([...unboxed(state, carried), ...others], context);
+  const box = (values: unknown[]) => values.map((value) => boxed(value, context));
+  const last = whileLoop<Tensor[]>(
+    (...state) => predicateOf(run(condition, state)[0], context),
+    (...state) => box(run(body, state)),
+    box(carried),
+  );
+  return unboxed(last, carried);
+}
+
+const map = ([body, mapped, others]: [Graph, Tensor[], unknown[]], context: Context) =>
+  vmap((...rows: Tensor[]) => body.run([...rows, ...others], context) as Tensor[], { randomness: "different" })(
+    ...mapped,
+  );
+
+/** Unrolled, so each length is a program of its own. */
+function scan([body, initial, scanned, others]: [Graph, Tensor[], Tensor[], unknown[]], context: Context) {
+  let carried: unknown[] = initial;
+  const steps = range(scanned[0].size(0)).map((step) => {
+    const results = body.run([...carried, ...scanned.map((x) => x.select(0, step)), ...others], context);
+    carried = results.slice(0, initial.length);
+    return results.slice(initial.length) as Tensor[];
+  });
+  const stacked = range(body.outputs.length - initial.length).map((i) => stack(steps.map((step) => step[i])));
+  return [...carried, ...stacked];
+}
+
+const inGradMode = ([enabled, body, ...operands]: [boolean, Graph, ...unknown[]], context: Context) =>
+  withGradMode(enabled, () => body.run(operands, context));
+
+/** The dtypes that it chose are recorded with each result. */
+const inAutocast = (
+  [, , enabled, , body, ...operands]: [unknown, unknown, boolean, unknown, Graph, ...unknown[]],
+  context: Context,
+) => body.run(operands, { ...context, isAutocast: enabled });
+
+const KINDS = {
+  any: () => true,
+  flag: (arg: unknown) => typeof arg === "boolean",
+  graph: (arg: unknown) => arg instanceof Graph,
+  list: Array.isArray,
+};
+
+const OPERATORS = new Map<string, readonly [(args: never, context: Context) => unknown[], ...(keyof typeof KINDS)[]]>([
+  ["cond", [branch, "any", "graph", "graph", "list"]],
+  ["while_loop", [loop, "graph", "graph", "list", "list"]],
+  ["map_impl", [map, "graph", "list", "list"]],
+  ["scan", [scan, "graph", "list", "list", "list"]],
+  ["wrap_with_set_grad_enabled", [inGradMode, "flag", "graph"]],
+  ["wrap_with_autocast", [inAutocast, "any", "any", "flag", "any", "graph"]],
+]);
+
+/** What runs `higher_order.name` with arguments such as these, if anything does. */
+export function findHigherOrder(name: string, args: readonly unknown[]): Implementation | undefined {
+  const [run, ...kinds] = OPERATORS.get(name) ?? [];
+  if (!run || !kinds.every((kind, i) => KINDS[kind](args[i]))) return undefined;
+  // The nodes of its graphs speak for themselves.
+  return (values, context) => withOrigin(undefined, () => run(values as never, context));
+}

@@ -1,0 +1,105 @@
+// An exported program as a module, with the original's tree of parameters and buffers.
+
+import { noGrad } from "../../api/backward.js";
+import { jit } from "../../api/jit.js";
+import { memoized } from "../../base/arrays.js";
+import type { Device } from "../../base/device.js";
+import { isPlainObject } from "../../base/tree.js";
+import { Fields } from "../../frontend/fields.js";
+import { currentSession } from "../../frontend/session.js";
+import { SymInt } from "../../frontend/sym-int.js";
+import { Tensor } from "../../frontend/tensor.js";
+import { bufferRoles } from "../../nn/members.js";
+import { Module } from "../../nn/module.js";
+import { Parameter } from "../../nn/parameter.js";
+import { Polynomial } from "../../sizes/index.js";
+import { SymFloat } from "../aten/numbers.js";
+import type { Stored } from "./archive.js";
+import type { Program, State } from "./program.js";
+import { unflatten } from "./pytree.js";
+
+/** The module that holds the member of this dotted name, and the member's own name. Those on the way are made. */
+function placeOf(root: Module, name: string): [owner: Module, key: string] {
+  const keys = name.split(".");
+  const owner = keys.slice(0, -1).reduce((parent, key) => {
+    if (!Object.hasOwn(parent, key)) parent.addModule(key, new Module());
+    const child: unknown = Reflect.get(parent, key);
+    if (child instanceof Module) return child;
+    throw new TypeError(`${name} can't be a member of ${key}, which is no module`);
+  }, root);
+  return [owner, keys.at(-1) as string];
+}
+
+/** A result of the graph as a jitted function can return it. */
+const returnable = (value: unknown): unknown =>
+  value instanceof Polynomial ? new SymInt(value) : value instanceof SymFloat ? { float: value.tensor } : value;
+
+/** A number that is not yet known, as in a caller's own trace, stays a `SymInt` or a 0-d tensor. */
+function plain(value: unknown, isTruth: boolean): unknown {
+  if (isPlainObject(value)) return currentSession() ? value.float : (value.float as Tensor).item();
+  const known = value instanceof SymInt && typeof value.size === "number" ? value.size : value;
+  return isTruth && typeof known === "number" ? known !== 0 : known;
+}
+
+export class ExportedModule<Args extends unknown[] = unknown[], Result = Tensor> extends Module {
+  readonly #program: Program;
+  readonly #places: readonly (readonly [owner: Module, key: string] | undefined)[];
+  readonly #device: Device;
+  readonly #run = jit((...leaves: unknown[]) => this.#replay(leaves), { dynamic: true });
+
+  /** @internal */
+  constructor(program: Program, find: (name: string) => Stored, device: Device) {
+    super();
+    this.#program = program;
+    this.#device = device;
+    const parameters = new Map<Tensor, Parameter>();
+    const hold = ({ role, name }: State) => {
+      const { tensor, requiresGrad } = find(name);
+      const [owner, key] = placeOf(this, name);
+      if (role === "parameter") {
+        const parameter = memoized(parameters, tensor, () => new Parameter(tensor, requiresGrad));
+        owner.registerParameter(key, parameter);
+      } else {
+        owner.registerBuffer(key, tensor);
+        bufferRoles.set(Fields.of(owner).field(key), role);
+      }
+      return [owner, key] as const;
+    };
+    this.#places = program.state.map((state) => state && hold(state));
+    this.train(program.isTraining);
+  }
+
+  /** Takes and returns what the original did, with tuples as arrays, and dictionaries and keywords as objects. */
+  override forward(...args: Args): Result {
+    const { inputs, results, truths, isTraining } = this.#program;
+    if (isTraining && !this.training) {
+      throw new Error(
+        "forward: the program was exported in training mode, and eval() can't take its dropout or batch statistics out; call eval() before exporting it",
+      );
+    }
+    const leaves = this.#run(...inputs.flatten(args));
+    return unflatten(
+      results,
+      leaves.map((leaf, i) => plain(leaf, truths[i])),
+    ) as Result;
+  }
+
+  #replay(leaves: readonly unknown[]): unknown[] {
+    const { graph, inputs, writes } = this.#program;
+    const given = inputs.check(leaves);
+    const args = this.#places.map((place) => (place ? Reflect.get(...place) : given.shift()));
+    const device = args.find((arg) => arg instanceof Tensor)?.device ?? this.#device;
+    return graph.run(args, { device, isAutocast: false }).flatMap((output, i) => {
+      const written = writes[i];
+      if (written === undefined) return [returnable(output)];
+      const write = () => (args[written] as Tensor).copy_(output as Tensor);
+      if (this.#places[written]) noGrad(write);
+      else write();
+      return [];
+    });
+  }
+
+  override extraRepr(): string {
+    return `forward(${this.#program.inputs})`;
+  }
+}

@@ -1,0 +1,17 @@
+import type { Device } from "../../base/device.js";
+import type { Source } from "../../io/file-system.js";
+import { quote, refuse } from "../../io/sources.js";
+import { Archive } from "./archive.js";
+import type { ExportedProgram } from "./index.js";
+import { ExportedModule } from "./module.js";
+import { readProgram } from "./program.js";
+
+/** The graph comes first, so that a program which can't run is refused before its weights are read. */
+export async function readExportedProgram(source: Source, device: Device): Promise<ExportedProgram> {
+  const archive = await Archive.open(source);
+  const program = readProgram(await archive.program());
+  const tensors = await archive.tensors(device);
+  const find = (name: string) => tensors.get(name) ?? refuse(source, `the archive has no tensor for ${quote(name)}`);
+  const module = new ExportedModule(program, find, device);
+  return { module: () => module as never, extraFiles: await archive.extraFiles() };
+}
