@@ -32,12 +32,13 @@ function unsigned(width: number, dtype: DType): Widening {
   };
 }
 
-function float8(dtype: "float16" | "bfloat16", decode: (byte: number) => number): Widening {
+/** `bfloat16` holds every such value, and its range leaves room for the scales that come with them. */
+function float8(decode: (byte: number) => number): Widening {
   return {
-    dtype,
+    dtype: "bfloat16",
     width: 1,
     widen(stored, target) {
-      const table = new Uint16Array(256).map((_, byte) => HALF_CODECS[dtype].encode(decode(byte)));
+      const table = new Uint16Array(256).map((_, byte) => HALF_CODECS.bfloat16.encode(decode(byte)));
       const to = wordsOf(target);
       for (let i = 0; i < stored.length; i++) to[i] = table[stored[i]];
       return undefined;
@@ -55,11 +56,11 @@ const WIDENINGS = {
   uint16: unsigned(2, "int32"),
   uint32: unsigned(4, "int64"),
   uint64: unsigned(8, "int64"),
-  float8_e4m3fn: float8("float16", (byte) => ((byte & 0x7f) === 0x7f ? NaN : finite(byte, 3, 7))),
-  float8_e4m3fnuz: float8("float16", (byte) => (byte === 0x80 ? NaN : finite(byte, 3, 8))),
-  float8_e5m2: float8("float16", (byte) => HALF_CODECS.float16.decode(byte << 8)),
-  float8_e5m2fnuz: float8("float16", (byte) => (byte === 0x80 ? NaN : finite(byte, 2, 16))),
-  float8_e8m0fnu: float8("bfloat16", (byte) => (byte === 0xff ? NaN : 2 ** (byte - 127))),
+  float8_e4m3fn: float8((byte) => ((byte & 0x7f) === 0x7f ? NaN : finite(byte, 3, 7))),
+  float8_e4m3fnuz: float8((byte) => (byte === 0x80 ? NaN : finite(byte, 3, 8))),
+  float8_e5m2: float8((byte) => HALF_CODECS.float16.decode(byte << 8)),
+  float8_e5m2fnuz: float8((byte) => (byte === 0x80 ? NaN : finite(byte, 2, 16))),
+  float8_e8m0fnu: float8((byte) => (byte === 0xff ? NaN : 2 ** (byte - 127))),
 };
 
 /** By PyTorch's name. */
@@ -69,6 +70,10 @@ export const isElementType = (name: unknown): name is ElementType =>
   isDType(name) || (typeof name === "string" && Object.hasOwn(WIDENINGS, name));
 
 export const wideningOf = (type: ElementType): Widening | undefined => (isDType(type) ? undefined : WIDENINGS[type]);
+
+/** The type that a format's table of `codes` spells as `code`. */
+export const typeOfCode = (codes: Partial<Record<ElementType, string>>, code: unknown): ElementType | undefined =>
+  (Object.keys(codes) as ElementType[]).find((type) => codes[type] === code);
 
 /** The dtype that elements of `type` load as. */
 export const dtypeFor = (type: ElementType): DType => wideningOf(type)?.dtype ?? (type as DType);

@@ -29,6 +29,8 @@ export interface StoredTensor {
   /** Those of row-major order if left out. */
   readonly strides?: readonly number[];
   readonly isBigEndian?: boolean;
+  /** The flat storage that it is a view of, which others may share, and the index of its first element there. */
+  readonly base?: { readonly storage: StoredTensor; readonly offset: number };
 }
 
 type Type = Omit<StoredTensor, "source" | "position">;

@@ -10,7 +10,7 @@ export const files: FileSystem = {
   nameOf: String,
   join: (folder, name) => `${folder.replace(/\/$/, "")}/${name}`,
   folderOf: (path) => (path.includes("/") ? path.slice(0, path.lastIndexOf("/")) : "."),
-  isFolder: async (path) => !/^(blob|data):|\.(safetensors|json)($|[?#])/.test(path),
+  isFolder: async (path) => !/^(blob|data):|\.(safetensors|json|bin|pth?)($|[?#])/.test(path),
 
   async find(path) {
     const response = await fetch(path);

@@ -1,12 +1,14 @@
-// NumPy's format: a magic string, a version, a header that is a Python dict, and the elements.
+// NumPy's format: a magic string, a version, a header that is a Python dict, and the elements. An `.npz` file is a
+// zip archive of such files.
 
-import { range } from "../base/arrays.js";
-import { DTYPES, type DType } from "../base/dtype.js";
 import { checkOptions } from "../base/options.js";
 import type { Tensor } from "../frontend/tensor.js";
-import { byteLength, isShape, readTensor } from "./elements.js";
+import { contiguousStrides } from "../sizes/index.js";
+import { dtypeFor, type ElementType, typeOfCode } from "./element-types.js";
+import { byteLength, isShape, readTensor, type StoredTensor } from "./elements.js";
 import type { Path, Source } from "./file-system.js";
 import {
+  isZip,
   type JsonObject,
   openSource,
   type PathOrBytes,
@@ -18,10 +20,14 @@ import {
   requireBytes,
 } from "./sources.js";
 import { type LoadOptions, requireTensor, targetDevice, writeTensors } from "./tensor-files.js";
+import { openZip } from "./zip.js";
 
-const CODES: Partial<Record<DType, string>> = {
+const CODES: Partial<Record<ElementType, string>> = {
   bool: "b1",
   uint8: "u1",
+  uint16: "u2",
+  uint32: "u4",
+  uint64: "u8",
   int8: "i1",
   int16: "i2",
   int32: "i4",
@@ -54,9 +60,10 @@ function parseDict(source: Source, text: string): JsonObject {
 /** The header's fields, and where the elements start. */
 async function readHeader(source: Source): Promise<{ fields: JsonObject; position: number }> {
   const start = await readBytes(source, 0, LENGTH_POSITION, "the version");
-  const magic = String.fromCharCode(...start.subarray(0, MAGIC.length));
-  await refuseZip(source);
-  if (magic !== MAGIC) refuse(source, "this is no .npy file: it does not start with \\x93NUMPY");
+  if (String.fromCharCode(...start.subarray(0, MAGIC.length)) !== MAGIC) {
+    await refuseZip(source);
+    refuse(source, "this is no .npy file: it does not start with \\x93NUMPY");
+  }
   const [major, minor] = start.subarray(MAGIC.length);
   if (major < 1 || major > 3 || minor !== 0) refuse(source, `version ${major}.${minor} of the format is unknown`);
   const digits = await readBytes(source, LENGTH_POSITION, major === 1 ? 2 : 4, "the header's length");
@@ -70,24 +77,45 @@ async function readHeader(source: Source): Promise<{ fields: JsonObject; positio
   };
 }
 
+async function openArray(source: Source): Promise<StoredTensor> {
+  const { fields, position } = await readHeader(source);
+  const { descr, fortran_order: isFortran, shape } = fields;
+  const [, order, code] = (typeof descr === "string" && /^([<>|=]?)(\w\d)$/.exec(descr)) || [];
+  const type = typeOfCode(CODES, code);
+  if (!type) refuse(source, `descr is ${quote(descr)}, but must stand for one of ${Object.keys(CODES).join(", ")}`);
+  if (typeof isFortran !== "boolean") refuse(source, `fortran_order is ${quote(isFortran)}, but must be True or False`);
+  if (!isShape(shape)) refuse(source, `the shape is ${quote(shape)}, which no tensor can have`);
+  const strides = isFortran ? (contiguousStrides(shape.toReversed()).toReversed() as number[]) : undefined;
+  const stored = {
+    source,
+    position,
+    dtype: dtypeFor(type),
+    storedAs: type,
+    shape,
+    strides,
+    isBigEndian: order === ">",
+  };
+  requireBytes(source, position + byteLength(stored), `the array, ${type}${quote(shape)},`);
+  return stored;
+}
+
 /** The array in an `.npy` file. One in Fortran order gives a tensor with such strides. */
 export async function loadNpy(file: PathOrBytes, options: LoadOptions = {}): Promise<Tensor> {
   checkOptions("loadNpy", options, ["device"]);
   const device = targetDevice(options);
-  const source = await openSource("loadNpy", file);
-  const { fields, position } = await readHeader(source);
-  const { descr, fortran_order: isFortran, shape } = fields;
-  const [, order, code] = (typeof descr === "string" && /^([<>|=]?)(\w\d)$/.exec(descr)) || [];
-  const dtype = code && DTYPES.find((each) => CODES[each] === code);
-  if (!dtype) refuse(source, `descr is ${quote(descr)}, but must stand for one of ${Object.keys(CODES).join(", ")}`);
-  if (typeof isFortran !== "boolean") refuse(source, `fortran_order is ${quote(isFortran)}, but must be True or False`);
-  if (!isShape(shape)) refuse(source, `the shape is ${quote(shape)}, which no tensor can have`);
-  const stored = { source, position, dtype, shape: isFortran ? shape.toReversed() : shape, isBigEndian: order === ">" };
-  requireBytes(source, position + byteLength(stored), `the array, ${dtype}${quote(shape)},`);
-  const tensor = await readTensor(stored, device);
-  if (!isFortran) return tensor;
-  using reversed = tensor;
-  return reversed.permute(range(shape.length).reverse());
+  return readTensor(await openArray(await openSource("loadNpy", file)), device);
+}
+
+/** The arrays in an `.npz` file by name, as `numpy.savez` or `numpy.savez_compressed` wrote them. */
+export async function loadNpz(file: PathOrBytes, options: LoadOptions = {}): Promise<Record<string, Tensor>> {
+  checkOptions("loadNpz", options, ["device"]);
+  const [device, source] = [targetDevice(options), await openSource("loadNpz", file)];
+  if (!(await isZip(source))) refuse(source, "this is no .npz file, which is a zip archive; loadNpy reads one array");
+  const zip = await openZip(source);
+  const arrays: [string, Tensor][] = [];
+  for (const name of zip.names)
+    arrays.push([name.replace(/\.npy$/, ""), await readTensor(await openArray(await zip.open(name)), device)]);
+  return Object.fromEntries(arrays);
 }
 
 /** Saves a tensor as it is at the call, for `numpy.load`. The file appears whole or not at all. */

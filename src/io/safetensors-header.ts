@@ -1,13 +1,22 @@
 // A safetensors file is a 64-bit length, a JSON header of that length, and the tensors' bytes end to end.
 
-import { DTYPES, type DType } from "../base/dtype.js";
 import { isPlainObject } from "../base/tree.js";
 import type { Tensor } from "../frontend/tensor.js";
+import { dtypeFor, type ElementType, typeOfCode } from "./element-types.js";
 import { byteLength, isCount, isShape, type StoredTensor } from "./elements.js";
 import type { Source } from "./file-system.js";
-import { type JsonObject, parseJsonObject, quote, readBytes, refuse, refuseZip, requireBytes } from "./sources.js";
+import {
+  isZip,
+  type JsonObject,
+  parseJsonObject,
+  quote,
+  readBytes,
+  refuse,
+  refuseZip,
+  requireBytes,
+} from "./sources.js";
 
-const CODES: Record<DType, string> = {
+const CODES: Record<ElementType, string> = {
   bool: "BOOL",
   uint8: "U8",
   int8: "I8",
@@ -18,6 +27,14 @@ const CODES: Record<DType, string> = {
   bfloat16: "BF16",
   float32: "F32",
   float64: "F64",
+  uint16: "U16",
+  uint32: "U32",
+  uint64: "U64",
+  float8_e4m3fn: "F8_E4M3",
+  float8_e4m3fnuz: "F8_E4M3FNUZ",
+  float8_e5m2: "F8_E5M2",
+  float8_e5m2fnuz: "F8_E5M2FNUZ",
+  float8_e8m0fnu: "F8_E8M0",
 };
 
 export const METADATA_KEY = "__metadata__";
@@ -29,26 +46,34 @@ function parseEntry(source: Source, dataStart: number, name: string, entry: unkn
   const tensor = `tensor ${quote(name)}`;
   if (!isPlainObject(entry)) refuse(source, `the header describes ${tensor} as ${quote(entry)}, which is no object`);
   const { dtype: code, shape, data_offsets: offsets } = entry;
-  const dtype = DTYPES.find((each) => CODES[each] === code);
-  if (!dtype)
+  const type = typeOfCode(CODES, code);
+  if (!type)
     refuse(source, `the dtype of ${tensor} is ${quote(code)}, but must be one of ${Object.values(CODES).join(", ")}`);
   if (!isShape(shape)) refuse(source, `the shape of ${tensor} is ${quote(shape)}, which no tensor can have`);
   if (!Array.isArray(offsets) || offsets.length !== 2 || !offsets.every(isCount))
     refuse(source, `the data_offsets of ${tensor} are ${quote(offsets)}, but must be two positions`);
-  const stored = { source, position: dataStart + offsets[0], dtype, shape };
+  const stored = { source, position: dataStart + offsets[0], dtype: dtypeFor(type), storedAs: type, shape };
   if (offsets[1] - offsets[0] !== byteLength(stored)) {
-    const needs = `${tensor}, ${dtype}${quote(shape)}, takes ${byteLength(stored)} bytes`;
+    const needs = `${tensor}, ${type}${quote(shape)}, takes ${byteLength(stored)} bytes`;
     refuse(source, `${needs}, but its data_offsets are ${quote(offsets)}`);
   }
   requireBytes(source, dataStart + offsets[1], tensor);
   return stored;
 }
 
-/** The header as it stands, and where the tensors' bytes start. */
-export async function readFields(source: Source): Promise<{ fields: JsonObject; start: number }> {
-  await refuseZip(source);
+async function readLength(source: Source): Promise<bigint> {
   const prefix = await readBytes(source, 0, LENGTH_BYTES, "the header's length");
-  const length = new DataView(prefix.buffer).getBigUint64(0, true);
+  return new DataView(prefix.buffer).getBigUint64(0, true);
+}
+
+/** The format has no magic number, but the start of any other is too large for a header's length. */
+export const isSafetensors = async (source: Source): Promise<boolean> =>
+  !(await isZip(source)) && (await readLength(source)) <= MAX_HEADER_BYTES;
+
+/** The header as it stands, and where the tensors' bytes start. */
+async function readFields(source: Source): Promise<{ fields: JsonObject; start: number }> {
+  await refuseZip(source);
+  const length = await readLength(source);
   if (length > MAX_HEADER_BYTES)
     refuse(
       source,
@@ -56,6 +81,15 @@ export async function readFields(source: Source): Promise<{ fields: JsonObject; 
     );
   const text = await readBytes(source, LENGTH_BYTES, Number(length), "the header");
   return { fields: parseJsonObject(source, text, "the header"), start: LENGTH_BYTES + text.length };
+}
+
+/** Some writers put other JSON than the format's strings there, which is given as its text. */
+export async function readMetadata(source: Source): Promise<Record<string, string>> {
+  const metadata = (await readFields(source)).fields[METADATA_KEY] ?? {};
+  if (!isPlainObject(metadata)) refuse(source, `its metadata must be an object, but is ${quote(metadata)}`);
+  return Object.fromEntries(
+    Object.entries(metadata).map(([key, value]) => [key, typeof value === "string" ? value : JSON.stringify(value)]),
+  );
 }
 
 /** The tensors of a file in the order of their bytes, which have been found to fill it exactly. */

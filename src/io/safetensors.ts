@@ -3,14 +3,15 @@ import { checkOptions } from "../base/options.js";
 import { isPlainObject } from "../base/tree.js";
 import { describe } from "../frontend/binding.js";
 import type { Tensor } from "../frontend/tensor.js";
-import { type LoadProgress, openCheckpoint, readCheckpoint } from "./checkpoint.js";
+import { openCheckpoint } from "./checkpoint.js";
 import type { Path } from "./file-system.js";
-import { encodeHeader, METADATA_KEY, readHeader } from "./safetensors-header.js";
+import { encodeHeader, METADATA_KEY, readHeader, readMetadata } from "./safetensors-header.js";
 import { isPath, openSource, type PathOrBytes, pathOf, quote } from "./sources.js";
+import { type LoadProgress, readTensors } from "./storages.js";
 import { type LoadOptions, requireTensor, targetDevice, writeTensors } from "./tensor-files.js";
 
 export interface LoadSafetensorsOptions extends LoadOptions {
-  /** Called after each tensor. */
+  /** Called after each tensor, or storage that several share. */
   readonly onProgress?: (progress: LoadProgress) => void;
 }
 
@@ -29,7 +30,12 @@ export async function loadSafetensors(
   const checkpoint = isPath(source)
     ? await openCheckpoint(pathOf("loadSafetensors", source))
     : await readHeader(await openSource("loadSafetensors", source));
-  return readCheckpoint(checkpoint, device, options);
+  return Object.fromEntries(await readTensors(checkpoint, device, options.onProgress));
+}
+
+/** The text in a safetensors file's header, which is empty if it has none. No tensor is read. */
+export async function loadSafetensorsMetadata(file: PathOrBytes): Promise<Record<string, string>> {
+  return readMetadata(await openSource("loadSafetensorsMetadata", file));
 }
 
 /** Saves tensors as they are at the call. The file appears whole or not at all. */

@@ -15,6 +15,7 @@ export type JsonObject = Readonly<Record<string, unknown>>;
 const LFS_POINTER = "version https://git-lfs";
 /** The largest tokenizers take a fifth of this. */
 const MAX_JSON_BYTES = 2 ** 28;
+const MAX_QUOTE_LENGTH = 200;
 
 export const isPath = (value: unknown): value is Path => typeof value === "string" || value instanceof URL;
 
@@ -23,10 +24,19 @@ export function pathOf(caller: string, path: unknown): string {
   return files.nameOf(path);
 }
 
-/** A value from a file as errors quote it. */
+/** A value from a file as errors quote it. Only its start is visited, since a pickle's may be vast or contain itself. */
 export function quote(value: unknown): string {
-  const text = typeof value === "number" || typeof value === "bigint" ? String(value) : JSON.stringify(value);
-  return text === undefined ? "missing" : text.length > 200 ? `${text.slice(0, 200)}…` : text;
+  let budget = MAX_QUOTE_LENGTH;
+  function abridged(_: string, part: unknown): unknown {
+    if (budget-- <= 0) return undefined;
+    if (typeof part === "bigint") return `${part}`;
+    if (typeof part === "string" || Array.isArray(part)) return part.slice(0, MAX_QUOTE_LENGTH);
+    if (part instanceof Uint8Array) return [...part.subarray(0, MAX_QUOTE_LENGTH)];
+    return typeof part === "object" && part !== null ? { ...part } : part;
+  }
+  const text = typeof value === "number" || typeof value === "bigint" ? `${value}` : JSON.stringify(value, abridged);
+  if (text === undefined) return "missing";
+  return text.length > MAX_QUOTE_LENGTH ? `${text.slice(0, MAX_QUOTE_LENGTH)}…` : text;
 }
 
 export function refuse(source: { readonly name: string }, cause: string): never {
@@ -40,6 +50,10 @@ export async function readBytes(source: Source, position: number, length: number
   await source.read(position, bytes);
   return bytes;
 }
+
+/** The first `length` bytes, or all if there are fewer, as one character each. */
+export const readStart = async (source: Source, length: number): Promise<string> =>
+  String.fromCharCode(...(await readBytes(source, 0, Math.min(source.size, length), "its start")));
 
 export function requireBytes(source: Source, end: number, what: string): void {
   if (end > source.size)
@@ -58,8 +72,7 @@ async function checked(source: Source): Promise<Source> {
 
 /** Whether it starts as a zip archive does, with an entry or, if it has none, with its end. */
 export async function isZip(source: Source): Promise<boolean> {
-  const start = await readBytes(source, 0, Math.min(source.size, 4), "its start");
-  return ["PK\x03\x04", "PK\x05\x06"].includes(String.fromCharCode(...start));
+  return ["PK\x03\x04", "PK\x05\x06"].includes(await readStart(source, 4));
 }
 
 /** For the readers of other formats. */

@@ -5,7 +5,7 @@ import { Layout } from "../frontend/layout.js";
 import { Variable } from "../frontend/storage.js";
 import { Tensor } from "../frontend/tensor.js";
 import { dtypeFor, type ElementType, widthOf } from "./element-types.js";
-import { isCount, isShape, readTensor, spanOf } from "./elements.js";
+import { byteLength, isCount, isShape, readTensor, type StoredTensor, spanOf } from "./elements.js";
 import type { Source } from "./file-system.js";
 import { quote, refuse } from "./sources.js";
 
@@ -18,6 +18,14 @@ export interface View {
 
 /** What a file says of a view, before it is checked. */
 export type ClaimedView = { readonly [Field in keyof View]: unknown };
+
+/** How much of a file's tensors has been read. */
+export interface LoadProgress {
+  readonly loadedBytes: number;
+  readonly totalBytes: number;
+}
+
+export type OnProgress = (progress: LoadProgress) => void;
 
 /** All of `source` as a tensor of one dimension. */
 export function readStorage(source: Source, type: ElementType, device: Device, isBigEndian = false): Promise<Tensor> {
@@ -44,4 +52,36 @@ export function checkView(source: Pick<Source, "name">, { shape, strides, offset
 export function viewOf(source: Pick<Source, "name">, storage: Tensor, claimed: ClaimedView): Tensor {
   const { shape, strides, offset } = checkView(source, claimed, storage.numel());
   return new Tensor(new Variable(storage.variable.storage), new Layout(shape, strides, offset));
+}
+
+/** A view of a flat `storage` that is still in its file. It can be read alone, or with others that share the storage. */
+export function storedView(source: Pick<Source, "name">, storage: StoredTensor, claimed: ClaimedView): StoredTensor {
+  const { shape, strides, offset } = checkView(source, claimed, storage.shape[0]);
+  const position = storage.position + offset * widthOf(storage.storedAs ?? storage.dtype);
+  return { ...storage, position, shape, strides, base: { storage, offset } };
+}
+
+/** Reads each storage once, so that the views of one share it. */
+export async function readTensors<Key>(
+  stored: ReadonlyMap<Key, StoredTensor>,
+  device: Device,
+  onProgress?: OnProgress,
+): Promise<Map<Key, Tensor>> {
+  const storageOf = (each: StoredTensor) => each.base?.storage ?? each;
+  const storages = new Set([...stored.values()].map(storageOf));
+  const totalBytes = [...storages].reduce((sum, storage) => sum + byteLength(storage), 0);
+  const wholes = new Map<StoredTensor, Tensor>();
+  let loadedBytes = 0;
+  for (const storage of storages) {
+    wholes.set(storage, await readTensor(storage, device));
+    loadedBytes += byteLength(storage);
+    onProgress?.({ loadedBytes, totalBytes });
+  }
+  const tensors = new Map<Key, Tensor>();
+  for (const [key, each] of stored) {
+    const { storage } = (wholes.get(storageOf(each)) as Tensor).variable;
+    tensors.set(key, new Tensor(new Variable(storage), new Layout(each.shape, each.strides, each.base?.offset)));
+  }
+  for (const whole of wholes.values()) whole.dispose();
+  return tensors;
 }

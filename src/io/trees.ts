@@ -5,11 +5,12 @@ import { checkOptions } from "../base/options.js";
 import { checkNesting, isPlainObject } from "../base/tree.js";
 import { describe } from "../frontend/binding.js";
 import { Tensor } from "../frontend/tensor.js";
-import { readCheckpoint } from "./checkpoint.js";
 import type { Path } from "./file-system.js";
+import { loadPyTorch } from "./pytorch.js";
 import { type LoadSafetensorsOptions, saveSafetensors } from "./safetensors.js";
-import { METADATA_KEY, readFields, readHeader } from "./safetensors-header.js";
+import { isSafetensors, readHeader, readMetadata } from "./safetensors-header.js";
 import { openSource, type PathOrBytes, parseJsonObject, quote, refuse } from "./sources.js";
+import { readTensors } from "./storages.js";
 import { targetDevice } from "./tensor-files.js";
 
 const VERSION = 1;
@@ -61,17 +62,17 @@ export async function save(value: unknown, path: Path): Promise<void> {
   });
 }
 
-/** What `save` was given. Any other safetensors file gives its tensors by name. */
+/** What `save`, or PyTorch's, was given. Any other safetensors file gives its tensors by name. */
 export async function load<T = unknown>(given: PathOrBytes, options: LoadSafetensorsOptions = {}): Promise<T> {
   checkOptions("load", options, ["device", "onProgress"]);
   const [device, source] = [targetDevice(options), await openSource("load", given)];
-  const metadata = (await readFields(source)).fields[METADATA_KEY];
-  const text = isPlainObject(metadata) ? metadata.fulmen : undefined;
+  if (!(await isSafetensors(source))) return (await loadPyTorch(source, device, options.onProgress)) as T;
+  const { fulmen: text } = await readMetadata(source);
   const saved =
-    text === undefined ? undefined : parseJsonObject(source, new TextEncoder().encode(`${text}`), "its metadata");
+    text === undefined ? undefined : parseJsonObject(source, new TextEncoder().encode(text), "its metadata");
   if (saved && saved.version !== VERSION)
     refuse(source, `its format has the version ${quote(saved.version)}, which this release of fulmen can't read`);
-  const tensors = await readCheckpoint(await readHeader(source), device, options);
+  const tensors = Object.fromEntries(await readTensors(await readHeader(source), device, options.onProgress));
   try {
     return (saved ? decode(saved.tree, tensors) : tensors) as T;
   } catch (error) {

@@ -84,7 +84,7 @@ test("what is no file of its format is refused with its cause", async () => {
     [Buffer.alloc(16, 255), /no safetensors file/],
     [safetensors(entry([4], 4), 1, 2), /truncated/],
     [safetensors(entry([2 ** 40, 2 ** 40], 1), 1), /shape/],
-    [safetensors({ x: { dtype: "F8_E4M3", shape: [], data_offsets: [0, 1] } }, 1), /F8_E4M3/],
+    [safetensors({ x: { dtype: "F4", shape: [2], data_offsets: [0, 1] } }, 1), /F4/],
   ];
   for (const [bytes, cause] of faults) await assert.rejects(torch.loadSafetensors(bytes), cause);
   await assert.rejects(torch.loadNpy(npy("{'descr': '|O', 'fortran_order': False, 'shape': (), }\n")), /\|O/);
