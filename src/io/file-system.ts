@@ -21,7 +21,7 @@ export interface FileSystem {
   /** The file at `path`, or `undefined` if there is none. */
   find(path: string): Promise<Source | undefined>;
   makeFolder(path: string): Promise<void>;
-  /** Leaves at `path` either all of `chunks` or what was there before. */
+  /** Leaves at `path` either all of `chunks` or what was there before. A link stays, unless it leads to the hub's cache. */
   replace(path: string, chunks: Iterable<Uint8Array>): Promise<void>;
 }
 

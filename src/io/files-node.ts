@@ -1,15 +1,18 @@
 import { randomUUID } from "node:crypto";
-import type { Stats } from "node:fs";
+import { lstatSync, readlinkSync, realpathSync, type Stats } from "node:fs";
 import * as fs from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, isAbsolute, join, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { FileSystem } from "./file-system.js";
+
+const isMissing = (error: unknown): boolean =>
+  ["ENOENT", "ENOTDIR"].includes((error as NodeJS.ErrnoException).code ?? "");
 
 async function statIfThere(path: string): Promise<Stats | undefined> {
   try {
     return await fs.stat(path);
   } catch (error) {
-    if (["ENOENT", "ENOTDIR"].includes((error as NodeJS.ErrnoException).code ?? "")) return undefined;
+    if (isMissing(error)) return undefined;
     throw error;
   }
 }
@@ -41,22 +44,57 @@ async function writeNew(path: string, chunks: Iterable<Uint8Array>, mode: number
   }
 }
 
+/** As many as Linux follows. */
+const MAX_LINKS = 40;
+/** A file in the cache of the Hugging Face hub, where revisions share a blob that is named by its hash. */
+const IN_HUB_CACHE = /[/\\](models|datasets|spaces)--[^/\\]+[/\\](blobs|snapshots)[/\\]/;
+
+function inRealFolder(path: string): string {
+  try {
+    return join(realpathSync.native(dirname(path)), basename(path));
+  } catch (error) {
+    throw isMissing(error) ? new Error(`its folder does not exist: ${dirname(path)}`) : error;
+  }
+}
+
+/** The file that a write to `path` replaces. That is where its links lead, but never past one into the hub's cache. */
+function destinationOf(path: string): string {
+  let current = inRealFolder(path);
+  for (let links = 0; lstatSync(current, { throwIfNoEntry: false })?.isSymbolicLink(); links++) {
+    if (links === MAX_LINKS) throw new Error("its symbolic links form a loop");
+    const text = readlinkSync(current);
+    // Joining would drop `folder/..`, which leads elsewhere if that folder is a link.
+    const target = isAbsolute(text) ? text : dirname(current) + sep + text;
+    if (IN_HUB_CACHE.test(resolve(target)) || IN_HUB_CACHE.test(inRealFolder(target))) break;
+    current = inRealFolder(target);
+  }
+  return current;
+}
+
 async function replaceNow(path: string, chunks: Iterable<Uint8Array>): Promise<void> {
   const old = await statIfThere(path);
-  if (old && !old.isFile()) throw new Error(`${path} can't be written: it is there already, and is no plain file`);
-  if (!(await statIfThere(dirname(path)))) throw new Error(`${path} can't be written: its folder does not exist`);
+  if (old && !old.isFile()) throw new Error("it is there already, and is no plain file");
   const part = join(dirname(path), `.${randomUUID()}.part`);
   try {
     await writeNew(part, chunks, old?.mode);
     await fs.rename(part, path);
-  } catch (cause) {
+  } catch (error) {
     await fs.rm(part, { force: true });
-    throw new Error(`${path} can't be written: ${(cause as Error).message}`, { cause });
+    throw error;
   }
 }
 
-/** Writes to one path take turns, so that the last to be asked for is the one that stays. */
+/** Writes to one file take turns, so that the last to be asked for is the one that stays. */
 const latestWrites = new Map<string, Promise<void>>();
+
+function replaceInTurn(path: string, chunks: Iterable<Uint8Array>): Promise<void> {
+  const write = () => replaceNow(path, chunks);
+  const writing = (latestWrites.get(path)?.then(write, write) ?? write()).finally(() => {
+    if (latestWrites.get(path) === writing) latestWrites.delete(path);
+  });
+  latestWrites.set(path, writing);
+  return writing;
+}
 
 export const files: FileSystem = {
   nameOf: (path) => (typeof path === "string" ? path : fileURLToPath(path)),
@@ -76,13 +114,12 @@ export const files: FileSystem = {
     await fs.mkdir(path, { recursive: true });
   },
 
-  replace(path, chunks) {
-    const key = resolve(path);
-    const write = () => replaceNow(path, chunks);
-    const writing = (latestWrites.get(key)?.then(write, write) ?? write()).finally(() => {
-      if (latestWrites.get(key) === writing) latestWrites.delete(key);
-    });
-    latestWrites.set(key, writing);
-    return writing;
+  async replace(path, chunks) {
+    try {
+      if (path.endsWith("/") || path.endsWith(sep)) throw new Error("it names a folder");
+      await replaceInTurn(destinationOf(path), chunks);
+    } catch (cause) {
+      throw new Error(`${path} can't be written: ${(cause as Error).message}`, { cause });
+    }
   },
 };
