@@ -2,7 +2,7 @@
 
 import type { Device } from "../base/device.js";
 import { Layout } from "../frontend/layout.js";
-import { Variable } from "../frontend/storage.js";
+import { type Storage, Variable } from "../frontend/storage.js";
 import { Tensor } from "../frontend/tensor.js";
 import { dtypeFor, type ElementType, widthOf } from "./element-types.js";
 import { byteLength, isCount, isShape, readTensor, type StoredTensor, spanOf } from "./elements.js";
@@ -84,4 +84,34 @@ export async function readTensors<Key>(
   }
   for (const whole of wholes.values()) whole.dispose();
   return tensors;
+}
+
+/** A range of a storage, and the tensors in it. */
+interface Extent {
+  readonly start: number;
+  end: number;
+  readonly tensors: Tensor[];
+}
+
+/**
+ * Groups the tensors of each storage whose ranges overlap or touch. What lies between two groups is in neither, so two
+ * rows of a data set are saved without the rest of it.
+ */
+export function extentsOf(tensors: readonly Tensor[]): Extent[] {
+  const extents: Extent[] = [];
+  const latest = new Map<Storage, Extent>();
+  for (const tensor of tensors.toSorted((a, b) => a.storageOffset() - b.storageOffset())) {
+    const [{ storage }, start] = [tensor.variable, tensor.storageOffset()];
+    const own = { start, end: start + spanOf(tensor.shape, tensor.stride()), tensors: [tensor] };
+    const previous = latest.get(storage);
+    if (own.end === start) extents.push(own);
+    else if (previous && start <= previous.end) {
+      previous.end = Math.max(previous.end, own.end);
+      previous.tensors.push(tensor);
+    } else {
+      extents.push(own);
+      latest.set(storage, own);
+    }
+  }
+  return extents;
 }
