@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import fc from "fast-check";
@@ -51,7 +51,7 @@ test("a file that is cut short or has a byte changed loads, or is refused with a
   const path = join(scratch(t), "file");
   const x = torch.arange(6).view(2, 3);
   const formats = [
-    [() => torch.save({ x, y: [x.float(), 1n] }, path), torch.load],
+    [() => torch.save({ x, y: [x.float(), x.T, 1n] }, path), torch.load],
     [() => torch.saveNpy(x, path), torch.loadNpy],
   ];
   for (const [save, load] of formats) {
@@ -103,7 +103,7 @@ test("a save has the values of the moment of the call, and one that fails leaves
   assert.deepEqual(readdirSync(folder), ["x"]);
 });
 
-test("version 1 of torch.save's format is written and read as it was released", async (t) => {
+test("version 1 of torch.save's format is read as it was released", async () => {
   const tree = [
     "object",
     [
@@ -117,11 +117,28 @@ test("version 1 of torch.save's format is written and read as it was released", 
   });
   const { w, rest } = await torch.load(safetensors(header(1), 3, 0));
   assert.deepEqual([w.tolist(), rest], [[3], [1.5, "a", null, NaN, 7n, undefined]]);
+  await assert.rejects(torch.load(safetensors(header(3), 3, 0)), /version 3/);
+});
+
+test("version 2 of torch.save's format is written and read as documented", async (t) => {
+  const tree = [
+    "array",
+    [
+      ["tensor", "0:0"],
+      ["tensor", "1:1"],
+      ["map", [[1, ["set", [["bytes", "/w=="]]]]]],
+    ],
+  ];
+  const views = { "1:1": { base: "0:0", shape: [], strides: [], offset: 1 } };
+  const header = {
+    __metadata__: { format: "pt", fulmen: JSON.stringify({ version: 2, tree, views }) },
+    "0:0": { dtype: "I16", shape: [2], data_offsets: [0, 4] },
+  };
+  const loaded = await torch.load(safetensors(header, 3, 0, 4, 0));
+  assert.deepEqual([loaded[1].item(), loaded[2]], [4, new Map([[1, new Set([Uint8Array.of(255)])]])]);
   const path = join(scratch(t), "state");
-  await torch.save({ w, rest }, path);
-  assert.deepEqual(JSON.parse(readFileSync(path).subarray(8, -2)), header(1));
-  writeFileSync(path, safetensors(header(2), 3, 0));
-  await assert.rejects(torch.load(path), /version 2/);
+  await torch.save(loaded, path);
+  assert.deepEqual(JSON.parse(readFileSync(path).subarray(8, -4)), header);
 });
 
 test("of two saves to one path, the later stays", async (t) => {
