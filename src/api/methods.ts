@@ -7,6 +7,7 @@ import { withOrigin } from "../ir/graph.js";
 import * as functionsAndMethods from "../ops/functions-and-methods.js";
 import { IN_PLACE } from "../ops/in-place.js";
 import * as onlyMethods from "../ops/methods.js";
+import { wrappingFormOf } from "../ops/pointwise/ambiguity.js";
 import { storeResult } from "../ops/toolkit/index.js";
 import * as autograd from "./backward.js";
 import { fingerprint } from "./fingerprint.js";
@@ -85,7 +86,7 @@ function addProperty<T>(
 }
 
 for (const [name, fn] of Object.entries({ ...operators, ...others })) addMethod(name, fn);
-for (const name of IN_PLACE) addMethod(`${name}_`, inPlaceForm(operators[name], storeResult));
+for (const name of IN_PLACE) addMethod(`${name}_`, inPlaceForm(wrappingFormOf(operators[name]), storeResult));
 addMethod("toString", formatTensor);
 addMethod(Symbol.for("nodejs.util.inspect.custom"), formatTensor);
 addMethod("toJSON", (x: Tensor) => reading.tolist(x));

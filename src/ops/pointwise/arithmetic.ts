@@ -5,6 +5,7 @@ import {
   definePointwise,
   elementwise,
   fail,
+  type Node,
   type Operand,
   P,
   p,
@@ -12,7 +13,8 @@ import {
   type Tensor,
   weakTypeOf,
 } from "../toolkit/index.js";
-import { anyType, binary, floats, numbers } from "./define.js";
+import { type Guard, unambiguous } from "./ambiguity.js";
+import { floats, numbers } from "./define.js";
 import { magnitude } from "./formulas.js";
 
 /** A factor takes the dtype of what it scales, so it must not be a fraction where that is whole. */
@@ -21,41 +23,45 @@ function requireFactor(name: string, factor: P.Scalar, dtype: DType): void {
     fail(`${name} must be a whole number, since the operands are ${dtype}`, TypeError);
 }
 
-function scaledSum(op: "add" | "sub", input: Operand, other: Operand, alpha: P.Scalar): Tensor {
+function scaledSum(op: "add" | "sub", input: Operand, other: Operand, alpha: P.Scalar, guard: Guard): Tensor {
   const dtype = resultType(input, other);
   requireFactor("alpha", alpha, dtype);
   if (op === "sub" && [input, other].some((operand) => resultType(operand) === "bool"))
     fail("subtraction is not defined for bool; use logicalXor or logicalNot", TypeError);
-  return elementwise([input, other, alpha], dtype, (a, b, scale) =>
-    dtype === "bool" ? P.or(a, P.and(b, scale)) : P.pointwise(op, a, P.mul(b, scale)),
-  );
+  const formula = (a: Node, b: Node, scale: Node) =>
+    dtype === "bool" ? P.or(a, P.and(b, scale)) : P.pointwise(op, a, P.mul(b, scale));
+  return guard(elementwise([input, other, alpha], dtype, formula), [input, other, alpha], formula);
 }
 
-const TERMS = [p.operand("input"), p.operand("other"), p.scalar("alpha").or(1)] as const;
+const PAIR = [p.operand("input"), p.operand("other")] as const;
+const TERMS = [...PAIR, p.scalar("alpha").or(1)] as const;
 
 /** `input + alpha * other`. */
-export const add = definePointwise(
-  "add",
-  TERMS,
-  (input, other, alpha): Tensor => scaledSum("add", input, other, alpha),
+export const add = unambiguous((guard) =>
+  definePointwise("add", TERMS, (input, other, alpha): Tensor => scaledSum("add", input, other, alpha, guard)),
 );
 
 /** `input - alpha * other`. */
-export const sub = definePointwise(
-  "sub",
-  TERMS,
-  (input, other, alpha): Tensor => scaledSum("sub", input, other, alpha),
+export const sub = unambiguous((guard) =>
+  definePointwise("sub", TERMS, (input, other, alpha): Tensor => scaledSum("sub", input, other, alpha, guard)),
 );
 
 /** `other - alpha * input`. */
-export const rsub = definePointwise(
-  "rsub",
-  TERMS,
-  (input, other, alpha): Tensor => scaledSum("sub", other, input, alpha),
+export const rsub = unambiguous((guard) =>
+  definePointwise("rsub", TERMS, (input, other, alpha): Tensor => scaledSum("sub", other, input, alpha, guard)),
 );
 
+const times = (a: Node, b: Node): Node => (a.dtype === "bool" ? P.and(a, b) : P.mul(a, b));
+
 /** `input * other`. */
-export const mul = binary("mul", anyType, (a, b) => (a.dtype === "bool" ? P.and(a, b) : P.mul(a, b)));
+export const mul = unambiguous((guard) =>
+  definePointwise(
+    "mul",
+    PAIR,
+    (input, other): Tensor =>
+      guard(elementwise([input, other], resultType(input, other), times), [input, other], times),
+  ),
+);
 
 const THREE_TENSORS = [p.tensor("input"), p.tensor("tensor1"), p.tensor("tensor2"), p.scalar("value").or(1)] as const;
 

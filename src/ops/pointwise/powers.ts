@@ -12,6 +12,7 @@ import {
   S,
   Tensor,
 } from "../toolkit/index.js";
+import { type Guard, refuseFractions, unambiguous } from "./ambiguity.js";
 import { numbers, scalarOp } from "./define.js";
 import { square as squared } from "./formulas.js";
 
@@ -30,24 +31,25 @@ const simpleExponent = p.kind<number>(p.operand.expected, (given) =>
   SIMPLE_POWERS.has(given) ? (given as number) : undefined,
 );
 
-function power(input: Operand, exponent: Operand): Tensor {
+function power(input: Operand, exponent: Operand, guard?: Guard): Tensor {
   const dtype = numbers(resultType(input, exponent));
   if (!isFloat(dtype) && !(exponent instanceof Tensor)) {
     const isAllowed = S.ge(exponent instanceof S.Polynomial ? exponent : Math.sign(Number(exponent)), 0);
     requireThat(isAllowed, "integers can't be raised to a negative power; cast input to a float first");
   }
-  return elementwise(
-    [input, exponent],
-    dtype,
-    SIMPLE_POWERS.get(exponent) ?? scalarOp(isFloat(dtype) ? "pow" : "intPow"),
-  );
+  const formula = (general: P.PointwiseOp) => SIMPLE_POWERS.get(exponent) ?? scalarOp(general);
+  const result = elementwise([input, exponent], dtype, formula(isFloat(dtype) ? "pow" : "intPow"));
+  return guard ? guard(refuseFractions(result, input, exponent), [input, exponent], formula("pow")) : result;
 }
 
 /** `input` to the power of `exponent`. */
-export const pow = overloaded(
-  definePointwise("pow", [p.operand("input"), simpleExponent("exponent")], power),
-  definePointwise("pow", [p.operand("input"), p.operand("exponent")], power),
-);
+export const pow = unambiguous((guard) => {
+  const guarded = (input: Operand, exponent: Operand): Tensor => power(input, exponent, guard);
+  return overloaded(
+    definePointwise("pow", [p.operand("input"), simpleExponent("exponent")], guarded),
+    definePointwise("pow", [p.operand("input"), p.operand("exponent")], guarded),
+  );
+});
 
 /** `input * input`. */
 export const square = definePointwise("square", [p.tensor("input")], (input): Tensor => power(input, 2));

@@ -35,11 +35,25 @@ const logical =
   (...operands) =>
     pointwise(operands, holds, "bool");
 
-export const add = (a, b) => pointwise([a, b], (x, y) => x + y);
-export const mul = (a, b) => pointwise([a, b], (x, y) => x * y);
+/** A number that wraps a short integer around might have been meant as a float, and is refused. */
+const unlessWrapping = (apply) => (a, b) => {
+  const dtype = resultType([a, b]);
+  const isAmbiguous = ["uint8", "int8", "int16"].includes(dtype) && [a, b].some((x) => typeof x === "number");
+  return pointwise([a, b], (x, y) => {
+    demand(!isAmbiguous || convert(apply(x, y), dtype) === apply(x, y), "a number wraps around", Unspecified);
+    return apply(x, y);
+  });
+};
+
+export const add = unlessWrapping((x, y) => x + y);
+export const mul = unlessWrapping((x, y) => x * y);
 export const maximum = (a, b) => pointwise([a, b], Math.max);
 export const minimum = (a, b) => pointwise([a, b], Math.min);
-export const sub = numeric((a, b) => a - b);
+export function sub(a, b) {
+  demand(a.dtype !== "bool" && b.dtype !== "bool", "arithmetic on bool", Unspecified);
+  return unlessWrapping((x, y) => x - y)(a, b);
+}
+
 export const neg = numeric((x) => -x);
 export const abs = numeric(Math.abs);
 export const floor = numeric(Math.floor);
