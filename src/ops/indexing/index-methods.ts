@@ -3,6 +3,7 @@ import type { OperandLike } from "../../frontend/parameters.js";
 import { clone } from "../shape/views.js";
 import {
   assign,
+  copyInto,
   defineDirect,
   defineMutation,
   defineOperator,
@@ -18,7 +19,7 @@ import {
   S,
   type Shape,
   storable,
-  type Tensor,
+  Tensor,
   tensorOf,
   toNode,
 } from "../toolkit/index.js";
@@ -51,6 +52,10 @@ const scatter = defineMutation(
   [p.tensor("input"), picks("picks"), p.operand("values"), p.flag("accumulate")],
   (input, picks, values, accumulate): void => {
     const combiner = accumulate ? (input.dtype === "bool" ? "or" : "add") : undefined;
+    if (picks.length === 0 && !accumulate && !(values instanceof Tensor && values.ndim > 0)) {
+      copyInto(input, storable(values, input.dtype));
+      return;
+    }
     if (picks.length === 0) {
       const written = fitted(values, input, input.sizes);
       assign(input, combiner ? P.pointwise(combiner, nodeOf(input), written) : written);

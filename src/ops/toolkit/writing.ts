@@ -3,12 +3,23 @@ import type { Operand } from "../../frontend/parameters.js";
 import type { Tensor } from "../../frontend/tensor.js";
 import { assign, fail } from "../../frontend/tracing.js";
 import * as S from "../../sizes/index.js";
+import * as M from "../../sizes/index-map.js";
 import { expandNode, requireSameShape } from "./broadcasting.js";
 import { toNode } from "./promotion.js";
+import { viewOf } from "./viewing.js";
+
+/** Each element of an expanded view once. One value can be written to all of them, since no order of the writes matters. */
+const withoutRepeats = (target: Tensor): Tensor =>
+  target.layout.strides.reduce<Tensor>(
+    (part, stride, dim) => (stride === 0 ? viewOf(part, M.slice(part.sizes, dim, 0, S.min(part.sizes[dim], 1))) : part),
+    target,
+  );
 
 /** Writes `source`, converted and broadcast, into `target`. */
 export function copyInto(target: Tensor, source: Operand): Tensor {
-  assign(target, expandNode(toNode(source, target.dtype, target.device), target.sizes));
+  const value = toNode(source, target.dtype, target.device);
+  const written = value.shape.length === 0 ? withoutRepeats(target) : target;
+  assign(written, expandNode(value, written.sizes));
   return target;
 }
 
