@@ -1,6 +1,7 @@
 // PyTorch's autograd. Outside a trace `backward()` walks the tape; inside one it differentiates the graph so far.
 
 import { memoized } from "../base/arrays.js";
+import type { DType } from "../base/dtype.js";
 import { readThrough } from "../frontend/layout.js";
 import { leafOf, makeLeaf, requiresGrad } from "../frontend/leaves.js";
 import { defineDirect, defineOperator } from "../frontend/operator.js";
@@ -10,15 +11,15 @@ import { currentSession, type Session, withRecorder } from "../frontend/session.
 import { type History, type Storage, Variable } from "../frontend/storage.js";
 import { Derived, type Entry, Leaf } from "../frontend/tape.js";
 import { Tensor } from "../frontend/tensor.js";
-import { fail, requireThat, tensorOf } from "../frontend/tracing.js";
+import { fail, nodeOf, requireThat, tensorOf } from "../frontend/tracing.js";
 import { withOrigin } from "../ir/graph.js";
 import { onesLike } from "../ops/creation/factories.js";
-import { add } from "../ops/pointwise/arithmetic.js";
+import { to } from "../ops/pointwise/conversion.js";
 import { clone } from "../ops/shape/views.js";
 import { requireSameShape, toNode } from "../ops/toolkit/index.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
-import { gradientsForLeaves, pullBack } from "../transforms/differentiate.js";
+import { gradientsForLeaves, pullBack, sumOf } from "../transforms/differentiate.js";
 
 export { requiresGrad, requiresGrad_ } from "../frontend/leaves.js";
 
@@ -126,29 +127,62 @@ const spreadOverStorage = defineOperator(
 
 const flat = (storage: Storage): Tensor => Tensor.over(storage, [storage.length]);
 
+const addWidened = defineOperator(
+  "backward",
+  [p.tensor("sum"), p.tensor("gradient")],
+  (sum, gradient): Tensor => tensorOf(sumOf(nodeOf(sum), nodeOf(gradient))),
+);
+
+/** A sum of gradients of `dtype`. That of 16-bit floats stays in float32 until it is complete. */
+interface Total {
+  readonly sum: Storage;
+  readonly dtype: DType;
+}
+
+const added = (total: Total | undefined, gradient: Storage): Total => ({
+  sum: total ? addWidened(flat(total.sum), flat(gradient)).variable.storage : gradient,
+  dtype: gradient.dtype,
+});
+
+const completed = ({ sum, dtype }: Total): Storage =>
+  sum.dtype === dtype ? sum : to(flat(sum), dtype).variable.storage;
+
 function backThroughTape(output: Tensor, seed: Tensor, retainGraph: boolean): void {
-  const pending = new Map<Entry, (Storage | undefined)[]>();
+  const last = output.variable.history as History;
+  const reached = new Set(last instanceof Derived ? [last.entry] : []);
+  for (const { sources } of reached)
+    for (const { history } of sources) if (history instanceof Derived) reached.add(history.entry);
+  const entries = [...reached].sort((a, b) => b.serial - a.serial);
+  const lastSenders = new Map(
+    entries.flatMap((entry) => entry.sources.map(({ history }) => [history, entry] as const)),
+  );
+
+  // For each entry or leaf, the gradient of each of its results.
+  const pending = new Map<Entry | History, (Total | undefined)[]>();
   function send(history: History, gradient: Storage): void {
-    if (history instanceof Leaf) {
-      const shown = new Tensor(new Variable(gradient), history.layout);
-      accumulate(history, history.layout.fills(gradient.length) ? shown : clone(shown));
-    } else if (history instanceof Derived) {
-      const totals = memoized(pending, history.entry, () => []);
-      const sofar = totals[history.position];
-      totals[history.position] = sofar ? add(flat(sofar), flat(gradient)).variable.storage : gradient;
-    }
+    const [owner, position] = history instanceof Derived ? [history.entry, history.position] : [history, 0];
+    const totals = memoized(pending, owner, () => []);
+    totals[position] = added(totals[position], gradient);
+  }
+  function take(owner: Entry | History): (Storage | undefined)[] | undefined {
+    const totals = pending.get(owner);
+    pending.delete(owner);
+    return totals?.map((total) => total && completed(total));
+  }
+  function deliver(leaf: History): void {
+    const [gradient] = take(leaf) ?? [];
+    if (!gradient || !(leaf instanceof Leaf)) return;
+    const shown = new Tensor(new Variable(gradient), leaf.layout);
+    accumulate(leaf, leaf.layout.fills(gradient.length) ? shown : clone(shown));
   }
 
-  const last = output.variable.history as History;
-  const entries = new Set(last instanceof Derived ? [last.entry] : []);
-  for (const { sources } of entries)
-    for (const { history } of sources) if (history instanceof Derived) entries.add(history.entry);
   send(last, spreadOverStorage(output, seed).variable.storage);
-  for (const entry of [...entries].sort((a, b) => b.serial - a.serial)) {
-    const cotangents = pending.get(entry);
-    pending.delete(entry);
+  deliver(last);
+  for (const entry of entries) {
+    const cotangents = take(entry);
     for (const [i, gradient] of (cotangents ? entry.pull(cotangents) : []).entries())
       if (gradient) send(entry.sources[i].history, gradient);
+    for (const { history } of entry.sources) if (lastSenders.get(history) === entry) deliver(history);
     if (!retainGraph) entry.free();
   }
 }

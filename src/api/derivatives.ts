@@ -102,9 +102,8 @@ export function jvp<Primals extends TensorTree[], Result extends TensorTree>(
   if (!Array.isArray(primals) || !Array.isArray(tangents))
     throw new TypeError("jvp: primals and tangents must be arrays, with one item for each argument");
   return traced("jvp", (session) => {
-    const { sources, result } = linearize(session, "jvp", primals, (marked) =>
-      callSynchronously("jvp", fn, ...(marked as Primals)),
-    );
+    const call = (marked: unknown) => callSynchronously("jvp", fn, ...(marked as Primals));
+    const { sources, result } = linearize(session, "jvp", primals, call, "forward");
     const outputs = nodesOf("jvp", result);
     const changes = pushForward(outputs, sources, readChanges(session, "jvp", "tangent", tangents, sources));
     return [toTensors(session, result), changeTree(session, result, changes, outputs)] as [Result, Result];

@@ -5,7 +5,7 @@ import { withLeaves } from "../base/tree.js";
 import { traced } from "../frontend/deferred.js";
 import type { Tensor } from "../frontend/tensor.js";
 import { nextNodeId } from "../ir/graph.js";
-import type { Node } from "../ir/node.js";
+import type { DerivativeMode, Node } from "../ir/node.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import { Batching } from "../transforms/batch.js";
@@ -65,9 +65,11 @@ const byColumns: Blocks = (outputs, sources, chunkSize) => {
   return outputs.map(({ shape }, i) => columns.map((column) => P.moveDim(column[i], 0, shape.length)));
 };
 
+const BLOCKS = { reverse: byRows, forward: byColumns };
+
 function jacobian(
   transform: string,
-  blocksOf: Blocks,
+  mode: DerivativeMode,
   fn: (...args: never) => unknown,
   options: JacobianOptions,
 ): never {
@@ -75,9 +77,9 @@ function jacobian(
   requireChunkSize(transform, options.chunkSize);
   const derivative = (...args: unknown[]) =>
     traced(transform, (session) => {
-      const { sources, primals, value, aux } = linearizeAt(session, transform, fn, options, args);
+      const { sources, primals, value, aux } = linearizeAt(session, transform, fn, options, args, mode);
       const outputs = nodesOf(transform, value);
-      const blocks = blocksOf(outputs, sources, options.chunkSize).map((row, i) =>
+      const blocks = BLOCKS[mode](outputs, sources, options.chunkSize).map((row, i) =>
         row.map((block, j) => toTensor(session, P.reshape(block, [...outputs[i].shape, ...sources[j].shape]))),
       );
       const tree = withLeaves(
@@ -94,7 +96,7 @@ export function jacrev<Args extends unknown[], Result, const Options extends Jac
   fn: (...args: Args) => Result,
   options: Options = {} as Options,
 ): Derivative<Args, Result, Options, Gradient<Args, Options>> {
-  return jacobian("jacrev", byRows, fn, options);
+  return jacobian("jacrev", "reverse", fn, options);
 }
 
 /** The same as `jacrev` by forward derivatives, which suit a function with more results than arguments. */
@@ -102,7 +104,7 @@ export function jacfwd<Args extends unknown[], Result, const Options extends Jac
   fn: (...args: Args) => Result,
   options: Options = {} as Options,
 ): Derivative<Args, Result, Options, Gradient<Args, Options>> {
-  return jacobian("jacfwd", byColumns, fn, options);
+  return jacobian("jacfwd", "forward", fn, options);
 }
 
 /** The function that gives the second derivatives of `fn`. */
@@ -110,5 +112,5 @@ export function hessian<Args extends unknown[], Result, const Options extends Ja
   fn: (...args: Args) => Result,
   options: Options = {} as Options,
 ): Derivative<Args, Result, Options, Replaced<Gradient<Args, Options>, Gradient<Args, Options>>> {
-  return jacobian("hessian", byColumns, jacobian("hessian", byRows, fn, options), options);
+  return jacobian("hessian", "forward", jacobian("hessian", "reverse", fn, options), options);
 }

@@ -8,7 +8,7 @@ import type { Session } from "../frontend/session.js";
 import { Tensor } from "../frontend/tensor.js";
 import { fail } from "../frontend/tracing.js";
 import { withOrigin } from "../ir/graph.js";
-import type { Node } from "../ir/node.js";
+import type { DerivativeMode, Node } from "../ir/node.js";
 import { requireSameShape } from "../ops/toolkit/index.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
@@ -30,31 +30,32 @@ export function linearize(
   transform: string,
   primals: unknown,
   call: (primals: unknown) => unknown,
+  mode: DerivativeMode = "reverse",
 ): Linearized {
   const sources = leavesOf(primals).map((leaf) => {
     if (leaf instanceof Tensor && isFloat(leaf.dtype)) return P.mark(session.read(leaf));
     throw new TypeError(`${transform}: only float tensors can be differentiated, but got ${describe(leaf)}`);
   });
-  return session.nest(transform, () =>
-    withGradMode(true, () => {
-      const result = callSynchronously(
-        transform,
-        call,
-        withLeaves(
-          primals,
-          sources.map((source) => session.tensorOf(source)),
-        ),
-      );
-      return {
-        sources,
-        result: mapTree(result, (leaf) => (leaf instanceof Tensor ? new Value(session.read(leaf)) : leaf)),
-      };
-    }),
-  );
+  const outer = session.forwardScope;
+  try {
+    return session.nest(transform, (scope) =>
+      withGradMode(true, () => {
+        if (mode === "forward") session.forwardScope ??= scope;
+        const marked = sources.map((source) => session.tensorOf(source));
+        const result = callSynchronously(transform, call, withLeaves(primals, marked));
+        return {
+          sources,
+          result: mapTree(result, (leaf) => (leaf instanceof Tensor ? new Value(session.read(leaf)) : leaf)),
+        };
+      }),
+    );
+  } finally {
+    session.forwardScope = outer;
+  }
 }
 
 export const toTensor = (session: Session, node: Node): Tensor =>
-  session.tensorOf(ambient.isGradEnabled ? node : P.stopGradient(node));
+  session.tensorOf(ambient.isGradEnabled ? node : session.forwardScope ? P.noGrad(node) : P.stopGradient(node));
 
 export const toTensors = (session: Session, tree: unknown): unknown =>
   mapTree(tree, (leaf) => (leaf instanceof Value ? toTensor(session, leaf.node) : leaf));
@@ -122,6 +123,7 @@ export function linearizeAt(
   fn: (...args: never) => unknown,
   { argnums = 0, hasAux = false }: GradOptions,
   args: readonly unknown[],
+  mode: DerivativeMode = "reverse",
 ): Linearized & { readonly primals: unknown; readonly value: unknown; readonly aux: unknown } {
   const positions = [argnums].flat().map((position) => {
     if (Number.isInteger(position) && position >= -args.length && position < args.length)
@@ -130,10 +132,11 @@ export function linearizeAt(
   });
   if (new Set(positions).size < positions.length) throw new RangeError(`${transform}: argnums has an argument twice`);
   const primals = positions.map((position) => args[position]);
-  const { sources, result } = linearize(session, transform, primals, (marked) => {
+  const call = (marked: unknown) => {
     const all = args.map((arg, i) => (positions.includes(i) ? (marked as unknown[])[positions.indexOf(i)] : arg));
     return callSynchronously(transform, fn, ...(all as never));
-  });
+  };
+  const { sources, result } = linearize(session, transform, primals, call, mode);
   if (hasAux && !(Array.isArray(result) && result.length === 2))
     throw new TypeError(`${transform}: with hasAux the function must return [value, aux]`);
   const [value, aux] = hasAux ? (result as unknown[]) : [result];

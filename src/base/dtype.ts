@@ -51,3 +51,6 @@ export function promoteTypes(a: DType, b: DType): DType {
   if (bytesPerElement(a) !== bytesPerElement(b)) return bytesPerElement(a) > bytesPerElement(b) ? a : b;
   return isFloat(a) ? "float32" : "int16";
 }
+
+/** What arithmetic on `dtype` is done in. An operator on 16-bit floats works in float32, and rounds once. */
+export const workingType = (dtype: DType): DType => (isHalf(dtype) ? "float32" : dtype);

@@ -81,6 +81,8 @@ export class Session implements CellRecorder {
   /** Storages whose present value has been read. */
   readonly consumed = new Set<Storage>();
   scope: Scope;
+  /** The outermost transform in progress that takes forward derivatives, which `noGrad` does not stop. */
+  forwardScope: Scope | undefined;
   readonly #known = new Set<Tensor>();
   readonly #values = new Map<Storage, Node>();
   readonly #flows = new Map<Variable, Flow>();
@@ -193,7 +195,15 @@ export class Session implements CellRecorder {
 
   /** The whole value of a variable, as the gradient mode has it. */
   whole(variable: Variable): Node {
-    return ambient.isGradEnabled ? this.tracked(variable) : P.stopGradient(this.valueOf(variable.storage));
+    if (ambient.isGradEnabled) return this.tracked(variable);
+    return this.#hasTangent(variable)
+      ? P.noGrad(this.tracked(variable))
+      : P.stopGradient(this.valueOf(variable.storage));
+  }
+
+  #hasTangent(variable: Variable): boolean {
+    const scope = this.forwardScope;
+    return scope !== undefined && !isOlder(variable, scope);
   }
 
   valueOf(storage: Storage): Node {
@@ -222,9 +232,10 @@ export class Session implements CellRecorder {
         else this.#flows.delete(variable);
       });
     }
+    const flow = ambient.isGradEnabled ? whole : this.#hasTangent(variable) && P.noGrad(whole, this.tracked(variable));
     this.#values.set(storage, whole);
     this.consumed.delete(storage);
-    if (ambient.isGradEnabled) this.#flows.set(variable, { node: whole, seen: whole });
+    if (flow) this.#flows.set(variable, { node: flow, seen: whole });
   }
 
   /** The variables whose path for gradients was changed by a write. */

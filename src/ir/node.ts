@@ -119,6 +119,9 @@ export interface Batch {
   keep(checks: readonly Node[]): void;
 }
 
+/** Which derivative a pullback is built for. They differ only at `noGrad`, which lets tangents pass. */
+export type DerivativeMode = "reverse" | "forward";
+
 /**
  * One strict operation, with all of its rules. Primitives never promote or broadcast. Sizes that must be equal may be
  * different expressions: whoever builds a node has required them to be equal.
@@ -140,6 +143,7 @@ export interface Primitive<Attributes = unknown> {
     cotangents: readonly (Node | undefined)[],
     node: Node<Attributes>,
     wanted: readonly boolean[],
+    mode: DerivativeMode,
   ): (Node | undefined)[];
   /** The mapped result, from operands of which at least one is mapped. */
   batch?(operands: readonly Node[], attributes: Attributes, batch: Batch): Node;
@@ -156,6 +160,10 @@ export interface Primitive<Attributes = unknown> {
   readonly overwrites?: boolean;
   /** Its value is not a function of its operands and attributes alone, so it is never a constant. */
   readonly opaque?: boolean;
+  /** Its value is its first operand's. It only steers derivatives, and is gone before anything is scheduled. */
+  readonly transparent?: boolean;
+  /** Each element depends only on the operands' elements at the same index. */
+  readonly elementwise?: boolean;
   /** The number that all of its elements are, which a listing then writes in the node's place. */
   literal?(node: Node<Attributes>): string | undefined;
   /** The size that a 0-d int64 result stands for. */

@@ -53,6 +53,7 @@ export function computeSize(size: Size, device: Device): Node | undefined {
  */
 export const CHECK: Primitive<{ message: Message }> = {
   name: "check",
+  elementwise: true,
   type: ([value]) => value,
   simplify: ([value, ok]) => (literalOf(ok) || value.shape.includes(0) ? value : undefined),
   gradient: (cotangent, _, operand) => (operand === 0 ? cotangent : undefined),

@@ -2,6 +2,7 @@
 // reads zero and a scatter writes nothing. Operators that must reject such an index put a `check` on it.
 
 import { range, without } from "../base/arrays.js";
+import { workingType } from "../base/dtype.js";
 import { build } from "../ir/graph.js";
 import { type Batch, is, type Lowering, type Node, type Primitive, rankOf } from "../ir/node.js";
 import type { Expression } from "../kernel/expression.js";
@@ -9,8 +10,9 @@ import { type Combiner, valueTypeOf } from "../kernel/scalar-ops.js";
 import type { Shape } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 import { boundsOf } from "./counts.js";
-import { cast, div, eq, mul, where } from "./pointwise.js";
-import { isChosen, productOfOthers, withoutZeros } from "./reductions.js";
+import { cast, div, where } from "./pointwise.js";
+import { throughProducts } from "./products.js";
+import { isChosen } from "./reductions.js";
 import { fill, fillLike, IOTA, iotaAlong } from "./sources.js";
 import { moveDim } from "./views.js";
 
@@ -54,7 +56,7 @@ export const GATHER: Primitive<{ dims: readonly number[] }> = {
     return takesAll ? moveDim(x, dims[0], 0) : undefined;
   },
   gradient: (cotangent, { operands: [x, ...indices], attributes: { dims } }) =>
-    scatter(fillLike(x, 0), dims, indices, cotangent, "add"),
+    addOntoZeros(x, dims, indices, cotangent),
   batch([x, ...indices], { dims }, batch) {
     if (!anyMapped(batch, 1))
       return moveDim(
@@ -101,12 +103,11 @@ export const SCATTER: Primitive<{ dims: readonly number[]; combiner?: Combiner }
     if (combiner === undefined) return operand === 0 ? put(cotangent, fillLike(values, 0)) : pick(cotangent);
 
     const own = node.operands[operand];
-    const tally = (inBase: Node, inValues: Node) => put(cast(inBase, base.dtype), cast(inValues, base.dtype), "add");
     if (combiner === "mul") {
-      const nonZero = put(withoutZeros(base), withoutZeros(values), "mul");
-      const zeros = tally(eq(base, 0), eq(values, 0));
-      return mul(towards(cotangent), productOfOthers(own, towards(node), towards(nonZero), towards(zeros)));
+      const combine = (how: Combiner, term: (x: Node) => Node) => put(term(base), term(values), how);
+      return throughProducts(cotangent, node, own, { combine, collect: towards });
     }
+    const tally = (inBase: Node, inValues: Node) => put(cast(inBase, base.dtype), cast(inValues, base.dtype), "add");
     const winners = tally(isChosen(base, node), isChosen(values, pick(node)));
     return where(isChosen(own, towards(node)), towards(div(cotangent, winners)), 0);
   },
@@ -135,6 +136,12 @@ export const scatter = (
   values: Node,
   combiner?: Combiner,
 ): Node => build(SCATTER, [base, values, ...indices], { dims, combiner });
+
+/** The transpose of a gather from `source`. 16-bit floats add up in float32, or they would stall at a few hundred terms. */
+export function addOntoZeros(source: Node, dims: readonly number[], indices: readonly Node[], values: Node): Node {
+  const wide = workingType(source.dtype);
+  return cast(scatter(fillLike(source, 0, wide), dims, indices, cast(values, wide), "add"), source.dtype);
+}
 
 /**
  * `(table, values)`: where each value belongs in the ascending last dimension of `table`, whose other dimensions are

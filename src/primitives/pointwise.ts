@@ -80,6 +80,7 @@ const PRIMITIVES = new Map<string, Primitive<undefined>>();
 function definePointwise(op: PointwiseOp): Primitive<undefined> {
   const primitive: Primitive<undefined> = {
     name: op,
+    elementwise: true,
     alike: { dtypes: 2, ranks: 3 },
     cost: ONE_INSTRUCTION.test(op) ? 1 : DIVISION.test(op) ? 3 : 20,
     type(operands) {
@@ -103,12 +104,16 @@ function definePointwise(op: PointwiseOp): Primitive<undefined> {
   return primitive;
 }
 
+export type Operand = Node | number;
+
 /** A number among the operands stands for a fill of their shape and dtype. */
-export function pointwise(op: PointwiseOp, ...operands: (Node | number)[]): Node {
+export function asNodes(operands: readonly Operand[]): Node[] {
   const like = operands.findLast((operand) => typeof operand !== "number") as Node;
-  const nodes = operands.map((operand) => (typeof operand === "number" ? fillLike(like, operand) : operand));
-  return build(PRIMITIVES.get(op) ?? definePointwise(op), nodes, undefined);
+  return operands.map((operand) => (typeof operand === "number" ? fillLike(like, operand) : operand));
 }
+
+export const pointwise = (op: PointwiseOp, ...operands: Operand[]): Node =>
+  build(PRIMITIVES.get(op) ?? definePointwise(op), asNodes(operands), undefined);
 
 /** The scalar operation that `node` applies, if it is of this family. */
 export const opOf = ({ primitive }: Node): PointwiseOp | undefined =>
@@ -116,6 +121,7 @@ export const opOf = ({ primitive }: Node): PointwiseOp | undefined =>
 
 export const CAST: Primitive<{ dtype: DType }> = {
   name: "cast",
+  elementwise: true,
   type: ([x], { dtype }) => ({ ...x, dtype }),
   simplify([x], attributes) {
     if (x.dtype === attributes.dtype) return x;
@@ -135,8 +141,6 @@ export const CAST: Primitive<{ dtype: DType }> = {
 };
 
 export const cast = (x: Node, dtype: DType): Node => build(CAST, [x], { dtype });
-
-type Operand = Node | number;
 
 export const neg = (x: Node): Node => pointwise("neg", x);
 export const not = (x: Node): Node => pointwise("not", x);

@@ -10,6 +10,7 @@ import type { Shape, Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 import { sizeOf } from "./counts.js";
 import { add, and, cast, div, eq, isNotANumber, mul, neg, or, pointwise, roundedTo, sub, where } from "./pointwise.js";
+import { throughProducts, withoutZeros } from "./products.js";
 import { fill } from "./sources.js";
 import { reroute, stopGradient } from "./transfer.js";
 import { broadcastAlong, flip } from "./views.js";
@@ -34,13 +35,13 @@ export const REDUCE: Primitive<{ combiner: Combiner; dims: readonly number[] }> 
     const { combiner, dims } = node.attributes;
     const spread = (reduced: Node) => broadcastAlong(reduced, x.shape, dims);
     if (combiner === "add") return spread(cotangent);
-    const total = (values: Node) => spread(reduce("add", cast(values, x.dtype), dims));
-    if (combiner === "mul") {
-      const others = productOfOthers(x, spread(node), spread(reduce("mul", withoutZeros(x), dims)), total(eq(x, 0)));
-      return mul(spread(cotangent), others);
-    }
+    if (combiner === "mul")
+      return throughProducts(cotangent, node, x, {
+        combine: (how, term) => reduce(how, term(x), dims),
+        collect: spread,
+      });
     const wins = isChosen(x, spread(node));
-    return where(wins, div(spread(cotangent), total(wins)), 0);
+    return where(wins, div(spread(cotangent), spread(reduce("add", cast(wins, x.dtype), dims))), 0);
   },
   batch: ([x], { combiner, dims }) =>
     reduce(
@@ -64,12 +65,6 @@ export const REDUCE: Primitive<{ combiner: Combiner; dims: readonly number[] }> 
 /** Where `x` is what a maximum or a minimum came to. */
 export const isChosen = (x: Node, extreme: Node): Node =>
   or(eq(x, extreme), and(isNotANumber(x), isNotANumber(extreme)));
-
-export const withoutZeros = (x: Node): Node => where(eq(x, 0), 1, x);
-
-/** The product of all factors but `x`, from that of all, that of those that are not zero, and how many are zero. */
-export const productOfOthers = (x: Node, all: Node, nonZero: Node, zeros: Node): Node =>
-  where(eq(x, 0), where(eq(zeros, 1), nonZero, 0), div(all, withoutZeros(x)));
 
 export const reduce = (combiner: Combiner, x: Node, dims: readonly number[]): Node =>
   build(REDUCE, [x], { combiner, dims: dims.toSorted((a, b) => a - b) });
@@ -107,11 +102,7 @@ export const SCAN: Primitive<{ combiner: Combiner; chunk?: number }> = {
     if (node.attributes.combiner === "logAddExp") return throughRunningLogSum(cotangent, node);
     if (node.attributes.combiner !== "mul")
       throw new Error("a running extreme has no derivative; gather at its positions");
-    // Past the first zero of a row nothing has an effect, and that zero can't be divided by.
-    const zerosSoFar = scan("add", cast(eq(x, 0), "int64"));
-    const [before, first] = [eq(zerosSoFar, 0), and(eq(x, 0), eq(zerosSoFar, 1))];
-    const atFirst = sumToEnd(mul(cotangent, scan("mul", where(first, 1, x))));
-    return where(before, div(sumToEnd(mul(cotangent, node)), where(before, x, 1)), where(first, atFirst, 0));
+    return throughProducts(cotangent, node, x, { combine: (how, term) => scan(how, term(x)), collect: sumToEnd });
   },
   batch: ([x], { combiner }) => scan(combiner, x),
   kernel({ operands: [x, carries], attributes: { combiner, chunk }, dtype }, lowering) {

@@ -9,7 +9,7 @@ import type { Shape, Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 import type { IndexMap } from "../sizes/index-map.js";
 import * as M from "../sizes/index-map.js";
-import { SCATTER, scatter } from "./indexing.js";
+import { addOntoZeros, SCATTER, scatter } from "./indexing.js";
 import { add, mul } from "./pointwise.js";
 import { reduce } from "./reductions.js";
 import { fill, fillLike, iotaAlong } from "./sources.js";
@@ -41,9 +41,8 @@ export function spreadOver(source: Node, map: IndexMap, values: Node): Node {
   const once = { shape: without(map.shape, repeated), offsets: map.offsets, steps: without(map.steps, repeated) };
   const many = repeated.filter((dim) => map.shape[dim] !== 1);
   const summed = reshape(reduce("add", values, many), once.shape);
-  const zeros = fillLike(source, 0);
-  if (M.isInjective(once)) return update(zeros, once, summed);
-  return scatter(zeros, range(rankOf(source)), sourceIndices(once, source.device), summed, "add");
+  if (M.isInjective(once)) return update(fillLike(source, 0), once, summed);
+  return addOntoZeros(source, range(rankOf(source)), sourceIndices(once, source.device), summed);
 }
 
 /** For each dimension of a view's source, where along it each element of the view lies. */

@@ -105,29 +105,25 @@ export function mapBody(
     since,
   );
   // A requirement on sizes that differ between examples has only now become a check.
-  const excused = checks.map((check) => {
+  const relaxed = checks.map((check) => {
     const mapped = batching.mapped(check);
-    return taken && mapped && is(check, P.REQUIRE)
-      ? onlyIf(batching.all(masks.node(taken)))(mapped, mapped)
-      : undefined;
+    return taken && mapped && is(check, P.REQUIRE) ? excused(mapped, batching.all(masks.node(taken))) : undefined;
   });
   return {
     outputs: outputs.map((x) => batching.all(x)),
     checks: [
-      ...batching.checksFor(checks.filter((_, i) => !excused[i])),
-      ...excused.filter((check) => check !== undefined),
+      ...batching.checksFor(checks.filter((_, i) => !relaxed[i])),
+      ...relaxed.filter((check) => check !== undefined),
     ],
   };
 }
 
-/** Lets a body's checks fail only where `taken` is true. */
-export const onlyIf =
-  (taken: Node): Rule =>
-  (node) => {
-    if (!is(node, P.CHECK)) return undefined;
-    const [value, ok, witness] = node.operands;
-    return P.check(value, P.or(ok, P.broadcast(P.not(taken), ok.shape)), node.attributes.message, witness);
-  };
+/** `node`, if it is a check, as one that can fail only where `taken` is true. */
+export function excused(node: Node, taken: Node): Node | undefined {
+  if (!is(node, P.CHECK)) return undefined;
+  const [value, ok, witness] = node.operands;
+  return P.check(value, P.or(ok, P.broadcast(P.not(taken), ok.shape)), node.attributes.message, witness);
+}
 
 export function results<A extends Bodies>(primitive: Primitive<A>, operands: readonly Node[], attributes: A): Node[] {
   const node = build(primitive, operands, attributes);

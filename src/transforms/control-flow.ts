@@ -1,11 +1,12 @@
 // Branches and loops.
 
-import { isFloat } from "../base/dtype.js";
-import { nextNodeId } from "../ir/graph.js";
-import { is, type Node, type Primitive, type TensorType } from "../ir/node.js";
+import { isFloat, workingType } from "../base/dtype.js";
+import { build, nextNodeId } from "../ir/graph.js";
+import { type DerivativeMode, is, type Node, type Primitive, type TensorType } from "../ir/node.js";
+import type { Rule } from "../ir/rewrite.js";
 import * as P from "../primitives/index.js";
-import { apart, type Bodies, close, mapBody, type OpenBody, onlyIf, reopen, results } from "./bodies.js";
-import { type Change, pullBack } from "./differentiate.js";
+import { apart, type Bodies, close, excused, mapBody, type OpenBody, reopen, results } from "./bodies.js";
+import { type Change, pullBack, sumOf } from "./differentiate.js";
 
 /** `condition` has the first dimensions of the choices. */
 const choose = (condition: Node, ifTrue: Node, ifFalse: Node): Node =>
@@ -14,6 +15,33 @@ const choose = (condition: Node, ifTrue: Node, ifFalse: Node): Node =>
     ifTrue,
     ifFalse,
   );
+
+/** Lets the checks in a body fail, and its loops go on, only where `taken` is true. */
+function onlyIf(taken: Node): Rule {
+  const rule: Rule = (node) => {
+    if (!hasBodies(node)) return excused(node, taken);
+    const { operands, attributes } = node;
+    const since = nextNodeId();
+    const leading = operands.slice(0, is(node, COND) ? 1 : attributes.types.length);
+    const state = is(node, COND) ? [] : leading.map((x) => P.input(x, isFloat(x.dtype)));
+    const open = attributes.bodies.map((_, which) =>
+      apart(() => {
+        const body = reopen(attributes, which, [...state, ...operands.slice(leading.length)], rule);
+        return is(node, WHILE) && which === 0 ? { ...body, outputs: [P.and(body.outputs[0], taken)] } : body;
+      }),
+    );
+    const titles = attributes.bodies.map(({ title }) => title);
+    const { bodies, captured, sizes } = close(open, titles, state, since);
+    return build(node.primitive, [...leading, ...captured], { bodies, sizes, types: attributes.types });
+  };
+  return rule;
+}
+
+/** Opens a body for an example that may not run it. One that does not gets no gradient from it, which might be NaN. */
+function reopenIf(taken: Node, attributes: Bodies, which: number, operands: readonly Node[]): OpenBody {
+  const guarded = operands.map((x) => (x.differentiable ? choose(taken, x, P.stopGradient(x)) : x));
+  return { ...reopen(attributes, which, guarded, onlyIf(taken)), taken };
+}
 
 /** `(predicate, ...captured)`: runs the first body if the 0-d predicate is true, and otherwise the second. */
 export const COND: Primitive<Bodies> = {
@@ -26,12 +54,12 @@ export const COND: Primitive<Bodies> = {
     if (known === undefined || attributes.bodies[known ? 0 : 1].parts.checks.length > 0) return undefined;
     return P.tuple(reopen(attributes, known ? 0 : 1, captured).outputs);
   },
-  gradients(cotangents, { operands: [predicate, ...captured], attributes }, [, ...wanted]) {
+  gradients(cotangents, { operands: [predicate, ...captured], attributes }, [, ...wanted], mode) {
     const since = nextNodeId();
     const branch = (which: number): OpenBody => {
       const operands = captured.map((x, i) => (wanted[i] ? P.mark(x) : x));
       const targets = operands.filter((_, i) => wanted[i]);
-      const gradients = pullBack(reopen(attributes, which, operands).outputs, cotangents, targets);
+      const gradients = pullBack(reopen(attributes, which, operands).outputs, cotangents, targets, mode);
       return { outputs: gradients.map((gradient, i) => gradient ?? P.fillLike(targets[i], 0)), checks: [] };
     };
     const gradients = cond(
@@ -49,13 +77,11 @@ export const COND: Primitive<Bodies> = {
         apart(() => mapBody(operands, batch, ([, ...captured]) => reopen(attributes, which, captured)));
       return P.tuple(cond(operands[0], branch(0), branch(1), since));
     }
-    // Examples disagree, so both bodies run. The one not taken gets no gradient, which might be NaN, and fails no check.
+    // Examples disagree, so both bodies run.
     const [ifTrue, ifFalse] = [0, 1].map((which) =>
-      mapBody(operands, batch, ([predicate, ...captured]) => {
-        const taken = which === 0 ? predicate : P.not(predicate);
-        const guarded = captured.map((x) => (x.differentiable ? choose(taken, x, P.stopGradient(x)) : x));
-        return { ...reopen(attributes, which, guarded, onlyIf(taken)), taken };
-      }),
+      mapBody(operands, batch, ([predicate, ...captured]) =>
+        reopenIf(which === 0 ? predicate : P.not(predicate), attributes, which, captured),
+      ),
     );
     batch.keep([...ifTrue.checks, ...ifFalse.checks]);
     return P.tuple(ifTrue.outputs.map((value, i) => choose(operands[0], value, ifFalse.outputs[i])));
@@ -78,19 +104,18 @@ export const WHILE: Primitive<Bodies> = {
     const carried = attributes.types.length;
     const initial = batch.all().slice(0, carried);
     const mapped = batch.mapped.map((isMapped, i) => isMapped || i < carried);
-    const mapStep = (state: readonly Node[], step: (examples: Node[], going: Node) => OpenBody) =>
-      mapBody([...state, ...operands.slice(carried)], { size: batch.size, mapped }, (examples) =>
-        step(examples, reopen(attributes, 0, examples).outputs[0]),
-      );
+    const mapStep = (state: readonly Node[], step: (examples: Node[]) => OpenBody) =>
+      mapBody([...state, ...operands.slice(carried)], { size: batch.size, mapped }, step);
     // The loop goes on while any example does; those that are done keep their values.
     const test = (state: readonly Node[]): OpenBody => {
-      const [going] = mapStep(state, (_, flag) => ({ outputs: [flag], checks: [] })).outputs;
-      return { outputs: [P.reduce("or", going, [0])], checks: [] };
+      const { outputs, checks } = mapStep(state, (examples) => reopen(attributes, 0, examples));
+      return { outputs: [P.reduce("or", outputs[0], [0])], checks };
     };
     const body = (state: readonly Node[]) =>
-      mapStep(state, (examples, going) => {
-        const { outputs, checks } = reopen(attributes, 1, examples, onlyIf(going));
-        return { outputs: outputs.map((next, i) => choose(going, next, examples[i])), checks, taken: going };
+      mapStep(state, (examples) => {
+        const [going] = reopen(attributes, 0, examples).outputs;
+        const step = reopenIf(going, attributes, 1, examples);
+        return { ...step, outputs: step.outputs.map((next, i) => choose(going, next, examples[i])) };
       });
     return P.tuple(whileLoop(initial, test, body));
   },
@@ -101,6 +126,7 @@ function backThroughLoop(
   cotangents: readonly Change[],
   { operands, attributes }: Node<Bodies>,
   wanted: readonly boolean[],
+  mode: DerivativeMode,
 ): Change[] {
   const [initial, captured] = [operands.slice(0, attributes.types.length), operands.slice(attributes.types.length)];
   const only = (...outputs: Node[]): OpenBody => ({ outputs, checks: [] });
@@ -114,8 +140,12 @@ function backThroughLoop(
   const [steps] = counting((_, given) => reopen(attributes, 0, given).outputs[0]);
 
   const followed = [...operands.keys()].filter((i) => (i < initial.length ? isFloat(operands[i].dtype) : wanted[i]));
+  const start = (i: number) =>
+    i < initial.length
+      ? (cotangents[i] ?? P.fillLike(operands[i], 0))
+      : P.fillLike(operands[i], 0, workingType(operands[i].dtype));
   const [, ...totals] = whileLoop(
-    [steps, ...followed.map((i) => cotangents[i] ?? P.fillLike(operands[i], 0))],
+    [steps, ...followed.map(start)],
     ([left]) => only(P.lt(0, left)),
     ([left, ...sofar]) => {
       const [, ...state] = counting((count) => P.lt(P.add(count, 1), left));
@@ -125,15 +155,18 @@ function backThroughLoop(
         reopen(attributes, 1, given).outputs,
         after,
         followed.map((i) => given[i]),
+        mode,
       );
       const changes = before.map((change, n) => change ?? P.fillLike(sofar[n], 0));
       return only(
         P.sub(left, 1),
-        ...changes.map((change, n) => (followed[n] < initial.length ? change : P.add(sofar[n], change))),
+        ...changes.map((change, n) => (followed[n] < initial.length ? change : sumOf(sofar[n], change))),
       );
     },
   );
-  return operands.map((_, i) => totals[followed.indexOf(i)]);
+  return operands.map(({ dtype }, i) =>
+    followed.includes(i) ? P.cast(totals[followed.indexOf(i)], dtype) : undefined,
+  );
 }
 
 type Step = (state: readonly Node[]) => OpenBody;

@@ -4,7 +4,6 @@ import { nextNodeId } from "../ir/graph.js";
 import { is, type Node, type Primitive, type TensorType } from "../ir/node.js";
 import * as P from "../primitives/index.js";
 import { apart, type Bodies, close, mapBody, type OpenBody, reopen, results } from "./bodies.js";
-import { REFUSE_GRADIENTS } from "./lost-gradients.js";
 
 /**
  * `(...values, ...inputs, ...captured)` is `values`. Its body takes their cotangents and what it captured, and gives the
@@ -52,5 +51,5 @@ export function withGradient(
 /** The value that a node stands for, where all it does is steer derivatives. */
 export function withoutSteering(node: Node): Node | undefined {
   if (is(node, CUSTOM_GRADIENT)) return P.tuple(split(node.operands, node.attributes)[0]);
-  return [P.MARK, P.REROUTE, REFUSE_GRADIENTS].some((kind) => node.primitive === kind) ? node.operands[0] : undefined;
+  return node.primitive.transparent ? node.operands[0] : undefined;
 }

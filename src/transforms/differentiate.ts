@@ -1,16 +1,26 @@
 // Derivatives of a graph, as more graph. Primitives have one rule, in reverse; the forward mode is its transpose.
 
 import { memoized } from "../base/arrays.js";
-import { isFloat } from "../base/dtype.js";
+import { isFloat, workingType } from "../base/dtype.js";
 import { withOrigin } from "../ir/graph.js";
-import { is, type Node, type Origin, reachable } from "../ir/node.js";
+import { type DerivativeMode, is, type Node, type Origin, reachable } from "../ir/node.js";
 import * as P from "../primitives/index.js";
 
 /** A cotangent or a tangent; `undefined` is zero. */
 export type Change = Node | undefined;
 
-/** The gradient of a gather is zeros with a few additions. Those go straight to the other term. */
-function sumOf(a: Node, b: Node): Node {
+/** A term of a sum of 16-bit floats in float32, as it was before it was rounded if it came from there. */
+function widened(term: Node): Node {
+  const wide = workingType(term.dtype);
+  return term.dtype !== wide && is(term, P.CAST) && term.operands[0].dtype === wide
+    ? term.operands[0]
+    : P.cast(term, wide);
+}
+
+/** The sum of two changes, in their working type. */
+export function sumOf(first: Node, second: Node): Node {
+  const [a, b] = [first, second].map(widened);
+  // The gradient of a gather is zeros with a few additions. Those go straight to the other term.
   for (const [dense, sparse] of [
     [a, b],
     [b, a],
@@ -27,6 +37,7 @@ export function pullBack(
   outputs: readonly Change[],
   cotangents: readonly Change[],
   targets: readonly Node[],
+  mode: DerivativeMode = "reverse",
 ): Change[] {
   const oldest = targets.reduce((id, target) => Math.min(id, target.id), Infinity);
   const nodes = reachable(
@@ -43,7 +54,7 @@ export function pullBack(
   function accumulate(node: Change, change: Change, position = 0): void {
     if (!node || !change || !active.has(node)) return;
     const total = memoized(totals, node, () => []);
-    total[position] = total[position] ? sumOf(total[position], change) : change;
+    total[position] = total[position] ? P.cast(sumOf(total[position], change), change.dtype) : change;
   }
   for (const [i, output] of outputs.entries()) accumulate(output, cotangents[i]);
 
@@ -58,7 +69,7 @@ export function pullBack(
     if (!primitive.gradient && !primitive.gradients)
       throw new Error(`${node.origin?.operator ?? primitive.name} has no derivative`);
     const changes =
-      primitive.gradients?.(total, node, wanted) ??
+      primitive.gradients?.(total, node, wanted, mode) ??
       operands.map((_, i) => (wanted[i] ? primitive.gradient?.(total[0] as Node, node, i) : undefined));
     for (const [i, operand] of operands.entries()) accumulate(operand, changes[i]);
   }
@@ -77,7 +88,7 @@ export function pullBack(
 export function pushForward(outputs: readonly Node[], sources: readonly Node[], tangents: readonly Node[]): Change[] {
   // The pullback is linear in its cotangents, so its own pullback does not depend on their values.
   const cotangents = outputs.map((output) => P.mark(P.fillLike(output, 0)));
-  return pullBack(pullBack(outputs, cotangents, sources), tangents, cotangents);
+  return pullBack(pullBack(outputs, cotangents, sources, "forward"), tangents, cotangents, "forward");
 }
 
 /** As `pullBack`, but as PyTorch fills `grad`: a target that only a flat function such as `floor` reads gets zeros. */
@@ -87,10 +98,7 @@ export function gradientsForLeaves(
   targets: readonly Node[],
 ): Change[] {
   const connected = new Set(outputs.filter((_, i) => cotangents[i]));
-  for (const node of connected) {
-    const followed = is(node, P.REROUTE) ? node.operands.slice(1) : node.operands;
-    for (const operand of followed) if (operand.differentiable) connected.add(operand);
-  }
+  for (const node of connected) for (const operand of P.gradientTargets(node)) connected.add(operand);
   return pullBack(outputs, cotangents, targets).map(
     (gradient, i) => gradient ?? (connected.has(targets[i]) ? P.fillLike(targets[i], 0) : undefined),
   );

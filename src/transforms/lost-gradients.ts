@@ -7,6 +7,7 @@ import * as P from "../primitives/index.js";
 /** `(value, ...sources)` is `value`, and throws `message` if a gradient is to go to one of the sources. */
 export const REFUSE_GRADIENTS: Primitive<{ message: string }> = {
   name: "refuseGradients",
+  transparent: true,
   type: ([value]) => value,
   gradient(cotangent, { attributes }, operand) {
     if (operand > 0) throw new Error(attributes.message);
@@ -26,8 +27,7 @@ export function otherSources(values: readonly Node[], marks: readonly Node[]): N
   const reached = new Set(values.filter((value) => value.differentiable));
   for (const node of reached) {
     if (!derived.has(node) || marks.includes(node)) continue;
-    for (const operand of node.operands.slice(node.primitive === P.REROUTE ? 1 : 0))
-      if (operand.differentiable) reached.add(operand);
+    for (const operand of P.gradientTargets(node)) reached.add(operand);
   }
   return [...reached].filter((node) => !derived.has(node));
 }

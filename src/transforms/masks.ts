@@ -97,6 +97,9 @@ export class MaskRewrite extends Rewrite {
 
   /** A node that does away with the selected dimension, on twins. */
   #consume(node: Node): Node | undefined {
+    // A composite's derivative over a selection would need the count, where that of its decomposition does not.
+    const { transparent, elementwise } = node.primitive;
+    if (transparent && !elementwise && node.operands.slice(1).some((x) => this.#twins.has(x))) return node.operands[0];
     if (is(node, P.REDUCE)) {
       // The shape of what is reduced whole does not matter.
       const [x] = node.operands;
@@ -181,7 +184,5 @@ function worksRowByRow(node: Node, dim: number, twins: readonly (Twin | undefine
   if (is(node, P.GATHER)) return !first && twins.slice(1).every((twin) => twin?.dim === dim);
   if (is(node, P.SEARCH)) return !first;
   if (is(node, P.REDUCE)) return true;
-  const elementwise =
-    P.opOf(node) !== undefined || [P.CAST, P.CHECK, P.REROUTE].some((kind) => node.primitive === kind);
-  return elementwise && twins.every((twin) => twin?.dim === dim);
+  return node.primitive.elementwise === true && twins.every((twin) => twin?.dim === dim);
 }

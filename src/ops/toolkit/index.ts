@@ -1,5 +1,6 @@
 // Everything that a family of operators is written with.
 
+export { workingType } from "../../base/dtype.js";
 export { defineDirect, defineMutation, defineOperator, overloaded } from "../../frontend/operator.js";
 export type { Operand } from "../../frontend/parameters.js";
 export * as p from "../../frontend/parameters.js";

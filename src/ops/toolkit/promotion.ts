@@ -1,7 +1,15 @@
 // Brings an operator's operands to one dtype, device and shape, once, above the primitives.
 
 import type { Device } from "../../base/device.js";
-import { categoryOf, type DType, integerRange, isFloat, isHalf, isInteger, promoteTypes } from "../../base/dtype.js";
+import {
+  categoryOf,
+  type DType,
+  integerRange,
+  isFloat,
+  isInteger,
+  promoteTypes,
+  workingType,
+} from "../../base/dtype.js";
 import type { Operand } from "../../frontend/parameters.js";
 import { Tensor } from "../../frontend/tensor.js";
 import { fail, known, nodeOf, tensorOf } from "../../frontend/tracing.js";
@@ -34,9 +42,6 @@ export function resultType(...operands: Operand[]): DType {
 
 /** For operators whose result is a float whatever their operands are. */
 export const floatTypeFor = (dtype: DType): DType => (isFloat(dtype) ? dtype : DEFAULT_FLOAT);
-
-/** What arithmetic on `dtype` is done in. An operator on 16-bit floats works in float32, and rounds once. */
-export const workingType = (dtype: DType): DType => (isHalf(dtype) ? "float32" : dtype);
 
 /** The device of the tensors among `operands`. A 0-d tensor on the CPU goes along with any. */
 export function commonDevice(operands: readonly (Operand | null)[]): Device {
