@@ -14,7 +14,7 @@ export type JsonObject = Readonly<Record<string, unknown>>;
 
 const LFS_POINTER = "version https://git-lfs";
 /** The largest tokenizers take a fifth of this. */
-const MAX_JSON_BYTES = 2 ** 28;
+const MAX_TEXT_BYTES = 2 ** 28;
 const MAX_QUOTE_LENGTH = 200;
 
 export const isPath = (value: unknown): value is Path => typeof value === "string" || value instanceof URL;
@@ -112,6 +112,16 @@ export function parseJsonObject(source: Source, bytes: Uint8Array, what: string)
 }
 
 export async function readJson(source: Source): Promise<JsonObject> {
-  if (source.size > MAX_JSON_BYTES) refuse(source, `${source.size} bytes are too many for a JSON file`);
+  if (source.size > MAX_TEXT_BYTES) refuse(source, `${source.size} bytes are too many for a JSON file`);
   return parseJsonObject(source, await readBytes(source, 0, source.size, "its text"), "the file");
+}
+
+export async function readText(source: Source): Promise<string> {
+  if (source.size > MAX_TEXT_BYTES) refuse(source, `${source.size} bytes are too many for a text file`);
+  const bytes = await readBytes(source, 0, source.size, "its text");
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+  } catch {
+    return refuse(source, "the file is not text in UTF-8");
+  }
 }
