@@ -15,4 +15,5 @@ export { findFile, type JsonObject, pathOf, quote, readJson, readText, refuse } 
 export { targetDevice } from "./io/tensor-files.js";
 export { initialize } from "./nn/layers/layer.js";
 export type { Placement } from "./nn/module.js";
-export { count, numberThat, positiveCount, readSettings, type Settings } from "./nn/settings.js";
+export { count, numberThat, positiveCount, probability, readSettings, type Settings } from "./nn/settings.js";
+export { requireThat, S } from "./ops/toolkit/index.js";

@@ -1,7 +1,15 @@
+export { AutoModel, AutoModelForCausalLM, Mixtral, type MixtralConfig } from "./auto.js";
+export { CausalLM } from "./causal-lm.js";
+export type { ModelType } from "./config/architectures.js";
+export type { ModelConfig } from "./config/config.js";
+export type { RopeScaling } from "./config/rope.js";
+export { Decoder } from "./decoder.js";
+export { Encoder } from "./encoder.js";
 export type { FolderOptions, Progress } from "./folder.js";
-export type { GenerateOptions, StreamOptions } from "./generation.js";
-export type { MixtralConfig } from "./mixtral/config.js";
-export { Mixtral, type PretrainedOptions } from "./mixtral/mixtral.js";
+export type { GenerateOptions, GenerationConfig, StreamOptions } from "./generation/settings.js";
+export type { ForwardOptions } from "./inputs.js";
+export type { CausalLMOptions, PretrainedOptions } from "./loading.js";
+export { PretrainedModel } from "./pretrained.js";
 export type { ChatOptions, Message } from "./tokenizer/chat.js";
 export {
   type DecodeOptions,

@@ -67,7 +67,7 @@ test("sampling draws from what temperature, topK and topP leave, with no program
   const topP = shares.index(0).item() + 0.01;
   const { result, compiles } = counted(() => drawn({ topK: 9, topP, temperature: 0.999 }));
   assert.ok(result <= 2 && compiles === 0);
-  assert.throws(() => draw({ topP: 0 }), /topP must be/);
+  assert.throws(() => draw({ topP: 1.5 }), /topP must be/);
 });
 
 test("a stream gives the same tokens, and ends on an end token or a signal", async () => {
@@ -129,8 +129,8 @@ test("a config that can't be honoured is refused by field name", async (t) => {
   const { folder, rewrite } = await saved(t);
   const faults = [
     [{ model_type: "llama" }, /model_type/],
-    [{ hidden_act: "gelu" }, /hidden_act/],
-    [{ rope_scaling: { type: "yarn" } }, /rope_scaling\.type/],
+    [{ hidden_act: "xielu" }, /hidden_act/],
+    [{ rope_scaling: { type: "dynamic" } }, /rope_scaling\.type/],
     [{ quantization_config: {} }, /quantization_config/],
     [{ num_hidden_layers: 1e9 }, /num_hidden_layers is 1000000000, but the weights are for 2/],
     [{ num_key_value_heads: 4 }, /num_key_value_heads/],

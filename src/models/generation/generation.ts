@@ -1,0 +1,103 @@
+// Generating with a cache of keys and values. One program reads the prompt, and one more serves every later token. The
+// host waits for no token unless it must know whether the text has ended.
+
+import type { SymInt, Tensor } from "../../index.js";
+import * as torch from "../../index.js";
+import { readSettings, type Settings } from "../../internal.js";
+import type { Decoder } from "../decoder.js";
+import { perToken, placesOf, requireIds } from "../inputs.js";
+import { chooseTokens } from "./sampling.js";
+import { Sequence, type State } from "./sequence.js";
+import {
+  GENERATE_OPTIONS,
+  type GenerateOptions,
+  type GivenSettings,
+  resolveSettings,
+  STREAM_OPTIONS,
+  type StreamOptions,
+} from "./settings.js";
+
+/** What generation asks of a model. */
+interface LanguageModel {
+  readonly model: Decoder;
+  readonly lm_head: { forward(hidden: Tensor): Tensor };
+  readonly generationConfig: GivenSettings;
+}
+
+/** Asking whether all rows have ended empties a GPU's queue. */
+const STEPS_BETWEEN_ASKING = 8;
+
+export class Generation {
+  /** Each writes the token at `position`. */
+  readonly #prefill = torch.jit((state: State, position: SymInt) => this.#step(state, position, null));
+  readonly #decode = torch.jit((state: State, position: SymInt) => this.#step(state, position, position.sub(1)));
+
+  constructor(readonly owner: LanguageModel) {}
+
+  /** `cached` is how many tokens the cache holds: all but the last, or `null` for none. */
+  #step({ tokens, padding, cache, sampling, ending }: State, position: SymInt, cached: SymInt | null): void {
+    torch.noGrad(() => {
+      const text = tokens.narrow(1, 0, position);
+      const places = placesOf(text);
+      const unread = (row: Tensor) => (cached ? row.narrow(1, cached, 1) : row);
+      const positions = unread(padding ? places.sub(padding).clampMin(0) : places);
+      const isToken = padding && places.ge(padding);
+      const hidden = this.owner.model.hiddenStates(unread(text), positions, isToken, { cache, length: cached });
+      const next = chooseTokens(this.owner.lm_head.forward(hidden.select(1, -1)), text, sampling);
+      ending?.lengths.maskedFill_(
+        ending.lengths.eq(0).logicalAnd(next.eq(ending.tokens).any(1, true)),
+        position.add(1),
+      );
+      tokens.narrow(1, position, 1).copy_(next);
+    });
+  }
+
+  #begin(caller: string, ids: Tensor, options: Settings<typeof GENERATE_OPTIONS>): Sequence {
+    requireIds(caller, ids);
+    if (ids.size(1) === 0) throw new TypeError(`${caller}: ids must have at least one token`);
+    const { model, generationConfig } = this.owner;
+    const prompt = ids.to(model.device, "int64").clone();
+    const settings = resolveSettings(
+      caller,
+      options,
+      generationConfig,
+      ids.size(1),
+      model.config.maxPositionEmbeddings,
+    );
+    const { padTokenId, eosTokenId } = settings;
+    const mask = perToken(caller, "attentionMask", options.attentionMask, prompt);
+    const isPadTokenPadding = padTokenId !== null && !eosTokenId.includes(padTokenId);
+    const isToken = mask?.ne(0) ?? (isPadTokenPadding ? prompt.ne(padTokenId) : null);
+    return new Sequence(caller, model, prompt, isToken, settings);
+  }
+
+  generate(ids: Tensor, options: GenerateOptions): Tensor {
+    using sequence = this.#begin("generate", ids, readSettings("generate", GENERATE_OPTIONS, [options]));
+    for (let step = 1; sequence.length < sequence.settings.maxLength; step++) {
+      (step === 1 ? this.#prefill : this.#decode)(...sequence.advance());
+      const asks = step % STEPS_BETWEEN_ASKING === 0 || sequence.length > sequence.positions;
+      if (asks && sequence.finalLength() !== undefined) break;
+    }
+    return sequence.result();
+  }
+
+  stream(ids: Tensor, options: StreamOptions): AsyncGenerator<number> {
+    const { signal, ...settings } = readSettings("generateStream", STREAM_OPTIONS, [options]);
+    const sequence = this.#begin("generateStream", ids, settings);
+    if (ids.size(0) !== 1) throw new RangeError(`generateStream continues one prompt, but got ${ids.size(0)}`);
+    return this.#tokensOf(sequence, signal);
+  }
+
+  async *#tokensOf(given: Sequence, signal: AbortSignal | null): AsyncGenerator<number> {
+    using sequence = given;
+    signal?.throwIfAborted();
+    for (let step = 1; sequence.length < sequence.settings.maxLength; step++) {
+      await (step === 1 ? this.#prefill : this.#decode).async(...sequence.advance());
+      const token = Number((await sequence.state.tokens.index(0, sequence.length - 1).dataAsync())[0]);
+      signal?.throwIfAborted();
+      yield token;
+      signal?.throwIfAborted();
+      if (sequence.settings.eosTokenId.includes(token)) return;
+    }
+  }
+}

@@ -1,0 +1,56 @@
+// The small parts that the decoder and the encoder are built from.
+
+import * as torch from "../../index.js";
+import { nn, type Tensor } from "../../index.js";
+import type { Placement } from "../../internal.js";
+import type { Architecture } from "../config/architectures.js";
+import type { ModelConfig } from "../config/config.js";
+
+/** What every layer is built from. */
+export interface Plan {
+  readonly config: ModelConfig;
+  readonly architecture: Architecture;
+  readonly placement: Placement;
+  /** Whether the experts of a layer are two tensors, rather than three each. */
+  readonly hasFusedExperts: boolean;
+  readonly hasPooler: boolean;
+}
+
+export const newParameter = (shape: readonly number[], { placement }: Plan): nn.Parameter =>
+  new nn.Parameter(torch.empty(shape, placement));
+
+/** GPT-2's linear layer, whose weight is `[from, to]`. */
+export class Conv1D extends nn.Module {
+  weight: nn.Parameter;
+  bias: nn.Parameter;
+
+  constructor(from: number, to: number, plan: Plan) {
+    super();
+    this.weight = newParameter([from, to], plan);
+    this.bias = newParameter([to], plan);
+  }
+
+  override forward(x: Tensor): Tensor {
+    return nn.functional.linear(x, this.weight.T, this.bias);
+  }
+}
+
+export type Projection = nn.Linear | Conv1D;
+export type Norm = nn.RMSNorm | nn.LayerNorm;
+
+export const projection = (from: number, to: number, plan: Plan, bias = false): Projection =>
+  plan.architecture.hasGptLayers ? new Conv1D(from, to, plan) : new nn.Linear(from, to, { bias, ...plan.placement });
+
+export const norm = ({ config, placement }: Plan, size = config.hiddenSize): Norm =>
+  config.rmsNormEps === undefined
+    ? new nn.LayerNorm(size, { eps: config.layerNormEps, ...placement })
+    : new nn.RMSNorm(size, config.rmsNormEps, placement);
+
+/** The row `padding`, if the table has it, gets no gradient. */
+export function embedding(rows: number, { config, placement }: Plan, padding: number | null = null): nn.Embedding {
+  const paddingIdx = padding !== null && padding >= -rows && padding < rows ? padding : null;
+  return new nn.Embedding(rows, config.hiddenSize, { paddingIdx, ...placement });
+}
+
+export const dropout = (module: nn.Module, x: Tensor, share = 0): Tensor =>
+  share > 0 && module.training ? nn.functional.dropout(x, share) : x;
