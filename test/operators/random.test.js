@@ -25,6 +25,8 @@ const DISTRIBUTIONS = {
   geometric_: [() => like().geometric_(0.25), 4, 12],
   logNormal_: [() => like().logNormal_(1, 0.5).log(), 1, 0.25],
   cauchy_: [() => like().cauchy_().atan(), 0, Math.PI ** 2 / 12],
+  alphaDropout: [() => torch.nn.functional.alphaDropout(torch.randn([N]), 0.3, true), 0, 1],
+  rrelu: [() => torch.nn.functional.rrelu(like(-6), 0, 1, true), -3, 3],
   multinomial: [() => torch.tensor([1, 0, 3]).multinomial(N, true), 1.5, 0.75],
   "multinomial without replacement": [
     () => torch.tensor([1, 0, 3]).expand(N, 3).multinomial(2).select(1, 1),

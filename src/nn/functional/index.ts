@@ -10,6 +10,7 @@ export * from "./grids.js";
 export * from "./interpolation.js";
 export * from "./linear.js";
 export * from "./losses.js";
+export * from "./margin-losses.js";
 export * from "./normalization.js";
 export * from "./one-hot.js";
 export { pad } from "./padding.js";

@@ -7,7 +7,9 @@ import {
   defineOperator,
   expandNode,
   fail,
+  floatTypeFor,
   type Node,
+  nodeOf,
   P,
   p,
   requireSameShape,
@@ -107,6 +109,31 @@ export const klDiv = defineOperator(
     if (how !== "batchmean") return result(reduced(losses, how));
     const sum = total(losses);
     return result(P.div(sum, P.fillLike(sum, input.sizes[0] ?? 1)));
+  },
+);
+
+/** The loss for counts `target` whose rate is `input`, or with `logInput` its `exp`. `full` adds `log(target!)`, by Stirling. */
+export const poissonNllLoss = defineOperator(
+  "poissonNllLoss",
+  [
+    ...PAIR,
+    p.flag("logInput").or(true),
+    p.flag("full").or(false),
+    SIZE_AVERAGE,
+    p.number("eps").or(1e-8),
+    REDUCE,
+    REDUCTION,
+  ],
+  (input, target, logInput, full, sizeAverage, eps, reduce, reduction): Tensor => {
+    const dtype = floatTypeFor(resultType(input, target));
+    const { x, y, result } = compared(tensorOf(P.cast(nodeOf(input), dtype)), target);
+    const log = (value: Node) => P.pointwise("log", value);
+    const losses = logInput ? P.sub(P.pointwise("exp", x), P.mul(y, x)) : P.sub(x, P.mul(y, log(P.add(x, eps))));
+    const isSmall = P.le(y, 1);
+    const n = P.where(isSmall, 1, y);
+    const stirling = P.add(P.sub(P.mul(n, log(n)), n), P.mul(log(P.mul(n, 2 * Math.PI)), 0.5));
+    const all = full ? P.add(losses, P.where(isSmall, 0, stirling)) : losses;
+    return result(reduced(all, chosen(sizeAverage, reduce, reduction)));
   },
 );
 

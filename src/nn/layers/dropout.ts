@@ -16,3 +16,9 @@ export class Dropout2d extends applying(F.dropout2d, DROPOUT, ["training"]) {}
 
 /** `functional.dropout3d` while the module is `training`. */
 export class Dropout3d extends applying(F.dropout3d, DROPOUT, ["training"]) {}
+
+/** `functional.alphaDropout` while the module is `training`. */
+export class AlphaDropout extends applying(F.alphaDropout, DROPOUT, ["training"]) {}
+
+/** `functional.featureAlphaDropout` while the module is `training`. */
+export class FeatureAlphaDropout extends applying(F.featureAlphaDropout, DROPOUT, ["training"]) {}

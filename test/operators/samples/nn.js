@@ -18,6 +18,7 @@ const shares = f32([0.1, 0.4, 0.3, 0.2, 0.55, 0.15, 0.25, 0.05], [2, 4]);
 const scale = f32([0.5, 1.5, 2, 0.25]);
 const pair = f32([0.75, 2]);
 const classes = i64([3, 1]);
+const signs = i64([1, -1, -1, 1]);
 const ids = i64([2, 0, 2, 1]);
 const starts = i64([0, 1]);
 const signal = wave(2, 2, 4);
@@ -143,4 +144,14 @@ export default [
   { op: "rnnRelu", inputs: [wave(3, 1, 3), small(2, 1, 2), small(2, 3), small(2, 2), small(2)], call: (a, h, u, w, b) => torch.rnnRelu(a, h, [u, w, b, b, u.neg(), w, b, b.neg()], true, 1, 0, false, true, false), want: [f32([5.75519, 0.951213, 0, 0, 5.96215, 0, 1.04102, 0, 1.54339, 0, 2.95456, 0], [3, 1, 4]), f32([1.54339, 0, 0, 0], [2, 1, 2])] },
   { op: "rnnReluCell", inputs: [wave(2, 3), small(2, 2), small(2, 3), small(2, 2), small(2)], call: (a, h, u, w, b) => torch.rnnReluCell(a, h, u, w, b, b), want: f32([5.75519, 0.951213, 1.57426, 3.50685], [2, 2]) },
   { op: "lstm", inputs: [wave(2, 3, 1), small(2, 2, 1), small(2, 2, 2), small(8, 1), small(1, 2)], call: (a, h, c, w, r) => torch.lstm(a, [h, c], [w, w.neg(), r, w.cos(), w, r], false, 2, 0.5, false, false, true), want: [f32([0.124987, 0.088099, 0.124463, -0.128282, -0.0907199, -0.0398515], [2, 3, 1]), f32([0.270648, 0.106642, 0.124463, -0.0398515], [2, 2, 1]), f32([0.512588, 0.0437318, 0.360868, -0.0707898, 0.279024, 0.189733, -0.150894, 0.0639163], [2, 2, 2])] },
+  { op: "nn.functional.marginRankingLoss", inputs: [x, other, signs], call: (a, b, t) => F.marginRankingLoss(a, b, t.unsqueeze(0), 0.5), want: f32(0.682617) },
+  { op: "nn.functional.hingeEmbeddingLoss", inputs: [x, signs], call: F.hingeEmbeddingLoss, want: f32(1.8916) },
+  { op: "nn.functional.cosineEmbeddingLoss", inputs: [x, other, i64([1, -1])], call: F.cosineEmbeddingLoss, want: f32(0.956137) },
+  { op: "nn.functional.tripletMarginLoss", inputs: [x, other], call: (a, b) => F.tripletMarginLoss(a, b, b.cos(), { swap: true }), want: f32(3.15429) },
+  { op: "nn.functional.softMarginLoss", inputs: [x, other], call: (a, b) => F.softMarginLoss(a, b.sign()), want: f32(1.21308) },
+  { op: "nn.functional.multiMarginLoss", inputs: [x, classes, scale], call: (a, t, w) => F.multiMarginLoss(a, t, 2, 1, w), want: f32(5.06838) },
+  { op: "nn.functional.poissonNllLoss", inputs: [x, scale], call: (a, t) => F.poissonNllLoss(a, t, { full: true }), want: f32(6.19321) },
+  { op: "nn.functional.rrelu", inputs: [x], call: F.rrelu, want: f32([2.50391, 1.25781, -0.656169, -0.111003, 3.01953, -0.0519206, -0.681234, 1.03125], [2, 4]) },
+  { op: "nn.functional.alphaDropout", inputs: [x], call: F.alphaDropout, want: f32([2.50391, 1.25781, -2.86328, -0.484375, 3.01953, -0.226562, -2.97266, 1.03125], [2, 4]) },
+  { op: "nn.functional.featureAlphaDropout", inputs: [x], call: (a) => F.featureAlphaDropout(a, 1, true), want: f32([0, 0, -0, -0, 0, -0, -0, 0], [2, 4]) },
 ];
