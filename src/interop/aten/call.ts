@@ -3,7 +3,7 @@
 import { inverse, range } from "../../base/arrays.js";
 import { type DType, isFloat, isHalf } from "../../base/dtype.js";
 import { scalarTensor } from "../../ops/functions.js";
-import { Tensor, workingType } from "../../ops/toolkit/index.js";
+import { type p, Tensor, workingType } from "../../ops/toolkit/index.js";
 import { SymFloat } from "./numbers.js";
 import type { Overload } from "./overloads.js";
 import { type Context, RECORDED, type Recorded, type RecordedTensor } from "./recorded.js";
@@ -23,6 +23,19 @@ export interface CallSite {
 const PROMOTED = new Set(["self", "other", "exponent", "min", "max"]);
 
 const REDUCTIONS = ["none", "mean", "sum"];
+
+/** A literal as the library writes it, where ATen has a convention of its own. */
+function respelt(name: string, value: unknown, parameter: p.Parameter): unknown {
+  if (name === "reduction" && typeof value === "number") return REDUCTIONS[value];
+  if (name === "padding_idx" && value === -1) return null;
+  if (name === "stride" && Array.isArray(value) && value.length === 0 && parameter.traits.fallback) return null;
+  // A slice's open end is the greatest or least int64.
+  if (typeof value === "bigint" && parameter.accept(value) === undefined && (name === "start" || name === "end")) {
+    const isOpen = value > 0 === (name === "end");
+    return isOpen ? null : Math.sign(Number(value)) * Number.MAX_SAFE_INTEGER;
+  }
+  return value;
+}
 
 /** What autocast runs in 16 bits. Of the rest, the recorded dtype says which it runs in float32. */
 const LOWER_PRECISION =
@@ -59,12 +72,10 @@ export function callOverload(site: CallSite, values: readonly unknown[], { devic
       const tensor = dtype && isFloat(dtype) ? value.tensor.to(workingType(dtype)) : value.tensor;
       hasSymFloat = true;
       value = parameter.accept(tensor) ? tensor : value.pinned();
-    } else if (typeof value === "number" && name === "reduction") value = REDUCTIONS[value];
-    else if (Number.isInteger(value) && PROMOTED.has(name) && !hasFloatTensor) {
+    } else if (Number.isInteger(value) && PROMOTED.has(name) && !hasFloatTensor) {
       const typed = site.floats[i] ? scalarTensor(value as number, { device }) : BigInt(value as number);
       if (parameter.accept(typed) !== undefined) value = typed;
-    } else if (Array.isArray(value) && value.length === 0 && name === "stride" && parameter.traits.fallback)
-      value = null;
+    } else value = respelt(name, value, parameter);
     args[parameter.name] = value;
   }
 

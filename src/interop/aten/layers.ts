@@ -4,28 +4,23 @@
 import { range } from "../../base/arrays.js";
 import * as F from "../../nn/functional/index.js";
 import { onesLike, varMean } from "../../ops/functions.js";
-import { defineDirect, fail, p, type Tensor, workingType } from "../../ops/toolkit/index.js";
+import { defineDirect, fail, p, S, type Tensor, workingType } from "../../ops/toolkit/index.js";
 
 const INPUT = p.tensor("input");
 const WEIGHT_AND_BIAS = [p.tensor("weight").or(null), p.tensor("bias").or(null)] as const;
 
-/** ATen writes -1 for no padding row, where the library counts from the end. */
-export const withoutNegativePadding = <Args extends { readonly paddingIdx?: unknown }>(args: Args): Args =>
-  args.paddingIdx === -1 ? { ...args, paddingIdx: null } : args;
+export const CONVOLVING = [
+  p.ints("stride"),
+  p.ints("padding"),
+  p.ints("dilation"),
+  p.flag("transposed"),
+  p.ints("outputPadding"),
+  p.int("groups"),
+] as const;
 
 export const convolution = defineDirect(
   "convolution",
-  [
-    INPUT,
-    p.tensor("weight"),
-    p.tensor("bias").or(null),
-    p.ints("stride"),
-    p.ints("padding"),
-    p.ints("dilation"),
-    p.flag("transposed"),
-    p.ints("outputPadding"),
-    p.int("groups"),
-  ],
+  [INPUT, p.tensor("weight"), p.tensor("bias").or(null), ...CONVOLVING],
   (input, weight, bias, stride, padding, dilation, transposed, outputPadding, groups): Tensor => {
     const rank = weight.ndim - 2;
     if (rank !== 1 && rank !== 2 && rank !== 3) fail(`weight must have 3 to 5 dimensions, but has ${weight.ndim}`);
@@ -99,6 +94,17 @@ export const nativeDropout = defineDirect(
   (input, p, training): Tensor[] => {
     const scales = F.dropout(onesLike(input), p, training);
     return [input.mul(scales), scales.bool()];
+  },
+);
+
+/** ATen is told the output's size, where the library's functions work it out from the windows. */
+export const unpool = defineDirect(
+  "maxUnpool",
+  [INPUT, p.tensor("indices"), p.sizes("outputSize")],
+  (input, indices, outputSize): Tensor => {
+    const rank = outputSize.length;
+    const planes = input.newZeros([...input.sizes.slice(0, -rank), S.product(outputSize)]);
+    return planes.scatter(-1, indices.flatten(-rank), input.flatten(-rank)).unflatten(-1, outputSize);
   },
 );
 

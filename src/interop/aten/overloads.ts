@@ -1,15 +1,19 @@
 // Finds what runs an ATen overload. By rule that is the library's operator of the same name in camelCase, called with
 // the same argument names; `table.ts` has the exceptions, and the overload's own name seldom matters.
 
+import { vjp } from "../../api/derivatives.js";
 import { parametersOf } from "../../frontend/operator.js";
 import * as functional from "../../nn/functional/index.js";
+import * as recurrent from "../../nn/functional/recurrent.js";
 import * as functions from "../../ops/functions.js";
 import * as functionsAndMethods from "../../ops/functions-and-methods.js";
 import * as linalg from "../../ops/linalg.js";
 import * as methods from "../../ops/methods.js";
 import * as special from "../../ops/special.js";
-import { type p, Tensor } from "../../ops/toolkit/index.js";
+import { p, S, Tensor } from "../../ops/toolkit/index.js";
+import { RECORDED } from "./recorded.js";
 import { type Arguments, type Mapping, TABLE } from "./table.js";
+import { resize } from "./tensors.js";
 
 /** An overload, for one list of arguments. */
 export interface Overload {
@@ -20,7 +24,7 @@ export interface Overload {
   readonly call: (args: Arguments) => unknown;
 }
 
-const LIBRARY = { ...functional, ...methods, ...functions, ...functionsAndMethods };
+const LIBRARY = { ...functional, ...recurrent, ...methods, ...functions, ...functionsAndMethods };
 const NAMESPACES: readonly (readonly [prefix: string, operators: object])[] = [
   ["special_", special],
   ["linalg_", linalg],
@@ -30,11 +34,16 @@ const NAMESPACES: readonly (readonly [prefix: string, operators: object])[] = [
 /** Arguments about memory and PyTorch's own kernels. A result's memory format is restored from its recorded strides. */
 const WITHOUT_EFFECT = new Set([
   ...["layout", "memory_format", "pin_memory", "non_blocking"],
-  ...["implicit", "sparse_grad", "cudnn_enable", "cudnn_enabled"],
+  ...["implicit", "sparse", "sparse_grad", "cudnn_enable", "cudnn_enabled", "benchmark", "deterministic", "allow_tf32"],
 ]);
 
 /** What PyTorch's Python functions call an argument, where ATen has another name. `self` is the first that is left. */
-const PYTHON_NAMES: Readonly<Record<string, string>> = { train: "training" };
+const PYTHON_NAMES: Readonly<Record<string, string>> = {
+  train: "training",
+  grad_out: "gradOutput",
+  ...{ indices: "indicesOrSections", sections: "indicesOrSections", tensor_indices_or_sections: "indicesOrSections" },
+  ...{ element: "elements", test_element: "testElements" },
+};
 
 export const camelCase = (name: string): string =>
   name.replace(/(?<=[a-z\d])_([a-z\d])/gi, (_, next) => next.toUpperCase());
@@ -68,11 +77,14 @@ function targetsOf(mapping: Mapping, parameters: readonly p.Parameter[], names: 
 
 function direct(name: string, overload: string, names: readonly string[]): Overload | undefined {
   for (const mapping of mappingsOf(name, overload)) {
-    const { to, fixed, converts = (args) => args } = mapping;
+    const { to, fixed = {}, converts = (args) => args } = mapping;
     // Only operators have parameters, so a file can name nothing else that the library exports.
     for (const parameters of parametersOf(to) ?? []) {
       const targets = targetsOf(mapping, parameters, names);
-      if (targets) return { targets, parameters, call: (args) => to(converts({ ...args, ...fixed }) as never) };
+      if (!targets) continue;
+      const isGiven = (parameter: p.Parameter) => parameter.name in fixed || [...targets.values()].includes(parameter);
+      if (parameters.every((parameter) => parameter.traits.fallback || parameter === RECORDED || isGiven(parameter)))
+        return { targets, parameters, call: (args) => to(converts({ ...args, ...fixed }) as never) };
     }
   }
   return undefined;
@@ -89,15 +101,72 @@ function thenEach(
   return { ...base, call: (args) => each(base.call(args), args) };
 }
 
+/** `base` with one more tensor among its arguments, which `call` gets apart from the others. */
+function withTensor(
+  base: Overload | undefined,
+  name: string,
+  call: (base: Overload, tensor: Tensor, args: Arguments) => unknown,
+): Overload | undefined {
+  if (!base) return undefined;
+  const targets = new Map(base.targets).set(name, p.tensor(name));
+  return { ...base, targets, call: ({ [name]: tensor, ...args }) => call(base, tensor as Tensor, args) };
+}
+
+/** The name of the parameter that `self` goes to. */
+const selfOf = (base: Overload | undefined): string | undefined => base?.targets.get("self")?.name;
+
+/** Finds the overload of the same arguments under another name, or without one of them. */
+type Find = (name: string, dropped?: string) => Overload | undefined;
+
+/** How overloads follow from others. Each rule is for the names that it matches, and gets them without the match. */
+const RULES: readonly (readonly [affix: RegExp, rule: (stem: string, find: Find) => Overload | undefined])[] = [
+  // In place, as `add_` and `__iand__`.
+  [
+    /(?<=[^_])_$|(?<=^__)i(?=.+__$)/,
+    (stem, find) => {
+      const base = find(stem);
+      const self = selfOf(base);
+      return self ? thenEach(base, (result, args) => (args[self] as Tensor).copy_(result)) : undefined;
+    },
+  ],
+  [/_copy$/, (stem, find) => thenEach(find(stem), (view) => view.clone())],
+  [/^_?unsafe_/, (stem, find) => find(stem)],
+  [
+    /_backward$/,
+    (stem, find) => {
+      const forward = find(stem, "grad_output");
+      const self = selfOf(forward);
+      if (!self) return undefined;
+      return withTensor(forward, "grad_output", ({ call }, gradient, args) => {
+        const [, pullback] = vjp((x) => call({ ...args, [self]: x }) as Tensor, args[self] as Tensor);
+        return pullback(gradient)[0];
+      });
+    },
+  ],
+];
+
+/** What decomposition makes of an operator that exists only in place, such as `uniform_`: the same on a copy. */
+function outOfPlace(name: string, overload: string, names: readonly string[]): Overload | undefined {
+  const base = direct(`${name.replace(/_functional$/, "")}_`, overload, names);
+  const self = selfOf(base);
+  return base && self
+    ? { ...base, call: (args) => base.call({ ...args, [self]: (args[self] as Tensor).clone() }) }
+    : undefined;
+}
+
 /** What runs `aten.name.overload` with arguments of these names, if anything does. */
 export function findOverload(name: string, overload: string, names: readonly string[]): Overload | undefined {
-  const found = direct(name, overload, names);
-  if (found) return found;
-  const without = (affix: RegExp) =>
-    affix.test(name) ? findOverload(name.replace(affix, ""), overload, names) : undefined;
+  const find: Find = (other, dropped) => {
+    const rest = names.filter((each) => each !== dropped);
+    return dropped && rest.length === names.length ? undefined : findOverload(other, overload, rest);
+  };
+  let found = direct(name, overload, names);
+  for (const [affix, rule] of RULES) if (affix.test(name)) found ??= rule(name.replace(affix, ""), find);
+  return found ?? outOfPlace(name, overload, names) ?? withTensor(find(name, "out"), "out", storeIn);
+}
 
-  const functionalForm = without(/(?<=[^_])_$/) ?? without(/(?<=^__)i(?=.+__$)/);
-  const written = functionalForm?.targets.get("self")?.name;
-  if (written) return thenEach(functionalForm, (result, args) => (args[written] as Tensor).copy_(result));
-  return thenEach(without(/_copy$/), (view) => view.clone()) ?? without(/^_?unsafe_/);
+/** As in PyTorch, `out` takes the result's shape if it has another. */
+function storeIn({ call }: Overload, out: Tensor, args: Arguments): Tensor {
+  const result = call(args) as Tensor;
+  return (S.sameShape(out.sizes, result.sizes) ? out : resize(out, result.sizes)).copy_(result);
 }

@@ -1,10 +1,13 @@
 // The ATen overloads that the rule of `overloads.ts` does not cover. A key is `name.overload`, or `name` for all of
-// its overloads. In-place, `_copy` and `_unsafe_` forms follow by rule from what is here.
+// its overloads. In-place, `_copy`, `_backward` and other forms follow by rule from what is here.
 
 import * as F from "../../nn/functional/index.js";
 import * as factories from "../../ops/functions.js";
 import * as ops from "../../ops/functions-and-methods.js";
+import * as linalg from "../../ops/linalg.js";
 import * as methods from "../../ops/methods.js";
+import * as backward from "./backward.js";
+import * as composites from "./composites.js";
 import * as layers from "./layers.js";
 import * as symbolic from "./symbolic.js";
 import * as tensors from "./tensors.js";
@@ -33,6 +36,17 @@ const each = (names: readonly string[], mapping: Operator | Mapping): Table =>
 const RANKS = [1, 2, 3] as const;
 
 const forRanks = (entries: (rank: 1 | 2 | 3) => Table): Table => Object.assign({}, ...RANKS.map(entries));
+
+/** ATen numbers the words that these parameters choose among. */
+const numbered =
+  (choices: Readonly<Record<string, readonly string[]>>) =>
+  (args: Arguments): Arguments => {
+    const words = Object.entries(choices).map(([name, all]) => [name, all[args[name] as number] ?? args[name]]);
+    return { ...args, ...Object.fromEntries(words) };
+  };
+
+/** ATen's forms always give the inverse and the counts, which cost nothing unless the graph reads them. */
+const distinct = (to: Operator): Mapping => ({ to, fixed: { returnInverse: true, returnCounts: true } });
 
 const padding = (mode: string): Mapping => ({ to: F.pad, renames: { padding: "pad" }, fixed: { mode } });
 
@@ -63,12 +77,18 @@ export const TABLE: Table = {
   view: tensors.view,
   view_as: tensors.viewAs,
   _unsafe_view: { to: ops.reshape, renames: { size: "shape" } },
-  ...each(["alias", "lift_fresh", "resolve_conj", "resolve_neg", "conj", "real"], tensors.alias),
+  ...each(["alias", "lift_fresh", "resolve_conj", "resolve_neg", "lift", "data", "real"], tensors.alias),
+  ...each(["conj", "_conj"], tensors.alias),
+  ...each(["conj_physical", "_conj_physical", "_lazy_clone"], ops.clone),
+  ...each(["resize", "resize_"], tensors.resize),
   ...each(["detach", "detach_"], tensors.detach),
   slice: tensors.slice,
   ...each(["squeeze", "squeeze_"], { to: tensors.squeeze, renames: { dims: "dim" } }),
   numpy_T: tensors.reversedDims,
   ...each(["mT", "mH"], ops.adjoint),
+  matrix_H: ops.t,
+  _stack: factories.stack,
+  native_channel_shuffle: F.channelShuffle,
   copy: tensors.copy,
   copy_: methods.copy_,
   _to_copy: { to: methods.to, fixed: { copy: true } },
@@ -76,39 +96,92 @@ export const TABLE: Table = {
 
   // Creation
   scalar_tensor: { to: tensors.scalarTensor, renames: { s: "value" } },
+  empty_permuted: { to: factories.empty, ignores: ["physical_layout"] },
+  new_empty_strided: { to: methods.newEmpty, ignores: ["stride"] },
+  "bernoulli.Tensor": {
+    to: methods.bernoulli_,
+    converts: (args) => ({ ...args, input: ops.clone(args.input as never) }),
+  },
 
   // Indexing
   index: tensors.index,
   index_put: tensors.indexPut,
   _index_put_impl: { to: tensors.indexPut, ignores: ["unsafe"] },
+  _unsafe_masked_index: tensors.maskedIndex,
+  _unsafe_masked_index_put_accumulate: tensors.maskedIndexAdd,
+  ...each(["_unique", "_unique2", "unique_dim"], distinct(ops.unique)),
+  ...each(["unique_consecutive", "unique_dim_consecutive"], distinct(ops.uniqueConsecutive)),
   nonzero_numpy: { to: ops.nonzero, fixed: { asTuple: true } },
-  embedding: { to: F.embedding, renames: { indices: "input" }, converts: layers.withoutNegativePadding },
+  embedding: { to: F.embedding, renames: { indices: "input" } },
+  embedding_dense_backward: backward.ofEmbedding,
+  embedding_renorm_: composites.embeddingRenorm,
+  ...each(["embedding_bag", "_embedding_bag", "_embedding_bag_forward_only"], {
+    to: composites.embeddingBag,
+    converts: numbered({ mode: ["sum", "mean", "max"] }),
+  }),
 
   // Pointwise
   ...{ __and__: ops.bitwiseAnd, __or__: ops.bitwiseOr, __xor__: ops.bitwiseXor },
   ...{ __lshift__: ops.bitwiseLeftShift, __rshift__: ops.bitwiseRightShift },
   log_sigmoid: F.logsigmoid,
+  elu: composites.scaledElu,
+  rrelu_with_noise_functional: composites.rreluWithNoise,
 
   // Reductions and products
   _softmax: { to: ops.softmax, ignores: ["half_to_float"] },
   _log_softmax: { to: ops.logSoftmax, ignores: ["half_to_float"] },
   einsum: { to: factories.einsum, renames: { tensors: "operands" }, ignores: ["path"] },
+  _safe_softmax: composites.safeSoftmax,
+  _logcumsumexp: ops.logcumsumexp,
+  _aminmax: ops.aminmax,
+  _is_all_true: ops.all,
+  _is_any_true: ops.any,
+  frobenius_norm: linalg.vectorNorm,
+  norm_except_dim: composites.normExceptDim,
+  ...each(["_weight_norm", "_weight_norm_interface"], composites.weightNorm),
+  ...each(["cdist", "_cdist_forward", "_euclidean_dist"], {
+    to: factories.cdist,
+    converts: numbered({
+      computeMode: ["use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"],
+    }),
+  }),
+  _pdist_forward: F.pdist,
+  dot: { to: ops.dot, renames: { tensor: "other" } },
+  tensordot: composites.tensordot,
+  _trilinear: { to: composites.trilinear, ignores: ["unroll_dim"] },
+  _grouped_mm: { to: composites.groupedMm, ignores: ["out_dtype"] },
 
   // Layers
-  convolution: layers.convolution,
+  ...each(["convolution", "_convolution"], layers.convolution),
+  convolution_backward: { to: backward.ofConvolution, ignores: ["bias_sizes"] },
+  native_layer_norm_backward: { to: backward.ofLayerNorm, ignores: ["bias"] },
+  native_group_norm_backward: backward.ofGroupNorm,
   native_layer_norm: layers.nativeLayerNorm,
   native_group_norm: { to: layers.nativeGroupNorm, ignores: ["N", "C", "HxW"] },
   ...each(["native_batch_norm", "_native_batch_norm_legit"], layers.nativeBatchNorm),
-  _native_batch_norm_legit_no_training: { to: layers.nativeBatchNorm, fixed: { training: false } },
+  ...each(["_native_batch_norm_legit_no_training", "_batch_norm_no_update"], {
+    to: layers.nativeBatchNorm,
+    fixed: { training: false },
+  }),
+  _batch_norm_with_update: { to: layers.nativeBatchNorm, fixed: { training: true } },
   _native_batch_norm_legit_functional: layers.functionalBatchNorm,
   native_dropout: layers.nativeDropout,
+  feature_dropout: composites.featureDropout,
+  affine_grid_generator: F.affineGrid,
+  ...each(["grid_sampler", "grid_sampler_2d", "grid_sampler_3d"], {
+    to: F.gridSample,
+    renames: { interpolation_mode: "mode" },
+    converts: numbered({ mode: ["bilinear", "nearest", "bicubic"], paddingMode: ["zeros", "border", "reflection"] }),
+  }),
   cross_entropy_loss: F.crossEntropy,
-  nll_loss_nd: F.nllLoss,
+  ...each(["nll_loss_nd", "nll_loss2d"], F.nllLoss),
   constant_pad_nd: F.pad,
+  _pad_circular: padding("circular"),
   ...forRanks((rank) => ({
     [`reflection_pad${rank}d`]: padding("reflect"),
     [`replication_pad${rank}d`]: padding("replicate"),
     [`_adaptive_avg_pool${rank}d`]: [F.adaptiveAvgPool1d, F.adaptiveAvgPool2d, F.adaptiveAvgPool3d][rank - 1],
+    [`_adaptive_avg_pool${rank}d_backward`]: { to: backward.ofAdaptiveAvgPool, fixed: { rank } },
     [`adaptive_max_pool${rank}d`]: {
       to: [F.adaptiveMaxPool1d, F.adaptiveMaxPool2d, F.adaptiveMaxPool3d][rank - 1],
       fixed: { returnIndices: true },
@@ -117,6 +190,12 @@ export const TABLE: Table = {
       to: [F.maxPool1d, F.maxPool2d, F.maxPool3d][rank - 1],
       fixed: { returnIndices: true },
     },
+    ...each([`max_pool${rank}d_with_indices_backward`, `adaptive_max_pool${rank}d_backward`], {
+      to: backward.ofMaxPool,
+      ignores: ["kernel_size", "stride", "padding", "dilation", "ceil_mode"],
+      fixed: { rank },
+    }),
+    [`max_unpool${rank}d`]: { to: layers.unpool, ignores: ["stride", "padding"] },
     ...upsampling(`upsample_nearest${rank}d`, "nearest"),
     ...upsampling(`_upsample_nearest_exact${rank}d`, "nearest-exact"),
   })),

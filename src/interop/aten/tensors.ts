@@ -1,10 +1,12 @@
 // ATen's views, copies and indexing, where the library has no operator of the same arguments.
 
 import { range } from "../../base/arrays.js";
+import { pad } from "../../nn/functional/padding.js";
 import { PLACEMENT } from "../../ops/creation/placement.js";
 import { scalarTensor as ofNumber } from "../../ops/functions.js";
 import { slice as between } from "../../ops/indexing/slice.js";
 import {
+  decide,
   defineDirect,
   M,
   p,
@@ -40,19 +42,12 @@ export const viewAs = defineDirect(
   (input, other, recorded): Tensor => view(input, other.sizes, recorded),
 );
 
-/** ATen writes an open end as the greatest or least int64. */
-const BOUND = p.kind<Size | bigint>("a whole number", (given) =>
-  typeof given === "bigint" ? given : p.size.accept(given),
-);
-
 export const slice = defineDirect(
   "slice",
-  [INPUT, p.int("dim").or(0), BOUND("start").or(null), BOUND("end").or(null), p.size("step").or(1)],
+  [INPUT, p.int("dim").or(0), p.size("start").or(null), p.size("end").or(null), p.size("step").or(1)],
   (input, dim, start, end, step): Tensor => {
     requireThat(S.gt(step, 0), S.message`step must be positive, but is ${step}`);
-    const along = wrapDim(dim, input.ndim);
-    const bound = (given: typeof start) => (typeof given !== "bigint" ? given : given > 0 ? input.sizes[along] : 0);
-    return sliceView(input, along, bound(start), bound(end), step);
+    return sliceView(input, wrapDim(dim, input.ndim), start, end, step);
   },
 );
 
@@ -89,3 +84,30 @@ export const indexPut = defineDirect(
   [INPUT, INDICES, p.operand("values"), p.flag("accumulate").or(false)],
   (input, indices, values, accumulate): Tensor => input.indexPut(indices, values, accumulate),
 );
+
+/** Where `mask` is false the indices may be out of range, and so are replaced. */
+function within(input: Tensor, indices: readonly (Tensor | ReturnType<typeof between>)[]) {
+  const clamped = (index: Tensor, size: Size) => index.clamp(S.neg(size), S.sub(size, 1));
+  return indices.map((each, dim) => (each instanceof Tensor ? clamped(each, input.sizes[dim]) : each));
+}
+
+export const maskedIndex = defineDirect(
+  "index",
+  [INPUT, p.tensor("mask"), INDICES, p.scalar("fill")],
+  (input, mask, indices, fill): Tensor => input.index(...within(input, indices)).maskedFill(mask.logicalNot(), fill),
+);
+
+export const maskedIndexAdd = defineDirect(
+  "indexPut",
+  [INPUT, p.tensor("mask"), INDICES, p.tensor("values")],
+  (input, mask, indices, values): Tensor =>
+    input.indexPut(within(input, indices), values.maskedFill(mask.logicalNot(), 0), true),
+);
+
+/** The storage from the tensor's first element on, in another shape. One that is too short is copied and lengthened. */
+export const resize = defineDirect("resize", [INPUT, p.sizes("size")], (input, size): Tensor => {
+  const [storage, { offset }] = [input.storageView(), input.layout];
+  const rest = sliceView(storage.flatten(), 0, offset, null, 1);
+  const [length, needed] = [rest.sizes[0], S.product(size)];
+  return (decide(S.le(needed, length)) ? rest.narrow(0, 0, needed) : pad(rest, [0, S.sub(needed, length)])).view(size);
+});
