@@ -11,7 +11,7 @@ export type { Progress, Repository } from "./hub/repository.js";
 export { type Checkpoint, isInsideFolder, openCheckpointIn, WEIGHTS_FILE } from "./io/checkpoint.js";
 export { byteLength, readTensor } from "./io/elements.js";
 export type { Path, Source } from "./io/file-system.js";
-export { findFile, type JsonObject, pathOf, quote, readJson, readText, refuse } from "./io/sources.js";
+export { findFile, type JsonObject, pathOf, quote, readJson, readJsonValue, readText, refuse } from "./io/sources.js";
 export { targetDevice } from "./io/tensor-files.js";
 export { initialize } from "./nn/layers/layer.js";
 export type { Placement } from "./nn/module.js";

@@ -20,6 +20,10 @@ export interface FileSystem {
   isFolder(path: string): Promise<boolean>;
   /** The file at `path`, or `undefined` if there is none. */
   find(path: string): Promise<Source | undefined>;
+  /** The names of what a folder holds. */
+  list(folder: string): Promise<string[]>;
+  /** Removes a file if it is there; of a link, only the link. */
+  remove(path: string): Promise<void>;
   makeFolder(path: string): Promise<void>;
   /** Leaves at `path` either all of `chunks` or what was there before. A link stays, unless it leads to the hub's cache. */
   replace(path: string, chunks: Iterable<Uint8Array>): Promise<void>;

@@ -110,6 +110,9 @@ export const files: FileSystem = {
     return { name: path, size: found.size, read: (position, target) => readFrom(path, found, position, target) };
   },
 
+  list: (folder) => fs.readdir(folder),
+  remove: (path) => fs.rm(path, { force: true }),
+
   async makeFolder(path) {
     await fs.mkdir(path, { recursive: true });
   },

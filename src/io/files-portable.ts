@@ -21,6 +21,8 @@ export const files: FileSystem = {
     return sourceOfBytes(path, new Uint8Array(await response.arrayBuffer()));
   },
 
+  list: refuseWriting,
+  remove: refuseWriting,
   makeFolder: refuseWriting,
   replace: refuseWriting,
 };

@@ -100,21 +100,28 @@ export function openSource(caller: string, given: PathOrBytes): Promise<Source> 
   return checked(sourceOfBytes(caller, ArrayBuffer.isView(given) ? bytesOf(given) : new Uint8Array(given)));
 }
 
-/** The object in `bytes`, which are `what` in `source`. */
-export function parseJsonObject(source: Source, bytes: Uint8Array, what: string): JsonObject {
-  let value: unknown;
+function parseJsonValue(source: Source, bytes: Uint8Array, what: string): unknown {
   try {
-    value = parseJson(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
+    return parseJson(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
   } catch (error) {
-    refuse(source, `${what} is not JSON in UTF-8: ${(error as Error).message}`);
+    return refuse(source, `${what} is not JSON in UTF-8: ${(error as Error).message}`);
   }
-  return isPlainObject(value) ? value : refuse(source, `${what} must be a JSON object, but is ${quote(value)}`);
 }
 
-export async function readJson(source: Source): Promise<JsonObject> {
+const asObject = (source: Source, value: unknown, what: string): JsonObject =>
+  isPlainObject(value) ? value : refuse(source, `${what} must be a JSON object, but is ${quote(value)}`);
+
+/** The object in `bytes`, which are `what` in `source`. */
+export const parseJsonObject = (source: Source, bytes: Uint8Array, what: string): JsonObject =>
+  asObject(source, parseJsonValue(source, bytes, what), what);
+
+export async function readJsonValue(source: Source): Promise<unknown> {
   if (source.size > MAX_TEXT_BYTES) refuse(source, `${source.size} bytes are too many for a JSON file`);
-  return parseJsonObject(source, await readBytes(source, 0, source.size, "its text"), "the file");
+  return parseJsonValue(source, await readBytes(source, 0, source.size, "its text"), "the file");
 }
+
+export const readJson = async (source: Source): Promise<JsonObject> =>
+  asObject(source, await readJsonValue(source), "the file");
 
 export async function readText(source: Source): Promise<string> {
   if (source.size > MAX_TEXT_BYTES) refuse(source, `${source.size} bytes are too many for a text file`);

@@ -66,7 +66,7 @@ export class Decoder extends PretrainedModel {
     requireIds("forward", ids);
     const isToken = perToken("forward", "attentionMask", options.attentionMask, ids)?.ne(0) ?? null;
     const positions = perToken("forward", "positionIds", options.positionIds, ids, true);
-    if (this.embed_positions && !positions) requireWithin(ids, this.config.maxPositionEmbeddings);
+    if (this.embed_positions && !positions) requireWithin(ids, this.maxTokens);
     return this.hiddenStates(ids, positions ?? placesOf(ids), isToken, null);
   }
 

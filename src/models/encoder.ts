@@ -31,13 +31,7 @@ class Embeddings extends nn.Module {
     this.LayerNorm = norm(plan);
   }
 
-  /** The most tokens that a row can have. */
-  get capacity(): number {
-    return this.config.maxPositionEmbeddings - 1 - (this.position_embeddings.paddingIdx ?? -1);
-  }
-
   #positionsOf(ids: Tensor): Tensor {
-    requireWithin(ids, this.capacity);
     const pad = this.position_embeddings.paddingIdx;
     if (pad === null) return placesOf(ids);
     const isToken = ids.ne(pad);
@@ -156,6 +150,7 @@ export class Encoder extends PretrainedModel {
     checkOptions("forward", options, ["attentionMask", "positionIds", "tokenTypeIds"]);
     requireIds("forward", ids);
     const isToken = perToken("forward", "attentionMask", options.attentionMask, ids)?.ne(0) ?? null;
+    if (!options.positionIds) requireWithin(ids, this.maxTokens);
     const embedded = this.embeddings.forward(
       ids,
       perToken("forward", "positionIds", options.positionIds, ids, true),

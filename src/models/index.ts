@@ -10,6 +10,12 @@ export type { GenerateOptions, GenerationConfig, StreamOptions } from "./generat
 export type { ForwardOptions } from "./inputs.js";
 export type { CausalLMOptions, PretrainedOptions } from "./loading.js";
 export { PretrainedModel } from "./pretrained.js";
+export type { PoolingMode } from "./sentences/pooling.js";
+export {
+  type EmbeddingOptions,
+  SentenceTransformer,
+  type SentenceTransformerOptions,
+} from "./sentences/sentence-transformer.js";
 export type { ChatOptions, Message } from "./tokenizer/chat.js";
 export {
   type DecodeOptions,

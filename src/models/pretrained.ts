@@ -17,7 +17,7 @@ import { jsonText } from "./config/fields.js";
 import { Folder } from "./folder.js";
 import type { ForwardOptions } from "./inputs.js";
 import type { Plan } from "./layers/parts.js";
-import { removeShards } from "./weights.js";
+import { removeShards } from "./shards.js";
 
 /** All that a model is made from, but for the values of its weights. */
 export interface Blueprint extends Plan {
@@ -77,6 +77,12 @@ export abstract class PretrainedModel extends nn.Module {
   /** The dtype of its first parameter. */
   get dtype(): torch.DType {
     return this.inputEmbedding.weight.dtype;
+  }
+
+  /** The most tokens in a text that it is made for. Only a model with rotary embeddings takes more. */
+  get maxTokens(): number {
+    const { maxPositionEmbeddings, padTokenId } = this.config;
+    return maxPositionEmbeddings - (this.#blueprint.architecture.countsFromPadToken ? (padTokenId ?? 0) + 1 : 0);
   }
 
   /** The table of its tokens. */

@@ -4,9 +4,8 @@ import { type LoadProgress, type nn, noGrad } from "../index.js";
 import { byteLength, type Checkpoint, isFloat, quote, readTensor, refuse } from "../internal.js";
 import { hasExperts, headsOf, type ModelConfig } from "./config/config.js";
 import type { FieldReader } from "./config/fields.js";
-import type { Folder } from "./folder.js";
 
-export const HEAD = "lm_head.weight";
+const HEAD = "lm_head.weight";
 export const EMBEDDING = /(^|\.)(embed_tokens|wte|word_embeddings)\.weight$/;
 
 /** Constants that older checkpoints hold among their weights. */
@@ -114,5 +113,3 @@ export async function loadWeights(
     onProgress?.({ loadedBytes, totalBytes });
   }
 }
-
-export async function removeShards(_folder: Folder): Promise<void> {}
