@@ -86,12 +86,16 @@ async function templateAt(folder: Folder, name: string, path: string): Promise<[
   return source ? [[name, new ChatTemplate(source.name, await readText(source))]] : [];
 }
 
+/** A message that calls a tool may have no content. */
+const isMessage = (message: Message): boolean =>
+  typeof message?.role === "string" &&
+  (["string", "object"].includes(typeof message.content) || (message.content === undefined && "tool_calls" in message));
+
 function checkMessages(messages: readonly Message[]): void {
   if (!Array.isArray(messages) || messages.length === 0)
     throw new TypeError(`${CALLER}: expected a list of one or more messages, but got ${describe(messages)}`);
-  for (const [i, message] of messages.entries())
-    if (typeof message?.role !== "string" || (message.content === undefined && Object.keys(message).length <= 1))
-      throw new TypeError(`${CALLER}: message ${i} must have a role and content, but is ${quote(message)}`);
+  const i = messages.findIndex((message) => !isMessage(message));
+  if (i >= 0) throw new TypeError(`${CALLER}: message ${i} must have a role and content, but is ${quote(messages[i])}`);
 }
 
 /** A folder's templates, by name. */
