@@ -21,7 +21,7 @@ interface Call {
 }
 
 const TARGET = /^torch\.ops\.(\w+)\.(\w+)(?:\.(\w+))?$/;
-const WRITING_TARGET = /(?<!detach|requires_grad|_)_\.\w+$|\.__i\w+__\./;
+const WRITING_TARGET = /(?<!detach|requires_grad|_)_\.\w+$|\.__i\w+__\.|[._]out$/;
 
 /** The innermost frame of a Python stack. */
 const LAST_FRAME = /([\w.-]{1,80})", line (\d{1,9}), in [^\n]*(?:\n(?! *File ")[^\n]*){0,3}\s*$/;
