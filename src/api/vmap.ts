@@ -121,7 +121,7 @@ function mapCall(
         "vmap: values that differ between examples were written into a tensor that is not mapped; make that tensor inside the function, or map it",
       );
     }
-    session.checks.splice(firstCheck, Infinity, ...batching.checksFor(checks));
+    session.replaceChecks(firstCheck, batching.checksFor(checks));
     const dims = asVmap(() => dimsOfLeaves(outDims, returned, "outDims"));
     return {
       template: returned,

@@ -1,5 +1,8 @@
 // What the runtime asks of a device. Work is queued, and takes effect in the order given. In the background (see
 // `background.ts`) a backend may put work off, and throws `NotReady` rather than wait for a compiler.
+//
+// From a failed check until `takeFailure`, a device that is not `synchronous` skips the launches and the copies that
+// are marked as writes. For the others the runtime asks first.
 
 import type { DType } from "../base/dtype.js";
 import type { Kernel } from "../kernel/kernel.js";
@@ -23,6 +26,8 @@ export interface Launch {
   firstSite: number;
   /** Whether all that it writes are the program's results, whose blocks have been idle for some calls. */
   readonly givesResults: boolean;
+  /** Whether it writes to one of the program's inputs. Such a kernel has no checks. */
+  readonly isWrite: boolean;
 }
 
 export type Launcher = (launch: Launch) => void;
@@ -97,7 +102,7 @@ export interface Backend {
   read(memory: Memory, offset: number, target: Uint8Array, toMark?: boolean): void;
   /** Marks the present end of the queue, so that a read need not wait for the work that follows. */
   mark?(): void;
-  copy(target: Memory, source: Memory, bytes: number): void;
+  copy(target: Memory, source: Memory, bytes: number, isWrite?: boolean): void;
 
   /** Compiles a program's kernels together. Equal kernels are compiled once, and no launch compiles again. */
   compile(kernels: readonly Kernel[]): Launcher[];

@@ -1,6 +1,9 @@
 // Numbers that JavaScript works out anew for each call of a program, such as a learning rate. A formula is a function
 // of the state outside all traces. While a function is traced that state stands still, and a write is only a formula.
 
+import type { Device } from "../base/device.js";
+import { backendOf } from "../runtime/devices.js";
+import { undoIfSkipped } from "../runtime/failures.js";
 import { Cell } from "./cell.js";
 import { currentSession } from "./session.js";
 import { SymInt } from "./sym-int.js";
@@ -30,6 +33,29 @@ export function supplied(name: string, formula: Formula): SymInt | number {
 /** The formula's value, which a trace then relies on. */
 export const guarded = <T>(name: string, formula: Formula<T>): T => new Computed(name, formula).get();
 
+/** A count of writes on a device. It goes back when the device turns out to have skipped them. */
+class WriteCount extends Cell<SymInt> {
+  constructor(
+    name: string,
+    value: SymInt,
+    readonly device: () => Device,
+  ) {
+    super(name, value);
+  }
+
+  override get value(): SymInt {
+    return super.value;
+  }
+
+  override set value(value: SymInt) {
+    const before = super.value;
+    undoIfSkipped(backendOf(this.device()), this, () => {
+      super.value = before;
+    });
+    super.value = value;
+  }
+}
+
 /** The formula behind each number that a trace has written. */
 const written = new WeakMap<SymInt, Formula>();
 
@@ -37,8 +63,9 @@ const written = new WeakMap<SymInt, Formula>();
 export class HostNumber {
   readonly #cell: Cell<SymInt>;
 
-  constructor(name: string, value: number) {
-    this.#cell = new Cell(name, new SymInt(value));
+  /** With `writtenOn`, it counts writes that are made on that device. */
+  constructor(name: string, value: number, writtenOn?: () => Device) {
+    this.#cell = writtenOn ? new WriteCount(name, new SymInt(value), writtenOn) : new Cell(name, new SymInt(value));
   }
 
   /** What it holds at this point of the trace in progress, or now. */

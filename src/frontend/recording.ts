@@ -75,6 +75,9 @@ export class Recording {
       outputs,
       writes,
       checks: session.checks,
+      checksBefore: [...session.inputs.keys()].map((storage) =>
+        Math.min(session.checksBefore.get(storage) ?? 0, session.checks.length),
+      ),
       sizes,
     };
     this.trace = new Trace("as captured", parts, session.options.locates ? [...session.graph.values()] : []);

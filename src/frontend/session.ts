@@ -70,7 +70,9 @@ export class Session implements CellRecorder {
   readonly inputs = new Map<Storage, Node>();
   /** Where the gradient of each variable with a history is collected. */
   readonly marks = new Map<Variable, Node>();
-  checks: Node[] = [];
+  readonly checks: Node[] = [];
+  /** How many checks came before the last write to each storage from outside. */
+  readonly checksBefore = new Map<Storage, number>();
   /** Each cell that was read before it was written, with what stands for its value. */
   readonly cellReads = new Map<Cell<unknown>, unknown>();
   readonly cellWrites = new Map<Cell<unknown>, unknown>();
@@ -137,6 +139,13 @@ export class Session implements CellRecorder {
       this.checks.length = checks;
       this.restoreCells(cells);
     }
+  }
+
+  /** Puts `checks` in the place of those from `first` on. A write that followed any of those follows all of these. */
+  replaceChecks(first: number, checks: readonly Node[]): void {
+    this.checks.splice(first, Infinity, ...checks);
+    for (const [storage, count] of this.checksBefore)
+      if (count > first) this.checksBefore.set(storage, this.checks.length);
   }
 
   restoreCells(writes: readonly (readonly [Cell<unknown>, unknown])[]): void {
@@ -236,6 +245,7 @@ export class Session implements CellRecorder {
     this.#values.set(storage, whole);
     this.consumed.delete(storage);
     if (flow) this.#flows.set(variable, { node: flow, seen: whole });
+    if (this.inputs.has(storage)) this.checksBefore.set(storage, this.checks.length);
   }
 
   /** The variables whose path for gradients was changed by a write. */

@@ -66,6 +66,7 @@ export class Pullback {
         outputs,
         writes: [],
         checks: [],
+        checksBefore: [],
         sizes: [],
       });
       return { trace, reached: gradients.map((gradient) => gradient !== undefined) };

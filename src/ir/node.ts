@@ -186,6 +186,8 @@ export interface TraceParts {
   readonly writes: readonly (Node | undefined)[];
   /** Nodes that can fail, and so run whether or not anything reads them. */
   readonly checks: readonly Node[];
+  /** For each input that is written, how many of the checks come before its last write. */
+  readonly checksBefore?: readonly number[];
   /** Sizes that the host wants to know after each run. */
   readonly sizes: readonly Size[];
 }

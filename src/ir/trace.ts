@@ -44,13 +44,13 @@ export class Trace {
       const details = abstracted(node) ? node.dtype + node.device : node.key.slice(node.key.indexOf(")"));
       return `${node.primitive.name}(${list(node.operands)}${details}${list(node.counts.map((count) => count.node))}`;
     });
-    const { inputs, outputs, writes, checks, sizes } = this.parts;
+    const { inputs, outputs, writes, checks, checksBefore, sizes } = this.parts;
     const reported = [
       ...this.parts.arguments.map(({ key, domain }) => `${key} ${domain}`),
       ...sizes.map((size) => (typeof size === "number" ? size : size.key)),
     ];
     const names = new Map<string, number>();
-    return [...lines, ...[inputs, outputs, writes, checks].map(list), reported]
+    return [...lines, ...[inputs, outputs, writes, checks].map(list), checksBefore, reported]
       .join(";")
       .replace(/[$@]\d+/g, (name) => `$${names.get(name) ?? names.set(name, names.size).size - 1}`);
   }

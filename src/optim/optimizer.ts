@@ -34,7 +34,7 @@ export const rateOf = (group: object): HostNumber => rates.get(group) as HostNum
 
 /** What an optimizer remembers of one parameter. */
 export class ParameterState {
-  readonly steps = new HostNumber("the number of steps", 0);
+  readonly steps = new HostNumber("the number of steps", 0, () => this.parameter.device);
   readonly tensors = new Map<string, Tensor>();
 
   constructor(readonly parameter: Tensor) {}

@@ -36,6 +36,7 @@ export function launching(
     steps: 0,
     firstSite: 0,
     givesResults,
+    isWrite: writtenBy(action).some((id) => planned[id].role === "input"),
   };
   return (run) => {
     launch.rows = values[rows];
@@ -99,11 +100,16 @@ export function sorting(action: ActionOf<"sort">, numbers: Numbers, backend: Bac
 }
 
 /** A copy within one device. */
-export function copying({ target, source, bytes }: ActionOf<"copy">, numbers: Numbers, backend: Backend): Perform {
+export function copying(
+  { target, source, bytes }: ActionOf<"copy">,
+  numbers: Numbers,
+  backend: Backend,
+  isWrite: boolean,
+): Perform {
   const most = numbers.add(bytes, BOUNDED);
   return ({ memories }) => {
     const [to, from] = [memories[target] as Memory, memories[source] as Memory];
-    backend.copy(to, from, Math.min(numbers.values[most], to.bytes, from.bytes));
+    backend.copy(to, from, Math.min(numbers.values[most], to.bytes, from.bytes), isWrite);
   };
 }
 

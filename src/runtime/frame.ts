@@ -55,8 +55,8 @@ interface Command {
   readonly release: readonly BufferId[];
   /** Whether it makes a result whose size the host will have to ask a device's queue for. */
   readonly givesCounted: boolean;
-  /** Whether it changes one of the caller's tensors. */
-  readonly writesInput: boolean;
+  /** If it changes one of the caller's tensors, the devices to ask for failures first: all but one that skips it itself. */
+  readonly asked: readonly Backend[];
   readonly perform: Perform | undefined;
   /** In the place of `perform`, for a step in which the host takes part. */
   readonly guide: (() => Running<void>) | undefined;
@@ -75,6 +75,7 @@ export class Frame implements RunState {
   readonly #owned: readonly BufferId[];
   /** The temporaries among them that are kept to the end. */
   readonly #outlasting: readonly BufferId[];
+  readonly #devices: readonly Backend[];
   /** The devices that hold work back until they are told that there is no more. */
   readonly #queues: readonly Backend[];
   /** The buffers on those whose sizes depend on values. */
@@ -92,12 +93,13 @@ export class Frame implements RunState {
     const standing = usesStandingBlocks ? standingBlocks(plan, backends) : [];
     this.#loaded = loaded;
     this.memories = constants.map((memory, id) => memory ?? standing[id]);
+    this.#devices = [...new Set(backends)];
     this.#commands = plan.steps.map((step) => this.#command(step));
     const released = new Set(plan.steps.flatMap(({ release }) => release));
     const owned = plan.buffers.flatMap(({ role }, id) => (role === "input" || this.memories[id] ? [] : id));
     this.#owned = owned;
     this.#outlasting = owned.filter((id) => plan.buffers[id].role === "temporary" && !released.has(id));
-    this.#queues = [...new Set(backends)].filter((backend) => !backend.synchronous);
+    this.#queues = this.#devices.filter((backend) => !backend.synchronous);
     this.#countedRooms = this.#commands.flatMap(({ allocate }) => allocate.filter(isCountedOnQueue));
     for (const size of plan.sizes) this.#sizes.add(size);
   }
@@ -109,12 +111,9 @@ export class Frame implements RunState {
     this.#begin(inputs, args, pauses);
     try {
       for (let i = 0; i < this.#commands.length; i++) {
-        const { step, numbers, allocate, release, givesCounted, writesInput, perform, guide } = this.#commands[i];
+        const { step, numbers, allocate, release, givesCounted, asked, perform, guide } = this.#commands[i];
         this.#counted = step.counted;
-        if (writesInput && this.#firstSite !== undefined) {
-          this.#raiseKnownFailures();
-          this.#renewSites();
-        }
+        if (asked.length > 0 && (this.#firstSite !== undefined || this.#queues.length > 0)) yield* this.#ask(asked);
         if (!numbers.resolve(this.values, this.#countsKnown > 0)) yield* this.#learn(numbers);
         if (givesCounted) this.#markCounts();
         for (let j = 0; j < allocate.length; j++)
@@ -127,7 +126,8 @@ export class Frame implements RunState {
       }
       this.#counted = plan.counts.length;
       if (!this.#sizes.resolve(this.values, this.#countsKnown > 0)) yield* this.#learn(this.#sizes);
-      if (this.#firstSite !== undefined) this.#raiseKnownFailures();
+      if (this.#firstSite !== undefined)
+        for (const backend of this.#loaded.launching) if (backend.synchronous) raiseFailure(backend);
       for (const backend of this.#queues) backend.submit();
       // After a submit, a copy needs no kernel, and so never has to wait for a compiler.
       for (const room of this.#countedRooms) memories[room.id] = room.settle(memories[room.id], this.values);
@@ -150,9 +150,12 @@ export class Frame implements RunState {
     return evaluate(size, this.values);
   }
 
-  /** Those that take no wait to learn of. */
-  #raiseKnownFailures(): void {
-    for (const backend of this.#loaded.launching) if (backend.synchronous) raiseFailure(backend);
+  *#ask(backends: readonly Backend[]): Running<void> {
+    for (const backend of backends) {
+      if (this.#pauses && !backend.synchronous) yield { kind: "about to read", backend };
+      raiseFailure(backend);
+    }
+    this.#renewSites();
   }
 
   #begin(inputs: readonly Memory[], args: readonly number[], pauses: boolean): void {
@@ -181,13 +184,14 @@ export class Frame implements RunState {
     const numbers = new Numbers();
     const [fresh, release] = [step.allocate, step.release].map((ids) => ids.filter((id) => !this.memories[id]));
     const allocate = fresh.map((id) => new Room(id, plan.buffers[id], backends[id], numbers));
+    const written = backends[writtenBy(action).find((id) => plan.buffers[id].role === "input") ?? -1];
     const command = (perform?: Perform, guide?: Command["guide"]) => ({
       step,
       numbers,
       allocate,
       release,
       givesCounted: allocate.some((room) => room.buffer.role === "result" && isCountedOnQueue(room)),
-      writesInput: writtenBy(action).some((id) => plan.buffers[id].role === "input" && backends[id].synchronous),
+      asked: written ? this.#devices.filter((backend) => backend.synchronous || backend !== written) : [],
       perform,
       guide,
     });
@@ -202,7 +206,7 @@ export class Frame implements RunState {
         return command(requiring(action, numbers));
       case "copy": {
         if (backends[action.target] === backends[action.source])
-          return command(copying(action, numbers, backends[action.target]));
+          return command(copying(action, numbers, backends[action.target], written !== undefined));
         const bytes = numbers.add(action.bytes);
         return command(undefined, () => this.#transfer(action, numbers.values[bytes]));
       }

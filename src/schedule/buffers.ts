@@ -9,25 +9,11 @@ import type { Place } from "../kernel/emit.js";
 import type { Nest } from "../kernel/nest.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
+import type { Effects } from "./effects.js";
 import type { BufferId, PlannedBuffer, PlannedCount } from "./plan.js";
-import { isGiven, readsOnlyWhatItWrites, type Task } from "./task.js";
+import { readsOnlyWhatItWrites, type Task } from "./task.js";
 
 export const bytesOf = (node: Node): S.Size => S.mul(S.product(node.shape), bytesPerElement(node.dtype));
-
-/** For an input's new value, and the values that it overwrites on the way there: that input's position. */
-export function findHomes({ writes, outputs }: TraceParts): Map<Node, BufferId> {
-  const homes = new Map<Node, BufferId>();
-  const results = new Set(outputs);
-  for (const [position, value] of writes.entries()) if (value) homes.set(value, position);
-  for (const [position, value] of writes.entries()) {
-    for (let node = value; node?.primitive.overwrites; ) {
-      node = P.withoutReshapes(node.operands[0]);
-      if (isGiven(node) || homes.has(node) || results.has(node)) break;
-      homes.set(node, position);
-    }
-  }
-  return homes;
-}
 
 export class Buffers {
   readonly planned: PlannedBuffer[] = [];
@@ -38,13 +24,15 @@ export class Buffers {
   /** The task after which each value is not needed. */
   readonly #lastReaders = new Map<Node, Task | undefined>();
   readonly #finished = new Set<Task>();
+  /** The nodes of the tasks before the present one. */
+  readonly #computed = new Set<Node>();
   readonly #countBuffers = new Map<Device, BufferId>();
   readonly #slots: number;
 
   constructor(
     parts: TraceParts,
     tasks: readonly Task[],
-    readonly homes: ReadonlyMap<Node, BufferId>,
+    readonly effects: Effects,
   ) {
     this.#tenants = [...parts.inputs];
     this.#slots = tasks.flatMap((task) => task.targets).filter((target) => target.primitive === P.COUNT).length;
@@ -88,16 +76,25 @@ export class Buffers {
         this.#put(target, this.#reusable(task, target) ?? allocate(target.device, bytesOf(target)));
       }
     }
+    for (const node of [task.node, ...task.targets]) this.#computed.add(node);
     return fresh;
   }
 
+  /** The input that `task` may write `target` into. A write that is not its turn waits in a temporary until the end. */
+  #homeOf(task: Task, target: Node): BufferId | undefined {
+    const { effects } = this;
+    const home = effects.homes.get(target);
+    if (home === undefined || !effects.canBeSkipped([task])) return undefined;
+    return effects.awaitedBy(target).every((check) => this.#computed.has(check)) ? home : undefined;
+  }
+
   #reusable(task: Task, target: Node): BufferId | undefined {
-    const home = this.homes.get(target);
+    const home = this.#homeOf(task, target);
     if (task.base && this.#isDead(task.base) && readsOnlyWhatItWrites(task.nest as Nest, task.base, target)) {
       const buffer = this.of(task.base);
       if (this.planned[buffer].role === "temporary" || buffer === home) return buffer;
     }
-    if (home === undefined || target.primitive === P.RESULT) return undefined;
+    if (home === undefined) return undefined;
     const tenant = this.#tenants[home];
     const isSafe =
       !task.reads.includes(tenant) || (!task.base && task.nest && readsOnlyWhatItWrites(task.nest, tenant, target));

@@ -6,13 +6,14 @@ import type { Nest } from "../kernel/nest.js";
 import * as P from "../primitives/index.js";
 import { hasBodies } from "../transforms/control-flow.js";
 import { Draft, type Supplier } from "./draft.js";
+import type { Effects } from "./effects.js";
 import { type Buffered, countsOf, hasKernel } from "./fusion.js";
 import { groupSiblings } from "./siblings.js";
 import { sourcesOf } from "./strides.js";
 import { isGiven, needsOf, readsOnlyWhatItWrites, rowCountOf, type Task } from "./task.js";
 
 /** The tasks that `kept` and the checks need, in an order that they can run in. */
-export function gatherTasks(buffered: Map<Node, Buffered>, needed: readonly Node[]): Task[] {
+export function gatherTasks(buffered: Map<Node, Buffered>, needed: readonly Node[], effects: Effects): Task[] {
   const formed = new Map<Node, Task>();
   /** For each node that is computed where it is read, the first targets of those kernels. */
   const inliners = new Map<Node, Node[]>();
@@ -78,6 +79,7 @@ export function gatherTasks(buffered: Map<Node, Buffered>, needed: readonly Node
   const groups = groupSiblings(
     gather().sort((a, b) => a.node.id - b.node.id),
     buffered,
+    effects,
   );
   return groups.map((group) => (group.length === 1 ? group[0] : kernelTask(group.map(({ node }) => node))));
 }

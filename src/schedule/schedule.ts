@@ -11,8 +11,9 @@ import type { Nest } from "../kernel/nest.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import { COND, hasBodies } from "../transforms/control-flow.js";
-import { Buffers, bytesOf, findHomes } from "./buffers.js";
+import { Buffers, bytesOf } from "./buffers.js";
 import { countRows } from "./counted-rows.js";
+import { Effects, splitOffChecks } from "./effects.js";
 import { withoutAddresses } from "./few-places.js";
 import { countsOf, fuse } from "./fusion.js";
 import { gatherTasks } from "./gather-tasks.js";
@@ -30,7 +31,8 @@ export interface Target {
 }
 
 export function schedule(optimized: Trace, target: Target): Plan {
-  const split = splitLongRows(optimized, target.busyRowsOn);
+  const checked = splitOffChecks(optimized);
+  const split = splitLongRows(checked, target.busyRowsOn);
   const transpositions = new Transpositions();
   const prepare = new Rewrite((rebuilt, original) => {
     const node = narrowOperands(rebuilt);
@@ -38,7 +40,7 @@ export function schedule(optimized: Trace, target: Target): Plan {
       split(node, original) ?? countRows(node) ?? withoutAddresses(node) ?? transpositions.delayReshape(node) ?? node
     );
   });
-  const trace = withOwnBuffers(prepare.trace(optimized, "prepared for scheduling"));
+  const trace = withOwnBuffers(prepare.trace(checked, "prepared for scheduling"));
   const { inputs, outputs, writes, checks, sizes } = trace.parts;
   const kept = [
     ...outputs,
@@ -46,14 +48,12 @@ export function schedule(optimized: Trace, target: Target): Plan {
     ...countsOf(sizes).map((count) => count.node),
   ];
   const buffered = fuse(trace, kept, target.busyRowsOn);
-  const homes = findHomes(trace.parts);
+  const effects = new Effects(trace);
   const overwrittenBy = ({ base, targets }: Task): Node[] =>
-    base ? [base] : targets.flatMap((node) => inputs[homes.get(node) ?? -1] ?? []);
-  const tasks = order(
-    gatherTasks(buffered, [...kept, ...checks.filter((check) => buffered.has(check))]),
-    overwrittenBy,
-  );
-  return { ...new Planner(trace, new Buffers(trace.parts, tasks, homes), target).run(tasks), trace, buffered };
+    base ? [base] : targets.flatMap((node) => inputs[effects.homes.get(node) ?? -1] ?? []);
+  const needed = [...kept, ...checks.filter((check) => buffered.has(check))];
+  const tasks = order(effects.inOrder(gatherTasks(buffered, needed, effects)), overwrittenBy);
+  return { ...new Planner(trace, new Buffers(trace.parts, tasks, effects), target).run(tasks), trace, buffered };
 }
 
 /** Each result, and each input's new value, becomes a node that has a buffer to itself. */

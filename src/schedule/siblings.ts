@@ -5,6 +5,7 @@ import type { Node } from "../ir/node.js";
 import { strideAlong } from "../kernel/merge-axes.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
+import type { Effects } from "./effects.js";
 import type { Buffered } from "./fusion.js";
 import { needsOf, readsOnlyWhatItWrites, rowCountOf, type Task } from "./task.js";
 
@@ -50,7 +51,7 @@ function agreeOnRows(tasks: readonly Task[], buffered: Map<Node, Buffered>): boo
  * Kernels of one shape become one that has several results if they read the same data, if one reads the other element
  * by element, or if they give single numbers.
  */
-export function groupSiblings(tasks: readonly Task[], buffered: Map<Node, Buffered>): Task[][] {
+export function groupSiblings(tasks: readonly Task[], buffered: Map<Node, Buffered>, effects: Effects): Task[][] {
   const groups: Task[][] = [];
   const open = new Map<string, Task[][]>();
   const positions = new Map<Node, number>();
@@ -68,6 +69,7 @@ export function groupSiblings(tasks: readonly Task[], buffered: Map<Node, Buffer
         sizeOf([...members, task]) <= MOST_EXPRESSIONS &&
         members.some(isRelated) &&
         agreeOnRows([...members, task], buffered) &&
+        effects.canShareKernel([...members, task]) &&
         needsOf(task).every((need) => comesInTime(need, positions.get(members[0].node) as number)),
     );
     if (group) group.push(task);

@@ -5,7 +5,7 @@ import { spawnSync } from "node:child_process";
 import { describe, test } from "node:test";
 import { CUDA_MAJORS } from "../../dist/backends/cuda/api/libraries.js";
 import { loadCompiler } from "../../dist/backends/cuda/api/nvrtc.js";
-import { dependencies } from "../../dist/backends/cuda/batch.js";
+import { Access, dependencies, useOf } from "../../dist/backends/cuda/batch.js";
 import { copySource } from "../../dist/backends/cuda/library/copy.js";
 import { multiplyAddSource, tensorCoreSource } from "../../dist/backends/cuda/library/few-rows.js";
 import { denseCopySource } from "../../dist/backends/cuda/library/products.js";
@@ -88,7 +88,7 @@ describe("NVRTC", { skip: !compile && "NVRTC is not installed" }, () => {
 });
 
 test("a graph's kernels wait for those whose memory they share, and for no others", () => {
-  const [reads, writes] = [(block) => 2 * block, (block) => 2 * block + 1];
+  const [reads, writes] = [Access.read, Access.write].map((access) => (block) => useOf(block, access));
   const launches = [
     [writes(0)],
     [reads(0), writes(1)],
@@ -98,4 +98,9 @@ test("a graph's kernels wait for those whose memory they share, and for no other
     [writes(4), reads(4)],
   ];
   assert.deepEqual(dependencies(launches), [[], [0], [0], [1, 2], [3], []]);
+});
+
+test("a graph's checks overlap, and so do the writes that look at their record, but never the two kinds", () => {
+  const [check, write] = [[useOf(0, Access.atomic)], [useOf(0, Access.read)]];
+  assert.deepEqual(dependencies([check, check, write, write, check, write]), [[], [], [0, 1], [0, 1], [2, 3], [4]]);
 });

@@ -120,20 +120,6 @@ test("a flat function gives its leaf a gradient of zero", () => {
   }
 });
 
-test("on the CPU, a failed check stops a call before its next kernel that writes to a tensor", {
-  skip: device !== "cpu",
-}, () => {
-  const weight = torch.ones([3]).requiresGrad_();
-  const optimizer = new torch.optim.AdamW([weight]);
-  const step = jit((label) => {
-    optimizer.zeroGrad();
-    torch.nn.functional.crossEntropy(weight.unsqueeze(0), label).backward();
-    optimizer.step();
-  });
-  assert.throws(() => step(tensor([9n])), /out of range/);
-  assert.deepEqual(weight.tolist(), [1, 1, 1]);
-});
-
 test("selections of selections, and labels of selected rows, need no size", () => {
   const x = tensor([
     [1, -2, 4],

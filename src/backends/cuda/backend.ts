@@ -5,6 +5,7 @@ import type { Backend, Failure, Launcher, Memory, Product, Sort } from "../backe
 import { background } from "../background.js";
 import type { Tolerance } from "../memory/collection-policy.js";
 import { Pool } from "../memory/pool.js";
+import { Access } from "./batch.js";
 import { addressOf, type DeviceMemory, Gpu } from "./gpu.js";
 import { copy } from "./library/copy.js";
 import { MAX_ROWS } from "./library/few-rows.js";
@@ -94,8 +95,9 @@ export class CudaBackend implements Backend {
     this.#gpu.mark();
   }
 
-  copy(target: Memory, source: Memory, bytes: number): void {
-    copy(this.#library, target, source, bytes);
+  copy(target: Memory, source: Memory, bytes: number, isWrite = false): void {
+    const gate = this.#isGated(isWrite) ? { memory: this.#failures, address: this.#failureAddress } : undefined;
+    copy(this.#library, target, source, bytes, gate);
   }
 
   /** A kernel is waited for when it is first launched, so a program gets its libraries ready meanwhile. */
@@ -114,16 +116,16 @@ export class CudaBackend implements Backend {
     const { chooseBlock, checks, costlyStart, isCounted, maxThreads } = rendered;
     const gpu = this.#gpu;
     const { batch } = gpu;
-    const isWritten = kernel.buffers.map(({ written }) => written);
+    const accesses = kernel.buffers.map(({ written }) => (written ? Access.write : Access.read));
     const isIndex = kernel.scalars.map(({ type }) => type === "index");
     const deviceThreads = THREADS_PER_MULTIPROCESSOR * gpu.multiprocessors;
     const waves = costlyStart ? MAX_COSTLY_WAVES : isCounted ? MAX_COUNTED_WAVES : Infinity;
     const maxBlocks = Math.min(gpu.residentBlocks(entry.handle, maxThreads) * waves, MAX_BLOCKS);
-    return ({ buffers, scalars, rows, steps, firstSite }) => {
+    return ({ buffers, scalars, rows, steps, firstSite, isWrite }) => {
       if (rows === 0) return;
-      for (let i = 0; i < isWritten.length; i++) {
+      for (let i = 0; i < accesses.length; i++) {
         batch.integer(addressOf(buffers[i]));
-        batch.uses(buffers[i], isWritten[i]);
+        batch.uses(buffers[i], accesses[i]);
       }
       for (let i = 0; i < isIndex.length; i++) {
         if (isIndex[i]) batch.integer(scalars[i]);
@@ -132,8 +134,12 @@ export class CudaBackend implements Backend {
       if (checks) {
         batch.integer(this.#failureAddress);
         batch.integer(firstSite);
+        batch.uses(this.#failures, Access.atomic);
         this.#mayHaveFailed[background.lane] = true;
-      }
+      } else if (this.#isGated(isWrite)) {
+        batch.integer(this.#failureAddress);
+        batch.uses(this.#failures, Access.read);
+      } else batch.integer(0);
       const block = chooseBlock(rows, steps, deviceThreads);
       batch.launch(entry.handle, { blocks: Math.min(Math.ceil(rows / block.rows), maxBlocks), x: block.x, y: block.y });
     };
@@ -158,6 +164,11 @@ export class CudaBackend implements Backend {
 
   whenIdle(): Promise<void> {
     return this.#gpu.whenIdle();
+  }
+
+  /** Whether the next launch must look at the record of failures first. */
+  #isGated(isWrite: boolean): boolean {
+    return isWrite && this.#mayHaveFailed[background.lane];
   }
 
   get #failureAddress(): number {

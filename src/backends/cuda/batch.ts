@@ -20,6 +20,15 @@ export interface Tracked extends Memory {
   number: number;
 }
 
+/** How a launch uses a block. Reads need no order among themselves, and neither do the atomic reports of failures. */
+export const Access = { read: 0, write: 1, atomic: 2 } as const;
+export type Access = (typeof Access)[keyof typeof Access];
+
+const ACCESS_BITS = 2;
+
+/** A block's number and an access to it, as one number. */
+export const useOf = (block: number, access: Access): number => (block << ACCESS_BITS) | access;
+
 /** No kernel can take more than 32 KiB of parameters. */
 const MAX_PARAMETERS = 4096;
 const CAPACITY = 3 * MAX_PARAMETERS;
@@ -64,7 +73,7 @@ export class Batch {
   readonly #graphs = new Map<number, Graph>();
   readonly #sightings = new Map<number, number>();
   #launches: Launch[] = [];
-  /** For each launch, twice the number of each of its blocks, plus one if it is written; then its function. */
+  /** For each launch, its use of each of its blocks, and then its function. */
   #pattern: number[] = [];
   #serial = 1;
   #slots = 0;
@@ -94,14 +103,14 @@ export class Batch {
     this.#floats[this.#slots++] = value;
   }
 
-  /** Notes memory that the next launch reads, or writes. */
-  uses(memory: Memory, writes: boolean): void {
+  /** Notes memory that the next launch touches. */
+  uses(memory: Memory, access: Access): void {
     const tracked = memory as Tracked;
     if (tracked.batch !== this.#serial) {
       tracked.batch = this.#serial;
       tracked.number = this.#blocks++;
     }
-    this.#pattern.push(2 * tracked.number + Number(writes));
+    this.#pattern.push(useOf(tracked.number, access));
   }
 
   launch(entry: bigint, { blocks, x, y }: Grid): void {
@@ -204,18 +213,17 @@ export class Batch {
 
 /** For each launch, the earlier ones that it waits for, less those that it waits for through another. */
 export function dependencies(uses: readonly (readonly number[])[]): number[][] {
-  const blocks: { writer: number[]; readers: number[] }[] = [];
+  // A block's latest users, which may overlap, and those that they wait for.
+  const blocks: { access: number; latest: number[]; before: number[] }[] = [];
   const ancestors: bigint[] = [];
   return uses.map((used, position) => {
     const awaited = new Set<number>();
     for (const use of used) {
-      blocks[use >> 1] ??= { writer: [], readers: [] };
-      const { writer, readers } = blocks[use >> 1];
-      for (const other of use & 1 ? [...writer, ...readers] : writer) awaited.add(other);
-    }
-    for (const use of used) {
-      if (use & 1) blocks[use >> 1] = { writer: [position], readers: [] };
-      else blocks[use >> 1].readers.push(position);
+      const [number, access] = [use >> ACCESS_BITS, use % 2 ** ACCESS_BITS];
+      if (access === Access.write || access !== blocks[number]?.access)
+        blocks[number] = { access, latest: [], before: blocks[number]?.latest ?? [] };
+      blocks[number].latest.push(position);
+      for (const other of blocks[number].before) if (other !== position) awaited.add(other);
     }
     const implied = [...awaited].reduce((all, other) => all | ancestors[other], 0n);
     ancestors.push([...awaited].reduce((all, other) => all | (1n << BigInt(other)), implied));

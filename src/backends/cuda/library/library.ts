@@ -4,7 +4,7 @@ import { memoized } from "../../../base/arrays.js";
 import type { Memory } from "../../backend.js";
 import { Definitions } from "../../c-family/definitions.js";
 import type { Pool } from "../../memory/pool.js";
-import type { Grid } from "../batch.js";
+import { Access, type Grid } from "../batch.js";
 import type { DeviceMemory, Gpu } from "../gpu.js";
 import type { Entry, Modules, Source } from "../modules.js";
 import { MAX_BLOCKS } from "../render/geometry.js";
@@ -56,8 +56,8 @@ export class Library {
     });
     const { batch } = this.gpu;
     for (const value of values) batch.integer(value);
-    for (const memory of uses.reads) batch.uses(memory, false);
-    for (const memory of uses.writes) batch.uses(memory, true);
+    for (const memory of uses.reads) batch.uses(memory, Access.read);
+    for (const memory of uses.writes) batch.uses(memory, Access.write);
     const rounds = uses.mayBeIdle ? Math.ceil(grid.blocks / wave) : 1;
     batch.launch(handle, { ...grid, blocks: Math.ceil(grid.blocks / rounds) });
   }

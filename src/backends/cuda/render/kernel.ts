@@ -1,7 +1,7 @@
 // Renders a kernel as CUDA C, and says how to launch it.
 //
-// Its parameters are the buffers, the scalars and, if it has checks, the record of failures and the first site. Any
-// number of blocks will do: each strides over the rows.
+// Its parameters are the buffers, the scalars, and then with checks the record of failures and the first site, and
+// without them a record that stops it, or null. Any number of blocks will do: each strides over the rows.
 
 import { type Axis, type Instruction, isLoop, type Kernel, type Loop } from "../../../kernel/kernel.js";
 import { instructionsIn } from "../../../kernel/queries.js";
@@ -139,8 +139,9 @@ export function renderKernel(original: Kernel): RenderedKernel {
       ({ name, dtype, written }) => `${written ? "" : "const "}${TYPE_NAMES[dtype]}* __restrict__ ${name}`,
     ),
     ...kernel.scalars.map(({ name, type }) => `const ${type === "index" ? "i64" : "f64"} ${name}`),
-    ...(checks ? ["Failure* failure", "const i64 first_site"] : []),
+    ...(checks ? ["Failure* failure", "const i64 first_site"] : ["const Failure* gate"]),
   ];
+  const gate = checks ? [] : ["if (has_failed(gate)) return;"];
   const prelude = kernel.prelude.map((definition) => text.definition(definition));
   const { lines, maxThreads, chooseBlock } = tiled
     ? scheduleTiles(text, tiled)
@@ -148,7 +149,7 @@ export function renderKernel(original: Kernel): RenderedKernel {
       ? scheduleRows(text, kernel)
       : schedulePointwise(text, kernel.axes, instructions);
   return {
-    text: block(`(${parameters.join(", ")})`, [...prelude, ...text.trees, ...lines]).join("\n"),
+    text: block(`(${parameters.join(", ")})`, [...gate, ...prelude, ...text.trees, ...lines]).join("\n"),
     definitions: text.definitions,
     maxThreads,
     chooseBlock,

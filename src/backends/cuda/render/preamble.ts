@@ -20,7 +20,9 @@ INLINE int thread_in_block() { return threadIdx.x + blockDim.x * threadIdx.y; }
 struct Failure { u64 site; i64 witness; };
 INLINE void fail(Failure* failure, i64 site, i64 witness) {
   if (atomicCAS(&failure->site, 0, site + 1) == 0) failure->witness = witness;
-}`;
+}
+// No check runs beside a kernel that is given a record here, so all of its threads get one answer.
+INLINE bool has_failed(const Failure* record) { return record && record->site != 0; }`;
 
 /** These give NaN if either operand is, which takes older GPUs three instructions. */
 const extreme = (name: string, comparison: string): string => `INLINE f32 ${name}_or_nan(f32 a, f32 b) {

@@ -1,0 +1,130 @@
+// Checks and writes to inputs are a program's effects, and keep their order: no write is made after a check has failed.
+//
+// A kernel goes on past a failed check, so one that comes before a write is split off into a kernel that runs first.
+// A CPU then throws before the write. A GPU, which the host does not wait for, skips the kernel that would make it.
+
+import { isFloat } from "../base/dtype.js";
+import { is, type Node, type TraceParts } from "../ir/node.js";
+import { keptChecks, Rewrite } from "../ir/rewrite.js";
+import { Trace } from "../ir/trace.js";
+import * as P from "../primitives/index.js";
+import type { BufferId } from "./plan.js";
+import { isGiven, needsOf, type Task } from "./task.js";
+
+/** How many checks come before the last write to `input`. */
+const checksBefore = ({ writes, checksBefore }: TraceParts, input: BufferId): number =>
+  (writes[input] && checksBefore?.[input]) ?? 0;
+
+/** Each check that comes before a write becomes a node that nothing reads, and that keeps a byte for each element. */
+export function splitOffChecks(trace: Trace): Trace {
+  const { parts } = trace;
+  const early = new Set(parts.checks.slice(0, Math.max(0, ...parts.writes.map((_, i) => checksBefore(parts, i)))));
+  if (early.size === 0) return trace;
+  const alone = new Map<Node, Node>();
+  const rewrite = new Rewrite((node, original) => {
+    if (!early.has(original) || !is(node, P.CHECK)) return undefined;
+    const [value, ok, witness] = node.operands;
+    alone.set(original, P.check(ok, ok, node.attributes.message, witness));
+    return value;
+  });
+  const rewritten = rewrite.trace(trace, trace.title).parts;
+  return new Trace(trace.title, {
+    ...rewritten,
+    ...keptChecks(parts, (check) => alone.get(check) ?? rewrite.node(check)),
+  });
+}
+
+/** For an input's new value, and the values that it overwrites on the way there: that input's position. */
+function findHomes({ nodes, parts: { writes, outputs } }: Trace): Map<Node, BufferId> {
+  const homes = new Map<Node, BufferId>();
+  const results = new Set(outputs);
+  for (const [position, value] of writes.entries()) if (value) homes.set(value, position);
+  for (const [position, value] of writes.entries()) {
+    for (let node = value; node?.primitive.overwrites; ) {
+      node = P.withoutReshapes(node.operands[0]);
+      if (isGiven(node) || homes.has(node) || results.has(node)) break;
+      homes.set(node, position);
+    }
+  }
+  // Kernels rely on what is proved of indices and masks, which would not hold of the elements that a skipped write leaves.
+  for (const { primitive, operands } of homes.size > 0 ? nodes : []) {
+    if (primitive === P.RESHAPE) continue;
+    for (const operand of operands.slice(primitive.overwrites ? 1 : 0).map(P.withoutReshapes))
+      if (!isFloat(operand.dtype) && !operand.primitive.overwrites) homes.delete(operand);
+  }
+  return homes;
+}
+
+/** The ids of the nodes that can make `task` fail. */
+const checksIn = ({ node, nest }: Task): number[] =>
+  nest ? nest.expressions.flatMap(({ form }) => (form.kind === "checked" ? form.site.id : [])) : [node.id];
+
+export class Effects {
+  /** The input whose buffer a value is best computed into. */
+  readonly homes: ReadonlyMap<Node, BufferId>;
+  readonly #parts: TraceParts;
+  /** The place of each check among all, by its id. */
+  readonly #places: ReadonlyMap<number, number>;
+
+  constructor(trace: Trace) {
+    this.homes = findHomes(trace);
+    this.#parts = trace.parts;
+    this.#places = new Map(trace.parts.checks.map(({ id }, place): [number, number] => [id, place]).reverse());
+  }
+
+  /** The checks that must have run before `value` is written to its home. */
+  awaitedBy(value: Node): readonly Node[] {
+    return this.#parts.checks.slice(0, this.#checksBefore(value));
+  }
+
+  /** Whether it is harmless to skip these tasks: they fail no check, and leave no index or mask unwritten for others. */
+  canBeSkipped(tasks: readonly Task[]): boolean {
+    const isSafe = (target: Node) => isFloat(target.dtype) || this.homes.has(target);
+    // A library call can't be skipped.
+    const isPlain = (task: Task) => (task.nest ? checksIn(task).length === 0 : task.node.primitive === P.COPY);
+    return tasks.every((task) => isPlain(task) && task.targets.every(isSafe));
+  }
+
+  /** Whether the writes among these tasks could still be made in place if all were one kernel. */
+  canShareKernel(tasks: readonly Task[]): boolean {
+    const turns = new Set(tasks.flatMap(({ node }) => (this.homes.has(node) ? this.#checksBefore(node) : [])));
+    return turns.size === 0 || (turns.size === 1 && this.canBeSkipped(tasks));
+  }
+
+  /** `tasks`, with each effect and what it needs pulled ahead of the effects that follow it, where its needs allow. */
+  inOrder(tasks: readonly Task[]): readonly Task[] {
+    const { checks, writes } = this.#parts;
+    if (checks.length === 0 || this.homes.size === 0) return tasks;
+    const producers = new Map(tasks.flatMap((task) => [task.node, ...task.targets].map((node) => [node, task])));
+    const positions = new Map(tasks.map((task, position) => [task, position]));
+    const tasksOf = (nodes: readonly Node[]) => nodes.flatMap((node) => producers.get(node) ?? []);
+    const earlierEffects = (task: Task): Task[] => {
+      const place = Math.min(...checksIn(task).map((id) => this.#places.get(id) ?? Infinity));
+      const awaited = Math.max(0, ...task.targets.map((target) => this.#checksBefore(target)));
+      const written = place < Infinity ? writes.filter((_, input) => checksBefore(this.#parts, input) <= place) : [];
+      return tasksOf([...checks.slice(0, awaited), ...written.filter((value) => value !== undefined)]);
+    };
+
+    const [open, done] = [new Set<Task>(), new Set<Task>()];
+    function visit(task: Task): void {
+      if (done.has(task)) return;
+      open.add(task);
+      for (const effect of earlierEffects(task)) {
+        const chain = new Set(done.has(effect) ? [] : [effect]);
+        for (const link of chain) for (const need of tasksOf(needsOf(link))) if (!done.has(need)) chain.add(need);
+        if ([...open].some((waiting) => chain.has(waiting))) continue;
+        for (const link of [...chain].sort((a, b) => (positions.get(a) as number) - (positions.get(b) as number)))
+          visit(link);
+      }
+      open.delete(task);
+      done.add(task);
+    }
+    for (const task of tasks) visit(task);
+    return [...done];
+  }
+
+  #checksBefore(value: Node): number {
+    const home = this.homes.get(value);
+    return home === undefined ? 0 : checksBefore(this.#parts, home);
+  }
+}
