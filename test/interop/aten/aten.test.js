@@ -1,0 +1,28 @@
+// `make.py` writes the fixtures, and fails if they lack a Core ATen overload.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { fileURLToPath } from "node:url";
+import * as torch from "../../../dist/index.js";
+import { findOverload } from "../../../dist/interop/aten/overloads.js";
+import "../../support/backend.js";
+import { replay } from "../programs/replay.js";
+
+const FIXTURES = fileURLToPath(new URL("fixtures", import.meta.url));
+
+test("every Core ATen overload on real numbers gives PyTorch's answer", () => replay(FIXTURES, "core"));
+
+test("so do the overloads that follow by rule or from the table", () => replay(FIXTURES, "others"));
+
+test("the overloads that read a layout give its numbers", () => {
+  const input = torch.zeros(3, 4).select(1, 2);
+  assert.equal(findOverload("sym_numel", "default", ["self"]).call({ input }), 3);
+  assert.equal(findOverload("sym_stride", "int", ["self", "dim"]).call({ input, dim: 0 }), 4);
+  assert.equal(findOverload("sym_storage_offset", "default", ["self"]).call({ input }), 2);
+});
+
+test("an overload is not found if an argument is unknown, or one that the operator needs is missing", () => {
+  assert.ok(findOverload("threshold", "default", ["self", "threshold", "value"]));
+  assert.equal(findOverload("threshold", "default", ["self", "threshold", "value", "other"]), undefined);
+  assert.equal(findOverload("threshold_backward", "default", ["grad_output", "self", "threshold"]), undefined);
+});
