@@ -6,6 +6,7 @@ export * from "./creation/random.js";
 export { randint, randintLike, randperm } from "./creation/random-integers.js";
 export * from "./creation/ranges.js";
 export { trilIndices, triuIndices } from "./creation/triangle-indices.js";
+export * from "./creation/windows.js";
 export * from "./indexing/membership.js";
 export { slice } from "./indexing/slice.js";
 export { where } from "./indexing/where.js";
@@ -22,6 +23,7 @@ export {
   resultType,
 } from "./pointwise/dtypes.js";
 export { fill } from "./pointwise/filling.js";
+export { cumulativeTrapezoid, trapezoid } from "./reduction/differences.js";
 export { cdist } from "./reduction/distances.js";
 export * from "./reduction/searching.js";
 export { stdMean, varMean } from "./reduction/variance.js";

@@ -1,5 +1,6 @@
 // Operators that are `torch.linalg.name(…)`.
 
-export { matmul } from "./linear/matmul.js";
-export { linalgCross as cross } from "./linear/vectors.js";
+export { matmul, matrixPower, multiDot } from "./linear/matmul.js";
+export { linalgCross as cross, vecdot } from "./linear/vectors.js";
 export { linalgNorm as norm, matrixNorm, vectorNorm } from "./reduction/norms.js";
+export { linalgDiagonal as diagonal } from "./shape/parts.js";

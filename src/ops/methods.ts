@@ -13,4 +13,5 @@ export { sumToSize } from "./reduction/slices.js";
 export * from "./shape/in-place-views.js";
 export { unfold } from "./shape/parts.js";
 export { repeat } from "./shape/rearranging.js";
+export { fillDiagonal_ } from "./shape/triangles.js";
 export * from "./shape/view-methods.js";

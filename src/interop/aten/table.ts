@@ -145,6 +145,8 @@ export const TABLE: Table = {
       computeMode: ["use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"],
     }),
   }),
+  matrix_power: linalg.matrixPower,
+  trapz: factories.trapezoid,
   _pdist_forward: F.pdist,
   dot: { to: ops.dot, renames: { tensor: "other" } },
   tensordot: composites.tensordot,

@@ -55,3 +55,28 @@ export const bmm = defineOperator("bmm", [p.tensor("input"), p.tensor("mat2")], 
   requireEqualBatches({ input, mat2 });
   return matmul(input, mat2);
 });
+
+/** The product of a chain of matrices, from left to right. The first may be a row, and the last a column. */
+export const multiDot = defineOperator("linalg.multiDot", [p.tensors("tensors")], (tensors): Tensor => {
+  if (tensors.length < 2) fail(`tensors must hold at least 2, but has ${tensors.length}`);
+  for (const [i, { ndim, sizes }] of tensors.entries()) {
+    const isEnd = i === 0 || i === tensors.length - 1;
+    if (ndim !== 2 && !(isEnd && ndim === 1)) fail(S.message`tensor ${i} must be a matrix, but has shape ${sizes}`);
+  }
+  return tensors.reduce((product, next) => matmul(product, next));
+});
+
+/** Each square matrix multiplied by itself `n` times. */
+export const matrixPower = defineOperator("linalg.matrixPower", [p.tensor("input"), p.int("n")], (input, n): Tensor => {
+  const misfit = S.message`input must hold square matrices, but has shape ${input.sizes}`;
+  if (input.ndim < 2) fail(misfit);
+  requireThat(S.eq(input.sizes[input.ndim - 2], input.sizes[input.ndim - 1]), misfit);
+  if (n < 0) fail("a negative power needs the inverse, which fulmen can't compute", RangeError);
+  if (n === 1) return input;
+  if (n > 1) {
+    const half = matrixPower(input, Math.floor(n / 2));
+    return n % 2 ? matmul(matmul(half, half), input) : matmul(half, half);
+  }
+  const [row, column] = [2, 1].map((back) => P.iotaAlong(nodeOf(input), input.ndim - back));
+  return tensorOf(P.cast(P.eq(row, column), input.dtype));
+});

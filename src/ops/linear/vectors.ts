@@ -39,6 +39,17 @@ export const dot = dotProduct("dot");
 /** `dot`: real numbers are their own conjugates. */
 export const vdot = dotProduct("vdot");
 
+/** The `dot` of each pair of vectors along `dim`, once `x` and `y` are broadcast. */
+export const vecdot = defineOperator(
+  "linalg.vecdot",
+  [p.tensor("x"), p.tensor("y"), p.int("dim").or(-1)],
+  (x, y, dim): Tensor => {
+    requireAlike(x, y);
+    const products = mul(tensorOf(workingNode(x)), tensorOf(workingNode(y)));
+    return tensorOf(P.cast(nodeOf(sum(products, dim)), x.dtype));
+  },
+);
+
 /** The matrix of the products of each element of `input` with each of `vec2`. */
 export const outer = defineOperator("outer", [p.tensor("input"), p.tensor("vec2")], (input, vec2): Tensor => {
   requireRank(1, { input, vec2 });

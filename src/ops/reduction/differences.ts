@@ -1,5 +1,25 @@
+import { range } from "../../base/arrays.js";
+import { add, mul } from "../pointwise/arithmetic.js";
+import { div } from "../pointwise/division.js";
 import { cat } from "../shape/joining.js";
-import { defineOperator, elementwise, fail, M, P, p, S, type Tensor, viewOf, wrapDim } from "../toolkit/index.js";
+import {
+  defineOperator,
+  elementwise,
+  fail,
+  M,
+  nodeOf,
+  P,
+  p,
+  requireThat,
+  S,
+  sliceView,
+  type Tensor,
+  tensorOf,
+  viewOf,
+  wrapDim,
+} from "../toolkit/index.js";
+import { sum } from "./reductions.js";
+import { cumsum } from "./scans.js";
 
 /**
  * The differences between neighbours along `dim`, taken `n` times, after joining `prepend` and `append` to the ends.
@@ -23,3 +43,27 @@ export const diff = defineOperator(
     return x;
   },
 );
+
+const trapezoids = (name: string, total: (areas: Tensor, dim: number) => Tensor) =>
+  defineOperator(
+    name,
+    [p.tensor("y"), p.tensor("x").or(null), p.scalar("dx").or(1), p.int("dim").or(-1)],
+    (y, x, dx, dim): Tensor => {
+      if (y.ndim === 0 || y.dtype === "bool") fail("y must hold numbers along at least one dimension", TypeError);
+      const along = wrapDim(dim, y.ndim);
+      const [back, extent] = [along - y.ndim, y.sizes[along]];
+      if (x) {
+        const points = x.sizes.at(x.ndim === 1 ? 0 : back) ?? 1;
+        requireThat(S.eq(points, extent), S.message`x must have ${extent} points, but has shape ${x.sizes}`);
+      }
+      const places = x?.ndim === 1 ? tensorOf(P.reshape(nodeOf(x), [extent, ...range(-back - 1).fill(1)])) : x;
+      const heights = add(sliceView(y, along, 1, null, 1), sliceView(y, along, null, -1, 1));
+      return total(div(mul(heights, places ? diff(places, 1, back) : dx), 2), back);
+    },
+  );
+
+/** The integral of `y` along `dim` by the trapezoid rule, at the points `x` or at points `dx` apart. */
+export const trapezoid = trapezoids("trapezoid", (areas, dim) => sum(areas, dim));
+
+/** The `trapezoid` up to each point after the first. */
+export const cumulativeTrapezoid = trapezoids("cumulativeTrapezoid", (areas, dim) => cumsum(areas, dim));

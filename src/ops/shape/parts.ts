@@ -56,6 +56,13 @@ export const diagonal = defineDirect(
   },
 );
 
+/** `diagonal`, by default of the last two dimensions. */
+export const linalgDiagonal = defineDirect(
+  "linalg.diagonal",
+  [p.tensor("A"), p.size("offset").or(0), p.int("dim1").or(-2), p.int("dim2").or(-1)],
+  (A, offset, dim1, dim2): Tensor => diagonal(A, offset, dim1, dim2),
+);
+
 /** A view of the windows of `size` positions along `dimension`, `step` apart. Each runs along a new last dimension. */
 export const unfold = defineDirect(
   "unfold",

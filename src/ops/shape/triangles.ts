@@ -1,6 +1,8 @@
 // Copies that keep a triangle or a diagonal of each matrix, and are zero elsewhere.
 
 import {
+  assign,
+  defineMutation,
   defineOperator,
   fail,
   M,
@@ -8,7 +10,9 @@ import {
   nodeOf,
   P,
   p,
+  requireThat,
   S,
+  storable,
   type Tensor,
   tensorOf,
   wrapDims,
@@ -57,4 +61,21 @@ export const diagflat = defineOperator(
   "diagflat",
   [p.tensor("input"), p.size("offset").or(0)],
   (input, offset): Tensor => diagEmbed(flatten(input), offset),
+);
+
+/** Sets the main diagonal. With `wrap`, that of a tall matrix starts again one row after each end. */
+export const fillDiagonal_ = defineMutation(
+  "fillDiagonal_",
+  [p.tensor("input"), p.scalar("fillValue"), p.flag("wrap").or(false)],
+  (input, fillValue, wrap): Tensor => {
+    const misfit = S.message`input must be a matrix, or have more dimensions of one size, but has shape ${input.sizes}`;
+    if (input.ndim < 2) fail(misfit);
+    if (input.ndim > 2) for (const size of input.sizes) requireThat(S.eq(size, input.sizes[0]), misfit);
+    const x = nodeOf(input);
+    const [first, ...others] = input.sizes.map((_, dim) => P.iotaAlong(x, dim));
+    const row = wrap ? P.pointwise("fmod", first, P.fillLike(first, S.add(input.sizes[1], 1))) : first;
+    const isOn = others.map((index) => P.eq(index, row)).reduce(P.and);
+    assign(input, P.where(isOn, P.fillLike(x, storable(fillValue, input.dtype) as P.Scalar), x));
+    return input;
+  },
 );

@@ -28,4 +28,9 @@ export default [
   { op: "newEmpty", inputs: [x], call: (a) => a.newEmpty([2]).copy_(a.sum(0)), want: f32([4, 2]) },
   { op: "trilIndices", inputs: [], call: () => torch.trilIndices(4, 2, -1), want: i64([1, 2, 2, 3, 3, 0, 0, 1, 0, 1], [2, 5]) },
   { op: "triuIndices", inputs: [], call: () => torch.triuIndices(3, 4, 1), want: i64([0, 0, 0, 1, 1, 2, 1, 2, 3, 2, 3, 3], [2, 6]) },
+  { op: "hannWindow", inputs: [], call: () => torch.hannWindow(4), want: f32([0, 0.5, 1, 0.5]) },
+  { op: "hannWindow", inputs: [], call: () => torch.hannWindow(1, false), want: f32([1]) },
+  { op: "blackmanWindow", inputs: [], call: () => torch.blackmanWindow(5, false), want: f32([-2.98023e-08, 0.34, 1, 0.34, -2.98023e-08]) },
+  { op: "bartlettWindow", inputs: [], call: () => torch.bartlettWindow(5), want: f32([0, 0.4, 0.8, 0.8, 0.4]) },
+  { op: "hammingWindow", inputs: [], call: () => torch.hammingWindow(3, true, 0.6, 0.4), want: f32([0.2, 0.8, 0.8]) },
 ];

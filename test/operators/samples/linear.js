@@ -75,4 +75,16 @@ export default [
     call: (a, b, c) => torch.einsum("...ij,jk,...lk->...li", a, b, c),
     want: f32([2.5, 7.5, -6.75, 11.5], [2, 2, 1]),
   },
+  {
+    op: "linalg.multiDot",
+    inputs: [f32([1, -2, 3, 4, 0.5, -6], [2, 3])],
+    call: (a) => torch.linalg.multiDot([a, a.T, a]),
+    want: f32([-46, -35.5, 132, 194, 56.125, -358.5], [2, 3]),
+  },
+  {
+    op: "linalg.matrixPower",
+    inputs: [f32([1, -0.5, 0.25, 2], [2, 2])],
+    call: (a) => [0, 5].map((n) => torch.linalg.matrixPower(a, n)),
+    want: [f32([1, 0, 0, 1], [2, 2]), f32([-2.14062, -14.0703, 7.03516, 26], [2, 2])],
+  },
 ];

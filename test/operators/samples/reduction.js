@@ -143,4 +143,12 @@ export default [
     want: f32([1.5, -2, 0.5, 2.8372, 0.236433, -0.945732], [2, 3]),
   },
   { op: "sumToSize", inputs: [matrix], call: (a) => a.sumToSize(1, 3), want: f32([4.5, -1.75, -0.5], [1, 3]) },
+  { op: "trapezoid", inputs: [matrix, triple], call: torch.trapezoid, want: f32([-0.5, -4.625]) },
+  {
+    op: "cumulativeTrapezoid",
+    inputs: [tall],
+    call: (a) => torch.cumulativeTrapezoid(a, { dx: 0.5, dim: 0 }),
+    want: f32([-0.5, 1.5, -1.125, 4], [2, 2]),
+  },
+  { op: "linalg.vecdot", inputs: [matrix, triple], call: torch.linalg.vecdot, want: f32([4.5, 4.875]) },
 ];

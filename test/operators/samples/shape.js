@@ -89,4 +89,6 @@ export default [
   { op: "selectScatter", inputs: [x, line], call: (a, b) => a.selectScatter(b, 0, -1), want: f32([1, -2, 3, 3, -1, 2], [2, 3]) },
   { op: "diagonalScatter", inputs: [x, pair], call: (a, b) => a.diagonalScatter(b, 1), want: f32([1, 0.5, 3, 4, 0.5, 4], [2, 3]) },
   { op: "asStridedScatter", inputs: [x, pair], call: (a, b) => a.t().asStridedScatter(b, [2], [4], 1), want: f32([1, 4, 0.5, 0.5, 3, 4], [3, 2]) },
+  { op: "linalg.diagonal", inputs: [cube], call: torch.linalg.diagonal, want: f32([1, 4, 5, 8], [2, 2]) },
+  { op: "fillDiagonal_", inputs: [wide], call: (a) => a.T.clone().fillDiagonal_(9, true), want: f32([9, -5, 2, 9, 3, 7, 9, -8], [4, 2]) },
 ];
