@@ -158,7 +158,9 @@ def windows(call, t):
         call("convolution", t.image, t.kernel, t.row, *settings)
         gradient = aten.convolution(t.image, t.kernel, None, *settings).cos()
         call("convolution_backward", gradient, t.image, t.kernel, [4], *settings, ALL)
-    call("convolution_backward", gradient, t.image, t.kernel, None, *settings, [False, True, False], then=lambda g: g[1])
+    call(
+        "convolution_backward", gradient, t.image, t.kernel, None, *settings, [False, True, False], then=lambda g: g[1]
+    )
 
 
 def norms(call, t):
@@ -167,7 +169,9 @@ def norms(call, t):
     call("native_group_norm", t.signal, *affine, 2, 4, 5, 2, 1e-3)
     _, *statistics = aten.native_layer_norm(t.x, [4], *affine, 1e-3)
     call("native_layer_norm_backward", t.y, t.x, [4], *statistics, *affine, ALL)
-    call("native_layer_norm_backward", t.y, t.x, [4], *statistics, None, None, [True, False, False], then=lambda g: g[0])
+    call(
+        "native_layer_norm_backward", t.y, t.x, [4], *statistics, None, None, [True, False, False], then=lambda g: g[0]
+    )
     _, *statistics = aten.native_group_norm(t.signal, *affine, 2, 4, 5, 2, 1e-3)
     call("native_group_norm_backward", gradient, t.signal, *statistics, t.row, 2, 4, 5, 2, ALL)
     running = t.y[0].clone(), t.unit[0].clone()

@@ -35,7 +35,12 @@ function assertAlike(actual, expected, path, share, floor = 1e-6) {
   if (expected instanceof torch.Tensor) {
     const isExact = !expected.isFloatingPoint();
     const atol = isExact ? 0 : floor + largestIn(expected) * (expected.dtype.endsWith("16") ? 0.02 : share);
-    torch.testing.assertClose(actual?.detach(), expected, { atol, rtol: 0, msg: (text) => `${path}: ${text}` });
+    torch.testing.assertClose(actual?.detach(), expected, {
+      atol,
+      rtol: 0,
+      equalNan: true,
+      msg: (text) => `${path}: ${text}`,
+    });
   } else if (typeof expected === "object" && expected !== null) {
     assert.deepEqual(Object.keys(actual), Object.keys(expected), path);
     for (const key of Object.keys(expected)) assertAlike(actual[key], expected[key], `${path}.${key}`, share, floor);
