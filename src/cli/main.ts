@@ -4,18 +4,24 @@ import { createRequire } from "node:module";
 
 const USAGE = `Usage: fulmen <command>
 
-  generate FOLDER PROMPT   stream text from a Mixtral in a Hugging Face folder
+  generate MODEL PROMPT    stream the text that continues a prompt
+  chat MODEL               answer each line of standard input
+      --system TEXT            the chat's system message
+    MODEL is a Hugging Face folder, or a name on the hub such as openai-community/gpt2. Both commands take:
+      --revision REVISION      a branch, tag or commit on the hub
       --device DEVICE          cpu (the default), cuda or cuda:N
       --dtype DTYPE            cast the weights, for instance to float32
-      --max-new-tokens N       200 by default
+      --max-new-tokens N       by default the model's own, or else 200, and 1024 in a chat
       --temperature T, --top-k K, --top-p P
-                               draw tokens at random; by default the likeliest is taken
+                               draw tokens at random; by default the model's settings hold,
+                               and --temperature 0 takes the likeliest
       --seed N                 for those draws
   doctor                   say what is in use, and how to get what is missing
   cache [clear]            show the cache of compiled kernels, or empty it`;
 
 const COMMANDS = new Map<string, () => Promise<{ run(args: string[]): unknown }>>([
   ["generate", () => import("./generate.js")],
+  ["chat", () => import("./chat.js")],
   ["doctor", () => import("./doctor.js")],
   ["cache", () => import("./cache.js")],
 ]);

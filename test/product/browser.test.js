@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { cpSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { extname, join } from "node:path";
@@ -27,8 +27,10 @@ async function main() {
   });
   for (let i = 0; i < 50; i++) await step.async(torch.tensor([[1, 1], [-5, 1]]));
 
-  const [model, tokenizer] = [await Mixtral.fromPretrained("model"), await Tokenizer.fromPretrained("model")];
-  const tokens = model.generate(torch.tensor([tokenizer.encode("To be, or not")], { dtype: "int64" }), { maxNewTokens: 3 });
+  const model = await Mixtral.fromPretrained("model");
+  const tokenizer = await Tokenizer.fromPretrained("someone/small", { revision: "v1" });
+  const prompt = tokenizer.applyChatTemplate([{ role: "user", content: "To be" }], { chatTemplate: "{{ messages[0].content }}, or not" });
+  const tokens = model.generate(torch.tensor([prompt], { dtype: "int64" }), { maxNewTokens: 3 });
   const learnt = layer.forward(torch.ones([2])).item().toFixed(2);
   return [torch.describeBackend(), torch.cuda.isAvailable(), learnt, tokenizer.decode(await tokens.dataAsync())];
 }
@@ -69,6 +71,13 @@ for (const [name, bundle] of Object.entries(BUNDLERS)) {
     cpSync(join(root, "examples", "mixtral-small"), join(out, "model"), { recursive: true });
 
     const { page, errors } = await openPage(t);
+    // The page's requests to the hub are answered here, and never leave the browser.
+    await page.route("https://huggingface.co/**", (route) => {
+      const [, name = "absent"] = route.request().url().split("/someone/small/resolve/v1/");
+      const path = join(out, "model", name);
+      const headers = { "access-control-allow-origin": "*" };
+      return route.fulfill(existsSync(path) ? { path, headers } : { status: 404, headers });
+    });
     await page.goto(`${await serve(t, out)}/index.html`);
     assert.deepEqual(
       [await page.evaluate("outcome"), errors],

@@ -1,8 +1,12 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
-import { scratch } from "../support/folders.js";
+import * as torch from "../../dist/index.js";
+import { AutoModelForCausalLM, Tokenizer } from "../../dist/models/index.js";
+import { folderWith, scratch } from "../support/folders.js";
 import { node, root } from "../support/process.js";
 
 /** As users run them: on whatever this machine has. */
@@ -39,14 +43,19 @@ test("per-example gradients find the wrong label", () => {
   assert.match(output("examples/per-example-gradients.js"), /example 17:/);
 });
 
-test("the server streams to several clients, and survives bad and dropped requests", async (t) => {
-  const server = spawn(process.execPath, ["examples/server.js", "--port", "0"], {
+/** Starts the server, and gives a function that sends it a query. */
+async function serve(t, ...args) {
+  const server = spawn(process.execPath, ["examples/server.js", "--port", "0", ...args], {
     cwd: root,
     env: { ...process.env, ...env },
   });
   t.after(() => server.kill());
   const address = String((await once(server.stdout, "data"))[0]).trim();
-  const ask = (query) => fetch(`${address}?${new URLSearchParams(query)}`);
+  return (query) => fetch(`${address}?${new URLSearchParams(query)}`);
+}
+
+test("the server streams to several clients, and survives bad and dropped requests", async (t) => {
+  const ask = await serve(t);
   const endless = (await ask({ prompt: "ROMEO:", tokens: 2000 })).body.getReader();
   await endless.read();
   const [good, bad] = await Promise.all([
@@ -57,6 +66,24 @@ test("the server streams to several clients, and survives bad and dropped reques
   assert.deepEqual([await good.text(), bad.status], ["hing but", 400]);
   assert.match(await bad.text(), /temperature must be/);
   assert.equal(await (await ask({ prompt: "To be, or not", tokens: 2 })).text(), "hing");
+});
+
+test("the server keeps the start token of a prompt that is too long for its model", async (t) => {
+  const file = JSON.parse(readFileSync(join(root, "examples/mixtral-small/tokenizer.json"), "utf8"));
+  file.post_processor.single.unshift({ SpecialToken: { id: "!", type_id: 0 } });
+  const folder = folderWith(t, { "tokenizer.json": file });
+  torch.manualSeed(0);
+  const sizes = { vocabSize: 512, hiddenSize: 16, numHiddenLayers: 2, numAttentionHeads: 4, maxPositionEmbeddings: 8 };
+  const model = AutoModelForCausalLM.fromConfig({ modelType: "gpt2", initializerRange: 0.4, ...sizes }).eval();
+  await model.savePretrained(folder);
+  const tokenizer = await Tokenizer.fromPretrained(folder);
+  const answerTo = (text) => {
+    const ids = torch.tensor([tokenizer.encode(text, { addSpecialTokens: false })], { dtype: "int64" });
+    return tokenizer.decode(model.generate(ids, { maxNewTokens: 4 }).narrow(1, 4, 4));
+  };
+  assert.notEqual(answerTo("! be be be"), answerTo(" be be be be"));
+  const ask = await serve(t, "--model", folder);
+  assert.equal(await (await ask({ prompt: " be".repeat(30) })).text(), answerTo("! be be be"));
 });
 
 test("doctor says what is missing, and cache shows and clears", (t) => {

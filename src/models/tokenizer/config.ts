@@ -32,8 +32,9 @@ const DEFAULTS = new Map<string, JsonObject>([
 
 function familyOf(tokenizer: JsonObject, model: JsonObject): string {
   const type = String(model.model_type);
-  // Transformers takes these as their tokenizer.json has them, whatever class they name.
+  // For these, transformers pays no heed to the class that a folder names.
   if (["mistral", "mixtral"].includes(type)) return "";
+  if (type === "qwen2") return type;
   const name = tokenizer.tokenizer_class ?? model.tokenizer_class;
   if (typeof name === "string") return name.replace(/Tokenizer(Fast)?$/, "").toLowerCase();
   return type === "llama" ? "" : type.replace(/^qwen.*/, "qwen2").replace("-", "");
