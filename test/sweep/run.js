@@ -80,7 +80,7 @@ function sweep(question) {
 }
 
 function report({ source, dtype, quantity, cases, faults }) {
-  const short = (value) => Number(value?.toPrecision(5));
+  const short = (value) => Number(Number(value).toPrecision(5));
   console.log(`${source}  ${dtype} ${quantity}: ${faults.length} of ${cases}`);
   for (const { fault, inputs, result, at, got, want, truth } of faults.slice(0, Number(options.show ?? 1))) {
     const given = inputs.map(({ values }) => values.slice(0, 8).map(short)).join(" | ");
