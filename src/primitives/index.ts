@@ -1,9 +1,9 @@
-// A primitive's rules are written with other primitives, so the files of this folder import each other. None of them
-// uses another's exports while it loads.
+// A primitive's rules are written with other primitives, so the files of this folder import each other. While it loads,
+// none of them uses another's exports, other than the hoisted functions that define a composite.
 
 export * from "./composite.js";
 export * from "./counts.js";
-export { digamma, sign } from "./derivatives.js";
+export * from "./formulas.js";
 export * from "./indexing.js";
 export * from "./library.js";
 export * from "./pointwise.js";

@@ -88,7 +88,7 @@ function definePointwise(op: PointwiseOp): Primitive<undefined> {
       return { dtype: COMPARISONS.includes(op) ? "bool" : dtype, device, shape: operands[0].shape };
     },
     simplify: (operands) => simplifyPointwise(op, operands) ?? onceForAll(primitive, operands, undefined),
-    gradient: (cotangent, node, operand) => DERIVATIVES[op]?.(cotangent, node, operand),
+    gradient: (cotangent, node, operand) => DERIVATIVES[op](cotangent, node, operand),
     batch: (_, __, { all }) => pointwise(op, ...all()),
     element({ operands, dtype }, index, { math, guard, read }) {
       const values = operands.map((operand) => read(operand, index));

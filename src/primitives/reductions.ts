@@ -122,7 +122,8 @@ export const SCAN: Primitive<{ combiner: Combiner; chunk?: number }> = {
 function throughRunningLogSum(cotangent: Node, y: Node): Node {
   const [x, last] = [y.operands[0], rankOf(y) - 1];
   const weigh = (part: Node) => {
-    const logs = flip(sub(pointwise("log", part), y), last);
+    // Nothing has an effect while the sum is still empty.
+    const logs = flip(where(eq(y, -Infinity), -Infinity, sub(pointwise("log", part), y)), last);
     return pointwise("exp", add(flip(scan("logAddExp", logs), last), x));
   };
   const liftedBy = (lift: Node) => sub(weigh(add(cotangent, lift)), weigh(lift));

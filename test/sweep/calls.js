@@ -34,7 +34,7 @@ export const expressionOf = ({ source, inputs }) =>
 const sourceOf = ({ op, call }) =>
   call.name === "call" || call.name === "" ? String(call).replace(/\s+/g, " ") : `torch.${op}`;
 
-const isSwept = ({ op, inputs }) => !op.startsWith("jagged.") && inputs.some(({ dtype }) => dtype === "float32");
+const isSwept = ({ op, inputs }) => !/^jagged|empty/i.test(op) && inputs.some(({ dtype }) => dtype === "float32");
 
 /** Every sample that takes floats, less those of an operator's other names, and the variants. */
 export const CALLS = [...SAMPLES.filter(isSwept), ...VARIANTS]

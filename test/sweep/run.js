@@ -19,6 +19,8 @@ const { values: options } = parseArgs({ options: { op: text, dtype: text, show: 
 const ORACLE = fileURLToPath(new URL("oracle.py", import.meta.url));
 const CACHE = fileURLToPath(new URL("../../node_modules/.cache/sweep/", import.meta.url));
 
+const WEIGHTS_ROUNDING = 2 ** -20;
+
 const encode = (values) => Buffer.from(Float64Array.from(values).buffer).toString("base64");
 const decode = (encoded) => new Float64Array(Uint8Array.from(Buffer.from(encoded, "base64")).buffer);
 
@@ -46,10 +48,12 @@ function attempt(compute, inputs) {
 }
 
 /** The elements of one example's quantity that differ from PyTorch's. */
-function* faultsIn({ dtype, varies }, inputs, results, same, exact) {
+function* faultsIn({ dtype, varies }, quantity, inputs, results, same, exact) {
   if (results instanceof Error) return yield { fault: `throws ${results.message}`, inputs };
   for (const [result, wanted] of same.entries()) {
-    const scale = varies ? Math.min(largest(wanted), largest(exact[result])) : 0;
+    // A derivative's terms are about as large as the weights, even where they cancel.
+    const least = quantity === "value" || quantity === "masked" ? 0 : WEIGHTS_ROUNDING / toleranceFor(1, 0, dtype);
+    const scale = varies ? Math.max(Math.min(largest(wanted), largest(exact[result])), least) : 0;
     for (const [at, want] of wanted.entries()) {
       const [got, truth] = [results[result]?.[at], exact[result][at]];
       const fault = faultOf(got, want, truth, scale, dtype);
@@ -73,7 +77,7 @@ function sweep(question) {
       if (!same[quantity]?.length) continue;
       const [wanted, truths] = [same[quantity], exact[quantity] ?? same[quantity]].map((all) => all.map(decode));
       finding.cases += varies ? 1 : wanted[0].length;
-      finding.faults.push(...faultsIn(question, examples[i], attempt(compiled, examples[i]), wanted, truths));
+      finding.faults.push(...faultsIn(question, quantity, examples[i], attempt(compiled, examples[i]), wanted, truths));
     }
     return finding;
   });

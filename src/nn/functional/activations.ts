@@ -80,14 +80,12 @@ export const threshold = defineMutation(
   },
 );
 
-const leaky = (x: Node, slope: Node | number): Node => P.where(P.lt(0, x), x, P.mul(x, slope));
-
 /** `input` where it is positive, and `negativeSlope * input` elsewhere. */
 export const leakyRelu = defineMutation(
   "leakyRelu",
   [p.tensor("input"), p.number("negativeSlope").or(0.01), INPLACE],
   (input, negativeSlope, inplace): Tensor => {
-    const result = onFloats(input, (x) => leaky(x, negativeSlope));
+    const result = onFloats(input, (x) => P.where(P.lt(0, x), x, P.mul(x, negativeSlope)));
     return storedIf(inplace, input, result);
   },
 );
@@ -100,20 +98,27 @@ export const prelu = defineOperator("prelu", [p.tensor("input"), p.tensor("weigh
   const count = S.product(weight.sizes);
   if (input.ndim < 2) requireThat(S.eq(count, 1), misfit);
   const slopes = P.reshape(nodes.weight, input.ndim < 2 ? [] : input.sizes.map((_, dim) => (dim === 1 ? count : 1)));
-  return resultLike(input, leaky(nodes.input, expandNode(slopes, input.sizes, misfit)));
+  const [x, isPositive] = [nodes.input, P.lt(0, nodes.input)];
+  // An infinite element that no slope applies to must not reach the slopes' gradient.
+  const scaled = P.mul(P.where(isPositive, 0, x), expandNode(slopes, input.sizes, misfit));
+  return resultLike(input, P.where(isPositive, x, scaled));
 });
 
 /** `x` where it is positive, and `alpha * expm1(x / width)` elsewhere. */
-function exponentialLinear(x: Node, alpha: number, width = 1): Node {
-  const isPositive = P.lt(0, x);
-  return P.where(isPositive, x, P.mul(P.pointwise("expm1", P.div(P.where(isPositive, 0, x), width)), alpha));
-}
+const exponentialLinear = P.pointwiseComposite(
+  "elu",
+  (x, alpha, width) => P.where(P.lt(0, x), x, P.mul(P.pointwise("expm1", P.div(x, width)), alpha)),
+  (cotangent, _, x, alpha, width) => {
+    const slope = P.mul(P.pointwise("exp", P.div(P.where(P.lt(x, 0), x, 0), width)), P.div(alpha, width));
+    return P.mul(cotangent, P.where(P.le(x, 0), slope, 1));
+  },
+);
 
 const WITH_ALPHA = [p.tensor("input"), p.number("alpha").or(1), INPLACE] as const;
 
 /** `input` where it is positive, and `alpha * (exp(input) - 1)` elsewhere. */
 export const elu = defineMutation("elu", WITH_ALPHA, (input, alpha, inplace): Tensor => {
-  const result = onFloats(input, (x) => exponentialLinear(x, alpha));
+  const result = onFloats(input, (x) => exponentialLinear(x, alpha, 1));
   return storedIf(inplace, input, result);
 });
 
@@ -128,7 +133,7 @@ const SELU = { alpha: 1.6732632423543772, scale: 1.0507009873554805 };
 
 /** `elu`, scaled so that it keeps a mean of 0 and a variance of 1. */
 export const selu = plain("selu", (input) =>
-  onFloats(input, (x) => P.mul(exponentialLinear(x, SELU.alpha), SELU.scale)),
+  onFloats(input, (x) => P.mul(exponentialLinear(x, SELU.alpha, 1), SELU.scale)),
 );
 
 const GELU_CUBIC = 0.044715;
@@ -157,11 +162,23 @@ export const mish = plain("mish", (input) =>
 
 const ramp = (x: Node): Node => saturated(P.add(x, 3), 0, 6);
 
+const hardSigmoid = P.pointwiseComposite(
+  "hardsigmoid",
+  (x) => P.div(ramp(x), 6),
+  (cotangent, _, x) => P.where(P.lt(P.pointwise("abs", x), 3), P.div(cotangent, 6), 0),
+);
+
+const hardSwish = P.pointwiseComposite(
+  "hardswish",
+  (x) => P.div(P.mul(x, ramp(x)), 6),
+  (cotangent, _, x) => P.where(P.le(x, -3), 0, P.mul(cotangent, P.where(P.lt(x, 3), P.add(P.div(x, 3), 0.5), 1))),
+);
+
 /** A straight line from 0 at -3 to 1 at 3, and flat beyond. */
-export const hardsigmoid = plain("hardsigmoid", (input) => onFloats(input, (x) => P.div(ramp(x), 6)));
+export const hardsigmoid = plain("hardsigmoid", (input) => onFloats(input, hardSigmoid));
 
 /** `input * hardsigmoid(input)`. */
-export const hardswish = plain("hardswish", (input) => onFloats(input, (x) => P.div(P.mul(x, ramp(x)), 6)));
+export const hardswish = plain("hardswish", (input) => onFloats(input, hardSwish));
 
 /** `log(sigmoid(input))`, without overflow. */
 export const logsigmoid = definePointwise(

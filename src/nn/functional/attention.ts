@@ -62,6 +62,15 @@ function attentionWeights(scores: Node): Node {
   return P.mul(powers, spread(P.div(1, P.where(isEmpty, 1, P.reduce("add", powers, keys)))));
 }
 
+/** `weights @ values`, with the weights rounded to the values' dtype, so that this product too reads 16 bits. */
+function narrowProduct(multiply: typeof product, weights: Node, values: Node, dropoutP: number): Node {
+  if (values.dtype !== "float16") return P.cast(multiply(P.cast(weights, values.dtype), values), weights.dtype);
+  // Faint weights would vanish in float16, so all are lifted towards the top of its range. Dropout lifts them too.
+  const lift = 2 ** 15 * (1 - dropoutP) || 1;
+  const [a, b] = [P.cast(P.mul(weights, lift), "float16"), values].map((x) => P.cast(x, weights.dtype));
+  return P.div(multiply(a, b), lift);
+}
+
 const PARAMETERS = [
   p.tensor("query"),
   p.tensor("key"),
@@ -104,9 +113,9 @@ const attendInBlocks = defineOperator(
       if (isCausal) scores = causal(scores, first);
       const weights = nodeOf(dropout(tensorOf(attentionWeights(scores)), dropoutP));
       const mixed = multiply(weights, part(nodes.value, -2, 0, seen));
-      // Weights are rounded to the values' dtype, so that this product too reads 16 bits. Gradients stay in float32.
-      const rounded = multiply(P.cast(weights, value.dtype), part(nodeOf(value), -2, 0, seen));
-      return P.reroute(P.cast(rounded, mixed.dtype), mixed);
+      const values = part(nodeOf(value), -2, 0, seen);
+      // Gradients stay in float32.
+      return P.reroute(narrowProduct(multiply, weights, values, dropoutP), mixed);
     });
     return resultLike(query, P.concat(results, results[0].shape.length - 2));
   },

@@ -72,7 +72,9 @@ class Classes {
   /** The loss of log-probabilities against labels, with the share `smoothing` of each spread over all classes. */
   labelLoss(logs: Node, target: Tensor, ignoreIndex: number, reduction: Reduction, smoothing = 0): Node {
     const { labels, counts } = this.labelsOf(target, ignoreIndex);
-    const weights = this.weight ? P.gather(this.weight, [0], [labels]) : P.fillLike(labels, 1, logs.dtype);
+    const weights = this.weight
+      ? P.where(counts, P.gather(this.weight, [0], [labels]), 0)
+      : P.fillLike(labels, 1, logs.dtype);
     const hard = P.mul(this.pick(logs, labels), weights);
     const mixed = smoothing === 0 ? hard : this.smoothed(hard, this.weightedSum(logs), smoothing);
     return reduced(P.where(counts, P.neg(mixed), 0), reduction, P.where(counts, weights, 0));

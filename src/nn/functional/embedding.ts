@@ -1,6 +1,7 @@
 // Looking up the rows of a table, one by one or in bags.
 
 import { withGradMode } from "../../frontend/scope.js";
+import { identityOf } from "../../kernel/scalar-ops.js";
 import { normOver } from "../../ops/reduction/norms.js";
 import { Span } from "../../ops/reduction/span.js";
 import {
@@ -79,10 +80,24 @@ export const embedding = defineMutation(
     tensorOf(lookUp(input, weight, { paddingIdx, maxNorm, normType, scaleGradByFreq }).rows),
 );
 
-/** Combines `values`, whose first dimensions are those of the indices, within each bag. */
-type Bags = (combiner: "add" | "max", values: Node) => Node;
+interface Bags {
+  /** Combines `values`, whose first dimensions are those of the indices, within each bag. */
+  combine(combiner: "add" | "max" | "min", values: Node): Node;
+  /** For each index, what its bag has of `totals`, in the shape of `values`. */
+  spread(totals: Node, values: Node): Node;
+}
 
-const rowsAsBags: Bags = (combiner, values) => P.reduce(combiner, values, [1]);
+const rowsAsBags: Bags = {
+  combine: (combiner, values) => P.reduce(combiner, values, [1]),
+  spread: (totals, { shape }) => P.broadcastAlong(totals, shape, [1]),
+};
+
+/** The maxima of `rows` in each bag. The gradient goes to the first of equal ones. */
+function maximaIn({ combine, spread }: Bags, rows: Node): Node {
+  const [maxima, position] = [combine("max", rows), P.iotaAlong(rows, rows.shape.length - 2)];
+  const first = combine("min", P.where(P.isChosen(rows, spread(maxima, rows)), position, Number.MAX_SAFE_INTEGER));
+  return P.reroute(maxima, combine("add", P.where(P.eq(position, spread(first, rows)), rows, 0)));
+}
 
 /** Bags of `length` indices in all, which start at `offsets`. */
 function bagsAt(offsets: Node, length: S.Size, includesEnd: boolean): Bags {
@@ -101,9 +116,12 @@ function bagsAt(offsets: Node, length: S.Size, includesEnd: boolean): Bags {
     offsets,
   );
   const bag = P.sub(P.search(starts, P.iota(length, offsets.device), true), 1);
-  return (combiner, values) => {
-    const empty = P.fill(combiner === "add" ? 0 : -Infinity, { ...values, shape: values.shape.with(0, count) });
-    return P.scatter(empty, [0], [bag], values, combiner);
+  return {
+    combine(combiner, values) {
+      const empty = P.fill(identityOf(combiner, values.dtype), { ...values, shape: values.shape.with(0, count) });
+      return P.scatter(empty, [0], [bag], values, combiner);
+    },
+    spread: (totals) => P.gather(totals, [0], [bag]),
   };
 }
 
@@ -154,10 +172,10 @@ export const embeddingBag = defineMutation(
       );
       rows = P.mul(rows, overRows(nodes.perSampleWeights, rows));
     }
-    const [combiner, absent] = mode === "max" ? (["max", -Infinity] as const) : (["add", 0] as const);
-    const combined = bags(combiner, P.where(overRows(isUsed, rows), rows, absent));
+    const used = P.where(overRows(isUsed, rows), rows, mode === "max" ? -Infinity : 0);
+    const combined = mode === "max" ? maximaIn(bags, used) : bags.combine("add", used);
     if (mode === "sum") return resultLike(weight, combined);
-    const sizes = overRows(bags("add", P.cast(isUsed, "int64")), combined);
+    const sizes = overRows(bags.combine("add", P.cast(isUsed, "int64")), combined);
     if (mode === "max") return resultLike(weight, P.where(P.eq(sizes, 0), 0, combined));
     return resultLike(weight, P.div(combined, P.cast(P.pointwise("max", sizes, 1), combined.dtype)));
   },

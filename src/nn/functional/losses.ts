@@ -20,7 +20,7 @@ import {
   workingType,
 } from "../../ops/toolkit/index.js";
 import { floatNodes, nodesAs, resultLike } from "./arguments.js";
-import { logLogistic, square } from "./formulas.js";
+import { atLeast, logistic, logLogistic, square } from "./formulas.js";
 import { chosen, REDUCE, REDUCTION, REDUCTIONS, reduced, SIZE_AVERAGE, total } from "./loss-reduction.js";
 
 const PAIR = [p.tensor("input"), p.tensor("target")] as const;
@@ -62,10 +62,13 @@ export const mseLoss = ofDifference("mseLoss", square);
 export const l1Loss = ofDifference("l1Loss", abs);
 
 /** A parabola within `radius` of 0, and beyond it straight with a slope of 1. */
-function smoothAbs(x: Node, radius: number): Node {
-  if (radius === 0) return abs(x);
-  return P.where(P.lt(abs(x), radius), P.div(square(x), 2 * radius), P.sub(abs(x), radius / 2));
-}
+const roundedAbs = P.pointwiseComposite(
+  "smoothAbs",
+  (x, radius) => P.where(P.lt(abs(x), radius), P.div(square(x), P.mul(radius, 2)), P.sub(abs(x), P.mul(radius, 0.5))),
+  (cotangent, _, x, radius) => P.mul(cotangent, P.where(P.le(radius, abs(x)), P.sign(x), P.div(x, radius))),
+);
+
+const smoothAbs = (x: Node, radius: number): Node => (radius === 0 ? abs(x) : roundedAbs(x, radius));
 
 /** `l1Loss`, but quadratic where the difference is within `beta`. */
 export const smoothL1Loss = defineOperator(
@@ -149,16 +152,27 @@ function inUnitInterval(name: string, x: Node): Node {
   return checked(x, P.and(P.le(0, x), P.le(x, 1)), `the elements of ${name} must be from 0 to 1`);
 }
 
-/** As in PyTorch, the logarithms have a floor, and so has the divisor of the slope, `(x - y) / (x * (1 - x))`. */
-function bernoulliLoss(x: Node, y: Node): Node {
-  const at = (chance: Node) => {
-    const [hit, miss] = [P.pointwise("log", chance), P.pointwise("log1p", P.neg(chance))];
-    return P.sub(P.mul(P.sub(y, 1), P.pointwise("max", miss, LEAST_LOG)), P.mul(y, P.pointwise("max", hit, LEAST_LOG)));
-  };
-  const isExtreme = P.lt(P.mul(x, P.sub(1, x)), LEAST_VARIANCE);
-  const linearized = P.add(at(P.stopGradient(x)), P.mul(x, P.stopGradient(P.div(P.sub(x, y), LEAST_VARIANCE))));
-  return P.reroute(at(x), P.where(isExtreme, linearized, at(P.where(isExtreme, 0.5, x))));
-}
+const logOfHit = (x: Node): Node => P.pointwise("max", P.pointwise("log", x), LEAST_LOG);
+const logOfMiss = (x: Node): Node => P.pointwise("max", P.pointwise("log1p", P.neg(x)), LEAST_LOG);
+
+/** As in PyTorch, the logarithms have a floor, and so has the divisor of the slope. */
+const bernoulliLoss = P.pointwiseComposite(
+  "binaryCrossEntropy",
+  (x, y) => P.sub(P.mul(P.sub(y, 1), logOfMiss(x)), P.mul(y, logOfHit(x))),
+  (cotangent, _, x, y) => P.mul(cotangent, P.div(P.sub(x, y), atLeast(P.mul(x, P.sub(1, x)), LEAST_VARIANCE))),
+  (cotangent, _, x) => P.mul(cotangent, P.sub(logOfMiss(x), logOfHit(x))),
+);
+
+/** The same of a logit `x`, with the positive part scaled by `gain`. */
+const logitLoss = P.pointwiseComposite(
+  "binaryCrossEntropyWithLogits",
+  (x, y, gain) => P.sub(P.mul(P.sub(y, 1), logLogistic(P.neg(x))), P.mul(P.mul(y, gain), logLogistic(x))),
+  (cotangent, _, x, y, gain) =>
+    P.mul(cotangent, P.sub(P.mul(P.sub(1, y), logistic(x)), P.mul(P.mul(y, gain), logistic(P.neg(x))))),
+  (cotangent, _, x, __, gain) =>
+    P.mul(cotangent, P.literalOf(gain) === 1 ? P.neg(x) : P.sub(logLogistic(P.neg(x)), P.mul(gain, logLogistic(x)))),
+  (cotangent, _, x, y) => P.mul(cotangent, P.neg(P.mul(y, logLogistic(x)))),
+);
 
 /** The cross entropy between the probabilities `input` and `target`. Each logarithm is at least -100. */
 export const binaryCrossEntropy = defineOperator(
@@ -180,8 +194,7 @@ export const binaryCrossEntropyWithLogits = defineOperator(
     requireTargetShape(input, target);
     const { x, y, result } = compared(input, target);
     const scales = nodesAs(x.dtype, { input, weight, posWeight });
-    const positive = weighted(P.mul(y, logLogistic(x)), "posWeight", scales.posWeight);
-    const losses = P.sub(P.mul(P.sub(y, 1), logLogistic(P.neg(x))), positive);
+    const losses = logitLoss(x, y, weighted(P.fillLike(x, 1), "posWeight", scales.posWeight));
     return result(reduced(weighted(losses, "weight", scales.weight), chosen(sizeAverage, reduce, reduction)));
   },
 );

@@ -32,7 +32,8 @@ interface Moments {
 }
 
 function momentsOf(x: Node, span: Span): Moments {
-  const mean = span.mean(x);
+  // A sum that is rounded to float32 would leave a constant row a deviation, which a small `eps` then blows up.
+  const mean = P.reroute(P.cast(span.mean(P.cast(x, "float64")), x.dtype), span.mean(x));
   return { mean, variance: span.mean(square(P.sub(x, span.spread(mean)))) };
 }
 

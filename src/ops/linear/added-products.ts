@@ -26,11 +26,12 @@ const SCALES = [p.scalar("beta").or(1), p.scalar("alpha").or(1)] as const;
 function scaledSum(input: Tensor, product: Tensor, beta: P.Scalar, alpha: P.Scalar, dtype = input.dtype): Tensor {
   const misfit = S.message`input of shape ${input.sizes} does not broadcast to the product's shape ${product.sizes}`;
   const base = tensorOf(expandNode(toNode(input, dtype, commonDevice([input, product])), product.sizes, misfit));
-  return elementwise([base, product, beta, alpha], dtype, (x, y, scaleX, scaleY) => {
+  const sum = elementwise([base, product, beta, alpha], workingType(dtype), (x, y, scaleX, scaleY) => {
     if (dtype === "bool") return P.or(P.and(x, scaleX), P.and(y, scaleY));
     const scaled = P.literalOf(scaleX) ? P.mul(x, scaleX) : P.where(P.eq(scaleX, 0), 0, P.mul(x, scaleX));
     return P.add(scaled, P.mul(y, scaleY));
   });
+  return tensorOf(P.cast(nodeOf(sum), dtype));
 }
 
 /** `beta * input + alpha * mm(mat1, mat2)`. */

@@ -3,7 +3,7 @@
 import type { MathFunction } from "../../kernel/scalar-ops.js";
 import { definePointwise, elementwise, fail, P, p, type Tensor } from "../toolkit/index.js";
 import { asFloat, binary, floats, scalarOp, unary } from "./define.js";
-import { atMost, inverseErf, logistic, magnitude, square, timesLogarithm } from "./formulas.js";
+import { atMost, inverseErf, inverseErfSlope, logistic, magnitude, square, timesLog } from "./formulas.js";
 
 const mathFunction = (name: MathFunction) => unary(name, asFloat, scalarOp(name));
 
@@ -54,14 +54,29 @@ export const erfc = mathFunction("erfc");
 /** The logarithm of the absolute value of the gamma function. */
 export const lgamma = mathFunction("lgamma");
 
+/** The slope is that of the rounded result, so that it cancels the divisor of a cross entropy's, and is 0 at 1. */
+const squashed = P.pointwiseComposite("sigmoid", logistic, (cotangent, y) => P.mul(cotangent, P.mul(y, P.sub(1, y))));
+
+const erfInverse = P.pointwiseComposite(
+  "erfinv",
+  (x) => inverseErf(x, P.sub(1, magnitude(x))),
+  (cotangent, y) => P.mul(cotangent, inverseErfSlope(y)),
+);
+
+const logOdds = P.pointwiseComposite(
+  "logit",
+  (x) => P.pointwise("log", P.div(x, P.sub(1, x))),
+  (cotangent, _, x) => P.div(cotangent, P.where(P.and(P.le(0, x), P.le(x, 1)), P.mul(x, P.sub(1, x)), Number.NaN)),
+);
+
 /** `1 / input`. */
 export const reciprocal = unary("reciprocal", asFloat, (x) => P.div(1, x));
 /** `1 / sqrt(input)`. */
 export const rsqrt = unary("rsqrt", asFloat, (x) => P.div(1, P.pointwise("sqrt", x)));
 /** `1 / (1 + exp(-input))`. */
-export const sigmoid = unary("sigmoid", asFloat, logistic);
+export const sigmoid = unary("sigmoid", asFloat, squashed);
 /** The inverse of `erf`. */
-export const erfinv = unary("erfinv", asFloat, (x) => inverseErf(x, P.sub(1, magnitude(x))));
+export const erfinv = unary("erfinv", asFloat, erfInverse);
 /** The derivative of `lgamma`. */
 export const digamma = unary("digamma", asFloat, P.digamma);
 /** Degrees as radians. */
@@ -83,10 +98,9 @@ export const logit = definePointwise(
   "logit",
   [p.tensor("input"), p.scalar("eps").or(null)],
   (input, eps): Tensor =>
-    elementwise(eps === null ? [input] : [input, eps], asFloat(input.dtype), (x, margin) => {
-      const chance = margin ? P.where(P.lt(x, margin), margin, atMost(x, P.sub(1, margin))) : x;
-      return P.pointwise("log", P.div(chance, P.sub(1, chance)));
-    }),
+    elementwise(eps === null ? [input] : [input, eps], asFloat(input.dtype), (x, margin) =>
+      logOdds(margin ? P.where(P.lt(x, margin), margin, atMost(x, P.sub(1, margin))) : x),
+    ),
 );
 
 /** The logarithm of the multivariate gamma function of dimension `p`. */
@@ -108,6 +122,6 @@ export const hypot = binary("hypot", floats, scalarOp("hypot"));
 /** The magnitude of `input` with the sign of `other`. */
 export const copysign = binary("copysign", asFloat, scalarOp("copysign"));
 /** `input * log(other)`, which is 0 where `input` is 0. */
-export const xlogy = binary("xlogy", asFloat, (x, y) => timesLogarithm("log", x, y));
+export const xlogy = binary("xlogy", asFloat, timesLog);
 /** `input * 2 ** other`. */
 export const ldexp = binary("ldexp", asFloat, (x, exponent) => P.mul(x, P.pointwise("exp2", exponent)));

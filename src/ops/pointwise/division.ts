@@ -1,8 +1,19 @@
 // Quotients and remainders. Dividing integers by zero throws.
 
 import { bytesPerElement, isFloat } from "../../base/dtype.js";
-import { checked, definePointwise, elementwise, type Node, P, p, resultType, type Tensor } from "../toolkit/index.js";
-import { asFloat, binary, integers, numbers } from "./define.js";
+import {
+  alike,
+  checked,
+  definePointwise,
+  elementwise,
+  type Node,
+  P,
+  p,
+  resultType,
+  type Tensor,
+  tensorOf,
+} from "../toolkit/index.js";
+import { asFloat, binary, integers, numbers, scalarOp } from "./define.js";
 import { magnitude } from "./formulas.js";
 
 type Formula = (a: Node, b: Node) => Node;
@@ -47,22 +58,28 @@ export const trueDivide = binary("trueDivide", asFloat, P.div);
 /** `input / other`, rounded down. */
 export const floorDivide = binary("floorDivide", numbers, QUOTIENTS.floor);
 
-/** What `floorDivide` leaves over. It has the sign of `other`. */
-export const remainder = binary(
+const flooredRest = P.pointwiseComposite(
   "remainder",
-  numbers,
-  division("mod", (a, b) => {
+  (a, b) => {
     const rest = P.pointwise("fmod", a, b);
     return P.where(overshoots(rest, b), P.add(rest, b), rest);
-  }),
+  },
+  (cotangent) => cotangent,
+  (cotangent, _, a, b) => P.mul(P.neg(cotangent), P.stopGradient(flooredFloatQuotient(a, b))),
 );
 
+/** A number is rounded to the tensor's dtype first, so that a float16 made from 0.1 is a multiple of 0.1. */
+const leftOver = (name: string, formula: Formula) =>
+  definePointwise(name, [p.operand("input"), p.operand("other")], (input, other): Tensor => {
+    const dtype = numbers(resultType(input, other));
+    return elementwise(alike([input, other], dtype).map(tensorOf), dtype, formula);
+  });
+
+/** What `floorDivide` leaves over. It has the sign of `other`. */
+export const remainder = leftOver("remainder", division("mod", flooredRest));
+
 /** What a division that truncates leaves over, as `%` does in JavaScript. It has the sign of `input`. */
-export const fmod = binary(
-  "fmod",
-  numbers,
-  division("rem", (a, b) => P.pointwise("fmod", a, b)),
-);
+export const fmod = leftOver("fmod", division("rem", scalarOp("fmod")));
 
 /** Euclid's algorithm, for as many steps as the dtype's worst case takes: two neighbouring Fibonacci numbers. */
 function commonDivisor(a: Node, b: Node): Node {

@@ -2,7 +2,7 @@
 
 import { type Node, P } from "../toolkit/index.js";
 
-export const square = (x: Node): Node => P.mul(x, x);
+export const { logistic, square } = P;
 
 export const magnitude = (x: Node): Node => P.pointwise("abs", x);
 
@@ -12,30 +12,44 @@ export const isInfinite = (x: Node): Node => P.eq(magnitude(x), Infinity);
 export const flatIn = (x: Node, value: Node): Node =>
   x.differentiable ? P.reroute(value, P.pointwise("floor", x)) : value;
 
-/** `exp(-|x|)`. Unlike `abs`, it takes one side at 0, so that the smooth functions made of it have a slope there. */
-const decay = (x: Node): Node => P.pointwise("exp", P.where(P.lt(x, 0), x, P.neg(x)));
-
-export const logistic = (x: Node): Node => P.div(P.where(P.lt(x, 0), decay(x), 1), P.add(decay(x), 1));
-
-export const logLogistic = (x: Node): Node => P.sub(P.where(P.lt(x, 0), x, 0), P.pointwise("log1p", decay(x)));
+export const logLogistic = (x: Node): Node => P.sub(P.where(P.lt(x, 0), x, 0), P.pointwise("log1p", P.decay(x)));
 
 /** `max(x, low)`, whose whole gradient goes to `x` where they are equal. */
-export const atLeast = (x: Node, low: Node | number): Node =>
-  P.reroute(P.pointwise("max", x, low), P.where(P.le(low, x), x, low));
+export const atLeast = P.pointwiseComposite(
+  "atLeast",
+  (x, low) => P.pointwise("max", x, low),
+  (cotangent, _, x, low) => P.where(P.le(low, x), cotangent, 0),
+  (cotangent, _, x, low) => P.where(P.lt(x, low), cotangent, 0),
+);
 
 /** `min(x, high)`, whose whole gradient goes to `x` where they are equal. */
-export const atMost = (x: Node, high: Node | number): Node =>
-  P.reroute(P.pointwise("min", x, high), P.where(P.le(x, high), x, high));
+export const atMost = P.pointwiseComposite(
+  "atMost",
+  (x, high) => P.pointwise("min", x, high),
+  (cotangent, _, x, high) => P.where(P.le(x, high), cotangent, 0),
+  (cotangent, _, x, high) => P.where(P.lt(high, x), cotangent, 0),
+);
 
-/** `x * log(y)`, or `x * log1p(y)`, which is 0 where `x` is 0, unless `y` is NaN. */
-export function timesLogarithm(logarithm: "log" | "log1p", x: Node, y: Node): Node {
-  const isOutside = P.or(P.le(y, logarithm === "log" ? 0 : -1), P.eq(y, Infinity));
-  return P.mul(x, P.pointwise(logarithm, P.where(P.and(P.eq(x, 0), isOutside), 1, y)));
+/** `x * log(y + shift)`, which is 0 where `x` is 0, unless `y` is NaN. */
+function timesLogarithm(logarithm: "log" | "log1p", shift: number) {
+  const isMoot = (x: Node, y: Node) => P.and(P.eq(x, 0), P.le(y, -shift));
+  return P.pointwiseComposite(
+    `x${logarithm}y`,
+    (x, y) => P.where(P.and(P.eq(x, 0), P.eq(y, y)), 0, P.mul(x, P.pointwise(logarithm, y))),
+    (cotangent, _, x, y) => P.where(isMoot(x, y), 0, P.scaledBy(cotangent, P.pointwise(logarithm, y))),
+    (cotangent, _, x, y) => P.mul(cotangent, P.div(x, P.where(P.and(P.eq(x, 0), P.eq(y, -shift)), 1, P.add(y, shift)))),
+  );
 }
+
+export const timesLog = timesLogarithm("log", 0);
+export const timesLog1p = timesLogarithm("log1p", 1);
+
+/** The reciprocal of the slope of `erf` at `y`. */
+export const inverseErfSlope = (y: Node): Node => P.mul(P.pointwise("exp", square(y)), Math.sqrt(Math.PI) / 2);
 
 /**
  * The inverse of `erf` at `x`. The tails are found from `complement`, which is `1 - |x|`, since a caller may know that
- * better. Halley's method refines Winitzki's estimate, and its steps carry the derivatives.
+ * better. Halley's method refines Winitzki's estimate.
  */
 export function inverseErf(x: Node, complement: Node): Node {
   const SHAPE = 0.147;
@@ -44,7 +58,7 @@ export function inverseErf(x: Node, complement: Node): Node {
   const depth = magnitude(P.pointwise("log", P.mul(complement, P.add(size, 1))));
   const [middle, spread] = [P.sub(2 / (Math.PI * SHAPE), P.mul(depth, 0.5)), P.div(depth, SHAPE)];
   const root = P.pointwise("sqrt", P.add(square(middle), spread));
-  let y = P.stopGradient(P.pointwise("sqrt", P.div(spread, P.add(root, middle))));
+  let y = P.pointwise("sqrt", P.div(spread, P.add(root, middle)));
   for (let steps = x.dtype === "float64" ? 3 : 2; steps > 0; steps--) {
     const excess = P.where(
       P.lt(size, 0.5),

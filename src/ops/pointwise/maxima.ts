@@ -17,7 +17,18 @@ export const fmin = binary("fmin", anyType, (a, b) => firstIf(P.le(a, b), a, b))
 
 /** `log(exp(input) + exp(other))`, without overflow. */
 export const logaddexp = binary("logaddexp", floats, scalarOp("logAddExp"));
-/** `log2(2 ** input + 2 ** other)`, without overflow. */
-export const logaddexp2 = binary("logaddexp2", floats, (a, b) =>
-  P.div(P.pointwise("logAddExp", P.mul(a, Math.LN2), P.mul(b, Math.LN2)), Math.LN2),
+
+const shareOf = (own: Node, other: Node): Node => P.logistic(P.mul(P.lead(own, other), Math.LN2));
+
+const logAddExp2 = P.pointwiseComposite(
+  "logaddexp2",
+  (a, b) => {
+    const rest = P.pointwise("log1p", P.pointwise("exp2", P.neg(P.pointwise("abs", P.lead(a, b)))));
+    return P.add(P.pointwise("max", a, b), P.div(rest, Math.LN2));
+  },
+  (cotangent, _, a, b) => P.mul(cotangent, shareOf(a, b)),
+  (cotangent, _, a, b) => P.mul(cotangent, shareOf(b, a)),
 );
+
+/** `log2(2 ** input + 2 ** other)`, without overflow. */
+export const logaddexp2 = binary("logaddexp2", floats, logAddExp2);

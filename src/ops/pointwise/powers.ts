@@ -16,6 +16,12 @@ import { type Guard, refuseFractions, unambiguous } from "./ambiguity.js";
 import { numbers, scalarOp } from "./define.js";
 import { square as squared } from "./formulas.js";
 
+const inverseSquare = P.pointwiseComposite(
+  "inverseSquare",
+  (x) => P.div(1, squared(x)),
+  (cotangent, y, x) => P.mul(cotangent, P.mul(P.div(y, x), -2)),
+);
+
 /** The powers that have a formula cheaper than the general one. */
 const SIMPLE_POWERS = new Map<unknown, (x: Node) => Node>([
   [2, squared],
@@ -23,7 +29,7 @@ const SIMPLE_POWERS = new Map<unknown, (x: Node) => Node>([
   [0.5, (x) => P.pointwise("sqrt", x)],
   [-0.5, (x) => P.div(1, P.pointwise("sqrt", x))],
   [-1, (x) => P.div(1, x)],
-  [-2, (x) => P.div(1, squared(x))],
+  [-2, inverseSquare],
 ]);
 
 /** Unlike an operand, such an exponent never becomes symbolic, so it keeps its formula whatever other calls pass. */

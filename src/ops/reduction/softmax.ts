@@ -6,32 +6,53 @@ import { floatResultType, OVER_DIMS, Span, workingNode } from "./span.js";
 const exp = (x: Node): Node => P.pointwise("exp", x);
 const log = (x: Node): Node => P.pointwise("log", x);
 
-/** No result depends on what is taken away, so it needs no gradient. */
-const greatest = (x: Node, span: Span): Node => P.stopGradient(span.reduce("max", x));
+/** The dimension that a composite works along, counted from the end. A 0-d operand has none. */
+interface Along {
+  readonly dims: readonly number[];
+}
 
-const normalizing = (name: string, formula: (shifted: Node, span: Span) => Node) =>
+/** The combination of each row of `x`, repeated along that row. */
+function acrossRows(combiner: "add" | "max", x: Node, along: Along, finish = (total: Node) => total): Node {
+  const dims = along.dims.map((dim) => dim + x.shape.length);
+  return P.broadcastAlong(finish(P.reduce(combiner, x, dims)), x.shape, dims);
+}
+
+/** No result depends on what is taken away, so it needs no gradient. */
+const shifted = (x: Node, along: Along): Node => P.sub(x, acrossRows("max", x, along, P.stopGradient));
+
+const shares = P.defineComposite<Along>({
+  name: "softmax",
+  decompose([x], along) {
+    const powers = exp(shifted(x, along));
+    // One division for each row, as in PyTorch. The sum is at least 1, so its reciprocal is safe.
+    return P.mul(
+      powers,
+      acrossRows("add", powers, along, (sum) => P.div(1, sum)),
+    );
+  },
+  gradient: (cotangent, { result, settings }) =>
+    P.mul(result, P.sub(cotangent, acrossRows("add", P.mul(cotangent, result), settings))),
+});
+
+const normalizing = (name: string, formula: (x: Node, along: Along) => Node) =>
   defineOperator(name, [p.tensor("input"), p.int("dim"), p.dtype("dtype").or(null)], (input, dim, dtype): Tensor => {
-    const [span, type] = [new Span(input, dim), floatResultType(input, dtype)];
-    const x = workingNode(input, type);
-    return tensorOf(P.cast(formula(P.sub(x, span.spread(greatest(x, span))), span), type));
+    const [dims, type] = [new Span(input, dim).dims.map((each) => each - input.ndim), floatResultType(input, dtype)];
+    return tensorOf(P.cast(formula(workingNode(input, type), { dims }), type));
   });
 
 /** `exp(input)`, scaled to add up to 1 along `dim`. */
-export const softmax = normalizing("softmax", (x, span) =>
-  // One division for each row, as in PyTorch. The sum is at least 1, so its reciprocal is safe.
-  P.mul(exp(x), span.spread(P.div(1, span.reduce("add", exp(x))))),
-);
+export const softmax = normalizing("softmax", (x, along) => shares([x], along));
 
 /** The logarithm of `softmax`, accurate also where that is 0. */
-export const logSoftmax = normalizing("logSoftmax", (x, span) =>
-  P.sub(x, span.spread(log(span.reduce("add", exp(x))))),
+export const logSoftmax = normalizing("logSoftmax", (x, along) =>
+  P.sub(shifted(x, along), acrossRows("add", exp(shifted(x, along)), along, log)),
 );
 
 /** `log(sum(exp(input)))` over `dim`, without overflow. */
 export const logsumexp = defineOperator("logsumexp", OVER_DIMS, (input, dim, keepdim): Tensor => {
   const [span, type] = [new Span(input, dim, keepdim), floatTypeFor(input.dtype)];
   const x = workingNode(input, type);
-  const top = greatest(x, span);
+  const top = P.stopGradient(span.reduce("max", x));
   const shift = P.where(P.eq(P.pointwise("abs", top), Infinity), 0, top);
   return span.result(P.add(log(span.reduce("add", exp(P.sub(x, span.spread(shift))))), shift), type);
 });

@@ -8,7 +8,9 @@ type Finish<Result> = (moments: { variance: Node; mean: Node }, toTensor: (reduc
 
 function dispersion<Result>(name: string, finish: Finish<Result>) {
   function measure(input: Tensor, span: Span, correction: number): Result {
-    const x = workingNode(input, requireFloat(input.dtype));
+    requireFloat(input.dtype);
+    // Squares may overflow or vanish in float32 where their root does not.
+    const x = workingNode(input, "float64");
     const mean = span.mean(x);
     const deviations = P.sub(x, span.spread(mean));
     const freedom = P.pointwise("max", P.sub(P.fillLike(mean, span.count), correction), 0);
