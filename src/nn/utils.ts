@@ -1,5 +1,6 @@
 // `nn.utils`.
 
+import { defineMutation, defineOperator } from "../frontend/operator.js";
 import * as p from "../frontend/parameters.js";
 import { withGradMode } from "../frontend/scope.js";
 import type { Tensor } from "../frontend/tensor.js";
@@ -17,19 +18,30 @@ const CLIP_VALUE = [PARAMETERS, p.number("clipValue")] as const;
 
 const gradientsOf = (parameters: readonly Tensor[]): Tensor[] => parameters.flatMap(({ grad }) => grad ?? []);
 
+/** In float64, which holds the square of any float32. */
+const normOf = defineOperator(
+  "clipGradNorm_",
+  [p.tensor("grad"), p.number("normType")],
+  (grad, normType): Tensor => vectorNorm(grad.to("float64"), normType),
+);
+
+/** The factor may be too small for a 16-bit float. */
+const scale = defineMutation("clipGradNorm_", [p.tensor("grad"), p.tensor("factor")], (grad, factor): void => {
+  const wide = workingType(grad.dtype);
+  grad.copy_(grad.to(wide).mul(factor.to(wide)));
+});
+
 /** Scales the gradients of `parameters` down so that their joint norm is at most `maxNorm`. Gives the norm that they had. */
 export function clipGradNorm_(...args: Arguments<typeof CLIP_NORM>): Tensor {
   const { parameters, maxNorm, normType } = readSettings("clipGradNorm_", CLIP_NORM, args);
   return withGradMode(false, () => {
     const gradients = gradientsOf(parameters);
     if (gradients.length === 0) return scalarTensor(0);
-    const norms = gradients.map((grad) =>
-      vectorNorm(grad.to(workingType(grad.dtype)), normType).to(gradients[0].device),
-    );
+    const norms = gradients.map((grad) => normOf(grad, normType).to(gradients[0].device));
     const total = vectorNorm(stack(norms), normType);
     const factor = total.add(1e-6).reciprocal().mul(maxNorm).clampMax(1);
-    for (const grad of gradients) grad.mul_(factor.to(grad.device));
-    return total;
+    for (const grad of gradients) scale(grad, factor.to(grad.device));
+    return total.to(gradients.some(({ dtype }) => dtype === "float64") ? "float64" : "float32");
   });
 }
 

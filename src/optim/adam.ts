@@ -39,23 +39,33 @@ const adamStep = defineMutation(
       p.tensor("square"),
       p.tensor("peak").or(null),
     ] as const),
-    ...([
-      p.scalar("meanShare"),
-      p.scalar("squareShare"),
-      p.scalar("stepSize"),
-      p.scalar("gain"),
-      p.scalar("eps"),
-    ] as const),
+    ...([p.scalar("beta1"), p.scalar("meanShare"), p.scalar("beta2"), p.scalar("squareShare")] as const),
+    ...([p.scalar("stepSize"), p.scalar("gain"), p.scalar("eps")] as const),
     ...([p.scalar("decay").or(null), p.scalar("kept").or(null), p.flag("maximize")] as const),
   ],
-  (parameter, grad, mean, square, peak, meanShare, squareShare, stepSize, gain, eps, decay, kept, maximize): void => {
+  (
+    parameter,
+    grad,
+    mean,
+    square,
+    peak,
+    beta1,
+    meanShare,
+    beta2,
+    squareShare,
+    stepSize,
+    gain,
+    eps,
+    decay,
+    kept,
+    maximize,
+  ): void => {
     const wide = (tensor: Tensor) => tensor.to(workingType(tensor.dtype));
-    const move = (average: Tensor, towards: Tensor, share: typeof eps) =>
-      average.copy_(wide(average).add(towards.sub(average).mul(share)));
     let slope = wide(maximize ? grad.neg() : grad);
     if (decay !== null) slope = slope.add(wide(parameter).mul(decay));
-    move(mean, slope, meanShare);
-    move(square, slope.square(), squareShare);
+    // In this order nothing overflows unless the result does, and an infinite square stays so rather than become NaN.
+    mean.copy_(wide(mean).mul(beta1).add(slope.mul(meanShare)));
+    square.copy_(wide(square).mul(beta2).add(slope.mul(squareShare).mul(slope)));
     const spread = wide(peak ? peak.copy_(peak.maximum(square)) : square)
       .sqrt()
       .mul(gain)
@@ -73,6 +83,8 @@ function update({ parameter, grad, group, state, lr, step }: Update<AdamOptions>
   const decays = guarded("whether weights decay", () => group.weightDecay !== 0);
   adamStep(parameter, grad, state.tensor("exp_avg"), state.tensor("exp_avg_sq"), {
     peak: guarded("amsgrad", () => group.amsgrad) ? state.tensor("max_exp_avg_sq") : null,
+    beta1: supplied("beta1", () => group.betas[0]),
+    beta2: supplied("beta2", () => group.betas[1]),
     meanShare: supplied("meanShare", () => 1 - group.betas[0]),
     squareShare: supplied("squareShare", () => 1 - group.betas[1]),
     stepSize: supplied("stepSize", () => lr() / (1 - group.betas[0] ** step())),

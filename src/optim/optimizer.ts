@@ -1,4 +1,5 @@
-import { isPlainObject } from "../base/tree.js";
+import type { DType } from "../base/dtype.js";
+import { isPlainObject, mapTree } from "../base/tree.js";
 import { describe } from "../frontend/binding.js";
 import { type Formula, HostNumber } from "../frontend/host-numbers.js";
 import { leafOf, requiresGrad } from "../frontend/leaves.js";
@@ -9,12 +10,12 @@ import { clearGradients } from "../nn/module.js";
 import { numberThat, readSettings, type Signature } from "../nn/settings.js";
 import { zeros } from "../ops/creation/factories.js";
 
-/** Parameters with their settings, which may be changed between steps. Schedulers add `initialLr`. */
+/** Parameters with their settings, which may be changed between steps, and any keys of yours. Schedulers add `initialLr`. */
 export type ParamGroup<Options> = { readonly params: readonly Tensor[]; lr: number; initialLr?: number } & {
   -readonly [Name in keyof Options]-?: Options[Name];
-};
+} & Record<string, unknown>;
 
-type GroupSpec<Options> = { readonly params: Tensor | Iterable<Tensor> } & Options;
+type GroupSpec<Options> = { readonly params: Tensor | Iterable<Tensor> } & Options & Readonly<Record<string, unknown>>;
 
 /** Tensors, as `parameters()` or `namedParameters()` give them, or groups of them with settings of their own. */
 export type Params<Options> = Iterable<Tensor> | Readonly<Record<string, Tensor>> | readonly GroupSpec<Options>[];
@@ -32,6 +33,14 @@ const rates = new WeakMap<object, HostNumber>();
 /** What is behind a group's `lr`. */
 export const rateOf = (group: object): HostNumber => rates.get(group) as HostNumber;
 
+/** A name without its case and underscores. */
+const gist = (name: string): string => name.replaceAll("_", "").toLowerCase().replace("learningrate", "lr");
+
+const copyOf = <T>(tree: T): T => mapTree(tree, (leaf) => leaf) as T;
+
+/** Sums of gradients overflow in float16, and their squares vanish, which makes a step infinite. */
+const stateTypeOf = (dtype: DType): DType => (dtype === "float16" ? "float32" : dtype);
+
 /** What an optimizer remembers of one parameter. */
 export class ParameterState {
   readonly steps = new HostNumber("the number of steps", 0, () => this.parameter.device);
@@ -41,7 +50,7 @@ export class ParameterState {
 
   /** Starts as zeros, which are made outside any trace, so that the first step is the same program as the later ones. */
   tensor(name: string): Tensor {
-    const { shape, dtype, device } = this.parameter;
+    const [{ shape, device }, dtype] = [this.parameter, stateTypeOf(this.parameter.dtype)];
     const tensor = this.tensors.get(name) ?? withRecorder(undefined, () => zeros(shape, { dtype, device }));
     this.tensors.set(name, tensor);
     return tensor;
@@ -110,13 +119,26 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
         rate.value = readSettings(name, [amount("lr")], [value]).lr;
       },
     });
+    for (const { name: setting } of this.#signature) {
+      const python = setting.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+      if (python !== setting) Object.defineProperty(group, python, { set: () => this.#checked({ [python]: null }) });
+    }
     rates.set(group, rate);
     for (const parameter of params) this.#states.set(parameter, new ParameterState(parameter));
     this.#groupCount.value = this.#groups.push(group as ParamGroup<Options>);
   }
 
-  #checked(settings: object): { lr: number } {
-    return readSettings(this.constructor.name, this.#signature, [settings]) as unknown as { lr: number };
+  /** A group's settings, and its other keys. One that is a setting in another spelling would be ignored, so it throws. */
+  #checked(given: object): { lr: number } {
+    const { name } = this.constructor;
+    const [settings, others]: [string, unknown][][] = [[], []];
+    for (const [key, value] of Object.entries(given)) {
+      const meant = this.#signature.find((setting) => gist(setting.name) === gist(key))?.name;
+      if (meant && meant !== key) throw new TypeError(`${name}: a group has no ${key}; it is spelt ${meant}`);
+      (meant ? settings : others).push([key, value]);
+    }
+    const read = readSettings(name, this.#signature, [Object.fromEntries(settings)]) as unknown as { lr: number };
+    return { ...read, ...Object.fromEntries(others) };
   }
 
   /** Sets the gradients to `null`, or with `setToNone: false` to zero. */
@@ -144,8 +166,10 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
 
   /** Its name, and each group's settings. */
   toString(): string {
+    const show = (leaf: unknown) =>
+      typeof leaf === "bigint" || (leaf && typeof leaf === "object") ? describe(leaf) : leaf;
     const groups = this.paramGroups.map(
-      ({ params, ...settings }) => `  ${params.length} tensors: ${JSON.stringify(settings)}`,
+      ({ params, ...settings }) => `  ${params.length} tensors: ${JSON.stringify(mapTree(settings, show))}`,
     );
     return `${this.constructor.name}(\n${groups.join("\n")}\n)`;
   }
@@ -167,7 +191,7 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
     return {
       state: Object.fromEntries(entries),
       paramGroups: this.paramGroups.map(({ params, ...settings }) => ({
-        ...structuredClone(settings),
+        ...copyOf(settings),
         params: params.map((parameter) => positions.get(parameter) as number),
       })),
     };
@@ -183,10 +207,11 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
       (groups) => `[${groups.map(({ params }) => params?.length)}]`,
     );
     if (sizes[0] !== sizes[1]) refuse(`its groups have ${sizes[0]} parameters, not ${sizes[1]}`);
-    const settings = saved.paramGroups.map(({ params: _, initialLr, ...given }) => ({
-      ...this.#checked(given),
-      ...(initialLr === undefined ? {} : { initialLr }),
-    }));
+    const settings = saved.paramGroups.map(({ params: _, ...given }) => {
+      const lacking = this.#signature.flatMap(({ name }) => (name in given ? [] : name));
+      if (lacking.length > 0) refuse(`its groups have no ${lacking.join(", ")}`);
+      return this.#checked(copyOf(given));
+    });
     const loads = [...this.#states.values()].map((state, position) => {
       const { step = 0, ...tensors } = saved.state[position] ?? {};
       if (!Number.isSafeInteger(step)) refuse(`the step of parameter ${position} is ${describe(step)}`);

@@ -45,7 +45,11 @@ export class LRScheduler {
   #setRates(epoch: Formula): void {
     for (const [i, group] of this.optimizer.paramGroups.entries()) {
       const rate = rateOf(group).formula;
-      rateOf(group).formula = () => this.advance(epoch(), rate(), group.initialLr ?? rate(), i);
+      rateOf(group).formula = () => {
+        // A group that was added later starts from the rate that it came with.
+        group.initialLr ??= rate();
+        return this.advance(epoch(), rate(), group.initialLr, i);
+      };
     }
   }
 
@@ -102,6 +106,8 @@ export class LambdaLR extends LRScheduler {
     if (factors.some((f) => typeof f !== "function") || ![1, optimizer.paramGroups.length].includes(factors.length))
       throw new TypeError(`LambdaLR takes a function, or one for each group, but got ${describe(lrLambda)}`);
     super(optimizer, (epoch, initial, group) => {
+      if (factors.length > 1 && !factors[group])
+        throw new RangeError(`LambdaLR has ${factors.length} functions, and none for a group that was added later`);
       const factor = (factors[group] ?? factors[0])(epoch);
       if (Number.isFinite(factor)) return initial * factor;
       throw new TypeError(
@@ -204,9 +210,17 @@ export class SequentialLR extends LRScheduler {
     const { schedulers, milestones } = readSettings("SequentialLR", SEQUENTIAL, args);
     if (milestones.length !== schedulers.length - 1 || schedulers.some((each) => each.optimizer !== optimizer))
       throw new RangeError("SequentialLR takes schedulers of its own optimizer, and one milestone between each two");
-    super(optimizer, (epoch, initial, group) => {
+    const stageAt = (epoch: number): [LRScheduler, number] => {
       const stage = milestones.filter((milestone) => milestone <= epoch).length;
-      return schedulers[stage].curve(epoch - (milestones[stage - 1] ?? 0), initial, group);
+      return [schedulers[stage], epoch - (milestones[stage - 1] ?? 0)];
+    };
+    const curve: Curve = (epoch, initial, group) => {
+      const [stage, since] = stageAt(epoch);
+      return stage.curve(since, initial, group);
+    };
+    super(optimizer, curve, (epoch, rate, initial, group) => {
+      const [stage, since] = stageAt(epoch);
+      return since === 0 ? stage.curve(0, initial, group) : stage.advance(since, rate, initial, group);
     });
   }
 }

@@ -1,5 +1,5 @@
 import { guarded, supplied } from "../frontend/host-numbers.js";
-import { defineMutation, p } from "../ops/toolkit/index.js";
+import { defineMutation, p, type Tensor, workingType } from "../ops/toolkit/index.js";
 import { amount, Optimizer, type Params, type Update } from "./optimizer.js";
 
 export interface SGDOptions {
@@ -26,11 +26,12 @@ const sgdStep = defineMutation(
     ...([p.flag("nesterov"), p.flag("maximize")] as const),
   ],
   (parameter, grad, velocity, lr, momentum, share, decay, nesterov, maximize): void => {
-    let change = maximize ? grad.neg() : grad;
-    if (decay !== null) change = change.add(parameter.mul(decay));
+    const wide = (tensor: Tensor) => tensor.to(workingType(tensor.dtype));
+    let change = wide(maximize ? grad.neg() : grad);
+    if (decay !== null) change = change.add(wide(parameter).mul(decay));
     if (velocity) {
-      velocity.mul_(momentum).add_(change.mul(share));
-      change = nesterov ? change.add(velocity.mul(momentum)) : velocity;
+      velocity.copy_(wide(velocity).mul(momentum).add(change.mul(share)));
+      change = nesterov ? change.add(wide(velocity).mul(momentum)) : wide(velocity);
     }
     parameter.sub_(change.mul(lr));
   },

@@ -155,3 +155,86 @@ test("optimizers refuse what they could not train", () => {
   nn.utils.clipGradValue_(w, 2);
   assert.equal(w.grad.item(), -2);
 });
+
+const leaf = (dtype = "float32") => torch.ones([1], { dtype }).requiresGrad_();
+
+/** The weight, from 1, after a step with each of these gradients. */
+function weightAfter(gradients, makeOptimizer, dtype = "float32") {
+  const w = leaf(dtype);
+  const optimizer = makeOptimizer([w]);
+  for (const gradient of gradients) {
+    w.grad = torch.full([1], gradient, { dtype });
+    optimizer.step();
+  }
+  return w.detach().float();
+}
+
+test("Adam has PyTorch's finite weights after huge gradients", () => {
+  for (const [huge, plain, decayed] of [
+    [1e20, 0.886664, 0.883221],
+    [1e30, 1, 0.996255],
+    [3e38, 1, 0.996255],
+  ]) {
+    const after = (Kind, amsgrad) => weightAfter([huge, -huge, 1], (w) => new Kind(w, { lr: 0.125, amsgrad }));
+    assertTensors([after(optim.Adam, false), after(optim.AdamW, true)], [f32([plain]), f32([decayed])], 1e-5);
+  }
+});
+
+test("float16 weights take the steps that float32 ones do, however large or small their gradients", () => {
+  for (const [make, gradients] of [
+    [(w) => new optim.Adam(w, 0.125), [2 ** -12, 0, 0]],
+    [(w) => new optim.Adam(w, 0.125), [60000, 1, -1]],
+    [(w) => new optim.SGD(w, { lr: 1e-6, momentum: 0.9, nesterov: true }), [60000, 60000, 0]],
+  ])
+    assertTensors(weightAfter(gradients, make, "float16"), weightAfter(gradients, make), 2e-3);
+});
+
+test("clipping keeps the direction of a gradient whose square does not fit", () => {
+  for (const [dtype, unit, maxNorm] of [
+    ["float32", 2 ** 100, 1],
+    ["float32", 2 ** -100, 1],
+    ["float16", 2 ** 13, 2 ** -12],
+  ]) {
+    const weights = [3, 4].map((size) => Object.assign(leaf(dtype), { grad: torch.full([1], size * unit, { dtype }) }));
+    assertTensors(nn.utils.clipGradNorm_(weights, maxNorm).div(unit), f32(5));
+    const clipped = torch.cat(weights.map(({ grad }) => grad.float()));
+    assertTensors(clipped.div(Math.min(maxNorm, 5 * unit)), f32([0.6, 0.8]), 1e-3);
+  }
+});
+
+test("a group keeps keys of its own, but not a setting in another spelling", () => {
+  const make = (own) => new optim.AdamW([{ params: [leaf()], ...own }]);
+  const [first, second] = [make({ name: "body", tags: ["a"], rule: Math.sqrt, id: 1n }), make({})];
+  second.loadStateDict(first.stateDict());
+  first.paramGroups[0].tags.push("b");
+  const [{ name, tags, rule }] = second.paramGroups;
+  assert.deepEqual([name, tags, rule], ["body", ["a"], Math.sqrt]);
+  assert.match(String(first), /"name":"body"/);
+  assert.throws(() => make({ weight_decay: 0 }), /spelt weightDecay/);
+  assert.throws(() => make({ learningRate: 1 }), /spelt lr/);
+  assert.throws(() => Object.assign(first.paramGroups[0], { weight_decay: 0 }), /spelt weightDecay/);
+  assert.throws(() => new optim.SGD([leaf()]).loadStateDict(first.stateDict()), /no momentum/);
+});
+
+test("a group that is added late follows the schedule from its own rate", () => {
+  // PyTorch's rates, but for LambdaLR, where it throws.
+  const expected = [
+    [1, 1, 0.5, 0.5],
+    [0.02, 0.02, 0.02, 0.02],
+    [2.4, 2.4, 2.4, 2.4],
+    [2, 2, 2, 2],
+    [0.2],
+    [2 / 5, 2 / 6, 2 / 7, 2 / 8],
+    [1.447214, 0.763932, 0.211146, 0],
+  ];
+  for (const [i, [make]] of SCHEDULERS.entries()) {
+    for (const wrap of [(f) => f, torch.jit]) {
+      const optimizer = new optim.SGD([leaf()], 1);
+      const scheduler = make(optimizer);
+      const step = wrap(() => scheduler.step());
+      range(3, () => step());
+      optimizer.addParamGroup({ params: [leaf()], lr: 2 });
+      assertTensors(f32(expected[i].map(() => [step(), scheduler.getLastLr()[1]][1])), f32(expected[i]));
+    }
+  }
+});
