@@ -14,6 +14,10 @@ export const without = <T>(items: readonly T[], positions: readonly number[]): T
 /** The order that undoes `order`. */
 export const inverse = (order: readonly number[]): number[] => order.map((_, i) => order.indexOf(i));
 
+/** Rows of a table that all hold `value`, to spread into one whose type asks for every key. */
+export const sameFor = <K extends string, const V>(keys: readonly K[], value: V): Record<K, V> =>
+  Object.fromEntries(keys.map((key) => [key, value])) as Record<K, V>;
+
 /** The entry for `key`, which `make` supplies the first time. */
 export function memoized<K, V>(
   map: { get(key: K): V | undefined; set(key: K, value: V): unknown },

@@ -26,23 +26,53 @@ export const isDType = (value: unknown): value is DType => DTYPES.includes(value
 
 export const bytesPerElement = (dtype: DType): number => STORAGE_ARRAYS[dtype].BYTES_PER_ELEMENT;
 
-export const isHalf = (dtype: DType): dtype is "float16" | "bfloat16" => dtype === "float16" || dtype === "bfloat16";
+/** A `half` is a float that exists only in memory, and is computed with as a float32. */
+const KINDS = {
+  bool: "bool",
+  uint8: "unsigned",
+  int8: "signed",
+  int16: "signed",
+  int32: "signed",
+  int64: "signed",
+  float16: "half",
+  bfloat16: "half",
+  float32: "float",
+  float64: "float",
+} as const satisfies Record<DType, string>;
 
-export const isFloat = (dtype: DType): boolean => dtype === "float32" || dtype === "float64" || isHalf(dtype);
+type Kind = (typeof KINDS)[DType];
+type OfKind<K extends Kind> = { [D in DType]: (typeof KINDS)[D] extends K ? D : never }[DType];
+
+export type HalfDType = OfKind<"half">;
+export type FloatDType = OfKind<"half" | "float">;
+
+export const isHalf = (dtype: DType): dtype is HalfDType => KINDS[dtype] === "half";
+
+export const isFloat = (dtype: DType): dtype is FloatDType => KINDS[dtype] === "float" || isHalf(dtype);
+
+export const isSigned = (dtype: DType): boolean => KINDS[dtype] !== "bool" && KINDS[dtype] !== "unsigned";
+
+/** The stored bits of a float's significand. All others but the sign are its exponent. */
+export const FRACTION_BITS: Record<FloatDType, number> = { float16: 10, bfloat16: 7, float32: 23, float64: 52 };
+
+/** The bits of infinity. A magnitude above them is NaN. */
+export const infinityBits = (dtype: FloatDType): bigint =>
+  (1n << BigInt(8 * bytesPerElement(dtype) - 1)) - (1n << BigInt(FRACTION_BITS[dtype]));
 
 /** Whether `dtype` holds whole numbers; `bool` does not count. */
-export const isInteger = (dtype: DType): boolean => dtype !== "bool" && !isFloat(dtype);
+export const isInteger = (dtype: DType): boolean => KINDS[dtype] === "signed" || KINDS[dtype] === "unsigned";
 
 /** The least and the greatest value of `bool` or an integer dtype. */
 export function integerRange(dtype: DType): [bigint, bigint] {
   if (dtype === "bool") return [0n, 1n];
-  if (dtype === "uint8") return [0n, 255n];
   const half = 1n << BigInt(8 * bytesPerElement(dtype) - 1);
-  return [-half, half - 1n];
+  return isSigned(dtype) ? [-half, half - 1n] : [0n, 2n * half - 1n];
 }
 
+const CATEGORIES: Record<Kind, number> = { bool: 0, unsigned: 1, signed: 1, half: 2, float: 2 };
+
 /** Orders the kinds of number: booleans, then integers, then floats. */
-export const categoryOf = (dtype: DType): number => (isFloat(dtype) ? 2 : dtype === "bool" ? 0 : 1);
+export const categoryOf = (dtype: DType): number => CATEGORIES[KINDS[dtype]];
 
 /** The smallest dtype that PyTorch takes to hold values of both. */
 export function promoteTypes(a: DType, b: DType): DType {

@@ -1,6 +1,6 @@
 // `FULMEN_JIT=check`: a call runs compiled, is taken back, and runs again as plain code. The two must agree.
 
-import type { DType } from "../base/dtype.js";
+import { type FloatDType, isFloat } from "../base/dtype.js";
 import { userLocation } from "../base/location.js";
 import { leavesOf } from "../base/tree.js";
 import { describe } from "../frontend/binding.js";
@@ -11,7 +11,7 @@ import { SymInt } from "../frontend/sym-int.js";
 import { Tensor } from "../frontend/tensor.js";
 
 /** Fused code rounds in another order. These are shares of a tensor's largest element. */
-const TOLERANCES: Partial<Record<DType, number>> = { float16: 2e-2, bfloat16: 1e-1, float32: 1e-3, float64: 1e-8 };
+const TOLERANCES: Record<FloatDType, number> = { float16: 2e-2, bfloat16: 1e-1, float32: 1e-3, float64: 1e-8 };
 
 interface Seen {
   readonly name: string;
@@ -25,7 +25,7 @@ const see = (name: string, tree: unknown): Seen[] =>
     name: all.length > 1 ? `item ${i} of ${name}` : name,
     kind: describe(leaf instanceof SymInt ? leaf.size : leaf),
     elements: leaf instanceof Tensor ? dataOf(leaf) : [],
-    tolerance: (leaf instanceof Tensor && TOLERANCES[leaf.dtype]) || 0,
+    tolerance: leaf instanceof Tensor && isFloat(leaf.dtype) ? TOLERANCES[leaf.dtype] : 0,
   }));
 
 function difference(compiled: Seen | undefined, plain: Seen): string | undefined {

@@ -22,7 +22,7 @@ import {
 import { type LoadOptions, requireTensor, targetDevice, writeTensors } from "./tensor-files.js";
 import { openZip } from "./zip.js";
 
-const CODES: Partial<Record<ElementType, string>> = {
+const CODES: Record<Exclude<ElementType, "bfloat16" | `float8_${string}`>, string> = {
   bool: "b1",
   uint8: "u1",
   uint16: "u2",
@@ -122,8 +122,9 @@ export async function loadNpz(file: PathOrBytes, options: LoadOptions = {}): Pro
 export async function saveNpy(tensor: Tensor, path: Path): Promise<void> {
   requireTensor("saveNpy", "the first argument", tensor);
   const { dtype, shape } = tensor;
+  if (dtype === "bfloat16")
+    throw new TypeError(`saveNpy: NumPy has no ${dtype}; cast with to("float32"), or use saveSafetensors`);
   const code = CODES[dtype];
-  if (!code) throw new TypeError(`saveNpy: NumPy has no ${dtype}; cast with to("float32"), or use saveSafetensors`);
   const tuple = `(${shape.join(", ")}${shape.length === 1 ? "," : ""})`;
   const dict = `{'descr': '${code.endsWith("1") ? "|" : "<"}${code}', 'fortran_order': False, 'shape': ${tuple}, }`;
   const before = LENGTH_POSITION + 2;

@@ -9,7 +9,7 @@ import { axesOf, type CheckSite, ComputedIndex, type Expression, LoopAxis, type 
 import type * as K from "./kernel.js";
 import { mergeAxes } from "./merge-axes.js";
 import type { Nest, Store, Walk } from "./nest.js";
-import { type Literal, ROUNDINGS, type ValueType } from "./scalar-ops.js";
+import { type Literal, roundingOf, type ValueType } from "./scalar-ops.js";
 
 /** Where a source's elements are. */
 export interface Place {
@@ -51,7 +51,7 @@ export const isPassable = (type: ValueType, value: Literal): boolean =>
 
 /** A store rounds to its `dtype` by itself. */
 const beforeRounding = (value: Expression, dtype: DType): Expression =>
-  value.form.kind === "apply" && value.form.op === ROUNDINGS[dtype] ? value.form.operands[0] : value;
+  value.form.kind === "apply" && value.form.op === roundingOf(dtype) ? value.form.operands[0] : value;
 
 /** A list of statements, with the names that it defines. */
 class Scope {

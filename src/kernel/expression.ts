@@ -1,11 +1,20 @@
 // A kernel's arithmetic before it is put in order: a graph of values in which equal ones are shared. Integer
 // arithmetic on loop indices stays in the algebra of sizes, where bounds are known and guards can be proved away.
 
-import { memoized, unique } from "../base/arrays.js";
+import { memoized, sameFor, unique } from "../base/arrays.js";
 import { roundTo } from "../base/elements.js";
 import type { Message, Shape, Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
-import type { Combiner, Literal, ScalarOp, ValueType } from "./scalar-ops.js";
+import {
+  BIT_OPS,
+  type Combiner,
+  type Comparison,
+  isComparison,
+  type Literal,
+  MATH_FUNCTIONS,
+  type ScalarOp,
+  type ValueType,
+} from "./scalar-ops.js";
 
 export class LoopAxis extends S.Unknown {
   constructor(readonly extent: Size) {
@@ -112,7 +121,13 @@ export const axesOf = (indices: Shape): LoopAxis[] =>
 /** Coefficients past this could carry an index beyond what JavaScript's numbers hold exactly. */
 const LARGEST_COEFFICIENT = 2 ** 31;
 
-const INDEX_ARITHMETIC: Partial<Record<ScalarOp, (a: Size, b: Size) => Size | undefined>> = {
+/** Each operation in the algebra of sizes, where that has it. */
+const INDEX_ARITHMETIC: Record<Exclude<ScalarOp, Comparison>, ((a: Size, b: Size) => Size | undefined) | null> = {
+  ...sameFor([...MATH_FUNCTIONS, "div", "logAddExp", "roundToFloat16", "roundToBfloat16", "uniform"], null),
+  ...sameFor(
+    [...BIT_OPS, "bitCount", "shiftLeft", "shiftRight", "abs", "truncDiv", "rem", "intPow", "where", "cast"],
+    null,
+  ),
   neg: S.neg,
   add: S.add,
   sub: S.sub,
@@ -224,8 +239,7 @@ export class Expressions {
   }
 
   apply(op: Exclude<ScalarOp, "cast">, ...operands: Expression[]): Expression {
-    const compares = op === "eq" || op === "ne" || op === "lt" || op === "le";
-    const type = compares ? "bool" : op === "uniform" ? "float64" : operands[op === "where" ? 1 : 0].type;
+    const type = isComparison(op) ? "bool" : op === "uniform" ? "float64" : operands[op === "where" ? 1 : 0].type;
     return (
       this.#onIndices(op, operands) ?? decided(op, operands) ?? this.#make(type, { kind: "apply", op, operands }, op)
     );
@@ -237,6 +251,7 @@ export class Expressions {
     const [a, b] = indices as Size[];
     if (op === "le" || op === "lt") return this.inRange(S.sub(S.sub(b, a), op === "lt" ? 1 : 0));
     if (op === "eq") return this.inRange(S.sub(a, b), 1);
+    if (op === "ne") return undefined;
     const result = INDEX_ARITHMETIC[op]?.(a, b);
     return result !== undefined && isModest(result) ? this.fromIndex(result) : undefined;
   }

@@ -1,47 +1,22 @@
 // The arithmetic that every backend renders. Each result is rounded, or wraps around, to its type, and no
 // operation traps. Operands have the result's type unless said otherwise.
 
-import { type DType, integerRange, isFloat, isHalf } from "../base/dtype.js";
+import { sameFor } from "../base/arrays.js";
+import { type DType, type HalfDType, integerRange, isFloat, isHalf } from "../base/dtype.js";
 
 /** The type of a value inside a kernel. The 16-bit floats exist only in memory: they load as float32. */
-export type ValueType = Exclude<DType, "float16" | "bfloat16">;
+export type ValueType = Exclude<DType, HalfDType>;
 
 export const valueTypeOf = (dtype: DType): ValueType => (isHalf(dtype) ? "float32" : dtype);
 
 /** Functions of floats, named and defined as in C's `math.h`. `rint` rounds ties to even. */
-export type MathFunction =
-  | "sqrt"
-  | "exp"
-  | "exp2"
-  | "expm1"
-  | "log"
-  | "log2"
-  | "log10"
-  | "log1p"
-  | "sin"
-  | "cos"
-  | "tan"
-  | "asin"
-  | "acos"
-  | "atan"
-  | "sinh"
-  | "cosh"
-  | "tanh"
-  | "asinh"
-  | "acosh"
-  | "atanh"
-  | "erf"
-  | "erfc"
-  | "lgamma"
-  | "floor"
-  | "ceil"
-  | "trunc"
-  | "rint"
-  | "pow"
-  | "atan2"
-  | "hypot"
-  | "fmod"
-  | "copysign";
+// biome-ignore format: a list
+export const MATH_FUNCTIONS = [
+  "sqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin",
+  "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "lgamma",
+  "floor", "ceil", "trunc", "rint", "pow", "atan2", "hypot", "fmod", "copysign",
+] as const;
+export type MathFunction = (typeof MATH_FUNCTIONS)[number];
 
 /** On integers and floats. `max` and `min` give NaN if either operand is NaN. */
 export type NumericOp = "neg" | "abs" | "add" | "sub" | "mul" | "max" | "min";
@@ -51,13 +26,16 @@ export type NumericOp = "neg" | "abs" | "add" | "sub" | "mul" | "max" | "min";
  * gives 0, and the least integer over -1 wraps. `intPow` with a negative exponent gives 0, except of 1 and -1.
  * A shift by a negative count, or by the width or more, gives 0, or -1 where `shiftRight` has a negative operand.
  */
-export type IntegerOp = "floorDiv" | "mod" | "truncDiv" | "rem" | "intPow" | "shiftLeft" | "shiftRight";
+export type IntegerOp = (typeof INTEGER_DIVISIONS)[number] | "intPow" | "shiftLeft" | "shiftRight";
+export const INTEGER_DIVISIONS = ["floorDiv", "mod", "truncDiv", "rem"] as const;
 
 /** Bitwise on integers, logical on `bool`. */
-export type BitOp = "and" | "or" | "xor" | "not";
+export const BIT_OPS = ["and", "or", "xor", "not"] as const;
+export type BitOp = (typeof BIT_OPS)[number];
 
 /** Take two operands of any one type and give `bool`. */
-export type Comparison = "eq" | "ne" | "lt" | "le";
+export const COMPARISONS = ["eq", "ne", "lt", "le"] as const;
+export type Comparison = (typeof COMPARISONS)[number];
 
 export type ScalarOp =
   | MathFunction
@@ -88,19 +66,46 @@ export type ScalarOp =
    */
   | "uniform";
 
-/** For the dtypes that are narrower than their values. */
-export const ROUNDINGS: Partial<Record<DType, "roundToFloat16" | "roundToBfloat16">> = {
-  float16: "roundToFloat16",
-  bfloat16: "roundToBfloat16",
+/** Operations of one class give their type by one rule, and cost about the same. Each cost model prices every class. */
+export type OpClass =
+  "simple" | "comparison" | "copysign" | "division" | "integerDivision" | "narrowing" | "function" | "random";
+
+export const OP_CLASSES: Record<ScalarOp, OpClass> = {
+  ...sameFor([...MATH_FUNCTIONS, "logAddExp", "intPow", "bitCount"], "function"),
+  ...sameFor(["neg", "abs", "add", "sub", "mul", "max", "min", "floor", "ceil", "trunc", "rint"], "simple"),
+  ...sameFor([...BIT_OPS, "shiftLeft", "shiftRight", "where", "cast"], "simple"),
+  ...sameFor(COMPARISONS, "comparison"),
+  ...sameFor(["div", "sqrt"], "division"),
+  ...sameFor(INTEGER_DIVISIONS, "integerDivision"),
+  ...sameFor(["roundToFloat16", "roundToBfloat16"], "narrowing"),
+  copysign: "copysign",
+  uniform: "random",
 };
 
-export const ROUNDED_TO = { roundToFloat16: "float16", roundToBfloat16: "bfloat16" } as const;
+export const isMathFunction = (op: ScalarOp): op is MathFunction => MATH_FUNCTIONS.includes(op as MathFunction);
+
+export const isComparison = (op: ScalarOp): op is Comparison => OP_CLASSES[op] === "comparison";
+
+export type Rounding = "roundToFloat16" | "roundToBfloat16";
+
+const ROUNDINGS: Record<HalfDType, Rounding> = { float16: "roundToFloat16", bfloat16: "roundToBfloat16" };
+
+export const ROUNDED_TO: Record<Rounding, HalfDType> = { roundToFloat16: "float16", roundToBfloat16: "bfloat16" };
+
+/** For the dtypes that are narrower than their values. */
+export const roundingOf = (dtype: DType): Rounding | undefined => (isHalf(dtype) ? ROUNDINGS[dtype] : undefined);
 
 /**
  * The associative operations that reductions, scans and scatters combine with. `and` and `or` serve for `bool`, and
  * `logAddExp` for scans of floats.
  */
 export type Combiner = "add" | "mul" | "max" | "min" | "and" | "or" | "logAddExp";
+
+/** What each comes to on `bool`. */
+export const LOGICAL_COMBINERS: Record<Combiner, "and" | "or"> = {
+  ...sameFor(["add", "max", "or", "logAddExp"], "or"),
+  ...sameFor(["mul", "min", "and"], "and"),
+};
 
 /** A value of a `ValueType`: a bigint for int64, otherwise a number, which is 0 or 1 for `bool`. */
 export type Literal = number | bigint;

@@ -4,23 +4,38 @@ import { type DType, integerRange, isFloat, isInteger, promoteTypes } from "../b
 import { build } from "../ir/graph.js";
 import { type Bounds, is, type Node, type Primitive } from "../ir/node.js";
 import type { Expression, Expressions } from "../kernel/expression.js";
-import { ROUNDINGS, type ScalarOp, valueTypeOf } from "../kernel/scalar-ops.js";
+import {
+  isComparison,
+  OP_CLASSES,
+  type OpClass,
+  type Rounding,
+  roundingOf,
+  type ScalarOp,
+  valueTypeOf,
+} from "../kernel/scalar-ops.js";
 import * as S from "../sizes/index.js";
 import { boundsOf } from "./counts.js";
 import { DERIVATIVES } from "./derivatives.js";
 import { fillLike, literalOf, repeatedBy } from "./sources.js";
 import { broadcast } from "./views.js";
 
-export type PointwiseOp = Exclude<ScalarOp, "cast" | "roundToFloat16" | "roundToBfloat16" | "uniform">;
+export type PointwiseOp = Exclude<ScalarOp, "cast" | Rounding | "uniform">;
 
-const COMPARISONS: readonly ScalarOp[] = ["eq", "ne", "lt", "le"];
-const ONE_INSTRUCTION =
-  /^(neg|abs|add|sub|mul|max|min|and|or|xor|not|eq|ne|lt|le|where|shift.*|floor|ceil|trunc|rint|copysign)$/;
-const DIVISION = /^(div|sqrt|floorDiv|mod|truncDiv|rem)$/;
+/** In additions. */
+const COSTS: Record<OpClass, number> = {
+  simple: 1,
+  comparison: 1,
+  copysign: 1,
+  narrowing: 1,
+  division: 3,
+  integerDivision: 3,
+  function: 20,
+  random: 20,
+};
 
 /** Kernels compute the 16-bit floats in float32, and round after each step. */
 export function roundedTo(dtype: DType, value: Expression, math: Expressions): Expression {
-  const rounding = ROUNDINGS[dtype];
+  const rounding = roundingOf(dtype);
   return rounding ? math.apply(rounding, value) : value;
 }
 
@@ -82,10 +97,10 @@ function definePointwise(op: PointwiseOp): Primitive<undefined> {
     name: op,
     elementwise: true,
     alike: { dtypes: 2, ranks: 3 },
-    cost: ONE_INSTRUCTION.test(op) ? 1 : DIVISION.test(op) ? 3 : 20,
+    cost: COSTS[OP_CLASSES[op]],
     type(operands) {
       const { dtype, device } = operands[op === "where" ? 1 : 0];
-      return { dtype: COMPARISONS.includes(op) ? "bool" : dtype, device, shape: operands[0].shape };
+      return { dtype: isComparison(op) ? "bool" : dtype, device, shape: operands[0].shape };
     },
     simplify: (operands) => simplifyPointwise(op, operands) ?? onceForAll(primitive, operands, undefined),
     gradient: (cotangent, node, operand) => DERIVATIVES[op](cotangent, node, operand),

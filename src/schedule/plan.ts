@@ -86,7 +86,8 @@ export function writtenBy(action: Action): BufferId[] {
       return [action.out];
     case "require":
       return [];
-    default:
+    case "cond":
+    case "while":
       return action.outputs.filter((buffer) => buffer !== undefined);
   }
 }

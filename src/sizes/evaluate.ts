@@ -80,7 +80,9 @@ function factorInterval(factor: Factor, bindings: Bindings): Interval {
       return [Math.min(0, c + 1), Math.max(0, Math.min(d - 1, a >= 0 ? b : Infinity))];
     case "isZero":
       return [0, Number(a <= 0 && b >= 0)];
-    default:
+    case "min":
+    case "max":
+    case "nonNegative":
       return [apply(a, c), apply(b, d)];
   }
 }

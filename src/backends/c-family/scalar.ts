@@ -2,12 +2,21 @@
 
 import { bytesPerElement, isFloat } from "../../base/dtype.js";
 import type { IndexOp } from "../../kernel/kernel.js";
-import type { Literal, ScalarOp, ValueType } from "../../kernel/scalar-ops.js";
+import type {
+  BitOp,
+  Comparison,
+  IntegerOp,
+  Literal,
+  MathFunction,
+  Rounding,
+  ScalarOp,
+  ValueType,
+} from "../../kernel/scalar-ops.js";
 import type { Definitions } from "./definitions.js";
 import { type Dialect, literalText, parenthesized, TYPE_NAMES } from "./syntax.js";
 
 /** The operations that are an operator of C, for scalars and vectors alike. */
-export const OPERATORS: Partial<Record<ScalarOp, string>> = {
+export const OPERATORS = {
   add: "+",
   sub: "-",
   mul: "*",
@@ -19,15 +28,15 @@ export const OPERATORS: Partial<Record<ScalarOp, string>> = {
   ne: "!=",
   lt: "<",
   le: "<=",
-};
+} as const satisfies Record<"add" | "sub" | "mul" | "div" | Exclude<BitOp, "not"> | Comparison, string>;
 
 /** The operations on the bits of 16-bit floats are left to each language, which has its own means. */
-export type SharedOp = Exclude<ScalarOp, "roundToFloat16" | "roundToBfloat16">;
+export type SharedOp = Exclude<ScalarOp, Rounding>;
 
 const unsignedOf = (type: ValueType): string => (type === "int64" ? "u64" : "u32");
 
 /** The bodies of the functions of two operands, `a` and `b`. */
-const BINARY_FUNCTIONS: Partial<Record<ScalarOp, (type: ValueType) => string>> = {
+const BINARY_FUNCTIONS: Record<IntegerOp | "max" | "min", (type: ValueType) => string> = {
   max: (type) => `return a > b${isFloat(type) ? " || a != a" : ""} ? a : b;`,
   min: (type) => `return a < b${isFloat(type) ? " || a != a" : ""} ? a : b;`,
   truncDiv: (type) => `return b == 0 ? 0 : b == -1 ? 0 - (${unsignedOf(type)})a : a / b;`,
@@ -44,6 +53,8 @@ const BINARY_FUNCTIONS: Partial<Record<ScalarOp, (type: ValueType) => string>> =
     if (b & 1) power *= square;
   return power;`,
 };
+
+const isIn = <Table extends object>(table: Table, op: ScalarOp): op is ScalarOp & keyof Table => op in table;
 
 const PHILOX = `u32 key0 = seed, key1 = (u64)seed >> 32;
   u32 w0 = element, w1 = (u64)element >> 32, w2 = draw, w3 = (u64)draw >> 32;
@@ -77,8 +88,9 @@ export class ScalarText {
     const name = TYPE_NAMES[type];
     const own = this.dialect.functions?.[`${op} ${type}`];
     if (own) return `${own}(${operands.join(", ")})`;
-    const binary = BINARY_FUNCTIONS[op];
-    if (binary) return `${this.helper(name, `${op}_${name}`, `${name} a, ${name} b`, () => binary(type))}(${a}, ${b})`;
+    const binary = (body: () => string) =>
+      `${this.helper(name, `${op}_${name}`, `${name} a, ${name} b`, body)}(${a}, ${b})`;
+    if (isIn(BINARY_FUNCTIONS, op)) return binary(() => BINARY_FUNCTIONS[op](type));
     const unsigned = `(${unsignedOf(type)})`;
     switch (op) {
       case "add":
@@ -100,11 +112,11 @@ export class ScalarText {
         if (type === "bool") return `${a} != 0`;
         return isFloat(type) || type === "int64" ? `(${name})${a}` : `(${name})(i64)${a}`;
       case "logAddExp":
-        return `${this.helper(name, `${op}_${name}`, `${name} a, ${name} b`, () => this.#logAddExp(type))}(${a}, ${b})`;
+        return binary(() => this.#logAddExp(type));
       case "uniform":
         return `${this.helper("f64", "philox", "i64 seed, i64 draw, i64 element", () => PHILOX)}(${a}, ${b}, ${c})`;
       default:
-        return op in OPERATORS ? `${a} ${OPERATORS[op]} ${b}` : this.#math(op, type, operands);
+        return isIn(OPERATORS, op) ? `${a} ${OPERATORS[op]} ${b}` : this.#math(op, type, operands);
     }
   }
 
@@ -125,7 +137,7 @@ export class ScalarText {
     return `return (a > b ? a : b) + ${this.#math("log1p", type, [lesser])};`;
   }
 
-  #math(name: string, type: ValueType, operands: readonly string[]): string {
+  #math(name: MathFunction | "fabs", type: ValueType, operands: readonly string[]): string {
     return `${this.dialect.mathPrefix}${name}${type === "float32" ? "f" : ""}(${operands.join(", ")})`;
   }
 }

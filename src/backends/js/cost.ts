@@ -1,6 +1,7 @@
 // Roughly how many nanoseconds a kernel takes as JavaScript.
 
 import { type Instruction, isLoop, type Kernel, type Loop, type Statement } from "../../kernel/kernel.js";
+import { OP_CLASSES, type OpClass } from "../../kernel/scalar-ops.js";
 
 const PLAIN = 1;
 const CALL = 15;
@@ -11,14 +12,23 @@ const WIDE_INTEGER = 8;
 /** What a step does besides its body. That of a compaction makes up to 32 positions. */
 const STEP: Record<Loop["kind"], number> = { map: 1, reduce: 2, scan: 4, compact: 200 };
 
-const OPERATOR = /^(neg|abs|add|sub|mul|div|max|min|and|or|xor|not|eq|ne|lt|le|where|cast|shift.*|floor|ceil|trunc)$/;
+/** Of the classes of operations, with `null` for those that are an operator. */
+const OP_COSTS: Record<OpClass, number | null> = {
+  simple: null,
+  comparison: null,
+  division: null,
+  copysign: CALL,
+  integerDivision: CALL,
+  narrowing: CALL,
+  function: CALL,
+  random: RANDOM_NUMBER,
+};
 
 function costOf(instruction: Instruction): number {
   if (instruction.kind === "constant") return 0;
   if (instruction.kind === "search") return SEARCH;
-  if (instruction.kind === "apply" && instruction.op === "uniform") return RANDOM_NUMBER;
-  if (instruction.kind === "apply" && !OPERATOR.test(instruction.op)) return CALL;
-  return "type" in instruction && instruction.type === "int64" ? WIDE_INTEGER : PLAIN;
+  const called = instruction.kind === "apply" ? OP_COSTS[OP_CLASSES[instruction.op]] : null;
+  return called ?? ("type" in instruction && instruction.type === "int64" ? WIDE_INTEGER : PLAIN);
 }
 
 const costOfAll = (statements: readonly Statement[]): number =>

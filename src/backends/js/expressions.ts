@@ -1,7 +1,7 @@
 // Scalar arithmetic as JavaScript expressions. An int64 is a bigint; every other value is a number, 0 or 1 for `bool`.
 // Operands are names, or other text that needs no parentheses and may be repeated.
 
-import { type DType, isFloat } from "../../base/dtype.js";
+import { type DType, type HalfDType, isFloat, isHalf } from "../../base/dtype.js";
 import type { Index, IndexOp, Term } from "../../kernel/kernel.js";
 import type { Literal, ScalarOp, ValueType } from "../../kernel/scalar-ops.js";
 import type { runtime } from "./runtime.js";
@@ -35,16 +35,17 @@ const NARROW: Record<ValueType, Template> = {
   float64: (x) => x,
 };
 
-const HALVES: Partial<Record<DType, { readonly encode: Template; readonly decode: Template }>> = {
+const HALVES: Record<HalfDType, { readonly encode: Template; readonly decode: Template }> = {
   float16: { encode: helper("encodeFloat16"), decode: helper("decodeFloat16") },
   bfloat16: { encode: helper("encodeBfloat16"), decode: helper("decodeBfloat16") },
 };
 
 /** The value of an element as it lies in memory. */
-export const decode = (dtype: DType, element: string): string => HALVES[dtype]?.decode(element) ?? element;
+export const decode = (dtype: DType, element: string): string =>
+  isHalf(dtype) ? HALVES[dtype].decode(element) : element;
 
 /** The element to put in memory for a value. */
-export const encode = (dtype: DType, value: string): string => HALVES[dtype]?.encode(value) ?? value;
+export const encode = (dtype: DType, value: string): string => (isHalf(dtype) ? HALVES[dtype].encode(value) : value);
 
 /** How to write an operation: `any` serves each type of result that has no entry of its own. */
 interface Rule extends Partial<Record<ValueType, Template>> {

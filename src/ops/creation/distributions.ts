@@ -1,11 +1,9 @@
 // How uniform draws become samples of other distributions, and the kinds of number that those take.
 
-import { type DType, isFloat } from "../../base/dtype.js";
+import { type DType, type FloatDType, FRACTION_BITS, isFloat } from "../../base/dtype.js";
 import type { TensorType } from "../../ir/node.js";
 import { checked, fail, type Node, P, p, S, workingType } from "../toolkit/index.js";
 import type { Generator } from "./generator.js";
-
-export const SIGNIFICANT_BITS: Partial<Record<DType, number>> = { float16: 11, bfloat16: 8, float32: 24, float64: 53 };
 
 /** A number that is tested at each call, and so can still be a program's argument. */
 const numberThat = (expected: string, holds: (value: number) => boolean): typeof p.scalar =>
@@ -24,8 +22,8 @@ export const notNegative = numberThat("a number that is not negative", (value) =
 export const probability = numberThat("a number from 0 to 1", (value) => value >= 0 && value <= 1);
 export const uncertainty = numberThat("a number between 0 and 1", (value) => value > 0 && value < 1);
 
-export function requireFloat(dtype: DType, what = "the dtype"): void {
-  if (!isFloat(dtype)) fail(`${what} must be a float, but is ${dtype}`, TypeError);
+export function requireFloat(dtype: DType, what = "the dtype"): FloatDType {
+  return isFloat(dtype) ? dtype : fail(`${what} must be a float, but is ${dtype}`, TypeError);
 }
 
 /** `values`, failing the call unless they are from 0 to `greatest`. */
@@ -42,8 +40,7 @@ export const unitExponential = (type: TensorType, generator: Generator): Node =>
 
 /** Numbers in [0, 1) of the type's dtype. They are rounded down, since rounding to nearest could give 1. */
 export function unitUniform(type: TensorType, generator: Generator): Node {
-  requireFloat(type.dtype);
-  const steps = 2 ** (SIGNIFICANT_BITS[type.dtype] as number);
+  const steps = 2 ** (FRACTION_BITS[requireFloat(type.dtype)] + 1);
   return P.cast(P.mul(P.pointwise("floor", P.mul(generator.draw(type), steps)), 1 / steps), type.dtype);
 }
 

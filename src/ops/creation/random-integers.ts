@@ -1,6 +1,6 @@
 // Uniformly drawn integers, and permutations.
 
-import { type DType, integerRange } from "../../base/dtype.js";
+import { type DType, FRACTION_BITS, integerRange, isFloat } from "../../base/dtype.js";
 import { pin } from "../../frontend/scope.js";
 import type { SizeLike } from "../../frontend/sym-int.js";
 import type { TensorType } from "../../ir/node.js";
@@ -19,7 +19,6 @@ import {
   type Tensor,
   tensorOf,
 } from "../toolkit/index.js";
-import { SIGNIFICANT_BITS } from "./distributions.js";
 import { GENERATOR, type Generator } from "./generator.js";
 import { defineFactory, overwrite, PLACEMENT, typeLike } from "./placement.js";
 
@@ -36,8 +35,9 @@ const bound = p.kind<SizeLike | bigint, Bound>(
 
 /** The least and the greatest of the run of whole numbers that `dtype` holds exactly. */
 function exactRange(dtype: DType): [bigint, bigint] {
-  const bits = SIGNIFICANT_BITS[dtype];
-  return bits ? [-(2n ** BigInt(bits)), 2n ** BigInt(bits)] : integerRange(dtype);
+  if (!isFloat(dtype)) return integerRange(dtype);
+  const limit = 2n ** BigInt(FRACTION_BITS[dtype] + 1);
+  return [-limit, limit];
 }
 
 const shown = (bound: Bound) => (typeof bound === "bigint" ? `${bound}` : bound);

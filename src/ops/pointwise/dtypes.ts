@@ -29,11 +29,10 @@ export interface IntegerInfo<Limit extends number | bigint = number | bigint> {
   readonly min: Limit;
 }
 
-const FRACTION_BITS: Partial<Record<D.DType, number>> = { float16: 10, bfloat16: 7, float32: 23, float64: 52 };
-
 /** The limits of a float dtype. */
 export const finfo = defineDirect("finfo", [p.dtype("type").or(DEFAULT_FLOAT)], (dtype): FloatInfo => {
-  const fractionBits = FRACTION_BITS[dtype] ?? fail(`type must be a float, but is ${dtype}; use iinfo`, TypeError);
+  if (!D.isFloat(dtype)) fail(`type must be a float, but is ${dtype}; use iinfo`, TypeError);
+  const fractionBits = D.FRACTION_BITS[dtype];
   const bits = 8 * D.bytesPerElement(dtype);
   const [eps, greatestExponent] = [2 ** -fractionBits, 2 ** (bits - fractionBits - 2) - 1];
   const [max, tiny] = [(2 - eps) * 2 ** greatestExponent, 2 ** (1 - greatestExponent)];

@@ -1,7 +1,7 @@
 // What a reduction runs over, and how its result is shaped.
 
 import { type DType, isFloat } from "../../base/dtype.js";
-import type { Combiner } from "../../kernel/scalar-ops.js";
+import { type Combiner, LOGICAL_COMBINERS } from "../../kernel/scalar-ops.js";
 import {
   checked,
   fail,
@@ -22,11 +22,9 @@ import {
 export const OVER_DIMS = [p.tensor("input"), p.ints("dim").or(null), p.flag("keepdim").or(false)] as const;
 export const OVER_ONE_DIM = [p.tensor("input"), p.int("dim").or(null), p.flag("keepdim").or(false)] as const;
 
-const LOGICAL: Partial<Record<Combiner, Combiner>> = { add: "or", max: "or", mul: "and", min: "and" };
-
 /** `bool` has no arithmetic in kernels. */
 export const combinerFor = (combiner: Combiner, dtype: DType): Combiner =>
-  dtype === "bool" ? (LOGICAL[combiner] ?? combiner) : combiner;
+  dtype === "bool" ? LOGICAL_COMBINERS[combiner] : combiner;
 
 /** Sums and products of integers and booleans are `int64`. */
 export const totalType = (dtype: DType): DType => (isFloat(dtype) ? dtype : "int64");

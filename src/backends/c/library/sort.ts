@@ -1,22 +1,14 @@
 // A stable sort of rows. Keys become unsigned integers in the wanted order; short rows are ranked by counting, and
 // long ones sorted by radix.
 
-import { bytesPerElement, type DType, isFloat } from "../../../base/dtype.js";
+import { bytesPerElement, type DType, infinityBits, isFloat, isSigned } from "../../../base/dtype.js";
 import { SCRATCH_BYTES } from "../call.js";
 import { supportUnit, type Unit } from "../unit.js";
 
-/** The bits of infinity. A magnitude above them is NaN. */
-const INFINITIES: Partial<Record<DType, string>> = {
-  float16: "0x7c00",
-  bfloat16: "0x7f80",
-  float32: "0x7f800000",
-  float64: "0x7ff0000000000000",
-};
-
 function orderOf(dtype: DType): string {
-  if (!isFloat(dtype)) return dtype === "bool" || dtype === "uint8" ? "return bits;" : "return bits ^ SIGN;";
+  if (!isFloat(dtype)) return isSigned(dtype) ? "return bits ^ SIGN;" : "return bits;";
   return `Key magnitude = bits & ~SIGN;
-  return magnitude > ${INFINITIES[dtype]} ? (Key)-1 : bits & SIGN ? SIGN - magnitude : SIGN + magnitude;`;
+  return magnitude > 0x${infinityBits(dtype).toString(16)} ? (Key)-1 : bits & SIGN ? SIGN - magnitude : SIGN + magnitude;`;
 }
 
 /** The bytes of working memory for each key of a row. */

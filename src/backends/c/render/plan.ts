@@ -3,7 +3,7 @@
 import { bytesPerElement, isFloat, isInteger } from "../../../base/dtype.js";
 import { type Axis, type Instruction, isLoop, type Loop, type Statement } from "../../../kernel/kernel.js";
 import { constantOf, instructionsIn } from "../../../kernel/queries.js";
-import type { ScalarOp } from "../../../kernel/scalar-ops.js";
+import { OP_CLASSES, type OpClass } from "../../../kernel/scalar-ops.js";
 import type { Tiled } from "../../../kernel/tiles.js";
 import { indexText } from "../../c-family/syntax.js";
 import { isElementary } from "../simd/math.js";
@@ -40,14 +40,17 @@ export interface KernelPlan {
 /** What an extent is taken to be when it is not known. */
 const TYPICAL_EXTENT = 256;
 
-/** Cycles for the operations that are a few instructions, on a scalar or a whole vector. */
-const CHEAP: readonly (readonly [cycles: number, ops: readonly ScalarOp[]])[] = [
-  [1, ["add", "sub", "mul", "neg", "abs", "max", "min", "and", "or", "xor", "not", "where", "cast"]],
-  [1, ["eq", "ne", "lt", "le", "floor", "ceil", "trunc", "rint", "shiftLeft", "shiftRight"]],
-  [8, ["div", "sqrt", "roundToFloat16", "roundToBfloat16"]],
-  [80, ["uniform"]],
-];
-const OP_CYCLES = new Map(CHEAP.flatMap(([cycles, ops]) => ops.map((op) => [op, cycles] as const)));
+/** Cycles for a scalar or a whole vector, or `null` for what is a call. */
+const OP_CYCLES: Record<OpClass, number | null> = {
+  simple: 1,
+  comparison: 1,
+  division: 8,
+  narrowing: 8,
+  random: 80,
+  copysign: null,
+  integerDivision: null,
+  function: null,
+};
 const CALL_CYCLES = 20;
 const ACCESS_CYCLES = 4;
 /** What a step adds in the loops that take one lane after another. */
@@ -70,9 +73,11 @@ export function cyclesOf(instruction: Instruction, plan?: VectorPlan): number {
       return lanes === 1 ? 50 : 10 * lanes;
     case "apply": {
       const isWhole = isElementary(instruction.op, instruction.type);
-      return OP_CYCLES.get(instruction.op) ?? (isWhole ? CALL_CYCLES : CALL_CYCLES * lanes);
+      return OP_CYCLES[OP_CLASSES[instruction.op]] ?? (isWhole ? CALL_CYCLES : CALL_CYCLES * lanes);
     }
-    default:
+    case "fromIndex":
+    case "inRange":
+    case "check":
       return 1;
   }
 }

@@ -3,8 +3,15 @@
 // For float32 the polynomials are minimax fits of the relative error, with their coefficients rounded one by one. For
 // float64 they are Taylor series.
 
-import { range } from "../../../base/arrays.js";
-import type { ScalarOp, ValueType } from "../../../kernel/scalar-ops.js";
+import { range, sameFor } from "../../../base/arrays.js";
+import { type FloatDType, isFloat } from "../../../base/dtype.js";
+import {
+  isMathFunction,
+  MATH_FUNCTIONS,
+  type MathFunction,
+  type ScalarOp,
+  type ValueType,
+} from "../../../kernel/scalar-ops.js";
 import { Floats, type FloatType } from "./floats.js";
 import { packed, type Vectors } from "./vectors.js";
 
@@ -138,23 +145,27 @@ function sinusoid(f: Floats, a: string, name: "sin" | "cos"): string {
 /** Adds its statements to `f`, and gives the result for the variable `a`. */
 type Body = (f: Floats, a: string) => string;
 
-const BODIES: Partial<Record<ValueType, Partial<Record<ScalarOp, Body>>>> = {
-  float32: { exp, tanh, log, erf, sin: (f, a) => sinusoid(f, a, "sin"), cos: (f, a) => sinusoid(f, a, "cos") },
-  float64: { exp, tanh, log },
+const IN_EVERY_TYPE = { ...sameFor(MATH_FUNCTIONS, null), exp, tanh, log };
+
+/** Those with `null` are an instruction, or go lane by lane. */
+const BODIES: Record<FloatDType & ValueType, Record<MathFunction, Body | null>> = {
+  float32: { ...IN_EVERY_TYPE, erf, sin: (f, a) => sinusoid(f, a, "sin"), cos: (f, a) => sinusoid(f, a, "cos") },
+  float64: IN_EVERY_TYPE,
 };
 
-export const isElementary = (op: ScalarOp, type: ValueType): boolean => BODIES[type]?.[op] !== undefined;
+const bodyOf = (op: ScalarOp, type: ValueType): Body | null =>
+  isFloat(type) && isMathFunction(op) ? BODIES[type][op] : null;
+
+export const isElementary = (op: ScalarOp, type: ValueType): boolean => bodyOf(op, type) !== null;
 
 /** Whether the function is elementary on this vector unit. Reducing an angle needs exact products. */
 export const hasVectorForm = (v: Vectors, op: ScalarOp, type: ValueType): boolean =>
   isElementary(op, type) && (v.hasFma || (op !== "sin" && op !== "cos"));
 
-const bodyOf = (op: ScalarOp, type: ValueType): Body => BODIES[type]?.[op] as Body;
-
 /** `op` of a vector of `type`, if it is one of the functions here. */
 export function elementary(v: Vectors, op: ScalarOp, type: ValueType, operand: string): string | undefined {
   if (!hasVectorForm(v, op, type)) return undefined;
-  const body = bodyOf(op, type);
+  const body = bodyOf(op, type) as Body;
   const f = new Floats(v, type as FloatType);
   return v.call(op, f.lane, [operand], () => {
     const result = body(f, "a");
@@ -167,7 +178,7 @@ export function elementary(v: Vectors, op: ScalarOp, type: ValueType, operand: s
  * other, and a processor does not look far enough ahead to find the next vector's, so they take turns.
  */
 export function elementaryInTurns(v: Vectors, op: ScalarOp, type: ValueType, variables: readonly string[]): string {
-  const body = bodyOf(op, type);
+  const body = bodyOf(op, type) as Body;
   const all = variables.map((_, copy) => new Floats(v, type as FloatType, `_${copy}`));
   const write = () => {
     for (const f of all) f.statements.push(`*place${f.suffix} = ${body(f, f.set("a", `*place${f.suffix}`))};`);

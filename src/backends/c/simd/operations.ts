@@ -1,7 +1,14 @@
 // The scalar operations of the kernel IR on whole vectors.
 
 import { bytesPerElement, isFloat } from "../../../base/dtype.js";
-import { type Combiner, ROUNDED_TO, type ScalarOp, type ValueType } from "../../../kernel/scalar-ops.js";
+import {
+  type Combiner,
+  LOGICAL_COMBINERS,
+  type MathFunction,
+  ROUNDED_TO,
+  type ScalarOp,
+  type ValueType,
+} from "../../../kernel/scalar-ops.js";
 import { OPERATORS } from "../../c-family/scalar.js";
 import { roundHalves } from "./halves.js";
 import { elementary } from "./math.js";
@@ -65,8 +72,11 @@ function shift(v: Vectors, op: "shiftLeft" | "shiftRight", type: ValueType, oper
   });
 }
 
-/** The functions that are one instruction: its name on NEON, and on x86 its rounding mode, if it rounds. */
-const INSTRUCTIONS: Partial<Record<ScalarOp, readonly [neon: string, mode?: number]>> = {
+/** The functions that are one instruction. */
+type Instruction = "sqrt" | "rint" | "floor" | "ceil" | "trunc";
+
+/** Its name on NEON, and on x86 its rounding mode, if it rounds. */
+const INSTRUCTIONS: Record<Instruction, readonly [neon: string, mode?: number]> = {
   sqrt: ["fsqrt"],
   rint: ["frintn", 8],
   floor: ["frintm", 9],
@@ -74,10 +84,9 @@ const INSTRUCTIONS: Partial<Record<ScalarOp, readonly [neon: string, mode?: numb
   trunc: ["frintz", 11],
 };
 
-function instruction(v: Vectors, op: ScalarOp, lane: Lane, operand: string): string | undefined {
-  const entry = INSTRUCTIONS[op];
-  if (entry === undefined || v.target.isa === "generic") return undefined;
-  const [neon, mode] = entry;
+function instruction(v: Vectors, op: Instruction, lane: Lane, operand: string): string | undefined {
+  if (v.target.isa === "generic") return undefined;
+  const [neon, mode] = INSTRUCTIONS[op];
   const shape = `${v.lanes}${lane === "f32" ? "s" : "d"}`;
   const x86 =
     mode === undefined ? `vsqrt${packed(lane)}` : `v${v.isAvx512 ? "rndscale" : "round"}${packed(lane)} $${mode},`;
@@ -159,13 +168,27 @@ export function applyToVectors(
       return roundHalves(v, ROUNDED_TO[op], a);
     case "uniform":
       return philox(v, operands);
+    case "sqrt":
+    case "rint":
+    case "floor":
+    case "ceil":
+    case "trunc":
+      return instruction(v, op, laneOf(type), a);
+    case "floorDiv":
+    case "mod":
+    case "truncDiv":
+    case "rem":
+    case "intPow":
+    case "bitCount":
+    case "logAddExp":
+      return undefined;
     default:
-      return instruction(v, op, laneOf(type), a) ?? elementary(v, op, type, a);
+      return elementary(v, op satisfies MathFunction, type, a);
   }
 }
 
 export function combine(v: Vectors, combiner: Combiner, type: ValueType, a: string, b: string): string {
-  if (type === "bool") return `${a} ${["add", "max", "or"].includes(combiner) ? "|" : "&"} ${b}`;
+  if (type === "bool") return `${a} ${OPERATORS[LOGICAL_COMBINERS[combiner]]} ${b}`;
   if (combiner === "max" || combiner === "min") return extreme(v, combiner, type, [a, b]);
   if (combiner === "logAddExp") {
     const inEachLane = () => v.of(laneOf(type), (at) => v.scalars.apply(combiner, type, [`a[${at}]`, `b[${at}]`]));

@@ -1,6 +1,6 @@
 // cuBLAS's general matrix product, in its own terms: matrices are stored by columns.
 
-import type { DType } from "../../../base/dtype.js";
+import { type FloatDType, isFloat } from "../../../base/dtype.js";
 import type { ProductTypes } from "../../backend.js";
 import { type Address, Binder, handleFrom } from "./binding.js";
 import { type Component, loadComponent, WINDOWS } from "./libraries.js";
@@ -13,7 +13,7 @@ const CUBLAS: Component = {
   pip: "nvidia-cublas",
 };
 
-const DATA_TYPES: Partial<Record<DType, number>> = { float32: 0, float64: 1, float16: 2, bfloat16: 14 };
+const DATA_TYPES: Record<FloatDType, number> = { float32: 0, float64: 1, float16: 2, bfloat16: 14 };
 const DEFAULT_ALGORITHM = -1;
 /** The default math mode, which has no TF32, and partial sums that are never rounded to 16 bits. */
 const FULL_PRECISION_REDUCTIONS = 16;
@@ -61,8 +61,8 @@ export function loadGemm(driverMajor: number, stream: bigint): (gemm: Gemm) => v
   );
 
   return ({ dtype, outDtype, batch, m, n, k, a, b, out }) => {
+    if (!isFloat(dtype) || !isFloat(outDtype)) throw new Error(`cuBLAS does not multiply ${dtype} matrices`);
     const [type, outType] = [DATA_TYPES[dtype], DATA_TYPES[outDtype]];
-    if (type === undefined || outType === undefined) throw new Error(`cuBLAS does not multiply ${dtype} matrices`);
     const { computeType, one, zero } = dtype === "float64" ? IN_FLOAT64 : IN_FLOAT32;
     const inBatch = (value: number): number[] => (batch === 1 ? [] : [value]);
     (batch === 1 ? single : batched)(

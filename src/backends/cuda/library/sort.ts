@@ -1,7 +1,7 @@
 // A stable merge sort in which each element finds its own place: first in a short run, by counting the elements that
 // belong before it, and then in runs of twice the length, by a binary search of the other half.
 
-import { bytesPerElement, type DType, isFloat } from "../../../base/dtype.js";
+import { bytesPerElement, type DType, infinityBits, isFloat, isSigned } from "../../../base/dtype.js";
 import type { Memory, Sort } from "../../backend.js";
 import { addressOf } from "../gpu.js";
 import type { Source } from "../modules.js";
@@ -10,20 +10,13 @@ import { gridOf, type Library, librarySource, THREADS } from "./library.js";
 /** Rows up to this length take a single kernel. */
 const FIRST_RUN = 128;
 
-const INFINITY_BITS: Partial<Record<DType, string>> = {
-  float16: "0x7c00",
-  bfloat16: "0x7f80",
-  float32: "0x7f800000",
-  float64: "0x7ff0000000000000",
-};
-
 /** The unsigned integer of an element's size, whose order stands for that of the elements. */
 const keyType = (dtype: DType): string => `u${8 * bytesPerElement(dtype)}`;
 
 function ascendingKey(dtype: DType): string {
-  if (dtype === "bool" || dtype === "uint8") return "bits";
+  if (!isSigned(dtype)) return "bits";
   if (!isFloat(dtype)) return "bits ^ SIGN";
-  return `(bits & ~SIGN) > ${INFINITY_BITS[dtype]} ? ~(Key)0 : bits & SIGN ? SIGN - (bits & ~SIGN) : SIGN + bits`;
+  return `(bits & ~SIGN) > 0x${infinityBits(dtype).toString(16)} ? ~(Key)0 : bits & SIGN ? SIGN - (bits & ~SIGN) : SIGN + bits`;
 }
 
 const EACH_ELEMENT = `for (i64 element = (i64)blockIdx.x * ${THREADS} + threadIdx.x; element < count; element += (i64)gridDim.x * ${THREADS})`;
