@@ -97,8 +97,9 @@ const groupsOf = (ends: Tensor, length: Size): Tensor =>
 /** The matrix of each expert times its own rows, columns or terms of the other operand, which end at `offs`. */
 export const groupedMm = defineDirect(
   "groupedMm",
-  [INPUT, p.tensor("mat2"), p.tensor("offs").or(null)],
-  (input, mat2, offs): Tensor => {
+  [INPUT, p.tensor("mat2"), p.tensor("offs").or(null), p.tensor("bias").or(null)],
+  (input, mat2, offs, bias): Tensor => {
+    if (bias) fail("a bias is not supported");
     if (!offs) return input.bmm(mat2);
     if (input.ndim === 3 && mat2.ndim === 2) return groupedMm(mat2.mT, input.mT, offs).mT;
     if (input.ndim !== 2) fail("with offs, one operand must be a matrix");

@@ -115,58 +115,61 @@ function withTensor(
 /** The name of the parameter that `self` goes to. */
 const selfOf = (base: Overload | undefined): string | undefined => base?.targets.get("self")?.name;
 
-/** Finds the overload of the same arguments under another name, or without one of them. */
-type Find = (name: string, dropped?: string) => Overload | undefined;
-
-/** How overloads follow from others. Each rule is for the names that it matches, and gets them without the match. */
-const RULES: readonly (readonly [affix: RegExp, rule: (stem: string, find: Find) => Overload | undefined])[] = [
-  // In place, as `add_` and `__iand__`.
-  [
-    /(?<=[^_])_$|(?<=^__)i(?=.+__$)/,
-    (stem, find) => {
-      const base = find(stem);
-      const self = selfOf(base);
-      return self ? thenEach(base, (result, args) => (args[self] as Tensor).copy_(result)) : undefined;
-    },
-  ],
-  [/_copy$/, (stem, find) => thenEach(find(stem), (view) => view.clone())],
-  [/^_?unsafe_/, (stem, find) => find(stem)],
-  [
-    /_backward$/,
-    (stem, find) => {
-      const forward = find(stem, "grad_output");
-      const self = selfOf(forward);
-      if (!self) return undefined;
-      return withTensor(forward, "grad_output", ({ call }, gradient, args) => {
-        const [, pullback] = vjp((x) => call({ ...args, [self]: x }) as Tensor, args[self] as Tensor);
-        return pullback(gradient)[0];
-      });
-    },
-  ],
-];
-
-/** What decomposition makes of an operator that exists only in place, such as `uniform_`: the same on a copy. */
-function outOfPlace(name: string, overload: string, names: readonly string[]): Overload | undefined {
-  const base = direct(`${name.replace(/_functional$/, "")}_`, overload, names);
+/** `add_` from `add`. What gives a view, as `unsqueeze_` does, writes nothing: the graph goes on with the result. */
+function inPlace(base: Overload | undefined): Overload | undefined {
   const self = selfOf(base);
-  return base && self
-    ? { ...base, call: (args) => base.call({ ...args, [self]: (args[self] as Tensor).clone() }) }
-    : undefined;
+  if (!self) return undefined;
+  return thenEach(base, (result, args) => {
+    const target = args[self] as Tensor;
+    return result.variable.storage === target.variable.storage ? result : target.copy_(result);
+  });
 }
+
+/** `uniform` from `uniform_`, on a copy. */
+function outOfPlace(base: Overload | undefined): Overload | undefined {
+  const self = selfOf(base);
+  if (!base || !self) return undefined;
+  return { ...base, call: (args) => base.call({ ...args, [self]: (args[self] as Tensor).clone() }) };
+}
+
+/** `gelu_backward` from `gelu`. */
+function pulledBack(base: Overload | undefined): Overload | undefined {
+  const self = selfOf(base);
+  if (!self) return undefined;
+  return withTensor(base, "grad_output", ({ call }, gradient, args) => {
+    const [, pullback] = vjp((x) => call({ ...args, [self]: x }) as Tensor, args[self] as Tensor);
+    return pullback(gradient)[0];
+  });
+}
+
+/** `add.out` from `add`. As in PyTorch, `out` takes the result's shape if it has another. */
+const intoOut = (base: Overload | undefined): Overload | undefined =>
+  withTensor(base, "out", ({ call }, out, args) => {
+    const result = call(args) as Tensor;
+    return (S.sameShape(out.sizes, result.sizes) ? out : resize(out, result.sizes)).copy_(result);
+  });
+
+/** An overload follows from the one whose name lacks `affix`, and whose arguments lack `extra`. */
+interface Form {
+  readonly affix: RegExp;
+  readonly extra?: string;
+  readonly from: (base: Overload | undefined) => Overload | undefined;
+}
+
+const FORMS: readonly Form[] = [
+  { affix: /$/, extra: "out", from: intoOut },
+  { affix: /(?<=[^_])_$|(?<=^__)i(?=.+__$)/, from: inPlace },
+  { affix: /_copy$/, from: (base) => thenEach(base, (view) => view.clone()) },
+  { affix: /^_?unsafe_/, from: (base) => base },
+  { affix: /_backward$/, extra: "grad_output", from: pulledBack },
+];
 
 /** What runs `aten.name.overload` with arguments of these names, if anything does. */
 export function findOverload(name: string, overload: string, names: readonly string[]): Overload | undefined {
-  const find: Find = (other, dropped) => {
-    const rest = names.filter((each) => each !== dropped);
-    return dropped && rest.length === names.length ? undefined : findOverload(other, overload, rest);
-  };
-  let found = direct(name, overload, names);
-  for (const [affix, rule] of RULES) if (affix.test(name)) found ??= rule(name.replace(affix, ""), find);
-  return found ?? outOfPlace(name, overload, names) ?? withTensor(find(name, "out"), "out", storeIn);
-}
-
-/** As in PyTorch, `out` takes the result's shape if it has another. */
-function storeIn({ call }: Overload, out: Tensor, args: Arguments): Tensor {
-  const result = call(args) as Tensor;
-  return (S.sameShape(out.sizes, result.sizes) ? out : resize(out, result.sizes)).copy_(result);
+  const found = direct(name, overload, names);
+  if (found) return found;
+  const form = FORMS.find(({ affix, extra }) => affix.test(name) && (!extra || names.includes(extra)));
+  if (!form) return outOfPlace(direct(name.replace(/(_functional)?$/, "_"), overload, names));
+  const rest = names.filter((each) => each !== form.extra);
+  return form.from(findOverload(name.replace(form.affix, ""), overload, rest));
 }

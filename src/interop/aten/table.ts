@@ -78,7 +78,8 @@ export const TABLE: Table = {
   view_as: tensors.viewAs,
   _unsafe_view: { to: ops.reshape, renames: { size: "shape" } },
   ...each(["alias", "lift_fresh", "resolve_conj", "resolve_neg", "lift", "data", "real"], tensors.alias),
-  ...each(["conj", "_conj"], tensors.alias),
+  ...each(["conj", "_conj", "pin_memory"], tensors.alias),
+  requires_grad_: { to: tensors.alias, ignores: ["requires_grad"] },
   ...each(["conj_physical", "_conj_physical", "_lazy_clone"], ops.clone),
   ...each(["resize", "resize_"], tensors.resize),
   ...each(["detach", "detach_"], tensors.detach),
@@ -98,10 +99,7 @@ export const TABLE: Table = {
   scalar_tensor: { to: tensors.scalarTensor, renames: { s: "value" } },
   empty_permuted: { to: factories.empty, ignores: ["physical_layout"] },
   new_empty_strided: { to: methods.newEmpty, ignores: ["stride"] },
-  "bernoulli.Tensor": {
-    to: methods.bernoulli_,
-    converts: (args) => ({ ...args, input: ops.clone(args.input as never) }),
-  },
+  "bernoulli.Tensor": tensors.bernoulli,
 
   // Indexing
   index: tensors.index,
@@ -168,6 +166,18 @@ export const TABLE: Table = {
   _batch_norm_with_update: { to: layers.nativeBatchNorm, fixed: { training: true } },
   _native_batch_norm_legit_functional: layers.functionalBatchNorm,
   native_dropout: layers.nativeDropout,
+  // Decomposing chooses one of PyTorch's kernels. Their further results serve only their own backward passes.
+  ...each(
+    ["flash_attention", "flash_attention_for_cpu", "efficient_attention", "cudnn_attention"].map(
+      (kernel) => `_scaled_dot_product_${kernel}`,
+    ),
+    {
+      to: F.scaledDotProductAttention,
+      renames: { attn_bias: "attnMask" },
+      ignores: ["compute_log_sumexp", "return_debug_mask"],
+      fixed: { enableGqa: true },
+    },
+  ),
   feature_dropout: composites.featureDropout,
   affine_grid_generator: F.affineGrid,
   ...each(["grid_sampler", "grid_sampler_2d", "grid_sampler_3d"], {

@@ -111,3 +111,9 @@ export const resize = defineDirect("resize", [INPUT, p.sizes("size")], (input, s
   const [length, needed] = [rest.sizes[0], S.product(size)];
   return (decide(S.le(needed, length)) ? rest.narrow(0, 0, needed) : pad(rest, [0, S.sub(needed, length)])).view(size);
 });
+
+export const bernoulli = defineDirect(
+  "bernoulli",
+  [INPUT, p.tensor("p")],
+  (input, p): Tensor => input.clone().bernoulli_(p),
+);

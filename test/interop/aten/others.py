@@ -6,6 +6,7 @@ import torch
 def by_rule(call, t):
     call("add_.Tensor", t.x.clone(), t.row)
     call("__ior__.Tensor", t.i.clone(), t.j)
+    call("transpose_", t.square.clone(), 0, 1, then=lambda turned: turned.unsqueeze_(0).add_(1))
     call("add.out", t.x, t.row, out=torch.empty(0))
     call("transpose_copy.int", t.x, 0, 1)
     call("_unsafe_index.Tensor", t.x, [t.ids])
@@ -20,6 +21,8 @@ def by_rule(call, t):
 
 def by_table(call, t):
     call("_safe_softmax", t.x.masked_fill(t.x[:, :1] == t.x[0, 0], -torch.inf), 1)
+    heads = t.image, t.image[:, :2].cos(), t.image[:, 2:].sin()
+    call("_scaled_dot_product_flash_attention_for_cpu", *heads, 0.0, True, then=lambda results: results[0])
     for dim in 0, 2, -1:
         call("_weight_norm", t.signal, torch.norm_except_dim(t.signal.cos(), 2, dim), dim)
     call("_trilinear", t.x, t.square.expand(2, 4, 4), t.y, [1, 3], [0], [1, 2], [2, 3])
