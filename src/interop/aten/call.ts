@@ -27,7 +27,6 @@ const REDUCTIONS = ["none", "mean", "sum"];
 /** A literal as the library writes it, where ATen has a convention of its own. */
 function respelt(name: string, value: unknown, parameter: p.Parameter): unknown {
   if (name === "reduction" && typeof value === "number") return REDUCTIONS[value];
-  if (name === "padding_idx" && value === -1) return null;
   if (name === "stride" && Array.isArray(value) && value.length === 0 && parameter.traits.fallback) return null;
   // A slice's open end is the greatest or least int64.
   if (typeof value === "bigint" && parameter.accept(value) === undefined && (name === "start" || name === "end")) {

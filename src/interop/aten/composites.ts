@@ -9,6 +9,7 @@ import {
   defineOperator,
   elementwise,
   fail,
+  fromStart,
   P,
   p,
   type Size,
@@ -131,7 +132,8 @@ export const embeddingBag = defineDirect(
     const options = { scaleGradByFreq, mode, perSampleWeights, includeLastOffset, paddingIdx };
     const combined = F.embeddingBag(indices, weight, offsets, options);
     const bags = groupsOf(offsets, indices.sizes[0]).sub(1);
-    const isUsed = indices.ne(paddingIdx ?? -1).logicalAnd(bags.lt(combined.sizes[0]));
+    const padding = paddingIdx === null ? -1 : fromStart(paddingIdx, weight.sizes[0]);
+    const isUsed = indices.ne(padding).logicalAnd(bags.lt(combined.sizes[0]));
     const [usedBags, usedIndices] = [bags, indices.long()].map((each) => each.index(isUsed));
     const sizes = bags.newZeros([combined.sizes[0]]).indexPut([usedBags], 1, true);
     if (mode !== "max") return [combined, ...[bags, sizes, sizes].map((each) => each.to(indices.dtype))];

@@ -5,6 +5,7 @@ import { range } from "../../base/arrays.js";
 import * as F from "../../nn/functional/index.js";
 import { onesLike, varMean } from "../../ops/functions.js";
 import { defineDirect, fail, p, S, type Tensor, workingType } from "../../ops/toolkit/index.js";
+import { RECORDED, type Recorded } from "./recorded.js";
 
 const INPUT = p.tensor("input");
 const WEIGHT_AND_BIAS = [p.tensor("weight").or(null), p.tensor("bias").or(null)] as const;
@@ -34,57 +35,58 @@ export const convolution = defineDirect(
   },
 );
 
-function meanAndInverseDeviation(input: Tensor, dim: number[], keepdim: boolean, eps: number): Tensor[] {
-  const [variance, mean] = varMean(input.to(workingType(input.dtype)), { dim, keepdim, correction: 0 });
-  return [mean, variance.add(eps).rsqrt()];
+/** The mean and the inverse deviation. Those of 16-bit floats have 16 bits on some of PyTorch's devices. */
+function statistics(input: Tensor, dim: number[], keepdim: boolean, eps: number, { results }: Recorded): Tensor[] {
+  const working = workingType(input.dtype);
+  const [variance, mean] = varMean(input.to(working), { dim, keepdim, correction: 0 });
+  return [mean, variance.add(eps).rsqrt()].map((each) =>
+    each.to(results[1]?.dtype === input.dtype ? input.dtype : working),
+  );
 }
 
 export const nativeLayerNorm = defineDirect(
   "layerNorm",
-  [INPUT, p.sizes("normalizedShape"), ...WEIGHT_AND_BIAS, p.number("eps")],
-  (input, normalizedShape, weight, bias, eps): Tensor[] => [
+  [INPUT, p.sizes("normalizedShape"), ...WEIGHT_AND_BIAS, p.number("eps"), RECORDED],
+  (input, normalizedShape, weight, bias, eps, recorded): Tensor[] => [
     F.layerNorm(input, normalizedShape, weight, bias, eps),
-    ...meanAndInverseDeviation(input, range(input.ndim).slice(-normalizedShape.length), true, eps),
+    ...statistics(input, range(input.ndim).slice(-normalizedShape.length), true, eps, recorded),
   ],
 );
 
 export const nativeGroupNorm = defineDirect(
   "groupNorm",
-  [INPUT, ...WEIGHT_AND_BIAS, p.int("group"), p.number("eps")],
-  (input, weight, bias, group, eps): Tensor[] => [
+  [INPUT, ...WEIGHT_AND_BIAS, p.int("group"), p.number("eps"), RECORDED],
+  (input, weight, bias, group, eps, recorded): Tensor[] => [
     F.groupNorm(input, group, weight, bias, eps),
-    ...meanAndInverseDeviation(input.unflatten(1, [group, -1]).flatten(2), [2], false, eps),
+    ...statistics(input.unflatten(1, [group, -1]).flatten(2), [2], false, eps, recorded),
   ],
 );
 
-const BATCH_NORM = [
-  INPUT,
-  ...WEIGHT_AND_BIAS,
-  p.tensor("runningMean").or(null),
-  p.tensor("runningVar").or(null),
-  p.flag("training"),
-  p.number("momentum"),
-  p.number("eps"),
-] as const;
-
+/** Some forms give a workspace too. The `functional` ones give the new running statistics, and don't write them. */
 export const nativeBatchNorm = defineDirect(
   "batchNorm",
-  BATCH_NORM,
-  (input, weight, bias, runningMean, runningVar, training, momentum, eps): Tensor[] => [
-    F.batchNorm(input, runningMean, runningVar, weight, bias, training, momentum, eps),
-    ...(training
-      ? meanAndInverseDeviation(input, range(input.ndim).toSpliced(1, 1), false, eps)
-      : [input.newEmpty([0]), input.newEmpty([0])]),
+  [
+    INPUT,
+    ...WEIGHT_AND_BIAS,
+    p.tensor("runningMean").or(null),
+    p.tensor("runningVar").or(null),
+    p.flag("training"),
+    p.number("momentum"),
+    p.number("eps"),
+    p.flag("workspace").or(false),
+    p.flag("functional").or(false),
+    RECORDED,
   ],
-);
-
-/** Gives the new running statistics too, in place of writing them. */
-export const functionalBatchNorm = defineDirect(
-  "batchNorm",
-  BATCH_NORM,
-  (input, weight, bias, runningMean, runningVar, ...rest): (Tensor | null)[] => {
-    const [mean, variance] = [runningMean?.clone() ?? null, runningVar?.clone() ?? null];
-    return [...nativeBatchNorm(input, weight, bias, mean, variance, ...rest), mean, variance];
+  (input, weight, bias, runningMean, runningVar, training, momentum, eps, workspace, functional, recorded) => {
+    const [mean, variance] = [runningMean, runningVar].map((each) => (functional ? each?.clone() : each));
+    return [
+      F.batchNorm(input, mean ?? null, variance ?? null, weight, bias, training, momentum, eps),
+      ...(training
+        ? statistics(input, range(input.ndim).toSpliced(1, 1), false, eps, recorded)
+        : [input.newEmpty([0]), input.newEmpty([0])]),
+      ...(workspace ? [input.newEmpty([0], { dtype: "uint8" })] : []),
+      ...(functional ? [mean, variance] : []),
+    ];
   },
 );
 

@@ -45,8 +45,15 @@ const numbered =
     return { ...args, ...Object.fromEntries(words) };
   };
 
+/** Most of ATen writes -1 for no padding row, where the library counts from the end. */
+const unpadded = (args: Arguments): Arguments => (args.paddingIdx === -1 ? { ...args, paddingIdx: null } : args);
+
+const BAG_MODES = numbered({ mode: ["sum", "mean", "max"] });
+
 /** ATen's forms always give the inverse and the counts, which cost nothing unless the graph reads them. */
 const distinct = (to: Operator): Mapping => ({ to, fixed: { returnInverse: true, returnCounts: true } });
+
+const batchNorm = (fixed: Arguments): Mapping => ({ to: layers.nativeBatchNorm, fixed });
 
 const padding = (mode: string): Mapping => ({ to: F.pad, renames: { padding: "pad" }, fixed: { mode } });
 
@@ -93,6 +100,7 @@ export const TABLE: Table = {
   copy: tensors.copy,
   copy_: methods.copy_,
   _to_copy: { to: methods.to, fixed: { copy: true } },
+  "prims.convert_element_type": { to: methods.to, renames: { a: "input" } },
   zero: factories.zerosLike,
 
   // Creation
@@ -110,12 +118,13 @@ export const TABLE: Table = {
   ...each(["_unique", "_unique2", "unique_dim"], distinct(ops.unique)),
   ...each(["unique_consecutive", "unique_dim_consecutive"], distinct(ops.uniqueConsecutive)),
   nonzero_numpy: { to: ops.nonzero, fixed: { asTuple: true } },
-  embedding: { to: F.embedding, renames: { indices: "input" } },
-  embedding_dense_backward: backward.ofEmbedding,
+  embedding: { to: F.embedding, renames: { indices: "input" }, converts: unpadded },
+  embedding_dense_backward: { to: backward.ofEmbedding, converts: unpadded },
   embedding_renorm_: composites.embeddingRenorm,
-  ...each(["embedding_bag", "_embedding_bag", "_embedding_bag_forward_only"], {
+  embedding_bag: { to: composites.embeddingBag, converts: BAG_MODES },
+  ...each(["_embedding_bag", "_embedding_bag_forward_only"], {
     to: composites.embeddingBag,
-    converts: numbered({ mode: ["sum", "mean", "max"] }),
+    converts: (args) => unpadded(BAG_MODES(args)),
   }),
 
   // Pointwise
@@ -159,12 +168,11 @@ export const TABLE: Table = {
   native_layer_norm: layers.nativeLayerNorm,
   native_group_norm: { to: layers.nativeGroupNorm, ignores: ["N", "C", "HxW"] },
   ...each(["native_batch_norm", "_native_batch_norm_legit"], layers.nativeBatchNorm),
-  ...each(["_native_batch_norm_legit_no_training", "_batch_norm_no_update"], {
-    to: layers.nativeBatchNorm,
-    fixed: { training: false },
-  }),
-  _batch_norm_with_update: { to: layers.nativeBatchNorm, fixed: { training: true } },
-  _native_batch_norm_legit_functional: layers.functionalBatchNorm,
+  _native_batch_norm_legit_no_training: batchNorm({ training: false }),
+  _native_batch_norm_legit_functional: batchNorm({ functional: true }),
+  _batch_norm_no_update: batchNorm({ training: false, workspace: true }),
+  _batch_norm_with_update: batchNorm({ training: true, workspace: true }),
+  _batch_norm_with_update_functional: batchNorm({ training: true, workspace: true, functional: true }),
   native_dropout: layers.nativeDropout,
   // Decomposing chooses one of PyTorch's kernels. Their further results serve only their own backward passes.
   ...each(

@@ -4,7 +4,7 @@ import { range } from "../../base/arrays.js";
 import { isFloat } from "../../base/dtype.js";
 import type { SizeLike } from "../../frontend/sym-int.js";
 import { identityOf } from "../../kernel/scalar-ops.js";
-import { workingNode } from "../../ops/reduction/span.js";
+import { requireFloat, workingNode } from "../../ops/reduction/span.js";
 import {
   defineOperator,
   fail,
@@ -116,12 +116,13 @@ function maxima(input: Tensor, rank: number, cut: Cut, returnIndices: boolean): 
   return returnIndices ? [output, tensorOf(indices)] : output;
 }
 
-/** Each window's sum over its `divisors`, which have the last dimensions of the result. */
+/** Each window's sum over its `divisors`, which have the last dimensions of the result. Integers round to 0. */
 function averages(input: Tensor, rank: number, cut: Cut, divisors: (ones: Node) => Node): Tensor {
-  const x = floatNodes({ input }).input;
+  const x = input.dtype === "int64" ? workingNode(input) : floatNodes({ input }).input;
   const sums = overTaps("add", cut(x, 0), rank);
   const ones = P.fill(1, { ...x, shape: x.shape.slice(-rank) });
-  return resultLike(input, P.div(sums, P.broadcast(divisors(ones), sums.shape)));
+  const division = isFloat(x.dtype) ? "div" : "truncDiv";
+  return resultLike(input, P.pointwise(division, sums, P.broadcast(divisors(ones), sums.shape)));
 }
 
 /** The calls among `Args` that set `returnIndices`, which is the last of `Count` parameters, to `Flag`. */
@@ -217,6 +218,7 @@ const ADAPTIVE = [p.tensor("input"), p.either(p.size, p.listOf(sizeOrNull))("out
 
 const adaptiveAvgPool = (rank: number) =>
   defineOperator(`adaptiveAvgPool${rank}d`, ADAPTIVE, (input, outputSize): Tensor => {
+    requireFloat(input.dtype);
     const cut = adaptiveCut(input, rank, outputSize);
     return averages(input, rank, cut, (ones) => overTaps("add", cut(ones, 0), rank));
   });

@@ -33,6 +33,11 @@ def by_table(call, t):
     call("_unsafe_masked_index", t.row, t.i.abs() < 4, [t.i], 0.5)
     call("_unsafe_masked_index_put_accumulate", t.row, t.i.abs() < 4, [t.i], t.x)
     call("embedding_renorm_", t.x.clone(), t.ids[:2], 0.5, 2.0)
+    bags = t.x, t.ids, torch.tensor([0, 2]), False, 1, False, None, False
+    call("embedding_bag.padding_idx", *bags, -1, then=lambda results: results[0])
+    call("_embedding_bag", *bags, -1, then=lambda results: results[0])
+    call("_batch_norm_with_update_functional", t.signal, None, None, t.row, t.unit[0], 0.5, 1e-3)
+    call("native_layer_norm", t.x.bfloat16(), [4], None, None, 1e-3)
     call("feature_dropout", t.signal, 1.0, True)
     call("rrelu_with_noise_functional", t.x, t.y, 0.25, 0.25, True)
     call("max_unpool2d", *torch.ops.aten.max_pool2d_with_indices(t.image, [2, 2]), [4, 5])

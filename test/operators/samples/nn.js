@@ -92,6 +92,7 @@ export default [
   { op: "nn.functional.conv3d", inputs: [volume, kernel3d], call: F.conv3d, want: f32([15.8637, -4.6933, 8.19519, 12.4825], [1, 1, 1, 2, 2]) },
   { op: "nn.functional.convTranspose3d", inputs: [volume, kernel3d], call: F.convTranspose3d, want: f32([6.26955, 6.29889, -5.5873, -3.60147, -1.21283, 6.95137, 3.23071, -0.284973, -14.6126, -5.97119, 15.547, 4.73288, -2.58414, -15.9322, 2.16125, 2.99878, 8.51155, -1.51288, -8.11629, -1.28851, 4.54099, 7.08754, -5.50757, -1.11255], [1, 1, 3, 2, 4]) },
   { op: "nn.functional.avgPool1d", inputs: [signal], call: (a) => F.avgPool1d(a, 3), want: f32([0.299479, -0.0598958, -0.377604, -0.611979], [2, 2, 1]) },
+  { op: "nn.functional.avgPool1d", inputs: [i64([1, 2, -3, -4], [1, 4])], call: (a) => F.avgPool1d(a, 2), want: i64([1, -3], [1, 2]) },
   { op: "nn.functional.maxPool1d", inputs: [signal], call: (a) => F.maxPool1d(a, 3), want: f32([2.50391, 3.01953, 2.66016, 1.67578], [2, 2, 1]) },
   { op: "nn.functional.adaptiveAvgPool1d", inputs: [signal], call: (a) => F.adaptiveAvgPool1d(a, 3), want: f32([1.88086, -0.802734, -1.67383, 1.39648, -1.59961, -0.970703, 0.537109, -1.89648, 0.0449219, -0.447266, -1.75586, 1.06055], [2, 2, 3]) },
   { op: "nn.functional.adaptiveMaxPool1d", inputs: [signal], call: (a) => F.adaptiveMaxPool1d(a, 3), want: f32([2.50391, 1.25781, -0.484375, 3.01953, -0.226562, 1.03125, 2.66016, -1.58594, 2.29688, 1.67578, -0.941406, 3.0625], [2, 2, 3]) },
