@@ -136,3 +136,50 @@ test("a loop that changes what it carries, or draws random numbers, is refused",
     /same random numbers/,
   );
 });
+
+test("under vmap, what an example skips or has left neither loops nor fails for it, however deep", () => {
+  // For a number that is not positive, only the limit on the steps would end the loop.
+  const double = (v, n) => [v.mul(2), n.add(1)];
+  const grow = (x) => torch.whileLoop((v, n) => v.lt(8).logicalAnd(n.lt(5000)), double, [x, torch.zerosLike(x)])[0];
+  const lookUp = (x) => torch.arange(9).float().gather(0, x.long().view(1)).sum();
+  const always = torch.tensor(true);
+  const guarded = (inner) => (x) => torch.cond(x.gt(0), inner, torch.neg, [x]);
+  const once = (inner) => (x) =>
+    torch.whileLoop(
+      (_, go) => go,
+      (v, go) => [inner(v), go.logicalNot()],
+      [x, x.gt(0)],
+    )[0];
+  const nested = (inner) => (x) => torch.cond(always, inner, torch.neg, [x]);
+  const x = torch.tensor([1, -7, 5]);
+  for (const inner of [grow, lookUp]) {
+    for (const f of [guarded(inner), guarded(nested(inner)), once(inner), guarded(once(nested(inner)))]) {
+      const looped = torch.stack(x.unbind().map((v) => f(v)));
+      const { result, hostSyncs } = counted(() => torch.vmap(f)(x));
+      assertTensors(result, looped);
+      assert.ok(hostSyncs < 50, `${hostSyncs} waits`);
+    }
+  }
+});
+
+test("examples that have left a mapped loop keep finite derivatives, of shared tensors too", () => {
+  const descend = (x, w) =>
+    torch.whileLoop(
+      (v) => v.gt(0),
+      (v) => [v.sqrt().mul(w).sub(2)],
+      [x],
+    )[0];
+  const each = torch.vmap(descend, { inDims: [0, null] });
+  const looped = (x, w) => {
+    const root = (v) => v.sqrt().mul(w).sub(2);
+    return torch.stack([root(x.index(0)), root(root(root(x.index(1))))]);
+  };
+  const args = [torch.tensor([1, 121]), torch.tensor(1)];
+  const total = (f) => (x, w) => f(x, w).sum();
+  const derivatives = [
+    (f) => torch.grad(total(f), { argnums: [0, 1] }),
+    (f) => torch.jacfwd(f, { argnums: [0, 1] }),
+    (f) => torch.hessian(total(f), { argnums: 1 }),
+  ];
+  for (const derivative of derivatives) assertTensors(derivative(each)(...args), derivative(looped)(...args));
+});

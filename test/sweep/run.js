@@ -12,6 +12,7 @@ import { make } from "../support/tensors.js";
 import { CALLS, expressionOf, functionOf } from "./calls.js";
 import { DTYPES, distorted, grid, isPointwise } from "./examples.js";
 import { faultOf, toleranceFor } from "./judge.js";
+import { stringify } from "./kept.js";
 import { quantitiesOf } from "./quantities.js";
 
 const text = { type: "string" };
@@ -110,5 +111,4 @@ console.table(
     return totals;
   }, {}),
 );
-const spelt = (_, value) => (typeof value === "number" && !Number.isFinite(value) ? String(value) : value);
-if (options.json) writeFileSync(options.json, JSON.stringify(compared, spelt));
+if (options.json) writeFileSync(options.json, stringify(compared));
