@@ -90,7 +90,7 @@ function rulesFor(size, { dtype }, shape) {
   const byRows = (x, transform) => indicesOf(shape.slice(0, -1)).flatMap((index) => transform(x.row(index)));
   const combine = (combiner) => (a, b) => stored(ON_ELEMENTS[combiner](a, b), dtype);
   return {
-    ...{ reshape: same, mark: same, reroute: same, transfer: same, check: same, count: same },
+    ...{ reshape: same, transfer: same, check: same, count: same },
     require: () => [1],
     scalar: (_, { value }) => [size(value)],
     constant: (_, { elements }) =>
@@ -182,6 +182,7 @@ function run({ nodes, parts }, inputs, numbers) {
     }
     const shape = node.shape.map(size);
     if (name === "input") return new Value(shape, Array.from(inputs[parts.inputs.indexOf(node)], Number));
+    if (node.primitive.transparent) return operands[0];
     const rule = rulesFor(size, node, shape)[name];
     const made =
       rule?.(operands, attributes) ??
