@@ -1,15 +1,12 @@
-// Whatever is done to a file, it loads or is refused with a cause. `FUZZ_RUNS` and `FUZZ_SEED` make a longer campaign.
+// Whatever is done to a file, it loads or is refused with a cause.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import * as torch from "../../dist/index.js";
+import { ACCIDENT, SEEDED } from "../support/fuzzing.js";
 import { archive, call, fixtureBytes, int, latin1, named, storage, tensor, text, tuple } from "./builders.js";
 
-const SEEDED = { seed: Number(process.env.FUZZ_SEED ?? 1), numRuns: Number(process.env.FUZZ_RUNS ?? 200) };
-/** What the engine says when a parser trips over its input. */
-const ACCIDENT =
-  /Cannot (read|convert|mix)|is not (a function|iterable)|Invalid \w+ (array )?length|call stack|outside the bounds|allocat/;
 const PROTOTYPES = [Object.prototype, Array.prototype, Function.prototype];
 const members = () => PROTOTYPES.map((prototype) => Reflect.ownKeys(prototype).length);
 

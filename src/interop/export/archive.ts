@@ -3,9 +3,10 @@
 import { memoized } from "../../base/arrays.js";
 import type { Device } from "../../base/device.js";
 import { isFloat } from "../../base/dtype.js";
-import type { Tensor } from "../../frontend/tensor.js";
+import { Tensor } from "../../frontend/tensor.js";
 import type { Source } from "../../io/file-system.js";
 import { parseJson } from "../../io/json.js";
+import { loadPyTorch } from "../../io/pytorch.js";
 import { isZip, quote, readBytes, refuse } from "../../io/sources.js";
 import { readStorage, viewOf } from "../../io/storages.js";
 import { openZip, type Zip } from "../../io/zip.js";
@@ -17,46 +18,65 @@ const MOST_TEXT_BYTES = 2 ** 28;
 /** An int64 that a number would round. Inside a string these quotation marks would be escaped. */
 const LONG_INTEGER = /("as_int": ?)(-?\d{16,20})\b(?!\.)/g;
 
-export interface Stored {
-  /** Tied weights are one tensor. */
-  readonly tensor: Tensor;
-  readonly requiresGrad: boolean;
+/** Where an archive keeps things. Before PyTorch 2.9, tensors are in two pickles. */
+interface Contents {
+  /** The one folder that holds everything. */
+  readonly root: string;
+  readonly program: string;
+  readonly stores: readonly { readonly pickle: string; readonly config?: string }[];
+  readonly extra: string;
+}
+
+const BEFORE_2_8: Contents = {
+  root: "",
+  program: "serialized_exported_program.json",
+  stores: [{ pickle: "serialized_state_dict.pt" }, { pickle: "serialized_constants.pt" }],
+  extra: "extra_files/",
+};
+
+function contentsOf(source: Source, { names }: Zip): Contents {
+  if (names.includes(BEFORE_2_8.program)) return BEFORE_2_8;
+  const programs = names.map((name) => /^(.*\/)?models\/([^/]+)\.json$/.exec(name)).filter((match) => match !== null);
+  const program = programs.length === 1 ? programs[0] : programs.find(([, , model]) => model === "model");
+  if (program) {
+    const [, root = "", model] = program;
+    const stores = ["weights", "constants"].map((kind) => ({
+      pickle: `data/${kind}/${model}.pt`,
+      config: `data/${kind}/${model}_${kind}_config.json`,
+    }));
+    return { root, program: `models/${model}.json`, stores, extra: "extra/" };
+  }
+  const has = (part: string) => names.some((name) => name.includes(part));
+  if (programs.length > 1) refuse(source, `it holds ${programs.length} programs, and none is named "model"`);
+  if (has("/aotinductor/")) refuse(source, "it holds code that AOTInductor compiled; save it with torch.export.save");
+  if (has("/constants.pkl")) refuse(source, "this is TorchScript; export the model with torch.export");
+  if (has("/data.pkl")) refuse(source, "this is a checkpoint and no program; read it with load");
+  return refuse(source, "the archive holds no exported program");
 }
 
 export class Archive {
   private constructor(
     readonly source: Source,
     readonly zip: Zip,
-    /** The one folder that holds everything. */
-    readonly root: string,
-    readonly model: string,
+    readonly contents: Contents,
   ) {}
 
   static async open(source: Source): Promise<Archive> {
     if (!(await isZip(source))) refuse(source, "this is no zip archive, and so not what torch.export.save writes");
     const zip = await openZip(source);
-    const programs = zip.names
-      .map((name) => /^(.*\/)?models\/([^/]+)\.json$/.exec(name))
-      .filter((match) => match !== null);
-    const program = programs.length === 1 ? programs[0] : programs.find(([, , model]) => model === "model");
-    if (program) return new Archive(source, zip, program[1] ?? "", program[2]);
-
-    const has = (part: string) => zip.names.some((name) => name.includes(part));
-    if (programs.length > 1) refuse(source, `it holds ${programs.length} programs, and none is named "model"`);
-    if (has("serialized_exported_program.json"))
-      refuse(source, "PyTorch 2.7 or older wrote it; export the program with 2.8 or later");
-    if (has("/aotinductor/")) refuse(source, "it holds code that AOTInductor compiled; save it with torch.export.save");
-    if (has("/constants.pkl")) refuse(source, "this is TorchScript; export the model with torch.export");
-    if (has("/data.pkl")) refuse(source, "this is a checkpoint and no program; read it with load");
-    return refuse(source, "the archive holds no exported program");
+    return new Archive(source, zip, contentsOf(source, zip));
   }
 
   #has(path: string): boolean {
-    return this.zip.names.includes(this.root + path);
+    return this.zip.names.includes(this.contents.root + path);
+  }
+
+  #open(path: string): Promise<Source> {
+    return this.zip.open(this.contents.root + path);
   }
 
   async #text(path: string): Promise<string> {
-    const entry = await this.zip.open(this.root + path);
+    const entry = await this.#open(path);
     if (entry.size > MOST_TEXT_BYTES) refuse(entry, `${entry.size} bytes are too many for a text`);
     return new TextDecoder().decode(await readBytes(entry, 0, entry.size, "its text"));
   }
@@ -71,41 +91,55 @@ export class Archive {
   }
 
   program(): Promise<Json> {
-    return this.#json(`models/${this.model}.json`);
+    return this.#json(this.contents.program);
   }
 
   /** What was saved as `extra_files`. */
   async extraFiles(): Promise<Record<string, string>> {
-    const folder = `${this.root}extra/`;
-    const names = this.zip.names.filter((name) => name.startsWith(folder)).map((name) => name.slice(folder.length));
-    return Object.fromEntries(await Promise.all(names.map(async (name) => [name, await this.#text(`extra/${name}`)])));
+    const { root, extra } = this.contents;
+    const paths = this.zip.names.filter((name) => name.startsWith(root + extra)).map((name) => name.slice(root.length));
+    const read = async (path: string) => [path.slice(extra.length), await this.#text(path)];
+    return Object.fromEntries(await Promise.all(paths.map(read)));
   }
 
-  /** The parameters, buffers and constants by name. */
-  async tensors(device: Device): Promise<Map<string, Stored>> {
-    const tensors = new Map<string, Stored>();
-    for (const kind of ["weights", "constants"])
-      for await (const [name, stored] of this.#payloads(`data/${kind}/`, kind, device)) tensors.set(name, stored);
-    return tensors;
+  /** The parameters, buffers and constants by name. Tied weights are one tensor. */
+  async tensors(device: Device): Promise<Map<string, Tensor>> {
+    const [byName, byPlace] = [new Map<string, Tensor>(), new Map<string, Tensor>()];
+    for (const { pickle, config } of this.contents.stores) {
+      const isPickled = !config || this.#has(pickle);
+      for (const [name, tensor] of await (isPickled ? this.#pickled(pickle, device) : this.#raw(config, device))) {
+        const place = JSON.stringify([tensor.variable.storage.serial, tensor.layout]);
+        byName.set(
+          name,
+          memoized(byPlace, place, () => tensor),
+        );
+      }
+    }
+    return byName;
   }
 
-  async *#payloads(folder: string, kind: string, device: Device): AsyncGenerator<[string, Stored]> {
+  async #pickled(path: string, device: Device): Promise<[string, Tensor][]> {
+    const tensors = await loadPyTorch(await this.#open(path), device);
+    return Object.entries(tensors ?? {}).filter(([, value]) => value instanceof Tensor);
+  }
+
+  /** Each storage is an entry beside the config, which describes the views of them. */
+  async #raw(config: string, device: Device): Promise<[string, Tensor][]> {
     const isBigEndian = this.#has("byteorder") && (await this.#text("byteorder")) === "big";
-    const config = await this.#json(`${folder}${this.model}_${kind}_config.json`);
     const storages = new Map<string, Promise<Tensor>>();
-    const views = new Map<string, Tensor>();
-    for (const [name, payload] of config.get("config").entries()) {
+    const tensors: [string, Tensor][] = [];
+    for (const [name, payload] of (await this.#json(config)).get("config").entries()) {
       if (payload.get("use_pickle").flag())
         refuse(this.source, `${quote(name)} is a subclass of tensor or another Python object, which is not supported`);
       const [path, meta] = [payload.get("path_name").text(), payload.get("tensor_meta")];
       const type = elementTypeOf(meta.get("dtype"));
       layoutOf(meta.get("layout"));
-      const entry = await this.zip.open(this.root + folder + path);
+      const entry = await this.#open(config.replace(/[^/]+$/, () => path));
       const storage = await memoized(storages, `${type} ${path}`, () => readStorage(entry, type, device, isBigEndian));
       const [shape, strides] = ["sizes", "strides"].map((field) => meta.get(field).items().map(staticOf));
-      const view = { shape, strides, offset: staticOf(meta.get("storage_offset")) };
-      const tensor = memoized(views, JSON.stringify([type, path, view]), () => viewOf(entry, storage, view));
-      yield [name, { tensor, requiresGrad: isFloat(tensor.dtype) && meta.get("requires_grad").flag() }];
+      const tensor = viewOf(entry, storage, { shape, strides, offset: staticOf(meta.get("storage_offset")) });
+      tensors.push([name, tensor.requiresGrad_(isFloat(tensor.dtype) && meta.get("requires_grad").flag())]);
     }
+    return tensors;
   }
 }

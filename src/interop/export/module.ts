@@ -14,7 +14,6 @@ import { Module } from "../../nn/module.js";
 import { Parameter } from "../../nn/parameter.js";
 import { Polynomial } from "../../sizes/index.js";
 import { SymFloat } from "../aten/numbers.js";
-import type { Stored } from "./archive.js";
 import type { Program, State } from "./program.js";
 import { unflatten } from "./pytree.js";
 
@@ -48,19 +47,19 @@ export class ExportedModule<Args extends unknown[] = unknown[], Result = Tensor>
   readonly #run = jit((...leaves: unknown[]) => this.#replay(leaves), { dynamic: true });
 
   /** @internal */
-  constructor(program: Program, find: (name: string) => Stored, device: Device) {
+  constructor(program: Program, find: (name: string) => Tensor, device: Device) {
     super();
     this.#program = program;
     this.#device = device;
     const parameters = new Map<Tensor, Parameter>();
     const hold = ({ role, name }: State) => {
-      const { tensor, requiresGrad } = find(name);
+      const tensor = find(name);
       const [owner, key] = placeOf(this, name);
       if (role === "parameter") {
-        const parameter = memoized(parameters, tensor, () => new Parameter(tensor, requiresGrad));
+        const parameter = memoized(parameters, tensor, () => new Parameter(tensor, tensor.requiresGrad));
         owner.registerParameter(key, parameter);
       } else {
-        owner.registerBuffer(key, tensor);
+        owner.registerBuffer(key, tensor.requiresGrad ? tensor.detach() : tensor);
         bufferRoles.set(Fields.of(owner).field(key), role);
       }
       return [owner, key] as const;
