@@ -31,7 +31,9 @@ const MAX_INTEGER_BYTES = 2 ** 12;
 // Estimates of memory. One byte of a pickle can make a container, and a few can copy all that came before.
 const [VALUE_COST, CONTAINER_COST] = [32, 200];
 const MAX_COST_PER_BYTE = 256;
-const MAX_COST = 2 ** 30;
+/** The values take about as much again once they are converted. */
+const MAX_COST = 2 ** 29;
+const TOO_LARGE = "its pickle holds too much besides tensors: over 1 GB, or far more than its size accounts for";
 
 const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 
@@ -87,7 +89,7 @@ class Window {
     const index = this.position - this.#start;
     const rest = this.#bytes.subarray(index, index + MAX_NAME_BYTES);
     const length = rest.indexOf(0x0a);
-    if (length >= 0) return utf8.decode(this.bytes(length + 1).subarray(0, length));
+    if (length >= 0) return parseText(this.bytes(length + 1).subarray(0, length));
     throw rest.length < MAX_NAME_BYTES ? new Underflow(this.position + rest.length + 1) : damaged("a name has no end");
   }
 }
@@ -109,9 +111,17 @@ function parseDecimal(text: string): number | bigint {
   return narrowed(BigInt(text));
 }
 
+/** Python also encodes lone surrogates, as in the names of files that are not UTF-8, and a decoder refuses those. */
 function parseText(bytes: Uint8Array): string {
+  let [text, start] = ["", 0];
   try {
-    return utf8.decode(bytes);
+    for (let at = bytes.indexOf(0xed); at >= 0; at = bytes.indexOf(0xed, at + 1)) {
+      if (bytes[at + 1] >> 5 !== 0b101 || bytes[at + 2] >> 6 !== 0b10) continue;
+      const surrogate = 0xd000 | ((bytes[at + 1] & 0x3f) << 6) | (bytes[at + 2] & 0x3f);
+      text += utf8.decode(bytes.subarray(start, at)) + String.fromCharCode(surrogate);
+      start = at + 3;
+    }
+    return text + utf8.decode(bytes.subarray(start));
   } catch {
     throw damaged("a string is not in UTF-8");
   }
@@ -268,7 +278,6 @@ export async function unpickle(
 ): Promise<{ value: unknown; end: number }> {
   const input = new Window(source, position);
   const machine = new Machine(input, resolver);
-  const tooLarge = "its pickle holds too much besides tensors: over 1 GB, or far more than its size accounts for";
   for (;;) {
     const start = input.position;
     try {
@@ -280,11 +289,11 @@ export async function unpickle(
     } catch (error) {
       if (!(error instanceof Underflow)) refuse(source, (error as Error).message);
       requireBytes(source, error.end, "the pickle");
-      if (machine.cost + error.end - start > MAX_COST) refuse(source, tooLarge);
+      if (machine.cost + error.end - start > MAX_COST) refuse(source, TOO_LARGE);
       await input.moveTo(start, error.end);
       continue;
     }
     machine.cost += VALUE_COST + input.position - start;
-    if (machine.cost > Math.min(MAX_COST, MAX_COST_PER_BYTE * (input.position - position))) refuse(source, tooLarge);
+    if (machine.cost > Math.min(MAX_COST, MAX_COST_PER_BYTE * (input.position - position))) refuse(source, TOO_LARGE);
   }
 }

@@ -64,6 +64,11 @@ test("big-endian files, and the pickles of Python 2 and early PyTorch, load", as
   assertTensors([w, n], [i16([2]), -(2 ** 32)]);
 });
 
+test("a string keeps its lone surrogates, but must otherwise be UTF-8", async () => {
+  assert.equal(await torch.load(archive(text("a\xed\xb2\x80\xed\x95\x9c\xed\xa0\x80"))), "a\udc80한\ud800");
+  await assert.rejects(torch.load(archive(text("a\xed\xb2"))), /not in UTF-8/);
+});
+
 test("a pickle may be longer than what is read at once", async () => {
   const words = [...range(120_000, (i) => `word ${i}`), "long".repeat(400_000), "last"];
   assert.deepEqual(await torch.load(archive(`](${words.map(text).join("")}e`)), words);
