@@ -3,8 +3,9 @@
 import { unique } from "../base/arrays.js";
 import { leavesOf, mapTree, withLeaves } from "../base/tree.js";
 import { describe } from "../frontend/binding.js";
+import { BodyWrites, joinWrites } from "../frontend/branches.js";
 import { dataOf } from "../frontend/reading.js";
-import { callSynchronously } from "../frontend/scope.js";
+import { ambient, callSynchronously, withGradMode } from "../frontend/scope.js";
 import { currentSession, type Session, undoWrites } from "../frontend/session.js";
 import { Tensor } from "../frontend/tensor.js";
 import { fail, requireThat } from "../frontend/tracing.js";
@@ -40,18 +41,21 @@ const flagOf = (session: Session, transform: string, predicate: unknown): Node =
     ? P.scalar(predicate, "bool", "cpu")
     : P.cast(P.reshape(session.read(requireOneElement(transform, predicate)), []), "bool");
 
-/** Records a body in a scope of its own, and takes back what it wrote to tensors from outside. */
+/** Records a body in a scope of its own, and takes back what it wrote to cells and to tensors from outside. */
 function recordBody(session: Session, transform: string, body: () => unknown) {
-  const firstCheck = session.checks.length;
+  const [firstCheck, before] = [session.checks.length, session.saveCells()];
   return session.nest(transform, (scope) => {
     const returned = body();
     const outputs = leavesOf(returned).flatMap((leaf) => (leaf instanceof Tensor ? session.read(leaf) : []));
     const written = new Map([...scope.written.keys()].map((variable) => [variable, session.tracked(variable)]));
+    const [cells, { rebased }] = [new BodyWrites(session, before), session];
     undoWrites(scope);
     return {
       template: mapTree(returned, (leaf) => (leaf instanceof Tensor ? Tensor : leaf)),
       outputs,
       written,
+      rebased,
+      cells,
       admitted: [...session.inputs.values(), ...session.marks.values()],
       checks: session.checks.splice(firstCheck),
     };
@@ -107,16 +111,33 @@ export function cond<Operands extends unknown[], Result>(
 
   // A write in either branch is one more result of both.
   const written = unique(branches.flatMap((branch) => [...branch.written.keys()]));
-  const [ifTrue, ifFalse] = branches.map(({ outputs, written: own, ...rest }) => ({
+  const stored = branches.flatMap(({ cells }) => cells.outputs);
+  requireAlike("cond", "the branches", stored, stored, since);
+  const [ifTrue, ifFalse] = branches.map(({ outputs, written: own, cells, ...rest }) => ({
     ...rest,
-    outputs: [...outputs, ...written.map((variable) => own.get(variable) ?? session.tracked(variable))],
+    outputs: [
+      ...outputs,
+      ...written.map((variable) => own.get(variable) ?? session.tracked(variable)),
+      ...branches.flatMap((branch) =>
+        branch.cells.outputs.map((node) => (branch.cells === cells ? node : P.fillLike(node, 0))),
+      ),
+    ],
   }));
   const results = named("cond", () => flow.cond(flag, ifTrue, ifFalse, since));
   keepChecks(session, results, since);
   const returned = mapTree(branches[0].template, (leaf) =>
     leaf === Tensor ? session.tensorOf(results.shift() as Node) : leaf,
   );
-  for (const [i, variable] of written.entries()) session.replace(variable, results[i]);
+  for (const variable of written) {
+    // A write under `noGrad`, as an optimizer's is, leaves a tensor's history as it was.
+    const isFollowed = !variable.history || branches.some(({ rebased }) => rebased.includes(variable));
+    const value = results.shift() as Node;
+    withGradMode(ambient.isGradEnabled && isFollowed, () =>
+      session.replace(variable, isFollowed ? value : P.stopGradient(value)),
+    );
+  }
+  const [whenTrue, whenFalse] = branches.map(({ cells }) => cells.outside(results.splice(0, cells.outputs.length)));
+  joinWrites(session, flag, whenTrue, whenFalse);
   return returned as Result;
 }
 
@@ -160,6 +181,9 @@ export function whileLoop<Carried extends TensorTree[]>(
     if (reachable(recorded.outputs, since).some((node) => node.primitive === P.UNIFORM)) {
       throw new Error("whileLoop: every step would draw the same random numbers; draw them before the loop");
     }
+    const [cell] = recorded.cells.cells;
+    if (cell)
+      throw new Error(`whileLoop: it can't change ${cell.name}; carry a tensor instead, and store that afterwards`);
     if (part === step)
       requireAlike("whileLoop", "what is carried and the body's results", initial, recorded.outputs, since);
     return recorded;

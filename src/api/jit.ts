@@ -1,12 +1,11 @@
 import { environmentChoice, warnOnce } from "../base/environment.js";
-import { counters } from "../base/metrics.js";
 import { checkOptions } from "../base/options.js";
 import type { Transform } from "../frontend/call-trace.js";
+import { JitPrograms } from "../frontend/jit-programs.js";
 import { lazy } from "../frontend/lazy.js";
-import { Programs } from "../frontend/programs.js";
 import { callSynchronously } from "../frontend/scope.js";
 import { currentSession, UntraceableRead } from "../frontend/session.js";
-import { inTurn } from "../frontend/turns.js";
+import { inTurn, type Job } from "../frontend/turns.js";
 import { runBothWays } from "../inspect/both-ways.js";
 import { register, subjectOf } from "../inspect/subjects.js";
 import { identityOf } from "../ir/attributes.js";
@@ -21,6 +20,8 @@ export interface JitOptions {
   readonly foldConstants?: boolean;
   /** With `"lazy"`, a function that reads values is run in pieces, as `lazy` would, instead of throwing. */
   readonly fallback?: "lazy";
+  /** @internal For the library's own functions that keep no state in closures, and so need no second trace. */
+  readonly isPure?: boolean;
 }
 
 /** A compiled function. */
@@ -33,71 +34,85 @@ export interface Jitted<Args extends unknown[], Result> {
 /** After this many traces of one function, something is probably changing that should not. */
 const SUSPICIOUS_TRACES = 32;
 
-/** A program depends on its arguments, and would not notice another `this`. */
-const NO_RECEIVER = new Proxy(
-  {},
-  {
-    get() {
-      throw new TypeError("jit: a jitted function has no `this`; jit an arrow function or a bound one");
-    },
-  },
-);
+/** A function that never mentions its receiver needs no program for each. The source of a native one says nothing. */
+const mayUseThis = (fn: (...args: never[]) => unknown): boolean =>
+  /\b(this|super)\b|\[native code\]/.test(Function.prototype.toString.call(fn));
 
-/** Compiles `fn` whole. The result is called like `fn`, and does to tensors what it does; its JavaScript runs only while it is traced. */
+/**
+ * Compiles `fn` whole. The result is called like `fn`, and does what it does to tensors, to modules and to its arguments.
+ * Its JavaScript runs only while it is traced, which is until two traces in a row agree.
+ */
 export function jit<Args extends unknown[], Result>(
   fn: (...args: Args) => Result,
   options: JitOptions = {},
 ): Jitted<Args, Result> {
   if (typeof fn !== "function") throw new TypeError(`jit takes a function, but got ${typeof fn}`);
-  checkOptions("jit", options, ["dynamic", "transforms", "foldConstants", "fallback"]);
+  checkOptions("jit", options, ["dynamic", "transforms", "foldConstants", "fallback", "isPure"]);
   if (options.fallback !== undefined && options.fallback !== "lazy")
     throw new TypeError('jit: fallback can only be "lazy"');
   const { transforms = [] } = options;
   if (!Array.isArray(transforms) || transforms.some((transform) => typeof transform !== "function"))
     throw new TypeError("jit: transforms must be an array of functions");
-  const unbound = fn.bind(NO_RECEIVER);
-  const plain = (...args: unknown[]) => callSynchronously("jit", unbound, ...(args as Args));
-  const mode = environmentChoice("FULMEN_JIT", ["on", "off", "check"]);
+  const plain = (receiver: unknown, args: readonly unknown[]) =>
+    callSynchronously("jit", fn.bind(receiver), ...(args as Args));
+  const [mode, usesThis] = [environmentChoice("FULMEN_JIT", ["on", "off", "check"]), mayUseThis(fn)];
   let traced = 0;
-  const programs = new Programs(plain, {
-    name: "jit",
+  const programs = new JitPrograms(plain, {
     dynamic: options.dynamic,
     foldConstants: options.foldConstants ?? true,
-    keepsTraces: true,
     transforms: [...transforms],
-    onCall(_, isNew) {
-      counters[isNew ? "compiles" : "cacheHits"]++;
-      if (!isNew || ++traced !== SUSPICIOUS_TRACES) return;
+    isPure: options.isPure ?? false,
+    onTrace(cause) {
+      if (++traced !== SUSPICIOUS_TRACES) return;
       warnOnce(
         `retraced ${identityOf(fn)}`,
-        `${fn.name || "a jitted function"} has been traced ${traced} times, last because ${programs.log.entries.at(-1)?.cause}. Pass numbers that change as tensors or symInt, and read sizes with symSize`,
+        `${fn.name || "a jitted function"} has been traced ${traced} times, last because ${cause}. Pass numbers that change as tensors or symInt, and read sizes with symSize`,
       );
     },
   });
   let readsValues = false;
-  function callWith<T>(args: Args, run: (args: Args) => T): T | Result {
-    // Inside another trace there is nothing to gain from a program of its own.
-    if (mode === "off" || (currentSession() && transforms.length === 0)) return plain(...args);
-    if (currentSession())
-      throw new Error(
-        "jit: a function with transforms can't be called inside another trace; give them to the outermost jit",
-      );
-    if (readsValues) return lazy(() => plain(...args));
+  /** What `compiled` gives, or `undefined` if the function turns out to need running in pieces. */
+  function unlessItReads<T>(compiled: () => T): T | undefined {
     try {
-      return run(args);
+      return readsValues ? undefined : compiled();
     } catch (error) {
       readsValues = options.fallback === "lazy" && error instanceof UntraceableRead;
       if (!readsValues) throw error;
       subjectOf("jit", jitted).fallback = (error as UntraceableRead).what;
-      return callWith(args, run);
+      return undefined;
     }
   }
-  const run = (args: Args) => (mode === "check" ? runBothWays(programs, args) : programs.call(args)) as Result;
-  const runInBackground = (args: Args) => programs.callInBackground(args) as Promise<Result>;
-  const jitted = Object.assign((...args: Args) => callWith(args, run), {
-    async: async (...args: Args) =>
-      inTurn(args, (given) => callWith<Result | Promise<Result>>(given, mode === "check" ? run : runInBackground)),
-  });
+  function call(receiver: unknown, args: Args): Result {
+    // Inside another trace there is nothing to gain from a program of its own.
+    if (mode === "off" || (currentSession() && transforms.length === 0)) return plain(receiver, args);
+    if (currentSession())
+      throw new Error(
+        "jit: a function with transforms can't be called inside another trace; give them to the outermost jit",
+      );
+    const prepared = unlessItReads(() => programs.prepare(receiver, args));
+    if (!prepared) return lazy(() => plain(receiver, args));
+    return (
+      mode === "check" ? runBothWays(programs, prepared, () => plain(receiver, args)) : programs.run(prepared)
+    ) as Result;
+  }
+  function plan(receiver: unknown, args: Args): Job<unknown> {
+    const prepared =
+      mode === "off" || mode === "check" ? undefined : unlessItReads(() => programs.prepare(receiver, args));
+    return prepared
+      ? programs.schedule(prepared)
+      : { tensors: [], changesState: true, run: () => call(receiver, args) };
+  }
+  const jitted: Jitted<Args, Result> = Object.assign(
+    function (this: unknown, ...args: Args) {
+      return call(usesThis ? this : undefined, args);
+    },
+    {
+      async(this: unknown, ...args: Args) {
+        const receiver = usesThis && this !== jitted ? this : undefined;
+        return inTurn(args, () => plan(receiver, args)) as Promise<Result>;
+      },
+    },
+  );
   register(jitted, fn.name, programs);
   return Object.defineProperty(jitted, "name", { value: fn.name });
 }

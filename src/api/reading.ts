@@ -18,16 +18,17 @@ export async function dataAsync(input: Tensor): Promise<TensorData> {
   if (currentSession()) return dataOf(input);
   const read = async (tensor: Tensor) => {
     const { variable, layout } = withGradMode(false, () => tensor.contiguous());
-    const storage = variable.storage.snapshot();
+    const [storage, count] = [variable.storage.snapshot(), tensor.numel()];
     try {
       await backendOf(storage.device).whenIdle();
-      return decodeElements(storage.read(layout.offset as number, tensor.numel()), storage.dtype);
+      return decodeElements(storage.read(layout.offset as number, count), storage.dtype);
     } finally {
       storage.ready.borrowers--;
     }
   };
   const { storage } = input.variable;
-  return storage.isBusy || storage.ready.promised > 0 ? inTurn([input], ([given]) => read(given)) : read(input);
+  const job = { tensors: [], changesState: false, run: () => read(input) };
+  return storage.isBusy || storage.ready.promised > 0 ? inTurn([input], () => job) : read(input);
 }
 
 function toPlain(element: number | bigint, input: Tensor): number | boolean {

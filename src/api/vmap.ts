@@ -156,7 +156,7 @@ const mapInChunks: typeof mapCall = (session, fn, args, options) => {
   if (!chunkSize) return mapCall(session, fn, args, options);
   const leaves = leavesOf(args);
   const { slots, size } = mapArguments(session, args, inDims);
-  const cells = [...session.cellWrites];
+  const cells = session.saveCells();
   const parts = chunksOf(size, chunkSize).map(([start, length]) => {
     if (randomness === "same") session.restoreCells(cells);
     const chunk = slots.map((slot, i) =>

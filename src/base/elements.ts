@@ -41,3 +41,13 @@ export const roundTo = (value: Element, dtype: DType): number | bigint =>
 
 export const bytesOf = (array: ArrayBufferView): Uint8Array =>
   new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
+
+/** 64 bits, from two multiplicative hashes. */
+export function digest(bytes: Uint8Array): string {
+  let [a, b] = [1, 2];
+  for (let i = 0; i < bytes.length; i++) {
+    a = Math.imul(a ^ (a >>> 15) ^ bytes[i], 0x9e3779b1);
+    b = Math.imul(b ^ (b >>> 13) ^ bytes[i], 0x85ebca6b);
+  }
+  return [a, b].map((half) => (half >>> 0).toString(16).padStart(8, "0")).join("");
+}

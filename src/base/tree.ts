@@ -22,15 +22,23 @@ export function withFieldNames<T extends unknown[]>(items: T, names: readonly st
   return Object.defineProperty(items, NAMES, { value: names });
 }
 
+export const isCollection = (value: unknown): value is object => Array.isArray(value) || isPlainObject(value);
+
+/** Whether `value` is a collection whose items can't be replaced. */
+export const isRigid = (value: object): boolean => isCollection(value) && (NAMES in value || Object.isFrozen(value));
+
+/** A copy of a collection with each item replaced. */
+export function mapItems(collection: object, replace: (item: unknown, key: string | number) => unknown): object {
+  if (!Array.isArray(collection))
+    return Object.fromEntries(Object.entries(collection).map(([key, item]) => [key, replace(item, key)]));
+  const items = Array.from(collection, replace);
+  return NAMES in collection ? withFieldNames(items, collection[NAMES] as string[]) : items;
+}
+
 /** A copy of `tree` with each leaf replaced, depth first. */
 export function mapTree(tree: unknown, replace: (leaf: unknown) => unknown, depth = 0): unknown {
   checkNesting(depth);
-  if (Array.isArray(tree)) {
-    const items = Array.from(tree, (item) => mapTree(item, replace, depth + 1));
-    return NAMES in tree ? withFieldNames(items, tree[NAMES] as string[]) : items;
-  }
-  if (!isPlainObject(tree)) return replace(tree);
-  return Object.fromEntries(Object.entries(tree).map(([key, item]) => [key, mapTree(item, replace, depth + 1)]));
+  return isCollection(tree) ? mapItems(tree, (item) => mapTree(item, replace, depth + 1)) : replace(tree);
 }
 
 export function leavesOf(tree: unknown): unknown[] {

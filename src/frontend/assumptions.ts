@@ -31,6 +31,21 @@ export class Assumptions {
     return value;
   }
 
+  #failing(unknowns: readonly Argument[], values: readonly number[]): Size[] {
+    const bindings = new Map(unknowns.map((unknown, i) => [unknown, values[i]]));
+    return [...this.guards.values()].filter((guard) => !S.evaluate(guard, bindings));
+  }
+
+  /** Whether they hold where the trace's arguments have these values. */
+  holdFor(unknowns: readonly Argument[], values: readonly number[]): boolean {
+    return this.guards.size === 0 || this.#failing(unknowns, values).length === 0;
+  }
+
+  /** Those that do not, for people. */
+  brokenBy(unknowns: readonly Argument[], values: readonly number[]): string[] {
+    return this.#failing(unknowns, values).map((guard) => S.formatSize(guard));
+  }
+
   #guard(condition: Size): void {
     if (condition !== 1) this.guards.set(S.keyOf(condition), condition);
   }

@@ -5,6 +5,7 @@ import { isPlainObject } from "../base/tree.js";
 import { identityOf } from "../ir/attributes.js";
 import { describe } from "./binding.js";
 import { ambient } from "./scope.js";
+import type { Signature } from "./signature.js";
 import type { Storage } from "./storage.js";
 import { SymInt } from "./sym-int.js";
 import { Tensor } from "./tensor.js";
@@ -24,7 +25,7 @@ type Facts = Map<string, string>;
 const REMEMBERED = 32;
 const MOST_DIFFERENCES = 4;
 
-function factsOf(args: readonly unknown[]): Facts {
+function factsOf({ args, receiver }: Signature): Facts {
   const facts: Facts = new Map([["the gradient mode", ambient.isGradEnabled ? "on" : "off"]]);
   const owners = new Map<Storage, string>();
   function addTensor({ variable: { storage, history }, layout }: Tensor, path: string): void {
@@ -53,6 +54,7 @@ function factsOf(args: readonly unknown[]): Facts {
     else facts.set(path, typeof value === "bigint" ? `${value}n` : Object.is(value, -0) ? "-0" : describe(value));
   }
   add(args, "args");
+  if (Object(receiver) === receiver) facts.set("this", `${describe(receiver)} #${identityOf(receiver as object)}`);
   return facts;
 }
 
@@ -65,11 +67,13 @@ const differences = (before: Facts, now: Facts): string[] =>
 /** The latest traces of one function. */
 export class CompilationLog {
   readonly entries: Compilation[] = [];
+  /** The traces that needed no compile, and the latest of those. */
+  reuses: { readonly count: number; readonly latest: Compilation } | undefined;
   readonly #facts: Facts[] = [];
 
   /** `objection` is what a program for the same kind of arguments had against the call, besides its sizes. */
-  add(args: readonly unknown[], objection: string | undefined): Compilation {
-    const facts = factsOf(args);
+  add(signature: Signature, objection: string | undefined, isCompiled: boolean): Compilation {
+    const facts = factsOf(signature);
     const [nearest] = this.#facts
       .map((before) => differences(before, facts))
       .reverse()
@@ -82,8 +86,9 @@ export class CompilationLog {
       cause: reasons.join("; ") || "its program had been dropped from the cache",
       location: userLocation(),
     };
-    this.#facts.push(facts);
-    if (this.entries.push(entry) > REMEMBERED) for (const list of [this.entries, this.#facts]) list.shift();
+    if (this.#facts.push(facts) > REMEMBERED) this.#facts.shift();
+    if (!isCompiled) this.reuses = { count: (this.reuses?.count ?? 0) + 1, latest: entry };
+    else if (this.entries.push(entry) > REMEMBERED) this.entries.shift();
     return entry;
   }
 }

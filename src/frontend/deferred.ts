@@ -13,6 +13,7 @@ import * as P from "../primitives/index.js";
 import { backendOf, download } from "../runtime/devices.js";
 import type { Executable } from "../runtime/executable.js";
 import { evaluate as evaluateSize, product } from "../sizes/index.js";
+import { callOf } from "./programs.js";
 import { Recording } from "./recording.js";
 import { currentSession, Session } from "./session.js";
 
@@ -75,5 +76,8 @@ export function runRecording(session: Session, recording: Recording): unknown {
   const executable = isIdle
     ? { run: () => ({ outputs: [], sizes: sizes.map((size) => evaluateSize(size, HINTS)) }) }
     : compileByStructure(recording.unified());
-  return recording.run(executable, session.tensors, valuesOf(session), compileByStructure);
+  return recording.run({ executable, literals: [] }, callOf(session, recording), (trace) => ({
+    executable: compileByStructure(trace),
+    literals: [],
+  }));
 }

@@ -1,94 +1,55 @@
-// Lets a trace follow the fields of an ordinary object, such as a module. The values stay in the object; a proxy routes
-// what a trace reads and writes through a cell for each field.
+// The fields of a module. A function may close over one, so a trace can't find it: it stands behind a proxy, which
+// tells the trace in progress of each use.
 
-import { isPlainObject } from "../base/tree.js";
-import { Cell } from "./cell.js";
-import { ambient, type Recorder } from "./scope.js";
+import { memoized } from "../base/arrays.js";
+import { ABSENT, type Owner } from "../base/places.js";
+import { identityOf } from "../ir/attributes.js";
+import { noteEdit } from "./edits.js";
+import { ambient } from "./scope.js";
 import { currentSession } from "./session.js";
-import { Tensor } from "./tensor.js";
+import { announced, type Watch } from "./watches.js";
 
-type Owner = Record<string, unknown>;
-
-/** What a field shows for a while in place of its own value, and the trace in which that began. */
-interface StandIn {
-  value: unknown;
-  readonly recorder: Recorder | undefined;
-}
-
-/** Names the method by which a `Followed` object may refuse a value that is about to be stored in one of its fields. */
+/** The method by which a `Followed` may refuse a value for one of its fields, by throwing. */
 export const CHECK_FIELD = Symbol("check field");
 
-let standInsActive = 0;
-
-export class Field extends Cell<unknown> {
-  standIn: StandIn | undefined;
+/** One field of a module, or of an array or a plain object in one. */
+export class Field {
+  /** What it holds while it shows another value. */
+  displaced: { readonly own: unknown } | undefined;
 
   constructor(
     readonly fields: Fields,
     readonly key: string,
-  ) {
-    super(key, undefined);
-  }
-
-  override get value(): unknown {
-    return this.standIn ? this.standIn.value : this.fields.owner[this.key];
-  }
-
-  override set value(value: unknown) {
-    if (this.standIn) this.standIn.value = value;
-    else this.fields.store(this.key, value);
-  }
+  ) {}
 
   /** The very value that was last stored, without a trace relying on it. */
   get own(): unknown {
-    const writes = currentSession()?.cellWrites;
-    return writes?.has(this) ? writes.get(this) : this.fields.owner[this.key];
+    if (this.displaced) return this.displaced.own;
+    const { owner } = this.fields;
+    const watch = currentSession()?.watches.of(owner);
+    return watch?.owner === owner ? watch.peek(this.key) : Object.getOwnPropertyDescriptor(owner, this.key)?.value;
   }
 
-  /** Whether the trace in progress made what the field shows, and so has nothing to follow. */
-  get #isLocal(): boolean {
-    return (this.standIn ?? this.fields).recorder === ambient.recorder;
+  get(): unknown {
+    return this.fields.proxy[this.key];
   }
 
-  override get(): unknown {
-    const { value } = this;
-    return this.#isLocal || (value instanceof Tensor && value.scope?.isOpen) ? value : super.get();
-  }
-
-  override set(value: unknown): void {
-    if (this.#isLocal) this.value = value;
-    else super.set(value);
-  }
-}
-
-class KeyCount extends Cell<number> {
-  constructor(readonly owner: object) {
-    super("the number of fields", 0);
-  }
-
-  override get value(): number {
-    return Array.isArray(this.owner) ? this.owner.length : Object.keys(this.owner).length;
+  set(value: unknown): void {
+    this.fields.proxy[this.key] = value;
   }
 }
 
 const registry = new WeakMap<object, Fields>();
 
-export class Fields implements ProxyHandler<Owner> {
-  /** The owner as a trace should see it. */
-  readonly proxy: Owner;
-  readonly #cells = new Map<string, Field>();
-  readonly #count: KeyCount;
-  readonly #madeIn: WeakRef<Recorder> | undefined;
+export class Fields {
+  readonly #fields = new Map<string, Field>();
 
-  /** `madeIn` is the trace in which the owner was made. */
   constructor(
     readonly owner: Owner,
-    madeIn?: Recorder,
+    /** The owner as all other code knows it. */
+    readonly proxy = owner,
   ) {
-    this.proxy = new Proxy(owner, this);
-    this.#count = new KeyCount(owner);
-    this.#madeIn = madeIn && new WeakRef(madeIn);
-    registry.set(owner, this).set(this.proxy, this);
+    registry.set(owner, this).set(proxy, this);
   }
 
   /** Those of an object or of its proxy. */
@@ -96,55 +57,62 @@ export class Fields implements ProxyHandler<Owner> {
     return registry.get(owner) ?? new Fields(owner as Owner);
   }
 
-  get recorder(): Recorder | undefined {
-    return this.#madeIn?.deref();
-  }
-
   field(key: string): Field {
-    return this.#cells.get(key) ?? (this.#cells.set(key, new Field(this, key)).get(key) as Field);
+    return memoized(this.#fields, key, () => new Field(this, key));
   }
+}
 
-  /** Writes to the owner itself. */
-  store(key: string, value: unknown): void {
-    if (this.proxy instanceof Followed) this.proxy[CHECK_FIELD](key, value);
-    this.owner[key] = value;
+/** Whether `key` is a field or could become one, rather than a method or an accessor. */
+const holdsData = (owner: Owner, key: string | symbol): key is string =>
+  typeof key === "string" && (Object.getOwnPropertyDescriptor(owner, key)?.writable ?? !(key in owner));
+
+class Announcer implements ProxyHandler<Owner> {
+  /** A trace has nothing to follow in what it has made itself. */
+  readonly #madeIn = ambient.recorder && identityOf(ambient.recorder);
+
+  #watch(owner: Owner): Watch | undefined {
+    const session = currentSession();
+    return session && identityOf(session) !== this.#madeIn ? session.watches.announce(owner) : undefined;
   }
 
   ownKeys(owner: Owner): (string | symbol)[] {
-    this.#count.get();
+    this.#watch(owner)?.relyOnKeys();
     return Reflect.ownKeys(owner);
   }
 
+  has(owner: Owner, key: string | symbol): boolean {
+    if (ambient.recorder && holdsData(owner, key)) this.#watch(owner)?.read(key);
+    return key in owner;
+  }
+
   get(owner: Owner, key: string | symbol, receiver: object): unknown {
-    if (!isWatching() || typeof key !== "string" || !holdsData(owner, key)) return Reflect.get(owner, key, receiver);
-    const value = this.field(key).get();
-    return isCollection(value) && !Object.isFrozen(value) ? Fields.of(value).proxy : value;
+    if (ambient.recorder && holdsData(owner, key)) this.#watch(owner)?.read(key);
+    return Reflect.get(owner, key, receiver);
   }
 
   set(owner: Owner, key: string | symbol, value: unknown, receiver: object): boolean {
-    if (typeof key !== "string" || !holdsData(owner, key) || receiver !== this.proxy)
-      return Reflect.set(owner, key, value, receiver);
-    if (!(key in owner)) this.store(key, undefined);
-    if (isWatching()) this.field(key).set(value);
-    else this.store(key, value);
-    return true;
+    const fields = Fields.of(owner);
+    if (!holdsData(owner, key) || receiver !== fields.proxy) return Reflect.set(owner, key, value, receiver);
+    if (!fields.field(key).displaced) (receiver as Followed)[CHECK_FIELD](key, value);
+    if (ambient.recorder) this.#watch(owner)?.write(key, value);
+    else noteEdit(owner, key);
+    return Reflect.set(owner, key, value);
+  }
+
+  deleteProperty(owner: Owner, key: string | symbol): boolean {
+    if (holdsData(owner, key) && ambient.recorder) this.#watch(owner)?.write(key, ABSENT);
+    else if (holdsData(owner, key)) noteEdit(owner, key);
+    return Reflect.deleteProperty(owner, key);
   }
 }
 
-const isWatching = (): boolean => ambient.recorder !== undefined || standInsActive > 0;
-
-/** Whether `key` is a field or could become one, rather than a method or an accessor. */
-function holdsData(owner: Owner, key: string): boolean {
-  return Object.getOwnPropertyDescriptor(owner, key)?.writable ?? !(key in owner);
-}
-
-export const isCollection = (value: unknown): value is object => Array.isArray(value) || isPlainObject(value);
-
-/** A base class whose instances' fields, with the arrays and plain objects in them, are followed by traces. */
+/** A base class whose instances' fields, with the arrays and objects in them, are followed by traces. */
 export class Followed {
   constructor() {
+    const { proxy } = new Fields(this as Owner, new Proxy(this as Owner, new Announcer()));
+    announced.add(proxy);
     // biome-ignore lint/correctness/noConstructorReturn: only a proxy sees the fields that a subclass defines later
-    return new Fields(this as Owner, ambient.recorder).proxy as unknown as Followed;
+    return proxy as unknown as Followed;
   }
 
   /** @internal */
@@ -153,13 +121,17 @@ export class Followed {
 
 /** Calls `body` while each of these fields shows another value. */
 export function withStandIns<T>(values: ReadonlyMap<Field, unknown>, body: () => T): T {
-  const before = [...values.keys()].map((field) => [field, field.standIn] as const);
-  for (const [field, value] of values) field.standIn = { value, recorder: ambient.recorder };
-  standInsActive++;
+  const before = [...values.keys()].map((field) => [field, field.displaced, field.get()] as const);
   try {
+    for (const [field, value] of values) {
+      field.displaced = { own: field.own };
+      field.set(value);
+    }
     return body();
   } finally {
-    standInsActive--;
-    for (const [field, standIn] of before) field.standIn = standIn;
+    for (const [field, displaced, shown] of before) {
+      if (field.displaced !== displaced) field.set(shown);
+      field.displaced = displaced;
+    }
   }
 }

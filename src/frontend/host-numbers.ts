@@ -71,8 +71,8 @@ export class HostNumber {
   /** What it holds at this point of the trace in progress, or now. */
   get formula(): Formula {
     const cell = this.#cell;
-    const pending = currentSession()?.cellWrites.get(cell);
-    return pending ? (written.get(pending as SymInt) as Formula) : () => cell.value.size as number;
+    const isPending = currentSession()?.cellWrites.has(cell);
+    return isPending ? (written.get(cell.get()) as Formula) : () => cell.value.size as number;
   }
 
   set formula(formula: Formula) {

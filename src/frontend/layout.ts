@@ -12,7 +12,7 @@ export const MAX_RANK = 64;
 
 /** A size that was 0 or 1 when it was traced must not make two strides look alike. */
 const AT_LEAST_TWO: S.Bindings = {
-  get: (unknown) => (unknown instanceof Argument ? Math.max(unknown.hint, 2) : undefined),
+  get: (unknown) => (unknown instanceof Argument ? Math.max(unknown.typical, 2) : undefined),
 };
 
 function isDense(shape: Shape, strides: Shape): boolean {

@@ -5,10 +5,12 @@
 import { memoized, unique } from "../base/arrays.js";
 import { BoundedMap } from "../base/bounded-map.js";
 import { bytesPerElement } from "../base/dtype.js";
+import { store } from "../base/places.js";
 import { Count, estimate, HINTS, type Node, reachable } from "../ir/node.js";
 import { Rewrite } from "../ir/rewrite.js";
 import type { Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
+import { Undecided } from "./cell.js";
 import { runRecording, traced } from "./deferred.js";
 import { keepRecorded } from "./kept.js";
 import { Layout } from "./layout.js";
@@ -18,6 +20,7 @@ import { type Session, withRecorder } from "./session.js";
 import type { Storage, Variable } from "./storage.js";
 import { SymInt } from "./sym-int.js";
 import { Tensor } from "./tensor.js";
+import { Slot } from "./watches.js";
 
 const REMEMBERED_STEPS = 1024;
 
@@ -116,8 +119,13 @@ export function finishStep(
   const { scope } = session;
   const sizes = visible.flatMap((item) => (item instanceof SymInt ? [item.size] : []));
   const held = visible.filter((item): item is Tensor => item instanceof Tensor && !item.original);
-  const inCells = [...session.cellWrites].filter(([, value]) => value instanceof Tensor);
-  const needed = [...wanted, ...inCells.map(([, value]) => value as Tensor)].filter((tensor) => tensor.scope === scope);
+  // The step's tensors and sizes outlive it, so a field can be given just what was written to it.
+  const inCells = [...session.saveCells()].filter(([cell, value]) =>
+    cell instanceof Slot ? !(value instanceof Undecided) : value instanceof Tensor,
+  );
+  session.watches.close();
+  const stored = inCells.flatMap(([, value]) => (value instanceof Tensor ? value : []));
+  const needed = [...wanted, ...stored].filter((tensor) => tensor.scope === scope);
   const groups = groupsOf(session, unique([...held, ...needed]));
   const learned = usedLater.get(path) ?? usedLater.set(path, new Set());
 
@@ -181,5 +189,7 @@ export function finishStep(
     throw cause;
   }
   for (const [i, group] of computed.entries()) fulfil(group, answers[i]);
-  for (const [cell, value] of inCells) cell.value = value;
+  for (const [cell, value] of inCells)
+    if (cell instanceof Slot) store(cell.watch.owner, cell.key, value);
+    else cell.value = value;
 }

@@ -7,7 +7,7 @@ import { currentOrigin, withOrigin } from "../ir/graph.js";
 import { bind, Misfit } from "./binding.js";
 import { locatedCall } from "./located-call.js";
 import type { Parameter } from "./parameters.js";
-import { Programs } from "./programs.js";
+import { OperatorPrograms } from "./programs.js";
 import { currentSession } from "./session.js";
 import { Tensor } from "./tensor.js";
 import { fail, nodeOf, tensorOf } from "./tracing.js";
@@ -114,19 +114,18 @@ function direct(name: string, parameters: readonly Parameter[], body: Definition
 
 function compiled(name: string, parameters: readonly Parameter[], body: Definition["body"]): Definition {
   const trace = (...values: unknown[]) => called(name, parameters, values, () => body(...values));
-  let programs: Programs | undefined;
+  let programs: OperatorPrograms | undefined;
   return {
     name,
     parameters,
     body,
     run(values) {
       if (currentSession()) return trace(...values);
-      programs ??= new Programs(trace, {
+      programs ??= new OperatorPrograms(
         name,
-        foldConstants: false,
-        keepsTraces: false,
-        operands: parameters.map(({ traits }) => traits.isOperand ?? false),
-      });
+        trace,
+        parameters.map(({ traits }) => traits.isOperand ?? false),
+      );
       return programs.call(values);
     },
   };

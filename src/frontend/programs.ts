@@ -3,186 +3,151 @@
 
 import { BoundedMap } from "../base/bounded-map.js";
 import { times } from "../base/metrics.js";
+import { WeakTrie } from "../base/weak-trie.js";
 import { compile } from "../compiler/compile.js";
+import type { Instance } from "../compiler/executables.js";
 import type { Argument } from "../ir/node.js";
 import type { Trace } from "../ir/trace.js";
 import { KernelHistory } from "../kernel/generalize.js";
-import type { Executable } from "../runtime/executable.js";
-import { evaluate, formatSize, type Size } from "../sizes/index.js";
-import { type Capture, captureThrough, type Transform } from "./call-trace.js";
-import { type Compilation, CompilationLog } from "./causes.js";
-import { type Compiler, Recording } from "./recording.js";
-import { type CallHook, Session } from "./session.js";
-import { type NumberKind, Signature } from "./signature.js";
+import type { Assumptions } from "./assumptions.js";
+import type { Cell } from "./cell.js";
+import { Recording } from "./recording.js";
+import type { Call } from "./results.js";
+import { Session } from "./session.js";
+import { Changes, type Pattern, Signature } from "./signature.js";
 import { Surroundings } from "./surroundings.js";
-import type { Tensor } from "./tensor.js";
 
-export interface ProgramOptions {
-  readonly name: string;
-  /** Whether sizes start symbolic (`true`), never are (`false`), or become so once they change. */
-  readonly dynamic?: boolean;
-  readonly foldConstants: boolean;
-  /** Keeps the traces, with the user's lines. */
-  readonly keepsTraces: boolean;
-  /** Which arguments hold numbers that the function only computes with. */
-  readonly operands?: readonly boolean[];
-  readonly transforms?: readonly Transform[];
-  /** Told of each call, before it runs. */
-  readonly onCall?: (program: Program, isNew: boolean) => void;
-}
-
-export interface Program {
-  /** The signature's numbers; `undefined` where they are symbolic. */
-  readonly numbers: readonly (number | undefined)[];
+export class Program {
   readonly arguments: readonly Argument[];
-  readonly guards: readonly Size[];
+  readonly assumptions: Assumptions;
   readonly surroundings: Surroundings;
-  readonly recording: Recording;
-  readonly executable: Executable;
-  readonly traces: readonly Trace[];
-  /** Why it was made. It is kept along with the traces. */
-  readonly compilation: Compilation | undefined;
+
+  constructor(
+    session: Session,
+    signature: Signature,
+    readonly pattern: Pattern,
+    readonly recording: Recording,
+    readonly instance: Instance,
+    fields?: ReadonlyMap<Cell<unknown>, Pattern>,
+  ) {
+    this.arguments = session.arguments;
+    this.assumptions = session.assumptions;
+    this.surroundings = new Surroundings(session, signature, fields);
+  }
+
+  /** The call with this signature, if the program fits it but for its assumptions. */
+  gather(signature: Signature): Call | undefined {
+    const values: number[] = [];
+    return this.pattern.take(signature.numbers, values) ? this.surroundings.complete(signature, values) : undefined;
+  }
+
+  /** The same, if it fits in all. */
+  match(signature: Signature): Call | undefined {
+    const call = this.gather(signature);
+    return call && this.assumptions.holdFor(this.arguments, call.values) ? call : undefined;
+  }
 }
 
 /** A call that is ready to run. */
-export interface Prepared {
-  readonly program: Program;
-  /** The arguments' tensors, and then those that the function reaches in other ways. */
-  readonly tensors: readonly Tensor[];
-  readonly values: readonly number[];
+export interface Prepared<P extends Program = Program> {
+  readonly program: P;
+  readonly call: Call;
 }
 
+const MOST_IN_A_FAMILY = 64;
+
 /** The programs for one key. */
-interface Family {
-  readonly tokens: Signature["tokens"];
-  readonly first: readonly number[];
-  readonly changed: boolean[];
-  readonly programs: Program[];
+export class Family<P extends Program> {
+  /** The arguments whose `grad` its programs use. Such a program serves one tensor, and goes when that does. */
+  #pinned: readonly number[] = [];
+  readonly #programs = new WeakTrie<P[]>();
+
+  constructor(
+    readonly tokens: Signature["tokens"],
+    readonly changes: Changes,
+  ) {}
+
+  programsFor({ tensors }: Signature): P[] {
+    const pinned = this.#pinned;
+    return this.#programs.at(pinned.length > 0 ? pinned.map((at) => tensors[at].variable) : NONE, newList<P>);
+  }
+
+  add(program: P, session: Session, signature: Signature): void {
+    const pinned = signature.tensors.flatMap(({ variable }, at) => (session.pinned.has(variable) ? at : []));
+    this.#pinned = [...new Set([...this.#pinned, ...pinned])];
+    const programs = this.programsFor(signature);
+    if (programs.push(program) > MOST_IN_A_FAMILY) programs.shift();
+  }
 }
+
+const NONE: readonly object[] = [];
+const newList = <T>(): T[] => [];
 
 const MOST_FAMILIES = 128;
 /** So many families are found without spelling out a key. */
 const RECENT_FAMILIES = 8;
-const MOST_IN_A_FAMILY = 64;
 
-export class Programs {
-  readonly log = new CompilationLog();
-  /** That of the last call. */
-  latest: Program | undefined;
-  readonly #families = new BoundedMap<string, Family>(MOST_FAMILIES);
-  readonly #recent: Family[] = [];
+interface Shelf<P extends Program> {
+  readonly byKey: BoundedMap<string, Family<P>>;
+  readonly recent: Family<P>[];
+}
+
+const newShelf = <P extends Program>(): Shelf<P> => ({ byKey: new BoundedMap(MOST_FAMILIES), recent: [] });
+
+/** The families of one function. Those for arguments that go by identity last as long as these do. */
+export class Families<P extends Program> {
+  readonly #shelves = new WeakTrie<Shelf<P>>();
+
+  constructor(readonly changesFor: (signature: Signature) => Changes) {}
+
+  of(signature: Signature): Family<P> {
+    const { byKey, recent } = this.#shelves.at(signature.identities, newShelf<P>);
+    for (const family of recent) if (signature.has(family.tokens)) return family;
+    const { key, tokens } = signature;
+    const family = byKey.get(key) ?? byKey.set(key, new Family(tokens, this.changesFor(signature)));
+    if (recent.unshift(family) > RECENT_FAMILIES) recent.pop();
+    return family;
+  }
+}
+
+/** The call that `session` has recorded. */
+export const callOf = ({ tensors, watches, arguments: numbers }: Session, { made }: Recording): Call => ({
+  tensors,
+  objects: [...watches.objects, ...made.splice(0)],
+  values: numbers.map(({ hint }) => hint),
+});
+
+/** The programs of an operator, which depends on its arguments and on cells alone. */
+export class OperatorPrograms {
+  readonly #families = new Families(() => new Changes());
   readonly #history = new KernelHistory();
-  readonly #compile: Compiler = (trace) => this.#compileWithStages(trace).executable;
+  readonly #compile = (trace: Trace): Instance => ({
+    ...compile(trace, { history: this.#history, foldConstants: false }),
+    traces: [],
+    literals: [],
+  });
 
+  /** `operands` says which arguments hold numbers that the operator only computes with. */
   constructor(
+    readonly name: string,
     readonly fn: (...args: unknown[]) => unknown,
-    readonly options: ProgramOptions,
+    readonly operands: readonly boolean[],
   ) {}
 
   call(args: readonly unknown[]): unknown {
-    return this.run(this.prepare(args));
-  }
-
-  run({ program, tensors, values }: Prepared): unknown {
-    return program.recording.run(program.executable, tensors, values, this.#compile);
-  }
-
-  /** The same off the event loop. Only one such call may be in progress. */
-  callInBackground(args: readonly unknown[]): Promise<unknown> {
-    const { program, tensors, values } = this.prepare(args);
-    return program.recording.runInBackground(program.executable, tensors, values, this.#compile);
-  }
-
-  /** Finds or makes the program for a call. */
-  prepare(args: readonly unknown[]): Prepared {
-    const signature = new Signature(args, this.options.operands);
-    const family = this.#familyOf(signature);
-    for (const program of family.programs) {
-      const values = argumentsFor(program, signature.numbers);
-      const tensors = values && program.surroundings.tensors(signature.tensors);
-      if (!values || !tensors) continue;
-      this.latest = program;
-      this.options.onCall?.(program, false);
-      return { program, tensors, values };
+    const signature = new Signature(args, this.operands);
+    const family = this.#families.of(signature);
+    for (const program of family.programsFor(signature)) {
+      const call = program.match(signature);
+      if (call) return program.recording.run(program.instance, call, this.#compile);
     }
 
-    const { program, session } = this.#trace(signature, family);
-    if (family.programs.push(program) > MOST_IN_A_FAMILY) family.programs.shift();
-    this.latest = program;
-    this.options.onCall?.(program, true);
-    return { program, tensors: session.tensors, values: session.arguments.map(({ hint }) => hint) };
+    const pattern = family.changes.patternFor(signature);
+    const session = new Session({ transform: this.name, locates: false });
+    const record = () => new Recording(session, this.fn(...signature.instantiate(session, pattern)));
+    const recording = times.trace.time(() => session.record(record));
+    const instance = this.#compile(recording.unified());
+    family.add(new Program(session, signature, pattern, recording, instance), session, signature);
+    return recording.run(instance, callOf(session, recording), this.#compile);
   }
-
-  #familyOf(signature: Signature): Family {
-    for (const family of this.#recent) if (signature.has(family.tokens)) return family;
-    const { key, tokens, numbers } = signature;
-    const family =
-      this.#families.get(key) ?? this.#families.set(key, { tokens, first: numbers, changed: [], programs: [] });
-    if (this.#recent.unshift(family) > RECENT_FAMILIES) this.#recent.pop();
-    return family;
-  }
-
-  #trace(signature: Signature, { first, changed, programs }: Family): { program: Program; session: Session } {
-    const { name, dynamic, keepsTraces, transforms = [] } = this.options;
-    const numbers: (number | undefined)[] = [...signature.numbers];
-    // `instantiate` asks about every number in turn, and so leaves those that are written into the program.
-    const makesSymbolic = (i: number, kind: NumberKind): boolean => {
-      changed[i] ||= signature.numbers[i] !== first[i];
-      if (kind === "symInt" || (kind === "size" ? (dynamic ?? changed[i]) : dynamic || changed[i]))
-        numbers[i] = undefined;
-      return numbers[i] === undefined;
-    };
-    const objection = keepsTraces ? objectionOf(programs, signature) : undefined;
-    const capture = (calls?: CallHook): Capture => {
-      const session = new Session({ transform: name, locates: keepsTraces, calls });
-      const record = () => new Recording(session, this.fn(...signature.instantiate(session, makesSymbolic)));
-      return { session, recording: times.trace.time(() => session.record(record)) };
-    };
-    const { session, recording, stages } =
-      transforms.length > 0 ? captureThrough(transforms, capture) : { ...capture(), stages: undefined };
-    const { executable, traces } = this.#compileWithStages(recording.unified());
-    const program = {
-      numbers,
-      arguments: session.arguments,
-      guards: [...session.assumptions.guards.values()],
-      surroundings: new Surroundings(session, signature.tensors.length),
-      recording,
-      executable,
-      traces: keepsTraces ? [...(stages ?? [recording.trace]), ...traces] : [],
-      compilation: keepsTraces ? this.log.add(signature.args, objection) : undefined,
-    };
-    return { program, session };
-  }
-
-  #compileWithStages(trace: Trace) {
-    return compile(trace, { history: this.#history, foldConstants: this.options.foldConstants });
-  }
-}
-
-/** What the latest of a family's programs has against a call, other than a size that is written into it. */
-function objectionOf(programs: readonly Program[], { numbers, tensors }: Signature): string | undefined {
-  const fitting = programs.findLast((program) => argumentsFor(program, numbers));
-  if (fitting) return fitting.surroundings.change(tensors);
-  const program = programs.at(-1);
-  const values = program && argumentsFor({ ...program, guards: [] }, numbers);
-  if (!program || !values) return undefined;
-  const broken = brokenGuards(program, values).map((guard) => formatSize(guard));
-  return `the last program relies on ${broken.join(" and ")}`;
-}
-
-/** The values of a program's arguments for a call with these numbers, if the program fits it. */
-function argumentsFor(program: Program, numbers: readonly number[]): number[] | undefined {
-  const values: number[] = [];
-  for (let i = 0; i < numbers.length; i++) {
-    const expected = program.numbers[i];
-    if (expected === undefined) values.push(numbers[i]);
-    else if (expected !== numbers[i]) return undefined;
-  }
-  program.surroundings.addCounters(values);
-  return program.guards.length === 0 || brokenGuards(program, values).length === 0 ? values : undefined;
-}
-
-function brokenGuards(program: Program, values: readonly number[]): Size[] {
-  const bindings = new Map(program.arguments.map((argument, i) => [argument, values[i]]));
-  return program.guards.filter((guard) => !evaluate(guard, bindings));
 }

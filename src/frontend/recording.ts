@@ -2,23 +2,44 @@
 // what autograd must remember.
 
 import type { Memory } from "../backends/backend.js";
+import { type Place, store } from "../base/places.js";
+import type { Instance } from "../compiler/executables.js";
+import { identityOf } from "../ir/attributes.js";
 import { inGraph } from "../ir/graph.js";
 import { type Node, reachable } from "../ir/node.js";
 import { Rewrite } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
 import { runInBackground } from "../runtime/background-run.js";
-import type { Executable } from "../runtime/executable.js";
 import { evaluate, type Size, type Unknown } from "../sizes/index.js";
 import type { Cell } from "./cell.js";
-import { Exporter, type Made, makeTree, Recipe } from "./results.js";
+import { UNCHANGED } from "./choice.js";
+import { type Call, Exporter, type Made, make, Recipe, spellTemplate } from "./results.js";
 import type { Session } from "./session.js";
 import { type History, keepingAlive, type Storage, type Variable } from "./storage.js";
-import { Derived, Entry, Pullback } from "./tape.js";
+import { Derived, Entry, Pullback, type Runner } from "./tape.js";
 import type { Tensor } from "./tensor.js";
+import type { AsMade, Job } from "./turns.js";
+import { Slot } from "./watches.js";
 
-export type Compiler = (trace: Trace) => Executable;
+/** An executable, with the values of the arguments that it has beyond those of its trace. */
+export interface Runnable {
+  readonly executable: Runner;
+  readonly literals: readonly number[];
+}
 
-type CellWrites = readonly (readonly [Cell<unknown>, unknown])[];
+export type Compiler = (trace: Trace) => Runnable;
+
+/** A write to the field `key` of a cell, or of one of the call's objects. */
+interface Write {
+  readonly owner: Cell<unknown> | number;
+  readonly key: string;
+  readonly value: unknown;
+}
+
+const ownerOf = ({ owner }: Write, { objects }: Call): object => (typeof owner === "number" ? objects[owner] : owner);
+
+const withLiterals = (values: readonly number[], literals: readonly number[]): readonly number[] =>
+  literals.length > 0 ? [...values, ...literals] : values;
 
 export class Recording {
   /** As it was captured. */
@@ -26,7 +47,11 @@ export class Recording {
   /** For each input of the trace, the first of the call's tensors on that storage. */
   readonly #inputs: readonly number[];
   readonly #result: unknown;
-  readonly #cells: CellWrites;
+  readonly #writes: readonly Write[];
+  /** The collections that the traced call made, until that call has taken them, and their identities. */
+  readonly made: object[];
+  readonly #identities: ReadonlySet<number>;
+  readonly #lines: readonly string[];
   readonly #equalities: ReadonlyMap<Unknown, Size>;
   /** The call's tensors that gradients go to, and the variables that they come from. */
   readonly #sources: readonly { tensor: number; mark: Node }[];
@@ -35,12 +60,19 @@ export class Recording {
   readonly #isFreed: boolean;
   #pullback: Pullback | undefined;
 
-  /** Call this at the end of `session.record`. */
-  constructor(session: Session, result: unknown) {
-    const exporter = new Exporter(session);
-    const [template, ...cellValues] = exporter.export([result, ...session.cellWrites.values()]) as unknown[];
-    this.#result = template;
-    this.#cells = [...session.cellWrites.keys()].map((cell, i) => [cell, cellValues[i]]);
+  /** Call this at the end of `session.record`. `earlier` is the last trace of the same kind of call. */
+  constructor(session: Session, result: unknown, earlier?: Recording) {
+    const cells = session.saveCells();
+    const exporter = new Exporter(session, [result, ...cells.values()], earlier && earlier.#identities);
+    this.#result = exporter.export(result);
+    this.#writes = [...cells].map(([cell, value]) => ({
+      owner: cell instanceof Slot ? cell.watch.position : cell,
+      key: cell instanceof Slot ? cell.key : "value",
+      value: exporter.export(value),
+    }));
+    this.made = exporter.made;
+    this.#identities = new Set(exporter.made.map(identityOf));
+    this.#lines = exporter.lines;
     this.#equalities = session.assumptions.equalities;
 
     const changed = [...session.rebased, ...exporter.newVariables.keys()];
@@ -83,6 +115,22 @@ export class Recording {
     this.trace = new Trace("as captured", parts, session.options.locates ? [...session.graph.values()] : []);
   }
 
+  /** Equal for recordings that do the same with the same call. */
+  get key(): string {
+    const writes = this.#writes.flatMap(({ owner, key, value }) => [owner, key, value]);
+    const gradients = [
+      this.#isFreed,
+      ...this.#sources.map(({ tensor }) => tensor),
+      ...this.#derived.map(({ variable }) => variable),
+    ];
+    return [
+      this.trace.key,
+      this.#inputs,
+      ...this.#lines,
+      [this.#result, ...writes, ...gradients].map(spellTemplate),
+    ].join(";");
+  }
+
   /** `trace`, with the sizes that the guards make equal spelt alike. */
   unified(trace = this.trace): Trace {
     if (this.#equalities.size === 0) return trace;
@@ -91,54 +139,57 @@ export class Recording {
     return inGraph(new Map(), () => rewrite.trace(trace, trace.title));
   }
 
-  /** `tensors` and `args` stand for the session's. `compile` is for the pullback, if it comes to that. */
-  run(
-    executable: Pick<Executable, "run">,
-    tensors: readonly Tensor[],
-    args: readonly number[],
-    compile: Compiler,
-  ): unknown {
-    const storages = this.storagesOf(tensors);
-    const entry = this.#derived.length > 0 ? this.#remember(tensors, storages, args, compile) : undefined;
-    const memories = this.#memoriesOf(storages, false);
-    const made = { tensors, results: keepingAlive(storages, () => executable.run(memories, args)), objects: [] };
-    return this.#conclude(made, this.#cells, entry);
+  /** `call` stands for the session's. `compile` is for the pullback, if it comes to that. */
+  run({ executable, literals }: Runnable, call: Call, compile: Compiler): unknown {
+    const storages = this.storagesOf(call.tensors);
+    const entry = this.#derived.length > 0 ? this.#remember(call, storages, compile) : undefined;
+    const [memories, args] = [this.#memoriesOf(storages), withLiterals(call.values, literals)];
+    const made = { call, results: keepingAlive(storages, () => executable.run(memories, args)), objects: [] };
+    return this.#conclude(made, this.#writes, entry);
   }
 
-  /** Until it settles, what it reads is copied on a write, and what it writes can't be used. */
-  async runInBackground(
-    executable: Executable,
-    tensors: readonly Tensor[],
-    args: readonly number[],
-    compile: Compiler,
-  ): Promise<unknown> {
-    const storages = this.storagesOf(tensors);
-    const entry = this.#derived.length > 0 ? this.#remember(tensors, storages, args, compile) : undefined;
-    const memories = this.#memoriesOf(storages, true);
-    const blocks = storages.map(({ ready }) => ready);
-    const hold = (isHeld: boolean) => {
-      for (const [i, storage] of storages.entries()) {
-        blocks[i].borrowers += isHeld ? 1 : -1;
-        if (this.trace.parts.writes[i]) storage.isBusy = isHeld;
-      }
-    };
+  /** The same off the event loop. From now until it settles, other code can't use what it writes. */
+  schedule({ executable, literals }: Instance, call: Call, compile: Compiler): Job<unknown> {
+    const [storages, args] = [this.storagesOf(call.tensors), withLiterals(call.values, literals)];
+    const written = storages.filter((_, i) => this.trace.parts.writes[i]);
     // Counters move on at once, so that other code draws other random numbers meanwhile.
     const bindings = new Map(executable.plan.arguments.map((argument, i) => [argument, args[i]]));
-    const sizes = executable.plan.sizes.map((size) => evaluate(size, bindings));
-    const later = this.#cells.filter(([cell, value]) => {
-      const count =
-        value instanceof Recipe && value.isSize && value.of({ tensors, results: { outputs: [], sizes }, objects: [] });
-      if (count && !Number.isNaN(count.size)) cell.value = count;
-      return cell.value !== count || !count;
+    const known = {
+      call,
+      results: { outputs: [], sizes: executable.plan.sizes.map((size) => evaluate(size, bindings)) },
+      objects: [],
+    };
+    const later = this.#writes.filter((write) => {
+      const count = write.value instanceof Recipe && write.value.isSize && write.value.of(known);
+      if (!count || Number.isNaN(count.size)) return true;
+      store(ownerOf(write, call), write.key, count);
+      return false;
     });
-    hold(true);
-    const results = await runInBackground(executable, memories, args).finally(() => hold(false));
-    return this.#conclude({ tensors, results, objects: [] }, later, entry);
+    const run = async (asMade: AsMade) => {
+      const entry = this.#derived.length > 0 ? this.#remember(call, storages, compile) : undefined;
+      const memories = this.#memoriesOf(storages);
+      // What it reads is copied on a write.
+      const blocks = storages.map(({ ready }) => ready);
+      for (const block of blocks) block.borrowers++;
+      const results = await runInBackground(executable, memories, args).finally(() => {
+        for (const block of blocks) block.borrowers--;
+      });
+      return asMade(() => this.#conclude({ call, results, objects: [] }, later, entry));
+    };
+    for (const storage of written) storage.writers++;
+    return {
+      tensors: call.tensors,
+      changesState: later.length > 0 || (this.#derived.length > 0 && written.length > 0),
+      run: (asMade) =>
+        run(asMade).finally(() => {
+          for (const storage of written) storage.writers--;
+        }),
+    };
   }
 
-  /** The cells that a run sets. */
-  get cells(): Cell<unknown>[] {
-    return this.#cells.map(([cell]) => cell);
+  /** The fields that a run sets. */
+  placesOf(call: Call): Place[] {
+    return this.#writes.map((write) => [ownerOf(write, call), write.key]);
   }
 
   /** The storage of each of the trace's inputs. */
@@ -146,29 +197,27 @@ export class Recording {
     return this.#inputs.map((at) => tensors[at].variable.storage);
   }
 
-  #memoriesOf(storages: readonly Storage[], inTurn: boolean): Memory[] {
+  #memoriesOf(storages: readonly Storage[]): Memory[] {
     const { writes } = this.trace.parts;
     return storages.map((storage, i) => {
-      if (writes[i]) storage.own(inTurn);
+      if (writes[i]) storage.own();
       return storage.ready.memory;
     });
   }
 
-  #conclude(made: Made, cells: CellWrites, entry: Entry | undefined): unknown {
-    const result = makeTree(this.#result, made);
-    for (const [cell, value] of cells) cell.value = makeTree(value, made);
+  #conclude(made: Made, writes: readonly Write[], entry: Entry | undefined): unknown {
+    const result = make(this.#result, made);
+    for (const write of writes) {
+      const value = make(write.value, made);
+      if (value !== UNCHANGED) store(ownerOf(write, made.call), write.key, value);
+    }
     if (entry)
       for (const [position, { variable }] of this.#derived.entries())
         variable.of(made).history = new Derived(entry, position);
     return result;
   }
 
-  #remember(
-    tensors: readonly Tensor[],
-    storages: readonly Storage[],
-    args: readonly number[],
-    compile: Compiler,
-  ): Entry {
+  #remember({ tensors, values }: Call, storages: readonly Storage[], compile: Compiler): Entry {
     if (this.#isFreed) return new Entry(undefined, [], [], []);
     this.#pullback ??= this.#differentiate(compile);
     const sources = this.#sources.map(({ tensor }) => {
@@ -178,11 +227,14 @@ export class Recording {
         like: { dtype: storage.dtype, device: storage.device, length: storage.length },
       };
     });
-    return new Entry(this.#pullback, storages, args, sources);
+    return new Entry(this.#pullback, storages, values, sources);
   }
 
   #differentiate(compile: Compiler): Pullback {
     const [results, marks] = [this.#derived.map(({ node }) => node), this.#sources.map(({ mark }) => mark)];
-    return new Pullback(this.trace, results, marks, (trace) => compile(this.unified(trace)));
+    return new Pullback(this.trace, results, marks, (trace) => {
+      const { executable, literals } = compile(this.unified(trace));
+      return { run: (inputs, args) => executable.run(inputs, withLiterals(args, literals)) };
+    });
   }
 }

@@ -4,6 +4,7 @@
 import { memoized } from "../base/arrays.js";
 import type { TypedArray } from "../base/dtype.js";
 import { userLocation, withUsersFrames } from "../base/location.js";
+import { isCollection } from "../base/tree.js";
 import { constantValue } from "../compiler/fold.js";
 import { currentOrigin, type Graph, inGraph } from "../ir/graph.js";
 import { Argument, Count, domainOf, type Node } from "../ir/node.js";
@@ -11,13 +12,14 @@ import * as P from "../primitives/index.js";
 import type { Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 import { Assumptions } from "./assumptions.js";
-import type { Cell, CellRecorder } from "./cell.js";
+import { type Cell, type CellRecorder, Undecided } from "./cell.js";
 import { Layout, readThrough, stepsOf, writeThrough } from "./layout.js";
 import type { Parameter } from "./parameters.js";
 import { ambient, type Scope } from "./scope.js";
 import { nextStorageSerial, Storage, type Variable } from "./storage.js";
 import { SymInt } from "./sym-int.js";
 import { Tensor } from "./tensor.js";
+import { isInstance, Slot, Watches } from "./watches.js";
 
 /** A variable's value with its path for gradients, as of the storage's value `seen`. */
 interface Flow {
@@ -42,6 +44,10 @@ export interface SessionOptions {
   readonly evaluate?: (session: Session, node: Node) => TypedArray;
   readonly lazy?: LazyHooks;
   readonly calls?: CallHook;
+  /** Admits a tensor from a field with symbolic sizes, if it is to have any. */
+  readonly standFor?: (slot: Slot, tensor: Tensor) => Tensor | undefined;
+  /** The typical value of each argument, if that is not its present one. */
+  readonly typical?: readonly number[];
 }
 
 export interface CallHook {
@@ -76,13 +82,17 @@ export class Session implements CellRecorder {
   /** Each cell that was read before it was written, with what stands for its value. */
   readonly cellReads = new Map<Cell<unknown>, unknown>();
   readonly cellWrites = new Map<Cell<unknown>, unknown>();
+  /** The place among `tensors` of each that came through a cell. */
+  readonly cellInputs = new Map<Cell<unknown>, number>();
+  readonly watches = new Watches(this);
+  /** The transforms in progress, the outermost first. */
+  readonly scopes: Scope[];
   /** Variables that the trace relies on the identity of, since it uses their `grad`. */
   readonly pinned = new Set<Variable>();
   /** The values that `backward()` has started from, and whose graphs it was not told to retain. */
   readonly freed = new Set<Node>();
   /** Storages whose present value has been read. */
   readonly consumed = new Set<Storage>();
-  scope: Scope;
   /** The outermost transform in progress that takes forward derivatives, which `noGrad` does not stop. */
   forwardScope: Scope | undefined;
   readonly #known = new Set<Tensor>();
@@ -93,7 +103,11 @@ export class Session implements CellRecorder {
     readonly options: SessionOptions,
     readonly graph: Graph = new Map(),
   ) {
-    this.scope = newScope(options.transform);
+    this.scopes = [newScope(options.transform)];
+  }
+
+  get scope(): Scope {
+    return this.scopes[this.scopes.length - 1];
   }
 
   /** Records what `body` does. The session's tensors end when it returns. */
@@ -103,6 +117,7 @@ export class Session implements CellRecorder {
     } catch (error) {
       throw withUsersFrames(error);
     } finally {
+      this.watches.close();
       this.scope.isOpen = false;
     }
   }
@@ -111,7 +126,7 @@ export class Session implements CellRecorder {
   nest<T>(transform: string, body: (scope: Scope) => T): T {
     const [outer, checks] = [this.scope, this.checks.length];
     const scope = newScope(transform);
-    this.scope = scope;
+    this.scopes.push(scope);
     try {
       return body(scope);
     } catch (error) {
@@ -119,7 +134,7 @@ export class Session implements CellRecorder {
       this.checks.length = checks;
       throw error;
     } finally {
-      this.scope = outer;
+      this.scopes.pop();
       scope.isOpen = false;
       for (const [variable, undo] of scope.written)
         if (isOlder(variable, outer) && !outer.written.has(variable)) outer.written.set(variable, undo);
@@ -128,7 +143,7 @@ export class Session implements CellRecorder {
 
   /** Calls `body`, and takes back all that it did. */
   rehearse<T>(body: () => T): T {
-    const [checks, cells] = [this.checks.length, [...this.cellWrites]];
+    const [checks, cells] = [this.checks.length, this.saveCells()];
     try {
       return this.nest(this.scope.transform, (scope) => {
         const result = body();
@@ -148,14 +163,23 @@ export class Session implements CellRecorder {
       if (count > first) this.checksBefore.set(storage, this.checks.length);
   }
 
-  restoreCells(writes: readonly (readonly [Cell<unknown>, unknown])[]): void {
+  /** What has been written to cells so far. */
+  saveCells(): Map<Cell<unknown>, unknown> {
+    this.watches.absorb();
+    return new Map(this.cellWrites);
+  }
+
+  restoreCells(writes: ReadonlyMap<Cell<unknown>, unknown>): void {
+    const touched = new Set([...this.saveCells().keys(), ...writes.keys()]);
     this.cellWrites.clear();
     for (const [cell, value] of writes) this.cellWrites.set(cell, value);
+    for (const cell of touched) if (cell instanceof Slot) cell.watch.refresh(cell);
   }
 
   /** A number that the program is given on each call. `value` is the present one. */
   argument(value: number, name = `s${this.arguments.length}`, domain = domainOf(value)): Size {
-    return this.arguments[this.arguments.push(new Argument(name, value, domain)) - 1].size;
+    const typical = this.options.typical?.[this.arguments.length];
+    return this.arguments[this.arguments.push(new Argument(name, value, domain, typical)) - 1].size;
   }
 
   /** Makes a tensor from outside an input. `stand` is what the traced function sees, if its sizes are symbolic. */
@@ -257,20 +281,49 @@ export class Session implements CellRecorder {
   }
 
   readCell<T>(cell: Cell<T>): T {
-    if (this.cellWrites.has(cell)) return this.cellWrites.get(cell) as T;
+    if (!this.cellWrites.has(cell)) return this.found(cell);
+    const written = this.cellWrites.get(cell);
+    if (written instanceof Undecided) this.cellWrites.set(cell, written.merged(cell, this));
+    return this.cellWrites.get(cell) as T;
+  }
+
+  /** What stands for the value that a cell had before the trace. */
+  found<T>(cell: Cell<T>): T {
     if (!this.cellReads.has(cell)) {
       const { value } = cell;
-      // A handle of its own tells what came through the cell from what the function reached in another way.
-      const stand = value instanceof Tensor ? withRecorder(undefined, () => value.alias()) : value;
-      if (stand instanceof Tensor) this.admit(stand);
-      this.cellReads.set(
-        cell,
-        value instanceof SymInt
-          ? new SymInt(this.argument(value.size as number, cell.name, cell.isReal ? "real" : undefined))
-          : stand,
-      );
+      // This read goes before those of the value's own fields.
+      this.cellReads.set(cell, undefined);
+      const inner = this.scopes.splice(1);
+      try {
+        this.cellReads.set(
+          cell,
+          withRecorder(this, () => this.#standFor(cell, value)),
+        );
+      } catch (error) {
+        this.cellReads.delete(cell);
+        throw error;
+      } finally {
+        this.scopes.push(...inner);
+      }
     }
     return this.cellReads.get(cell) as T;
+  }
+
+  #standFor(cell: Cell<unknown>, value: unknown): unknown {
+    if (value instanceof SymInt && typeof value.size === "number")
+      return new SymInt(this.argument(value.size, cell.name, cell.isReal ? "real" : undefined));
+    if (cell instanceof Slot && (isCollection(value) || isInstance(value))) return this.watches.reach(value, cell.path);
+    if (!(value instanceof Tensor) || this.options.evaluate || value.scope?.isOpen) return value;
+    // A parameter stays itself, since it may be a key in a map. For any other tensor a handle of its own tells what
+    // came through the cell from what the function reached in another way.
+    const isPlain = value.constructor === Tensor;
+    if (!isPlain && this.#known.has(value)) return value;
+    const at = this.tensors.length;
+    const symbolic = isPlain && cell instanceof Slot ? this.options.standFor?.(cell, value) : undefined;
+    const stand = symbolic ?? (isPlain ? withRecorder(undefined, () => value.alias()) : value);
+    if (!symbolic) this.admit(stand);
+    this.cellInputs.set(cell, at);
+    return stand;
   }
 
   writeCell<T>(cell: Cell<T>, value: T): void {

@@ -7,6 +7,7 @@ import { bytesPerElement, type DType, STORAGE_ARRAYS, type TypedArray } from "..
 import { bytesOf } from "../base/elements.js";
 import { backendOf, download, upload } from "../runtime/devices.js";
 import type { Size } from "../sizes/index.js";
+import { isInTurn, noteEdit } from "./edits.js";
 
 /**
  * Device memory that goes back to the pool when this object is collected. Autograd borrows the blocks that it needs,
@@ -48,8 +49,8 @@ export class Storage {
   readonly serial = storagesMade++;
   /** Tensors that were made on it and not disposed. */
   handles = 0;
-  /** Whether an asynchronous call is writing it. */
-  isBusy = false;
+  /** The unfinished asynchronous calls that write it. */
+  writers = 0;
 
   /** One with no `block` exists only in a trace, which holds its value. */
   constructor(
@@ -64,6 +65,11 @@ export class Storage {
     const block = new Block(device, backend.allocate(elements.byteLength));
     upload(backend, block.memory, bytesOf(elements));
     return new Storage(dtype, device, elements.length, block);
+  }
+
+  /** Whether other code must keep off it. */
+  get isBusy(): boolean {
+    return this.writers > 0 && !isInTurn();
   }
 
   /** Its block, for use now. */
@@ -87,15 +93,23 @@ export class Storage {
     return kept;
   }
 
-  /** Makes the block this storage's alone, before a write. One `inTurn` is that of an asynchronous call. */
-  own(inTurn = false): void {
+  /** Makes the block this storage's alone, before a write. */
+  own(): void {
     const borrowed = this.ready;
-    if (borrowed.borrowers === 0 && (inTurn || borrowed.promised === 0)) return;
-    borrowed.isSuperseded = !inTurn;
+    if (borrowed.isSuperseded)
+      throw new Error(
+        "an async call writes to a tensor that other code changed while it waited; await that call first",
+      );
+    const spares = borrowed.promised > 0 && !isInTurn();
+    if (borrowed.borrowers === 0 && !spares) return;
     const backend = backendOf(this.device);
     const bytes = (this.length as number) * bytesPerElement(this.dtype);
-    this.block = new Block(this.device, backend.allocate(bytes));
-    backend.copy(this.block.memory, borrowed.memory, bytes);
+    const copy = new Block(this.device, backend.allocate(bytes));
+    backend.copy(copy.memory, borrowed.memory, bytes);
+    if (spares) noteEdit(this, "block");
+    else copy.promised = borrowed.promised;
+    borrowed.isSuperseded = spares;
+    this.block = copy;
   }
 
   dropHandle(): void {

@@ -37,17 +37,19 @@ export class Derived implements History {
   ) {}
 }
 
+export type Runner = Pick<Executable, "run">;
+
 /** The derivative of a program: from the gradients of its `results` to those of its `sources`. */
 export class Pullback {
   /** Whether it reads each input of the program. */
   readonly needs: readonly boolean[];
-  readonly #compiled = new Map<string, { executable: Executable; reached: boolean[] }>();
+  readonly #compiled = new Map<string, { executable: Runner; reached: boolean[] }>();
 
   constructor(
     readonly forward: Trace,
     readonly results: readonly Node[],
     readonly sources: readonly Node[],
-    readonly compile: (trace: Trace) => Executable,
+    readonly compile: (trace: Trace) => Runner,
   ) {
     const { trace } = this.#trace(results.map(() => true));
     const read = new Set(trace.nodes.flatMap((node) => node.operands));

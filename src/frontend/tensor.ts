@@ -76,7 +76,7 @@ export class Tensor {
     const { scope } = this;
     if (scope?.isOpen === false) {
       throw new Error(
-        `this tensor was made inside ${scope.transform}, whose trace has ended; return it from the function to keep it`,
+        `this tensor was made inside ${scope.transform}, whose trace has ended; to keep it, return it from the function${scope.transform === "jit" ? ", or put it in a field of an argument or of a Module" : ""}`,
       );
     }
     return this.#variable;
@@ -114,6 +114,19 @@ export class Tensor {
   show(view: Tensor): void {
     [this.#layout, this.#steps] = [view.#layout, view.#steps];
     view.dispose();
+  }
+
+  /** @internal */
+  showsSameAs(other: Tensor): boolean {
+    return !this.#isDisposed && this.#variable === other.#variable && this.#layout === other.#layout;
+  }
+
+  /** @internal Makes each of two handles from outside all traces what the other was. */
+  exchange(other: Tensor): void {
+    [this.#variable, other.#variable] = [other.#variable, this.#variable];
+    [this.#layout, other.#layout] = [other.#layout, this.#layout];
+    [this.#steps, other.#steps] = [other.#steps, this.#steps];
+    [this.#isDisposed, other.#isDisposed] = [other.#isDisposed, this.#isDisposed];
   }
 
   /** @internal Another handle on the same elements. */

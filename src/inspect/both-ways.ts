@@ -2,9 +2,12 @@
 
 import { type FloatDType, isFloat } from "../base/dtype.js";
 import { userLocation } from "../base/location.js";
+import { load, store } from "../base/places.js";
 import { leavesOf } from "../base/tree.js";
 import { describe } from "../frontend/binding.js";
-import type { Programs } from "../frontend/programs.js";
+import { Cell } from "../frontend/cell.js";
+import type { JitPrograms } from "../frontend/jit-programs.js";
+import type { Prepared } from "../frontend/programs.js";
 import { dataOf, type TensorData } from "../frontend/reading.js";
 import { type Block, Storage } from "../frontend/storage.js";
 import { SymInt } from "../frontend/sym-int.js";
@@ -42,16 +45,15 @@ function difference(compiled: Seen | undefined, plain: Seen): string | undefined
 }
 
 /** Gives the plain call's result, whose effects are the ones that stay. */
-export function runBothWays(programs: Programs, args: readonly unknown[]): unknown {
-  const prepared = programs.prepare(args);
+export function runBothWays(programs: JitPrograms, prepared: Prepared, callPlainly: () => unknown): unknown {
   const { recording } = prepared.program;
-  const storages = recording.storagesOf(prepared.tensors);
+  const storages = recording.storagesOf(prepared.call.tensors);
   const blocks = storages.map((storage) => storage.snapshot().block as Block);
-  const histories = prepared.tensors.map(({ variable }) => [variable, variable.history] as const);
-  const cells = recording.cells.map((cell) => [cell, cell.value] as const);
+  const histories = prepared.call.tensors.map(({ variable }) => [variable, variable.history] as const);
+  const places = recording.placesOf(prepared.call).map(([owner, key]) => [owner, key, load(owner, key)] as const);
   const observe = (result: unknown): Seen[] => [
     ...see("the result", result),
-    ...cells.flatMap(([cell]) => see(cell.name, cell.value)),
+    ...places.flatMap(([owner, key]) => see(owner instanceof Cell ? owner.name : key, load(owner, key))),
   ];
   const seeStorage = (storage: Storage) => see("a tensor that it writes to", Tensor.over(storage, [storage.length]));
 
@@ -63,11 +65,11 @@ export function runBothWays(programs: Programs, args: readonly unknown[]): unkno
   } finally {
     for (const [i, storage] of storages.entries()) storage.block = blocks[i];
     for (const [variable, history] of histories) variable.history = history;
-    for (const [cell, value] of cells) cell.value = value;
+    for (const place of places) store(...place);
   }
   let result: unknown;
   try {
-    result = programs.fn(...args);
+    result = callPlainly();
   } finally {
     for (const block of blocks) block.borrowers--;
   }

@@ -11,7 +11,7 @@ export function explain(jitted: (...args: never[]) => unknown): string {
   const { latest, log } = programs;
   if (fallback) return `${name} runs in pieces, as under lazy, because of this:\n  ${fallback}`;
   if (!latest) return `${name} has no program: it has not been called, or only inside another trace`;
-  const steps = describeSteps(latest.executable.plan);
+  const steps = describeSteps(latest.instance.executable.plan);
   const listing = steps.flatMap((step) => {
     const reads = step.after.length > 0 ? `, from ${step.after.map((number) => `#${number}`).join(" ")}` : "";
     const details = [...callsByLine(step), ...(step.reason ? [`stored because ${step.reason}`] : [])];
@@ -21,6 +21,9 @@ export function explain(jitted: (...args: never[]) => unknown): string {
   return [
     `${name}:`,
     ...log.entries.map((entry) => `  ${describeCompilation(entry)}`),
+    ...(log.reuses
+      ? [`  traced ${log.reuses.count} more times with no compile, last because ${log.reuses.latest.cause}`]
+      : []),
     "",
     `The last call ran the program of compile ${latest.compilation?.ordinal}: ${tally(steps)}.`,
     ...listing,

@@ -43,10 +43,10 @@ function trafficOf({ action, work }: Step, frame: Frame): Omit<Measurement, "mil
   return { bytes: sizes.reduce((a, b) => a + b, 0), flops: 0 };
 }
 
-function measureOnce(executable: Executable, { program, tensors, values }: Prepared): Map<Step, Measurement> {
+function measureOnce(executable: Executable, { program, call }: Prepared): Map<Step, Measurement> {
   const { backends, plan } = executable.load();
   const devices = [...new Set(backends)];
-  const storages = program.recording.storagesOf(tensors).map((storage, i) => {
+  const storages = program.recording.storagesOf(call.tensors).map((storage, i) => {
     if (!program.recording.trace.parts.writes[i]) return storage;
     const copy = storage.snapshot();
     copy.own();
@@ -56,7 +56,7 @@ function measureOnce(executable: Executable, { program, tensors, values }: Prepa
   const measurements = new Map<Step, Measurement>();
   const run = executable.stepThrough(
     storages.map(({ ready }) => ready.memory),
-    values,
+    [...call.values, ...program.instance.literals],
   );
   for (;;) {
     const start = performance.now();
@@ -78,7 +78,7 @@ function measureOnce(executable: Executable, { program, tensors, values }: Prepa
 
 /** The least time of several runs, for each step that runs. */
 export function profile(prepared: Prepared): Map<Step, Measurement> {
-  const executable = new Executable(prepared.program.executable.plan, warmedBackendOf);
+  const executable = new Executable(prepared.program.instance.executable.plan, warmedBackendOf);
   const best = measureOnce(executable, prepared);
   const deadline = performance.now() + ENOUGH_MILLISECONDS;
   for (let runs = 1; runs < LEAST_RUNS || (runs < MOST_RUNS && performance.now() < deadline); runs++) {

@@ -17,9 +17,9 @@ export async function saveReport<Args extends unknown[]>(
   const [subject, target] = [subjectOf("saveReport", jitted), pathOf("saveReport", path)];
   if (!Array.isArray(args)) throw new TypeError("saveReport: the function's arguments must be in an array");
   if (currentSession()) throw new Error("saveReport: call this outside jit, lazy and the other transforms");
-  const prepared = subject.programs.prepare(args);
+  const prepared = subject.programs.prepare(undefined, args);
   const measurements = profile(prepared);
   // The layout library would slow every import of the package.
   const { renderPage } = await import("./report/page.js");
-  await files.replace(target, [new TextEncoder().encode(renderPage(subject, prepared.program, measurements))]);
+  await files.replace(target, [new TextEncoder().encode(renderPage(subject, prepared.program.listing, measurements))]);
 }

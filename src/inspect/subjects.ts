@@ -1,17 +1,17 @@
 // The jitted functions that can be looked into.
 
-import type { Programs } from "../frontend/programs.js";
+import type { JitPrograms } from "../frontend/jit-programs.js";
 
 export interface Subject {
   readonly name: string;
-  readonly programs: Programs;
+  readonly programs: JitPrograms;
   /** What made it fall back to running in pieces, if anything has. */
   fallback?: string;
 }
 
 const subjects = new WeakMap<object, Subject>();
 
-export function register(jitted: object, name: string, programs: Programs): void {
+export function register(jitted: object, name: string, programs: JitPrograms): void {
   subjects.set(jitted, { name: name || "anonymous", programs });
 }
 

@@ -44,6 +44,8 @@ export class Argument extends Unknown {
     readonly hint: number,
     /** A `size` is never negative. A `real` is a float, and never takes part in the algebra of sizes. */
     readonly domain: "size" | "integer" | "real" = "size",
+    /** The value that choices between correct ways go by. A trace that is to agree with an earlier one has that one's. */
+    readonly typical = hint,
   ) {
     super(name, domain === "size" ? 0 : -Infinity);
   }
@@ -66,11 +68,13 @@ export class Count extends Unknown {
 /** The value of each argument in the call that was traced. */
 export const HINTS: Bindings = { get: (unknown) => (unknown instanceof Argument ? unknown.hint : undefined) };
 
+export const TYPICAL: Bindings = { get: (unknown) => (unknown instanceof Argument ? unknown.typical : undefined) };
+
 /** Stands for a count that has no bound. */
 const UNBOUNDED_ESTIMATE = 2 ** 16;
 
 /** A guess at a size, to choose between ways that are all correct. */
-export function estimate(size: Size, bindings = HINTS): number {
+export function estimate(size: Size, bindings = TYPICAL): number {
   const [, most] = intervalOf(size, bindings);
   return Number.isFinite(most) ? most : UNBOUNDED_ESTIMATE;
 }
@@ -166,11 +170,15 @@ export interface Primitive<Attributes = unknown> {
   readonly elementwise?: boolean;
   /** The number that all of its elements are, which a listing then writes in the node's place. */
   literal?(node: Node<Attributes>): string | undefined;
+  /** Its attributes, with each number replaced that a program could as well be given with each call. */
+  mapNumbers?(attributes: Attributes, replace: NumberMap): Attributes;
   /** The size that a 0-d int64 result stands for. */
   size?(node: Node<Attributes>): Size;
   /** Bounds on an integer result, given those of its operands. */
   bounds?(node: Node<Attributes>, boundsOf: (operand: Node) => Bounds | undefined): Bounds | undefined;
 }
+
+export type NumberMap = (value: number, domain: Argument["domain"]) => Size;
 
 /** Inclusive. */
 export type Bounds = readonly [low: Size, high: Size];

@@ -1,6 +1,7 @@
 // Finds what a module owns by looking through its fields.
 
-import { type Field, Fields, Followed, isCollection } from "../frontend/fields.js";
+import { isCollection } from "../base/tree.js";
+import { type Field, Fields, Followed } from "../frontend/fields.js";
 import { Tensor } from "../frontend/tensor.js";
 import { Parameter } from "./parameter.js";
 
@@ -36,9 +37,6 @@ export function ownMembers(module: object, prefix = ""): Member[] {
   function search(fields: Fields, path: string): void {
     seen.add(fields);
     for (const key of Object.keys(fields.proxy)) {
-      const descriptor = Object.getOwnPropertyDescriptor(fields.owner, key) as PropertyDescriptor;
-      if (!("value" in descriptor) || (descriptor.value !== undefined && typeof descriptor.value !== "object"))
-        continue;
       const field = fields.field(key);
       const role = roleOf(field);
       if (role) members.push({ name: path + key, role, field });

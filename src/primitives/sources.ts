@@ -1,9 +1,9 @@
 // Primitives with no operands: inputs, constants, ranges and random numbers.
 
 import type { Device } from "../base/device.js";
-import type { DType, TypedArray } from "../base/dtype.js";
-import { bytesOf, decodeElements, type Element, roundTo } from "../base/elements.js";
-import { formatAttribute, identityOf } from "../ir/attributes.js";
+import { type DType, isFloat, type TypedArray } from "../base/dtype.js";
+import { bytesOf, decodeElements, digest, type Element, roundTo } from "../base/elements.js";
+import { formatAttribute } from "../ir/attributes.js";
 import { build } from "../ir/graph.js";
 import { Argument, is, type Node, type Primitive, rankOf, type TensorType } from "../ir/node.js";
 import { type Literal, valueTypeOf } from "../kernel/scalar-ops.js";
@@ -41,7 +41,10 @@ export class Elements {
     readonly stored: TypedArray,
     readonly dtype: DType,
   ) {
-    this.key = stored.byteLength <= KEYED_BY_CONTENT_BYTES ? bytesOf(stored).join(" ") : `#${identityOf(this)}`;
+    this.key =
+      stored.byteLength <= KEYED_BY_CONTENT_BYTES
+        ? bytesOf(stored).join(" ")
+        : `${stored.length}#${digest(bytesOf(stored))}`;
   }
 
   toString(): string {
@@ -91,6 +94,13 @@ export const SCALAR: Primitive<{ value: Literal | Polynomial; dtype: DType; devi
   },
   literal: ({ attributes: { value }, dtype }) =>
     formatAttribute(dtype === "bool" && typeof value === "number" ? value !== 0 : value),
+  mapNumbers(attributes, replace) {
+    const { value, dtype } = attributes;
+    const number = value instanceof S.Polynomial || dtype === "bool" ? Number.NaN : Number(value);
+    if (isFloat(dtype) ? !Number.isFinite(number) || Object.is(number, -0) : !Number.isSafeInteger(number))
+      return attributes;
+    return { ...attributes, value: replace(number, isFloat(dtype) ? "real" : "integer") };
+  },
   size: ({ attributes: { value } }) => (value instanceof S.Polynomial ? value : Number(value)),
   bounds(node) {
     const size = SCALAR.size?.(node) as Size;
@@ -152,6 +162,10 @@ export const UNIFORM: Primitive<Omit<TensorType, "dtype"> & { seed: Size; draw: 
   type: (_, { shape, device }) => ({ dtype: "float64", shape, device }),
   element: ({ shape, attributes: { seed, draw } }, index, { math }) =>
     math.apply("uniform", ...[seed, draw, S.flattenIndex(index, shape)].map((size) => math.fromIndex(size))),
+  mapNumbers: (attributes, replace) => ({
+    ...attributes,
+    seed: typeof attributes.seed === "number" ? replace(attributes.seed, "size") : attributes.seed,
+  }),
 };
 
 export const uniform = ({ shape, device }: Omit<TensorType, "dtype">, seed: Size, draw: Size): Node =>

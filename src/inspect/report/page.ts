@@ -1,5 +1,5 @@
 import { memoized, unique } from "../../base/arrays.js";
-import type { Program } from "../../frontend/programs.js";
+import type { Listing } from "../../frontend/jit-programs.js";
 import { formatOrigin } from "../../ir/print.js";
 import type { Step } from "../../schedule/plan.js";
 import { describeCompilation } from "../explain.js";
@@ -54,10 +54,10 @@ function detailsOf(step: Measured, source: number | undefined): Markup {
 
 export function renderPage(
   { name, programs }: Subject,
-  program: Program,
+  program: Listing,
   measurements: Map<Step, Measurement>,
 ): string {
-  const { plan } = program.executable;
+  const { plan } = program.instance.executable;
   const slowest = [...measurements.values()].reduce((most, { milliseconds }) => Math.max(most, milliseconds), 1e-9);
   const steps = describeSteps(plan).map((step): Measured => {
     const measurement = measurements.get(step.step) ?? NOT_RUN;

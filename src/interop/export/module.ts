@@ -44,7 +44,7 @@ export class ExportedModule<Args extends unknown[] = unknown[], Result = Tensor>
   readonly #program: Program;
   readonly #places: readonly (readonly [owner: Module, key: string] | undefined)[];
   readonly #device: Device;
-  readonly #run = jit((...leaves: unknown[]) => this.#replay(leaves), { dynamic: true });
+  readonly #run = jit((...leaves: unknown[]) => this.#replay(leaves), { dynamic: true, isPure: true });
 
   /** @internal */
   constructor(program: Program, find: (name: string) => Tensor, device: Device) {

@@ -2,7 +2,7 @@
 
 import { currentSession } from "../../frontend/session.js";
 import { fail, known, requireThat } from "../../frontend/tracing.js";
-import { HINTS, type Node } from "../../ir/node.js";
+import { type Node, TYPICAL } from "../../ir/node.js";
 import * as P from "../../primitives/index.js";
 import type { Message, Shape, Size } from "../../sizes/index.js";
 import * as S from "../../sizes/index.js";
@@ -19,7 +19,7 @@ function relate(a: Size, b: Size): "equal" | "first is 1" | "second is 1" | "ope
   if (P.dependsOnValues(a) || P.dependsOnValues(b)) return "open";
   const session = currentSession();
   const [x, y] = [a, b].map((size) => session?.assumptions.resolve(size) ?? size);
-  const [first, second] = [x, y].map((size) => S.evaluate(size, HINTS));
+  const [first, second] = [x, y].map((size) => S.evaluate(size, TYPICAL));
   const isUndecided = first === 1 && second === 1 && typeof x !== "number" && typeof y !== "number" && !S.same(x, y);
   if (isUndecided && session?.options.transform === "jit") return "open";
   if (first === second && known(S.eq(a, b))) return "equal";

@@ -1,0 +1,103 @@
+// Carries what the branches of a `cond` write to cells out of them.
+
+import { unique } from "../base/arrays.js";
+import { checkNesting, isCollection, leavesOf, mapItems } from "../base/tree.js";
+import type { Node } from "../ir/node.js";
+import * as P from "../primitives/index.js";
+import * as S from "../sizes/index.js";
+import type { Cell } from "./cell.js";
+import { Choice, isWhole, UNCHANGED } from "./choice.js";
+import type { Session } from "./session.js";
+import { SymInt } from "./sym-int.js";
+import { Tensor } from "./tensor.js";
+import { Slot } from "./watches.js";
+
+type Writes = ReadonlyMap<Cell<unknown>, unknown>;
+
+/** What one body left in the cells that it changed. */
+export class BodyWrites {
+  /** The values in there that exist only inside the body, which must give them as results. */
+  readonly outputs: Node[] = [];
+  readonly #makers = new Map<Cell<unknown>, () => unknown>();
+  readonly #known = new Map<object, () => unknown>();
+  #results: readonly Node[] = [];
+
+  /** Call this at the end of the body, whose writes it takes back. `before` is from its start. */
+  constructor(
+    readonly session: Session,
+    before: Writes,
+  ) {
+    const after = session.saveCells();
+    for (const cell of new Set([...before.keys(), ...after.keys()]))
+      if (!Object.is(valueIn(before, cell), valueIn(after, cell)))
+        this.#makers.set(cell, this.#carry(valueIn(after, cell), 0));
+    session.restoreCells(before);
+  }
+
+  get cells(): Cell<unknown>[] {
+    return [...this.#makers.keys()];
+  }
+
+  /** The writes, given what `outputs` have become outside. */
+  outside(results: readonly Node[]): Writes {
+    this.#results = results;
+    return new Map([...this.#makers].map(([cell, make]) => [cell, make()]));
+  }
+
+  #output(node: Node): () => Node {
+    const at = this.outputs.push(node) - 1;
+    return () => this.#results[at];
+  }
+
+  /** How to make `value` outside, once however often it is asked. */
+  #carry(value: unknown, depth: number): () => unknown {
+    if (typeof value !== "object" || value === null) return () => value;
+    checkNesting(depth);
+    if (!this.#known.has(value)) {
+      const make = this.#maker(value, (item) => this.#carry(item, depth + 1));
+      let made: unknown;
+      this.#known.set(value, () => (made ??= make()));
+    }
+    return this.#known.get(value) as () => unknown;
+  }
+
+  #maker(value: object, carry: (item: unknown) => () => unknown): () => unknown {
+    const { session } = this;
+    const isInside = (leaf: unknown) => leaf instanceof Tensor && leaf.scope === session.scope;
+    if (value instanceof Tensor && isInside(value)) {
+      const [result, { order }] = [this.#output(session.read(value)), value.layout];
+      return () => session.tensorInOrder(result(), order);
+    }
+    if (value instanceof SymInt && P.dependsOnValues(value.size)) {
+      const result = this.#output(P.scalar(value.size, "int64", "cpu"));
+      return () => new SymInt(P.sizeOf(result()));
+    }
+    if (value instanceof Choice) {
+      const [flag, ifTrue, ifFalse] = [this.#output(value.flag), carry(value.ifTrue), carry(value.ifFalse)];
+      return () => new Choice(flag(), ifTrue(), ifFalse());
+    }
+    if (!isCollection(value) || session.watches.of(value) || !leavesOf(value).some(isInside)) return () => value;
+    const items = mapItems(value, carry);
+    return () => mapItems(items, (make) => (make as () => unknown)());
+  }
+}
+
+const valueIn = (writes: Writes, cell: Cell<unknown>): unknown => (writes.has(cell) ? writes.get(cell) : UNCHANGED);
+
+/** Leaves in each cell what the branch that `flag` picks has written there. */
+export function joinWrites(session: Session, flag: Node, ifTrue: Writes, ifFalse: Writes): void {
+  const cells = session.saveCells();
+  const isMapped = session.scopes.some(({ transform }) => transform === "vmap");
+  for (const cell of unique([...ifTrue.keys(), ...ifFalse.keys()])) {
+    const [a, b] = [ifTrue, ifFalse].map((writes) => (writes.has(cell) ? writes.get(cell) : valueIn(cells, cell)));
+    cells.set(cell, Object.is(a, b) ? a : isMapped ? furthest(session, cell, a, b) : new Choice(flag, a, b));
+  }
+  session.restoreCells(cells);
+}
+
+/** Examples may take different branches. A count of random draws can move past those of both. */
+function furthest(session: Session, cell: Cell<unknown>, ...sides: unknown[]): SymInt {
+  const [a, b] = sides.map((side) => (side === UNCHANGED ? session.found(cell) : side));
+  if (!(cell instanceof Slot) && isWhole(a) && isWhole(b)) return new SymInt(S.max(a.size, b.size));
+  throw new Error(`cond: under vmap its branches can't leave different things in ${cell.name}; return them instead`);
+}

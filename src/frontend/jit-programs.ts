@@ -1,0 +1,215 @@
+// The programs of a jitted function. Such a function may also depend on JavaScript state that no trace can see, such as
+// a variable that it closes over. So a program is on trial at first: a call that fits it is traced all the same, and
+// runs what that trace says. The program is trusted once the two agree. No trace runs but that of the call in hand, so
+// nothing is written or drawn twice.
+
+import { BoundedMap } from "../base/bounded-map.js";
+import { counters, times } from "../base/metrics.js";
+import { isCollection } from "../base/tree.js";
+import { Executables, type Instance } from "../compiler/executables.js";
+import { identityOf } from "../ir/attributes.js";
+import type { Trace } from "../ir/trace.js";
+import { KernelHistory } from "../kernel/generalize.js";
+import * as S from "../sizes/index.js";
+import { type Capture, captureThrough, type Transform } from "./call-trace.js";
+import { type Compilation, CompilationLog } from "./causes.js";
+import { callOf, Families, type Family, type Prepared, Program } from "./programs.js";
+import { type Compiler, Recording } from "./recording.js";
+import type { Call } from "./results.js";
+import { type CallHook, Session } from "./session.js";
+import { Changes, type Pattern, Signature } from "./signature.js";
+import type { Tensor } from "./tensor.js";
+import type { Job } from "./turns.js";
+import type { Slot } from "./watches.js";
+
+export interface JitProgramOptions {
+  /** Whether sizes start symbolic (`true`), never are (`false`), or become so once they change. */
+  readonly dynamic?: boolean;
+  readonly foldConstants: boolean;
+  readonly transforms: readonly Transform[];
+  /** Whether the function is known to depend on nothing that a trace can't follow. */
+  readonly isPure: boolean;
+  /** Told of each trace that does not just confirm a program. */
+  readonly onTrace: (cause: string) => void;
+}
+
+/** What there is to show of a program. It holds on to no tensor. */
+export interface Listing {
+  readonly instance: Instance;
+  readonly traces: readonly Trace[];
+  /** Why its executable was made. */
+  readonly compilation: Compilation | undefined;
+}
+
+/** How far the traces for one kind of call have agreed. */
+class Trial {
+  readonly #agreements: number;
+  readonly #disagreements: number;
+  /**
+   * The collections that were the same in each of those traces. The function may also close over one of them, which
+   * only a trace with another can show.
+   */
+  readonly #familiar: readonly (readonly [at: number, identity: number])[];
+
+  constructor(objects: readonly object[], earlier?: Trial, agrees = false) {
+    this.#agreements = earlier && agrees ? earlier.#agreements + 1 : 0;
+    this.#disagreements = earlier ? earlier.#disagreements + Number(!agrees) : 0;
+    this.#familiar =
+      earlier && agrees
+        ? earlier.#familiar.filter(([at, identity]) => identityOf(objects[at]) === identity)
+        : objects.flatMap((object, at) => (isCollection(object) ? [[at, identityOf(object)]] : []));
+  }
+
+  /** A function that has changed often must hold still for as long, or chance would pass for agreement. */
+  vouchesFor({ objects }: Call): boolean {
+    if (this.#agreements < Math.max(1, this.#disagreements)) return false;
+    for (const [at, identity] of this.#familiar) if (identityOf(objects[at]) !== identity) return false;
+    return true;
+  }
+}
+
+export class JitProgram extends Program {
+  trial: Trial | undefined;
+  listing!: Listing;
+  /** The patterns of the tensors in fields, by path. */
+  fields!: ReadonlyMap<string, Pattern>;
+}
+
+interface Traced extends Capture {
+  readonly stages: readonly Trace[];
+  readonly fields: ReadonlyMap<Slot, Pattern>;
+}
+
+const MOST_REMEMBERED = 4096;
+
+const UNSEEN_CHANGE = "a JavaScript value that it closes over has changed, or it makes an instance of a class";
+
+export class JitPrograms {
+  readonly log = new CompilationLog();
+  /** That of the last call. */
+  latest: Listing | undefined;
+  /** By the outline of a call, or the path of a field. */
+  readonly #changes = new BoundedMap<string, Changes>(MOST_REMEMBERED);
+  readonly #families = new Families<JitProgram>(({ outline }) => this.#changesOf(outline));
+  readonly #executables: Executables;
+  readonly #compilations = new WeakMap<object, Compilation>();
+  readonly #compile: Compiler = (trace) => this.#executables.instanceFor(trace).instance;
+
+  constructor(
+    readonly fn: (receiver: unknown, args: readonly unknown[]) => unknown,
+    readonly options: JitProgramOptions,
+  ) {
+    this.#executables = new Executables({ history: new KernelHistory(), foldConstants: options.foldConstants });
+  }
+
+  run({ program, call }: Prepared): unknown {
+    return program.recording.run(program.instance, call, this.#compile);
+  }
+
+  /** The same, to run off the event loop. */
+  schedule({ program, call }: Prepared): Job<unknown> {
+    return program.recording.schedule(program.instance, call, this.#compile);
+  }
+
+  /** Finds or makes the program for a call. */
+  prepare(receiver: unknown, args: readonly unknown[]): Prepared<JitProgram> {
+    const signature = new Signature(args, undefined, receiver);
+    const family = this.#families.of(signature);
+    for (const program of family.programsFor(signature)) {
+      const call = program.match(signature);
+      if (!call) continue;
+      if (program.trial?.vouchesFor(call) === false) return this.#make(signature, family, { program, call });
+      this.latest = program.listing;
+      counters.cacheHits++;
+      return { program, call };
+    }
+    return this.#make(signature, family);
+  }
+
+  #changesOf(key: string): Changes {
+    return this.#changes.get(key) ?? this.#changes.set(key, new Changes());
+  }
+
+  /** Traces a call. The program takes the place of one that `fitted` the call but is on trial. */
+  #make(signature: Signature, family: Family<JitProgram>, fitted?: Prepared<JitProgram>): Prepared<JitProgram> {
+    const programs = family.programsFor(signature);
+    const objection = fitted ? UNSEEN_CHANGE : objectionOf(programs, signature);
+    const earlier = fitted?.program;
+    const pattern = earlier?.pattern ?? family.changes.patternFor(signature, this.options.dynamic);
+    const { session, recording, stages, fields } = this.#trace(signature, pattern, earlier);
+    const call = callOf(session, recording);
+    const agrees = fitted !== undefined && earlier?.recording.key === recording.key && isSameCall(fitted.call, call);
+
+    const { instance, isNew } = agrees
+      ? { instance: fitted.program.instance, isNew: false }
+      : this.#executables.instanceFor(recording.unified());
+    counters[isNew ? "compiles" : "cacheHits"]++;
+    if (!agrees) {
+      const compilation = this.log.add(signature, objection, isNew);
+      if (isNew) this.#compilations.set(instance.executable, compilation);
+      this.options.onTrace(compilation.cause);
+    }
+
+    const program = new JitProgram(session, signature, pattern, recording, instance, fields);
+    program.fields = new Map([...fields].map(([{ path }, own]) => [path, own]));
+    program.trial = this.options.isPure ? undefined : new Trial(session.watches.objects, earlier?.trial, agrees);
+    this.latest = program.listing = agrees
+      ? fitted.program.listing
+      : { instance, traces: [...stages, ...instance.traces], compilation: this.#compilations.get(instance.executable) };
+    if (earlier) programs.splice(programs.indexOf(earlier), 1);
+    family.add(program, session, signature);
+    return { program, call };
+  }
+
+  /** With an `earlier` program, it makes the choices that that one's trace made. */
+  #trace(signature: Signature, pattern: Pattern, earlier: JitProgram | undefined): Traced {
+    const { dynamic, transforms } = this.options;
+    const fields = new Map<Session, Map<Slot, Pattern>>();
+    const capture = (calls?: CallHook): Capture => {
+      const patterns = new Map<Slot, Pattern>();
+      // A size in a field starts fixed whatever `dynamic` says, since most are those of weights.
+      const standFor = (slot: Slot, tensor: Tensor): Tensor | undefined => {
+        const own = Signature.of(tensor);
+        const field = earlier
+          ? earlier.fields.get(slot.path)
+          : this.#changesOf(`${slot.path} ${own.key}`).patternFor(own, dynamic && undefined);
+        if (!field?.isSymbolic || !field.takeTensor(tensor, [])) return undefined;
+        patterns.set(slot, field);
+        return own.instantiate(session, field)[0] as Tensor;
+      };
+      const typical = earlier?.arguments.map((argument) => argument.typical);
+      const session: Session = new Session({ transform: "jit", locates: true, calls, standFor, typical });
+      const record = () => new Recording(session, this.fn(...signature.enter(session, pattern)), earlier?.recording);
+      fields.set(session, patterns);
+      return { session, recording: times.trace.time(() => session.record(record)) };
+    };
+    const { session, recording, stages } =
+      transforms.length > 0 ? captureThrough(transforms, capture) : { ...capture(), stages: undefined };
+    return {
+      session,
+      recording,
+      stages: stages ?? [recording.trace],
+      fields: fields.get(session) as Map<Slot, Pattern>,
+    };
+  }
+}
+
+const isSameTensor = (a: Tensor, b: Tensor): boolean =>
+  a.variable === b.variable &&
+  S.sameShape([a.layout.offset, ...a.sizes, ...a.layout.strides], [b.layout.offset, ...b.sizes, ...b.layout.strides]);
+
+/** Whether a program was given what a later trace of the same call found. That also has the objects which it made. */
+const isSameCall = (given: Call, found: Call): boolean =>
+  given.tensors.length === found.tensors.length &&
+  given.tensors.every((tensor, i) => isSameTensor(tensor, found.tensors[i])) &&
+  given.objects.every((object, i) => object === found.objects[i]) &&
+  given.values.every((value, i) => Object.is(value, found.values[i]));
+
+/** What the latest of a family's programs has against a call, other than a size that is written into it. */
+function objectionOf(programs: readonly Program[], signature: Signature): string | undefined {
+  const program = programs.findLast(({ pattern }) => pattern.take(signature.numbers, []));
+  if (!program) return undefined;
+  const call = program.gather(signature);
+  if (!call) return program.surroundings.change(signature);
+  return `the last program relies on ${program.assumptions.brokenBy(program.arguments, call.values).join(" and ")}`;
+}
