@@ -9,6 +9,7 @@ export class Assumptions {
   readonly guards = new Map<string, Size>();
   /** Arguments that the guards make equal to something simpler. */
   readonly equalities = new Map<Unknown, Size>();
+  readonly #excluded: { readonly text: string; readonly test: (bindings: S.Bindings) => boolean }[] = [];
 
   readonly resolve = (size: Size): Size =>
     this.equalities.size === 0 ? size : S.substitute(size, (unknown) => this.equalities.get(unknown) ?? unknown.size);
@@ -31,19 +32,23 @@ export class Assumptions {
     return value;
   }
 
-  #failing(unknowns: readonly Argument[], values: readonly number[]): Size[] {
-    const bindings = new Map(unknowns.map((unknown, i) => [unknown, values[i]]));
-    return [...this.guards.values()].filter((guard) => !S.evaluate(guard, bindings));
+  /** Assumes that `test`, which sizes can't spell and which is false now, stays so. */
+  exclude(text: string, test: (bindings: S.Bindings) => boolean): void {
+    this.#excluded.push({ text, test });
   }
 
   /** Whether they hold where the trace's arguments have these values. */
   holdFor(unknowns: readonly Argument[], values: readonly number[]): boolean {
-    return this.guards.size === 0 || this.#failing(unknowns, values).length === 0;
+    return this.guards.size + this.#excluded.length === 0 || this.brokenBy(unknowns, values).length === 0;
   }
 
   /** Those that do not, for people. */
   brokenBy(unknowns: readonly Argument[], values: readonly number[]): string[] {
-    return this.#failing(unknowns, values).map((guard) => S.formatSize(guard));
+    const bindings = new Map(unknowns.map((unknown, i) => [unknown, values[i]]));
+    return [
+      ...[...this.guards.values()].filter((guard) => !S.evaluate(guard, bindings)).map((guard) => S.formatSize(guard)),
+      ...this.#excluded.filter(({ test }) => test(bindings)).map(({ text }) => text),
+    ];
   }
 
   #guard(condition: Size): void {

@@ -13,6 +13,7 @@ import { KernelHistory } from "../kernel/generalize.js";
 import * as S from "../sizes/index.js";
 import { type Capture, captureThrough, type Transform } from "./call-trace.js";
 import { type Compilation, CompilationLog } from "./causes.js";
+import { ViewNeeded } from "./copies.js";
 import { callOf, Families, type Family, type Prepared, Program } from "./programs.js";
 import { type Compiler, Recording } from "./recording.js";
 import type { Call } from "./results.js";
@@ -94,6 +95,7 @@ export class JitPrograms {
   readonly #executables: Executables;
   readonly #compilations = new WeakMap<object, Compilation>();
   readonly #compile: Compiler = (trace) => this.#executables.instanceFor(trace).instance;
+  #keepsViews = false;
 
   constructor(
     readonly fn: (receiver: unknown, args: readonly unknown[]) => unknown,
@@ -178,19 +180,30 @@ export class JitPrograms {
         return own.instantiate(session, field)[0] as Tensor;
       };
       const typical = earlier?.arguments.map((argument) => argument.typical);
-      const session: Session = new Session({ transform: "jit", locates: true, calls, standFor, typical });
+      const session: Session = new Session({
+        transform: "jit",
+        locates: true,
+        calls,
+        standFor,
+        typical,
+        keepsViews: this.#keepsViews,
+      });
       const record = () => new Recording(session, this.fn(...signature.enter(session, pattern)), earlier?.recording);
       fields.set(session, patterns);
       return { session, recording: times.trace.time(() => session.record(record)) };
     };
-    const { session, recording, stages } =
-      transforms.length > 0 ? captureThrough(transforms, capture) : { ...capture(), stages: undefined };
-    return {
-      session,
-      recording,
-      stages: stages ?? [recording.trace],
-      fields: fields.get(session) as Map<Slot, Pattern>,
-    };
+    try {
+      const last = transforms.length > 0 ? captureThrough(transforms, capture) : { ...capture(), stages: undefined };
+      return {
+        ...last,
+        stages: last.stages ?? [last.recording.trace],
+        fields: fields.get(last.session) as Map<Slot, Pattern>,
+      };
+    } catch (error) {
+      if (!(error instanceof ViewNeeded)) throw error;
+      this.#keepsViews = true;
+      return this.#trace(signature, pattern, earlier);
+    }
   }
 }
 

@@ -44,7 +44,10 @@ class LazyRecorder implements LazyHooks, CallHook {
 
   beginStep(): void {
     this.graph.clear();
-    this.#session = new Session({ transform: "lazy", locates: false, evaluate, lazy: this, calls: this }, this.graph);
+    this.#session = new Session(
+      { transform: "lazy", locates: false, evaluate, keepsViews: true, lazy: this, calls: this },
+      this.graph,
+    );
     this.#scope = this.#session.scope;
     this.#path = 1;
     this.#visible = new Set();

@@ -8,7 +8,7 @@ import { bind, Misfit } from "./binding.js";
 import { locatedCall } from "./located-call.js";
 import type { Parameter } from "./parameters.js";
 import { OperatorPrograms } from "./programs.js";
-import { currentSession } from "./session.js";
+import { currentSession, type Session } from "./session.js";
 import { Tensor } from "./tensor.js";
 import { fail, nodeOf, tensorOf } from "./tracing.js";
 
@@ -113,7 +113,15 @@ function direct(name: string, parameters: readonly Parameter[], body: Definition
 }
 
 function compiled(name: string, parameters: readonly Parameter[], body: Definition["body"]): Definition {
-  const trace = (...values: unknown[]) => called(name, parameters, values, () => body(...values));
+  function trace(...values: unknown[]): unknown {
+    const session = currentSession() as Session;
+    session.operatorDepth++;
+    try {
+      return called(name, parameters, values, () => body(...values));
+    } finally {
+      session.operatorDepth--;
+    }
+  }
   let programs: OperatorPrograms | undefined;
   return {
     name,

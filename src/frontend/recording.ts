@@ -50,7 +50,7 @@ export class Recording {
   readonly #writes: readonly Write[];
   /** The collections that the traced call made, until that call has taken them, and their identities. */
   readonly made: object[];
-  readonly #identities: ReadonlySet<number>;
+  readonly identities: ReadonlySet<number>;
   readonly #lines: readonly string[];
   readonly #equalities: ReadonlyMap<Unknown, Size>;
   /** The call's tensors that gradients go to, and the variables that they come from. */
@@ -63,15 +63,16 @@ export class Recording {
   /** Call this at the end of `session.record`. `earlier` is the last trace of the same kind of call. */
   constructor(session: Session, result: unknown, earlier?: Recording) {
     const cells = session.saveCells();
-    const exporter = new Exporter(session, [result, ...cells.values()], earlier && earlier.#identities);
+    const exporter = new Exporter(session, [result, ...cells.values()], earlier?.identities);
     this.#result = exporter.export(result);
     this.#writes = [...cells].map(([cell, value]) => ({
       owner: cell instanceof Slot ? cell.watch.position : cell,
       key: cell instanceof Slot ? cell.key : "value",
       value: exporter.export(value),
     }));
+    session.copies.settle(session.assumptions, (storage) => storage.block !== undefined || exporter.shows(storage));
     this.made = exporter.made;
-    this.#identities = new Set(exporter.made.map(identityOf));
+    this.identities = new Set(exporter.made.map(identityOf));
     this.#lines = exporter.lines;
     this.#equalities = session.assumptions.equalities;
 

@@ -78,6 +78,11 @@ export class Exporter {
     }
   }
 
+  /** Whether a tensor on a new storage is among the results. */
+  shows(storage: Storage): boolean {
+    return this.#handles.has(storage);
+  }
+
   /** `roots`, and all that can be reached from them without passing through a watched object. */
   #partsOf(roots: readonly unknown[]): Set<unknown> {
     const parts = new Set(roots);

@@ -13,6 +13,7 @@ import type { Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 import { Assumptions } from "./assumptions.js";
 import { type Cell, type CellRecorder, Undecided } from "./cell.js";
+import { Copies } from "./copies.js";
 import { Layout, readThrough, stepsOf, writeThrough } from "./layout.js";
 import type { Parameter } from "./parameters.js";
 import { ambient, type Scope } from "./scope.js";
@@ -46,6 +47,8 @@ export interface SessionOptions {
   readonly calls?: CallHook;
   /** Admits a tensor from a field with symbolic sizes, if it is to have any. */
   readonly standFor?: (slot: Slot, tensor: Tensor) => Tensor | undefined;
+  /** Whether `reshape` and `contiguous` give a view wherever the present sizes allow one. */
+  readonly keepsViews?: boolean;
   /** The typical value of each argument, if that is not its present one. */
   readonly typical?: readonly number[];
 }
@@ -84,6 +87,9 @@ export class Session implements CellRecorder {
   readonly cellWrites = new Map<Cell<unknown>, unknown>();
   /** The place among `tensors` of each that came through a cell. */
   readonly cellInputs = new Map<Cell<unknown>, number>();
+  readonly copies = new Copies((storage) => this.valueOf(storage));
+  /** How many bodies of operators with programs of their own are running. */
+  operatorDepth = 0;
   readonly watches = new Watches(this);
   /** The transforms in progress, the outermost first. */
   readonly scopes: Scope[];

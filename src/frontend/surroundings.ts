@@ -175,7 +175,7 @@ export class Surroundings {
     const call = { tensors, objects, values };
     if (this.#tensors.length > 0) call.tensors = tensors.concat(this.#tensors as Tensor[]);
     if (this.#objects.length > 0) call.objects = objects.concat(this.#objects as object[]);
-    for (const read of this.#reads) if (!read.take(valueOf(read, call), call)) return undefined;
+    for (const read of this.#reads) if (!read.take(valueFor(read, call), call)) return undefined;
     return this.#objectsFit(call.objects) && this.#tensorsFit(call.tensors) ? call : undefined;
   }
 
@@ -225,7 +225,7 @@ export class Surroundings {
       values: [],
     };
     for (const read of this.#reads) {
-      const value = valueOf(read, call);
+      const value = valueFor(read, call);
       const now = show(value) === read.found ? "another" : show(value);
       if (!read.take(value, call)) return `${read.name} was ${read.found} and is now ${now}`;
     }
@@ -252,7 +252,7 @@ export class Surroundings {
   }
 }
 
-const valueOf = ({ cell, object, name }: Read, { objects }: Gathered): unknown =>
+const valueFor = ({ cell, object, name }: Read, { objects }: Gathered): unknown =>
   cell ? cell.value : load(objects[object], name);
 
 /** For a read that made no input. */

@@ -2,6 +2,7 @@
 
 import {
   contiguousCopy,
+  copyOrView,
   defineDirect,
   fail,
   inferShape,
@@ -47,5 +48,5 @@ export const expandAs = likeOther("expandAs", expand);
 export const contiguous = defineDirect(
   "contiguous",
   [p.tensor("input")],
-  (input): Tensor => (input.isContiguous() ? input.alias() : contiguousCopy(input)),
+  (input): Tensor => (input.isContiguous() ? input.alias() : copyOrView(input, undefined, () => contiguousCopy(input))),
 );

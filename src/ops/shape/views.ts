@@ -3,6 +3,7 @@
 import { range, without } from "../../base/arrays.js";
 import {
   contiguousCopy,
+  copyOrView,
   decide,
   defineDirect,
   definePointwise,
@@ -26,7 +27,7 @@ import {
 export const clone = definePointwise("clone", [p.tensor("input")], (input): Tensor => input);
 
 const reshaped = (input: Tensor, shape: Shape): Tensor =>
-  reshapedView(input, shape) ?? (reshapedView(contiguousCopy(input), shape) as Tensor);
+  reshapedView(input, shape) ?? copyOrView(input, shape, () => reshapedView(contiguousCopy(input), shape) as Tensor);
 
 /** The same elements under another shape, in which one size may be -1. A view if it can be one, and otherwise a copy. */
 export const reshape = defineDirect(
@@ -53,7 +54,7 @@ export const flatten = defineDirect(
 export const ravel = defineDirect(
   "ravel",
   [p.tensor("input")],
-  (input): Tensor => flatten(input.isContiguous() ? input : contiguousCopy(input)),
+  (input): Tensor => flatten(input.isContiguous() ? input : copyOrView(input, undefined, () => contiguousCopy(input))),
 );
 
 /** A view with `dim` divided into `sizes`, of which one may be -1. */

@@ -1,9 +1,13 @@
 // Views are metadata: they launch nothing, in a trace or outside one.
 
+import { viewTest } from "../../frontend/copies.js";
 import { Layout } from "../../frontend/layout.js";
 import { pin } from "../../frontend/scope.js";
+import { currentSession } from "../../frontend/session.js";
 import type { Tensor } from "../../frontend/tensor.js";
 import { fail, requireThat } from "../../frontend/tracing.js";
+import { HINTS } from "../../ir/node.js";
+import { dependsOnValues } from "../../primitives/index.js";
 import type { Shape, Size } from "../../sizes/index.js";
 import * as S from "../../sizes/index.js";
 import type { IndexMap } from "../../sizes/index-map.js";
@@ -23,6 +27,21 @@ export function pinnedReshapedView(x: Tensor, shape: Shape): Tensor | undefined 
   const { strides, offset } = x.layout;
   const pinned = new Layout(x.sizes.map(pin), strides.map(pin), offset).reshaped(shape.map(pin));
   return pinned && x.viewed(new Layout(shape, pinned.strides, offset), { shape });
+}
+
+/**
+ * What `copy` makes of `x`, whose strides allow no view of this `shape`, or no contiguous one, for every value of its
+ * sizes. Where the present values do allow one, the result is that view if anybody could tell.
+ */
+export function copyOrView(x: Tensor, shape: Shape | undefined, copy: () => Tensor): Tensor {
+  const session = currentSession();
+  const sizes = [...x.sizes, ...x.layout.strides, ...(shape ?? [])];
+  if (!session || session.operatorDepth > 0 || S.isStatic(sizes) || sizes.some(dependsOnValues)) return copy();
+  const isView = viewTest(x.layout, shape);
+  if (session.options.keepsViews && isView(HINTS)) return pinnedReshapedView(x, shape ?? x.sizes) as Tensor;
+  const made = copy();
+  session.copies.add(x.variable.storage, made.variable.storage, isView);
+  return made;
 }
 
 /** `shape` with its -1 worked out, so that it holds as many elements as `source`. */
