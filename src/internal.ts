@@ -2,6 +2,7 @@
 
 export { files } from "#files";
 export { hub } from "#hub";
+export { pure } from "./api/jit.js";
 export { isFloat } from "./base/dtype.js";
 export { checkOptions } from "./base/options.js";
 export { isPlainObject } from "./base/tree.js";

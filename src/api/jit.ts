@@ -20,8 +20,6 @@ export interface JitOptions {
   readonly foldConstants?: boolean;
   /** With `"lazy"`, a function that reads values is run in pieces, as `lazy` would, instead of throwing. */
   readonly fallback?: "lazy";
-  /** @internal For the library's own functions that keep no state in closures, and so need no second trace. */
-  readonly isPure?: boolean;
 }
 
 /** A compiled function. */
@@ -33,6 +31,14 @@ export interface Jitted<Args extends unknown[], Result> {
 
 /** After this many traces of one function, something is probably changing that should not. */
 const SUSPICIOUS_TRACES = 32;
+
+const pureFunctions = new WeakSet<object>();
+
+/** @internal Marks a function of the library's own that keeps no state in closures, and so needs no second trace. */
+export function pure<F extends object>(fn: F): F {
+  pureFunctions.add(fn);
+  return fn;
+}
 
 /** A function that never mentions its receiver needs no program for each. The source of a native one says nothing. */
 const mayUseThis = (fn: (...args: never[]) => unknown): boolean =>
@@ -47,7 +53,7 @@ export function jit<Args extends unknown[], Result>(
   options: JitOptions = {},
 ): Jitted<Args, Result> {
   if (typeof fn !== "function") throw new TypeError(`jit takes a function, but got ${typeof fn}`);
-  checkOptions("jit", options, ["dynamic", "transforms", "foldConstants", "fallback", "isPure"]);
+  checkOptions("jit", options, ["dynamic", "transforms", "foldConstants", "fallback"]);
   if (options.fallback !== undefined && options.fallback !== "lazy")
     throw new TypeError('jit: fallback can only be "lazy"');
   const { transforms = [] } = options;
@@ -61,7 +67,7 @@ export function jit<Args extends unknown[], Result>(
     dynamic: options.dynamic,
     foldConstants: options.foldConstants ?? true,
     transforms: [...transforms],
-    isPure: options.isPure ?? false,
+    isPure: pureFunctions.has(fn),
     onTrace(cause) {
       if (++traced !== SUSPICIOUS_TRACES) return;
       warnOnce(

@@ -153,7 +153,7 @@ export class Recording {
   schedule({ executable, literals }: Instance, call: Call, compile: Compiler): Job<unknown> {
     const [storages, args] = [this.storagesOf(call.tensors), withLiterals(call.values, literals)];
     const written = storages.filter((_, i) => this.trace.parts.writes[i]);
-    // Counters move on at once, so that other code draws other random numbers meanwhile.
+    // A count of draws moves on at once, so that other code draws other random numbers meanwhile.
     const bindings = new Map(executable.plan.arguments.map((argument, i) => [argument, args[i]]));
     const known = {
       call,
@@ -161,7 +161,11 @@ export class Recording {
       objects: [],
     };
     const later = this.#writes.filter((write) => {
-      const count = write.value instanceof Recipe && write.value.isSize && write.value.of(known);
+      const count =
+        typeof write.owner !== "number" &&
+        write.value instanceof Recipe &&
+        write.value.isCount &&
+        write.value.of(known);
       if (!count || Number.isNaN(count.size)) return true;
       store(ownerOf(write, call), write.key, count);
       return false;

@@ -9,7 +9,7 @@ import type { Node } from "../ir/node.js";
 import type { Results } from "../runtime/executable.js";
 import type { Shape, Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
-import { Choice } from "./choice.js";
+import { Choice, isWhole } from "./choice.js";
 import { Layout, readThrough } from "./layout.js";
 import type { Session } from "./session.js";
 import { Block, Storage, Variable } from "./storage.js";
@@ -38,7 +38,8 @@ export class Recipe<T> {
   constructor(
     readonly make: (made: Made) => T,
     readonly slot: number,
-    readonly isSize = false,
+    /** Whether it makes a whole `SymInt`. */
+    readonly isCount = false,
   ) {}
 
   of(made: Made): T {
@@ -117,7 +118,7 @@ export class Exporter {
     if (value instanceof Tensor)
       return this.#tensor(value, this.#handles.get(this.session.variableOf(value).storage) === 1);
     if (value instanceof SymInt)
-      return this.#recipe(newSize(this.#report([value.size])), ["size", formatKnown([value.size])], true);
+      return this.#recipe(newSize(this.#report([value.size])), ["size", formatKnown([value.size])], isWhole(value));
     if (value instanceof Choice) {
       const sides = [value.ifTrue, value.ifFalse].map(exported);
       return this.#recipe(chosen(this.#report([value.size]), sides), ["choice", ...sides]);
@@ -189,8 +190,8 @@ export class Exporter {
     });
   }
 
-  #recipe<T>(make: (made: Made) => T, parts: readonly unknown[], isSize = false): Recipe<T> {
-    return new Recipe(make, this.lines.push(parts.map(spellTemplate).join()) - 1, isSize);
+  #recipe<T>(make: (made: Made) => T, parts: readonly unknown[], isCount = false): Recipe<T> {
+    return new Recipe(make, this.lines.push(parts.map(spellTemplate).join()) - 1, isCount);
   }
 
   #report(sizes: Shape): Reported {

@@ -150,12 +150,6 @@ test("misuse is named", () => {
     () => vmap((row) => [row.mul(weight).sum().backward(), row][1])(torch.ones([2, 2])),
     /backward: inside vmap/,
   );
-  const { scaled } = {
-    scaled(x) {
-      return x.mul(this.factor);
-    },
-  };
-  assert.throws(() => jit(scaled)(weight), /no `this`/);
   assert.throws(() => jit((x) => x.index(x.gt(0)).chunk(2))(weight), /read by chunk at corners/);
   const afterFailure = () => {
     const unread = weight.detach().mul(2);

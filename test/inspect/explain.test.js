@@ -105,6 +105,7 @@ test("FULMEN_JIT=check finds a write that only the plain function makes", () => 
       let isOn = false;
       const [bump, x] = [torch.jit((y) => void (isOn && y.add_(1))), torch.zeros([2])];
       bump(x);
+      bump(x);
       isOn = true;
       try {
         return bump(x);

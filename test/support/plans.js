@@ -2,7 +2,8 @@ import * as torch from "../../dist/index.js";
 import { subjectOf } from "../../dist/inspect/subjects.js";
 
 /** The plan of `fn` for these arguments. Nothing runs. */
-export const planOf = (fn, ...args) => subjectOf("", torch.jit(fn)).programs.prepare(args).program.executable.plan;
+export const planOf = (fn, ...args) =>
+  subjectOf("", torch.jit(fn)).programs.prepare(undefined, args).program.instance.executable.plan;
 
 /** The kernel of each of its launches. */
 export const kernelsOf = (fn, ...args) => planOf(fn, ...args).steps.flatMap(({ action }) => action.kernel ?? []);

@@ -1,7 +1,7 @@
 // An exported program as a module, with the original's tree of parameters and buffers.
 
 import { noGrad } from "../../api/backward.js";
-import { jit } from "../../api/jit.js";
+import { jit, pure } from "../../api/jit.js";
 import { memoized } from "../../base/arrays.js";
 import type { Device } from "../../base/device.js";
 import { isPlainObject } from "../../base/tree.js";
@@ -44,7 +44,10 @@ export class ExportedModule<Args extends unknown[] = unknown[], Result = Tensor>
   readonly #program: Program;
   readonly #places: readonly (readonly [owner: Module, key: string] | undefined)[];
   readonly #device: Device;
-  readonly #run = jit((...leaves: unknown[]) => this.#replay(leaves), { dynamic: true, isPure: true });
+  readonly #run = jit(
+    pure((...leaves: unknown[]) => this.#replay(leaves)),
+    { dynamic: true },
+  );
 
   /** @internal */
   constructor(program: Program, find: (name: string) => Tensor, device: Device) {

@@ -3,7 +3,7 @@
 
 import type { SymInt, Tensor } from "../../index.js";
 import * as torch from "../../index.js";
-import { readSettings, type Settings } from "../../internal.js";
+import { pure, readSettings, type Settings } from "../../internal.js";
 import type { Decoder } from "../decoder.js";
 import { perToken, placesOf, requireIds } from "../inputs.js";
 import { chooseTokens } from "./sampling.js";
@@ -29,8 +29,8 @@ const STEPS_BETWEEN_ASKING = 8;
 
 export class Generation {
   /** Each writes the token at `position`. */
-  readonly #prefill = torch.jit((state: State, position: SymInt) => this.#step(state, position, null));
-  readonly #decode = torch.jit((state: State, position: SymInt) => this.#step(state, position, position.sub(1)));
+  readonly #prefill = torch.jit(pure((state: State, position: SymInt) => this.#step(state, position, null)));
+  readonly #decode = torch.jit(pure((state: State, position: SymInt) => this.#step(state, position, position.sub(1))));
 
   constructor(readonly owner: LanguageModel) {}
 

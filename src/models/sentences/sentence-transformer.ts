@@ -1,6 +1,6 @@
 import * as torch from "../../index.js";
 import { nn, type SymInt, type Tensor } from "../../index.js";
-import { type Path, p, positiveCount, readSettings, refuse } from "../../internal.js";
+import { type Path, p, positiveCount, pure, readSettings, refuse } from "../../internal.js";
 import { loadWithoutHead } from "../auto.js";
 import { FieldReader, positive } from "../config/fields.js";
 import { Folder } from "../folder.js";
@@ -33,8 +33,9 @@ export class SentenceTransformer extends nn.Module {
   maxSeqLength: number;
   readonly #recipe: Recipe;
   readonly #embed = torch.jit(
-    (ids: Tensor, attentionMask: Tensor, skipped: SymInt) =>
+    pure((ids: Tensor, attentionMask: Tensor, skipped: SymInt) =>
       torch.noGrad(() => this.#vectorsOf(ids, { attentionMask }, skipped)),
+    ),
     { dynamic: true },
   );
 
