@@ -123,8 +123,11 @@ export function cond<Operands extends unknown[], Result>(
       ),
     ],
   }));
-  const results = named("cond", () => flow.cond(flag, ifTrue, ifFalse, since));
-  keepChecks(session, results, since);
+  const all = named("cond", () => flow.cond(flag, ifTrue, ifFalse, since));
+  keepChecks(session, all, since);
+  const results = all.map((result, i) =>
+    ifTrue.outputs[i].differentiable || ifFalse.outputs[i].differentiable ? result : P.stopGradient(result),
+  );
   const returned = mapTree(branches[0].template, (leaf) =>
     leaf === Tensor ? session.tensorOf(results.shift() as Node) : leaf,
   );

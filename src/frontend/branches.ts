@@ -1,6 +1,7 @@
 // Carries what the branches of a `cond` write to cells out of them.
 
 import { unique } from "../base/arrays.js";
+import { ABSENT } from "../base/places.js";
 import { checkNesting, isCollection, leavesOf, mapItems } from "../base/tree.js";
 import type { Node } from "../ir/node.js";
 import * as P from "../primitives/index.js";
@@ -90,6 +91,14 @@ export function joinWrites(session: Session, flag: Node, ifTrue: Writes, ifFalse
   const isMapped = session.scopes.some(({ transform }) => transform === "vmap");
   for (const cell of unique([...ifTrue.keys(), ...ifFalse.keys()])) {
     const [a, b] = [ifTrue, ifFalse].map((writes) => (writes.has(cell) ? writes.get(cell) : valueIn(cells, cell)));
+    const [hasA, hasB] = [a, b].map(
+      (side) => (side === UNCHANGED && cell instanceof Slot ? cell.value : side) !== ABSENT,
+    );
+    if (hasA !== hasB) {
+      throw new Error(
+        `cond: only one branch leaves ${JSON.stringify(cell.name)} among the keys of an object or an array; add or remove it outside the cond`,
+      );
+    }
     cells.set(cell, Object.is(a, b) ? a : isMapped ? furthest(session, cell, a, b) : new Choice(flag, a, b));
   }
   session.restoreCells(cells);

@@ -11,7 +11,7 @@ interface Edit {
   value: unknown;
 }
 
-/** Nothing tells of a change to a collection, so it is compared with what it last held. */
+/** Nothing tells of a change to an ordinary object, so it is compared with what it last held. */
 interface Polled {
   contents: ReadonlyMap<string, unknown>;
   readonly logs: EditLog[];
@@ -63,9 +63,9 @@ function exchange(edits: readonly Edit[]): void {
 export class EditLog {
   readonly #edits = new Map<object, Map<string, Edit>>();
 
-  /** `collections` are the arrays and plain objects that the call was given. */
-  constructor(readonly collections: readonly object[]) {
-    for (const collection of collections) poll(collection).logs.push(this);
+  /** `objects` are those that the call was given. */
+  constructor(readonly objects: readonly object[]) {
+    for (const object of objects) poll(object).logs.push(this);
     open.push(this);
   }
 
@@ -77,7 +77,7 @@ export class EditLog {
 
   /** Calls `body` with the edits taken back. */
   rewound<T>(body: () => T): T {
-    const records = this.collections.map(poll);
+    const records = this.objects.map(poll);
     const edits = [...this.#edits.values()].flatMap((own) => [...own.values()]);
     const lengths = edits
       .filter(({ owner, key }) => Array.isArray(owner) && key === "length")
@@ -93,12 +93,12 @@ export class EditLog {
     } finally {
       exchange(edits);
       isRewound = outer;
-      for (const [i, record] of records.entries()) record.contents = contentsOf(this.collections[i]);
+      for (const [i, record] of records.entries()) record.contents = contentsOf(this.objects[i]);
     }
   }
 
   close(): void {
-    for (const logs of [open, ...this.collections.map((collection) => (polled.get(collection) as Polled).logs)])
+    for (const logs of [open, ...this.objects.map((object) => (polled.get(object) as Polled).logs)])
       logs.splice(logs.indexOf(this), 1);
   }
 }

@@ -226,8 +226,10 @@ export class Session implements CellRecorder {
   tracked(variable: Variable): Node {
     const value = this.#values.get(variable.storage) as Node;
     const flow = memoized(this.#flows, variable, () => {
-      const node = P.stopGradient(value);
-      return { node: variable.history ? memoized(this.marks, variable, () => P.mark(node)) : node, seen: value };
+      if (!variable.history) return { node: P.stopGradient(value), seen: value };
+      // A mark outlasts a branch, so it can't be made of what that wrote.
+      const seen = this.inputs.get(variable.storage) ?? value;
+      return { node: memoized(this.marks, variable, () => P.mark(P.stopGradient(seen))), seen };
     });
     return flow.seen === value ? flow.node : P.reroute(value, flow.node);
   }

@@ -7,6 +7,7 @@ import { EditLog } from "./edits.js";
 import { ambient, withGradMode } from "./scope.js";
 import type { Block } from "./storage.js";
 import { Tensor } from "./tensor.js";
+import { isInstance } from "./watches.js";
 
 /** Calls `body` in the state that a call was made in. */
 export type AsMade = <T>(body: () => T) => T;
@@ -39,7 +40,7 @@ export async function inTurn<T>(args: readonly unknown[], plan: () => Job<T>): P
   const given = parts.filter((part) => part instanceof Tensor);
   const early = unsettled.size === 0 ? plan() : undefined;
   const held = unfinished > 0 ? new Hold([...given, ...(early?.tensors ?? [])]) : undefined;
-  const log = new EditLog(parts.filter(isCollection));
+  const log = new EditLog(parts.filter((part) => isCollection(part) || isInstance(part)));
   const asMade: AsMade = (body) =>
     log.rewound(() => withGradMode(isGradEnabled, () => (held ? held.restored(body) : body())));
   const start = async () =>

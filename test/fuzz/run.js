@@ -1,10 +1,11 @@
 // A long search: node test/fuzz/run.js [--seed S] [--count N] [--seconds T] [--modes a,b] [--failures N]
-//   [--lines MOST] [--calls MOST]
-// FULMEN_CPU or TEST_DEVICE=cuda chooses the backend.
+//   [--lines MOST] [--calls MOST] [--sequences]
+// `--sequences` writes sequences of calls with state. FULMEN_CPU or TEST_DEVICE=cuda chooses the backend.
 
 import { parseArgs } from "node:util";
 import "../support/backend.js";
 import { search } from "./search.js";
+import { searchSequences } from "./sequences/search.js";
 
 const BATCH = 20;
 
@@ -16,20 +17,21 @@ const { values } = parseArgs({
     seconds: text("Infinity"),
     modes: text(),
     failures: text("1"),
-    lines: text("12"),
-    calls: text("4"),
+    lines: text(),
+    calls: text(),
+    sequences: { type: "boolean" },
   },
 });
 const totals = { failed: 0 };
 let batch = 0;
 while (batch * BATCH < values.count && performance.now() < 1000 * values.seconds && totals.failed < values.failures) {
   const seed = values.seed * 1e5 + batch++;
-  const { outcomes, failure } = search({
+  const { outcomes, failure } = await (values.sequences ? searchSequences : search)({
     seed,
     count: BATCH,
     modes: values.modes?.split(","),
-    lines: Number(values.lines),
-    calls: Number(values.calls),
+    lines: Number(values.lines ?? (values.sequences ? 4 : 12)),
+    calls: Number(values.calls ?? (values.sequences ? 6 : 4)),
   });
   for (const [outcome, count] of Object.entries(outcomes)) totals[outcome] = (totals[outcome] ?? 0) + count;
   if (failure) console.log(`--- failure ${++totals.failed}, in the batch ${seed}\n${failure}\n`);

@@ -4,22 +4,23 @@ import fc from "fast-check";
 import { compare, reproduction } from "./compare.js";
 import { generateProgram, simplifications } from "./generate.js";
 
-class Programs extends fc.Arbitrary {
-  constructor(options) {
+/** What `make` gives for a seed, which shrinks to what `simpler` yields. */
+export class Generated extends fc.Arbitrary {
+  constructor(make, simpler) {
     super();
-    this.options = options;
+    Object.assign(this, { make, simpler });
   }
 
   generate(random) {
-    return new fc.Value(generateProgram(random.nextInt(0, 2 ** 30), this.options));
+    return new fc.Value(this.make(random.nextInt(0, 2 ** 30)));
   }
 
   canShrinkWithoutContext() {
     return true;
   }
 
-  shrink(program) {
-    return fc.stream(simplifications(program)).map((simpler) => new fc.Value(simpler));
+  shrink(value) {
+    return fc.stream(this.simpler(value)).map((simpler) => new fc.Value(simpler));
   }
 }
 
@@ -27,7 +28,8 @@ class Programs extends fc.Arbitrary {
 export function search({ seed, count, ...options }) {
   const outcomes = { agreed: 0, rejected: 0, unsupported: 0, unspecified: 0 };
   let hasFailed = false;
-  const property = fc.property(new Programs(options), (program) => {
+  const programs = new Generated((own) => generateProgram(own, options), simplifications);
+  const property = fc.property(programs, (program) => {
     const isShrinking = hasFailed;
     hasFailed = true;
     const outcome = compare(program);
