@@ -60,7 +60,7 @@ export interface Capture {
   readonly recording: Recording;
 }
 
-interface Rule {
+export interface Rule {
   readonly pass: string;
   readonly operators: readonly string[];
   readonly build: (call: Call) => unknown;
@@ -200,12 +200,29 @@ export class CallTrace extends Trace {
   }
 }
 
-/** The capture that `transforms` leave, and each trace on the way. */
+export interface Transformed extends Capture {
+  readonly rules: readonly Rule[];
+  /** Each trace on the way. */
+  readonly stages: readonly Trace[];
+}
+
+/**
+ * The capture that `transforms` leave. They are not asked again if the `rules` that they made for an `earlier` trace
+ * give one that agrees with it.
+ */
 export function captureThrough(
   transforms: readonly Transform[],
-  capture: (calls: CallHook) => Capture,
-): Capture & { readonly stages: readonly Trace[] } {
-  const stages = [new CallTrace("as captured", [], capture)];
+  capture: (calls?: CallHook) => Capture,
+  earlier?: { readonly rules: readonly Rule[]; agrees(later: Capture): boolean },
+): Transformed {
+  if (transforms.length === 0) {
+    const only = capture();
+    return { ...only, rules: [], stages: [only.recording.trace] };
+  }
+  const first = new CallTrace("as captured", earlier?.rules ?? [], capture);
+  const state = open.get(first) as State;
+  if (earlier?.agrees(state)) return { ...state, stages: [] };
+  const stages = [state.rules.length === 0 ? first : new CallTrace("as captured", [], capture)];
   const outer = inProgress;
   try {
     for (const [i, transform] of transforms.entries()) {

@@ -11,7 +11,7 @@ import { identityOf } from "../ir/attributes.js";
 import type { Trace } from "../ir/trace.js";
 import { KernelHistory } from "../kernel/generalize.js";
 import * as S from "../sizes/index.js";
-import { type Capture, captureThrough, type Transform } from "./call-trace.js";
+import { type Capture, captureThrough, type Rule, type Transform, type Transformed } from "./call-trace.js";
 import { type Compilation, CompilationLog } from "./causes.js";
 import { ViewNeeded } from "./copies.js";
 import { callOf, Families, type Family, type Prepared, Program } from "./programs.js";
@@ -72,12 +72,13 @@ class Trial {
 export class JitProgram extends Program {
   trial: Trial | undefined;
   listing!: Listing;
+  /** The replacements that the user's transforms asked for. */
+  rules!: readonly Rule[];
   /** The patterns of the tensors in fields, by path. */
   fields!: ReadonlyMap<string, Pattern>;
 }
 
-interface Traced extends Capture {
-  readonly stages: readonly Trace[];
+interface Traced extends Transformed {
   readonly fields: ReadonlyMap<Slot, Pattern>;
 }
 
@@ -138,9 +139,9 @@ export class JitPrograms {
     const objection = fitted ? UNSEEN_CHANGE : objectionOf(programs, signature);
     const earlier = fitted?.program;
     const pattern = earlier?.pattern ?? family.changes.patternFor(signature, this.options.dynamic);
-    const { session, recording, stages, fields } = this.#trace(signature, pattern, earlier);
-    const call = callOf(session, recording);
-    const agrees = fitted !== undefined && earlier?.recording.key === recording.key && isSameCall(fitted.call, call);
+    const traced = this.#trace(signature, pattern, fitted);
+    const { session, recording, stages, fields } = traced;
+    const agrees = fitted !== undefined && agree(fitted, traced);
 
     const { instance, isNew } = agrees
       ? { instance: fitted.program.instance, isNew: false }
@@ -153,6 +154,7 @@ export class JitPrograms {
     }
 
     const program = new JitProgram(session, signature, pattern, recording, instance, fields);
+    program.rules = traced.rules;
     program.fields = new Map([...fields].map(([{ path }, own]) => [path, own]));
     program.trial = this.options.isPure ? undefined : new Trial(session.watches.objects, earlier?.trial, agrees);
     this.latest = program.listing = agrees
@@ -160,11 +162,12 @@ export class JitPrograms {
       : { instance, traces: [...stages, ...instance.traces], compilation: this.#compilations.get(instance.executable) };
     if (earlier) programs.splice(programs.indexOf(earlier), 1);
     family.add(program, session, signature);
-    return { program, call };
+    return { program, call: callOf(session, recording) };
   }
 
-  /** With an `earlier` program, it makes the choices that that one's trace made. */
-  #trace(signature: Signature, pattern: Pattern, earlier: JitProgram | undefined): Traced {
+  /** It makes the choices that the trace of a program which `fitted` made. */
+  #trace(signature: Signature, pattern: Pattern, fitted: Prepared<JitProgram> | undefined): Traced {
+    const earlier = fitted?.program;
     const { dynamic, transforms } = this.options;
     const fields = new Map<Session, Map<Slot, Pattern>>();
     const capture = (calls?: CallHook): Capture => {
@@ -193,16 +196,13 @@ export class JitPrograms {
       return { session, recording: times.trace.time(() => session.record(record)) };
     };
     try {
-      const last = transforms.length > 0 ? captureThrough(transforms, capture) : { ...capture(), stages: undefined };
-      return {
-        ...last,
-        stages: last.stages ?? [last.recording.trace],
-        fields: fields.get(last.session) as Map<Slot, Pattern>,
-      };
+      const trial = fitted && { rules: fitted.program.rules, agrees: (later: Capture) => agree(fitted, later) };
+      const last = captureThrough(transforms, capture, trial);
+      return { ...last, fields: fields.get(last.session) as Map<Slot, Pattern> };
     } catch (error) {
       if (!(error instanceof ViewNeeded)) throw error;
       this.#keepsViews = true;
-      return this.#trace(signature, pattern, earlier);
+      return this.#trace(signature, pattern, fitted);
     }
   }
 }
@@ -211,12 +211,13 @@ const isSameTensor = (a: Tensor, b: Tensor): boolean =>
   a.variable === b.variable &&
   S.sameShape([a.layout.offset, ...a.sizes, ...a.layout.strides], [b.layout.offset, ...b.sizes, ...b.layout.strides]);
 
-/** Whether a program was given what a later trace of the same call found. That also has the objects which it made. */
-const isSameCall = (given: Call, found: Call): boolean =>
-  given.tensors.length === found.tensors.length &&
-  given.tensors.every((tensor, i) => isSameTensor(tensor, found.tensors[i])) &&
-  given.objects.every((object, i) => object === found.objects[i]) &&
-  given.values.every((value, i) => Object.is(value, found.values[i]));
+/** Whether a program would have done with a call just what a later trace of that call says. */
+const agree = ({ program, call }: Prepared, { session, recording }: Capture): boolean =>
+  program.recording.key === recording.key &&
+  call.tensors.length === session.tensors.length &&
+  call.tensors.every((tensor, i) => isSameTensor(tensor, session.tensors[i])) &&
+  call.objects.every((object, i) => object === session.watches.objects[i]) &&
+  call.values.every((value, i) => Object.is(value, session.arguments[i].hint));
 
 /** What the latest of a family's programs has against a call, other than a size that is written into it. */
 function objectionOf(programs: readonly Program[], signature: Signature): string | undefined {
