@@ -60,16 +60,18 @@ async function run(sequence, wrap) {
 }
 
 /** Where two snapshots first differ. */
-function difference(a, b, path) {
+function difference(a, b, path, ignored) {
   if (typeof a === "number" && typeof b === "number" && Math.abs(a - b) <= 1e-7 * (1 + Math.abs(b))) return undefined;
   if (Object(a) !== a || Object(b) !== b)
     return Object.is(a, b) ? undefined : `${path} is ${a} under jit, and ${b} plain`;
   for (const key of new Set([...Object.keys(a), ...Object.keys(b)])) {
+    if (key === ignored) continue;
     const isField = Array.isArray(b[key]) && typeof b[key][0] === "string";
     const found = difference(
       a[key],
       b[key],
       isField ? `${path}.${b[key][0]}` : Array.isArray(b) ? path : `${path}.${key}`,
+      ignored,
     );
     if (found) return found;
   }
@@ -83,8 +85,10 @@ export async function compareSequence(sequence) {
   if (actual.error && !REFUSALS.some((refusal) => refusal.test(actual.error.message))) throw actual.error;
   // After a refusal the calls that were queued are missing from the last snapshot.
   const compared = actual.error && sequence.steps.some((step) => step.includes("queue")) ? -1 : undefined;
+  // What a cond gives requires grad if that of either branch does.
+  const ignored = sequence.body.some((line) => line.includes("y = torch.cond")) ? "requiresGrad" : undefined;
   for (const [i, seen] of actual.seen.slice(0, compared).entries()) {
-    const found = difference(seen, expected.seen[i], `snapshot ${i}`);
+    const found = difference(seen, expected.seen[i], `snapshot ${i}`, ignored);
     if (found) throw new Error(`the runs differ: ${found}`);
   }
   return actual.error ? "refused" : "agreed";
