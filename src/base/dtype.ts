@@ -59,6 +59,9 @@ export const FRACTION_BITS: Record<FloatDType, number> = { float16: 10, bfloat16
 export const infinityBits = (dtype: FloatDType): bigint =>
   (1n << BigInt(8 * bytesPerElement(dtype) - 1)) - (1n << BigInt(FRACTION_BITS[dtype]));
 
+export const greatestExponent = (dtype: FloatDType): number =>
+  2 ** (8 * bytesPerElement(dtype) - FRACTION_BITS[dtype] - 2) - 1;
+
 /** Whether `dtype` holds whole numbers; `bool` does not count. */
 export const isInteger = (dtype: DType): boolean => KINDS[dtype] === "signed" || KINDS[dtype] === "unsigned";
 

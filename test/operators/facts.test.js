@@ -98,3 +98,27 @@ test("vmap of indexFill is a loop, for every mix of mapped arguments", () => {
   const write = torch.vmap((x, value) => x.indexFill_(0, [0], value), { inDims: [null, 0] });
   assert.throws(() => write(torch.ones([2]), torch.ones([3])), /mapped/);
 });
+
+test("a fill refuses a number that would become an infinity, also one that has become a program's argument", () => {
+  const [mask, first] = [torch.tensor([true, false]), torch.tensor([0n])];
+  const fills = [
+    (x, value) => torch.fullLike(x, value),
+    (x, value) => x.clone().fill_(value),
+    (x, value) => x.maskedFill(mask, value),
+    (x, value) => x.indexFill(0, first, value),
+    (x, value) => x.scatter(0, first, value),
+    (x, value) => torch.nn.functional.pad(x, [1, 0], { value }),
+  ];
+  for (const [dtype, tooLarge] of [
+    ["float16", [-1e9, 65520, -70000.5]],
+    ["bfloat16", [-3.4e38]],
+    ["float32", [1e39]],
+  ]) {
+    const [x, { min, max }] = [torch.ones([2], { dtype }), torch.finfo(dtype)];
+    for (const fill of fills) {
+      for (const value of [1, 2, 0.5, 1.5, min, max, -Infinity, NaN]) assert.equal(fill(x, value).tolist()[0], value);
+      for (const value of tooLarge) assert.throws(() => fill(x, value), /out of range for .*finfo/);
+    }
+  }
+  assert.deepEqual(torch.where(mask, torch.ones(2).half(), -1e9).tolist(), [1, -Infinity]);
+});

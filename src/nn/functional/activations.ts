@@ -18,6 +18,7 @@ import {
   p,
   requireThat,
   S,
+  storable,
   type Tensor,
   wrapDim,
 } from "../../ops/toolkit/index.js";
@@ -75,6 +76,7 @@ export const threshold = defineMutation(
   "threshold",
   [p.tensor("input"), p.number("threshold"), p.number("value"), INPLACE],
   (input, threshold, value, inplace): Tensor => {
+    storable(value, input.dtype);
     const result = onNumbers(input, (x) => P.where(P.le(x, threshold), value, x));
     return storedIf(inplace, input, result);
   },

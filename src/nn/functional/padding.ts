@@ -9,6 +9,7 @@ import {
   requireThat,
   S,
   type Size,
+  storable,
   type Tensor,
   tensorOf,
 } from "../../ops/toolkit/index.js";
@@ -90,7 +91,8 @@ export const pad = defineOperator(
         requireThat(S.ge(left, 0), S.message`pad, ${pad}, removes more than there is of the shape ${input.sizes}`);
       }
     }
-    if (mode === "constant") return tensorOf(padded(nodeOf(input), margins, value ?? 0));
+    if (mode === "constant")
+      return tensorOf(padded(nodeOf(input), margins, storable(value ?? 0, input.dtype) as P.Scalar));
 
     if (typeof value === "number" && value !== 0) fail(`"${mode}" padding takes no value`);
     if (first !== 1 && first !== 2)

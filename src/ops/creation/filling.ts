@@ -1,7 +1,7 @@
 // One value in every element.
 
 import type { Device } from "../../base/device.js";
-import type { DType } from "../../base/dtype.js";
+import { type DType, workingType } from "../../base/dtype.js";
 import { defineOperator, newType, P, p, type Shape, storable, type Tensor, tensorOf } from "../toolkit/index.js";
 import { leafIf } from "./placement.js";
 
@@ -13,6 +13,7 @@ const repeated = defineOperator(
 
 export function filled(size: Shape, value: P.Scalar, dtype: DType, device: Device, requiresGrad: boolean): Tensor {
   // The value is looked at before it can become a program's argument.
-  storable(value, dtype);
+  // PyTorch lets a single 16-bit float overflow.
+  storable(value, size.length === 0 ? workingType(dtype) : dtype);
   return leafIf(requiresGrad, repeated(size, value, dtype, device));
 }

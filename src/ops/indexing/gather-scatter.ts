@@ -17,6 +17,7 @@ import {
 } from "../toolkit/index.js";
 import { reduceInto, reduction } from "./combining.js";
 import { indexTensor } from "./index-data.js";
+import { fillValue } from "./masked.js";
 import { FlatPoints, flattened, type Places, Points } from "./places.js";
 
 const POINTS = [p.tensor("input"), p.int("dim"), indexTensor("index")] as const;
@@ -43,7 +44,7 @@ export const scatter = overloaded(
   }),
   defineOperator("scatter", [...POINTS, p.scalar("value"), COMBINING], (input, dim, index, value, reduce): Tensor => {
     const places = new Points(input, dim, index);
-    return scatterTo(places, P.fillLike(places.indices[0], value, input.dtype), reduce);
+    return scatterTo(places, fillValue(value, P.fillLike(places.indices[0], 0, input.dtype)), reduce);
   }),
 );
 

@@ -22,6 +22,7 @@ import {
   Tensor,
   tensorOf,
   toNode,
+  workingType,
 } from "../toolkit/index.js";
 import { applyBasic, picks, resolvePicks, type Subscript, subscripts } from "./subscripts.js";
 
@@ -40,7 +41,7 @@ export const index = (input: Tensor, ...indices: Subscript[]): Tensor => read(in
 
 /** `values` broadcast to `shape`, after dropping any leading dimensions of size 1 that it has too many. */
 function fitted(values: Operand, like: Tensor, shape: Shape): Node {
-  let node = toNode(storable(values, like.dtype), like.dtype, like.device);
+  let node = toNode(storable(values, workingType(like.dtype)), like.dtype, like.device);
   const misfit = S.message`values of shape ${node.shape} do not fit the ${shape} that the indices select`;
   while (node.shape.length > shape.length && known(S.eq(node.shape[0], 1)))
     node = P.view(node, M.pick(node.shape, 0, 0));
@@ -53,7 +54,7 @@ const scatter = defineMutation(
   (input, picks, values, accumulate): void => {
     const combiner = accumulate ? (input.dtype === "bool" ? "or" : "add") : undefined;
     if (picks.length === 0 && !accumulate && !(values instanceof Tensor && values.ndim > 0)) {
-      copyInto(input, storable(values, input.dtype));
+      copyInto(input, storable(values, workingType(input.dtype)));
       return;
     }
     if (picks.length === 0) {

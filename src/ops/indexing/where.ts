@@ -13,6 +13,7 @@ import {
   type Tensor,
   tensorOf,
   toNode,
+  workingType,
 } from "../toolkit/index.js";
 import { coordinates } from "./selection.js";
 
@@ -21,8 +22,8 @@ function choose(condition: Tensor, input: Operand, other: Operand): Tensor {
   const [dtype, device] = [resultType(input, other), commonDevice([condition, input, other])];
   const [mask, a, b] = broadcastNodes([
     toNode(condition, "bool", device),
-    toNode(storable(input, dtype), dtype, device),
-    toNode(storable(other, dtype), dtype, device),
+    toNode(storable(input, workingType(dtype)), dtype, device),
+    toNode(storable(other, workingType(dtype)), dtype, device),
   ]);
   return tensorOf(P.where(mask, a, b));
 }

@@ -1,5 +1,6 @@
 // Comparisons, and the operators that choose by one.
 
+import { isFloat } from "../../base/dtype.js";
 import {
   alike,
   definePointwise,
@@ -41,10 +42,14 @@ function clamped(input: Tensor, min: Operand | null, max: Operand | null): Tenso
   if (bounds.length === 0) fail("give min, max or both", TypeError);
   const dtype = resultType(input, ...bounds);
   const [raise, lower] = dtype === "bool" ? [P.or, P.and] : [atLeast, atMost];
-  return elementwise([input, ...bounds.map((bound) => storable(bound, dtype))], dtype, (x, first, last = first) => {
-    const raised = min === null ? x : raise(x, first);
-    return max === null ? raised : lower(raised, last);
-  });
+  return elementwise(
+    [input, ...bounds.map((bound) => (isFloat(dtype) ? bound : storable(bound, dtype)))],
+    dtype,
+    (x, first, last = first) => {
+      const raised = min === null ? x : raise(x, first);
+      return max === null ? raised : lower(raised, last);
+    },
+  );
 }
 
 /** `input`, but at least `min` and then at most `max`. NaN stays. */

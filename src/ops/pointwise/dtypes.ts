@@ -34,7 +34,7 @@ export const finfo = defineDirect("finfo", [p.dtype("type").or(DEFAULT_FLOAT)], 
   if (!D.isFloat(dtype)) fail(`type must be a float, but is ${dtype}; use iinfo`, TypeError);
   const fractionBits = D.FRACTION_BITS[dtype];
   const bits = 8 * D.bytesPerElement(dtype);
-  const [eps, greatestExponent] = [2 ** -fractionBits, 2 ** (bits - fractionBits - 2) - 1];
+  const [eps, greatestExponent] = [2 ** -fractionBits, D.greatestExponent(dtype)];
   const [max, tiny] = [(2 - eps) * 2 ** greatestExponent, 2 ** (1 - greatestExponent)];
   return {
     dtype,

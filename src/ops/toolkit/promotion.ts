@@ -4,6 +4,9 @@ import type { Device } from "../../base/device.js";
 import {
   categoryOf,
   type DType,
+  type FloatDType,
+  FRACTION_BITS,
+  greatestExponent,
   integerRange,
   isFloat,
   isInteger,
@@ -57,8 +60,21 @@ export function commonDevice(operands: readonly (Operand | null)[]): Device {
 export const toNode = (operand: Operand, dtype: DType, device: Device): Node =>
   operand instanceof Tensor ? P.transfer(P.cast(nodeOf(operand), dtype), device) : P.scalar(operand, dtype, device);
 
-/** Refuses a number that is to be an element of an integer `dtype` which can't hold it. Gives `operand`. */
+/** Refuses a finite number that `dtype` would round to an infinity. */
+function requireNoOverflow(value: P.Scalar, dtype: FloatDType): void {
+  const halfway = (2 - 2 ** -(FRACTION_BITS[dtype] + 1)) * 2 ** greatestExponent(dtype);
+  const limit = Math.floor(halfway * (1 - Number.EPSILON));
+  const size = value instanceof S.Polynomial ? value : Number(value);
+  const fits =
+    typeof size === "number"
+      ? !Number.isFinite(size) || Math.abs(size) <= limit
+      : P.dependsOnValues(size) || (known(S.le(size, limit)) && known(S.le(-limit, size)));
+  if (!fits) fail(S.message`${size} is out of range for ${dtype}; use finfo's min or max, or an infinity`, RangeError);
+}
+
+/** Refuses a number that is to be an element of a `dtype` which can't hold it. Gives `operand`. */
 export function storable(operand: Operand, dtype: DType): Operand {
+  if (!(operand instanceof Tensor) && isFloat(dtype) && dtype !== "float64") requireNoOverflow(operand, dtype);
   if (operand instanceof Tensor || !isInteger(dtype)) return operand;
   const [least, greatest] = integerRange(dtype);
   // As in PyTorch, a negative number counts down from the top of uint8.
