@@ -130,7 +130,22 @@ export type DerivativeMode = "reverse" | "forward";
  * One strict operation, with all of its rules. Primitives never promote or broadcast. Sizes that must be equal may be
  * different expressions: whoever builds a node has required them to be equal.
  */
-export interface Primitive<Attributes = unknown> {
+export type Primitive<Attributes = unknown> = Rules<Attributes> &
+  States<"gradient" | "gradients"> &
+  States<"batch"> &
+  States<"element" | "kernel" | "transparent">;
+
+/** Has one of these rules, or `null` to say that it can do without. So none can be forgotten. */
+type States<Rule extends keyof Rules<unknown>> = Rule extends unknown ? Readonly<Record<Rule, unknown>> : never;
+
+/** The rules that may be `null`. As methods, they let a primitive pass for one with unknown attributes. */
+interface Methods<Attributes> {
+  gradient(cotangent: Node, node: Node<Attributes>, operand: number): Node | undefined;
+  batch(operands: readonly Node[], attributes: Attributes, batch: Batch): Node;
+  element(node: Node<Attributes>, index: Shape, lowering: Lowering): Expression;
+}
+
+interface Rules<Attributes> {
   readonly name: string;
   type(operands: readonly Node[], attributes: Attributes): TensorType;
   /** How many of its last operands must have one dtype, and how many of its first ones one rank. For the checker. */
@@ -141,7 +156,7 @@ export interface Primitive<Attributes = unknown> {
   differentiable?(operands: readonly Node[], attributes: Attributes): boolean;
 
   /** The cotangent of one float operand; `undefined` is zero. Forward derivatives are transposed from this. */
-  gradient?(cotangent: Node, node: Node<Attributes>, operand: number): Node | undefined;
+  readonly gradient?: Methods<Attributes>["gradient"] | null;
   /** The same for a primitive with several results: the cotangents of all operands that are `wanted`. */
   gradients?(
     cotangents: readonly (Node | undefined)[],
@@ -150,10 +165,10 @@ export interface Primitive<Attributes = unknown> {
     mode: DerivativeMode,
   ): (Node | undefined)[];
   /** The mapped result, from operands of which at least one is mapped. */
-  batch?(operands: readonly Node[], attributes: Attributes, batch: Batch): Node;
+  readonly batch?: Methods<Attributes>["batch"] | null;
 
-  /** One element, which lets the node be computed inside its readers' kernels. */
-  element?(node: Node<Attributes>, index: Shape, lowering: Lowering): Expression;
+  /** One element, which lets the node be computed inside its readers' kernels. `null` is for what no generated kernel computes. */
+  readonly element?: Methods<Attributes>["element"] | null;
   /** For a primitive that needs a kernel of its own. */
   kernel?(node: Node<Attributes>, lowering: KernelLowering): void;
   /** What one element costs, in additions. 0 is for views and fills; the default is 1. */

@@ -20,6 +20,8 @@ export const COUNT: Primitive<{ bound: Size }> = {
   simplify: ([value]) => (value.primitive === SCALAR ? value : undefined),
   element: ({ operands: [value] }, index, { read }) => read(value, index),
   size: (node) => memoized(symbols, node, () => new Count(`u${node.id}`, node, node.attributes.bound)).size,
+  gradient: null,
+  batch: null,
 };
 
 /** The size that the 0-d int64 `value` holds. The caller sees to it that it lies between 0 and `bound`. */
@@ -79,6 +81,9 @@ export const REQUIRE: Primitive<{ holds: Size; message: Message }> = {
   opaque: true,
   type: () => ({ dtype: "bool", shape: [], device: "cpu" }),
   simplify: (_, { holds }) => (holds === 1 ? scalar(true, "bool", "cpu") : undefined),
+  gradient: null,
+  batch: null,
+  element: null,
 };
 
 export const requirement = (holds: Size, message: Message): Node => build(REQUIRE, [], { holds, message });

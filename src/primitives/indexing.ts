@@ -156,6 +156,7 @@ export const SEARCH: Primitive<{ right: boolean }> = {
   element: ({ operands: [table, values], attributes: { right } }, index, lowering) =>
     lowering.search(table, index.slice(0, rankOf(table) - 1), lowering.read(values, index), right),
   bounds: ({ operands: [table] }) => [0, table.shape[rankOf(table) - 1]],
+  gradient: null,
 };
 
 export const search = (table: Node, values: Node, right: boolean): Node => build(SEARCH, [table, values], { right });

@@ -42,6 +42,7 @@ export const MATMUL: Primitive<{ dtype: DType } | undefined> = {
     const [left, right] = all().map((x) => reshape(x, [S.mul(size, batch), ...x.shape.slice(2)]));
     return reshape(matmul(left, right), shape);
   },
+  element: null,
 };
 
 export const matmul = (a: Node, b: Node, dtype = a.dtype): Node =>
@@ -55,6 +56,8 @@ export const ARGSORT: Primitive<{ descending: boolean }> = {
     keys.shape.includes(0) || keys.shape.at(-1) === 1 ? fill(0, { ...keys, dtype: "int64" }) : undefined,
   batch: ([keys], { descending }) => argsort(keys, descending),
   bounds: ({ shape }) => [0, S.sub(shape[shape.length - 1], 1)],
+  gradient: null,
+  element: null,
 };
 
 export const argsort = (keys: Node, descending: boolean): Node => build(ARGSORT, [keys], { descending });

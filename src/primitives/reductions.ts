@@ -78,6 +78,8 @@ export const REDUCE_CHUNKS: Primitive<{ combiner: Combiner; chunk: number }> = {
     const [start, steps] = chunkOf(x.shape[row.length], chunk, part);
     return lowering.reduce(combiner, [steps], ([at]) => lowering.read(x, [...row, S.add(start, at)]));
   },
+  gradient: null,
+  batch: null,
 };
 
 /** Starts a kernel whose rows walk along the last dimension of `x`: whole, or by chunks that start from `carries`. */
@@ -150,6 +152,8 @@ export const PACK_BITS: Primitive<undefined> = {
       ),
     );
   },
+  gradient: null,
+  batch: null,
 };
 
 /**
@@ -169,6 +173,8 @@ export const COMPACT: Primitive<{ count: Size; packed?: Size; chunk?: number }> 
     ]);
   },
   bounds: ({ operands: [mask], attributes: { packed } }) => [0, S.sub(packed ?? mask.shape[0], 1)],
+  gradient: null,
+  batch: null,
 };
 
 export const compact = (mask: Node): Node =>

@@ -25,6 +25,9 @@ export const INPUT: Primitive<TensorType & { tag: string; differentiable: boolea
   opaque: true,
   type: (_, type) => type,
   differentiable: (_, { differentiable }) => differentiable,
+  gradient: null,
+  batch: null,
+  element: null,
 };
 
 export const input = ({ dtype, shape, device }: TensorType, differentiable = false): Node =>
@@ -56,6 +59,9 @@ export class Elements {
 export const CONSTANT: Primitive<TensorType & { elements: Elements }> = {
   name: "constant",
   type: (_, type) => type,
+  gradient: null,
+  batch: null,
+  element: null,
 };
 
 /** A constant that stays in memory, whatever its elements. */
@@ -108,6 +114,8 @@ export const SCALAR: Primitive<{ value: Literal | Polynomial; dtype: DType; devi
       ? [size, size]
       : undefined;
   },
+  gradient: null,
+  batch: null,
 };
 
 export const scalar = (value: Scalar, dtype: DType, device: Device): Node =>
@@ -139,6 +147,8 @@ export const IOTA: Primitive<{ length: Size; device: Device }> = {
   type: (_, { length, device }) => ({ dtype: "int64", shape: [length], device }),
   element: (_, [position], { math }) => math.fromIndex(position),
   bounds: ({ attributes: { length } }) => [0, S.sub(length, 1)],
+  gradient: null,
+  batch: null,
 };
 
 export const iota = (length: Size, device: Device): Node => build(IOTA, [], { length, device });
@@ -166,6 +176,8 @@ export const UNIFORM: Primitive<Omit<TensorType, "dtype"> & { seed: Size; draw: 
     ...attributes,
     seed: typeof attributes.seed === "number" ? replace(attributes.seed, "size") : attributes.seed,
   }),
+  gradient: null,
+  batch: null,
 };
 
 export const uniform = ({ shape, device }: Omit<TensorType, "dtype">, seed: Size, draw: Size): Node =>

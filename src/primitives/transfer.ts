@@ -15,6 +15,7 @@ export const TRANSFER: Primitive<{ device: Device }> = {
   },
   gradient: (cotangent, { operands: [x] }) => transfer(cotangent, x.device),
   batch: ([x], { device }) => transfer(x, device),
+  element: null,
 };
 
 export const transfer = (x: Node, device: Device): Node => build(TRANSFER, [x], { device });
@@ -72,7 +73,13 @@ export const gradientTargets = (node: Node): Node[] =>
     .filter((operand) => operand.differentiable);
 
 /** A buffer of its own for a value that has one already. Only the scheduler builds these. */
-export const COPY: Primitive<{ tag: string }> = { name: "copy", type: ([x]) => x };
+export const COPY: Primitive<{ tag: string }> = {
+  name: "copy",
+  type: ([x]) => x,
+  gradient: null,
+  batch: null,
+  element: null,
+};
 
 export const copy = (x: Node): Node => build(COPY, [x], { tag: freshTag() });
 
@@ -81,6 +88,8 @@ const PACK: Primitive<undefined> = {
   name: "pack",
   type: ([x]) => x,
   element: ({ operands: [x] }, index, { read }) => read(x, index),
+  gradient: null,
+  batch: null,
 };
 
 export const pack = (x: Node): Node => build(PACK, [x], undefined);

@@ -14,7 +14,13 @@ export const typeOf = ({ dtype, shape, device }: TensorType): TensorType => ({ d
 export const SEVERAL: TensorType = { dtype: "float32", shape: [], device: "cpu" };
 
 /** Stands in for such a node once its results are known apart. */
-const TUPLE: Primitive<undefined> = { name: "tuple", type: () => SEVERAL };
+const TUPLE: Primitive<undefined> = {
+  name: "tuple",
+  type: () => SEVERAL,
+  gradient: null,
+  batch: null,
+  element: null,
+};
 
 export const tuple = (values: readonly Node[]): Node => build(TUPLE, values, undefined);
 
@@ -35,6 +41,8 @@ export const RESULT: Primitive<{ position: number }> = {
       ? source.operands[position].differentiable
       : source.differentiable && isFloat(RESULT.type([source], { position }).dtype),
   batch: ([source], { position }) => result(source, position),
+  gradient: null,
+  element: null,
 };
 
 export const result = (source: Node, position: number): Node => build(RESULT, [source], { position });

@@ -45,8 +45,7 @@ const stepsOf = (axes: readonly LoopAxis[]): number => countOf(axes.map((axis) =
 export const countsOf = (sizes: S.Shape): Count[] =>
   sizes.flatMap(S.unknownsOf).filter((unknown) => unknown instanceof Count);
 
-export const hasKernel = ({ primitive }: Node): boolean =>
-  primitive.element !== undefined || primitive.kernel !== undefined;
+export const hasKernel = ({ primitive }: Node): boolean => Boolean(primitive.element ?? primitive.kernel);
 
 const isWidening = (node: Node): boolean =>
   is(node, P.CAST) && bytesPerElement(node.dtype) > bytesPerElement(node.operands[0].dtype);

@@ -40,7 +40,7 @@ export class Transpositions {
       if (parts.some((part) => this.#crossing.has(part))) this.#crossing.add(node);
       if (parts.length > 0 && parts.every((part) => this.#views.has(part)))
         this.#views.set(node, this.#views.get(parts[0]) as Node);
-    } else if (node.primitive.element === undefined) this.#inOrder.add(node);
+    } else if (!node.primitive.element) this.#inOrder.add(node);
     else if (P.isView(node) && this.#inOrder.has(operands[0])) {
       if (crossedStrides(node)) {
         this.#crossing.add(node);

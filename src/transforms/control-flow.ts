@@ -86,6 +86,7 @@ export const COND: Primitive<Bodies> = {
     batch.keep([...ifTrue.checks, ...ifFalse.checks]);
     return P.tuple(ifTrue.outputs.map((value, i) => choose(operands[0], value, ifFalse.outputs[i])));
   },
+  element: null,
 };
 
 /** The bodies give values of the same types, whose sizes do not depend on anything inside them. */
@@ -119,6 +120,7 @@ export const WHILE: Primitive<Bodies> = {
       });
     return P.tuple(whileLoop(initial, test, body));
   },
+  element: null,
 };
 
 /** No buffer could be sized for the states of all steps, so the way back computes each of them anew from the first. */

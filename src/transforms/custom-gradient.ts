@@ -25,6 +25,7 @@ const CUSTOM_GRADIENT: Primitive<Bodies> = {
       mapBody([...cotangents, ...captured], batch, (examples) => reopen(attributes, 0, examples));
     return P.tuple(withGradient(values, inputs, pullback));
   },
+  element: null,
 };
 
 function split<T>(
