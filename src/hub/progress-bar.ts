@@ -19,7 +19,8 @@ export class ProgressBar implements Disposable {
     const task = downloading ?? "loading";
     if (task !== this.#task) {
       this.#bar.stop();
-      this.#bar.start(totalBytes, loadedBytes, { task, size: formatBytes(totalBytes) });
+      // A small file comes in one piece.
+      if (loadedBytes < totalBytes) this.#bar.start(totalBytes, loadedBytes, { task, size: formatBytes(totalBytes) });
     } else this.#bar.update(loadedBytes);
     this.#task = task;
   };

@@ -70,7 +70,7 @@ class ChatTemplate {
 /** A field `chat_template` is one template, or several with their names. */
 function templatesIn(file: JsonFile | undefined): [string, ChatTemplate][] {
   const field = file?.fields.chat_template;
-  if (!file || field === undefined || field === null) return [];
+  if (!file || !field) return [];
   const pairs = Array.isArray(field)
     ? field.map((item) => [item?.name, item?.template])
     : Object.entries(isPlainObject(field) ? field : { default: field });
