@@ -34,8 +34,8 @@ export interface Hub {
 
 export const PUBLIC_ENDPOINT = "https://huggingface.co";
 
-/** Every model or tokenizer has one of these. */
-export const MAIN_FILES = ["config.json", "tokenizer.json"];
+/** Every model or tokenizer has one of these at its top. */
+export const MAIN_FILES = ["config.json", "tokenizer.json", "modules.json"];
 
 export const urlOf = (endpoint: string, { id, revision }: Revision): string =>
   `${endpoint}/${id}/resolve/${encodeURIComponent(revision)}`;

@@ -43,6 +43,8 @@ const MODEL_ID = /^(?!.*(--|\.\.))(\w([\w.-]*\w)?\/)?\w([\w.-]{0,94}\w)?$/;
 export class Folder {
   readonly #given: string;
   #repository: Repository | undefined;
+  /** Where it lies in the repository: nothing, or names that each end in a slash. */
+  #prefix = "";
 
   /** A folder at `path`, which need not exist yet. */
   constructor(caller: string, path: Path) {
@@ -65,7 +67,8 @@ export class Folder {
 
   /** Where the files are. */
   get path(): string {
-    return this.#repository?.path ?? this.#given;
+    if (!this.#repository) return this.#given;
+    return this.#prefix ? files.join(this.#repository.path, this.#prefix) : this.#repository.path;
   }
 
   /** What errors call it. */
@@ -78,10 +81,22 @@ export class Folder {
     return files.join(this.path, name);
   }
 
+  /** The folder of that name in this one, which on the hub is of the same commit. */
+  subfolder(name: string): Folder {
+    const inner = new Folder("subfolder", files.join(this.#given, this.#inside(name)));
+    inner.#repository = this.#repository;
+    inner.#prefix = `${this.#prefix}${name}/`;
+    return inner;
+  }
+
+  #inside(name: string): string {
+    return isInsideFolder(name) ? name : refuse(this, `${quote(name)} is no file of the folder`);
+  }
+
   /** The file of that name, such as `1_Pooling/config.json`, if there is one. Its `name` is its path. */
   async find(name: string): Promise<Source | undefined> {
-    if (!isInsideFolder(name)) refuse(this, `${quote(name)} is no file of the folder`);
-    return (await this.#repository?.download?.(name)) === false ? undefined : findFile(this.file(name));
+    const path = this.file(this.#inside(name));
+    return (await this.#repository?.download?.(this.#prefix + name)) === false ? undefined : findFile(path);
   }
 
   async findJson(name: string): Promise<JsonFile | undefined> {

@@ -3,7 +3,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
-import { Mixtral, Tokenizer } from "../../dist/models/index.js";
+import { Mixtral, SentenceTransformer, Tokenizer } from "../../dist/models/index.js";
 import { scratch } from "../support/folders.js";
 import { filesIn, mockHub, useVariables } from "../support/hub.js";
 import { root } from "../support/process.js";
@@ -238,6 +238,23 @@ test("shards are downloaded as the index names them, but never outside the folde
     await assert.rejects(load(), /no file of its folder/);
     assert.deepEqual(hub.downloaded(), ["model.safetensors.index.json"]);
   }
+});
+
+test("a model in a subfolder is downloaded from there", async (t) => {
+  const { hub, files } = await setUp(t);
+  const modules = ["Transformer", "Pooling"].map((name, i) => ({
+    path: `${i}_${name}`,
+    type: `sentence_transformers.models.${name}`,
+  }));
+  const published = {
+    ...Object.fromEntries(Object.entries(files).map(([name, bytes]) => [`0_Transformer/${name}`, bytes])),
+    "1_Pooling/config.json": '{"pooling_mode_mean_tokens": true}',
+    "modules.json": JSON.stringify(modules),
+  };
+  hub.publish(ID, published);
+  await SentenceTransformer.fromPretrained(ID);
+  assert.deepEqual(hub.downloaded(), Object.keys(published).sort());
+  assert.deepEqual((await offline(() => SentenceTransformer.fromPretrained(ID))).tokenizer.encode("To be"), [398, 304]);
 });
 
 test("commits, ETags and revisions that would lead out of the cache are refused", async (t) => {

@@ -3,7 +3,6 @@ import { nn, type SymInt, type Tensor } from "../../index.js";
 import { type Path, p, positiveCount, pure, readSettings, refuse } from "../../internal.js";
 import { loadWithoutHead } from "../auto.js";
 import { FieldReader, positive } from "../config/fields.js";
-import { Folder } from "../folder.js";
 import type { ForwardOptions } from "../inputs.js";
 import { openFolder, type PretrainedOptions } from "../loading.js";
 import type { PretrainedModel } from "../pretrained.js";
@@ -69,14 +68,11 @@ export class SentenceTransformer extends nn.Module {
     const pooling = modes ? { includePrompt: true, ...recipe.pooling, modes } : recipe.pooling;
     if (!pooling) refuse(root, 'the folder has no modules.json, so give the option pooling, such as "mean"');
 
-    const { revision, onProgress } = options;
-    const folder = recipe.path ? await Folder.open("fromPretrained", root.file(recipe.path)) : root;
+    const folder = recipe.path ? root.subfolder(recipe.path) : root;
     const limits = await folder.findJson("tokenizer_config.json");
     const maxSeqLength =
       recipe.maxSeqLength ?? (limits && new FieldReader(limits).read("modelMaxLength", positive, null)) ?? null;
-    const tokenizer = await (recipe.path
-      ? Tokenizer.fromPretrained(folder.path)
-      : Tokenizer.fromPretrained(folderOrId, { revision, onProgress }));
+    const tokenizer = await Tokenizer.fromFolder(folder);
     const model = await loadWithoutHead(folder, options);
 
     const steps: Step[] = [];

@@ -124,7 +124,11 @@ export class Tokenizer {
   /** Reads the `tokenizer.json` of a folder or of a model on the hub, with its settings and chat templates. */
   static async fromPretrained(folderOrId: Path, options: FolderOptions = {}): Promise<Tokenizer> {
     checkOptions("Tokenizer.fromPretrained", options, FOLDER_OPTIONS);
-    const folder = await Folder.open("Tokenizer.fromPretrained", folderOrId, options);
+    return Tokenizer.fromFolder(await Folder.open("Tokenizer.fromPretrained", folderOrId, options));
+  }
+
+  /** @internal */
+  static async fromFolder(folder: Folder): Promise<Tokenizer> {
     const config = await readTokenizerConfig(folder);
     const templates = await ChatTemplates.read(folder, config);
     const main = await folder.finish(readMainFile(folder));
