@@ -21,11 +21,21 @@ export const bufferRoles = new WeakMap<Field, Role>();
 /** The fields that are for a parameter, also while they hold `null`. */
 export const parameterFields = new WeakSet<Field>();
 
+export const parameterCure = (name: string): string =>
+  `assign a new nn.Parameter(tensor), or write noGrad(() => ${name}.copy_(tensor))`;
+
 function roleOf(field: Field): Role | undefined {
   const { own } = field;
   if (own instanceof Parameter) return "parameter";
   if (own instanceof Tensor) return bufferRoles.get(field);
   return own instanceof Followed ? "module" : undefined;
+}
+
+/** Nothing sees an assignment to an item of the user's own array or object, so a lost parameter is refused when it is missed. */
+function watchItem(field: Field, role: Role | undefined, name: string): void {
+  if (role === "parameter") parameterFields.add(field);
+  else if (field.own instanceof Tensor && parameterFields.has(field))
+    throw new TypeError(`the parameter ${name} has been replaced by a plain tensor; ${parameterCure(name)}`);
 }
 
 const ORDER: readonly Role[] = ["parameter", "buffer", "transient", "constant", "module"];
@@ -39,6 +49,7 @@ export function ownMembers(module: object, prefix = ""): Member[] {
     for (const key of Object.keys(fields.proxy)) {
       const field = fields.field(key);
       const role = roleOf(field);
+      if (path !== prefix) watchItem(field, role, path + key);
       if (role) members.push({ name: path + key, role, field });
       else if (isCollection(field.own) && !seen.has(Fields.of(field.own)))
         search(Fields.of(field.get() as object), `${path}${key}.`);

@@ -1,6 +1,7 @@
 import type { Device } from "../base/device.js";
 import { type DType, isDType, isFloat } from "../base/dtype.js";
 import { checkOptions } from "../base/options.js";
+import { isCollection } from "../base/tree.js";
 import { describe } from "../frontend/binding.js";
 import { CHECK_FIELD, Fields, Followed } from "../frontend/fields.js";
 import { ambient } from "../frontend/scope.js";
@@ -12,6 +13,7 @@ import {
   distinct,
   type Member,
   ownMembers,
+  parameterCure,
   parameterFields,
   type Role,
   valuesOf,
@@ -95,8 +97,17 @@ export class Module extends Followed {
     const field = Fields.of(this).field(key);
     const refuse = (role: string, cure: string) =>
       new TypeError(`${this.constructor.name}: ${key} is a ${role}, and can't become ${describe(value)}; ${cure}`);
-    if (field.own instanceof Parameter || parameterFields.has(field))
-      throw refuse("parameter", `assign a new nn.Parameter(tensor), or write noGrad(() => ${key}.copy_(tensor))`);
+    const { own } = field;
+    // One that was deleted is free for anything.
+    if (own === undefined) parameterFields.delete(field);
+    if (own instanceof Parameter || parameterFields.has(field)) throw refuse("parameter", parameterCure(key));
+    if (own instanceof Module && value instanceof Tensor)
+      throw refuse("module", "assign a module, or a new nn.Parameter");
+    if (isCollection(own) && isCollection(value)) {
+      const isLost = ([item, next]: [string, unknown]) =>
+        Reflect.get(own, item) instanceof Parameter && next instanceof Tensor && !(next instanceof Parameter);
+      if (Object.entries(value).some(isLost)) throw refuse("list of parameters", "make each item a new nn.Parameter");
+    }
     if (bufferRoles.has(field) && !(value instanceof Tensor))
       throw refuse("buffer", `assign a tensor, or write ${key}.fill_(value)`);
   }

@@ -93,7 +93,7 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
 
   /** The groups, in the order that they were given. */
   get paramGroups(): readonly ParamGroup<Options>[] {
-    return this.#groups.slice(0, this.#groupCount.value);
+    return Object.freeze(this.#groups.slice(0, this.#groupCount.value));
   }
 
   /** Adds parameters, with settings that differ from the optimizer's where they are given. */
@@ -110,13 +110,20 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
       if (this.#states.has(parameter) || params.indexOf(parameter) < i)
         throw new Error(`${name}: a parameter is given more than once`);
     }
-    const { lr, ...settings } = this.#checked({ ...this.#defaults, ...options });
+    const stated = Object.entries(options).filter(([, value]) => value !== undefined);
+    const { lr, ...settings } = this.#checked({ ...this.#defaults, ...Object.fromEntries(stated) });
     const rate = new HostNumber("lr", lr);
     const group = Object.defineProperty({ params: Object.freeze(params), ...settings }, "lr", {
       enumerable: true,
       get: () => rate.value,
       set(value: number) {
         rate.value = readSettings(name, [amount("lr")], [value]).lr;
+      },
+    });
+    Object.defineProperty(group, "params", {
+      get: () => params,
+      set() {
+        throw new TypeError(`${name}: a group's params can't be replaced; use addParamGroup, or make a new optimizer`);
       },
     });
     for (const { name: setting } of this.#signature) {

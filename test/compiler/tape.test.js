@@ -121,4 +121,17 @@ test("an assignment that would do nothing throws, with the cure", () => {
   layer.bias = new nn.Parameter(torch.ones(1));
   layer.weight = null;
   assert.deepEqual(Object.keys(layer.namedParameters()), ["bias"]);
+  delete layer.bias;
+  layer.registerBuffer("bias", ones);
+  assert.deepEqual([layer.parameters().length, layer.buffers().length], [0, 1]);
+});
+
+test("a parameter in an array or a child can't become a plain tensor either", () => {
+  const [ones, model] = [torch.ones(1), new nn.Module()];
+  Object.assign(model, { weights: [new nn.Parameter(ones)], child: new nn.Linear(1, 1) });
+  assert.throws(() => Object.assign(model, { weights: [ones] }), /nn\.Parameter/);
+  assert.throws(() => Object.assign(model, { child: ones }), /nn\.Parameter/);
+  assert.equal(model.parameters().length, 3);
+  model.weights[0] = ones;
+  assert.throws(() => model.stateDict(), /weights\.0 has been replaced.*nn\.Parameter/);
 });

@@ -210,6 +210,9 @@ test("a group keeps keys of its own, but not a setting in another spelling", () 
   const [{ name, tags, rule }] = second.paramGroups;
   assert.deepEqual([name, tags, rule], ["body", ["a"], Math.sqrt]);
   assert.match(String(first), /"name":"body"/);
+  assert.equal(new optim.SGD([{ params: [leaf()], lr: undefined }], 0.5).paramGroups[0].lr, 0.5);
+  assert.throws(() => first.paramGroups.push({ params: [leaf()] }), TypeError);
+  assert.throws(() => Object.assign(first.paramGroups[0], { params: [leaf()] }), /addParamGroup/);
   assert.throws(() => make({ weight_decay: 0 }), /spelt weightDecay/);
   assert.throws(() => make({ learningRate: 1 }), /spelt lr/);
   assert.throws(() => Object.assign(first.paramGroups[0], { weight_decay: 0 }), /spelt weightDecay/);
