@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
 import "../support/backend.js";
-import { assertTensors, bf16, f16, f32, i8, i64, ramp, range, u8 } from "../support/tensors.js";
+import { assertTensors, bf16, f32, i8, i64, ramp, range, u8 } from "../support/tensors.js";
 
 const { jit, vmap, grad, jvp, jacfwd, jacrev, hessian, noGrad, tensor } = torch;
 const F = torch.nn.functional;
@@ -107,10 +107,24 @@ test("a constant row normalises to zero, and its deviation is zero", () => {
   for (const result of results) assert.equal(result.abs().max().item(), 0);
 });
 
-test("float16 attention keeps the share of faint keys", () => {
-  const isFaint = torch.arange(32768).ge(1024).view(1, 1, -1, 1);
-  const qkv = [torch.ones([1, 1, 1, 1]), isFaint.mul(-10.5), isFaint.mul(100)].map((x) => x.half());
-  assertTensors(F.scaledDotProductAttention(...qkv), f16([0.08533], [1, 1, 1, 1]), 1e-3);
+test("float16 attention keeps the share of faint keys, and gives none to masked ones", () => {
+  for (const [heavy, length, score] of [
+    [1024, 32768, -10.5],
+    [1, 4096, -18],
+    [64, 1000, -10],
+  ]) {
+    const isFaint = torch.arange(length).ge(heavy).view(1, 1, -1, 1);
+    const qkv = [torch.ones([1, 1, 1, 1]), isFaint.mul(score).float(), isFaint.mul(100)].map((x) => x.half());
+    const share = ((length - heavy) * Math.exp(score)) / heavy;
+    const ratio = F.scaledDotProductAttention(...qkv).item() / ((100 * share) / (1 + share));
+    assert.ok(Math.abs(ratio - 1) < 5e-3, `${length} keys give ${ratio} of their share`);
+    assert.equal(
+      F.scaledDotProductAttention(...qkv, isFaint.mT.logicalNot())
+        .abs()
+        .item(),
+      0,
+    );
+  }
 });
 
 test("a number is rounded to a 16-bit dividend's dtype", () => {

@@ -1,5 +1,5 @@
 import { range } from "../../base/arrays.js";
-import { isFloat } from "../../base/dtype.js";
+import { type DType, isFloat } from "../../base/dtype.js";
 import { estimate } from "../../ir/node.js";
 import {
   commonDevice,
@@ -62,13 +62,21 @@ function attentionWeights(scores: Node): Node {
   return P.mul(powers, spread(P.div(1, P.where(isEmpty, 1, P.reduce("add", powers, keys)))));
 }
 
-/** `weights @ values`, with the weights rounded to the values' dtype, so that this product too reads 16 bits. */
-function narrowProduct(multiply: typeof product, weights: Node, values: Node, dropoutP: number): Node {
-  if (values.dtype !== "float16") return P.cast(multiply(P.cast(weights, values.dtype), values), weights.dtype);
-  // Faint weights would vanish in float16, so all are lifted towards the top of its range. Dropout lifts them too.
-  const lift = 2 ** 15 * (1 - dropoutP) || 1;
-  const [a, b] = [P.cast(P.mul(weights, lift), "float16"), values].map((x) => P.cast(x, weights.dtype));
-  return P.div(multiply(a, b), lift);
+const LEAST_FLOAT16 = 2 ** -24;
+const GOLDEN_SECTION = (Math.sqrt(5) - 1) / 2;
+
+/**
+ * Weights in the values' dtype, so that their product too reads 16 bits. In float16, many faint ones would all round the
+ * same way, to 0 at worst. A dither of less than half its least step, spread evenly over the keys, keeps their sum.
+ */
+function narrowed(weights: Node, dtype: DType): Node {
+  if (dtype !== "float16") return P.cast(weights, dtype);
+  const turns = P.mul(
+    P.cast(P.iota(weights.shape[weights.shape.length - 1], weights.device), weights.dtype),
+    GOLDEN_SECTION,
+  );
+  const dither = P.mul(P.sub(turns, P.pointwise("rint", turns)), LEAST_FLOAT16);
+  return P.cast(P.add(weights, P.broadcast(dither, weights.shape)), dtype);
 }
 
 const PARAMETERS = [
@@ -113,9 +121,9 @@ const attendInBlocks = defineOperator(
       if (isCausal) scores = causal(scores, first);
       const weights = nodeOf(dropout(tensorOf(attentionWeights(scores)), dropoutP));
       const mixed = multiply(weights, part(nodes.value, -2, 0, seen));
-      const values = part(nodeOf(value), -2, 0, seen);
+      const rounded = multiply(narrowed(weights, value.dtype), part(nodeOf(value), -2, 0, seen));
       // Gradients stay in float32.
-      return P.reroute(narrowProduct(multiply, weights, values, dropoutP), mixed);
+      return P.reroute(P.cast(rounded, mixed.dtype), mixed);
     });
     return resultLike(query, P.concat(results, results[0].shape.length - 2));
   },
