@@ -10,7 +10,7 @@ import * as torch from "fulmen";
 
 export const { values: options, positionals } = parseArgs({
   allowPositionals: true,
-  options: { device: { type: "string", default: "cpu" }, python: { type: "string" } },
+  options: { device: { type: "string", default: "cpu" }, python: { type: "string" }, exported: { type: "string" } },
 });
 export const isGpu = options.device !== "cpu";
 torch.setDefaultDevice(options.device);

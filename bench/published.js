@@ -5,6 +5,7 @@ import { execFileSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import * as torch from "fulmen";
 import { AutoModelForCausalLM, SentenceTransformer, Tokenizer } from "fulmen/models";
+import { loadResnet, loadWhisper } from "../test/published/programs.js";
 import { figure, median, options, positionals, scratch, time } from "./harness.js";
 
 const ROUNDS = 5;
@@ -37,10 +38,24 @@ const embedding = (name) => ({
   },
 });
 
+/** `--exported` names the folder that test/published/export.py wrote. Both sides run the programs in it. */
+const exported = (name, work, peer, load) => ({ name, work, peer, input: { folder: options.exported }, load });
+
+const classifying = exported("microsoft/resnet-50", "1 image", "classifying", async () => {
+  const { classify, pixels } = await loadResnet(options.exported);
+  return () => classify(pixels).data();
+});
+
+const transcribing = exported("openai/whisper-tiny", "1 recording", "transcribing", async () => {
+  const { transcribe, samples } = await loadWhisper(options.exported);
+  return () => transcribe(samples);
+});
+
 const ROWS = [
   generating("openai-community/gpt2"),
   generating("HuggingFaceTB/SmolLM2-135M-Instruct"),
   embedding("sentence-transformers/all-MiniLM-L6-v2"),
+  ...(options.exported ? [classifying, transcribing] : []),
 ];
 
 /** Milliseconds, in this process. */

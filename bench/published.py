@@ -9,8 +9,10 @@ import sys
 import time
 
 import torch
+from safetensors.torch import load_file
 from sentence_transformers import SentenceTransformer
-from transformers import AutoModelForCausalLM, AutoTokenizer, logging
+from torch.export.passes import move_to_device_pass
+from transformers import AutoModelForCausalLM, AutoTokenizer, logging, modeling_outputs  # noqa: F401 (registers trees)
 
 ROUNDS = 5
 
@@ -29,6 +31,29 @@ def generating(prompt, tokens):
 def embedding(texts):
     model = SentenceTransformer(name, device=device, model_kwargs={"dtype": torch.float32})
     return lambda: model.encode(texts)
+
+
+def program(path, extra_files=None):
+    return move_to_device_pass(torch.export.load(path, extra_files=extra_files), device).module()
+
+
+def classifying(folder):
+    model, pixels = program(f"{folder}/resnet.pt2"), load_file(f"{folder}/resnet.safetensors", device)["pixels"]
+    return lambda: model(pixels).logits.cpu()
+
+
+def transcribing(folder):
+    extra = {"end": ""}
+    encoder, decoder = program(f"{folder}/whisper-encoder.pt2"), program(f"{folder}/whisper-decoder.pt2", extra)
+    tensors = load_file(f"{folder}/whisper.safetensors", device)
+
+    def transcribe():
+        heard, ids = encoder(tensors["samples"]), tensors["prompt"]
+        while (token := decoder(ids, heard).argmax(-1, True)).item() != int(extra["end"]):
+            ids = torch.cat([ids, token], 1)
+        return ids.tolist()
+
+    return transcribe
 
 
 def timed(call):

@@ -6,19 +6,9 @@ import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import * as torch from "fulmen";
 import { AutoModelForCausalLM, SentenceTransformer, Tokenizer } from "fulmen/models";
-
-process.env.FULMEN_CPU ??= "native";
-torch.setDefaultDevice(process.env.TEST_DEVICE ?? "cpu");
+import { assertNear } from "./near.js";
 
 const { generation, embedding } = JSON.parse(readFileSync(new URL("answers.json", import.meta.url), "utf8"));
-
-function assertNear(t, tensor, expected) {
-  const actual = tensor.data();
-  assert.equal(actual.length, expected.length);
-  const difference = Math.max(...expected.map((value, i) => Math.abs(value - actual[i])));
-  t.diagnostic(`the largest difference is ${difference.toExponential(1)}`);
-  assert.ok(difference <= 1e-3);
-}
 
 test(`${generation.name} gives the logits and the greedy tokens of transformers`, async (t) => {
   const { name, prompts, stride, logits, tokens } = generation;
