@@ -75,20 +75,34 @@ async function readElements(stored: StoredTensor, first: number, target: Uint8Ar
   if (fault) refuse(source, fault);
 }
 
-export async function readTensor(stored: StoredTensor, device: Device): Promise<Tensor> {
-  const { dtype, shape, strides } = stored;
-  const [backend, length, width] = [backendOf(device), spanOf(shape, strides), bytesPerElement(dtype)];
-  const total = length * width;
-  const block = new Block(device, backend.allocate(total));
-  const { memory } = block;
+/** Fills `block` with the elements as they lie in the file. */
+async function readBlock(stored: StoredTensor, { device, memory }: Block): Promise<void> {
+  const width = bytesPerElement(stored.dtype);
+  const total = spanOf(stored.shape, stored.strides) * width;
   const staging = new Uint8Array(memory instanceof HostMemory ? 0 : Math.min(total, CHUNK_BYTES));
   for (let offset = 0; offset < total; offset += CHUNK_BYTES) {
     const bytes = Math.min(CHUNK_BYTES, total - offset);
     const chunk = memory instanceof HostMemory ? memory.range(offset, bytes) : staging.subarray(0, bytes);
     await readElements(stored, offset / width, chunk);
-    if (!(memory instanceof HostMemory)) backend.write(memory, offset, chunk);
+    if (!(memory instanceof HostMemory)) backendOf(device).write(memory, offset, chunk);
   }
+}
+
+export async function readTensor(stored: StoredTensor, device: Device): Promise<Tensor> {
+  const { dtype, shape, strides } = stored;
+  const length = spanOf(shape, strides);
+  const block = new Block(device, backendOf(device).allocate(length * bytesPerElement(dtype)));
+  await readBlock(stored, block);
   return new Tensor(new Variable(new Storage(dtype, device, length, block)), new Layout(shape, strides));
+}
+
+/** Gives a new layer's `parameter`, which has the stored shape and which nothing has used yet, its values. */
+export async function readParameter(stored: StoredTensor, parameter: Tensor): Promise<void> {
+  const isRowMajor = !stored.strides || `${stored.strides}` === `${parameter.layout.strides}`;
+  if (isRowMajor && stored.dtype === parameter.dtype)
+    return readBlock(stored, parameter.variable.storage.block as Block);
+  using tensor = await readTensor(stored, parameter.device);
+  withGradMode(false, () => parameter.copy_(tensor));
 }
 
 /** A tensor's bytes in row-major order as they are now, whatever is written to it while they are being saved. */

@@ -85,10 +85,12 @@ export async function loadCausalLM<Model extends CausalLM>(
   make: (blueprint: CausalBlueprint) => Model,
 ): Promise<Model> {
   const folder = await openFolder(path, options, "generationConfig");
+  const file = await folder.readJson("config.json");
   const generation = options.generationConfig
     ? { name: "generationConfig", fields: generationFields(checkGenerationConfig(options.generationConfig), {}) }
-    : ((await folder.findJson(GENERATION_FILE)) ?? generationPartOf(await folder.readJson("config.json")));
-  // A refusal should come before the weights are downloaded.
+    : ((await folder.findJson(GENERATION_FILE)) ?? generationPartOf(file));
+  // Refusals come before the weights are downloaded, and that of the model before that of its settings.
+  readConfig(file, types);
   readGenerationConfig(generation);
   return loadModel(folder, options, { types, hasHead: true, make: (blueprint) => make({ ...blueprint, generation }) });
 }

@@ -1,7 +1,7 @@
 // Matching the tensors of a checkpoint with a model's parameters.
 
-import { type LoadProgress, type nn, noGrad } from "../index.js";
-import { byteLength, type Checkpoint, isFloat, quote, readTensor, refuse } from "../internal.js";
+import type { LoadProgress, nn } from "../index.js";
+import { byteLength, type Checkpoint, isFloat, quote, readParameter, readTensor, refuse } from "../internal.js";
 import { hasExperts, headsOf, type ModelConfig } from "./config/config.js";
 import type { FieldReader } from "./config/fields.js";
 
@@ -85,7 +85,7 @@ export function requireFit(reader: FieldReader, config: ModelConfig, checkpoint:
   }
 }
 
-/** Fills the parameters of `model` one at a time, so that memory never holds more than the model and one tensor. */
+/** Fills the parameters of a new `model` one at a time, so that memory holds the model and one tensor at most. */
 export async function loadWeights(
   model: nn.Module,
   checkpoint: Checkpoint,
@@ -107,8 +107,7 @@ export async function loadWeights(
   const totalBytes = pairs.reduce((sum, { stored }) => sum + byteLength(stored), 0);
   let loadedBytes = 0;
   for (const { stored, parameter } of pairs) {
-    using tensor = await readTensor(stored, parameter.device);
-    noGrad(() => parameter.copy_(tensor));
+    await readParameter(stored, parameter);
     loadedBytes += byteLength(stored);
     onProgress?.({ loadedBytes, totalBytes });
   }

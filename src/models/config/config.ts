@@ -194,6 +194,7 @@ const readType = (reader: FieldReader, types: readonly ModelType[]): ModelType =
 const UNSUPPORTED = {
   quantizationConfig: [],
   perLayerConfig: [{}],
+  transformersWeights: ["model.safetensors", "model.safetensors.index.json"],
   prunedHeads: [{}],
   addCrossAttention: [false],
   isEncoderDecoder: [false],

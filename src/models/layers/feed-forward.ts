@@ -2,9 +2,10 @@
 
 import * as torch from "../../index.js";
 import { nn, type Tensor } from "../../index.js";
+import { allocateParameter } from "../../internal.js";
 import { ACTIVATIONS, type Activation } from "../config/activations.js";
 import type { ModelConfig } from "../config/config.js";
-import { newParameter, type Plan, type Projection, projection } from "./parts.js";
+import { type Plan, type Projection, projection } from "./parts.js";
 
 export class Mlp extends nn.Module {
   declare readonly gate_proj?: Projection;
@@ -40,8 +41,8 @@ class FusedExperts extends nn.Module {
   ) {
     super();
     this.activation = plan.config.hiddenAct;
-    this.gate_up_proj = newParameter([length, 2 * width, plan.config.hiddenSize], plan);
-    this.down_proj = newParameter([length, plan.config.hiddenSize, width], plan);
+    this.gate_up_proj = allocateParameter([length, 2 * width, plan.config.hiddenSize], plan.placement);
+    this.down_proj = allocateParameter([length, plan.config.hiddenSize, width], plan.placement);
   }
 
   override forward(x: Tensor, expert: number): Tensor {

@@ -1,8 +1,7 @@
 // The small parts that the decoder and the encoder are built from.
 
-import * as torch from "../../index.js";
 import { nn, type Tensor } from "../../index.js";
-import type { Placement } from "../../internal.js";
+import { allocateParameter, type Placement } from "../../internal.js";
 import type { Architecture } from "../config/architectures.js";
 import type { ModelConfig } from "../config/config.js";
 
@@ -16,9 +15,6 @@ export interface Plan {
   readonly hasPooler: boolean;
 }
 
-export const newParameter = (shape: readonly number[], { placement }: Plan): nn.Parameter =>
-  new nn.Parameter(torch.empty(shape, placement));
-
 /** GPT-2's linear layer, whose weight is `[from, to]`. */
 export class Conv1D extends nn.Module {
   weight: nn.Parameter;
@@ -26,8 +22,8 @@ export class Conv1D extends nn.Module {
 
   constructor(from: number, to: number, plan: Plan) {
     super();
-    this.weight = newParameter([from, to], plan);
-    this.bias = newParameter([to], plan);
+    this.weight = allocateParameter([from, to], plan.placement);
+    this.bias = allocateParameter([to], plan.placement);
   }
 
   override forward(x: Tensor): Tensor {

@@ -72,14 +72,17 @@ export function placementOf(module: Module): Placement {
   return { device, dtype };
 }
 
-/** A parameter where `module` was asked to put them. Its elements are whatever the memory held. */
-export function newParameter(module: Module, shape: readonly number[]): Parameter {
-  const placement = placementOf(module);
+/** A parameter whose elements are whatever the memory held. */
+export function allocateParameter(shape: readonly number[], placement: Placement): Parameter {
   const { dtype, device } = newType(shape, placement.dtype ?? DEFAULT_FLOAT, placement.device ?? null);
   const length = shape.reduce((a, b) => a * b, 1);
   const block = new Block(device, backendOf(device).allocate(length * bytesPerElement(dtype)));
   return new Parameter(Tensor.over(new Storage(dtype, device, length, block), shape));
 }
+
+/** The same, where `module` was asked to put them. */
+export const newParameter = (module: Module, shape: readonly number[]): Parameter =>
+  allocateParameter(shape, placementOf(module));
 
 /** The same, unless `module` was made with `bias: false`. */
 export function newBias(module: Module, shape: readonly number[]): Parameter | null {
