@@ -159,6 +159,7 @@ export const TABLE: Table = {
   tensordot: composites.tensordot,
   _trilinear: { to: composites.trilinear, ignores: ["unroll_dim"] },
   _grouped_mm: { to: composites.groupedMm, ignores: ["out_dtype"] },
+  "transformers.grouped_mm_fallback": { to: composites.groupedMm, renames: { weight: "mat2" } },
 
   // Layers
   ...each(["convolution", "_convolution"], layers.convolution),
@@ -173,6 +174,10 @@ export const TABLE: Table = {
   _batch_norm_no_update: batchNorm({ training: false, workspace: true }),
   _batch_norm_with_update: batchNorm({ training: true, workspace: true }),
   _batch_norm_with_update_functional: batchNorm({ training: true, workspace: true, functional: true }),
+  ...each(["cudnn_batch_norm", "miopen_batch_norm"], {
+    ...batchNorm({ workspace: true }),
+    renames: { exponential_average_factor: "momentum", epsilon: "eps" },
+  }),
   native_dropout: layers.nativeDropout,
   // Decomposing chooses one of PyTorch's kernels. Their further results serve only their own backward passes.
   ...each(
