@@ -89,19 +89,31 @@ const valueIn = (writes: Writes, cell: Cell<unknown>): unknown => (writes.has(ce
 export function joinWrites(session: Session, flag: Node, ifTrue: Writes, ifFalse: Writes): void {
   const cells = session.saveCells();
   const isMapped = session.scopes.some(({ transform }) => transform === "vmap");
+  let holds: boolean | undefined;
+  function join(cell: Cell<unknown>, a: unknown, b: unknown): unknown {
+    if (Object.is(a, b)) return a;
+    if (isMapped) return furthest(session, cell, a, b);
+    if (!session.options.evaluate) return choice(cell, flag, a, b);
+    // This trace is for one call, whose values can be read.
+    holds ??= session.elementsOf(flag, "a condition")[0] !== 0;
+    return holds ? a : b;
+  }
   for (const cell of unique([...ifTrue.keys(), ...ifFalse.keys()])) {
     const [a, b] = [ifTrue, ifFalse].map((writes) => (writes.has(cell) ? writes.get(cell) : valueIn(cells, cell)));
-    const [hasA, hasB] = [a, b].map(
-      (side) => (side === UNCHANGED && cell instanceof Slot ? cell.value : side) !== ABSENT,
-    );
-    if (hasA !== hasB) {
-      throw new Error(
-        `cond: only one branch leaves ${JSON.stringify(cell.name)} among the keys of an object or an array; add or remove it outside the cond`,
-      );
-    }
-    cells.set(cell, Object.is(a, b) ? a : isMapped ? furthest(session, cell, a, b) : new Choice(flag, a, b));
+    const value = join(cell, a, b);
+    if (value === UNCHANGED) cells.delete(cell);
+    else cells.set(cell, value);
   }
   session.restoreCells(cells);
+}
+
+/** Nothing would tell the trace if the function went on to ask for an object's keys, so those must be known. */
+function choice(cell: Cell<unknown>, flag: Node, a: unknown, b: unknown): Choice {
+  const exists = (side: unknown) => (side === UNCHANGED && cell instanceof Slot ? cell.value : side) !== ABSENT;
+  if (exists(a) === exists(b)) return new Choice(flag, a, b);
+  throw new Error(
+    `cond: only one branch leaves ${JSON.stringify(cell.name)} among the keys of an object or an array; add or remove it outside the cond`,
+  );
 }
 
 /** Examples may take different branches. A count of random draws can move past those of both. */

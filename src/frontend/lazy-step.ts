@@ -10,7 +10,6 @@ import { Count, estimate, HINTS, type Node, reachable } from "../ir/node.js";
 import { Rewrite } from "../ir/rewrite.js";
 import type { Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
-import { Undecided } from "./cell.js";
 import { runRecording, traced } from "./deferred.js";
 import { keepRecorded } from "./kept.js";
 import { Layout } from "./layout.js";
@@ -120,9 +119,7 @@ export function finishStep(
   const sizes = visible.flatMap((item) => (item instanceof SymInt ? [item.size] : []));
   const held = visible.filter((item): item is Tensor => item instanceof Tensor && !item.original);
   // The step's tensors and sizes outlive it, so a field can be given just what was written to it.
-  const inCells = [...session.saveCells()].filter(([cell, value]) =>
-    cell instanceof Slot ? !(value instanceof Undecided) : value instanceof Tensor,
-  );
+  const inCells = [...session.saveCells()].filter(([cell, value]) => cell instanceof Slot || value instanceof Tensor);
   session.watches.close();
   const stored = inCells.flatMap(([, value]) => (value instanceof Tensor ? value : []));
   const needed = [...wanted, ...stored].filter((tensor) => tensor.scope === scope);

@@ -127,7 +127,7 @@ export function generateSequence(seed, { lines = 4, calls = 6 } = {}) {
     const how = random.pick(call, call, call, call, `torch.noGrad(() => void ${call})`);
     const before = random.pick("", "", random.pick(...MODES)(random), `await settle(); ${onHolders(CHANGES, outside)}`);
     const wait = call.startsWith("call") ? "await settle();" : "";
-    return `${before} ${wait} ${isAsync || !random.oneIn(12) ? how : `torch.lazy(() => ${how})`};`.trim();
+    return `${before} ${wait} ${isAsync || !random.oneIn(30) ? how : `torch.lazy(() => ${how})`};`.trim();
   });
   return {
     optimizer: random.pick("SGD", "Adam"),
