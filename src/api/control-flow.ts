@@ -43,7 +43,7 @@ const flagOf = (session: Session, transform: string, predicate: unknown): Node =
 
 /** Records a body in a scope of its own, and takes back what it wrote to cells and to tensors from outside. */
 function recordBody(session: Session, transform: string, body: () => unknown) {
-  const [firstCheck, before] = [session.checks.length, session.saveCells()];
+  const [firstCheck, before] = [session.checks.length, session.journal.save()];
   return session.nest(transform, (scope) => {
     const returned = body();
     const outputs = leavesOf(returned).flatMap((leaf) => (leaf instanceof Tensor ? session.read(leaf) : []));

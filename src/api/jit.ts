@@ -101,9 +101,9 @@ export function jit<Args extends unknown[], Result>(
       mode === "check" ? runBothWays(programs, prepared, () => plain(receiver, args)) : programs.run(prepared)
     ) as Result;
   }
-  function plan(receiver: unknown, args: Args): Job<unknown> {
+  function plan(receiver: unknown, args: Args, isLate: boolean): Job<unknown> {
     const prepared =
-      mode === "off" || mode === "check" ? undefined : unlessItReads(() => programs.prepare(receiver, args));
+      mode === "off" || mode === "check" ? undefined : unlessItReads(() => programs.prepare(receiver, args, isLate));
     return prepared
       ? programs.schedule(prepared)
       : { tensors: [], changesState: true, run: () => call(receiver, args) };
@@ -115,7 +115,7 @@ export function jit<Args extends unknown[], Result>(
     {
       async(this: unknown, ...args: Args) {
         const receiver = usesThis && this !== jitted ? this : undefined;
-        return inTurn(args, () => plan(receiver, args)) as Promise<Result>;
+        return inTurn(args, (isLate) => plan(receiver, args, isLate)) as Promise<Result>;
       },
     },
   );

@@ -156,9 +156,9 @@ const mapInChunks: typeof mapCall = (session, fn, args, options) => {
   if (!chunkSize) return mapCall(session, fn, args, options);
   const leaves = leavesOf(args);
   const { slots, size } = mapArguments(session, args, inDims);
-  const cells = session.saveCells();
+  const cells = session.journal.save();
   const parts = chunksOf(size, chunkSize).map(([start, length]) => {
-    if (randomness === "same") session.restoreCells(cells);
+    if (randomness === "same") session.journal.restore(cells);
     const chunk = slots.map((slot, i) =>
       slot ? asVmap(() => narrow(slot.given, slot.dim, start, length)) : leaves[i],
     );

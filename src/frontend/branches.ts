@@ -8,12 +8,11 @@ import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import type { Cell } from "./cell.js";
 import { Choice, isWhole, UNCHANGED } from "./choice.js";
+import type { Writes } from "./journal.js";
 import type { Session } from "./session.js";
 import { SymInt } from "./sym-int.js";
 import { Tensor } from "./tensor.js";
 import { Slot } from "./watches.js";
-
-type Writes = ReadonlyMap<Cell<unknown>, unknown>;
 
 /** What one body left in the cells that it changed. */
 export class BodyWrites {
@@ -28,11 +27,11 @@ export class BodyWrites {
     readonly session: Session,
     before: Writes,
   ) {
-    const after = session.saveCells();
+    const after = session.journal.save();
     for (const cell of new Set([...before.keys(), ...after.keys()]))
       if (!Object.is(valueIn(before, cell), valueIn(after, cell)))
         this.#makers.set(cell, this.#carry(valueIn(after, cell), 0));
-    session.restoreCells(before);
+    session.journal.restore(before);
   }
 
   get cells(): Cell<unknown>[] {
@@ -77,7 +76,8 @@ export class BodyWrites {
       const [flag, ifTrue, ifFalse] = [this.#output(value.flag), carry(value.ifTrue), carry(value.ifFalse)];
       return () => new Choice(flag(), ifTrue(), ifFalse());
     }
-    if (!isCollection(value) || session.watches.of(value) || !leavesOf(value).some(isInside)) return () => value;
+    if (!isCollection(value) || session.journal.watches.of(value) || !leavesOf(value).some(isInside))
+      return () => value;
     const items = mapItems(value, carry);
     return () => mapItems(items, (make) => (make as () => unknown)());
   }
@@ -87,7 +87,7 @@ const valueIn = (writes: Writes, cell: Cell<unknown>): unknown => (writes.has(ce
 
 /** Leaves in each cell what the branch that `flag` picks has written there. */
 export function joinWrites(session: Session, flag: Node, ifTrue: Writes, ifFalse: Writes): void {
-  const cells = session.saveCells();
+  const cells = session.journal.save();
   const isMapped = session.scopes.some(({ transform }) => transform === "vmap");
   let holds: boolean | undefined;
   function join(cell: Cell<unknown>, a: unknown, b: unknown): unknown {
@@ -104,7 +104,7 @@ export function joinWrites(session: Session, flag: Node, ifTrue: Writes, ifFalse
     if (value === UNCHANGED) cells.delete(cell);
     else cells.set(cell, value);
   }
-  session.restoreCells(cells);
+  session.journal.restore(cells);
 }
 
 /** Nothing would tell the trace if the function went on to ask for an object's keys, so those must be known. */
@@ -118,7 +118,7 @@ function choice(cell: Cell<unknown>, flag: Node, a: unknown, b: unknown): Choice
 
 /** Examples may take different branches. A count of random draws can move past those of both. */
 function furthest(session: Session, cell: Cell<unknown>, ...sides: unknown[]): SymInt {
-  const [a, b] = sides.map((side) => (side === UNCHANGED ? session.found(cell) : side));
+  const [a, b] = sides.map((side) => (side === UNCHANGED ? session.journal.found(cell) : side));
   if (!(cell instanceof Slot) && isWhole(a) && isWhole(b)) return new SymInt(S.max(a.size, b.size));
   throw new Error(`cond: under vmap its branches can't leave different things in ${cell.name}; return them instead`);
 }

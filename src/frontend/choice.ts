@@ -31,7 +31,7 @@ export class Choice extends Undecided {
 
   merged(cell: Cell<unknown>, session: Session): unknown {
     const [a, b] = [this.ifTrue, this.ifFalse].map((side) =>
-      side === UNCHANGED ? session.found(cell) : side instanceof Choice ? side.merged(cell, session) : side,
+      side === UNCHANGED ? session.journal.found(cell) : side instanceof Choice ? side.merged(cell, session) : side,
     );
     if (Object.is(a, b)) return a;
     if (isWhole(a) && isWhole(b)) return new SymInt(S.select(this.size, a.size, b.size));

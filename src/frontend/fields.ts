@@ -26,7 +26,7 @@ export class Field {
   get own(): unknown {
     if (this.displaced) return this.displaced.own;
     const { owner } = this.fields;
-    const watch = currentSession()?.watches.of(owner);
+    const watch = currentSession()?.journal.watches.of(owner);
     return watch?.owner === owner ? watch.peek(this.key) : Object.getOwnPropertyDescriptor(owner, this.key)?.value;
   }
 
@@ -72,7 +72,7 @@ class Announcer implements ProxyHandler<Owner> {
 
   #watch(owner: Owner): Watch | undefined {
     const session = currentSession();
-    return session && identityOf(session) !== this.#madeIn ? session.watches.announce(owner) : undefined;
+    return session && identityOf(session) !== this.#madeIn ? session.journal.watches.announce(owner) : undefined;
   }
 
   ownKeys(owner: Owner): (string | symbol)[] {

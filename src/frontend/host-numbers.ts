@@ -71,7 +71,7 @@ export class HostNumber {
   /** What it holds at this point of the trace in progress, or now. */
   get formula(): Formula {
     const cell = this.#cell;
-    const isPending = currentSession()?.cellWrites.has(cell);
+    const isPending = currentSession()?.journal.writes.has(cell);
     return isPending ? (written.get(cell.get()) as Formula) : () => cell.value.size as number;
   }
 

@@ -114,14 +114,14 @@ export class JitPrograms {
     return program.recording.schedule(program.instance, call, this.#compile);
   }
 
-  /** Finds or makes the program for a call. */
-  prepare(receiver: unknown, args: readonly unknown[]): Prepared<JitProgram> {
+  /** Finds or makes the program for a call. One that `isLate` has waited while its caller went on. */
+  prepare(receiver: unknown, args: readonly unknown[], isLate = false): Prepared<JitProgram> {
     const signature = new Signature(args, undefined, receiver);
     const family = this.#families.of(signature);
     for (const program of family.programsFor(signature)) {
       const call = program.match(signature);
       if (!call) continue;
-      if (program.trial?.vouchesFor(call) === false) return this.#make(signature, family, { program, call });
+      if (program.trial?.vouchesFor(call) === false) return this.#make(signature, family, { program, call }, isLate);
       this.latest = program.listing;
       counters.cacheHits++;
       return { program, call };
@@ -134,7 +134,12 @@ export class JitPrograms {
   }
 
   /** Traces a call. The program takes the place of one that `fitted` the call but is on trial. */
-  #make(signature: Signature, family: Family<JitProgram>, fitted?: Prepared<JitProgram>): Prepared<JitProgram> {
+  #make(
+    signature: Signature,
+    family: Family<JitProgram>,
+    fitted?: Prepared<JitProgram>,
+    isLate = false,
+  ): Prepared<JitProgram> {
     const programs = family.programsFor(signature);
     const objection = fitted ? UNSEEN_CHANGE : objectionOf(programs, signature);
     const earlier = fitted?.program;
@@ -142,6 +147,10 @@ export class JitPrograms {
     const traced = this.#trace(signature, pattern, fitted);
     const { session, recording, stages, fields } = traced;
     const agrees = fitted !== undefined && agree(fitted, traced);
+    if (fitted && isLate && !agrees)
+      throw new Error(
+        `jit: this async call had to wait for another, and ${UNSEEN_CHANGE}; pass the value as an argument, or await that call first`,
+      );
 
     const { instance, isNew } = agrees
       ? { instance: fitted.program.instance, isNew: false }
@@ -156,7 +165,9 @@ export class JitPrograms {
     const program = new JitProgram(session, signature, pattern, recording, instance, fields);
     program.rules = traced.rules;
     program.fields = new Map([...fields].map(([{ path }, own]) => [path, own]));
-    program.trial = this.options.isPure ? undefined : new Trial(session.watches.objects, earlier?.trial, agrees);
+    program.trial = this.options.isPure
+      ? undefined
+      : new Trial(session.journal.watches.objects, earlier?.trial, agrees);
     this.latest = program.listing = agrees
       ? fitted.program.listing
       : { instance, traces: [...stages, ...instance.traces], compilation: this.#compilations.get(instance.executable) };
@@ -216,7 +227,7 @@ const agree = ({ program, call }: Prepared, { session, recording }: Capture): bo
   program.recording.key === recording.key &&
   call.tensors.length === session.tensors.length &&
   call.tensors.every((tensor, i) => isSameTensor(tensor, session.tensors[i])) &&
-  call.objects.every((object, i) => object === session.watches.objects[i]) &&
+  call.objects.every((object, i) => object === session.journal.watches.objects[i]) &&
   call.values.every((value, i) => Object.is(value, session.arguments[i].hint));
 
 /** What the latest of a family's programs has against a call, other than a size that is written into it. */

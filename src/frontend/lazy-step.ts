@@ -119,8 +119,10 @@ export function finishStep(
   const sizes = visible.flatMap((item) => (item instanceof SymInt ? [item.size] : []));
   const held = visible.filter((item): item is Tensor => item instanceof Tensor && !item.original);
   // The step's tensors and sizes outlive it, so a field can be given just what was written to it.
-  const inCells = [...session.saveCells()].filter(([cell, value]) => cell instanceof Slot || value instanceof Tensor);
-  session.watches.close();
+  const inCells = [...session.journal.save()].filter(
+    ([cell, value]) => cell instanceof Slot || value instanceof Tensor,
+  );
+  session.journal.watches.close();
   const stored = inCells.flatMap(([, value]) => (value instanceof Tensor ? value : []));
   const needed = [...wanted, ...stored].filter((tensor) => tensor.scope === scope);
   const groups = groupsOf(session, unique([...held, ...needed]));
@@ -142,7 +144,7 @@ export function finishStep(
     withRecorder(undefined, () =>
       withGradMode(true, () => traced("lazy", (later) => ask(later, recall(later, nodes)))),
     );
-  for (const [cell] of inCells) session.cellWrites.delete(cell);
+  for (const [cell] of inCells) session.journal.writes.delete(cell);
   const requests = computed.map((group) => request(session, group, new Rewrite()));
   const recording = new Recording(session, requests);
 

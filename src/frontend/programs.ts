@@ -111,7 +111,7 @@ export class Families<P extends Program> {
 }
 
 /** The call that `session` has recorded. */
-export const callOf = ({ tensors, watches, arguments: numbers }: Session, { made }: Recording): Call => ({
+export const callOf = ({ tensors, journal: { watches }, arguments: numbers }: Session, { made }: Recording): Call => ({
   tensors,
   objects: [...watches.objects, ...made.splice(0)],
   values: numbers.map(({ hint }) => hint),

@@ -62,7 +62,7 @@ export class Recording {
 
   /** Call this at the end of `session.record`. `earlier` is the last trace of the same kind of call. */
   constructor(session: Session, result: unknown, earlier?: Recording) {
-    const cells = session.saveCells();
+    const cells = session.journal.save();
     const exporter = new Exporter(session, [result, ...cells.values()], earlier?.identities);
     this.#result = exporter.export(result);
     this.#writes = [...cells].map(([cell, value]) => ({

@@ -70,7 +70,7 @@ export class Exporter {
     roots: readonly unknown[],
     readonly recurring?: ReadonlySet<number>,
   ) {
-    const reads = [...session.cellInputs.keys()].map((cell) => session.cellReads.get(cell));
+    const reads = [...session.journal.inputs.keys()].map((cell) => session.journal.reads.get(cell));
     this.#stands = new Set(reads.filter((stand) => stand?.constructor === Tensor));
     for (const part of this.#partsOf(roots)) {
       if (!(part instanceof Tensor && part.scope)) continue;
@@ -89,7 +89,7 @@ export class Exporter {
     const parts = new Set(roots);
     for (const part of parts) {
       if (part instanceof Choice) parts.add(part.ifTrue).add(part.ifFalse);
-      else if ((isCollection(part) || isInstance(part)) && !this.session.watches.of(part))
+      else if ((isCollection(part) || isInstance(part)) && !this.session.journal.watches.of(part))
         for (const [, item] of fieldsOf(part)) if (typeof item === "object") parts.add(item);
     }
     return parts;
@@ -123,7 +123,7 @@ export class Exporter {
       const sides = [value.ifTrue, value.ifFalse].map(exported);
       return this.#recipe(chosen(this.#report([value.size]), sides), ["choice", ...sides]);
     }
-    const watch = this.session.watches.of(value);
+    const watch = this.session.journal.watches.of(value);
     if (watch) return this.#recipe(givenObject(watch.position), ["object", watch.position]);
     const isTraced = (isCollection(value) || isInstance(value)) && this.#isTraced(value);
     const traced = isTraced ? fieldsOf(value).filter(([, item]) => this.#isTraced(item)) : [];
@@ -135,7 +135,7 @@ export class Exporter {
     const items = mapItems(value, exported);
     const text = [Array.isArray(value) ? "array" : "record", ...Object.entries(items).flat()];
     if (isTraced && isRigid(value)) return this.#recipe(newCollection(items, -1, []), text);
-    const at = this.session.watches.objects.length + this.made.push(value) - 1;
+    const at = this.session.journal.watches.objects.length + this.made.push(value) - 1;
     return this.#recipe(
       this.recurring?.has(identityOf(value)) ? filled(value, fields) : newCollection(items, at, fields),
       text,

@@ -61,3 +61,13 @@ export function withGradMode<T>(enabled: boolean, body: () => T): T {
     ambient.isGradEnabled = outer;
   }
 }
+
+export function withRecorder<T>(recorder: Recorder | undefined, body: () => T): T {
+  const outer = ambient.recorder;
+  ambient.recorder = recorder;
+  try {
+    return body();
+  } finally {
+    ambient.recorder = outer;
+  }
+}

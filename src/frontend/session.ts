@@ -4,7 +4,6 @@
 import { memoized } from "../base/arrays.js";
 import type { TypedArray } from "../base/dtype.js";
 import { userLocation, withUsersFrames } from "../base/location.js";
-import { isCollection } from "../base/tree.js";
 import { constantValue } from "../compiler/fold.js";
 import { currentOrigin, type Graph, inGraph } from "../ir/graph.js";
 import { Argument, Count, domainOf, type Node } from "../ir/node.js";
@@ -12,15 +11,15 @@ import * as P from "../primitives/index.js";
 import type { Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 import { Assumptions } from "./assumptions.js";
-import { type Cell, type CellRecorder, Undecided } from "./cell.js";
+import type { Cell, CellRecorder } from "./cell.js";
 import { Copies } from "./copies.js";
+import { Journal } from "./journal.js";
 import { Layout, readThrough, stepsOf, writeThrough } from "./layout.js";
 import type { Parameter } from "./parameters.js";
-import { ambient, type Scope } from "./scope.js";
+import { ambient, type Scope, withRecorder } from "./scope.js";
 import { nextStorageSerial, Storage, type Variable } from "./storage.js";
-import { SymInt } from "./sym-int.js";
 import { Tensor } from "./tensor.js";
-import { isInstance, Slot, Watches } from "./watches.js";
+import type { Slot } from "./watches.js";
 
 /** A variable's value with its path for gradients, as of the storage's value `seen`. */
 interface Flow {
@@ -82,15 +81,10 @@ export class Session implements CellRecorder {
   readonly checks: Node[] = [];
   /** How many checks came before the last write to each storage from outside. */
   readonly checksBefore = new Map<Storage, number>();
-  /** Each cell that was read before it was written, with what stands for its value. */
-  readonly cellReads = new Map<Cell<unknown>, unknown>();
-  readonly cellWrites = new Map<Cell<unknown>, unknown>();
-  /** The place among `tensors` of each that came through a cell. */
-  readonly cellInputs = new Map<Cell<unknown>, number>();
+  readonly journal: Journal = new Journal(this);
   readonly copies = new Copies((storage) => this.valueOf(storage));
   /** How many bodies of operators with programs of their own are running. */
   operatorDepth = 0;
-  readonly watches = new Watches(this);
   /** The transforms in progress, the outermost first. */
   readonly scopes: Scope[];
   /** Variables that the trace relies on the identity of, since it uses their `grad`. */
@@ -123,7 +117,7 @@ export class Session implements CellRecorder {
     } catch (error) {
       throw withUsersFrames(error);
     } finally {
-      this.watches.close();
+      this.journal.watches.close();
       this.scope.isOpen = false;
     }
   }
@@ -149,7 +143,7 @@ export class Session implements CellRecorder {
 
   /** Calls `body`, and takes back all that it did. */
   rehearse<T>(body: () => T): T {
-    const [checks, cells] = [this.checks.length, this.saveCells()];
+    const [checks, cells] = [this.checks.length, this.journal.save()];
     try {
       return this.nest(this.scope.transform, (scope) => {
         const result = body();
@@ -158,7 +152,7 @@ export class Session implements CellRecorder {
       });
     } finally {
       this.checks.length = checks;
-      this.restoreCells(cells);
+      this.journal.restore(cells);
     }
   }
 
@@ -169,17 +163,14 @@ export class Session implements CellRecorder {
       if (count > first) this.checksBefore.set(storage, this.checks.length);
   }
 
-  /** What has been written to cells so far. */
-  saveCells(): Map<Cell<unknown>, unknown> {
-    this.watches.absorb();
-    return new Map(this.cellWrites);
-  }
-
-  restoreCells(writes: ReadonlyMap<Cell<unknown>, unknown>): void {
-    const touched = new Set([...this.saveCells().keys(), ...writes.keys()]);
-    this.cellWrites.clear();
-    for (const [cell, value] of writes) this.cellWrites.set(cell, value);
-    for (const cell of touched) if (cell instanceof Slot) cell.watch.refresh(cell);
+  /** Calls `body` as if no nested transform were in progress, so that the tensors it makes outlast those. */
+  outermost<T>(body: () => T): T {
+    const inner = this.scopes.splice(1);
+    try {
+      return withRecorder(this, body);
+    } finally {
+      this.scopes.push(...inner);
+    }
   }
 
   /** A number that the program is given on each call. `value` is the present one. */
@@ -289,53 +280,11 @@ export class Session implements CellRecorder {
   }
 
   readCell<T>(cell: Cell<T>): T {
-    if (!this.cellWrites.has(cell)) return this.found(cell);
-    const written = this.cellWrites.get(cell);
-    if (written instanceof Undecided) this.cellWrites.set(cell, written.merged(cell, this));
-    return this.cellWrites.get(cell) as T;
-  }
-
-  /** What stands for the value that a cell had before the trace. */
-  found<T>(cell: Cell<T>): T {
-    if (!this.cellReads.has(cell)) {
-      const { value } = cell;
-      // This read goes before those of the value's own fields.
-      this.cellReads.set(cell, undefined);
-      const inner = this.scopes.splice(1);
-      try {
-        this.cellReads.set(
-          cell,
-          withRecorder(this, () => this.#standFor(cell, value)),
-        );
-      } catch (error) {
-        this.cellReads.delete(cell);
-        throw error;
-      } finally {
-        this.scopes.push(...inner);
-      }
-    }
-    return this.cellReads.get(cell) as T;
-  }
-
-  #standFor(cell: Cell<unknown>, value: unknown): unknown {
-    if (value instanceof SymInt && typeof value.size === "number")
-      return new SymInt(this.argument(value.size, cell.name, cell.isReal ? "real" : undefined));
-    if (cell instanceof Slot && (isCollection(value) || isInstance(value))) return this.watches.reach(value, cell.path);
-    if (!(value instanceof Tensor) || this.options.evaluate || value.scope?.isOpen) return value;
-    // A parameter stays itself, since it may be a key in a map. For any other tensor a handle of its own tells what
-    // came through the cell from what the function reached in another way.
-    const isPlain = value.constructor === Tensor;
-    if (!isPlain && this.#known.has(value)) return value;
-    const at = this.tensors.length;
-    const symbolic = isPlain && cell instanceof Slot ? this.options.standFor?.(cell, value) : undefined;
-    const stand = symbolic ?? (isPlain ? withRecorder(undefined, () => value.alias()) : value);
-    if (!symbolic) this.admit(stand);
-    this.cellInputs.set(cell, at);
-    return stand;
+    return this.journal.read(cell);
   }
 
   writeCell<T>(cell: Cell<T>, value: T): void {
-    this.cellWrites.set(cell, value);
+    this.journal.writes.set(cell, value);
   }
 
   pin(size: Size): number {
@@ -375,12 +324,4 @@ export function undoWrites(scope: Scope): void {
   scope.written.clear();
 }
 
-export function withRecorder<T>(session: Session | undefined, body: () => T): T {
-  const outer = ambient.recorder;
-  ambient.recorder = session;
-  try {
-    return body();
-  } finally {
-    ambient.recorder = outer;
-  }
-}
+export { withRecorder };

@@ -172,7 +172,7 @@ export class Signature {
 
   /** The receiver and the arguments themselves, which show the same until the trace ends. */
   enter(session: Session, pattern: Pattern): [receiver: unknown, args: unknown[]] {
-    const [stands, { watches }, { receiver }] = [this.instantiate(session, pattern), session, this];
+    const [stands, { watches }, { receiver }] = [this.instantiate(session, pattern), session.journal, this];
     for (const object of this.objects) watches.objects.push(object);
     const args = this.args.map((arg, i) => watches.adopt(arg, stands[i], `args.${i}`));
     return [isFollowedLazily(receiver) ? watches.reach(receiver, "this") : stands[args.length], args];

@@ -126,9 +126,9 @@ export class Surroundings {
   constructor(session: Session, signature: Signature, patterns?: ReadonlyMap<Cell<unknown>, Pattern>) {
     this.#argumentCount = signature.tensors.length;
     const supplied = new Set<number>();
-    for (const [cell, stand] of session.cellReads) {
+    for (const [cell, stand] of session.journal.reads) {
       if (cell instanceof Slot && cell.isGiven) continue;
-      const [found, at] = [cell.value, session.cellInputs.get(cell)];
+      const [found, at] = [cell.value, session.journal.inputs.get(cell)];
       if (at !== undefined) supplied.add(at);
       this.#reads.push({
         cell: cell instanceof Slot ? undefined : cell,
@@ -153,14 +153,14 @@ export class Surroundings {
     this.#description = this.#describe(session.tensors);
 
     const given = signature.objects;
-    for (const { owner, position, isRoot, keys } of session.watches.all) {
+    for (const { owner, position, isRoot, keys } of session.journal.watches.all) {
       if (position >= given.length) this.#objects[position - given.length] = isRoot ? owner : undefined;
       if (keys) this.#keys.push([position, Array.isArray(owner) ? owner.length : keys]);
     }
-    const { all, objects } = session.watches;
+    const { all, objects } = session.journal.watches;
     const firsts = all.length > 0 ? given.map((object) => given.indexOf(object)) : [];
     this.#repeats = firsts.flatMap((first, at) => (first < at ? [[at, first]] : []));
-    const isWritten = [...session.cellWrites.keys()].some((cell) => cell instanceof Slot);
+    const isWritten = [...session.journal.writes.keys()].some((cell) => cell instanceof Slot);
     this.#distinct = isWritten ? new Set(objects).size : undefined;
   }
 
@@ -256,7 +256,7 @@ const valueFor = ({ cell, object, name }: Read, { objects }: Gathered): unknown 
   cell ? cell.value : load(objects[object], name);
 
 /** For a read that made no input. */
-function takeFor({ watches }: Session, cell: Cell<unknown>, stand: unknown): Take {
+function takeFor({ journal: { watches } }: Session, cell: Cell<unknown>, stand: unknown): Take {
   const found = cell.value;
   if (stand instanceof SymInt)
     return size(cell instanceof Slot ? domainOf((found as SymInt).size as number) : undefined);

@@ -76,7 +76,7 @@ export class Tensor {
     const { scope } = this;
     if (scope?.isOpen === false) {
       throw new Error(
-        `this tensor was made inside ${scope.transform}, whose trace has ended; to keep it, return it from the function${scope.transform === "jit" ? ", or put it in a field of an argument or of a Module" : ""}`,
+        `this tensor was made inside ${scope.transform}, whose trace has ended; to keep it, return it from the function${scope.transform === "jit" ? ", or put it in a public field of an argument or of a Module" : ""}`,
       );
     }
     return this.#variable;

@@ -32,13 +32,13 @@ function partsOf(tree: unknown, depth = 0): unknown[] {
 }
 
 /** Runs the job that `plan` makes for a call with `args`, once all earlier calls have settled. */
-export async function inTurn<T>(args: readonly unknown[], plan: () => Job<T>): Promise<T> {
+export async function inTurn<T>(args: readonly unknown[], plan: (isLate: boolean) => Job<T>): Promise<T> {
   if (ambient.recorder)
     throw new Error(`an async call can't be made inside ${ambient.recorder.scope.transform}; call the function itself`);
   const { isGradEnabled } = ambient;
   const parts = unique(args.flatMap((arg) => partsOf(arg)));
   const given = parts.filter((part) => part instanceof Tensor);
-  const early = unsettled.size === 0 ? plan() : undefined;
+  const early = unsettled.size === 0 ? plan(false) : undefined;
   const held = unfinished > 0 ? new Hold([...given, ...(early?.tensors ?? [])]) : undefined;
   const log = new EditLog(parts.filter((part) => isCollection(part) || isInstance(part)));
   const asMade: AsMade = (body) =>
@@ -46,7 +46,7 @@ export async function inTurn<T>(args: readonly unknown[], plan: () => Job<T>): P
   const start = async () =>
     asMade(() => {
       held?.release();
-      const job = early ?? plan();
+      const job = early ?? plan(true);
       if (!job.changesState) unsettled.delete(log);
       return job.run(asMade);
     });

@@ -8,6 +8,7 @@ import { ABSENT, keysOf, load, store } from "../base/places.js";
 import { isCollection, isRigid, mapItems } from "../base/tree.js";
 import { identityOf } from "../ir/attributes.js";
 import { Cell, Undecided } from "./cell.js";
+import type { Journal } from "./journal.js";
 import { SymInt } from "./sym-int.js";
 import { Tensor } from "./tensor.js";
 
@@ -20,13 +21,6 @@ export const isInstance = (value: unknown): value is object =>
   value !== null &&
   !(value instanceof Tensor || value instanceof SymInt || isCollection(value) || announced.has(value)) &&
   Object.prototype.toString.call(value) === "[object Object]";
-
-/** The part of a `Session` that watches use. */
-export interface Journal {
-  readonly cellReads: Map<Cell<unknown>, unknown>;
-  readonly cellWrites: Map<Cell<unknown>, unknown>;
-  readCell<T>(cell: Cell<T>): T;
-}
 
 /** One field of a watched object. Its value is the one that the trace found. */
 export class Slot extends Cell<unknown> {
@@ -82,7 +76,7 @@ export class Watch {
     for (const [key, stand] of Object.entries(stands)) {
       if (!this.#found[key] || !("value" in this.#found[key])) continue;
       this.#slot(key).isGiven = true;
-      this.journal.cellReads.set(this.#slot(key), stand);
+      this.journal.reads.set(this.#slot(key), stand);
       this.#show(key, stand);
     }
   }
@@ -106,28 +100,28 @@ export class Watch {
 
   read(key: string): unknown {
     this.#absorb(key);
-    const value = this.journal.readCell(this.#slot(key));
+    const value = this.journal.read(this.#slot(key));
     this.#show(key, value);
     return value;
   }
 
   write(key: string, value: unknown): void {
-    this.journal.cellWrites.set(this.#slot(key), value);
+    this.journal.writes.set(this.#slot(key), value);
     this.#show(key, value);
   }
 
   /** The very value that was last stored, without the trace relying on it. */
   peek(key: string): unknown {
     this.#absorb(key);
-    const [slot, { cellWrites }] = [this.#slot(key), this.journal];
-    const value = cellWrites.has(slot) ? cellWrites.get(slot) : slot.value;
+    const [slot, { writes }] = [this.#slot(key), this.journal];
+    const value = writes.has(slot) ? writes.get(slot) : slot.value;
     return value === ABSENT ? undefined : value;
   }
 
   /** What the field shows unless the function has changed it. */
   #expected(slot: Slot): unknown {
-    const { cellReads, cellWrites } = this.journal;
-    return cellWrites.has(slot) ? cellWrites.get(slot) : cellReads.has(slot) ? cellReads.get(slot) : slot.value;
+    const { reads, writes } = this.journal;
+    return writes.has(slot) ? writes.get(slot) : reads.has(slot) ? reads.get(slot) : slot.value;
   }
 
   #show(key: string, value: unknown): void {
@@ -141,9 +135,9 @@ export class Watch {
   #absorb(key: string): void {
     const now = Object.getOwnPropertyDescriptor(this.owner, key);
     if (now && !now.writable) return;
-    const [slot, value, { cellReads, cellWrites }] = [this.#slot(key), now ? now.value : ABSENT, this.journal];
-    if (cellReads.has(slot) && Object.is(value, cellReads.get(slot))) cellWrites.delete(slot);
-    else if (!Object.is(value, this.#expected(slot))) cellWrites.set(slot, value);
+    const [slot, value, { reads, writes }] = [this.#slot(key), now ? now.value : ABSENT, this.journal];
+    if (reads.has(slot) && Object.is(value, reads.get(slot))) writes.delete(slot);
+    else if (!Object.is(value, this.#expected(slot))) writes.set(slot, value);
   }
 
   absorbAll(): void {
@@ -153,9 +147,9 @@ export class Watch {
 
   /** Makes a field show what the journal has for it, after a `cond` has changed that. */
   refresh(slot: Slot): void {
-    const { cellReads, cellWrites } = this.journal;
+    const { reads, writes } = this.journal;
     const [{ key }, value] = [slot, this.#expected(slot)];
-    const isUnused = this.#trapped.has(key) && !cellReads.has(slot) && !cellWrites.has(slot);
+    const isUnused = this.#trapped.has(key) && !reads.has(slot) && !writes.has(slot);
     if (value instanceof Undecided && Object.getOwnPropertyDescriptor(this.owner, key)?.configurable === false)
       this.read(key);
     else if (isUnused || value instanceof Undecided) this.#trap(key);
@@ -213,7 +207,7 @@ export class Watches {
       watch.relyOnKeys();
       this.#standIn(
         watch,
-        mapItems(owner, (item, key) => watch.journal.readCell(new Slot(watch, String(key), item))),
+        mapItems(owner, (item, key) => watch.journal.read(new Slot(watch, String(key), item))),
       );
     }
     return watch.stand;

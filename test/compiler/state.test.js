@@ -141,7 +141,7 @@ test("a traced tensor that is kept where no trace can follow it is refused", () 
   const add = jit((x) => {
     total = total.add(x);
   });
-  assert.throws(() => range(2, () => add(one())), /put it in a field of an argument or of a Module/);
+  assert.throws(() => range(2, () => add(one())), /put it in a public field of an argument or of a Module/);
   const model = new nn.Module();
   const build = jit(() => model.registerParameter("w", new nn.Parameter(one())));
   assert.throws(build, /make it before the first call/);

@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { Watch } from "../../dist/frontend/watches.js";
 import { UPDATE } from "../../dist/primitives/index.js";
 import { device } from "../support/backend.js";
 import { search } from "./search.js";
+import { searchSequences } from "./sequences/search.js";
 
 const isQuick = device === "cpu" && process.env.FULMEN_CPU === "js";
 
@@ -22,4 +24,17 @@ test("the fuzzer finds a planted fault, and shrinks its program", { skip: !isQui
   const { failure = "" } = search({ seed: 1, count: 500, modes: ["jit"] });
   const [, statements] = /differs.*function f.*?\n(.*?)\n {2}return/s.exec(failure) ?? assert.fail(failure);
   assert.ok(statements.split("\n").length <= 4, failure);
+});
+
+test("sequences of calls with state give under jit what they give without", async () => {
+  const count = isQuick ? 80 : 6;
+  const { outcomes, failure } = await searchSequences({ seed: 1, count });
+  assert.equal(failure, undefined, failure);
+  assert.ok(outcomes.agreed > 0.6 * count, JSON.stringify(outcomes));
+});
+
+test("it finds a write to a field that is lost", { skip: !isQuick && "JavaScript is enough" }, async (t) => {
+  t.mock.method(Watch.prototype, "absorbAll", () => {});
+  const { failure = "" } = await searchSequences({ seed: 1, count: 80 });
+  assert.match(failure, /the runs differ/);
 });

@@ -1,0 +1,78 @@
+// What a trace has read from cells and written to them.
+
+import { isCollection } from "../base/tree.js";
+import { type Cell, Undecided } from "./cell.js";
+import { withRecorder } from "./scope.js";
+import type { Session } from "./session.js";
+import { SymInt } from "./sym-int.js";
+import { Tensor } from "./tensor.js";
+import { isInstance, Slot, Watches } from "./watches.js";
+
+export type Writes = ReadonlyMap<Cell<unknown>, unknown>;
+
+export class Journal {
+  /** Each cell that was read before it was written, with what stands for its value. */
+  readonly reads = new Map<Cell<unknown>, unknown>();
+  readonly writes = new Map<Cell<unknown>, unknown>();
+  /** The place among the session's tensors of each that came through a cell. */
+  readonly inputs = new Map<Cell<unknown>, number>();
+  readonly watches: Watches = new Watches(this);
+
+  constructor(readonly session: Session) {}
+
+  read<T>(cell: Cell<T>): T {
+    if (!this.writes.has(cell)) return this.found(cell);
+    const written = this.writes.get(cell);
+    if (written instanceof Undecided) this.writes.set(cell, written.merged(cell, this.session));
+    return this.writes.get(cell) as T;
+  }
+
+  /** What stands for the value that a cell had before the trace. */
+  found<T>(cell: Cell<T>): T {
+    if (!this.reads.has(cell)) {
+      const { value } = cell;
+      // This read goes before those of the value's own fields.
+      this.reads.set(cell, undefined);
+      try {
+        this.reads.set(
+          cell,
+          this.session.outermost(() => this.#standFor(cell, value)),
+        );
+      } catch (error) {
+        this.reads.delete(cell);
+        throw error;
+      }
+    }
+    return this.reads.get(cell) as T;
+  }
+
+  #standFor(cell: Cell<unknown>, value: unknown): unknown {
+    const { session } = this;
+    if (value instanceof SymInt && typeof value.size === "number")
+      return new SymInt(session.argument(value.size, cell.name, cell.isReal ? "real" : undefined));
+    if (cell instanceof Slot && (isCollection(value) || isInstance(value))) return this.watches.reach(value, cell.path);
+    if (!(value instanceof Tensor) || session.options.evaluate || value.scope?.isOpen) return value;
+    // A parameter stays itself, since it may be a key in a map. For any other tensor a handle of its own tells what
+    // came through the cell from what the function reached in another way.
+    const at = session.tensors.length;
+    const isPlain = value.constructor === Tensor;
+    const symbolic = isPlain && cell instanceof Slot ? session.options.standFor?.(cell, value) : undefined;
+    const stand = symbolic ?? (isPlain ? withRecorder(undefined, () => value.alias()) : value);
+    session.variableOf(stand);
+    if (session.tensors.length > at) this.inputs.set(cell, at);
+    return stand;
+  }
+
+  /** What has been written so far. */
+  save(): Map<Cell<unknown>, unknown> {
+    this.watches.absorb();
+    return new Map(this.writes);
+  }
+
+  restore(writes: Writes): void {
+    const touched = new Set([...this.save().keys(), ...writes.keys()]);
+    this.writes.clear();
+    for (const [cell, value] of writes) this.writes.set(cell, value);
+    for (const cell of touched) if (cell instanceof Slot) cell.watch.refresh(cell);
+  }
+}
