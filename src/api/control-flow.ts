@@ -99,7 +99,9 @@ export function cond<Operands extends unknown[], Result>(
 ): Result {
   const session = currentSession();
   const call = (branch: typeof onTrue) => callSynchronously("cond", branch, ...(operands as Operands));
-  if (!session || typeof predicate === "boolean") return call(holdsNow("cond", predicate) ? onTrue : onFalse);
+  // The host must wait for the condition in any case, so `lazy` loses little by reading it.
+  if (!session || !(predicate instanceof Tensor) || session.options.lazy?.endStep([predicate]))
+    return call(holdsNow("cond", predicate) ? onTrue : onFalse);
 
   const flag = flagOf(session, "cond", predicate);
   const since = nextNodeId();

@@ -213,7 +213,13 @@ export class JitPrograms {
     } catch (error) {
       if (!(error instanceof ViewNeeded)) throw error;
       this.#keepsViews = true;
-      return this.#trace(signature, pattern, fitted);
+      // The function now runs more than once for one call, which is harmless only if that changes nothing.
+      const again = () => this.#trace(signature, pattern, fitted);
+      const traced = again();
+      if (this.options.isPure || again().recording.key === traced.recording.key) return traced;
+      throw new Error(
+        `jit: a reshape made it trace this call again, and ${UNSEEN_CHANGE}; keep that state in an argument or a Module`,
+      );
     }
   }
 }

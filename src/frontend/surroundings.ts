@@ -120,6 +120,8 @@ export class Surroundings {
   readonly #varying: number[] = [];
   readonly #described = new Set<number>();
   readonly #description: string;
+  /** Whether there is nothing to test, as for most operators. */
+  readonly #isEmpty: boolean;
   #verified: Verified | undefined;
 
   /** `patterns` are for the tensors from fields that have symbolic sizes. */
@@ -162,6 +164,11 @@ export class Surroundings {
     this.#repeats = firsts.flatMap((first, at) => (first < at ? [[at, first]] : []));
     const isWritten = [...session.journal.writes.keys()].some((cell) => cell instanceof Slot);
     this.#distinct = isWritten ? new Set(objects).size : undefined;
+    this.#isEmpty =
+      !isWritten &&
+      [this.#reads, this.#tensors, this.#objects, this.#keys, this.#repeats, this.#fixed].every(
+        ({ length }) => length === 0,
+      );
   }
 
   #takeTensor(at: number, found: unknown, stand: unknown, pattern: Pattern | undefined): Take {
@@ -173,6 +180,7 @@ export class Surroundings {
   /** The call with all that the program needs, or `undefined` if something has changed. `values` is added to. */
   complete({ tensors, objects }: Signature, values: number[]): Call | undefined {
     const call = { tensors, objects, values };
+    if (this.#isEmpty) return call;
     if (this.#tensors.length > 0) call.tensors = tensors.concat(this.#tensors as Tensor[]);
     if (this.#objects.length > 0) call.objects = objects.concat(this.#objects as object[]);
     for (const read of this.#reads) if (!read.take(valueFor(read, call), call)) return undefined;

@@ -9,6 +9,7 @@ const REFUSALS = [
   /^cond: .* is read after branches that leave different things in it; read it inside/,
   /^cond: .* keys of an object/,
   /^backward: inside cond it can't set the grad .*; return the loss/,
+  /^jit: a reshape made it trace this call again.*; keep that state/,
   /await (that|the) call first/,
 ];
 
