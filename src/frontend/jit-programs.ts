@@ -5,9 +5,7 @@
 
 import { BoundedMap } from "../base/bounded-map.js";
 import { counters, times } from "../base/metrics.js";
-import { isCollection } from "../base/tree.js";
 import { Executables, type Instance } from "../compiler/executables.js";
-import { identityOf } from "../ir/attributes.js";
 import type { Trace } from "../ir/trace.js";
 import { KernelHistory } from "../kernel/generalize.js";
 import * as S from "../sizes/index.js";
@@ -16,10 +14,10 @@ import { type Compilation, CompilationLog } from "./causes.js";
 import { ViewNeeded } from "./copies.js";
 import { callOf, Families, type Family, type Prepared, Program } from "./programs.js";
 import { type Compiler, Recording } from "./recording.js";
-import type { Call } from "./results.js";
 import { type CallHook, Session } from "./session.js";
 import { Changes, type Pattern, Signature } from "./signature.js";
 import type { Tensor } from "./tensor.js";
+import { Trial } from "./trial.js";
 import type { Job } from "./turns.js";
 import type { Slot } from "./watches.js";
 
@@ -40,33 +38,6 @@ export interface Listing {
   readonly traces: readonly Trace[];
   /** Why its executable was made. */
   readonly compilation: Compilation | undefined;
-}
-
-/** How far the traces for one kind of call have agreed. */
-class Trial {
-  readonly #agreements: number;
-  readonly #disagreements: number;
-  /**
-   * The collections that were the same in each of those traces. The function may also close over one of them, which
-   * only a trace with another can show.
-   */
-  readonly #familiar: readonly (readonly [at: number, identity: number])[];
-
-  constructor(objects: readonly object[], earlier?: Trial, agrees = false) {
-    this.#agreements = earlier && agrees ? earlier.#agreements + 1 : 0;
-    this.#disagreements = earlier ? earlier.#disagreements + Number(!agrees) : 0;
-    this.#familiar =
-      earlier && agrees
-        ? earlier.#familiar.filter(([at, identity]) => identityOf(objects[at]) === identity)
-        : objects.flatMap((object, at) => (isCollection(object) ? [[at, identityOf(object)]] : []));
-  }
-
-  /** A function that has changed often must hold still for as long, or chance would pass for agreement. */
-  vouchesFor({ objects }: Call): boolean {
-    if (this.#agreements < Math.max(1, this.#disagreements)) return false;
-    for (const [at, identity] of this.#familiar) if (identityOf(objects[at]) !== identity) return false;
-    return true;
-  }
 }
 
 export class JitProgram extends Program {
@@ -165,9 +136,7 @@ export class JitPrograms {
     const program = new JitProgram(session, signature, pattern, recording, instance, fields);
     program.rules = traced.rules;
     program.fields = new Map([...fields].map(([{ path }, own]) => [path, own]));
-    program.trial = this.options.isPure
-      ? undefined
-      : new Trial(session.journal.watches.objects, earlier?.trial, agrees);
+    program.trial = this.options.isPure ? undefined : new Trial(session, earlier?.trial, agrees);
     this.latest = program.listing = agrees
       ? fitted.program.listing
       : { instance, traces: [...stages, ...instance.traces], compilation: this.#compilations.get(instance.executable) };
@@ -200,6 +169,7 @@ export class JitPrograms {
         calls,
         standFor,
         typical,
+        stands: fitted?.program.trial?.standsFor(fitted.call),
         keepsViews: this.#keepsViews,
       });
       const record = () => new Recording(session, this.fn(...signature.enter(session, pattern)), earlier?.recording);

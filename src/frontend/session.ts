@@ -48,6 +48,8 @@ export interface SessionOptions {
   readonly standFor?: (slot: Slot, tensor: Tensor) => Tensor | undefined;
   /** Whether `reshape` and `contiguous` give a view wherever the present sizes allow one. */
   readonly keepsViews?: boolean;
+  /** Handles from an earlier trace, to stand for the tensors at these places again. */
+  readonly stands?: readonly (Tensor | undefined)[];
   /** The typical value of each argument, if that is not its present one. */
   readonly typical?: readonly number[];
 }
@@ -75,6 +77,8 @@ export class Session implements CellRecorder {
   readonly arguments: Argument[] = [];
   /** Tensors from outside: the call's arguments, then what was captured or read from cells. */
   readonly tensors: Tensor[] = [];
+  /** What the function sees in the place of each of those, if that is another handle. */
+  readonly stands = new Map<number, Tensor>();
   readonly inputs = new Map<Storage, Node>();
   /** Where the gradient of each variable with a history is collected. */
   readonly marks = new Map<Variable, Node>();
@@ -119,6 +123,7 @@ export class Session implements CellRecorder {
     } finally {
       this.journal.watches.close();
       this.scope.isOpen = false;
+      this.scope.written.clear();
     }
   }
 
@@ -182,8 +187,9 @@ export class Session implements CellRecorder {
   /** Makes a tensor from outside an input. `stand` is what the traced function sees, if its sizes are symbolic. */
   admit(tensor: Tensor, stand = tensor, length = tensor.variable.storage.length): void {
     const { storage } = tensor.variable;
-    this.tensors.push(tensor);
     if (stand === tensor) this.#known.add(tensor);
+    else this.stands.set(this.tensors.length, stand);
+    this.tensors.push(tensor);
     if (this.inputs.has(storage)) return;
     const input = P.input({ ...storage, shape: stepsOf(stand.layout, length)[0].shape });
     this.inputs.set(storage, input);

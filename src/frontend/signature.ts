@@ -247,7 +247,10 @@ function varied(layout: Layout, length: Size, vary: Vary): [Layout, Size] {
 export function standFor(session: Session, tensor: Tensor, vary: Vary): Tensor {
   const { variable, layout } = tensor;
   const [symbolic, length] = varied(layout, variable.storage.length, vary);
-  const stand = new Tensor(variable, symbolic, stepsOf(symbolic, length), { tensor, position: session.tensors.length });
+  const [steps, position] = [stepsOf(symbolic, length), session.tensors.length];
+  const stand =
+    session.options.stands?.[position]?.renewed(variable, symbolic, steps) ??
+    new Tensor(variable, symbolic, steps, { tensor, position });
   session.admit(tensor, stand, length);
   return stand;
 }

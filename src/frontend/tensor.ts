@@ -116,6 +116,13 @@ export class Tensor {
     view.dispose();
   }
 
+  /** @internal This handle, which stood for a tensor in an earlier trace, as one of the trace in progress. */
+  renewed(variable: Variable, layout: Layout, steps: readonly ViewStep[]): this {
+    [this.#variable, this.#layout, this.#steps] = [variable, layout, steps];
+    [this.#scope, this.#isDisposed] = [ambient.recorder?.scope, false];
+    return this;
+  }
+
   /** @internal */
   showsSameAs(other: Tensor): boolean {
     return !this.#isDisposed && this.#variable === other.#variable && this.#layout === other.#layout;

@@ -142,6 +142,13 @@ test("a traced tensor that is kept where no trace can follow it is refused", () 
     total = total.add(x);
   });
   assert.throws(() => range(2, () => add(one())), /put it in a public field of an argument or of a Module/);
+  const [momenta, weights] = [new WeakMap(), range(3, one)];
+  const update = jit((w) => {
+    if (!momenta.has(w)) momenta.set(w, torch.zerosLike(w));
+    w.sub_(momenta.get(w).add_(1));
+  });
+  for (const w of weights) update(w);
+  assert.throws(() => update(weights[0]), /put it in a public field/);
   const model = new nn.Module();
   const build = jit(() => model.registerParameter("w", new nn.Parameter(one())));
   assert.throws(build, /make it before the first call/);

@@ -68,6 +68,7 @@ const ON_CLOSURES = [
   "y = y.add(++hidden.calls);",
   "hidden.total = hidden.total.add(sum(y)); y = y.add(hidden.total);",
   'if (!hidden.memo.has("m")) hidden.memo.set("m", sum(y)); y = y.add(hidden.memo.get("m").add_(1));',
+  "if (!hidden.memo.has(box)) hidden.memo.set(box, sum(y)); y = y.add(hidden.memo.get(box).add_(1));",
   "y = y.add(box.advance());",
 ];
 
