@@ -54,7 +54,9 @@ def decoding():
         prompt, times = torch.randint(config.vocab_size, (1, 16)), []
     for experts in EXPERTS:
         model.set_experts_implementation(experts)
-        short, long = (milliseconds(lambda: model.generate(prompt, max_new_tokens=n, do_sample=False), 3, 1) for n in (8, 40))
+        short, long = (
+            milliseconds(lambda: model.generate(prompt, max_new_tokens=n, do_sample=False), 3, 1) for n in (8, 40)
+        )
         times.append((long - short) / 32)
     return {"milliseconds": min(times)}
 

@@ -9,7 +9,7 @@ import type { Recorded } from "../aten/recorded.js";
 import { Graph, type GraphNode, type Implementation, Reference } from "./graph.js";
 import { findHigherOrder } from "./higher-order.js";
 import type { Json } from "./json.js";
-import { LITERALS, recordedTensor } from "./schema.js";
+import { LITERALS, recordedTensor, recordsAutocast } from "./schema.js";
 
 /** A node before it is known what runs it. */
 interface Call {
@@ -41,8 +41,8 @@ export class Decoder {
   #depth = 0;
 
   constructor(
-    /** The file's `range_constraints`. */
-    readonly ranges: Json,
+    /** The whole exported program. */
+    readonly file: Json,
   ) {}
 
   /** The program's own graph. If it can't be run, the error lists all that is missing. */
@@ -128,6 +128,7 @@ export class Decoder {
 
   #implementation({ target, names, args, floats }: Call, record: () => Recorded): Implementation | undefined {
     const [, namespace, operator, variant = "default"] = TARGET.exec(target) ?? [];
+    if (operator === "wrap_with_autocast" && !recordsAutocast(this.file)) return undefined;
     if (namespace === "higher_order") return findHigherOrder(operator, args);
     if (!namespace) {
       const arithmetic = arithmeticNamed(target);
@@ -152,7 +153,8 @@ export class Decoder {
     return {
       operands: described("tensor_values", args).map(recordedTensor),
       results: described("tensor_values", results).map(recordedTensor),
-      givesSize: (this.ranges.get(symbol).optional?.get("min_val").optional?.integer() ?? -1) >= 0,
+      givesSize:
+        (this.file.get("range_constraints").get(symbol).optional?.get("min_val").optional?.integer() ?? -1) >= 0,
       precedesWrite,
     };
   }

@@ -61,7 +61,7 @@ function readWrite(spec: Json, graph: Graph, state: Program["state"]): number | 
 export function readProgram(json: Json): Program {
   checkVersion(json);
   const module = json.get("graph_module");
-  const decoder = new Decoder(json.get("range_constraints"));
+  const decoder = new Decoder(json);
   const graph = decoder.program(module.get("graph"));
 
   const specsOf = (side: "input" | "output"): Json[] => {

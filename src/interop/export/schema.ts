@@ -15,6 +15,9 @@ export function checkVersion(program: Json): void {
     refuse(program.source, `its schema has the version ${major}.${minor}, but only ${SCHEMA_MAJOR}.x can be read`);
 }
 
+/** PyTorch 2.7 recorded the dtypes that results would have had without autocast. */
+export const recordsAutocast = (program: Json): boolean => program.get("schema_version").get("minor").integer() >= 8;
+
 const SCALAR_TYPES: Readonly<Record<number, ElementType>> = {
   ...{ 1: "uint8", 2: "int8", 3: "int16", 4: "int32", 5: "int64", 12: "bool" },
   ...{ 6: "float16", 7: "float32", 8: "float64", 13: "bfloat16" },
