@@ -37,7 +37,7 @@ def training():
         difference = (model(ids).logits - sample["logits"]).abs().max().item()
         optimizer = torch.optim.AdamW(model.train().parameters(), lr=1e-4, fused=True)
 
-        def step():
+        def step(model=model, optimizer=optimizer):
             logits = model(ids[:, :-1], use_cache=False).logits
             optimizer.zero_grad()
             torch.nn.functional.cross_entropy(logits.flatten(0, 1), ids[:, 1:].flatten()).backward()
@@ -55,7 +55,7 @@ def decoding():
     for experts in EXPERTS:
         model.set_experts_implementation(experts)
         short, long = (
-            milliseconds(lambda: model.generate(prompt, max_new_tokens=n, do_sample=False), 3, 1) for n in (8, 40)
+            milliseconds(lambda n=n: model.generate(prompt, max_new_tokens=n, do_sample=False), 3, 1) for n in (8, 40)
         )
         times.append((long - short) / 32)
     return {"milliseconds": min(times)}

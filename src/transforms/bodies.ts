@@ -122,7 +122,8 @@ export function mapBody(
 export function excused(node: Node, taken: Node): Node | undefined {
   if (!is(node, P.CHECK)) return undefined;
   const [value, ok, witness] = node.operands;
-  return P.check(value, P.or(ok, P.broadcast(P.not(taken), ok.shape)), node.attributes.message, witness);
+  const isSkipped = P.broadcast(P.not(P.transfer(taken, ok.device)), ok.shape);
+  return P.check(value, P.or(ok, isSkipped), node.attributes.message, witness);
 }
 
 export function results<A extends Bodies>(primitive: Primitive<A>, operands: readonly Node[], attributes: A): Node[] {

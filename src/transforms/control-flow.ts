@@ -8,13 +8,11 @@ import * as P from "../primitives/index.js";
 import { apart, type Bodies, close, excused, mapBody, type OpenBody, reopen, results } from "./bodies.js";
 import { type Change, pullBack, sumOf } from "./differentiate.js";
 
-/** `condition` has the first dimensions of the choices. */
-const choose = (condition: Node, ifTrue: Node, ifFalse: Node): Node =>
-  P.where(
-    P.broadcastAlong(condition, ifTrue.shape, [...ifTrue.shape.keys()].slice(condition.shape.length)),
-    ifTrue,
-    ifFalse,
-  );
+/** `condition` has the first dimensions of the choices, and may be on another device. */
+function choose(condition: Node, ifTrue: Node, ifFalse: Node): Node {
+  const added = [...ifTrue.shape.keys()].slice(condition.shape.length);
+  return P.where(P.broadcastAlong(P.transfer(condition, ifTrue.device), ifTrue.shape, added), ifTrue, ifFalse);
+}
 
 /** Lets the checks in a body fail, and its loops go on, only where `taken` is true. */
 function onlyIf(taken: Node): Rule {
@@ -27,7 +25,9 @@ function onlyIf(taken: Node): Rule {
     const open = attributes.bodies.map((_, which) =>
       apart(() => {
         const body = reopen(attributes, which, [...state, ...operands.slice(leading.length)], rule);
-        return is(node, WHILE) && which === 0 ? { ...body, outputs: [P.and(body.outputs[0], taken)] } : body;
+        if (!is(node, WHILE) || which !== 0) return body;
+        const [goesOn] = body.outputs;
+        return { ...body, outputs: [P.and(goesOn, P.transfer(taken, goesOn.device))] };
       }),
     );
     const titles = attributes.bodies.map(({ title }) => title);

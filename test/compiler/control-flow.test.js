@@ -183,3 +183,23 @@ test("examples that have left a mapped loop keep finite derivatives, of shared t
   ];
   for (const derivative of derivatives) assertTensors(derivative(each)(...args), derivative(looped)(...args));
 });
+
+test("under vmap, a condition on the CPU steers work on the default device", () => {
+  const doubled = (times, x) => {
+    const step = (left, y) => [
+      left.sub(1),
+      torch.cond(
+        left.gt(1),
+        () => y.mul(2),
+        () => y.index(left.to(y.device)).add(y),
+      ),
+    ];
+    return torch.whileLoop((left) => left.gt(0), step, [times, x])[1];
+  };
+  const [times, rows] = [torch.tensor([3n, 0n, 1n], { device: "cpu" }), torch.arange(6).float().view(3, 2)];
+  assert.deepEqual(torch.vmap(doubled)(times, rows).tolist(), [
+    [4, 8],
+    [2, 3],
+    [9, 10],
+  ]);
+});
