@@ -77,9 +77,10 @@ export const DERIVATIVES: Record<PointwiseOp, Derivative> = {
   lgamma: slopes((x) => digamma(x)),
   pow: (cotangent, y, operand) => {
     const [a, b] = y.operands;
-    return operand === 0
-      ? where(eq(b, 0), 0, mul(cotangent, mul(b, pointwise("pow", a, sub(b, 1)))))
-      : mul(cotangent, where(and(eq(a, 0), le(0, b)), 0, mul(y, pointwise("log", a))));
+    if (operand === 1) return mul(cotangent, where(and(eq(a, 0), le(0, b)), 0, mul(y, pointwise("log", a))));
+    // Neither the slope nor the cotangent need be finite where the power is constant.
+    const unlessConstant = (x: Node) => where(eq(b, 0), 0, x);
+    return unlessConstant(mul(cotangent, unlessConstant(mul(b, pointwise("pow", a, sub(b, 1))))));
   },
   atan2: slopes(
     (a, _, b) => overSquaredRadius(b, a),

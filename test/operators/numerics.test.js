@@ -23,6 +23,22 @@ test("a stated derivative serves the tape, both modes, higher orders and vmap in
   }
 });
 
+test("a 16-bit result that has rounded to its limit has no slope for a loss to blow up", () => {
+  const bce = (p) => F.binaryCrossEntropy(p, torch.zerosLike(p), { reduction: "sum" });
+  const losses = [
+    (x) => bce(x.sigmoid()),
+    (x) =>
+      bce(
+        torch
+          .cat([x, torch.zerosLike(x)])
+          .softmax(0)
+          .narrow(0, 0, 1),
+      ),
+    (x) => x.mul(0.5).tanh().square().neg().add(1).add(1e-6).log().sum(),
+  ];
+  for (const loss of losses) assertTensors(grad(loss)(tensor([12.5]).bfloat16()), bf16([0]));
+});
+
 test("a composite along a dimension is mapped, and differentiated on a selection", () => {
   const x = ramp(3, 4, 5);
   const whole = (v) => v.softmax(0).mul(v).sum();

@@ -173,7 +173,7 @@ const hardSigmoid = P.pointwiseComposite(
 const hardSwish = P.pointwiseComposite(
   "hardswish",
   (x) => P.div(P.mul(x, ramp(x)), 6),
-  (cotangent, _, x) => P.where(P.le(x, -3), 0, P.mul(cotangent, P.where(P.lt(x, 3), P.add(P.div(x, 3), 0.5), 1))),
+  (cotangent, _, x) => P.mul(cotangent, P.where(P.le(x, -3), 0, P.where(P.lt(x, 3), P.add(P.div(x, 3), 0.5), 1))),
 );
 
 /** A straight line from 0 at -3 to 1 at 3, and flat beyond. */

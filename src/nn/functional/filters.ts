@@ -1,6 +1,7 @@
 // How the elements around a position count towards the value there.
 
 import { range } from "../../base/arrays.js";
+import { isInfinite } from "../../ops/pointwise/formulas.js";
 import { type Node, P } from "../../ops/toolkit/index.js";
 
 /** How much a sample at some distance counts. Beyond `radius` it is 0. */
@@ -28,8 +29,14 @@ export interface Tap {
 
 /** The whole positions within reach of `centre`. Where that is whole itself, the weights have their slope to its right. */
 export function tapsAround(centre: Node, { radius, weight }: Filter): Tap[] {
+  const whole = P.pointwise("floor", centre);
+  // Far out, neighbouring positions are one number, so distances come from this.
+  const fraction = P.where(isInfinite(centre), 0, P.sub(centre, whole));
   return range(2 * radius).map((tap) => {
-    const position = P.add(P.pointwise("floor", centre), tap + 1 - radius);
-    return { position, weight: weight(tap < radius ? P.sub(centre, position) : P.sub(position, centre)) };
+    const offset = tap + 1 - radius;
+    return {
+      position: P.add(whole, offset),
+      weight: weight(offset > 0 ? P.sub(offset, fraction) : P.sub(fraction, offset)),
+    };
   });
 }

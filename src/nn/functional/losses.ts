@@ -92,6 +92,15 @@ export const huberLoss = defineOperator(
   },
 );
 
+const logUnlessZero = (y: Node): Node => P.pointwise("log", P.where(P.eq(y, 0), 1, y));
+
+const divergence = P.pointwiseComposite(
+  "klDiv",
+  (x, y) => P.mul(y, P.sub(logUnlessZero(y), x)),
+  (cotangent, _, __, y) => P.mul(cotangent, P.neg(y)),
+  (cotangent, _, x, y) => P.scaledBy(cotangent, P.sub(P.where(P.eq(y, 0), 0, P.add(logUnlessZero(y), 1)), x)),
+);
+
 /** `target * (log(target) - input)`, for an `input` of log-probabilities. `"batchmean"` divides the sum by the first size. */
 export const klDiv = defineOperator(
   "klDiv",
@@ -104,10 +113,7 @@ export const klDiv = defineOperator(
   ],
   (input, target, sizeAverage, reduce, reduction, logTarget): Tensor => {
     const { x, y, result } = compared(input, target);
-    const [probabilities, logs] = logTarget
-      ? [P.pointwise("exp", y), y]
-      : [y, P.pointwise("log", P.where(P.eq(y, 0), 1, y))];
-    const losses = P.mul(probabilities, P.sub(logs, x));
+    const losses = logTarget ? P.mul(P.pointwise("exp", y), P.sub(y, x)) : divergence(x, y);
     const how = chosen(sizeAverage, reduce, reduction);
     if (how !== "batchmean") return result(reduced(losses, how));
     const sum = total(losses);

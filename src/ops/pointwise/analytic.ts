@@ -1,11 +1,26 @@
 // Functions of real numbers. Integers and booleans become floats.
 
+import type { DType } from "../../base/dtype.js";
 import type { MathFunction } from "../../kernel/scalar-ops.js";
-import { definePointwise, elementwise, fail, P, p, type Tensor } from "../toolkit/index.js";
+import { definePointwise, elementwise, fail, type Node, P, p, type Tensor } from "../toolkit/index.js";
 import { asFloat, binary, floats, scalarOp, unary } from "./define.js";
-import { atMost, inverseErf, inverseErfSlope, logistic, magnitude, square, timesLog } from "./formulas.js";
+import { asRounded, atMost, inverseErf, inverseErfSlope, logistic, magnitude, square, timesLog } from "./formulas.js";
 
 const mathFunction = (name: MathFunction) => unary(name, asFloat, scalarOp(name));
+
+/** A function with limits, whose `slope` is a function of its result. */
+function saturating(name: string, formula: (x: Node) => Node, slope: (y: Node) => Node) {
+  const apply = P.defineComposite<{ dtype: DType }>({
+    name,
+    elementwise: true,
+    decompose: ([x], { dtype }) => asRounded(formula(x), dtype),
+    gradient: (cotangent, { result }) => P.mul(cotangent, slope(result)),
+  });
+  return definePointwise(name, [p.tensor("input")], (input): Tensor => {
+    const dtype = asFloat(input.dtype);
+    return elementwise([input], dtype, (x) => apply([x], { dtype }));
+  });
+}
 
 /** The square root. */
 export const sqrt = mathFunction("sqrt");
@@ -40,7 +55,7 @@ export const sinh = mathFunction("sinh");
 /** The hyperbolic cosine. */
 export const cosh = mathFunction("cosh");
 /** The hyperbolic tangent. */
-export const tanh = mathFunction("tanh");
+export const tanh = saturating("tanh", scalarOp("tanh"), (y) => P.sub(1, square(y)));
 /** The inverse hyperbolic sine. */
 export const asinh = mathFunction("asinh");
 /** The inverse hyperbolic cosine. */
@@ -53,9 +68,6 @@ export const erf = mathFunction("erf");
 export const erfc = mathFunction("erfc");
 /** The logarithm of the absolute value of the gamma function. */
 export const lgamma = mathFunction("lgamma");
-
-/** The slope is that of the rounded result, so that it cancels the divisor of a cross entropy's, and is 0 at 1. */
-const squashed = P.pointwiseComposite("sigmoid", logistic, (cotangent, y) => P.mul(cotangent, P.mul(y, P.sub(1, y))));
 
 const erfInverse = P.pointwiseComposite(
   "erfinv",
@@ -74,7 +86,7 @@ export const reciprocal = unary("reciprocal", asFloat, (x) => P.div(1, x));
 /** `1 / sqrt(input)`. */
 export const rsqrt = unary("rsqrt", asFloat, (x) => P.div(1, P.pointwise("sqrt", x)));
 /** `1 / (1 + exp(-input))`. */
-export const sigmoid = unary("sigmoid", asFloat, squashed);
+export const sigmoid = saturating("sigmoid", logistic, (y) => P.mul(y, P.sub(1, y)));
 /** The inverse of `erf`. */
 export const erfinv = unary("erfinv", asFloat, erfInverse);
 /** The derivative of `lgamma`. */

@@ -1,5 +1,6 @@
 // Formulas on nodes that several operators share. None overflows, in its value or in its derivatives.
 
+import type { DType } from "../../base/dtype.js";
 import { type Node, P } from "../toolkit/index.js";
 
 export const { logistic, square } = P;
@@ -13,6 +14,12 @@ export const flatIn = (x: Node, value: Node): Node =>
   x.differentiable ? P.reroute(value, P.pointwise("floor", x)) : value;
 
 export const logLogistic = (x: Node): Node => P.sub(P.where(P.lt(x, 0), x, 0), P.pointwise("log1p", P.decay(x)));
+
+/**
+ * A result as `dtype` will hold it. A function that saturates takes its slope from this, so that the slope is 0 once the
+ * result has reached its limit, and cancels a loss that divides by the distance from there.
+ */
+export const asRounded = (y: Node, dtype: DType): Node => P.cast(P.cast(y, dtype), y.dtype);
 
 /** `max(x, low)`, whose whole gradient goes to `x` where they are equal. */
 export const atLeast = P.pointwiseComposite(
@@ -30,19 +37,19 @@ export const atMost = P.pointwiseComposite(
   (cotangent, _, x, high) => P.where(P.lt(high, x), cotangent, 0),
 );
 
-/** `x * log(y + shift)`, which is 0 where `x` is 0, unless `y` is NaN. */
-function timesLogarithm(logarithm: "log" | "log1p", shift: number) {
-  const isMoot = (x: Node, y: Node) => P.and(P.eq(x, 0), P.le(y, -shift));
+/** `x * logarithm(y)`, which is 0 where `x` is 0, unless `y` is NaN. */
+function timesLogarithm(logarithm: "log" | "log1p", pole: number) {
+  const isMoot = (x: Node, y: Node) => P.and(P.eq(x, 0), P.le(y, pole));
   return P.pointwiseComposite(
     `x${logarithm}y`,
     (x, y) => P.where(P.and(P.eq(x, 0), P.eq(y, y)), 0, P.mul(x, P.pointwise(logarithm, y))),
     (cotangent, _, x, y) => P.where(isMoot(x, y), 0, P.scaledBy(cotangent, P.pointwise(logarithm, y))),
-    (cotangent, _, x, y) => P.mul(cotangent, P.div(x, P.where(P.and(P.eq(x, 0), P.eq(y, -shift)), 1, P.add(y, shift)))),
+    (cotangent, _, x, y) => P.div(P.mul(cotangent, x), P.where(P.and(P.eq(x, 0), P.eq(y, pole)), 1, P.sub(y, pole))),
   );
 }
 
 export const timesLog = timesLogarithm("log", 0);
-export const timesLog1p = timesLogarithm("log1p", 1);
+export const timesLog1p = timesLogarithm("log1p", -1);
 
 /** The reciprocal of the slope of `erf` at `y`. */
 export const inverseErfSlope = (y: Node): Node => P.mul(P.pointwise("exp", square(y)), Math.sqrt(Math.PI) / 2);

@@ -1,14 +1,18 @@
 // Sums of exponentials. Each first takes away the greatest element, so that none overflows.
 
+import type { DType } from "../../base/dtype.js";
+import { asRounded } from "../pointwise/formulas.js";
 import { defineOperator, floatTypeFor, type Node, P, p, type Tensor, tensorOf } from "../toolkit/index.js";
 import { floatResultType, OVER_DIMS, Span, workingNode } from "./span.js";
 
 const exp = (x: Node): Node => P.pointwise("exp", x);
 const log = (x: Node): Node => P.pointwise("log", x);
 
-/** The dimension that a composite works along, counted from the end. A 0-d operand has none. */
 interface Along {
+  /** Counted from the end. A 0-d operand has none. */
   readonly dims: readonly number[];
+  /** That of the result. */
+  readonly dtype: DType;
 }
 
 /** The combination of each row of `x`, repeated along that row. */
@@ -25,10 +29,8 @@ const shares = P.defineComposite<Along>({
   decompose([x], along) {
     const powers = exp(shifted(x, along));
     // One division for each row, as in PyTorch. The sum is at least 1, so its reciprocal is safe.
-    return P.mul(
-      powers,
-      acrossRows("add", powers, along, (sum) => P.div(1, sum)),
-    );
+    const scale = acrossRows("add", powers, along, (sum) => P.div(1, sum));
+    return asRounded(P.mul(powers, scale), along.dtype);
   },
   gradient: (cotangent, { result, settings }) =>
     P.mul(result, P.sub(cotangent, acrossRows("add", P.mul(cotangent, result), settings))),
@@ -37,7 +39,7 @@ const shares = P.defineComposite<Along>({
 const normalizing = (name: string, formula: (x: Node, along: Along) => Node) =>
   defineOperator(name, [p.tensor("input"), p.int("dim"), p.dtype("dtype").or(null)], (input, dim, dtype): Tensor => {
     const [dims, type] = [new Span(input, dim).dims.map((each) => each - input.ndim), floatResultType(input, dtype)];
-    return tensorOf(P.cast(formula(workingNode(input, type), { dims }), type));
+    return tensorOf(P.cast(formula(workingNode(input, type), { dims, dtype: type }), type));
   });
 
 /** `exp(input)`, scaled to add up to 1 along `dim`. */
