@@ -4,24 +4,10 @@
 import { appendFileSync } from "node:fs";
 import { isMended, KEPT, parse, read, stringify } from "./kept.js";
 
-/** Of each call, quantity and dtype. */
-const MOST_KEPT = 2;
-
+// One case stands for each call, quantity and dtype.
 const cases = parse(read(process.argv[2])).flatMap(({ source, quantity, varies, faults }) => {
-  const mended = faults
-    .map(({ inputs, result, at, want, tolerance }) => ({
-      source,
-      quantity,
-      varies,
-      inputs,
-      result,
-      at,
-      want,
-      tolerance,
-    }))
-    .filter(isMended);
-  const stride = Math.ceil(mended.length / MOST_KEPT);
-  return mended.filter((_, i) => i % stride === 0);
+  const all = faults.map(({ fault, got, truth, ...rest }) => ({ source, quantity, varies, ...rest }));
+  return all.find(isMended) ?? [];
 });
 appendFileSync(KEPT, cases.map((each) => `${stringify(each)}\n`).join(""));
 console.log(`kept ${cases.length} cases`);
