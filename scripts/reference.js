@@ -77,7 +77,7 @@ const row = (calls, comment, name) => {
 /** Members that a class declares with a comment. */
 function memberRows(name, value) {
   const { text } = declarations.get(value);
-  const pattern = /\/\*\*((?:(?!\*\/)[\s\S])*)\*\/\s*^ {4}(static |get |readonly )?(\w+)(?=([(<]?))/gm;
+  const pattern = /\/\*\*((?:(?!\*\/)[\s\S])*)\*\/\s*^ {4}(?:abstract )?(static |get |readonly )?(\w+)(?=([(<]?))/gm;
   return [...text.matchAll(pattern)].map(({ 0: whole, 1: comment, 2: kind, 3: member, 4: opens, index }) => {
     const list = opens && kind !== "get " ? `(${parameterNames(text, index + whole.length)})` : "";
     return row([`${name}${kind === "static " ? "." : "#"}${member}${list}`], plain(comment), member);

@@ -38,13 +38,10 @@ export class CausalLM extends PretrainedModel {
     this.#generationConfig = readGenerationConfig(blueprint.generation);
     this.#generation = new Generation(this);
     this.model = nn.utils.skipInit(() => new Decoder(blueprint));
-    this.lm_head = nn.utils.skipInit(
-      () => new nn.Linear(hiddenSize, vocabSize, { bias: false, ...blueprint.placement }),
-    );
-    if (tieWordEmbeddings) {
-      using _untied = this.lm_head.weight;
-      this.lm_head.weight = this.inputEmbedding.weight;
-    }
+    // A head that is tied starts with no rows, so that it takes no memory of its own.
+    const rows = tieWordEmbeddings ? 0 : vocabSize;
+    this.lm_head = nn.utils.skipInit(() => new nn.Linear(hiddenSize, rows, { bias: false, ...blueprint.placement }));
+    if (tieWordEmbeddings) Object.assign(this.lm_head, { outFeatures: vocabSize, weight: this.inputEmbedding.weight });
     this.finish();
   }
 
@@ -61,6 +58,7 @@ export class CausalLM extends PretrainedModel {
     this.#generationConfig = checkGenerationConfig(config);
   }
 
+  /** @internal */
   protected override settingsFiles(): Record<string, JsonObject> {
     const { architecture, generation } = this.#blueprint;
     return {

@@ -62,19 +62,22 @@ export abstract class PretrainedModel extends nn.Module {
     this.#blueprint = blueprint;
   }
 
-  /** Ends a subclass's constructor. Layers are written once, with Llama's names, and get the checkpoint's here. */
+  /**
+   * Ends a subclass's constructor. Layers are written once, with Llama's names, and get the checkpoint's here.
+   * @internal
+   */
   protected finish(): void {
     const { partNames } = this.#blueprint.architecture;
     if (partNames) for (const module of this.modules()) rename(module, partNames);
     initialize(this);
   }
 
-  /** The device of its first parameter. */
+  /** The device of its embedding. */
   get device(): torch.Device {
     return this.inputEmbedding.weight.device;
   }
 
-  /** The dtype of its first parameter. */
+  /** The dtype of its embedding. */
   get dtype(): torch.DType {
     return this.inputEmbedding.weight.dtype;
   }
@@ -106,7 +109,7 @@ export abstract class PretrainedModel extends nn.Module {
         nn.init.zeros_(module.weight.detach().index(module.paddingIdx));
   }
 
-  /** The fields of each JSON file of its folder. */
+  /** @internal The fields of each JSON file of its folder. */
   protected settingsFiles(): Record<string, JsonObject> {
     const { torch_dtype: _, ...fields } = this.#blueprint.fields;
     const architectures = [`${this.#blueprint.architecture.className}Model`];

@@ -96,7 +96,7 @@ test("a row goes on as it does alone, wherever its padding is", () => {
   }
 });
 
-test("prompts of all lengths share two programs", () => {
+test("prompts of different lengths share two programs", () => {
   const fresh = modelOf(LLAMA);
   const { compiles } = counted(() =>
     [3, 1, 8].map((length) =>
@@ -108,6 +108,17 @@ test("prompts of all lengths share two programs", () => {
     ),
   );
   assert.equal(compiles, 2);
+});
+
+test("a long prompt does not hold all its scores because a shorter one came first", () => {
+  const sizes = { hiddenSize: 2, intermediateSize: 1, numAttentionHeads: 2, numKeyValueHeads: 1, headDim: 2 };
+  const decoder = modelOf({ ...LLAMA, ...sizes, padTokenId: null });
+  const read = (length) => decoder.generate(torch.zeros([1, length], { dtype: "int64" }), { maxNewTokens: 1 });
+  for (const length of [5, 300]) read(length);
+  const before = torch.metrics().liveBytes;
+  torch.resetMetrics();
+  read(3000);
+  assert.ok(torch.metrics().peakBytes - before < sizes.numAttentionHeads * 3000 ** 2 * 4);
 });
 
 test("with a sliding window the cache does not grow with the text", () => {

@@ -27,9 +27,14 @@ interface LanguageModel {
 /** Asking whether all rows have ended empties a GPU's queue. */
 const STEPS_BETWEEN_ASKING = 8;
 
+/** Attention is split into blocks for the length that was traced, so far longer prompts get a program of their own. */
+const scaleOf = (length: number): string => `up to ${4 ** Math.max(5, Math.ceil(Math.log2(length) / 2))} tokens`;
+
 export class Generation {
   /** Each writes the token at `position`. */
-  readonly #prefill = torch.jit(pure((state: State, position: SymInt) => this.#step(state, position, null)));
+  readonly #prefill = torch.jit(
+    pure((state: State, position: SymInt, _scale: string) => this.#step(state, position, null)),
+  );
   readonly #decode = torch.jit(pure((state: State, position: SymInt) => this.#step(state, position, position.sub(1))));
 
   constructor(readonly owner: LanguageModel) {}
@@ -74,7 +79,8 @@ export class Generation {
   generate(ids: Tensor, options: GenerateOptions): Tensor {
     using sequence = this.#begin("generate", ids, readSettings("generate", GENERATE_OPTIONS, [options]));
     for (let step = 1; sequence.length < sequence.settings.maxLength; step++) {
-      (step === 1 ? this.#prefill : this.#decode)(...sequence.advance());
+      if (step === 1) this.#prefill(...sequence.advance(), scaleOf(sequence.prompt.size(1)));
+      else this.#decode(...sequence.advance());
       const asks = step % STEPS_BETWEEN_ASKING === 0 || sequence.length > sequence.positions;
       if (asks && sequence.finalLength() !== undefined) break;
     }
@@ -92,7 +98,8 @@ export class Generation {
     using sequence = given;
     signal?.throwIfAborted();
     for (let step = 1; sequence.length < sequence.settings.maxLength; step++) {
-      await (step === 1 ? this.#prefill : this.#decode).async(...sequence.advance());
+      if (step === 1) await this.#prefill.async(...sequence.advance(), scaleOf(sequence.prompt.size(1)));
+      else await this.#decode.async(...sequence.advance());
       const token = Number((await sequence.state.tokens.index(0, sequence.length - 1).dataAsync())[0]);
       signal?.throwIfAborted();
       yield token;

@@ -1,5 +1,5 @@
 import * as torch from "../../../dist/index.js";
-import { Mixtral } from "../../../dist/models/index.js";
+import { AutoModelForCausalLM, Mixtral, SentenceTransformer } from "../../../dist/models/index.js";
 
 const { nn, optim } = torch;
 type Tensor = torch.Tensor;
@@ -53,6 +53,9 @@ isTensor(new nn.CrossEntropyLoss({ labelSmoothing: 0.1 }).forward(x, x));
 const optimizer = new optim.AdamW([{ params: net.parameters(), weightDecay: 0 }], { betas: [0.9, 0.95] });
 optimizer.paramGroups[0].lr = 0.1;
 new optim.lrScheduler.StepLR(optimizer, 10, { gamma: 0.5 }).step();
+is<torch.Tensor>()(AutoModelForCausalLM.fromConfig({ modelType: "llama" }).generate(x, { attentionMask: x }));
+is<torch.Tensor>()((await SentenceTransformer.fromPretrained("folder", { pooling: "mean" })).encode(["text"]));
+is<number>()(new Mixtral().config.numLocalExperts);
 is<AsyncGenerator<number>>()(new Mixtral({ hiddenSize: 64 }).generateStream(x, { topK: 2 }));
 
 // @ts-expect-error: the option is keepdim.
