@@ -73,7 +73,10 @@ export class JitPrograms {
     readonly fn: (receiver: unknown, args: readonly unknown[]) => unknown,
     readonly options: JitProgramOptions,
   ) {
-    this.#executables = new Executables({ history: new KernelHistory(), foldConstants: options.foldConstants });
+    this.#executables = new Executables(
+      { history: new KernelHistory(), foldConstants: options.foldConstants },
+      options.dynamic === false,
+    );
   }
 
   run({ program, call }: Prepared): unknown {

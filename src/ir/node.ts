@@ -185,8 +185,8 @@ interface Rules<Attributes> {
   readonly elementwise?: boolean;
   /** The number that all of its elements are, which a listing then writes in the node's place. */
   literal?(node: Node<Attributes>): string | undefined;
-  /** Its attributes, with each number replaced that a program could as well be given with each call. */
-  mapNumbers?(attributes: Attributes, replace: NumberMap): Attributes;
+  /** An equal node, in which each number is replaced that a program could as well be given with each call. */
+  withNumbers?(operands: readonly Node[], attributes: Attributes, replace: NumberMap): Node;
   /** The size that a 0-d int64 result stands for. */
   size?(node: Node<Attributes>): Size;
   /** Bounds on an integer result, given those of its operands. */
@@ -194,6 +194,10 @@ interface Rules<Attributes> {
 }
 
 export type NumberMap = (value: number, domain: Argument["domain"]) => Size;
+
+/** `shape` with its numbers replaced, but for 0 and 1, which rules treat apart. */
+export const mapShape = (shape: Shape, replace: NumberMap): Size[] =>
+  shape.map((size) => (typeof size === "number" && size > 1 ? replace(size, "size") : size));
 
 /** Inclusive. */
 export type Bounds = readonly [low: Size, high: Size];

@@ -5,14 +5,23 @@ import { type DType, isFloat, type TypedArray } from "../base/dtype.js";
 import { bytesOf, decodeElements, digest, type Element, roundTo } from "../base/elements.js";
 import { formatAttribute } from "../ir/attributes.js";
 import { build } from "../ir/graph.js";
-import { Argument, is, type Node, type Primitive, rankOf, type TensorType } from "../ir/node.js";
+import {
+  Argument,
+  is,
+  mapShape,
+  type Node,
+  type NumberMap,
+  type Primitive,
+  rankOf,
+  type TensorType,
+} from "../ir/node.js";
 import { type Literal, valueTypeOf } from "../kernel/scalar-ops.js";
 import type { Polynomial, Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 import * as M from "../sizes/index-map.js";
 import { computeSize } from "./counts.js";
 import { cast, roundedTo } from "./pointwise.js";
-import { broadcast, VIEW, view } from "./views.js";
+import { broadcast, concat, reshape, VIEW, view } from "./views.js";
 
 let tags = 0;
 
@@ -58,6 +67,19 @@ export class Elements {
 
 export const CONSTANT: Primitive<TensorType & { elements: Elements }> = {
   name: "constant",
+  withNumbers(_, attributes, replace) {
+    const { elements, dtype, shape, device } = attributes;
+    const given = elements.stored.length > FEW_ELEMENTS ? [] : [...decodeElements(elements.stored, dtype)];
+    const values = given.map((value) => mapScalar(value, dtype, replace));
+    if (!values.some((value) => value instanceof S.Polynomial)) return build(CONSTANT, [], attributes);
+    return reshape(
+      concat(
+        values.map((value) => fill(value, { dtype, shape: [1], device })),
+        0,
+      ),
+      shape,
+    );
+  },
   type: (_, type) => type,
   gradient: null,
   batch: null,
@@ -77,6 +99,13 @@ export type Scalar = Element | Polynomial;
 export function isRealArgument(value: Scalar): boolean {
   const factor = value instanceof S.Polynomial ? S.asFactor(value) : undefined;
   return factor instanceof Argument && factor.domain === "real";
+}
+
+/** Only a finite float or a safe integer can be an argument. */
+function mapScalar(value: Scalar, dtype: DType, replace: NumberMap): Scalar {
+  const number = value instanceof S.Polynomial || dtype === "bool" ? Number.NaN : Number(value);
+  const fits = isFloat(dtype) ? Number.isFinite(number) && !Object.is(number, -0) : Number.isSafeInteger(number);
+  return fits ? replace(number, isFloat(dtype) ? "real" : "integer") : value;
 }
 
 export const SCALAR: Primitive<{ value: Literal | Polynomial; dtype: DType; device: Device }> = {
@@ -100,13 +129,7 @@ export const SCALAR: Primitive<{ value: Literal | Polynomial; dtype: DType; devi
   },
   literal: ({ attributes: { value }, dtype }) =>
     formatAttribute(dtype === "bool" && typeof value === "number" ? value !== 0 : value),
-  mapNumbers(attributes, replace) {
-    const { value, dtype } = attributes;
-    const number = value instanceof S.Polynomial || dtype === "bool" ? Number.NaN : Number(value);
-    if (isFloat(dtype) ? !Number.isFinite(number) || Object.is(number, -0) : !Number.isSafeInteger(number))
-      return attributes;
-    return { ...attributes, value: replace(number, isFloat(dtype) ? "real" : "integer") };
-  },
+  withNumbers: (_, { value, dtype, device }, replace) => scalar(mapScalar(value, dtype, replace), dtype, device),
   size: ({ attributes: { value } }) => (value instanceof S.Polynomial ? value : Number(value)),
   bounds(node) {
     const size = SCALAR.size?.(node) as Size;
@@ -143,6 +166,7 @@ export function literalOf(node: Node): Literal | undefined {
 /** The int64s from 0 up to `length`. */
 export const IOTA: Primitive<{ length: Size; device: Device }> = {
   name: "iota",
+  withNumbers: (_, { length, device }, replace) => iota(mapShape([length], replace)[0], device),
   cost: 0,
   type: (_, { length, device }) => ({ dtype: "int64", shape: [length], device }),
   element: (_, [position], { math }) => math.fromIndex(position),
@@ -172,10 +196,12 @@ export const UNIFORM: Primitive<Omit<TensorType, "dtype"> & { seed: Size; draw: 
   type: (_, { shape, device }) => ({ dtype: "float64", shape, device }),
   element: ({ shape, attributes: { seed, draw } }, index, { math }) =>
     math.apply("uniform", ...[seed, draw, S.flattenIndex(index, shape)].map((size) => math.fromIndex(size))),
-  mapNumbers: (attributes, replace) => ({
-    ...attributes,
-    seed: typeof attributes.seed === "number" ? replace(attributes.seed, "size") : attributes.seed,
-  }),
+  withNumbers: (_, { shape, device, seed, draw }, replace) =>
+    uniform(
+      { shape: mapShape(shape, replace), device },
+      typeof seed === "number" ? replace(seed, "integer") : seed,
+      draw,
+    ),
   gradient: null,
   batch: null,
 };

@@ -4,7 +4,7 @@ import { range, without } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
 import { attributeKey } from "../ir/attributes.js";
 import { build } from "../ir/graph.js";
-import { domainOf, is, type Node, type NumberMap, type Primitive, rankOf } from "../ir/node.js";
+import { is, mapShape, type Node, type NumberMap, type Primitive, rankOf } from "../ir/node.js";
 import type { Shape, Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 import type { IndexMap } from "../sizes/index-map.js";
@@ -16,14 +16,15 @@ import { fill, fillLike, iotaAlong } from "./sources.js";
 
 const sameMap = (a: IndexMap, b: IndexMap): boolean => attributeKey(a, () => {}) === attributeKey(b, () => {});
 
-const mapOffsets = (map: IndexMap, replace: NumberMap): IndexMap => ({
-  ...map,
-  offsets: map.offsets.map((offset) => (typeof offset === "number" ? replace(offset, domainOf(offset)) : offset)),
+const mapNumbers = ({ shape, offsets, steps }: IndexMap, replace: NumberMap): IndexMap => ({
+  shape: mapShape(shape, replace),
+  offsets: offsets.map((offset) => (typeof offset === "number" ? replace(offset, "integer") : offset)),
+  steps: steps.map((step) => mapShape(step, replace)),
 });
 
 export const VIEW: Primitive<IndexMap> = {
   name: "view",
-  mapNumbers: mapOffsets,
+  withNumbers: ([x], map, replace) => view(x, mapNumbers(map, replace)),
   cost: 0,
   type: ([x], { shape }) => ({ dtype: x.dtype, device: x.device, shape }),
   simplify([x], map) {
@@ -64,6 +65,7 @@ export function sourceIndices({ shape, offsets, steps }: IndexMap, device: Devic
 
 export const RESHAPE: Primitive<{ shape: Shape }> = {
   name: "reshape",
+  withNumbers: ([x], { shape }, replace) => reshape(x, mapShape(shape, replace)),
   cost: 0,
   type: ([x], { shape }) => ({ dtype: x.dtype, device: x.device, shape }),
   simplify([x], { shape }) {
@@ -117,7 +119,7 @@ export function withoutReshapes(node: Node): Node {
 /** The first operand, with the second in the place of a view that shows no element twice. */
 export const UPDATE: Primitive<IndexMap> = {
   name: "update",
-  mapNumbers: mapOffsets,
+  withNumbers: ([base, values], map, replace) => update(base, mapNumbers(map, replace), values),
   alike: { dtypes: 2, ranks: 1 },
   overwrites: true,
   type: ([base]) => base,

@@ -175,6 +175,19 @@ test("a number that changes needs no new program: as an operand, an index, in a 
   assert.match(torch.explain(f), /traced 8 more times with no compile, last because args\[0\] was 10 and is now 11/);
 });
 
+test("nor does one that is a size, or an element of a small tensor", () => {
+  const x = torch.randn([20, 3]);
+  const attend = (n) =>
+    x
+      .narrow(0, 0, n)
+      .softmax(0)
+      .flatten()
+      .sum()
+      .add(torch.tensor([n, n / 8]));
+  const f = jit(attend);
+  assert.equal(counted(() => [4, 5, 9, 2, 17].map((n) => assertTensors(f(n), attend(n)))).compiles, 2);
+});
+
 test("inside cond, only the branch that runs steps an optimizer, updates statistics, draws or sets a field", () => {
   assertAsPlain((wrap) => {
     const model = new nn.Sequential(new nn.Linear(2, 2), new nn.BatchNorm1d(2)).double();
