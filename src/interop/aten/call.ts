@@ -2,8 +2,9 @@
 
 import { inverse, range } from "../../base/arrays.js";
 import { type DType, isFloat, isHalf } from "../../base/dtype.js";
+import { pin } from "../../frontend/scope.js";
 import { scalarTensor } from "../../ops/functions.js";
-import { type p, Tensor, workingType } from "../../ops/toolkit/index.js";
+import { type p, S, Tensor, workingType } from "../../ops/toolkit/index.js";
 import { SymFloat } from "./numbers.js";
 import type { Overload } from "./overloads.js";
 import { type Context, RECORDED, type Recorded, type RecordedTensor } from "./recorded.js";
@@ -24,7 +25,7 @@ const PROMOTED = new Set(["self", "other", "exponent", "min", "max"]);
 
 const REDUCTIONS = ["none", "mean", "sum"];
 
-/** A literal as the library writes it, where ATen has a convention of its own. */
+/** An argument as the library takes it, where ATen has a convention of its own. */
 function respelt(name: string, value: unknown, parameter: p.Parameter): unknown {
   if (name === "reduction" && typeof value === "number") return REDUCTIONS[value];
   if (name === "stride" && Array.isArray(value) && value.length === 0 && parameter.traits.fallback) return null;
@@ -33,7 +34,10 @@ function respelt(name: string, value: unknown, parameter: p.Parameter): unknown 
     const isOpen = value > 0 === (name === "end");
     return isOpen ? null : Math.sign(Number(value)) * Number.MAX_SAFE_INTEGER;
   }
-  return value;
+  // What the library must know while it traces, such as a number of groups, costs a program for each value.
+  const items = [value].flat();
+  if (!items.some((item) => item instanceof S.Polynomial) || parameter.accept(value) !== undefined) return value;
+  return Array.isArray(value) ? value.map(pin) : pin(value as S.Size);
 }
 
 /** What autocast runs in 16 bits. Of the rest, the recorded dtype says which it runs in float32. */

@@ -39,7 +39,7 @@ export const view = defineDirect(
 export const viewAs = defineDirect(
   "viewAs",
   [INPUT, p.tensor("other"), RECORDED],
-  (input, other, recorded): Tensor => view(input, other.sizes, recorded),
+  (input, other, recorded): Tensor => view(input, other.sizes, { recorded }),
 );
 
 export const slice = defineDirect(
