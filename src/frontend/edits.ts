@@ -28,7 +28,8 @@ const contentsOf = (owner: object) => new Map(keysOf(owner).map((key) => [key, l
 
 /** Call this before changing a field that an asynchronous call may use. */
 export function noteEdit(owner: object, key: string): void {
-  if (open.length > 0 && !isRewound) note({ owner, key, value: load(owner, key) }, open);
+  // A new field is rewound to `undefined`: removing it would change the order of a module's members.
+  if (open.length > 0 && !isRewound) note({ owner, key, value: Reflect.get(owner, key) }, open);
 }
 
 function note(edit: Edit, logs: readonly EditLog[]): void {

@@ -292,3 +292,19 @@ test("a queued call's write is never lost", async () => {
   await assert.rejects(Promise.all(second), /changed while it waited/);
   assertTensors(slots, f32([[1], [7]]));
 });
+
+test("a call that fails leaves an optimizer's count alone, and a module that is made meanwhile as it is", async () => {
+  const w = torch.ones([2]).requiresGrad_();
+  const optimizer = new optim.Adam([w]);
+  const step = jit((i) => {
+    optimizer.zeroGrad();
+    w.index(i).sum().backward();
+    optimizer.step();
+  });
+  const calls = [0n, 7n, 1n].map((i) => step.async(torch.tensor([i])));
+  const layer = new nn.MultiheadAttention(2, 1);
+  const keys = Object.keys(layer);
+  const outcomes = (await Promise.allSettled(calls)).map(({ status }) => status);
+  assert.deepEqual(outcomes, ["fulfilled", "rejected", "fulfilled"]);
+  assert.deepEqual([optimizer.stateDict().state[0].step, Object.keys(layer)], [2, keys]);
+});
