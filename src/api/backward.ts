@@ -6,7 +6,7 @@ import { readThrough } from "../frontend/layout.js";
 import { leafOf, makeLeaf, requiresGrad } from "../frontend/leaves.js";
 import { defineDirect, defineOperator } from "../frontend/operator.js";
 import * as p from "../frontend/parameters.js";
-import { ambient, callSynchronously, withGradMode } from "../frontend/scope.js";
+import { ambient, callSynchronously, type Scope, withGradMode } from "../frontend/scope.js";
 import { currentSession, type Session, withRecorder } from "../frontend/session.js";
 import { type History, type Storage, Variable } from "../frontend/storage.js";
 import { Derived, type Entry, Leaf } from "../frontend/tape.js";
@@ -106,7 +106,7 @@ function backThroughGraph(session: Session, output: Tensor, seed: Tensor, retain
       fail(
         "the gradient would have to leave the trace, through a tensor that was computed outside; call backward() outside too",
       );
-    const { transform } = session.scope;
+    const { transform } = session.scopes.findLast((scope) => scope.transform !== "cond") as Scope;
     if (variable.storage.block && transform !== "jit" && transform !== "lazy")
       fail(`inside ${transform} it can't set the grad of a tensor from outside; return the loss, or use grad`);
     session.pinned.add(variable);

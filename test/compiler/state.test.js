@@ -212,6 +212,22 @@ test("inside cond, only the branch that runs steps an optimizer, updates statist
   });
 });
 
+test("a branch may hold the backward pass too", () => {
+  assertAsPlain((wrap) => {
+    const w = one().requiresGrad_();
+    const optimizer = new optim.SGD([w], { lr: 0.25, momentum: 0.5 });
+    const step = wrap((x) => {
+      const loss = w.mul(x).square().sum();
+      torch.cond(
+        loss.isfinite(),
+        () => void [loss.backward(), optimizer.step()],
+        () => {},
+      );
+    });
+    return [Number.NaN, 1, Number.NaN, 0.5, 1].map((x) => [step(torch.tensor([x])), w.item(), w.grad?.item()]);
+  });
+});
+
 test("what a branch or a loop can't do to a field is refused", () => {
   const [yes, nothing] = [torch.tensor(true), () => {}];
   const counts = jit((s, go) => torch.cond(go, () => void s.n++, nothing) ?? s.n);

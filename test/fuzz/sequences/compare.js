@@ -8,7 +8,6 @@ const REFUSALS = [
   /made inside (jit|cond), whose trace has ended; to keep it/,
   /^cond: .* is read after branches that leave different things in it; read it inside/,
   /^cond: .* keys of an object/,
-  /^backward: inside cond it can't set the grad .*; return the loss/,
   /^jit: a reshape made it trace this call again.*; keep that state/,
   /await (that|the) call first/,
 ];

@@ -54,6 +54,7 @@ const BACKWARD = "if (net.linear.weight.requiresGrad && torch.isGradEnabled()) l
 const TRAINING = [
   `optimizer.zeroGrad(); ${BACKWARD} optimizer.step();`,
   `optimizer.zeroGrad(); ${BACKWARD} torch.cond(y.sum().gt(0), () => optimizer.step(), () => {});`,
+  `optimizer.zeroGrad(); torch.cond(y.sum().gt(0), () => { ${BACKWARD} optimizer.step(); }, () => {});`,
   BACKWARD,
   "optimizer.step();",
   "optimizer.zeroGrad();",
