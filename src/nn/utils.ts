@@ -11,6 +11,7 @@ import { workingType } from "../ops/toolkit/index.js";
 import { type Arguments, readSettings } from "./settings.js";
 
 export { skipInit } from "./layers/layer.js";
+export * as rnn from "./rnn.js";
 
 const PARAMETERS = p.oneOrMore(p.tensor)("parameters");
 const CLIP_NORM = [PARAMETERS, p.number("maxNorm"), p.number("normType").or(2)] as const;

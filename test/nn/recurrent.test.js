@@ -59,3 +59,14 @@ test("a recurrent network names what does not fit", () => {
   assert.throws(() => whole(ramp(0, 2, 3), state(), parameters()), /the sequence is empty/);
   assert.throws(() => whole(ramp(4, 2, 3), state(), parameters().slice(1)), /params must hold 4 tensors/);
 });
+
+test("padSequence fills short sequences on either side, and passes gradients on", () => {
+  const { padSequence } = torch.nn.utils.rnn;
+  const sequences = [torch.tensor([1, 2, 3]).requiresGrad_(), torch.tensor([4]), torch.zeros([0])];
+  assert.deepEqual(padSequence(sequences).flatten().tolist(), [1, 4, 0, 2, 0, 0, 3, 0, 0]);
+  const left = padSequence(sequences, { batchFirst: true, paddingValue: -1, paddingSide: "left" });
+  assert.deepEqual(left.flatten().tolist(), [1, 2, 3, -1, -1, 4, -1, -1, -1]);
+  left.square().sum().backward();
+  assert.deepEqual(sequences[0].grad.tolist(), [2, 4, 6]);
+  assert.throws(() => padSequence([]), /padSequence: .*one or more tensors/);
+});

@@ -2,6 +2,7 @@
 // its overloads. In-place, `_copy`, `_backward` and other forms follow by rule from what is here.
 
 import * as F from "../../nn/functional/index.js";
+import { padSequence } from "../../nn/rnn.js";
 import * as factories from "../../ops/functions.js";
 import * as ops from "../../ops/functions-and-methods.js";
 import * as linalg from "../../ops/linalg.js";
@@ -200,6 +201,7 @@ export const TABLE: Table = {
   }),
   cross_entropy_loss: F.crossEntropy,
   ...each(["nll_loss_nd", "nll_loss2d"], F.nllLoss),
+  pad_sequence: padSequence,
   constant_pad_nd: F.pad,
   _pad_circular: padding("circular"),
   ...forRanks((rank) => ({
