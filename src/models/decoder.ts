@@ -43,6 +43,8 @@ export class Decoder extends PretrainedModel {
   declare readonly embed_positions?: nn.Embedding;
   declare readonly layers: readonly DecoderLayer[];
   declare readonly norm: Norm;
+  /** A decoder has none. This lets TypeScript read it of what `AutoModel` gives. */
+  declare readonly pooler?: undefined;
 
   /** @internal */
   constructor(blueprint: Blueprint) {

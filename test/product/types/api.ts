@@ -1,5 +1,5 @@
 import * as torch from "../../../dist/index.js";
-import { AutoModelForCausalLM, Mixtral, SentenceTransformer } from "../../../dist/models/index.js";
+import { AutoModel, AutoModelForCausalLM, Mixtral, SentenceTransformer } from "../../../dist/models/index.js";
 
 const { nn, optim } = torch;
 type Tensor = torch.Tensor;
@@ -70,3 +70,8 @@ f(x);
 new nn.Linear(2);
 // @ts-expect-error: SGD has no betas.
 new optim.SGD(net.parameters(), { betas: [0.9, 0.9] });
+
+const exported = (await torch.export.load("model.pt2")).module<[ids: Tensor], { logits: Tensor }>();
+(await AutoModel.fromPretrained("folder")).pooler?.forward(exported.forward(x).logits);
+// @ts-expect-error: it takes one argument.
+exported.forward(x, x);
