@@ -32,7 +32,10 @@ async function main() {
   const prompt = tokenizer.applyChatTemplate([{ role: "user", content: "To be" }], { chatTemplate: "{{ messages[0].content }}, or not" });
   const tokens = model.generate(torch.tensor([prompt], { dtype: "int64" }), { maxNewTokens: 3 });
   const learnt = layer.forward(torch.ones([2])).item().toFixed(2);
-  return [torch.describeBackend(), torch.cuda.isAvailable(), learnt, tokenizer.decode(await tokens.dataAsync())];
+  const text = tokenizer.decode(await tokens.dataAsync());
+  const branches = (await torch.export.load("branches.pt2")).module();
+  const exported = branches.forward(torch.ones([2, 3])).sum().item();
+  return [torch.describeBackend(), torch.cuda.isAvailable(), learnt, text, exported];
 }
 globalThis.outcome = main();`;
 
@@ -69,6 +72,7 @@ for (const [name, bundle] of Object.entries(BUNDLERS)) {
     writeFileSync(join(folder, "index.html"), PAGE);
     await bundle(folder, out);
     cpSync(join(root, "examples", "mixtral-small"), join(out, "model"), { recursive: true });
+    cpSync(join(root, "test/interop/programs/fixtures/branches.pt2"), join(out, "branches.pt2"));
 
     const { page, errors } = await openPage(t);
     // The page's requests to the hub are answered here, and never leave the browser.
@@ -81,7 +85,7 @@ for (const [name, bundle] of Object.entries(BUNDLERS)) {
     await page.goto(`${await serve(t, out)}/index.html`);
     assert.deepEqual(
       [await page.evaluate("outcome"), errors],
-      [["JavaScript", false, "3.00", "To be, or nothing but"], []],
+      [["JavaScript", false, "3.00", "To be, or nothing but", 12], []],
     );
   });
 }

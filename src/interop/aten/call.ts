@@ -67,6 +67,8 @@ export function callOverload(site: CallSite, values: readonly unknown[], { devic
   const hasFloatTensor = recorded.operands.some((operand) => isFloat(operand.dtype));
   const args: Record<string, unknown> = {};
   let hasSymFloat = false;
+  /** `full` and its kin take no tensor, so they are filled afterwards. */
+  let filling: Tensor | undefined;
   for (const [i, name] of site.names.entries()) {
     const parameter = overload.targets.get(name);
     if (!parameter) continue;
@@ -74,10 +76,11 @@ export function callOverload(site: CallSite, values: readonly unknown[], { devic
     if (value instanceof SymFloat) {
       const tensor = dtype && isFloat(dtype) ? value.tensor.to(workingType(dtype)) : value.tensor;
       hasSymFloat = true;
-      value = parameter.accept(tensor) ? tensor : value.pinned();
+      if (name === "fill_value") [filling, value] = [tensor, 0];
+      else value = overload.takes(name, tensor) ? tensor : value.pinned();
     } else if (Number.isInteger(value) && PROMOTED.has(name) && !hasFloatTensor) {
       const typed = site.floats[i] ? scalarTensor(value as number, { device }) : BigInt(value as number);
-      if (parameter.accept(typed) !== undefined) value = typed;
+      if (overload.takes(name, typed)) value = typed;
     } else value = respelt(name, value, parameter);
     args[parameter.name] = value;
   }
@@ -89,6 +92,7 @@ export function callOverload(site: CallSite, values: readonly unknown[], { devic
     else if (recorded.operands.length === 0 && parameter.name === "device") args.device = device;
   }
   const result = overload.call(args);
+  if (filling) (result as Tensor).fill_(filling);
   // As a tensor, a symbolic float may have promoted what a number would not have.
   const results = [hasSymFloat && dtype && result instanceof Tensor ? result.to(dtype) : result].flat(2);
   const aliased = site.names.includes("memory_format") ? [] : values.filter((value) => value instanceof Tensor);

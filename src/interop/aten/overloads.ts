@@ -20,6 +20,8 @@ export interface Overload {
   /** The parameter that each argument goes to, by its ATen name. One that changes no result is missing. */
   readonly targets: ReadonlyMap<string, p.Parameter>;
   readonly parameters: readonly p.Parameter[];
+  /** Whether any form of the operator takes this value for the argument of this ATen name. */
+  readonly takes: (name: string, value: unknown) => boolean;
   /** `args` go by the names of `parameters`. */
   readonly call: (args: Arguments) => unknown;
 }
@@ -79,13 +81,19 @@ function direct(name: string, overload: string, names: readonly string[]): Overl
   for (const mapping of mappingsOf(name, overload)) {
     const { to, fixed = {}, converts = (args) => args } = mapping;
     // Only operators have parameters, so a file can name nothing else that the library exports.
-    for (const parameters of parametersOf(to) ?? []) {
+    const fitting = (parametersOf(to) ?? []).flatMap((parameters) => {
       const targets = targetsOf(mapping, parameters, names);
-      if (!targets) continue;
+      if (!targets) return [];
       const isGiven = (parameter: p.Parameter) => parameter.name in fixed || [...targets.values()].includes(parameter);
-      if (parameters.every((parameter) => parameter.traits.fallback || parameter === RECORDED || isGiven(parameter)))
-        return { targets, parameters, call: (args) => to(converts({ ...args, ...fixed }) as never) };
-    }
+      const isWhole = parameters.every((each) => each.traits.fallback || each === RECORDED || isGiven(each));
+      return isWhole ? [{ targets, parameters }] : [];
+    });
+    if (fitting.length === 0) continue;
+    return {
+      ...fitting[0],
+      takes: (name, value) => fitting.some(({ targets }) => targets.get(name)?.accept(value) !== undefined),
+      call: (args) => to(converts({ ...args, ...fixed }) as never),
+    };
   }
   return undefined;
 }

@@ -23,9 +23,17 @@ interface Contents {
   /** The one folder that holds everything. */
   readonly root: string;
   readonly program: string;
+  /** The state dict, and then the other tensors. */
   readonly stores: readonly { readonly pickle: string; readonly config?: string }[];
   readonly extra: string;
 }
+
+export interface Saved {
+  readonly tensor: Tensor;
+  readonly role: "parameter" | "buffer" | "constant";
+}
+
+type Entry = [name: string, tensor: Tensor, isParameter: boolean];
 
 const BEFORE_2_8: Contents = {
   root: "",
@@ -103,31 +111,32 @@ export class Archive {
   }
 
   /** The parameters, buffers and constants by name. Tied weights are one tensor. */
-  async tensors(device: Device): Promise<Map<string, Tensor>> {
-    const [byName, byPlace] = [new Map<string, Tensor>(), new Map<string, Tensor>()];
-    for (const { pickle, config } of this.contents.stores) {
+  async tensors(device: Device): Promise<Map<string, Saved>> {
+    const [byName, byPlace] = [new Map<string, Saved>(), new Map<string, Tensor>()];
+    for (const [store, { pickle, config }] of this.contents.stores.entries()) {
       const isPickled = !config || this.#has(pickle);
-      for (const [name, tensor] of await (isPickled ? this.#pickled(pickle, device) : this.#raw(config, device))) {
+      const entries = await (isPickled ? this.#pickled(pickle, device) : this.#raw(config, device));
+      for (const [name, tensor, isParameter] of entries) {
         const place = JSON.stringify([tensor.variable.storage.serial, tensor.layout]);
-        byName.set(
-          name,
-          memoized(byPlace, place, () => tensor),
-        );
+        const role = store > 0 ? "constant" : isParameter ? "parameter" : "buffer";
+        byName.set(name, { tensor: memoized(byPlace, place, () => tensor), role });
       }
     }
     return byName;
   }
 
-  async #pickled(path: string, device: Device): Promise<[string, Tensor][]> {
+  async #pickled(path: string, device: Device): Promise<Entry[]> {
     const tensors = await loadPyTorch(await this.#open(path), device);
-    return Object.entries(tensors ?? {}).filter(([, value]) => value instanceof Tensor);
+    return Object.entries(tensors ?? {}).flatMap(([name, value]): Entry[] =>
+      value instanceof Tensor ? [[name, value, value.requiresGrad]] : [],
+    );
   }
 
   /** Each storage is an entry beside the config, which describes the views of them. */
-  async #raw(config: string, device: Device): Promise<[string, Tensor][]> {
+  async #raw(config: string, device: Device): Promise<Entry[]> {
     const isBigEndian = this.#has("byteorder") && (await this.#text("byteorder")) === "big";
     const storages = new Map<string, Promise<Tensor>>();
-    const tensors: [string, Tensor][] = [];
+    const tensors: Entry[] = [];
     for (const [name, payload] of (await this.#json(config)).get("config").entries()) {
       if (payload.get("use_pickle").flag())
         refuse(this.source, `${quote(name)} is a subclass of tensor or another Python object, which is not supported`);
@@ -138,7 +147,8 @@ export class Archive {
       const storage = await memoized(storages, `${type} ${path}`, () => readStorage(entry, type, device, isBigEndian));
       const [shape, strides] = ["sizes", "strides"].map((field) => meta.get(field).items().map(staticOf));
       const tensor = viewOf(entry, storage, { shape, strides, offset: staticOf(meta.get("storage_offset")) });
-      tensors.push([name, tensor.requiresGrad_(isFloat(tensor.dtype) && meta.get("requires_grad").flag())]);
+      tensor.requiresGrad_(isFloat(tensor.dtype) && meta.get("requires_grad").flag());
+      tensors.push([name, tensor, payload.get("is_param").flag()]);
     }
     return tensors;
   }

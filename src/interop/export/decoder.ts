@@ -9,7 +9,7 @@ import type { Recorded } from "../aten/recorded.js";
 import { Graph, type GraphNode, type Implementation, Reference } from "./graph.js";
 import { findHigherOrder } from "./higher-order.js";
 import type { Json } from "./json.js";
-import { LITERALS, recordedTensor, recordsAutocast } from "./schema.js";
+import { LITERALS, recordedTensor, recordsAutocast, spellingOf } from "./schema.js";
 
 /** A node before it is known what runs it. */
 interface Call {
@@ -89,7 +89,12 @@ export class Decoder {
       return run ? [{ run, args: call.args, results: call.results, origin: { operator, location } }] : [];
     });
     this.#depth--;
-    return new Graph(inputs, nodes, using(json.get("outputs").items()).flat());
+    const outputs = using(json.get("outputs").items()).flat();
+    const shapes = outputs.map((output) => {
+      const meta = output instanceof Reference ? json.get("tensor_values").get(output.name).optional : undefined;
+      return meta?.get("sizes").items().map(spellingOf) ?? [];
+    });
+    return new Graph(inputs, nodes, outputs, shapes);
   }
 
   #argument(json: Json): unknown {

@@ -26,6 +26,8 @@ export class Graph {
     readonly inputs: readonly unknown[],
     readonly nodes: readonly GraphNode[],
     readonly outputs: readonly unknown[],
+    /** The sizes of each output, as the file spells them. */
+    readonly shapes: readonly (readonly string[])[],
   ) {}
 
   run(inputs: readonly unknown[], context: Context): unknown[] {

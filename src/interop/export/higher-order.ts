@@ -1,12 +1,14 @@
 // The operators whose arguments are graphs.
 
 import { cond, whileLoop } from "../../api/control-flow.js";
+import { symInt } from "../../api/sym-int.js";
 import { vmap } from "../../api/vmap.js";
 import { range } from "../../base/arrays.js";
 import { withGradMode } from "../../frontend/scope.js";
+import { currentSession } from "../../frontend/session.js";
 import { withOrigin } from "../../ir/graph.js";
 import { scalarTensor, stack } from "../../ops/functions.js";
-import { integerIn, type Size, Tensor } from "../../ops/toolkit/index.js";
+import { integerIn, requireThat, S, type Size, Tensor } from "../../ops/toolkit/index.js";
 import type { Context } from "../aten/recorded.js";
 import { Graph, type Implementation } from "./graph.js";
 
@@ -20,13 +22,40 @@ const unboxed = (tensors: readonly Tensor[], like: readonly unknown[]): unknown[
 const predicateOf = (value: unknown, context: Context): Tensor | boolean =>
   typeof value === "number" || typeof value === "boolean" ? Boolean(value) : boxed(value, context);
 
+/** The places where the results of two graphs may have different sizes. */
+const unevenDims = (a: Graph, b: Graph): [result: number, dim: number][] =>
+  a.shapes.flatMap((shape, result) =>
+    shape.flatMap((size, dim): [number, number][] => (size === b.shapes[result]?.[dim] ? [] : [[result, dim]])),
+  );
+
+/** Both sides of `cond` must give the same sizes. Where these don't, a first `cond` computes only what they will be. */
 function branch([predicate, onTrue, onFalse, operands]: [unknown, Graph, Graph, unknown[]], context: Context) {
-  let returned: unknown[] = [];
-  const taking = (graph: Graph) => () => {
-    returned = graph.run(operands, context);
-    return returned.map((value) => boxed(value, context));
-  };
-  return unboxed(cond(predicateOf(predicate, context), taking(onTrue), taking(onFalse)), returned);
+  const condition = predicateOf(predicate, context);
+  function choose(run: (graph: Graph) => unknown[]): unknown[] {
+    let returned: unknown[] = [];
+    const taking = (graph: Graph) => () => {
+      returned = run(graph);
+      return returned.map((value) => boxed(value, context));
+    };
+    return unboxed(cond(condition, taking(onTrue), taking(onFalse)), returned);
+  }
+
+  const uneven = currentSession() && condition instanceof Tensor ? unevenDims(onTrue, onFalse) : [];
+  if (uneven.length === 0) return choose((graph) => graph.run(operands, context));
+  const sizes = choose((graph) => {
+    const copies = operands.map((value) => (value instanceof Tensor ? value.clone() : value));
+    const results = graph.run(copies, context) as Tensor[];
+    return uneven.map(([result, dim]) => boxed(results[result].sizes[dim], context));
+  }).map((size) => symInt(size as Tensor));
+  return choose((graph) => {
+    const results = graph.run(operands, context) as Tensor[];
+    for (const [i, [result, dim]] of uneven.entries()) {
+      const isSame = S.eq(results[result].sizes[dim], sizes[i].size);
+      requireThat(isSame, "the size of a branch's result can't depend on random numbers that are drawn inside");
+      results[result] = results[result].narrow(dim, 0, sizes[i]);
+    }
+    return results;
+  });
 }
 
 function loop([condition, body, carried, others]: [Graph, Graph, unknown[], unknown[]], context: Context) {

@@ -83,6 +83,13 @@ function specialized(value: unknown): unknown {
   return value.viewed(layout, { shape: layout.shape });
 }
 
+/** One step along a guard's path. */
+function memberOf(value: unknown, key: Path[number]): unknown {
+  if (value instanceof Tensor && key === "size()") return value.sizes;
+  const isThere = (isPlainObject(value) || Array.isArray(value)) && Object.hasOwn(value, key);
+  return isThere ? Reflect.get(value, key) : undefined;
+}
+
 export class Inputs {
   readonly #positional: readonly { readonly name: string; readonly spec: TreeSpec }[];
   readonly #keywords: TreeSpec & { readonly kind: "object" };
@@ -201,15 +208,13 @@ export class Inputs {
   #checkGuards(leaves: readonly unknown[]): void {
     const [args, kwargs] = unflatten(this.#spec, leaves) as [unknown[], object];
     const byName = Object.fromEntries(this.#positional.map(({ name }, i) => [name, args[i]]));
-    const L = { args, kwargs, flat_args: leaves, ...byName, ...kwargs };
+    // The signature calls the items of `*rest` `rest_0` and so on, but guards call them `rest[0]`.
+    const rest = this.#positional.at(-1)?.name.replace(/_\d+$/, "") ?? "args";
+    const items = args.filter((_, i) => this.#positional[i].name.replace(/_\d+$/, "") === rest);
+    const L = { args, kwargs, flat_args: leaves, [rest]: items, ...byName, ...kwargs };
     for (const { text, expression } of this.#guards) {
-      const step = (value: unknown, key: Path[number]): unknown => {
-        if (value instanceof Tensor && key === "size()") return value.sizes;
-        const isThere = (isPlainObject(value) || Array.isArray(value)) && Object.hasOwn(value, key);
-        return isThere ? Reflect.get(value, key) : undefined;
-      };
       const lookUp = (path: Path) =>
-        asSize(path.reduce(step, { L })) ?? fail(`the program's guard ${text} is not about its arguments`);
+        asSize(path.reduce(memberOf, { L })) ?? fail(`the program's guard ${text} is not about its arguments`);
       const values = pathsIn(expression).map(lookUp);
       requireThat(
         S.ne(evaluate(expression, lookUp), 0),

@@ -14,6 +14,7 @@ import { Module } from "../../nn/module.js";
 import { Parameter } from "../../nn/parameter.js";
 import { Polynomial } from "../../sizes/index.js";
 import { SymFloat } from "../aten/numbers.js";
+import type { Saved } from "./archive.js";
 import type { Program, State } from "./program.js";
 import { unflatten } from "./pytree.js";
 
@@ -50,13 +51,13 @@ export class ExportedModule<Args extends unknown[] = unknown[], Result = Tensor>
   );
 
   /** @internal */
-  constructor(program: Program, find: (name: string) => Tensor, device: Device) {
+  constructor(program: Program, tensors: ReadonlyMap<string, Saved>, device: Device) {
     super();
     this.#program = program;
     this.#device = device;
     const parameters = new Map<Tensor, Parameter>();
     const hold = ({ role, name }: State) => {
-      const tensor = find(name);
+      const { tensor } = tensors.get(name) as Saved;
       const [owner, key] = placeOf(this, name);
       if (role === "parameter") {
         const parameter = memoized(parameters, tensor, () => new Parameter(tensor, tensor.requiresGrad));
@@ -68,6 +69,9 @@ export class ExportedModule<Args extends unknown[] = unknown[], Result = Tensor>
       return [owner, key] as const;
     };
     this.#places = program.state.map((state) => state && hold(state));
+    // A strict export's graph lacks the weights that it does not read, and all but one name of a tied one.
+    const read = new Set(program.state.map((state) => state?.name));
+    for (const [name, { role }] of tensors) if (role !== "constant" && !read.has(name)) hold({ role, name });
     this.train(program.isTraining);
   }
 

@@ -11,7 +11,8 @@ export async function readExportedProgram(source: Source, device: Device): Promi
   const archive = await Archive.open(source);
   const program = readProgram(await archive.program());
   const tensors = await archive.tensors(device);
-  const find = (name: string) => tensors.get(name) ?? refuse(source, `the archive has no tensor for ${quote(name)}`);
-  const module = new ExportedModule(program, find, device);
+  for (const state of program.state)
+    if (state && !tensors.has(state.name)) refuse(source, `the archive has no tensor for ${quote(state.name)}`);
+  const module = new ExportedModule(program, tensors, device);
   return { module: () => module as never, extraFiles: await archive.extraFiles() };
 }

@@ -69,6 +69,9 @@ function hintOf(size: Json): number | undefined {
 
 export const staticOf = (size: Json): number | undefined => (size.variant()[0] === "as_int" ? hintOf(size) : undefined);
 
+/** Sizes that are spelt alike are equal. */
+export const spellingOf = (size: Json): string => String(staticOf(size) ?? size.get("as_expr").get("expr_str").text());
+
 export function recordedTensor(meta: Json): RecordedTensor {
   layoutOf(meta.get("layout"));
   const sizes = meta.get("sizes").items().map(staticOf);

@@ -58,6 +58,13 @@ class Values(nn.Module):
         return x[:n].cumsum(0) * scale.item(), torch.ones(n), positive.softmax(0), (x < 0).nonzero(), n + 1
 
 
+class Jagged(nn.Module):
+    def forward(self, x, lengths):
+        rows = x.split(lengths.tolist())
+        pad = nn.utils.rnn.pad_sequence
+        return pad(rows), pad(rows, batch_first=True, padding_value=-1.5)
+
+
 class Branches(nn.Module):
     def __init__(self):
         super().__init__()
@@ -68,6 +75,44 @@ class Branches(nn.Module):
             return torch.cond(x.shape[0] > 3, lambda x: self.linear(x), lambda x: x * 2, (x,))
 
         return torch.cond(x.sum() > 0, inner, lambda x: x.cos(), (x,))
+
+
+class Uneven(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(3, 3)
+
+    def forward(self, x):
+        y = self.linear(x)
+        picked = torch.cond(x.sum() > 0, lambda y: y[y > 0] * 2, lambda y: y[y < 0].cos(), (y,))
+        return picked, torch.cond(x.shape[0] > 3, lambda x: x.repeat(2, 2), lambda x: x.sin(), (x,))
+
+
+class Variadic(nn.Module):
+    def forward(self, x, *args):
+        return x.sum() + args[0] * args[1]
+
+
+class Numbers(nn.Module):
+    def forward(self, x, pixels):
+        mean = x.mean().item()
+        return (
+            torch.full((2,), mean),
+            torch.full_like(x, mean),
+            x.new_full((2,), 1 / x.shape[0]),
+            pixels**2,
+            pixels**2.0,
+        )
+
+
+class Strict(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first = self.second = nn.Linear(2, 2)
+        self.unused = nn.BatchNorm1d(2)
+
+    def forward(self, x):
+        return self.second(self.first(x))
 
 
 class Loops(nn.Module):
@@ -170,7 +215,16 @@ def programs():
             ({0: 2 * half}, {0: half + 1}, Dim.DYNAMIC),
         ),
         "values": (Values(), [(randn(n + 3), tensor(n), tensor(n / 4)) for n in (3, 0, 6)], ({0: rows}, None, None)),
+        "jagged": (Jagged(), [(randn(sum(n), 2), tensor(n)) for n in ([2, 4, 3], [5, 0, 1])], ({0: rows}, None)),
         "branches": (Branches(), [(randn(n, 3) + mean,) for n, mean in [(2, 3), (4, -3), (5, 3)]], ({0: rows},)),
+        "uneven": (Uneven(), [(randn(n, 3) + mean,) for n, mean in [(4, -3), (2, 3), (5, 1)]], ({0: rows},)),
+        "variadic": (
+            Variadic(),
+            [(randn(2), randn(n), randn(n)) for n in (3, 4)],
+            {"x": None, "args": ({0: Dim.AUTO}, {0: Dim.AUTO})},
+        ),
+        "numbers": (Numbers(), [(randn(n), tensor([3, 200], dtype=torch.uint8)) for n in (3, 7)], ({0: rows}, None)),
+        "strict": (Strict(), [(randn(3, 2),)], None),
         "loops": (Loops(), [(randn(3, 2),), (randn(5, 2) * 100,)], ({0: rows},)),
         "modes": (Modes(), [(randn(3, 4),)], None),
         "writes": (Writes(), [(randn(n, 3), torch.ones(2, 2)) for n in (4, 6)], ({0: rows}, None)),
@@ -188,7 +242,8 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     for name, (module, calls, shapes) in programs().items():
         if name in names or not names:
-            # Decomposing drops `no_grad`, so PyTorch's own gradients would be others.
-            forms = ("",) if name == "modes" else ("", "-core")
-            record(folder, name, module, calls, shapes, forms=forms, extra_files={"labels.txt": "größe\n"})
+            # Decomposing drops `no_grad`, which changes gradients, and fails on padding to a length from values.
+            forms = ("",) if name in ("modes", "jagged") else ("", "-core")
+            extra = {"labels.txt": "größe\n"}
+            record(folder, name, module, calls, shapes, forms=forms, strict=name == "strict", extra_files=extra)
     save(torch.export.export(Unsupported(), (torch.eye(2),)), f"{folder}/unsupported.pt2")

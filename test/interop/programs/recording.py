@@ -74,10 +74,12 @@ def save(program, path, **options):
                 target.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
 
 
-def record(folder, name, module, calls, dynamic_shapes=None, gradients=True, forms=("", "-core"), **options):
+def record(
+    folder, name, module, calls, dynamic_shapes=None, gradients=True, forms=("", "-core"), strict=False, **options
+):
     """Writes `name.pt2` as exported for the first call, `name-core.pt2` decomposed, and `name.answers.safetensors`."""
     args, kwargs = cloned(split(calls[0]))
-    program = torch.export.export(copy.deepcopy(module), args, kwargs, dynamic_shapes=dynamic_shapes)
+    program = torch.export.export(copy.deepcopy(module), args, kwargs, dynamic_shapes=dynamic_shapes, strict=strict)
     tensors = {}
     answers = answers_of(module, calls, tensors, gradients)
     tensors["json"] = torch.frombuffer(bytearray(json.dumps(answers).encode()), dtype=torch.uint8)
