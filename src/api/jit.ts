@@ -44,6 +44,19 @@ export function pure<F extends object>(fn: F): F {
 const mayUseThis = (fn: (...args: never[]) => unknown): boolean =>
   /\b(this|super)\b|\[native code\]/.test(Function.prototype.toString.call(fn));
 
+/** In `object.method.async(…)` the receiver is the method, and the object is lost. */
+const NO_RECEIVER: object = Object.create(
+  new Proxy(
+    {},
+    {
+      get(target, key) {
+        if (typeof key === "symbol" || key in target) return Reflect.get(target, key);
+        throw new TypeError("jit: this async call has no `this`; write object.method.async.call(object, …)");
+      },
+    },
+  ),
+);
+
 /**
  * Compiles `fn` whole. The result is called like `fn`, and does what it does to tensors, to modules and to its arguments.
  * Its JavaScript runs only while it is traced, which is until two traces in a row agree.
@@ -114,7 +127,7 @@ export function jit<Args extends unknown[], Result>(
     },
     {
       async(this: unknown, ...args: Args) {
-        const receiver = usesThis && this !== jitted ? this : undefined;
+        const receiver = usesThis ? (this === jitted ? NO_RECEIVER : this) : undefined;
         return inTurn(args, (isLate) => plan(receiver, args, isLate)) as Promise<Result>;
       },
     },

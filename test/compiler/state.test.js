@@ -116,6 +116,17 @@ test("a jitted method has its this, of which only the fields that it uses count"
   assert.deepEqual([meters.map(({ total }) => total.item()), traces], [[10, 15], 4]);
 });
 
+test("an async call of a method must be given its this", async () => {
+  const scaler = {
+    factor: 3,
+    scale: jit(function (x) {
+      return x.mul(this.factor);
+    }),
+  };
+  await assert.rejects(scaler.scale.async(one()), /async\.call\(object/);
+  assertTensors(await scaler.scale.async.call(scaler, one()), f32([3]));
+});
+
 test("a parameter is itself inside a trace, so it can be a key", () => {
   const layer = new nn.Linear(1, 1);
   const momenta = new Map(layer.parameters().map((parameter) => [parameter, torch.zeros([1])]));
