@@ -38,6 +38,7 @@ function reflection(x: Node) {
     isReflected,
     far,
     steps: Array.from({ length: SHIFT }, (_, k) => div(1, add(z, k))),
+    // The distance from the nearest pole is exact, and keeps the sign of a zero.
     angle: mul(where(isReflected, where(eq(x, 0), x, sub(x, pointwise("rint", x))), 0.5), Math.PI),
     series: (weight: (order: number) => number) =>
       BERNOULLI.reduceRight((rest, b, k) => mul(r, add(rest, b * weight(2 * k + 2))), mul(r, 0)),
@@ -46,16 +47,8 @@ function reflection(x: Node) {
 
 function trigamma(x: Node): Node {
   const { isReflected, far, steps, angle, series } = reflection(x);
-  const tail = div(
-    add(
-      add(
-        series(() => 1),
-        div(0.5, far),
-      ),
-      1,
-    ),
-    far,
-  );
+  const corrections = series(() => 1);
+  const tail = div(add(add(corrections, div(0.5, far)), 1), far);
   const value = steps.map(square).reduceRight(add, tail);
   return where(isReflected, sub(square(div(Math.PI, pointwise("sin", angle))), value), value);
 }
@@ -64,10 +57,8 @@ export const digamma = pointwiseComposite(
   "digamma",
   (x) => {
     const { isReflected, far, steps, angle, series } = reflection(x);
-    const tail = sub(
-      sub(pointwise("log", far), div(0.5, far)),
-      series((order) => 1 / order),
-    );
+    const corrections = series((order) => 1 / order);
+    const tail = sub(sub(pointwise("log", far), div(0.5, far)), corrections);
     const value = steps.reduceRight(sub, tail);
     const isPole = and(lt(x, 0), eq(angle, 0));
     return where(isPole, Number.NaN, where(isReflected, sub(value, div(Math.PI, pointwise("tan", angle))), value));

@@ -6,7 +6,7 @@ import { add, cast, div, eq, mul, neg, sub, where } from "./pointwise.js";
 import { fillLike } from "./sources.js";
 import { reroute } from "./transfer.js";
 
-/** A product with more zeros than this has no derivative but zero up to this order, and is taken to have none beyond. */
+/** Derivatives are exact up to this order, and beyond it for a product with no more zeros than this. */
 const MOST_ZEROS = 4;
 
 /** Which factors go into which products. */
@@ -47,11 +47,7 @@ const onlyZeros = (x: Node): Node => where(eq(x, 0), x, 0);
 function symmetricPolynomials({ combine }: Grouping, one: Node): Node[] {
   const [polynomials, sums]: Node[][] = [[one], []];
   for (let degree = 1; degree < MOST_ZEROS; degree++) {
-    const sum = combine("add", (x) =>
-      range(degree)
-        .map(() => onlyZeros(x))
-        .reduce(mul),
-    );
+    const sum = combine("add", (x) => Array<Node>(degree).fill(onlyZeros(x)).reduce(mul));
     sums.push(degree % 2 === 1 ? sum : neg(sum));
     polynomials.push(div(sums.map((signed, i) => mul(polynomials[degree - 1 - i], signed)).reduce(add), degree));
   }
