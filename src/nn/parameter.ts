@@ -10,7 +10,9 @@ export class Parameter extends Tensor {
     const wanted = typeof requiresGrad === "boolean" ? requiresGrad : (requiresGrad.requiresGrad ?? true);
     if (wanted && !isFloat(data.dtype))
       throw new TypeError(`Parameter: data of dtype ${data.dtype} can't require grad; pass { requiresGrad: false }`);
-    super(new Variable(data.detach().variable.storage), data.layout, data.steps);
+    const detached = data.detach();
+    super(new Variable(detached.variable.storage), data.layout, data.steps);
+    detached.dispose();
     this.requiresGrad_(wanted);
   }
 }

@@ -190,3 +190,12 @@ test("outputSize chooses among the sizes of a transposed convolution", () => {
     assertTensors(conv.forward(x, outputSize), padded);
   assert.throws(() => conv.forward(x, [7, 5]), /outputSize must be from \[5, 5\] to \[6, 6\]/);
 });
+
+test("disposing of a parameter and its data frees their memory", () => {
+  const data = torch.ones([1000]);
+  const parameter = new nn.Parameter(data);
+  const { liveBytes } = torch.metrics();
+  data.dispose();
+  parameter.dispose();
+  assert.ok(torch.metrics().liveBytes <= liveBytes - 4000);
+});
