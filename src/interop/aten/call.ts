@@ -77,7 +77,8 @@ export function callOverload(site: CallSite, values: readonly unknown[], { devic
       const tensor = dtype && isFloat(dtype) ? value.tensor.to(workingType(dtype)) : value.tensor;
       hasSymFloat = true;
       if (name === "fill_value") [filling, value] = [tensor, 0];
-      else value = overload.takes(name, tensor) ? tensor : value.pinned();
+      // The tensors that `arange` takes are integers.
+      else value = site.name !== "arange" && overload.takes(name, tensor) ? tensor : value.pinned();
     } else if (Number.isInteger(value) && PROMOTED.has(name) && !hasFloatTensor) {
       const typed = site.floats[i] ? scalarTensor(value as number, { device }) : BigInt(value as number);
       if (overload.takes(name, typed)) value = typed;

@@ -113,6 +113,7 @@ export const TABLE: Table = {
   // Indexing
   index: tensors.index,
   index_put: tensors.indexPut,
+  index_put_: tensors.indexPut_,
   _index_put_impl: { to: tensors.indexPut, ignores: ["unsafe"] },
   _unsafe_masked_index: tensors.maskedIndex,
   _unsafe_masked_index_put_accumulate: tensors.maskedIndexAdd,

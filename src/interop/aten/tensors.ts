@@ -85,6 +85,12 @@ export const indexPut = defineDirect(
   (input, indices, values, accumulate): Tensor => input.indexPut(indices, values, accumulate),
 );
 
+export const indexPut_ = defineDirect(
+  "indexPut_",
+  [INPUT, INDICES, p.operand("values"), p.flag("accumulate").or(false)],
+  (input, indices, values, accumulate): Tensor => input.indexPut_(indices, values, accumulate),
+);
+
 /** Where `mask` is false the indices may be out of range, and so are replaced. */
 function within(input: Tensor, indices: readonly (Tensor | ReturnType<typeof between>)[]) {
   const clamped = (index: Tensor, size: Size) => index.clamp(S.neg(size), S.sub(size, 1));

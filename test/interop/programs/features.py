@@ -105,6 +105,11 @@ class Numbers(nn.Module):
         )
 
 
+class Ramp(nn.Module):
+    def forward(self, x):
+        return torch.arange(0, x.shape[0] * 0.5, 0.25)
+
+
 class Strict(nn.Module):
     def __init__(self):
         super().__init__()
@@ -152,6 +157,16 @@ class Writes(nn.Module):
         turned = x.t().contiguous()
         turned.view(-1)[0] = 5
         return y, turned
+
+
+class Assignments(nn.Module):
+    def forward(self, x, columns):
+        square, cube = x.clone(), x.expand(3, 3, 3).clone()
+        square[:, columns] = -1
+        cube[:, :, columns] *= 2
+        cube[columns, :, columns] = x[0]
+        cube[:, x[0] > 0] = 7
+        return square, cube
 
 
 class Weights(nn.Module):
@@ -224,10 +239,12 @@ def programs():
             {"x": None, "args": ({0: Dim.AUTO}, {0: Dim.AUTO})},
         ),
         "numbers": (Numbers(), [(randn(n), tensor([3, 200], dtype=torch.uint8)) for n in (3, 7)], ({0: rows}, None)),
+        "ramp": (Ramp(), [(randn(3),)], ({0: rows},)),
         "strict": (Strict(), [(randn(3, 2),)], None),
         "loops": (Loops(), [(randn(3, 2),), (randn(5, 2) * 100,)], ({0: rows},)),
         "modes": (Modes(), [(randn(3, 4),)], None),
         "writes": (Writes(), [(randn(n, 3), torch.ones(2, 2)) for n in (4, 6)], ({0: rows}, None)),
+        "assignments": (Assignments(), [(randn(3, 3), tensor([2, 0]))], None),
         "weights": (Weights(), [(tensor([1, 0, 6]),), (tensor([2, 2, 0, 5]),)], ({0: rows},)),
         "guarded": (
             Guarded(),
