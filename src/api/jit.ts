@@ -1,6 +1,7 @@
 import { environmentChoice, warnOnce } from "../base/environment.js";
 import { checkOptions } from "../base/options.js";
 import type { Transform } from "../frontend/call-trace.js";
+import { countersIn } from "../frontend/counters.js";
 import { JitPrograms } from "../frontend/jit-programs.js";
 import { lazy } from "../frontend/lazy.js";
 import { callSynchronously } from "../frontend/scope.js";
@@ -81,6 +82,7 @@ export function jit<Args extends unknown[], Result>(
     foldConstants: options.foldConstants ?? true,
     transforms: [...transforms],
     isPure: pureFunctions.has(fn),
+    counters: countersIn(fn),
     onTrace(cause) {
       if (++traced !== SUSPICIOUS_TRACES) return;
       warnOnce(

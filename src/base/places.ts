@@ -20,3 +20,7 @@ export function store(owner: object, key: string, value: unknown): void {
 /** An array's length is a field like its items. */
 export const keysOf = (owner: object): string[] =>
   Array.isArray(owner) ? [...Object.keys(owner), "length"] : Object.keys(owner);
+
+/** Whether `key` is a field or could become one, rather than a method or an accessor. */
+export const holdsData = (owner: object, key: string | symbol): key is string =>
+  typeof key === "string" && (Object.getOwnPropertyDescriptor(owner, key)?.writable ?? !(key in owner));

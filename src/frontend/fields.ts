@@ -2,7 +2,7 @@
 // tells the trace in progress of each use.
 
 import { memoized } from "../base/arrays.js";
-import { ABSENT, type Owner } from "../base/places.js";
+import { ABSENT, holdsData, type Owner } from "../base/places.js";
 import { identityOf } from "../ir/attributes.js";
 import { noteEdit } from "./edits.js";
 import { ambient } from "./scope.js";
@@ -62,10 +62,6 @@ export class Fields {
   }
 }
 
-/** Whether `key` is a field or could become one, rather than a method or an accessor. */
-const holdsData = (owner: Owner, key: string | symbol): key is string =>
-  typeof key === "string" && (Object.getOwnPropertyDescriptor(owner, key)?.writable ?? !(key in owner));
-
 class Announcer implements ProxyHandler<Owner> {
   /** A trace has nothing to follow in what it has made itself. */
   readonly #madeIn = ambient.recorder && identityOf(ambient.recorder);
@@ -85,8 +81,15 @@ class Announcer implements ProxyHandler<Owner> {
     return key in owner;
   }
 
+  getOwnPropertyDescriptor(owner: Owner, key: string | symbol): PropertyDescriptor | undefined {
+    this.#watch(owner)?.relyOnKeys();
+    return Reflect.getOwnPropertyDescriptor(owner, key);
+  }
+
   get(owner: Owner, key: string | symbol, receiver: object): unknown {
-    if (ambient.recorder && holdsData(owner, key)) this.#watch(owner)?.read(key);
+    // A method may use nothing but private fields.
+    const watch = ambient.recorder && this.#watch(owner);
+    if (watch && holdsData(owner, key)) watch.read(key);
     return Reflect.get(owner, key, receiver);
   }
 

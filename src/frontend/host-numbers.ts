@@ -2,9 +2,11 @@
 // of the state outside all traces. While a function is traced that state stands still, and a write is only a formula.
 
 import type { Device } from "../base/device.js";
+import { holdsData } from "../base/places.js";
 import { backendOf } from "../runtime/devices.js";
 import { undoIfSkipped } from "../runtime/failures.js";
 import { Cell } from "./cell.js";
+import { noteEdit } from "./edits.js";
 import { currentSession } from "./session.js";
 import { SymInt } from "./sym-int.js";
 
@@ -32,6 +34,19 @@ export function supplied(name: string, formula: Formula): SymInt | number {
 
 /** The formula's value, which a trace then relies on. */
 export const guarded = <T>(name: string, formula: Formula<T>): T => new Computed(name, formula).get();
+
+/** `record` for users' code, while formulas read it directly: a trace relies on what it reads, and notes a write. */
+export function guardedRecord<T extends object>(record: T): T {
+  return new Proxy(record, {
+    get: (_, key) => (holdsData(record, key) ? guarded(key, () => Reflect.get(record, key)) : Reflect.get(record, key)),
+    set(_, key, value) {
+      const session = currentSession();
+      if (holdsData(record, key) && session) session.journal.directWrite = key;
+      else if (holdsData(record, key)) noteEdit(record, key);
+      return Reflect.set(record, key, value);
+    },
+  });
+}
 
 /** A count of writes on a device. It goes back when the device turns out to have skipped them. */
 class WriteCount extends Cell<SymInt> {

@@ -28,6 +28,8 @@ export interface JitProgramOptions {
   readonly transforms: readonly Transform[];
   /** Whether the function is known to depend on nothing that a trace can't follow. */
   readonly isPure: boolean;
+  /** The numbers from outside that the function is seen to count in. */
+  readonly counters: readonly string[];
   /** Told of each trace that does not just confirm a program. */
   readonly onTrace: (cause: string) => void;
 }
@@ -42,6 +44,8 @@ export interface Listing {
 
 export class JitProgram extends Program {
   trial: Trial | undefined;
+  /** The name of state that the function changes and the program can't, so that each call must be traced. */
+  unrepeatable: string | undefined;
   listing!: Listing;
   /** The replacements that the user's transforms asked for. */
   rules!: readonly Rule[];
@@ -95,7 +99,8 @@ export class JitPrograms {
     for (const program of family.programsFor(signature)) {
       const call = program.match(signature);
       if (!call) continue;
-      if (program.trial?.vouchesFor(call) === false) return this.#make(signature, family, { program, call }, isLate);
+      if (program.unrepeatable || program.trial?.vouchesFor(call) === false)
+        return this.#make(signature, family, { program, call }, isLate);
       this.latest = program.listing;
       counters.cacheHits++;
       return { program, call };
@@ -134,10 +139,12 @@ export class JitPrograms {
       const compilation = this.log.add(signature, objection, isNew);
       if (isNew) this.#compilations.set(instance.executable, compilation);
       this.options.onTrace(compilation.cause);
-    }
+    } else if (earlier?.unrepeatable)
+      this.options.onTrace(`it changes ${earlier.unrepeatable}, which is no public field of an argument or a Module`);
 
     const program = new JitProgram(session, signature, pattern, recording, instance, fields);
     program.rules = traced.rules;
+    program.unrepeatable = session.journal.unrepeatable(this.options.counters);
     program.fields = new Map([...fields].map(([{ path }, own]) => [path, own]));
     program.trial = this.options.isPure ? undefined : new Trial(session, earlier?.trial, agrees);
     this.latest = program.listing = agrees

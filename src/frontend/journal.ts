@@ -2,6 +2,8 @@
 
 import { isCollection } from "../base/tree.js";
 import { type Cell, Undecided } from "./cell.js";
+import { Contents, isContainer } from "./contents.js";
+import { privateCountersOf } from "./counters.js";
 import { withRecorder } from "./scope.js";
 import type { Session } from "./session.js";
 import { SymInt } from "./sym-int.js";
@@ -17,6 +19,10 @@ export class Journal {
   /** The place among the session's tensors of each that came through a cell. */
   readonly inputs = new Map<Cell<unknown>, number>();
   readonly watches: Watches = new Watches(this);
+  /** What each map, set or typed array in a field held when the trace came to it. */
+  readonly contents = new Map<Cell<unknown>, Contents>();
+  /** The name of something that the trace has written to directly, which no run of its program would repeat. */
+  directWrite: string | undefined;
 
   constructor(readonly session: Session) {}
 
@@ -51,6 +57,8 @@ export class Journal {
     if (value instanceof SymInt && typeof value.size === "number")
       return new SymInt(session.argument(value.size, cell.name, cell.isReal ? "real" : undefined));
     if (cell instanceof Slot && (isCollection(value) || isInstance(value))) return this.watches.reach(value, cell.path);
+    if (cell instanceof Slot && isContainer(value) && !session.options.evaluate)
+      this.contents.set(cell, new Contents(value));
     if (!(value instanceof Tensor) || session.options.evaluate || value.scope?.isOpen) return value;
     // A parameter stays itself, since it may be a key in a map. For any other tensor a handle of its own tells what
     // came through the cell from what the function reached in another way.
@@ -61,6 +69,18 @@ export class Journal {
     session.variableOf(stand);
     if (session.tensors.length > at) this.inputs.set(cell, at);
     return stand;
+  }
+
+  /** The name of some state that the function changes and no program can, given the `counters` that its text shows. */
+  unrepeatable(counters: readonly string[]): string | undefined {
+    const fields = [...this.reads.keys()].filter((cell) => cell instanceof Slot);
+    const isFollowed = (path: string) => fields.some(({ key }) => path.endsWith(`.${key}`));
+    return (
+      this.directWrite ??
+      [...this.contents].find(([{ value }, found]) => !found.areThoseOf(value))?.[0].name ??
+      counters.find((path) => !isFollowed(path)) ??
+      this.watches.all.flatMap(({ owner }) => privateCountersOf(owner))[0]
+    );
   }
 
   /** What has been written so far. */

@@ -2,6 +2,7 @@
 // what autograd must remember.
 
 import type { Memory } from "../backends/backend.js";
+import { withUsersFrames } from "../base/location.js";
 import { type Place, store } from "../base/places.js";
 import type { Instance } from "../compiler/executables.js";
 import { identityOf } from "../ir/attributes.js";
@@ -224,7 +225,11 @@ export class Recording {
 
   #remember({ tensors, values }: Call, storages: readonly Storage[], compile: Compiler): Entry {
     if (this.#isFreed) return new Entry(undefined, [], [], []);
-    this.#pullback ??= this.#differentiate(compile);
+    try {
+      this.#pullback ??= this.#differentiate(compile);
+    } catch (error) {
+      throw withUsersFrames(error);
+    }
     const sources = this.#sources.map(({ tensor }) => {
       const { history, storage } = tensors[tensor].variable;
       return {

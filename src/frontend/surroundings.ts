@@ -7,6 +7,7 @@ import { identityOf } from "../ir/attributes.js";
 import { domainOf } from "../ir/node.js";
 import { describe } from "./binding.js";
 import type { Cell } from "./cell.js";
+import type { Contents } from "./contents.js";
 import type { Layout } from "./layout.js";
 import type { Call } from "./results.js";
 import type { Session } from "./session.js";
@@ -47,6 +48,11 @@ const identical =
   (identity: number): Take =>
   (value) =>
     typeof value === "object" && value !== null && identityOf(value) === identity;
+
+const holding =
+  (contents: Contents, fits: Take): Take =>
+  (value, call) =>
+    fits(value, call) && contents.areThoseOf(value);
 
 const size =
   (domain: string | undefined): Take =>
@@ -264,10 +270,12 @@ const valueFor = ({ cell, object, name }: Read, { objects }: Gathered): unknown 
   cell ? cell.value : load(objects[object], name);
 
 /** For a read that made no input. */
-function takeFor({ journal: { watches } }: Session, cell: Cell<unknown>, stand: unknown): Take {
+function takeFor({ journal: { watches, contents } }: Session, cell: Cell<unknown>, stand: unknown): Take {
   const found = cell.value;
   if (stand instanceof SymInt)
     return size(cell instanceof Slot ? domainOf((found as SymInt).size as number) : undefined);
+  const held = contents.get(cell);
+  if (held) return holding(held, identical(identityOf(found as object)));
   const watch = cell instanceof Slot ? watches.of(found as object) : undefined;
   if (!watch) return constant(found);
   const fits = Array.isArray(found)

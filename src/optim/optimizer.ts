@@ -1,7 +1,7 @@
 import type { DType } from "../base/dtype.js";
 import { isPlainObject, mapTree } from "../base/tree.js";
 import { describe } from "../frontend/binding.js";
-import { type Formula, HostNumber } from "../frontend/host-numbers.js";
+import { type Formula, guardedRecord, HostNumber } from "../frontend/host-numbers.js";
 import { leafOf, requiresGrad } from "../frontend/leaves.js";
 import { withGradMode } from "../frontend/scope.js";
 import { currentSession, withRecorder } from "../frontend/session.js";
@@ -70,7 +70,8 @@ export interface Update<Options> {
 
 /** The base of the optimizers. A jitted function follows every setting, and is compiled once whatever their values. */
 export abstract class Optimizer<Options extends { readonly lr?: number } = { readonly lr?: number }> {
-  readonly #groups: ParamGroup<Options>[] = [];
+  /** Each group as formulas read it, and as users see it. */
+  readonly #groups: { readonly own: ParamGroup<Options>; readonly shown: ParamGroup<Options> }[] = [];
   readonly #groupCount = new HostNumber("the number of parameter groups", 0);
   readonly #states = new Map<Tensor, ParameterState>();
   readonly #signature: Signature;
@@ -93,7 +94,7 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
 
   /** The groups, in the order that they were given. */
   get paramGroups(): readonly ParamGroup<Options>[] {
-    return Object.freeze(this.#groups.slice(0, this.#groupCount.value));
+    return Object.freeze(this.#groups.slice(0, this.#groupCount.value).map(({ shown }) => shown));
   }
 
   /** Adds parameters, with settings that differ from the optimizer's where they are given. */
@@ -130,9 +131,11 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
       const python = setting.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
       if (python !== setting) Object.defineProperty(group, python, { set: () => this.#checked({ [python]: null }) });
     }
-    rates.set(group, rate);
+    const own = group as ParamGroup<Options>;
+    const shown = guardedRecord(own);
+    rates.set(own, rate).set(shown, rate);
     for (const parameter of params) this.#states.set(parameter, new ParameterState(parameter));
-    this.#groupCount.value = this.#groups.push(group as ParamGroup<Options>);
+    this.#groupCount.value = this.#groups.push({ own, shown });
   }
 
   /** A group's settings, and its other keys. One that is a setting in another spelling would be ignored, so it throws. */
@@ -160,7 +163,7 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
   step<Loss = undefined>(closure?: () => Loss): Loss {
     const loss = closure && withGradMode(true, closure);
     withGradMode(false, () => {
-      for (const group of this.paramGroups) {
+      for (const { own: group } of this.#groups.slice(0, this.#groupCount.value)) {
         for (const parameter of group.params) {
           const [{ grad }, state] = [parameter, this.#states.get(parameter) as ParameterState];
           if (grad)

@@ -97,6 +97,7 @@ test("an error's stack reaches the user's code from any depth", () => {
         .jit(lookUp)(tensor([5n]))
         .data(),
     () => torch.lazy(() => lookUp(tensor([5n]))).data(),
+    () => torch.customGrad((x) => [linear.forward(x), () => [null]])(torch.ones(3)),
   ];
   for (const mistake of mistakes) {
     const theCaller = () => mistake();

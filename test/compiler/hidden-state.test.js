@@ -1,0 +1,176 @@
+// State that no trace can trap: counters in closures, what is in maps and sets, and the settings of parameter groups.
+
+import "../support/backend.js";
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { countersIn } from "../../dist/frontend/counters.js";
+import * as torch from "../../dist/index.js";
+import { counted, range } from "../support/tensors.js";
+
+const { jit, nn, optim } = torch;
+const one = () => torch.ones([1]);
+
+/** `run` gets `jit` or nothing, and gives plain data. */
+const assertAsPlain = (run) =>
+  assert.deepEqual(
+    run(jit),
+    run((fn) => fn),
+  );
+
+test("gradients add up over as many calls as a counter in a closure says", () => {
+  const train = (wrap) => {
+    const weight = one().requiresGrad_();
+    const optimizer = new optim.SGD([weight], { lr: 0.125 });
+    let calls = 0;
+    const step = wrap((x) => {
+      weight.mul(x).sum().backward();
+      if (++calls % 4 !== 0) return;
+      optimizer.step();
+      optimizer.zeroGrad();
+    });
+    const weights = range(13, () => {
+      step(one());
+      return weight.item();
+    });
+    return [weights, calls];
+  };
+  assertAsPlain(train);
+  assert.equal(counted(() => train(jit)).compiles, 3);
+});
+
+test("a warm-up ends when its counter says so", () => {
+  assertAsPlain((wrap) => {
+    const state = { step: 0 };
+    const f = wrap((x) => {
+      state.step += 1;
+      return state.step > 4 ? x : x.neg();
+    });
+    return range(7, () => f(one()).item());
+  });
+});
+
+test("a counter in a private field keeps counting", () => {
+  class Periodic extends nn.Module {
+    #calls = 0;
+    forward(x) {
+      return ++this.#calls % 4 ? x : x.neg();
+    }
+  }
+  assertAsPlain((wrap) => {
+    const model = new (class extends Periodic {})();
+    const f = wrap((x) => model.forward(x));
+    return range(9, () => f(one()).item());
+  });
+});
+
+test("a counter in a field that is followed needs no more traces", () => {
+  const model = Object.assign(new nn.Identity(), { phase: 0 });
+  let traces = 0;
+  const f = jit((x) => {
+    traces++;
+    model.phase = (model.phase + 1) % 2;
+    return x.mul(model.phase);
+  });
+  assert.deepEqual([range(8, () => f(one()).item()), traces], [range(8, (i) => (i + 1) % 2), 4]);
+});
+
+test("a counter is a number from outside that the function both changes and reads", () => {
+  const nameIn = (source) => countersIn(new Function(`return ${source}`)())[0];
+  const counters = [
+    ["(x) => (n++ < 3 ? x : x.neg())", "n"],
+    ["x=>++$.n%4?x:x.neg()", "$.n"],
+    ["(x) => x.mul(schedule(n++))", "n"],
+    ["(x) => { ring[at++ % 3].copy_(x); }", "at"],
+    ["(x) => { at = (at + 1) % 3; return ring[at]; }", "at"],
+    ["(x) => { const isEarly = n < 3; n += 1; return isEarly ? x : x.neg(); }", "n"],
+    ["(x) => { if (left-- > 0) return x; }", "left"],
+    ["() => ++n", "n"],
+  ];
+  for (const [source, name] of counters) assert.equal(nameIn(source), name, source);
+  for (const source of [
+    "(x) => { traces++; return x; }",
+    "(x) => (traces++, x)",
+    "(x) => { stats.rows += x.size(0); return stats.scale; }",
+    "(x) => { for (let i = 0, j = 9; i < j; i++, j--) x = x.add(i * j); return x; }",
+    "(x, n) => { while (n-- > 0) x = x.add(n); return x; }",
+    "n=>n++<3",
+    "(x) => { let [at, end] = [0, 3]; while (at < end) at += 1; return at; }",
+    "(xs) => { const seen = { n: 0 }; return xs.map((x) => x.add(seen.n++)); }",
+    "(x) => { /* n++ < 3 */ return f(x, 'n++ < 3'); }",
+  ])
+    assert.equal(nameIn(source), undefined, source);
+});
+
+test("a change to a map, a set or a typed array in a field is seen", () => {
+  class Tables extends nn.Module {
+    shifts = new Map([["first", one()]]);
+    negated = new Set();
+    scales = new Float32Array([2]);
+    forward(x) {
+      const y = x.add(this.shifts.get("first")).mul(torch.tensor(this.scales));
+      return this.negated.has("first") || Object.hasOwn(this, "isNegated") ? y.neg() : y;
+    }
+  }
+  const changes = [
+    (model) => model.shifts.set("first", one().mul(5)),
+    (model) => model.negated.add("first"),
+    (model) => model.scales.fill(3),
+    (model) => Object.assign(model, { isNegated: true }),
+  ];
+  for (const change of changes)
+    assertAsPlain((wrap) => {
+      const model = new Tables();
+      const f = wrap((x) => model.forward(x));
+      return range(6, (i) => {
+        if (i === 4) change(model);
+        return f(one()).item();
+      });
+    });
+});
+
+test("a write to a map in a field happens on every call", () => {
+  class Log {
+    sizes = new Map();
+  }
+  assertAsPlain((wrap) => {
+    const [log, f] = [new Log(), wrap((x, { sizes }) => sizes.set("x", x.size(0)) && x.neg())];
+    return range(5, () => {
+      log.sizes.clear();
+      f(one(), log);
+      return [...log.sizes];
+    });
+  });
+});
+
+test("a function that only reads a map is trusted", () => {
+  class Table extends nn.Module {
+    shifts = new Map([["first", one()]]);
+  }
+  const model = new Table();
+  let traces = 0;
+  const f = jit((x) => {
+    traces++;
+    return x.add(model.shifts.get("first"));
+  });
+  range(5, () => f(one()));
+  assert.equal(traces, 2);
+});
+
+test("a function reads and writes the keys of a parameter group on every call", () => {
+  assertAsPlain((wrap) => {
+    const weight = one().requiresGrad_();
+    const optimizer = new optim.SGD([{ params: [weight], scale: 1 }], { lr: 0.25 });
+    const [group] = optimizer.paramGroups;
+    const scaled = wrap((x) => x.mul(group.scale).add(group.weightDecay));
+    const step = wrap((decay) => {
+      group.weightDecay = decay;
+      weight.grad = one();
+      optimizer.step();
+    });
+    return [0.5, 0.5, 0.5, 0.25, 0.25, 0.25, 0.5, 0.5].map((decay, i) => {
+      if (i === 7) group.scale = 3;
+      step(decay);
+      return [weight.item(), scaled(one()).item()];
+    });
+  });
+});
