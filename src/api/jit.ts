@@ -73,8 +73,11 @@ export function jit<Args extends unknown[], Result>(
   const { transforms = [] } = options;
   if (!Array.isArray(transforms) || transforms.some((transform) => typeof transform !== "function"))
     throw new TypeError("jit: transforms must be an array of functions");
-  const plain = (receiver: unknown, args: readonly unknown[]) =>
-    callSynchronously("jit", fn.bind(receiver), ...(args as Args));
+  const counters = countersIn(fn);
+  function plain(receiver: unknown, args: readonly unknown[]): Result {
+    currentSession()?.journal.counters.push(...counters);
+    return callSynchronously("jit", fn.bind(receiver), ...(args as Args));
+  }
   const [mode, usesThis] = [environmentChoice("FULMEN_JIT", ["on", "off", "check"]), mayUseThis(fn)];
   let traced = 0;
   const programs = new JitPrograms(plain, {
@@ -82,7 +85,6 @@ export function jit<Args extends unknown[], Result>(
     foldConstants: options.foldConstants ?? true,
     transforms: [...transforms],
     isPure: pureFunctions.has(fn),
-    counters: countersIn(fn),
     onTrace(cause) {
       if (++traced !== SUSPICIOUS_TRACES) return;
       warnOnce(

@@ -9,12 +9,11 @@ const COMMENTS_AND_STRINGS = /\/\/.*|\/\*[\s\S]*?\*\/|"(?:\\.|[^"\\\n])*"|'(?:\\
 const whole = (name: string): string => String.raw`(?<![\w$.#])${name}(?![\w$])`;
 const PATH = whole(String.raw`([A-Za-z_$][\w$]*(?:\.#?[\w$]+)*)`);
 const STEP = String.raw`(?:\+\+|--)`;
+/** The length of a list and the place of an iterator are counts too. */
+const MOVE = String.raw`\.(?:push|pop|shift|unshift|next)\(`;
 
 /** `++n`, `n++`, `n += …` and `n = n + …`, with their kin. */
-const UPDATE = new RegExp(
-  [STEP + PATH, String.raw`${PATH}(?:${STEP}|\s*[-+*/]=)`, String.raw`${PATH}\s*=\s*\(?\3\s*[-+*/]`].join("|"),
-  "g",
-);
+const COUNTING = String.raw`${STEP}${PATH}|${PATH}(?:${STEP}|\s*[-+*/]=)|${PATH}\s*=\s*\(?\3\s*[-+*/]`;
 
 const escaped = (path: string): string => path.replace(/[$.]/g, "\\$&");
 
@@ -29,23 +28,31 @@ function isClosedOver(source: string, variable: string): boolean {
 function isRead(source: string, path: string): boolean {
   const name = whole(escaped(path));
   const update = String.raw`(?:${STEP}${name}|${name}(?:${STEP}|\s*[-+*/]=[^;,\n]*))`;
-  const statement = new RegExp(String.raw`(?<=(?:[{};)\n]|=>\s*\()\s*)${update}(?=[ \t]*[;,}\n])`, "g");
+  const statement = new RegExp(
+    String.raw`(?<=(?:[{};)\n]|=>\s*\()\s*)(?:${update}(?=[ \t]*[;,}\n])|${name}${MOVE})`,
+    "g",
+  );
   return new RegExp(name).test(source.replace(statement, ""));
 }
 
-const known = new WeakMap<object, readonly string[]>();
+/** What from outside `code` is changed by one of `updates` and also read. */
+function search(code: object, updates: string): string[] {
+  const source = Function.prototype.toString.call(code).replace(COMMENTS_AND_STRINGS, "");
+  const paths = unique([...source.matchAll(new RegExp(updates, "g"))].map((match) => match.slice(1).join("")));
+  return paths.filter((path) => isClosedOver(source, path.split(".")[0]) && isRead(source, path));
+}
 
-/** The numbers from outside that a function or a class changes and reads, as far as its own text shows. */
-export const countersIn = (code: object): readonly string[] =>
-  memoized(known, code, () => {
-    const source = Function.prototype.toString.call(code).replace(COMMENTS_AND_STRINGS, "");
-    const paths = unique([...source.matchAll(UPDATE)].map((match) => match[1] ?? match[2] ?? match[3]));
-    return paths.filter((path) => isClosedOver(source, path.split(".")[0]) && isRead(source, path));
-  });
+/** The counters that a function closes over, as far as its own text shows. */
+export const countersIn = (fn: object): string[] => search(fn, `${COUNTING}|${PATH}${MOVE}`);
 
-/** Those among an object's private fields. */
-export function privateCountersOf(object: object): string[] {
+const byClass = new WeakMap<object, readonly string[]>();
+
+/** Those among an object's private fields. Lists are left out, since classes fill most of them once. */
+export function privateCountersOf(object: object): readonly string[] {
   const prototype: object | null = Object.getPrototypeOf(object);
   if (typeof prototype?.constructor !== "function") return [];
-  return [...countersIn(prototype.constructor).filter((path) => path.includes("#")), ...privateCountersOf(prototype)];
+  return memoized(byClass, prototype, () => [
+    ...search(prototype.constructor, COUNTING).filter((path) => path.includes("#")),
+    ...privateCountersOf(prototype),
+  ]);
 }

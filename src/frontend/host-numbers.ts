@@ -40,12 +40,18 @@ export function guardedRecord<T extends object>(record: T): T {
   return new Proxy(record, {
     get: (_, key) => (holdsData(record, key) ? guarded(key, () => Reflect.get(record, key)) : Reflect.get(record, key)),
     set(_, key, value) {
-      const session = currentSession();
-      if (holdsData(record, key) && session) session.journal.directWrite = key;
-      else if (holdsData(record, key)) noteEdit(record, key);
+      if (holdsData(record, key)) noteWrite(record, key);
       return Reflect.set(record, key, value);
     },
   });
+}
+
+function noteWrite(record: object, key: string): void {
+  const session = currentSession();
+  const body = session?.scopes.find(({ transform }) => transform === "cond" || transform === "whileLoop");
+  if (body) throw new Error(`${body.transform}: it can't set ${key}, which no program follows; set it outside`);
+  if (session) session.journal.directWrite = key;
+  else noteEdit(record, key);
 }
 
 /** A count of writes on a device. It goes back when the device turns out to have skipped them. */

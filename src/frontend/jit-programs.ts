@@ -28,8 +28,6 @@ export interface JitProgramOptions {
   readonly transforms: readonly Transform[];
   /** Whether the function is known to depend on nothing that a trace can't follow. */
   readonly isPure: boolean;
-  /** The numbers from outside that the function is seen to count in. */
-  readonly counters: readonly string[];
   /** Told of each trace that does not just confirm a program. */
   readonly onTrace: (cause: string) => void;
 }
@@ -144,7 +142,7 @@ export class JitPrograms {
 
     const program = new JitProgram(session, signature, pattern, recording, instance, fields);
     program.rules = traced.rules;
-    program.unrepeatable = session.journal.unrepeatable(this.options.counters);
+    program.unrepeatable = session.journal.unrepeatable;
     program.fields = new Map([...fields].map(([{ path }, own]) => [path, own]));
     program.trial = this.options.isPure ? undefined : new Trial(session, earlier?.trial, agrees);
     this.latest = program.listing = agrees

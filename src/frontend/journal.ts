@@ -23,6 +23,8 @@ export class Journal {
   readonly contents = new Map<Cell<unknown>, Contents>();
   /** The name of something that the trace has written to directly, which no run of its program would repeat. */
   directWrite: string | undefined;
+  /** The counters in the text of each jitted function that the trace has entered. */
+  readonly counters: string[] = [];
 
   constructor(readonly session: Session) {}
 
@@ -71,14 +73,14 @@ export class Journal {
     return stand;
   }
 
-  /** The name of some state that the function changes and no program can, given the `counters` that its text shows. */
-  unrepeatable(counters: readonly string[]): string | undefined {
+  /** The name of some state that the function changes and no program can. */
+  get unrepeatable(): string | undefined {
     const fields = [...this.reads.keys()].filter((cell) => cell instanceof Slot);
     const isFollowed = (path: string) => fields.some(({ key }) => path.endsWith(`.${key}`));
     return (
       this.directWrite ??
       [...this.contents].find(([{ value }, found]) => !found.areThoseOf(value))?.[0].name ??
-      counters.find((path) => !isFollowed(path)) ??
+      this.counters.find((path) => !isFollowed(path)) ??
       this.watches.all.flatMap(({ owner }) => privateCountersOf(owner))[0]
     );
   }

@@ -14,6 +14,7 @@ import { runInBackground } from "../runtime/background-run.js";
 import { evaluate, type Size, type Unknown } from "../sizes/index.js";
 import type { Cell } from "./cell.js";
 import { UNCHANGED } from "./choice.js";
+import { isInTurn } from "./edits.js";
 import { type Call, Exporter, type Made, make, Recipe, spellTemplate } from "./results.js";
 import type { Session } from "./session.js";
 import { type History, keepingAlive, type Storage, type Variable } from "./storage.js";
@@ -38,6 +39,16 @@ interface Write {
 }
 
 const ownerOf = ({ owner }: Write, { objects }: Call): object => (typeof owner === "number" ? objects[owner] : owner);
+
+/** For each unfinished asynchronous call, the objects whose fields it has yet to set. */
+const unsettled = new Set<readonly object[]>();
+
+/** A call that went ahead would work from the old fields, and one of the two updates would be lost. */
+function requireSettled({ objects }: Call): void {
+  for (const owners of unsettled)
+    if (!isInTurn() && owners.some((owner) => objects.includes(owner)))
+      throw new Error("an async call has yet to set a field of an object that this call uses; await that call first");
+}
 
 const withLiterals = (values: readonly number[], literals: readonly number[]): readonly number[] =>
   literals.length > 0 ? [...values, ...literals] : values;
@@ -143,6 +154,7 @@ export class Recording {
 
   /** `call` stands for the session's. `compile` is for the pullback, if it comes to that. */
   run({ executable, literals }: Runnable, call: Call, compile: Compiler): unknown {
+    if (unsettled.size > 0) requireSettled(call);
     const storages = this.storagesOf(call.tensors);
     const entry = this.#derived.length > 0 ? this.#remember(call, storages, compile) : undefined;
     const [memories, args] = [this.#memoriesOf(storages), withLiterals(call.values, literals)];
@@ -182,12 +194,15 @@ export class Recording {
       });
       return asMade(() => this.#conclude({ call, results, objects: [] }, later, entry));
     };
+    const owners = later.flatMap(({ owner }) => (typeof owner === "number" ? [call.objects[owner]] : []));
+    unsettled.add(owners);
     for (const storage of written) storage.writers++;
     return {
       tensors: call.tensors,
       changesState: later.length > 0 || (this.#derived.length > 0 && written.length > 0),
       run: (asMade) =>
         run(asMade).finally(() => {
+          unsettled.delete(owners);
           for (const storage of written) storage.writers--;
         }),
     };

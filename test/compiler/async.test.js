@@ -68,3 +68,11 @@ test("gradients pass through an async call, which a transform refuses", async ()
   });
   await assert.rejects(inside, /inside lazy/);
 });
+
+test("a call can't overtake an async one that has yet to set a field which it uses", async () => {
+  const model = Object.assign(new torch.nn.Identity(), { calls: 0 });
+  const f = torch.jit((x) => x.mul(++model.calls));
+  const pending = f.async(torch.ones([1]));
+  assert.throws(() => f(torch.ones([1])), /await that call first/);
+  assert.deepEqual([(await pending).item(), f(torch.ones([1])).item(), model.calls], [1, 2, 2]);
+});

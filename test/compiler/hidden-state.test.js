@@ -49,6 +49,15 @@ test("a warm-up ends when its counter says so", () => {
   });
 });
 
+test("a jitted function keeps counting inside another", () => {
+  assertAsPlain((wrap) => {
+    let calls = 0;
+    const inner = wrap((x) => (++calls > 3 ? x : x.neg()));
+    const outer = wrap((x) => inner(x));
+    return range(6, () => outer(one()).item());
+  });
+});
+
 test("a counter in a private field keeps counting", () => {
   class Periodic extends nn.Module {
     #calls = 0;
@@ -85,6 +94,8 @@ test("a counter is a number from outside that the function both changes and read
     ["(x) => { const isEarly = n < 3; n += 1; return isEarly ? x : x.neg(); }", "n"],
     ["(x) => { if (left-- > 0) return x; }", "left"],
     ["() => ++n", "n"],
+    ["(x) => { seen.push(1); return seen.length > 3 ? x : x.neg(); }", "seen"],
+    ["(x) => x.mul(rates.next().value)", "rates"],
   ];
   for (const [source, name] of counters) assert.equal(nameIn(source), name, source);
   for (const source of [
@@ -94,6 +105,8 @@ test("a counter is a number from outside that the function both changes and read
     "(x) => { for (let i = 0, j = 9; i < j; i++, j--) x = x.add(i * j); return x; }",
     "(x, n) => { while (n-- > 0) x = x.add(n); return x; }",
     "n=>n++<3",
+    "(x) => { shapes.push(x.shape); return x; }",
+    "(xs) => { const ys = []; for (const x of xs) ys.push(x); return ys.pop(); }",
     "(x) => { let [at, end] = [0, 3]; while (at < end) at += 1; return at; }",
     "(xs) => { const seen = { n: 0 }; return xs.map((x) => x.add(seen.n++)); }",
     "(x) => { /* n++ < 3 */ return f(x, 'n++ < 3'); }",
@@ -156,6 +169,22 @@ test("a function that only reads a map is trusted", () => {
   assert.equal(traces, 2);
 });
 
+test("a step that is given its model and its optimizer is trusted", () => {
+  const model = new nn.Sequential(new nn.Linear(1, 1));
+  const optimizer = new optim.Adam(model.parameters());
+  const trainer = { model, optimizer, schedule: new optim.lrScheduler.StepLR(optimizer, 2) };
+  let traces = 0;
+  const step = jit((given, x) => {
+    traces++;
+    given.optimizer.zeroGrad();
+    given.model.forward(x).sum().backward();
+    given.optimizer.step();
+    given.schedule.step();
+  });
+  range(8, () => step(trainer, one()));
+  assert.equal(traces, 2);
+});
+
 test("a function reads and writes the keys of a parameter group on every call", () => {
   assertAsPlain((wrap) => {
     const weight = one().requiresGrad_();
@@ -173,4 +202,15 @@ test("a function reads and writes the keys of a parameter group on every call", 
       return [weight.item(), scaled(one()).item()];
     });
   });
+});
+
+test("a branch can't set a key of a parameter group, which would be set whichever branch runs", () => {
+  const [group] = new optim.SGD([one().requiresGrad_()], { momentum: 0.5 }).paramGroups;
+  const lower = (x) => {
+    group.momentum = 0.25;
+    return x;
+  };
+  const f = jit((x) => torch.cond(x.lt(0), lower, (same) => same, [x]));
+  assert.throws(() => f(one()), /cond: it can't set momentum/);
+  assert.equal(group.momentum, 0.5);
 });
