@@ -3,7 +3,7 @@
 import { unique } from "../base/arrays.js";
 import { leavesOf, mapTree, withLeaves } from "../base/tree.js";
 import { describe } from "../frontend/binding.js";
-import { BodyWrites, joinWrites } from "../frontend/branches.js";
+import { BodyWrites, joinWrites, startOfBody } from "../frontend/branches.js";
 import { dataOf } from "../frontend/reading.js";
 import { ambient, callSynchronously, withGradMode } from "../frontend/scope.js";
 import { currentSession, type Session, undoWrites } from "../frontend/session.js";
@@ -43,7 +43,7 @@ const flagOf = (session: Session, transform: string, predicate: unknown): Node =
 
 /** Records a body in a scope of its own, and takes back what it wrote to cells and to tensors from outside. */
 function recordBody(session: Session, transform: string, body: () => unknown) {
-  const [firstCheck, before] = [session.checks.length, session.journal.save()];
+  const [firstCheck, before] = [session.checks.length, startOfBody(session)];
   return session.nest(transform, (scope) => {
     const returned = body();
     const outputs = leavesOf(returned).flatMap((leaf) => (leaf instanceof Tensor ? session.read(leaf) : []));

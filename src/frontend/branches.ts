@@ -12,7 +12,30 @@ import type { Writes } from "./journal.js";
 import type { Session } from "./session.js";
 import { SymInt } from "./sym-int.js";
 import { Tensor } from "./tensor.js";
-import { Slot } from "./watches.js";
+import { isInstance, Slot } from "./watches.js";
+
+/** The state at the start of a body. */
+export interface BodyStart {
+  readonly writes: Writes;
+  /** The objects in those that no watch follows, since the trace made them, with their keys and values. */
+  readonly unwatched: ReadonlyMap<object, readonly unknown[]>;
+}
+
+const contentsOf = (object: object): unknown[] =>
+  Object.keys(object).flatMap((key) => [key, Object.getOwnPropertyDescriptor(object, key)?.value]);
+
+export function startOfBody({ journal }: Session): BodyStart {
+  const writes = journal.save();
+  const unwatched = new Map<object, unknown[]>();
+  const parts = new Set(writes.values());
+  for (const part of parts) {
+    if (!(isCollection(part) || isInstance(part)) || journal.watches.of(part)) continue;
+    const contents = contentsOf(part);
+    unwatched.set(part, contents);
+    for (const item of contents) parts.add(item);
+  }
+  return { writes, unwatched };
+}
 
 /** What one body left in the cells that it changed. */
 export class BodyWrites {
@@ -22,11 +45,18 @@ export class BodyWrites {
   readonly #known = new Map<object, () => unknown>();
   #results: readonly Node[] = [];
 
-  /** Call this at the end of the body, whose writes it takes back. `before` is from its start. */
+  /** Call this at the end of the body, whose writes it takes back. */
   constructor(
     readonly session: Session,
-    before: Writes,
+    { writes: before, unwatched }: BodyStart,
   ) {
+    for (const [object, contents] of unwatched) {
+      const now = contentsOf(object);
+      if (now.length === contents.length && now.every((item, i) => Object.is(item, contents[i]))) continue;
+      throw new Error(
+        `${session.scope.transform}: it can't change an array or an object that this call has just put in a field; assign a changed copy to the field instead`,
+      );
+    }
     const after = session.journal.save();
     for (const cell of new Set([...before.keys(), ...after.keys()]))
       if (!Object.is(valueIn(before, cell), valueIn(after, cell)))

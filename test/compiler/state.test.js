@@ -245,6 +245,11 @@ test("what a branch or a loop can't do to a field is refused", () => {
   assert.throws(() => counts({ n: 0 }, yes), /n is read after branches/);
   const grows = jit((s, go) => torch.cond(go, () => void s.push(1), nothing));
   assert.throws(() => grows([], yes), /outside the cond/);
+  const shrinks = jit((s, go) => {
+    s.list = [1];
+    torch.cond(go, nothing, () => void s.list.pop());
+  });
+  assert.throws(() => shrinks({}, yes), /assign a changed copy/);
   const loops = jit((s, x) =>
     torch.whileLoop(
       (v) => v.lt(3),

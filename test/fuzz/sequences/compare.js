@@ -9,6 +9,7 @@ const REFUSALS = [
   /^cond: .* is read after branches that leave different things in it; read it inside/,
   /^cond: .* keys of an object/,
   /^jit: a reshape made it trace this call again.*; keep that state/,
+  /^cond: it can't change an array or an object .*; assign a changed copy/,
   /await (that|the) call first/,
 ];
 

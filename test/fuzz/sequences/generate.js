@@ -79,8 +79,10 @@ const MODES = [
   () => "net.train();",
   (random) => `optimizer.paramGroups[0].lr = ${random.between(1, 4) / 32};`,
   (random) => `torch.manualSeed(${random.below(3)});`,
-  (random) => `${random.pick("net", "state", "box")}.flag = ${random.oneIn(2)};`,
-  (random) => `${random.pick("net", "state", "box")}.cache = null;`,
+  (random) => `net.flag = ${random.oneIn(2)};`,
+  () => "net.cache = null;",
+  // Only a module can tell that a field was given the value that it had, so these get a new one.
+  (random) => `${random.pick("state", "box")}.cache = {};`,
 ];
 
 const CHANGES = [
