@@ -3,7 +3,7 @@
 
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
-import { parametersOf } from "../dist/frontend/operator.js";
+import { parametersOf } from "../dist/frontend/operator/operator.js";
 import * as torch from "../dist/index.js";
 import * as models from "../dist/models/index.js";
 import { signatureOf } from "../dist/nn/layers/layer.js";

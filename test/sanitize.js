@@ -6,7 +6,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { poolUnit } from "../dist/backends/c/library/pool.js";
+import { poolUnit } from "../dist/backends/c/thread-pool.js";
 import { sourceFile } from "../dist/backends/c/unit.js";
 import { scratch } from "./support/folders.js";
 import { root } from "./support/process.js";

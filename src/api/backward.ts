@@ -2,16 +2,16 @@
 
 import { memoized } from "../base/arrays.js";
 import type { DType } from "../base/dtype.js";
-import { readThrough } from "../frontend/layout.js";
-import { leafOf, makeLeaf, requiresGrad } from "../frontend/leaves.js";
-import { defineDirect, defineOperator } from "../frontend/operator.js";
-import * as p from "../frontend/parameters.js";
-import { ambient, callSynchronously, type Scope, withGradMode } from "../frontend/scope.js";
-import { currentSession, type Session, withRecorder } from "../frontend/session.js";
-import { type History, type Storage, Variable } from "../frontend/storage.js";
-import { Derived, type Entry, Leaf } from "../frontend/tape.js";
-import { Tensor } from "../frontend/tensor.js";
-import { fail, nodeOf, requireThat, tensorOf } from "../frontend/tracing.js";
+import { Derived, type Entry, Leaf } from "../frontend/autograd/tape.js";
+import { leafOf, makeLeaf, requiresGrad } from "../frontend/operator/leaves.js";
+import { defineDirect, defineOperator } from "../frontend/operator/operator.js";
+import { readThrough } from "../frontend/tensor/layout.js";
+import * as p from "../frontend/tensor/parameters.js";
+import { ambient, callSynchronously, type Scope, withGradMode } from "../frontend/tensor/scope.js";
+import { type History, type Storage, Variable } from "../frontend/tensor/storage.js";
+import { Tensor } from "../frontend/tensor/tensor.js";
+import { currentSession, type Session, withRecorder } from "../frontend/tracing/session.js";
+import { fail, nodeOf, requireThat, tensorOf } from "../frontend/tracing/tracing.js";
 import { withOrigin } from "../ir/graph.js";
 import { onesLike } from "../ops/creation/factories.js";
 import { to } from "../ops/pointwise/conversion.js";
@@ -21,7 +21,7 @@ import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import { gradientsForLeaves, pullBack, sumOf } from "../transforms/differentiate.js";
 
-export { requiresGrad, requiresGrad_ } from "../frontend/leaves.js";
+export { requiresGrad, requiresGrad_ } from "../frontend/operator/leaves.js";
 
 /** Calls `fn` with gradients off: nothing that it computes is followed by `backward()` or `grad`. */
 export const noGrad = <T>(fn: () => T): T => withGradMode(false, () => callSynchronously("noGrad", fn));

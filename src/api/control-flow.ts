@@ -2,13 +2,13 @@
 
 import { unique } from "../base/arrays.js";
 import { leavesOf, mapTree, withLeaves } from "../base/tree.js";
-import { describe } from "../frontend/binding.js";
-import { BodyWrites, joinWrites, startOfBody } from "../frontend/branches.js";
-import { dataOf } from "../frontend/reading.js";
-import { ambient, callSynchronously, withGradMode } from "../frontend/scope.js";
-import { currentSession, type Session, undoWrites } from "../frontend/session.js";
-import { Tensor } from "../frontend/tensor.js";
-import { fail, requireThat } from "../frontend/tracing.js";
+import { dataOf } from "../frontend/operator/reading.js";
+import { ambient, callSynchronously, withGradMode } from "../frontend/tensor/scope.js";
+import { Tensor } from "../frontend/tensor/tensor.js";
+import { describe } from "../frontend/tracing/binding.js";
+import { BodyWrites, joinWrites, startOfBody } from "../frontend/tracing/branches.js";
+import { currentSession, type Session, undoWrites } from "../frontend/tracing/session.js";
+import { fail, requireThat } from "../frontend/tracing/tracing.js";
 import { nextNodeId, withOrigin } from "../ir/graph.js";
 import { Count, type Node, reachable } from "../ir/node.js";
 import { formatType } from "../ir/print.js";

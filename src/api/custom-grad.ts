@@ -1,9 +1,9 @@
 import { isFloat } from "../base/dtype.js";
 import { leavesOf, mapTree, withLeaves } from "../base/tree.js";
-import { traced } from "../frontend/deferred.js";
-import { callSynchronously } from "../frontend/scope.js";
-import type { Session } from "../frontend/session.js";
-import { Tensor } from "../frontend/tensor.js";
+import { traced } from "../frontend/programs/deferred.js";
+import { callSynchronously } from "../frontend/tensor/scope.js";
+import { Tensor } from "../frontend/tensor/tensor.js";
+import type { Session } from "../frontend/tracing/session.js";
 import type { Node } from "../ir/node.js";
 import * as P from "../primitives/index.js";
 import { withGradient } from "../transforms/custom-gradient.js";

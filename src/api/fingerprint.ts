@@ -1,9 +1,9 @@
 // A short text that two tensors share only if they are equal.
 
 import { bytesOf, digest } from "../base/elements.js";
-import { dataOf } from "../frontend/reading.js";
-import { currentSession } from "../frontend/session.js";
-import type { Tensor } from "../frontend/tensor.js";
+import { dataOf } from "../frontend/operator/reading.js";
+import type { Tensor } from "../frontend/tensor/tensor.js";
+import { currentSession } from "../frontend/tracing/session.js";
 import { identityOf } from "../ir/attributes.js";
 import { formatShape } from "../sizes/index.js";
 

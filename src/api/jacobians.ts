@@ -2,8 +2,8 @@
 
 import { checkOptions } from "../base/options.js";
 import { withLeaves } from "../base/tree.js";
-import { traced } from "../frontend/deferred.js";
-import type { Tensor } from "../frontend/tensor.js";
+import { traced } from "../frontend/programs/deferred.js";
+import type { Tensor } from "../frontend/tensor/tensor.js";
 import { nextNodeId } from "../ir/graph.js";
 import type { DerivativeMode, Node } from "../ir/node.js";
 import * as P from "../primitives/index.js";

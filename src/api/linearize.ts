@@ -2,11 +2,11 @@
 
 import { isFloat } from "../base/dtype.js";
 import { leavesOf, mapTree, withLeaves } from "../base/tree.js";
-import { describe } from "../frontend/binding.js";
-import { ambient, callSynchronously, withGradMode } from "../frontend/scope.js";
-import type { Session } from "../frontend/session.js";
-import { Tensor } from "../frontend/tensor.js";
-import { fail } from "../frontend/tracing.js";
+import { ambient, callSynchronously, withGradMode } from "../frontend/tensor/scope.js";
+import { Tensor } from "../frontend/tensor/tensor.js";
+import { describe } from "../frontend/tracing/binding.js";
+import type { Session } from "../frontend/tracing/session.js";
+import { fail } from "../frontend/tracing/tracing.js";
 import { withOrigin } from "../ir/graph.js";
 import type { DerivativeMode, Node } from "../ir/node.js";
 import { requireSameShape } from "../ops/toolkit/index.js";

@@ -1,8 +1,8 @@
 // Gives `Tensor` its methods. Each comes from an operator's one definition, as do its in-place form and its type.
 
 import { range } from "../base/arrays.js";
-import { inPlaceForm } from "../frontend/operator.js";
-import { Tensor } from "../frontend/tensor.js";
+import { inPlaceForm } from "../frontend/operator/operator.js";
+import { Tensor } from "../frontend/tensor/tensor.js";
 import { withOrigin } from "../ir/graph.js";
 import * as functionsAndMethods from "../ops/functions-and-methods.js";
 import { IN_PLACE } from "../ops/in-place.js";
@@ -41,7 +41,7 @@ type Storing = Pick<Operators, (typeof IN_PLACE)[number]>;
 type InPlaceMethods = { readonly [Name in keyof Storing as `${Name}_`]: Method<Storing[Name]> };
 type OtherMethods = Methods<Pick<typeof autograd, "backward" | "detach" | "requiresGrad_"> & typeof reading>;
 
-declare module "../frontend/tensor.js" {
+declare module "../frontend/tensor/tensor.js" {
   interface Tensor
     extends Methods<typeof functionsAndMethods>,
       Methods<typeof onlyMethods>,

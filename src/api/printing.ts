@@ -3,11 +3,11 @@
 import { range } from "../base/arrays.js";
 import { isFloat } from "../base/dtype.js";
 import { checkOptions } from "../base/options.js";
-import { requiresGrad } from "../frontend/leaves.js";
-import { dataOf } from "../frontend/reading.js";
-import { withGradMode } from "../frontend/scope.js";
-import { currentSession } from "../frontend/session.js";
-import type { Tensor } from "../frontend/tensor.js";
+import { requiresGrad } from "../frontend/operator/leaves.js";
+import { dataOf } from "../frontend/operator/reading.js";
+import { withGradMode } from "../frontend/tensor/scope.js";
+import type { Tensor } from "../frontend/tensor/tensor.js";
+import { currentSession } from "../frontend/tracing/session.js";
 import { cat } from "../ops/shape/joining.js";
 import { narrow } from "../ops/shape/parts.js";
 import { formatShape } from "../sizes/index.js";

@@ -1,11 +1,11 @@
 // The methods that bring a tensor's values to JavaScript. Each copies, and waits for the device.
 
 import { decodeElements } from "../base/elements.js";
-import { dataOf, type TensorData } from "../frontend/reading.js";
-import { withGradMode } from "../frontend/scope.js";
-import { currentSession } from "../frontend/session.js";
-import type { Tensor } from "../frontend/tensor.js";
-import { inTurn } from "../frontend/turns.js";
+import { dataOf, type TensorData } from "../frontend/operator/reading.js";
+import { inTurn } from "../frontend/programs/turns.js";
+import { withGradMode } from "../frontend/tensor/scope.js";
+import type { Tensor } from "../frontend/tensor/tensor.js";
+import { currentSession } from "../frontend/tracing/session.js";
 import { backendOf } from "../runtime/devices.js";
 
 type NestedList = number | boolean | NestedList[];

@@ -1,8 +1,8 @@
 import { isInteger } from "../base/dtype.js";
-import { dataOf } from "../frontend/reading.js";
-import { currentSession } from "../frontend/session.js";
-import { SymInt, toSize } from "../frontend/sym-int.js";
-import { Tensor } from "../frontend/tensor.js";
+import { dataOf } from "../frontend/operator/reading.js";
+import { SymInt, toSize } from "../frontend/tensor/sym-int.js";
+import { Tensor } from "../frontend/tensor/tensor.js";
+import { currentSession } from "../frontend/tracing/session.js";
 import { checked, defineDirect, fail, nodeOf, P, p, requireThat, S } from "../ops/toolkit/index.js";
 
 const NEGATIVE = "a size can't be negative, but the tensor holds {}";

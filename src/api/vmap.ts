@@ -1,21 +1,21 @@
 import { range } from "../base/arrays.js";
 import { checkOptions } from "../base/options.js";
 import { isPlainObject, leavesOf, mapTree, withLeaves } from "../base/tree.js";
-import { describe } from "../frontend/binding.js";
-import { traced } from "../frontend/deferred.js";
-import { callSynchronously, pin } from "../frontend/scope.js";
-import type { Session } from "../frontend/session.js";
-import { Tensor } from "../frontend/tensor.js";
-import { assign, fail, requireThat } from "../frontend/tracing.js";
+import { traced } from "../frontend/programs/deferred.js";
+import { callSynchronously, pin } from "../frontend/tensor/scope.js";
+import { Tensor } from "../frontend/tensor/tensor.js";
+import { describe } from "../frontend/tracing/binding.js";
+import type { Session } from "../frontend/tracing/session.js";
+import { assign, fail, requireThat } from "../frontend/tracing/tracing.js";
 import { nextNodeId, withOrigin } from "../ir/graph.js";
 import type { Node } from "../ir/node.js";
 import { cat } from "../ops/shape/joining.js";
 import { narrow } from "../ops/shape/parts.js";
 import { wrapDim } from "../ops/toolkit/index.js";
+import { MaskRewrite } from "../passes/masks.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import { Batching, type Randomness } from "../transforms/batch.js";
-import { MaskRewrite } from "../transforms/masks.js";
 
 /** A dimension, or `null` for none. In the place of an array or an object it holds for all that is in there. */
 export type Dims = number | null | readonly Dims[] | { readonly [key: string]: Dims };

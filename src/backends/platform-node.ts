@@ -1,12 +1,12 @@
 // The devices that Node.js can reach.
 
-import type { Platform } from "./backend.js";
-import { Cpu } from "./cpu.js";
+import type { Platform } from "../device/backend.js";
+import { HostHeap } from "../device/memory/host.js";
+import { largeBlocks } from "../device/memory/large-blocks.js";
+import { Cpu } from "./cpu/cpu.js";
 import { gpuCount } from "./cuda/api/driver.js";
 import { CudaBackend } from "./cuda/backend.js";
 import { JsBackend } from "./js/backend.js";
-import { HostHeap } from "./memory/host.js";
-import { largeBlocks } from "./memory/large-blocks.js";
 
 const heap = new HostHeap(largeBlocks);
 const cpu = new Cpu(heap);

@@ -1,8 +1,8 @@
 // The devices of any JavaScript host, such as a browser.
 
-import type { Platform } from "./backend.js";
+import type { Platform } from "../device/backend.js";
+import { HostHeap } from "../device/memory/host.js";
 import { JsBackend } from "./js/backend.js";
-import { HostHeap } from "./memory/host.js";
 
 const heap = new HostHeap();
 const cpu = new JsBackend(heap);

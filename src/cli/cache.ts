@@ -1,5 +1,5 @@
 import { parseArgs } from "node:util";
-import { cachedFiles, cacheFolder, pruneCache } from "../backends/disk-cache.js";
+import { cachedFiles, cacheFolder, pruneCache } from "../host/disk-cache.js";
 import { formatBytes } from "../inspect/units.js";
 
 export function describeCache(): string {

@@ -1,5 +1,5 @@
 import { parseArgs } from "node:util";
-import { systemToolchain } from "../backends/c/toolchain.js";
+import { systemToolchain } from "../host/toolchain.js";
 import * as torch from "../index.js";
 import { describeCache } from "./cache.js";
 

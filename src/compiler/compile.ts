@@ -8,12 +8,12 @@ import type { Node } from "../ir/node.js";
 import { Rewrite } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
 import type { KernelHistory } from "../kernel/generalize.js";
+import { MaskRewrite } from "../passes/masks.js";
 import { backendOf } from "../runtime/devices.js";
 import { Executable } from "../runtime/executable.js";
 import { schedule } from "../schedule/schedule.js";
 import { hasBodies } from "../transforms/control-flow.js";
 import { withoutSteering } from "../transforms/custom-gradient.js";
-import { MaskRewrite } from "../transforms/masks.js";
 import { foldConstants } from "./fold.js";
 
 export interface CompileOptions {

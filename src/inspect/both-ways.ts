@@ -4,14 +4,14 @@ import { type FloatDType, isFloat } from "../base/dtype.js";
 import { userLocation } from "../base/location.js";
 import { load, store } from "../base/places.js";
 import { leavesOf } from "../base/tree.js";
-import { describe } from "../frontend/binding.js";
-import { Cell } from "../frontend/cell.js";
-import type { JitPrograms } from "../frontend/jit-programs.js";
-import type { Prepared } from "../frontend/programs.js";
-import { dataOf, type TensorData } from "../frontend/reading.js";
-import { type Block, Storage } from "../frontend/storage.js";
-import { SymInt } from "../frontend/sym-int.js";
-import { Tensor } from "../frontend/tensor.js";
+import type { JitPrograms } from "../frontend/jit/jit-programs.js";
+import { dataOf, type TensorData } from "../frontend/operator/reading.js";
+import type { Prepared } from "../frontend/programs/programs.js";
+import { Cell } from "../frontend/tensor/cell.js";
+import { type Block, Storage } from "../frontend/tensor/storage.js";
+import { SymInt } from "../frontend/tensor/sym-int.js";
+import { Tensor } from "../frontend/tensor/tensor.js";
+import { describe } from "../frontend/tracing/binding.js";
 
 /** Fused code rounds in another order. These are shares of a tensor's largest element. */
 const TOLERANCES: Record<FloatDType, number> = { float16: 2e-2, bfloat16: 1e-1, float32: 1e-3, float64: 1e-8 };

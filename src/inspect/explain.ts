@@ -1,4 +1,4 @@
-import type { Compilation } from "../frontend/causes.js";
+import type { Compilation } from "../frontend/jit/causes.js";
 import { callsByLine, describeSteps, tally } from "./steps.js";
 import { subjectOf } from "./subjects.js";
 

@@ -1,11 +1,11 @@
 // Times each step of a program, on copies of what it writes.
 
-import type { Backend } from "../backends/backend.js";
 import { memoized } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
 import { bytesPerElement } from "../base/dtype.js";
-import type { Prepared } from "../frontend/programs.js";
-import { keepingAlive } from "../frontend/storage.js";
+import type { Backend } from "../device/backend.js";
+import type { Prepared } from "../frontend/programs/programs.js";
+import { keepingAlive } from "../frontend/tensor/storage.js";
 import { backendOf } from "../runtime/devices.js";
 import { Executable } from "../runtime/executable.js";
 import type { Frame } from "../runtime/frame.js";

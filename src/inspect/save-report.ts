@@ -1,5 +1,5 @@
 import { files } from "#files";
-import { currentSession } from "../frontend/session.js";
+import { currentSession } from "../frontend/tracing/session.js";
 import type { Path } from "../io/file-system.js";
 import { pathOf } from "../io/sources.js";
 import { profile } from "./profile.js";

@@ -1,6 +1,6 @@
 // The jitted functions that can be looked into.
 
-import type { JitPrograms } from "../frontend/jit-programs.js";
+import type { JitPrograms } from "../frontend/jit/jit-programs.js";
 
 export interface Subject {
   readonly name: string;

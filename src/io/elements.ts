@@ -1,15 +1,15 @@
 // Moves a tensor's elements between a file and a device, a chunk at a time, so that no second copy is ever held.
 
-import { HostMemory } from "../backends/memory/host.js";
 import type { Device } from "../base/device.js";
 import { bytesPerElement, type DType } from "../base/dtype.js";
 import { bytesOf } from "../base/elements.js";
-import { Layout, MAX_RANK } from "../frontend/layout.js";
-import { storedElements } from "../frontend/reading.js";
-import { withGradMode } from "../frontend/scope.js";
-import { currentSession } from "../frontend/session.js";
-import { Block, Storage, Variable } from "../frontend/storage.js";
-import { Tensor } from "../frontend/tensor.js";
+import { HostMemory } from "../device/memory/host.js";
+import { storedElements } from "../frontend/operator/reading.js";
+import { Layout, MAX_RANK } from "../frontend/tensor/layout.js";
+import { withGradMode } from "../frontend/tensor/scope.js";
+import { Block, Storage, Variable } from "../frontend/tensor/storage.js";
+import { Tensor } from "../frontend/tensor/tensor.js";
+import { currentSession } from "../frontend/tracing/session.js";
 import { backendOf } from "../runtime/devices.js";
 import { type ElementType, wideningOf, widthOf } from "./element-types.js";
 import type { Source } from "./file-system.js";

@@ -2,7 +2,7 @@
 // zip archive of such files.
 
 import { checkOptions } from "../base/options.js";
-import type { Tensor } from "../frontend/tensor.js";
+import type { Tensor } from "../frontend/tensor/tensor.js";
 import { contiguousStrides } from "../sizes/index.js";
 import { dtypeFor, type ElementType, typeOfCode } from "./element-types.js";
 import { byteLength, isShape, readTensor, type StoredTensor } from "./elements.js";

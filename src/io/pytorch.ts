@@ -4,7 +4,7 @@
 import type { Device } from "../base/device.js";
 import { isFloat } from "../base/dtype.js";
 import { MAX_NESTING } from "../base/tree.js";
-import { requiresGrad_ } from "../frontend/leaves.js";
+import { requiresGrad_ } from "../frontend/operator/leaves.js";
 import { dtypeFor, widthOf } from "./element-types.js";
 import type { StoredTensor } from "./elements.js";
 import { type Source, sliceOf } from "./file-system.js";

@@ -1,7 +1,7 @@
 // A safetensors file is a 64-bit length, a JSON header of that length, and the tensors' bytes end to end.
 
 import { isPlainObject } from "../base/tree.js";
-import type { Tensor } from "../frontend/tensor.js";
+import type { Tensor } from "../frontend/tensor/tensor.js";
 import { dtypeFor, type ElementType, typeOfCode } from "./element-types.js";
 import { byteLength, isCount, isShape, type StoredTensor } from "./elements.js";
 import type { Source } from "./file-system.js";

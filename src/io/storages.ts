@@ -1,9 +1,9 @@
 // Files that keep flat storages, and tensors as views of them.
 
 import type { Device } from "../base/device.js";
-import { Layout } from "../frontend/layout.js";
-import { type Storage, Variable } from "../frontend/storage.js";
-import { Tensor } from "../frontend/tensor.js";
+import { Layout } from "../frontend/tensor/layout.js";
+import { type Storage, Variable } from "../frontend/tensor/storage.js";
+import { Tensor } from "../frontend/tensor/tensor.js";
 import { dtypeFor, type ElementType, widthOf } from "./element-types.js";
 import { byteLength, isCount, isShape, readTensor, type StoredTensor, spanOf } from "./elements.js";
 import type { Source } from "./file-system.js";

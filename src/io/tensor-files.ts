@@ -2,8 +2,8 @@
 
 import { files } from "#files";
 import { type Device, parseDevice } from "../base/device.js";
-import { describe } from "../frontend/binding.js";
-import { Tensor } from "../frontend/tensor.js";
+import { Tensor } from "../frontend/tensor/tensor.js";
+import { describe } from "../frontend/tracing/binding.js";
 import { getDefaultDevice } from "../ops/toolkit/index.js";
 import { backendOf } from "../runtime/devices.js";
 import { type Snapshot, snapshotOf } from "./elements.js";

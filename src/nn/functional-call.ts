@@ -1,9 +1,9 @@
 import { checkOptions } from "../base/options.js";
 import { isPlainObject } from "../base/tree.js";
-import { describe } from "../frontend/binding.js";
-import { type Field, withStandIns } from "../frontend/fields.js";
-import { callSynchronously } from "../frontend/scope.js";
-import { Tensor } from "../frontend/tensor.js";
+import { callSynchronously } from "../frontend/tensor/scope.js";
+import { Tensor } from "../frontend/tensor/tensor.js";
+import { describe } from "../frontend/tracing/binding.js";
+import { type Field, withStandIns } from "../frontend/tracing/fields.js";
 import { allMembers } from "./members.js";
 import { Module } from "./module.js";
 

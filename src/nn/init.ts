@@ -1,10 +1,10 @@
 // `nn.init`. Each function fills a tensor in place, with gradients off, and returns it.
 
-import { defineDirect } from "../frontend/operator.js";
-import * as p from "../frontend/parameters.js";
-import { withGradMode } from "../frontend/scope.js";
-import type { Tensor } from "../frontend/tensor.js";
-import { fail } from "../frontend/tracing.js";
+import { defineDirect } from "../frontend/operator/operator.js";
+import * as p from "../frontend/tensor/parameters.js";
+import { withGradMode } from "../frontend/tensor/scope.js";
+import type { Tensor } from "../frontend/tensor/tensor.js";
+import { fail } from "../frontend/tracing/tracing.js";
 import { rand, randn } from "../ops/creation/random.js";
 import { defineMutation, workingType } from "../ops/toolkit/index.js";
 

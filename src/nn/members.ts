@@ -1,8 +1,8 @@
 // Finds what a module owns by looking through its fields.
 
 import { isCollection } from "../base/tree.js";
-import { type Field, Fields, Followed } from "../frontend/fields.js";
-import { Tensor } from "../frontend/tensor.js";
+import { Tensor } from "../frontend/tensor/tensor.js";
+import { type Field, Fields, Followed } from "../frontend/tracing/fields.js";
 import { Parameter } from "./parameter.js";
 
 /** A `transient` is a buffer that is left out of the state dict. A `constant` only moves with the module. */

@@ -1,9 +1,9 @@
 // `nn.utils`.
 
-import { defineMutation, defineOperator } from "../frontend/operator.js";
-import * as p from "../frontend/parameters.js";
-import { withGradMode } from "../frontend/scope.js";
-import type { Tensor } from "../frontend/tensor.js";
+import { defineMutation, defineOperator } from "../frontend/operator/operator.js";
+import * as p from "../frontend/tensor/parameters.js";
+import { withGradMode } from "../frontend/tensor/scope.js";
+import type { Tensor } from "../frontend/tensor/tensor.js";
 import { scalarTensor } from "../ops/creation/factories.js";
 import { vectorNorm } from "../ops/reduction/norms.js";
 import { stack } from "../ops/shape/joining.js";

@@ -1,4 +1,4 @@
-import { guarded, supplied } from "../frontend/host-numbers.js";
+import { guarded, supplied } from "../frontend/tracing/host-numbers.js";
 import { defineMutation, p, type Tensor, workingType } from "../ops/toolkit/index.js";
 import { amount, Optimizer, type Params, type Update } from "./optimizer.js";
 

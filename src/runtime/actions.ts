@@ -1,7 +1,7 @@
 // Turns the actions that a device does by itself into functions. Each states the sizes that it needs beforehand.
 
-import type { Backend, Launch, Launcher, Matrices, Memory } from "../backends/backend.js";
 import { counters } from "../base/metrics.js";
+import type { Backend, Launch, Launcher, Matrices, Memory } from "../device/backend.js";
 import { type ActionOf, type PlannedBuffer, type PlannedMatrices, writtenBy } from "../schedule/plan.js";
 import * as S from "../sizes/index.js";
 import { CheckError } from "./failures.js";

@@ -1,8 +1,8 @@
 // Small temporaries have standing blocks, so a run allocates nothing for them and passes the same addresses each time.
 // Programs run one after another, so all of a device's programs share the blocks.
 
-import type { Backend, Memory } from "../backends/backend.js";
 import { memoized } from "../base/arrays.js";
+import type { Backend, Memory } from "../device/backend.js";
 import type { Plan } from "../schedule/plan.js";
 import { intervalOf } from "../sizes/index.js";
 

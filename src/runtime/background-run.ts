@@ -1,8 +1,8 @@
 // Drives a run between turns of the event loop.
 
-import type { Backend, Memory } from "../backends/backend.js";
-import { background, NotReady } from "../backends/background.js";
 import { times } from "../base/metrics.js";
+import type { Backend, Memory } from "../device/backend.js";
+import { background, NotReady } from "../device/background.js";
 import type { Executable, Results } from "./executable.js";
 import { raiseFailure } from "./failures.js";
 import type { Loaded, Running } from "./frame.js";

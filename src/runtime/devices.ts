@@ -1,8 +1,8 @@
 import { platform } from "#platform";
-import type { Backend, Memory } from "../backends/backend.js";
 import { memoized } from "../base/arrays.js";
 import { type Device, gpuOrdinal } from "../base/device.js";
 import { noteWait, times } from "../base/metrics.js";
+import type { Backend, Memory } from "../device/backend.js";
 import { raiseFailure } from "./failures.js";
 
 const backends = new Map<Device, Backend>();

@@ -1,12 +1,12 @@
 // A plan with its kernels and constants on their devices.
 
-import type { Backend, Launcher, Memory } from "../backends/backend.js";
-import { background } from "../backends/background.js";
 import { memoized, unique } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
 import { Stopwatch } from "../base/durations.js";
 import { bytesOf } from "../base/elements.js";
 import { times } from "../base/metrics.js";
+import type { Backend, Launcher, Memory } from "../device/backend.js";
+import { background } from "../device/background.js";
 import type { Action, ActionOf, Plan } from "../schedule/plan.js";
 import { Frame, type Loaded, type Results, type Running } from "./frame.js";
 

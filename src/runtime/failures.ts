@@ -1,10 +1,10 @@
 // A kernel reports a failed check by its site's number alone. Each run of a program takes a range of numbers, and is
 // remembered until its device has been asked, so that the error can name the operator, the line and the sizes.
 
-import type { Backend } from "../backends/backend.js";
-import { background } from "../backends/background.js";
 import { memoized } from "../base/arrays.js";
 import { withUsersFrames } from "../base/location.js";
+import type { Backend } from "../device/backend.js";
+import { background } from "../device/background.js";
 import { type Bindings, formatMessage, type Message } from "../sizes/index.js";
 
 /** A check on values or sizes that failed while a program ran. */

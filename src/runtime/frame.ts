@@ -1,9 +1,9 @@
 // Runs a plan. Counts stay in device memory, where kernels read them; the host asks only when it can't go on without
 // one, and then reads all that are ready at once.
 
-import type { Backend, Launcher, Memory } from "../backends/backend.js";
-import { NotReady } from "../backends/background.js";
 import { bytesOf } from "../base/elements.js";
+import type { Backend, Launcher, Memory } from "../device/backend.js";
+import { NotReady } from "../device/background.js";
 import { dependsOnValues } from "../primitives/index.js";
 import { type Action, type ActionOf, type BufferId, type Plan, type Step, writtenBy } from "../schedule/plan.js";
 import { evaluate, type Size, type Unknown } from "../sizes/index.js";

@@ -1,7 +1,7 @@
 // How much memory a buffer may take by its bound, to save the wait for a count. A small temporary always may. On a
 // device that would stand idle during the wait, so may whatever filled a fair share of its bound in the last run.
 
-import type { Backend, Memory } from "../backends/backend.js";
+import type { Backend, Memory } from "../device/backend.js";
 import type { BufferId, PlannedBuffer } from "../schedule/plan.js";
 import { type Bindings, evaluate } from "../sizes/index.js";
 import { EXACT, type Numbers } from "./numbers.js";

@@ -7,9 +7,9 @@ import { rankOf } from "../ir/node.js";
 import { type Expression, Expressions, LoopAxis } from "../kernel/expression.js";
 import { Nest, type Store, type Walk } from "../kernel/nest.js";
 import { valueTypeOf } from "../kernel/scalar-ops.js";
+import { inMemory } from "../passes/strides.js";
 import type { Shape } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
-import { inMemory } from "./strides.js";
 
 /** One element that a kernel wants. */
 export interface Request {

@@ -10,12 +10,12 @@ import { Argument, Count, estimate, is, type Node } from "../ir/node.js";
 import type { Trace } from "../ir/trace.js";
 import { axesOf, type LoopAxis } from "../kernel/expression.js";
 import { strideAlong } from "../kernel/merge-axes.js";
+import { sourcesOf } from "../passes/strides.js";
+import { Transpositions } from "../passes/transposed.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import * as M from "../sizes/index-map.js";
 import { Draft, type Request, type Supplier } from "./draft.js";
-import { sourcesOf } from "./strides.js";
-import { Transpositions } from "./transposed.js";
 
 export interface Buffered {
   /** Why the node is not computed by its readers. */

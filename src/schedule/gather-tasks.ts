@@ -3,13 +3,13 @@
 import { memoized, unique } from "../base/arrays.js";
 import { is, type Node } from "../ir/node.js";
 import type { Nest } from "../kernel/nest.js";
+import { sourcesOf } from "../passes/strides.js";
 import * as P from "../primitives/index.js";
 import { hasBodies } from "../transforms/control-flow.js";
 import { Draft, type Supplier } from "./draft.js";
 import type { Effects } from "./effects.js";
 import { type Buffered, countsOf, hasKernel } from "./fusion.js";
 import { groupSiblings } from "./siblings.js";
-import { sourcesOf } from "./strides.js";
 import { isGiven, needsOf, readsOnlyWhatItWrites, rowCountOf, type Task } from "./task.js";
 
 /** The tasks that `kept` and the checks need, in an order that they can run in. */

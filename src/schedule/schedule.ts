@@ -8,22 +8,22 @@ import { Trace } from "../ir/trace.js";
 import type { Surroundings } from "../kernel/emit.js";
 import type { KernelHistory } from "../kernel/generalize.js";
 import type { Nest } from "../kernel/nest.js";
+import { countRows } from "../passes/counted-rows.js";
+import { withoutAddresses } from "../passes/few-places.js";
+import { narrowOperands } from "../passes/narrow-products.js";
+import { splitLongRows } from "../passes/split-rows.js";
+import { matrixInMemory, sourcesOf } from "../passes/strides.js";
+import { Transpositions } from "../passes/transposed.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import { COND, hasBodies } from "../transforms/control-flow.js";
 import { Buffers, bytesOf } from "./buffers.js";
-import { countRows } from "./counted-rows.js";
 import { Effects, splitOffChecks } from "./effects.js";
-import { withoutAddresses } from "./few-places.js";
 import { countsOf, fuse } from "./fusion.js";
 import { gatherTasks } from "./gather-tasks.js";
-import { narrowOperands } from "./narrow-products.js";
 import { order } from "./order.js";
 import type { Action, BufferId, Plan, PlannedMatrices, Step, Work } from "./plan.js";
-import { splitLongRows } from "./split.js";
-import { matrixInMemory, sourcesOf } from "./strides.js";
 import { isGiven, type Task } from "./task.js";
-import { Transpositions } from "./transposed.js";
 
 export interface Target {
   busyRowsOn(device: Device): number;

@@ -6,11 +6,11 @@ import { build, inGraph, nextNodeId } from "../ir/graph.js";
 import { Argument, type Batch, Count, estimate, is, type Node, type Primitive } from "../ir/node.js";
 import { inline, Rewrite, type Rule } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
+import { MaskRewrite } from "../passes/masks.js";
 import * as P from "../primitives/index.js";
 import type { Size, Unknown } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 import { Batching } from "./batch.js";
-import { MaskRewrite } from "./masks.js";
 
 export interface Bodies extends P.Several {
   readonly bodies: readonly Trace[];

@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { after, test } from "node:test";
 import { promisify } from "node:util";
-import { cacheKey, findCached, pruneCache, storeCached } from "../../dist/backends/disk-cache.js";
+import { cacheKey, findCached, pruneCache, storeCached } from "../../dist/host/disk-cache.js";
 
 const root = fs.mkdtempSync(join(tmpdir(), "fulmen-test-"));
 process.env.FULMEN_CACHE_DIR = join(root, "cache");
@@ -15,7 +15,7 @@ const posix = { skip: process.platform === "win32" };
 
 /** Calls `job` with the cache module in another process, whose cache lies in `folder`. */
 function elsewhere(folder, job) {
-  const module = JSON.stringify(new URL("../../dist/backends/disk-cache.js", import.meta.url));
+  const module = JSON.stringify(new URL("../../dist/host/disk-cache.js", import.meta.url));
   const env = { ...process.env, FULMEN_CACHE_DIR: folder };
   return promisify(execFile)(process.execPath, ["-e", `import(${module}).then(${job})`], { env });
 }

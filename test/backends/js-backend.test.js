@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { JsBackend } from "../../dist/backends/js/backend.js";
 import { renderJs } from "../../dist/backends/js/render.js";
-import { HostHeap } from "../../dist/backends/memory/host.js";
 import { encodeBfloat16, encodeFloat16 } from "../../dist/base/half.js";
+import { HostHeap } from "../../dist/device/memory/host.js";
 import { apply, axis, constant, download, index, load, run, store, upload, zeros } from "./kernels.js";
 
 const backend = new JsBackend(new HostHeap());

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { ffi } from "../../dist/backends/ffi.js";
 import { JsBackend } from "../../dist/backends/js/backend.js";
 import { philox } from "../../dist/backends/js/philox.js";
-import { HostHeap } from "../../dist/backends/memory/host.js";
 import { bytesPerElement, integerRange } from "../../dist/base/dtype.js";
+import { HostHeap } from "../../dist/device/memory/host.js";
+import { ffi } from "../../dist/host/ffi.js";
 import { mapOp } from "./kernels.js";
 
 const backend = new JsBackend(new HostHeap());

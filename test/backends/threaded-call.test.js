@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { ffi } from "../../dist/backends/ffi.js";
-import { ThreadedCall } from "../../dist/backends/threaded-call.js";
+import { ffi } from "../../dist/host/ffi.js";
+import { ThreadedCall } from "../../dist/host/threaded-call.js";
 
 const posix = { skip: process.platform === "win32" && "it needs a POSIX system" };
 const calleeOf = (name, ...parameters) => ({ address: ffi().load(null).symbol(name), parameters });

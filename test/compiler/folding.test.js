@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { collectGarbage, unpinWeakTargets } from "../../dist/backends/memory/garbage-collector.js";
+import { collectGarbage, unpinWeakTargets } from "../../dist/host/garbage-collector.js";
 import * as torch from "../../dist/index.js";
 import { backendOf } from "../../dist/runtime/devices.js";
 import { Executable } from "../../dist/runtime/executable.js";

@@ -3,7 +3,7 @@
 import "../support/backend.js";
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { countersIn } from "../../dist/frontend/counters.js";
+import { countersIn } from "../../dist/frontend/tracing/counters.js";
 import * as torch from "../../dist/index.js";
 import { counted, range } from "../support/tensors.js";
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Watch } from "../../dist/frontend/watches.js";
+import { Watch } from "../../dist/frontend/tracing/watches.js";
 import { UPDATE } from "../../dist/primitives/index.js";
 import { device } from "../support/backend.js";
 import { search } from "./search.js";

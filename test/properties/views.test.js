@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { Layout } from "../../dist/frontend/layout.js";
+import { Layout } from "../../dist/frontend/tensor/layout.js";
 import * as M from "../../dist/sizes/index-map.js";
 import { range } from "../support/tensors.js";
 

@@ -1,18 +1,18 @@
 import { bytesPerElement, type DType } from "../../base/dtype.js";
+import type { Backend, Failure, Launch, Launcher, Matrices, Product, Sort } from "../../device/backend.js";
+import { background } from "../../device/background.js";
+import { HostBackend } from "../../device/host-backend.js";
+import type { HostHeap, HostMemory } from "../../device/memory/host.js";
+import type { Toolchain } from "../../host/toolchain.js";
+import type { Target } from "../../host/vector-units.js";
 import type { Kernel } from "../../kernel/kernel.js";
-import type { Backend, Failure, Launch, Launcher, Matrices, Product, Sort } from "../backend.js";
-import { background } from "../background.js";
-import { HostBackend } from "../host-backend.js";
-import type { HostHeap, HostMemory } from "../memory/host.js";
 import { addressOf, CallBlock, MAX_ARGUMENTS, type NativeFunction } from "./call.js";
-import { copyUnit, SHARED_COPY_BYTES } from "./library/copy.js";
-import { MAX_THREADS, poolUnit } from "./library/pool.js";
-import { routineFor, settle } from "./library/products.js";
-import { sortUnit, workspaceBytes } from "./library/sort.js";
 import { Linker, type NativeSymbol } from "./linker.js";
 import { renderKernel } from "./render/kernel.js";
-import type { Target } from "./target.js";
-import type { Toolchain } from "./toolchain.js";
+import { copyUnit, SHARED_COPY_BYTES } from "./routines/copy.js";
+import { routineFor, settle } from "./routines/products.js";
+import { sortUnit, workspaceBytes } from "./routines/sort.js";
+import { MAX_THREADS, poolUnit } from "./thread-pool.js";
 import type { Unit } from "./unit.js";
 
 /** The same for any number of threads, so that sums are split, and so rounded, alike. */

@@ -2,9 +2,9 @@
 
 import { promisify } from "node:util";
 import { range } from "../../base/arrays.js";
-import type { Failure } from "../backend.js";
-import { ffi } from "../ffi.js";
-import type { HostMemory } from "../memory/host.js";
+import type { Failure } from "../../device/backend.js";
+import type { HostMemory } from "../../device/memory/host.js";
+import { ffi } from "../../host/ffi.js";
 
 /** What each thread has to itself while it runs a task. */
 export const SCRATCH_BYTES = 2 ** 21;

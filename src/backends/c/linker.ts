@@ -3,11 +3,11 @@
 import { availableParallelism } from "node:os";
 import { BoundedMap } from "../../base/bounded-map.js";
 import { counters } from "../../base/metrics.js";
-import { background, NotReady, until } from "../background.js";
-import { deal } from "../deal.js";
-import { findCached, storeCached } from "../disk-cache.js";
+import { deal } from "../../base/partition.js";
+import { background, NotReady, until } from "../../device/background.js";
+import { findCached, storeCached } from "../../host/disk-cache.js";
+import { type CompilerRun, type Library, loadLibrary, type Toolchain } from "../../host/toolchain.js";
 import type { NativeFunction } from "./call.js";
-import { type CompilerRun, type Library, loadLibrary, type Toolchain } from "./toolchain.js";
 import { sourceFile, type Unit } from "./unit.js";
 
 const CORES = availableParallelism();

@@ -1,20 +1,20 @@
 // The backend of one NVIDIA GPU.
 
+import type { Backend, Failure, Launcher, Memory, Product, Sort } from "../../device/backend.js";
+import { background } from "../../device/background.js";
+import type { Tolerance } from "../../device/memory/collection-policy.js";
+import { Pool } from "../../device/memory/pool.js";
 import type { Kernel } from "../../kernel/kernel.js";
-import type { Backend, Failure, Launcher, Memory, Product, Sort } from "../backend.js";
-import { background } from "../background.js";
-import type { Tolerance } from "../memory/collection-policy.js";
-import { Pool } from "../memory/pool.js";
 import { Access } from "./batch.js";
 import { addressOf, type DeviceMemory, Gpu } from "./gpu.js";
-import { copy } from "./library/copy.js";
-import { MAX_ROWS } from "./library/few-rows.js";
-import { Library } from "./library/library.js";
-import { Products } from "./library/products.js";
-import { sort } from "./library/sort.js";
 import { type Entry, Modules } from "./modules.js";
 import { MAX_BLOCKS } from "./render/geometry.js";
 import { type RenderedKernel, renderKernel } from "./render/kernel.js";
+import { copy } from "./routines/copy.js";
+import { MAX_ROWS } from "./routines/few-rows.js";
+import { Library } from "./routines/library.js";
+import { Products } from "./routines/products.js";
+import { sort } from "./routines/sort.js";
 
 const THREADS_PER_MULTIPROCESSOR = 2048;
 const BUSY_ROWS_PER_MULTIPROCESSOR = 16;

@@ -1,8 +1,8 @@
 // Launches are held back until a run ends or something must follow them. A batch that keeps coming becomes a CUDA graph,
 // in which kernels wait only for those whose memory they share, and from then on only its changed arguments are sent.
 
-import type { Memory } from "../backend.js";
-import { ffi } from "../ffi.js";
+import type { Memory } from "../../device/backend.js";
+import { ffi } from "../../host/ffi.js";
 import { type Address, handleFrom } from "./api/binding.js";
 import type { Driver } from "./api/driver.js";
 

@@ -1,8 +1,8 @@
 // One GPU as this thread sees it: the primary context, and one stream that all work is queued on.
 
 import { isMainThread } from "node:worker_threads";
-import type { Memory } from "../backend.js";
-import { until } from "../background.js";
+import type { Memory } from "../../device/backend.js";
+import { until } from "../../device/background.js";
 import { type Address, handleFrom, intFrom, textFrom } from "./api/binding.js";
 import { type Driver, driver, NOT_READY, OUT_OF_MEMORY } from "./api/driver.js";
 import { Batch, type Tracked } from "./batch.js";

@@ -3,10 +3,10 @@
 import { availableParallelism } from "node:os";
 import { BoundedMap } from "../../base/bounded-map.js";
 import { counters, times } from "../../base/metrics.js";
-import { background, NotReady } from "../background.js";
+import { type Compilers, deal } from "../../base/partition.js";
+import { background, NotReady } from "../../device/background.js";
+import { cacheKey, findCached, storeCached } from "../../host/disk-cache.js";
 import { Definitions } from "../c-family/definitions.js";
-import { type Compilers, deal } from "../deal.js";
-import { cacheKey, findCached, storeCached } from "../disk-cache.js";
 import { handleFrom } from "./api/binding.js";
 import { type Compilation, type Compiler, loadCompiler } from "./api/nvrtc.js";
 import type { Gpu } from "./gpu.js";

@@ -1,8 +1,8 @@
 import { BoundedMap } from "../../base/bounded-map.js";
+import type { Backend, Failure, Launch, Launcher, Product, Sort } from "../../device/backend.js";
+import { background } from "../../device/background.js";
+import { HostBackend } from "../../device/host-backend.js";
 import type { Kernel } from "../../kernel/kernel.js";
-import type { Backend, Failure, Launch, Launcher, Product, Sort } from "../backend.js";
-import { background } from "../background.js";
-import { HostBackend } from "../host-backend.js";
 import { multiply } from "./matmul.js";
 import { renderJs } from "./render.js";
 import { runtime } from "./runtime.js";

@@ -2,8 +2,8 @@
 
 import { type DType, isHalf } from "../../base/dtype.js";
 import { HALF_CODECS } from "../../base/half.js";
-import type { Matrices, Memory, Product } from "../backend.js";
-import type { HostMemory } from "../memory/host.js";
+import type { Matrices, Memory, Product } from "../../device/backend.js";
+import type { HostMemory } from "../../device/memory/host.js";
 
 /** The side of the square of sums that the inner loop keeps in variables. */
 const TILE = 4;

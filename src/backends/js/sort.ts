@@ -1,7 +1,7 @@
 import { decodeElements } from "../../base/elements.js";
+import type { Sort } from "../../device/backend.js";
+import type { HostMemory } from "../../device/memory/host.js";
 import type { Literal } from "../../kernel/scalar-ops.js";
-import type { Sort } from "../backend.js";
-import type { HostMemory } from "../memory/host.js";
 
 /** Orders keys with NaN as the greatest. */
 function compareKeys(a: Literal, b: Literal): number {

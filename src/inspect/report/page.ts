@@ -1,5 +1,5 @@
 import { memoized, unique } from "../../base/arrays.js";
-import type { Listing } from "../../frontend/jit-programs.js";
+import type { Listing } from "../../frontend/jit/jit-programs.js";
 import { formatOrigin } from "../../ir/print.js";
 import type { Step } from "../../schedule/plan.js";
 import { describeCompilation } from "../explain.js";

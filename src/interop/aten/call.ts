@@ -2,7 +2,7 @@
 
 import { inverse, range } from "../../base/arrays.js";
 import { type DType, isFloat, isHalf } from "../../base/dtype.js";
-import { pin } from "../../frontend/scope.js";
+import { pin } from "../../frontend/tensor/scope.js";
 import { scalarTensor } from "../../ops/functions.js";
 import { type p, S, Tensor, workingType } from "../../ops/toolkit/index.js";
 import { SymFloat } from "./numbers.js";

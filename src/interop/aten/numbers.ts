@@ -2,7 +2,7 @@
 // or truth value is a size, and a symbolic float is a 0-d tensor, so none of them costs another trace.
 
 import type { Device } from "../../base/device.js";
-import { pin } from "../../frontend/scope.js";
+import { pin } from "../../frontend/tensor/scope.js";
 import { scalarTensor } from "../../ops/functions.js";
 import { integerIn, S, type Size, type Tensor } from "../../ops/toolkit/index.js";
 

@@ -2,7 +2,7 @@
 // the same argument names; `table.ts` has the exceptions, and the overload's own name seldom matters.
 
 import { vjp } from "../../api/derivatives.js";
-import { parametersOf } from "../../frontend/operator.js";
+import { parametersOf } from "../../frontend/operator/operator.js";
 import * as functional from "../../nn/functional/index.js";
 import * as recurrent from "../../nn/functional/recurrent.js";
 import * as functions from "../../ops/functions.js";

@@ -3,7 +3,7 @@
 import { memoized } from "../../base/arrays.js";
 import type { Device } from "../../base/device.js";
 import { isFloat } from "../../base/dtype.js";
-import { Tensor } from "../../frontend/tensor.js";
+import { Tensor } from "../../frontend/tensor/tensor.js";
 import type { Source } from "../../io/file-system.js";
 import { parseJson } from "../../io/json.js";
 import { loadPyTorch } from "../../io/pytorch.js";

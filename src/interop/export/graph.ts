@@ -1,6 +1,6 @@
 // A graph of an exported program, ready to replay: each node already holds what runs it.
 
-import { currentSession } from "../../frontend/session.js";
+import { currentSession } from "../../frontend/tracing/session.js";
 import { withOrigin } from "../../ir/graph.js";
 import type { Origin } from "../../ir/node.js";
 import type { Context } from "../aten/recorded.js";

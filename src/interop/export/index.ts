@@ -1,5 +1,5 @@
 import { checkOptions } from "../../base/options.js";
-import type { Tensor } from "../../frontend/tensor.js";
+import type { Tensor } from "../../frontend/tensor/tensor.js";
 import { openSource, type PathOrBytes } from "../../io/sources.js";
 import { type LoadOptions, targetDevice } from "../../io/tensor-files.js";
 import type { ExportedModule } from "./module.js";

@@ -3,10 +3,10 @@
 import { symInt } from "../../api/sym-int.js";
 import { type DType, isFloat, isInteger } from "../../base/dtype.js";
 import { isPlainObject } from "../../base/tree.js";
-import { describe } from "../../frontend/binding.js";
-import { Layout } from "../../frontend/layout.js";
-import { currentSession } from "../../frontend/session.js";
-import { asSize, SymInt } from "../../frontend/sym-int.js";
+import { Layout } from "../../frontend/tensor/layout.js";
+import { asSize, SymInt } from "../../frontend/tensor/sym-int.js";
+import { describe } from "../../frontend/tracing/binding.js";
+import { currentSession } from "../../frontend/tracing/session.js";
 import { withOrigin } from "../../ir/graph.js";
 import { fail, requireThat, S, type Size, Tensor } from "../../ops/toolkit/index.js";
 import { type Expression, evaluate, type Path, parseExpression, pathsIn } from "./expressions.js";

@@ -1,6 +1,6 @@
 // Looking up the rows of a table, one by one or in bags.
 
-import { withGradMode } from "../../frontend/scope.js";
+import { withGradMode } from "../../frontend/tensor/scope.js";
 import { identityOf } from "../../kernel/scalar-ops.js";
 import { normOver } from "../../ops/reduction/norms.js";
 import { Span } from "../../ops/reduction/span.js";

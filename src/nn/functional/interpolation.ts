@@ -2,7 +2,7 @@
 
 import { range } from "../../base/arrays.js";
 import type { DType } from "../../base/dtype.js";
-import { pin } from "../../frontend/scope.js";
+import { pin } from "../../frontend/tensor/scope.js";
 import {
   defineOperator,
   fail,

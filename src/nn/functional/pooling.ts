@@ -2,7 +2,7 @@
 
 import { range } from "../../base/arrays.js";
 import { isFloat } from "../../base/dtype.js";
-import type { SizeLike } from "../../frontend/sym-int.js";
+import type { SizeLike } from "../../frontend/tensor/sym-int.js";
 import { identityOf } from "../../kernel/scalar-ops.js";
 import { requireFloat, workingNode } from "../../ops/reduction/span.js";
 import {

@@ -1,5 +1,5 @@
-import * as p from "../../frontend/parameters.js";
-import type { Tensor } from "../../frontend/tensor.js";
+import * as p from "../../frontend/tensor/parameters.js";
+import type { Tensor } from "../../frontend/tensor/tensor.js";
 import { INPLACE } from "../functional/arguments.js";
 import * as F from "../functional/index.js";
 import { constant_ } from "../init.js";

@@ -1,6 +1,6 @@
 // Layers that only call a function with their settings.
 
-import type { Tensor } from "../../frontend/tensor.js";
+import type { Tensor } from "../../frontend/tensor/tensor.js";
 import type { Module } from "../module.js";
 import type { Arguments, Settings, Signature } from "../settings.js";
 import { fieldOf, layer } from "./layer.js";

@@ -1,7 +1,7 @@
-import * as p from "../../frontend/parameters.js";
-import { pin } from "../../frontend/scope.js";
-import type { SizeLike } from "../../frontend/sym-int.js";
-import type { Tensor } from "../../frontend/tensor.js";
+import * as p from "../../frontend/tensor/parameters.js";
+import { pin } from "../../frontend/tensor/scope.js";
+import type { SizeLike } from "../../frontend/tensor/sym-int.js";
+import type { Tensor } from "../../frontend/tensor/tensor.js";
 import { defineDirect, requireThat, S } from "../../ops/toolkit/index.js";
 import * as F from "../functional/index.js";
 import { extentCovered, requireSpatial, slidingsOf, spatialSizes } from "../functional/windows.js";

@@ -1,4 +1,4 @@
-import type { Tensor } from "../../frontend/tensor.js";
+import type { Tensor } from "../../frontend/tensor/tensor.js";
 import * as F from "../functional/index.js";
 import { type Arguments, count, PLACEMENT } from "../settings.js";
 import { BIAS, initialize, layer, newBias, newParameter, resetByFanIn } from "./layer.js";

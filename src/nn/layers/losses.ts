@@ -1,4 +1,4 @@
-import * as p from "../../frontend/parameters.js";
+import * as p from "../../frontend/tensor/parameters.js";
 import * as F from "../functional/index.js";
 import { comparing } from "./applying.js";
 

@@ -1,5 +1,5 @@
-import * as p from "../../frontend/parameters.js";
-import type { Tensor } from "../../frontend/tensor.js";
+import * as p from "../../frontend/tensor/parameters.js";
+import type { Tensor } from "../../frontend/tensor/tensor.js";
 import { flatten, unflatten } from "../../ops/shape/views.js";
 import * as F from "../functional/index.js";
 import { Module } from "../module.js";

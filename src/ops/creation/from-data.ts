@@ -3,8 +3,8 @@ import { DTYPES, type DType, integerRange, isHalf, isInteger, STORAGE_ARRAYS } f
 import { type Element, encodeElements } from "../../base/elements.js";
 import { warnOnce } from "../../base/environment.js";
 import { checkNesting } from "../../base/tree.js";
-import { describe } from "../../frontend/binding.js";
-import { fromStored } from "../../frontend/reading.js";
+import { fromStored } from "../../frontend/operator/reading.js";
+import { describe } from "../../frontend/tracing/binding.js";
 import { to } from "../pointwise/conversion.js";
 import { DEFAULT_FLOAT, defineDirect, fail, getDefaultDevice, inferShape, p, Tensor } from "../toolkit/index.js";
 import { leafIf, PLACEMENT, REQUIRES_GRAD } from "./placement.js";

@@ -2,11 +2,11 @@
 // their neighbours and are the same in every mode and on every device. A generator only counts the draws.
 
 import { type Device, parseDevice } from "../../base/device.js";
-import { describe } from "../../frontend/binding.js";
-import { Cell } from "../../frontend/cell.js";
-import { dataOf } from "../../frontend/reading.js";
-import { pin } from "../../frontend/scope.js";
-import { SymInt } from "../../frontend/sym-int.js";
+import { dataOf } from "../../frontend/operator/reading.js";
+import { Cell } from "../../frontend/tensor/cell.js";
+import { pin } from "../../frontend/tensor/scope.js";
+import { SymInt } from "../../frontend/tensor/sym-int.js";
+import { describe } from "../../frontend/tracing/binding.js";
 import type { TensorType } from "../../ir/node.js";
 import { defineOperator, type Node, P, p, Tensor, tensorOf } from "../toolkit/index.js";
 

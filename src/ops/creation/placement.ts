@@ -2,8 +2,8 @@
 
 import type { Device } from "../../base/device.js";
 import type { DType } from "../../base/dtype.js";
-import { requiresGrad_ } from "../../frontend/leaves.js";
-import type { Defined, Values } from "../../frontend/operator.js";
+import { requiresGrad_ } from "../../frontend/operator/leaves.js";
+import type { Defined, Values } from "../../frontend/operator/operator.js";
 import type { TensorType } from "../../ir/node.js";
 import {
   assign,

@@ -1,8 +1,8 @@
 // Uniformly drawn integers, and permutations.
 
 import { type DType, FRACTION_BITS, integerRange, isFloat } from "../../base/dtype.js";
-import { pin } from "../../frontend/scope.js";
-import type { SizeLike } from "../../frontend/sym-int.js";
+import { pin } from "../../frontend/tensor/scope.js";
+import type { SizeLike } from "../../frontend/tensor/sym-int.js";
 import type { TensorType } from "../../ir/node.js";
 import {
   defineMutation,

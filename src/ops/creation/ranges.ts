@@ -2,7 +2,7 @@
 
 import type { Device } from "../../base/device.js";
 import { type DType, isFloat } from "../../base/dtype.js";
-import { pin } from "../../frontend/scope.js";
+import { pin } from "../../frontend/tensor/scope.js";
 import {
   commonDevice,
   DEFAULT_FLOAT,

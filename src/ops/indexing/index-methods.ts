@@ -1,5 +1,5 @@
 import { inverse, without } from "../../base/arrays.js";
-import type { OperandLike } from "../../frontend/parameters.js";
+import type { OperandLike } from "../../frontend/tensor/parameters.js";
 import { clone } from "../shape/views.js";
 import {
   assign,

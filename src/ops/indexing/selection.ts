@@ -1,6 +1,6 @@
 // Where a tensor is not zero.
 
-import type { SizeLike } from "../../frontend/sym-int.js";
+import type { SizeLike } from "../../frontend/tensor/sym-int.js";
 import {
   defineOperator,
   fail,

@@ -1,4 +1,4 @@
-import { asSize, type SizeLike } from "../../frontend/sym-int.js";
+import { asSize, type SizeLike } from "../../frontend/tensor/sym-int.js";
 import { formatSize, type Size } from "../../sizes/index.js";
 
 /** Python's `start:stop:step`. Make one with `slice`. */

@@ -1,7 +1,7 @@
 // Questions about each element, and about whole tensors.
 
 import { isFloat } from "../../base/dtype.js";
-import { dataOf } from "../../frontend/reading.js";
+import { dataOf } from "../../frontend/operator/reading.js";
 import { all } from "../reduction/reductions.js";
 import {
   decide,

@@ -1,7 +1,7 @@
 // Views that bring several tensors to one shape or rank.
 
-import { pin } from "../../frontend/scope.js";
-import { requireThat } from "../../frontend/tracing.js";
+import { pin } from "../../frontend/tensor/scope.js";
+import { requireThat } from "../../frontend/tracing/tracing.js";
 import {
   broadcastShapes as commonShape,
   defineDirect,

@@ -1,7 +1,7 @@
 // Lists of views that divide a tensor. Only the number of parts must be known while tracing; their sizes need not be.
 
 import { range } from "../../base/arrays.js";
-import { pin } from "../../frontend/scope.js";
+import { pin } from "../../frontend/tensor/scope.js";
 import {
   decide,
   defineDirect,

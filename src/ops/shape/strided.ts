@@ -1,6 +1,6 @@
 // Tensors whose layout the caller spells out.
 
-import { Layout } from "../../frontend/layout.js";
+import { Layout } from "../../frontend/tensor/layout.js";
 import { filled } from "../creation/filling.js";
 import { leafIf, PLACEMENT, REQUIRES_GRAD } from "../creation/placement.js";
 import {

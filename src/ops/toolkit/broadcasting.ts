@@ -1,7 +1,7 @@
 // Broadcasting, also of sizes that depend on values: those may turn out to be 1, and are checked when the program runs.
 
-import { currentSession } from "../../frontend/session.js";
-import { fail, known, requireThat } from "../../frontend/tracing.js";
+import { currentSession } from "../../frontend/tracing/session.js";
+import { fail, known, requireThat } from "../../frontend/tracing/tracing.js";
 import { type Node, TYPICAL } from "../../ir/node.js";
 import * as P from "../../primitives/index.js";
 import type { Message, Shape, Size } from "../../sizes/index.js";

@@ -1,5 +1,5 @@
 import { range } from "../../base/arrays.js";
-import { fail } from "../../frontend/tracing.js";
+import { fail } from "../../frontend/tracing/tracing.js";
 
 /** A dimension from 0 on, given one that may count from the end. As in PyTorch, a 0-d tensor has dimension 0. */
 export function wrapDim(dim: number, rank: number): number {

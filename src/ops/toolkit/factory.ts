@@ -2,8 +2,8 @@
 
 import { type Device, parseDevice } from "../../base/device.js";
 import { bytesPerElement, type DType } from "../../base/dtype.js";
-import { Cell } from "../../frontend/cell.js";
-import { fail, requireThat } from "../../frontend/tracing.js";
+import { Cell } from "../../frontend/tensor/cell.js";
+import { fail, requireThat } from "../../frontend/tracing/tracing.js";
 import type { TensorType } from "../../ir/node.js";
 import { backendOf } from "../../runtime/devices.js";
 import type { Shape } from "../../sizes/index.js";

@@ -1,11 +1,11 @@
 // Everything that a family of operators is written with.
 
 export { workingType } from "../../base/dtype.js";
-export { defineDirect, defineMutation, defineOperator, overloaded } from "../../frontend/operator.js";
-export type { Operand } from "../../frontend/parameters.js";
-export * as p from "../../frontend/parameters.js";
-export { Tensor } from "../../frontend/tensor.js";
-export * from "../../frontend/tracing.js";
+export { defineDirect, defineMutation, defineOperator, overloaded } from "../../frontend/operator/operator.js";
+export type { Operand } from "../../frontend/tensor/parameters.js";
+export * as p from "../../frontend/tensor/parameters.js";
+export { Tensor } from "../../frontend/tensor/tensor.js";
+export * from "../../frontend/tracing/tracing.js";
 export type { Node } from "../../ir/node.js";
 export * as P from "../../primitives/index.js";
 export type { Shape, Size } from "../../sizes/index.js";

@@ -2,10 +2,10 @@
 
 import type { Device } from "../../base/device.js";
 import { isInteger } from "../../base/dtype.js";
-import { dataOf } from "../../frontend/reading.js";
-import { currentSession } from "../../frontend/session.js";
-import type { Tensor } from "../../frontend/tensor.js";
-import { checked, fail, known, nodeOf, requireThat } from "../../frontend/tracing.js";
+import { dataOf } from "../../frontend/operator/reading.js";
+import type { Tensor } from "../../frontend/tensor/tensor.js";
+import { currentSession } from "../../frontend/tracing/session.js";
+import { checked, fail, known, nodeOf, requireThat } from "../../frontend/tracing/tracing.js";
 import type { Node } from "../../ir/node.js";
 import * as P from "../../primitives/index.js";
 import type { Size } from "../../sizes/index.js";

@@ -2,10 +2,10 @@
 // tensors then runs along their memory, in the very kernels that contiguous ones use.
 
 import { inverse, range } from "../../base/arrays.js";
-import { defineMutation, defineOperator } from "../../frontend/operator.js";
-import * as p from "../../frontend/parameters.js";
-import { Tensor } from "../../frontend/tensor.js";
-import { nodeOf, tensorOf } from "../../frontend/tracing.js";
+import { defineMutation, defineOperator } from "../../frontend/operator/operator.js";
+import * as p from "../../frontend/tensor/parameters.js";
+import { Tensor } from "../../frontend/tensor/tensor.js";
+import { nodeOf, tensorOf } from "../../frontend/tracing/tracing.js";
 import { estimate } from "../../ir/node.js";
 import type { Shape } from "../../sizes/index.js";
 import * as M from "../../sizes/index-map.js";

@@ -13,9 +13,9 @@ import {
   promoteTypes,
   workingType,
 } from "../../base/dtype.js";
-import type { Operand } from "../../frontend/parameters.js";
-import { Tensor } from "../../frontend/tensor.js";
-import { fail, known, nodeOf, tensorOf } from "../../frontend/tracing.js";
+import type { Operand } from "../../frontend/tensor/parameters.js";
+import { Tensor } from "../../frontend/tensor/tensor.js";
+import { fail, known, nodeOf, tensorOf } from "../../frontend/tracing/tracing.js";
 import type { Node } from "../../ir/node.js";
 import * as P from "../../primitives/index.js";
 import * as S from "../../sizes/index.js";

@@ -1,5 +1,5 @@
 import { withFieldNames } from "../../base/tree.js";
-import type { Tensor } from "../../frontend/tensor.js";
+import type { Tensor } from "../../frontend/tensor/tensor.js";
 
 /** An array of two tensors that also go by name. */
 export type NamedPair<First extends string, Second extends string> = [Tensor, Tensor] & {

@@ -1,11 +1,11 @@
 // Views are metadata: they launch nothing, in a trace or outside one.
 
-import { viewTest } from "../../frontend/copies.js";
-import { Layout } from "../../frontend/layout.js";
-import { pin } from "../../frontend/scope.js";
-import { currentSession } from "../../frontend/session.js";
-import type { Tensor } from "../../frontend/tensor.js";
-import { fail, requireThat } from "../../frontend/tracing.js";
+import { Layout } from "../../frontend/tensor/layout.js";
+import { pin } from "../../frontend/tensor/scope.js";
+import type { Tensor } from "../../frontend/tensor/tensor.js";
+import { viewTest } from "../../frontend/tracing/copies.js";
+import { currentSession } from "../../frontend/tracing/session.js";
+import { fail, requireThat } from "../../frontend/tracing/tracing.js";
 import { HINTS } from "../../ir/node.js";
 import { dependsOnValues } from "../../primitives/index.js";
 import type { Shape, Size } from "../../sizes/index.js";

@@ -1,7 +1,7 @@
 import { categoryOf } from "../../base/dtype.js";
-import type { Operand } from "../../frontend/parameters.js";
-import type { Tensor } from "../../frontend/tensor.js";
-import { assign, fail } from "../../frontend/tracing.js";
+import type { Operand } from "../../frontend/tensor/parameters.js";
+import type { Tensor } from "../../frontend/tensor/tensor.js";
+import { assign, fail } from "../../frontend/tracing/tracing.js";
 import * as S from "../../sizes/index.js";
 import * as M from "../../sizes/index-map.js";
 import { expandNode, requireSameShape } from "./broadcasting.js";

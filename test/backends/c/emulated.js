@@ -5,10 +5,10 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { NativeBackend } from "../../../dist/backends/c/backend.js";
 import { addressOf } from "../../../dist/backends/c/call.js";
-import { Toolchain } from "../../../dist/backends/c/toolchain.js";
 import { sourceFile } from "../../../dist/backends/c/unit.js";
-import { scratchFolder } from "../../../dist/backends/disk-cache.js";
-import { ffi } from "../../../dist/backends/ffi.js";
+import { scratchFolder } from "../../../dist/host/disk-cache.js";
+import { ffi } from "../../../dist/host/ffi.js";
+import { Toolchain } from "../../../dist/host/toolchain.js";
 
 const COMPILER = "aarch64-linux-gnu-gcc";
 /** The start of a call's block, which holds more arguments than any test has. */

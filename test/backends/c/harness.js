@@ -1,9 +1,9 @@
 // Native backends for each vector unit that this machine can run. With TEST_NEON=1 it is NEON, emulated.
 
 import { NativeBackend } from "../../../dist/backends/c/backend.js";
-import { CompilerError, Toolchain } from "../../../dist/backends/c/toolchain.js";
-import { HostHeap, HostMemory } from "../../../dist/backends/memory/host.js";
-import { largeBlocks } from "../../../dist/backends/memory/large-blocks.js";
+import { HostHeap, HostMemory } from "../../../dist/device/memory/host.js";
+import { largeBlocks } from "../../../dist/device/memory/large-blocks.js";
+import { CompilerError, Toolchain } from "../../../dist/host/toolchain.js";
 import { EmulatedBackend } from "./emulated.js";
 
 /** Blocks with no room to spare, so that a sanitizer sees the least step past an end. */

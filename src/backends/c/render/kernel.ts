@@ -1,15 +1,15 @@
 // A kernel becomes two functions: a task that runs a range of rows, and an entry that shares the rows out.
 
 import { bytesPerElement } from "../../../base/dtype.js";
+import { inOrderOfSources, inTiles, type Staging, type TileShape } from "../../../codegen/analysis/tiles.js";
+import type { Target } from "../../../host/vector-units.js";
 import { type Axis, isLoop, type Kernel, type Loop } from "../../../kernel/kernel.js";
 import { namesIn } from "../../../kernel/queries.js";
-import { inOrderOfSources, inTiles, type Staging, type TileShape } from "../../../kernel/tiles.js";
 import { Definitions } from "../../c-family/definitions.js";
 import { indexText, parenthesized, TYPE_NAMES } from "../../c-family/syntax.js";
 import { Scalars } from "../scalars.js";
 import { STAGED_PITCH, STAGED_SIDE, stageTile } from "../simd/transposition.js";
 import { Vectors } from "../simd/vectors.js";
-import type { Target } from "../target.js";
 import type { Unit } from "../unit.js";
 import { identifier } from "./identifier.js";
 import { Lines } from "./lines.js";

@@ -1,10 +1,10 @@
 // Chooses what the lanes of a vector are, by a rough count of cycles. The choice depends on the kernel alone.
 
 import { bytesPerElement, isFloat, isInteger } from "../../../base/dtype.js";
+import type { Tiled } from "../../../codegen/analysis/tiles.js";
 import { type Axis, type Instruction, isLoop, type Loop, type Statement } from "../../../kernel/kernel.js";
 import { constantOf, instructionsIn } from "../../../kernel/queries.js";
 import { OP_CLASSES, type OpClass } from "../../../kernel/scalar-ops.js";
-import type { Tiled } from "../../../kernel/tiles.js";
 import { indexText } from "../../c-family/syntax.js";
 import { isElementary } from "../simd/math.js";
 import { SEARCH_BLOCK } from "../simd/search.js";

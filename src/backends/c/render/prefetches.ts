@@ -1,9 +1,9 @@
 // What a vector loop asks the cache for ahead of its use. The processor's own guesses stop at the end of each page.
 
 import { bytesPerElement } from "../../../base/dtype.js";
+import type { Tiled } from "../../../codegen/analysis/tiles.js";
 import type { Access, Axis, Kernel, Loop, Statement } from "../../../kernel/kernel.js";
 import { constantOf, strideAlong } from "../../../kernel/queries.js";
-import type { Tiled } from "../../../kernel/tiles.js";
 import { Variance } from "./variance.js";
 
 export interface Prefetch extends Access {

@@ -3,6 +3,7 @@
 
 import { memoized, unique } from "../../../base/arrays.js";
 import { bytesPerElement } from "../../../base/dtype.js";
+import { CACHE_LINE } from "../../../host/vector-units.js";
 import {
   type Axis,
   type Index,
@@ -15,7 +16,6 @@ import {
 import { constantOf, inputsOf, namesIn, resultsOf } from "../../../kernel/queries.js";
 import type { ValueType } from "../../../kernel/scalar-ops.js";
 import { indexText } from "../../c-family/syntax.js";
-import { CACHE_LINE } from "../target.js";
 import { cyclesOf } from "./plan.js";
 import type { ScratchBuffer } from "./scope.js";
 

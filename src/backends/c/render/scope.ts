@@ -1,11 +1,11 @@
 import { bytesPerElement, type DType } from "../../../base/dtype.js";
+import type { Target } from "../../../host/vector-units.js";
 import { isLoop, type Kernel, type Name } from "../../../kernel/kernel.js";
 import { instructionsIn } from "../../../kernel/queries.js";
 import type { ValueType } from "../../../kernel/scalar-ops.js";
 import type { Scalars } from "../scalars.js";
 import { canStream, STREAM_FENCE } from "../simd/memory.js";
 import type { Vectors } from "../simd/vectors.js";
-import type { Target } from "../target.js";
 
 /** A buffer in the thread's scratch memory, `offset` bytes from its start. */
 export interface ScratchBuffer {

@@ -1,6 +1,7 @@
 // Instructions as vector C. What has no vector form runs lane by lane, in order.
 
 import { bytesPerElement, type DType, isFloat } from "../../../base/dtype.js";
+import { CACHE_LINE } from "../../../host/vector-units.js";
 import type { Access, Effect, Index, Instruction, Name, Statement } from "../../../kernel/kernel.js";
 import { instructionsIn } from "../../../kernel/queries.js";
 import { type ValueType, valueTypeOf } from "../../../kernel/scalar-ops.js";
@@ -10,7 +11,6 @@ import { canStream, gather, load, loadStrided, store, stream } from "../simd/mem
 import { applyToVectors, combine } from "../simd/operations.js";
 import { isSearchedInBlocks, SEARCH_BLOCK, searchMany, searchTreeType, widened } from "../simd/search.js";
 import { laneOf, type Vectors } from "../simd/vectors.js";
-import { CACHE_LINE } from "../target.js";
 import { identifier } from "./identifier.js";
 import type { Lines } from "./lines.js";
 import type { Prefetch } from "./prefetches.js";

@@ -4,8 +4,8 @@
 // register width, and it spares the quarter of a second that reading `immintrin.h` takes.
 
 import type { DType } from "../../../base/dtype.js";
+import type { Target } from "../../../host/vector-units.js";
 import type { Scalars } from "../scalars.js";
-import type { Target } from "../target.js";
 
 /** What a lane holds in a register. A `bool` is an `i32` mask of all ones or none, and narrow integers are widened. */
 export type Lane = "f32" | "f64" | "i32" | "i64" | "u32" | "u64";

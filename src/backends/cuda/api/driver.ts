@@ -1,6 +1,6 @@
 // The part of the CUDA driver API that is used. Handles and device addresses are declared as integers.
 
-import { ffi } from "../../ffi.js";
+import { ffi } from "../../../host/ffi.js";
 import { Binder, handleFrom, intFrom } from "./binding.js";
 import { CUDA_MAJORS, type Library, loadLibrary, WINDOWS } from "./libraries.js";
 

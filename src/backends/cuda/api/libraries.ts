@@ -3,7 +3,7 @@
 import { readdirSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { environment } from "../../../base/environment.js";
-import { ffi } from "../../ffi.js";
+import { ffi } from "../../../host/ffi.js";
 
 export type Library = ReturnType<ReturnType<typeof ffi>["load"]>;
 

@@ -1,6 +1,6 @@
 // NVRTC, which compiles CUDA C in this process.
 
-import { ThreadedCall } from "../../threaded-call.js";
+import { ThreadedCall } from "../../../host/threaded-call.js";
 import { Binder, handleFrom, textFrom } from "./binding.js";
 import { type Component, loadComponent, WINDOWS } from "./libraries.js";
 import { dropOneShotHandlers } from "./signals.js";

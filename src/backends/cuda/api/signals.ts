@@ -2,7 +2,7 @@
 // signal again and relies on a flag to have been removed by then, so after a compile Ctrl-C would spin forever.
 
 import { constants } from "node:os";
-import { ffi } from "../../ffi.js";
+import { ffi } from "../../../host/ffi.js";
 
 /** Linux's `struct sigaction`, in words of 32 bits, and where its flags are. */
 const [ACTION_WORDS, FLAGS] = [38, 34];

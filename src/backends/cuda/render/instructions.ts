@@ -1,6 +1,7 @@
 // The CUDA C of single instructions.
 
 import { bytesPerElement, type DType, isHalf } from "../../../base/dtype.js";
+import type { Staging } from "../../../codegen/analysis/tiles.js";
 import type {
   Access,
   Effect,
@@ -12,7 +13,6 @@ import type {
 } from "../../../kernel/kernel.js";
 import { constantOf, namesIn } from "../../../kernel/queries.js";
 import { type Combiner, ROUNDED_TO, type ValueType, valueTypeOf } from "../../../kernel/scalar-ops.js";
-import type { Staging } from "../../../kernel/tiles.js";
 import { Definitions } from "../../c-family/definitions.js";
 import { ScalarText } from "../../c-family/scalar.js";
 import { type Dialect, indexText, TYPE_NAMES } from "../../c-family/syntax.js";

@@ -3,9 +3,9 @@
 // Its parameters are the buffers, the scalars, and then with checks the record of failures and the first site, and
 // without them a record that stops it, or null. Any number of blocks will do: each strides over the rows.
 
+import { inTiles, type Tiled } from "../../../codegen/analysis/tiles.js";
 import { type Axis, type Instruction, isLoop, type Kernel, type Loop } from "../../../kernel/kernel.js";
 import { instructionsIn } from "../../../kernel/queries.js";
-import { inTiles, type Tiled } from "../../../kernel/tiles.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
 import type { Source } from "../modules.js";
 import { accessesIn, mostPoints } from "./analysis.js";

@@ -1,10 +1,10 @@
 // Brings a kernel into the narrower form that the renderer takes.
 
+import type { Tiled } from "../../../codegen/analysis/tiles.js";
 import type { Axis, Instruction, Kernel, Name, Statement } from "../../../kernel/kernel.js";
 import { isLoop } from "../../../kernel/kernel.js";
 import { constantOf } from "../../../kernel/queries.js";
 import { valueTypeOf } from "../../../kernel/scalar-ops.js";
-import type { Tiled } from "../../../kernel/tiles.js";
 import { indexText } from "../../c-family/syntax.js";
 import type { BoundedAxis } from "./analysis.js";
 

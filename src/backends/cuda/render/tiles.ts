@@ -1,8 +1,8 @@
 // A transposition: a block takes a tile at a time, and reads what lies across it by way of shared memory.
 
 import { bytesPerElement, type DType } from "../../../base/dtype.js";
+import type { Tiled, TileShape } from "../../../codegen/analysis/tiles.js";
 import { isLoop, type Loop } from "../../../kernel/kernel.js";
-import type { Tiled, TileShape } from "../../../kernel/tiles.js";
 import { indexText, TYPE_NAMES } from "../../c-family/syntax.js";
 import { accessesIn, mostPoints } from "./analysis.js";
 import { BLOCK_THREADS, clamp } from "./geometry.js";

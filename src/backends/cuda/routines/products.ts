@@ -1,0 +1,93 @@
+// Matrix products: small ones and those of a few rows by kernels of our own, and all others by cuBLAS.
+
+import { bytesPerElement, type DType } from "../../../base/dtype.js";
+import type { Matrices, Product } from "../../../device/backend.js";
+import { TYPE_NAMES } from "../../c-family/syntax.js";
+import { type Gemm, loadGemm, type Operand } from "../api/cublas.js";
+import { addressOf } from "../gpu.js";
+import type { Source } from "../modules.js";
+import { multiplyFewRows } from "./few-rows.js";
+import { gridOf, type Library, librarySource, THREADS } from "./library.js";
+
+import { multiplyInTiles, suitsTiles } from "./tiled-product.js";
+
+/** Reading `b` takes all the time then, which cuBLAS does no faster. A very deep one needs it to split the depth. */
+const hasFewRows = ({ m, n, k }: Product): boolean => m <= 4 && (k <= 2 ** 13 || n >= 2 ** 11);
+
+export const denseCopySource = (dtype: DType): Source =>
+  librarySource(`(const ${TYPE_NAMES[dtype]}* __restrict__ source, i64 batch_stride, i64 row_stride, i64 column_stride,
+    ${TYPE_NAMES[dtype]}* __restrict__ target, i64 count, i64 rows, i64 columns) {
+  for (i64 at = (i64)blockIdx.x * ${THREADS} + threadIdx.x; at < count; at += (i64)gridDim.x * ${THREADS})
+    target[at] = source[at / columns / rows * batch_stride + at / columns % rows * row_stride + at % columns * column_stride];
+}`);
+
+/** The transpose of `matrices` as cuBLAS takes it, if it can: lines must be contiguous, and must not overlap. */
+function transposeOf(matrices: Matrices, address: number, rows: number, columns: number): Operand | undefined {
+  const { batchStride, rowStride, columnStride } = matrices;
+  const stored = (transposed: boolean, lines: number, lineStride: number, length: number, stride: number) => {
+    const leading = lines === 1 ? length : lineStride;
+    return (stride === 1 || length === 1) && leading >= length
+      ? { address, transposed, leading, batchStride }
+      : undefined;
+  };
+  if (batchStride < 0) return undefined;
+  return stored(false, rows, rowStride, columns, columnStride) ?? stored(true, columns, columnStride, rows, rowStride);
+}
+
+export class Products {
+  readonly #library: Library;
+  #gemm: ((gemm: Gemm) => void) | undefined;
+
+  constructor(library: Library) {
+    this.#library = library;
+  }
+
+  multiply(product: Product): void {
+    const { outDtype, batch, m, n, k, out, rows } = product;
+    if (k === 0) this.#library.gpu.zero(addressOf(out), batch * m * n * bytesPerElement(outDtype));
+    else if (rows || hasFewRows(product)) multiplyFewRows(this.#library, product);
+    else if (suitsTiles(product)) multiplyInTiles(this.#library, product);
+    else this.#multiplyWithCublas(product);
+  }
+
+  /** A matrix stored by rows is its transpose stored by columns, so this asks for `outᵀ = bᵀ @ aᵀ`. */
+  #multiplyWithCublas(product: Product): void {
+    const { dtype, outDtype, batch, m, n, k, out } = product;
+    const { gpu } = this.#library;
+    this.#withTranspose(product, product.a, m, k, (a) => {
+      this.#withTranspose(product, product.b, k, n, (b) => {
+        const { major } = gpu.afterLaunches();
+        this.#gemm ??= loadGemm(major, gpu.stream);
+        this.#gemm({ dtype, outDtype, batch, m: n, n: m, k, a: b, b: a, out: addressOf(out) });
+      });
+    });
+  }
+
+  /** Calls `use` with the transpose of `matrices`, or of a dense copy if their strides are not for cuBLAS. */
+  #withTranspose(
+    product: Product,
+    matrices: Matrices,
+    rows: number,
+    columns: number,
+    use: (operand: Operand) => void,
+  ): void {
+    const { dtype, batch } = product;
+    const { memory, offset, batchStride, rowStride, columnStride } = matrices;
+    const address = addressOf(memory) + offset * bytesPerElement(dtype);
+    const direct = transposeOf(matrices, address, rows, columns);
+    if (direct) {
+      use(direct);
+      return;
+    }
+    const size = rows * columns;
+    const count = batchStride === 0 ? size : batch * size;
+    this.#library.withScratch(count * bytesPerElement(dtype), (copy) => {
+      const values = [address, batchStride, rowStride, columnStride, addressOf(copy), count, rows, columns];
+      this.#library.launch(`dense copy ${dtype}`, () => denseCopySource(dtype), gridOf(count / THREADS), values, {
+        reads: [memory],
+        writes: [copy],
+      });
+      use({ address: addressOf(copy), transposed: false, leading: columns, batchStride: batchStride === 0 ? 0 : size });
+    });
+  }
+}

@@ -1,0 +1,194 @@
+// Ends one step of `lazy`. JavaScript does not say which of the step's tensors are still in use, and computing them
+// all would undo the fusion. So the step computes those that are likely to be wanted, and leaves the others *pending*:
+// they keep their recipe, and are computed if they are ever used. The next step on the same path computes those at once.
+
+import { memoized, unique } from "../../base/arrays.js";
+import { BoundedMap } from "../../base/bounded-map.js";
+import { bytesPerElement } from "../../base/dtype.js";
+import { store } from "../../base/places.js";
+import { Count, estimate, HINTS, type Node, reachable } from "../../ir/node.js";
+import { Rewrite } from "../../ir/rewrite.js";
+import type { Size } from "../../sizes/index.js";
+import * as S from "../../sizes/index.js";
+import { runRecording, traced } from "../programs/deferred.js";
+import { Recording } from "../programs/recording.js";
+import { Layout } from "../tensor/layout.js";
+import { withGradMode } from "../tensor/scope.js";
+import type { Storage, Variable } from "../tensor/storage.js";
+import { SymInt } from "../tensor/sym-int.js";
+import { Tensor } from "../tensor/tensor.js";
+import { type Session, withRecorder } from "../tracing/session.js";
+import { Slot } from "../tracing/watches.js";
+import { keepRecorded } from "./kept.js";
+
+const REMEMBERED_STEPS = 1024;
+
+/** For each path, the places among its step's storages of those that were used afterwards. */
+const usedLater = new BoundedMap<number, Set<number>>(REMEMBERED_STEPS);
+
+/** One storage with all that the user has on it. */
+interface Group {
+  readonly storage: Storage;
+  readonly place: number;
+  readonly tensors: Tensor[];
+  /** The value of each variable, unless the storage is real already. */
+  readonly values: Map<Variable, Node>;
+}
+
+const sizesOf = ({ shape, strides, offset }: Layout): Size[] => [...shape, ...strides, offset];
+
+const countsIn = (sizes: readonly Size[]): Node[] =>
+  sizes.flatMap(S.unknownsOf).flatMap((unknown) => (unknown instanceof Count ? unknown.node : []));
+
+const needsOf = ({ values, tensors }: Group): Node[] => [
+  ...values.values(),
+  ...countsIn(tensors.flatMap((tensor) => sizesOf(tensor.recorded.layout))),
+];
+
+/** What a program must give to make a group real. */
+const request = (session: Session, { values, tensors }: Group, as: Rewrite) => ({
+  wholes: [...values.values()].map((node) => session.tensorOf(as.node(node))),
+  sizes: tensors.map((tensor) => sizesOf(tensor.recorded.layout).map((size) => new SymInt(as.size(size)))),
+});
+
+function settleWith(tensor: Tensor, sizes: readonly number[]): void {
+  const { layout } = tensor.recorded;
+  const rank = layout.shape.length;
+  tensor.settle(
+    S.isStatic(sizesOf(layout))
+      ? layout
+      : new Layout(sizes.slice(0, rank), sizes.slice(rank, 2 * rank), sizes[2 * rank]),
+  );
+}
+
+function fulfil({ storage, values, tensors }: Group, { wholes, sizes }: ReturnType<typeof request>): void {
+  for (const [i, variable] of [...values.keys()].entries()) {
+    const made = wholes[i].variable;
+    if (i === 0) [storage.block, storage.length] = [made.storage.block, made.storage.length];
+    variable.history ??= made.history;
+  }
+  for (const [i, tensor] of tensors.entries())
+    settleWith(
+      tensor,
+      sizes[i].map(({ size }) => size as number),
+    );
+}
+
+function groupsOf(session: Session, tensors: readonly Tensor[]): Map<Storage, Group> {
+  const groups = new Map<Storage, Group>();
+  for (const tensor of tensors) {
+    const { variable } = tensor.recorded;
+    const { storage } = variable;
+    const group = memoized(groups, storage, () => ({ storage, place: groups.size, tensors: [], values: new Map() }));
+    group.tensors.push(tensor);
+    if (!storage.block) group.values.set(variable, session.tracked(variable));
+  }
+  return groups;
+}
+
+export const bytesIn = ({ length, dtype }: Storage): number => estimate(length) * bytesPerElement(dtype);
+
+/**
+ * A pending tensor keeps the inputs that it needs, so one that the step overwrites must be copied. Gives the groups
+ * that it is cheaper to compute than that.
+ */
+function cheaperThanCopies(session: Session, pending: readonly Group[]): Group[] {
+  const overwritten = [...session.inputs].filter(([storage, input]) => session.valueOf(storage) !== input);
+  const affected = new Set(overwritten.map(([, input]) => input));
+  if (affected.size === 0) return [];
+  for (const node of reachable(pending.flatMap(needsOf))) {
+    if (node.operands.some((operand) => affected.has(operand)) || node.counts.some((count) => affected.has(count.node)))
+      affected.add(node);
+  }
+  const dependents = pending.filter((group) => needsOf(group).some((node) => affected.has(node)));
+  const total = (storages: Storage[]) => storages.reduce((sum, storage) => sum + bytesIn(storage), 0);
+  const isFixed = dependents.every(({ storage }) => countsIn([storage.length]).length === 0);
+  return isFixed && 8 * total(dependents.map(({ storage }) => storage)) < total(overwritten.map(([storage]) => storage))
+    ? dependents
+    : [];
+}
+
+/** Runs the step that `session` has recorded, of which the user has seen `visible` and now needs `wanted`. */
+export function finishStep(
+  session: Session,
+  path: number,
+  visible: readonly object[],
+  wanted: readonly Tensor[],
+): void {
+  const { scope } = session;
+  const sizes = visible.flatMap((item) => (item instanceof SymInt ? [item.size] : []));
+  const held = visible.filter((item): item is Tensor => item instanceof Tensor && !item.original);
+  // The step's tensors and sizes outlive it, so a field can be given just what was written to it.
+  const inCells = [...session.journal.save()].filter(
+    ([cell, value]) => cell instanceof Slot || value instanceof Tensor,
+  );
+  session.journal.watches.close();
+  const stored = inCells.flatMap(([, value]) => (value instanceof Tensor ? value : []));
+  const needed = [...wanted, ...stored].filter((tensor) => tensor.scope === scope);
+  const groups = groupsOf(session, unique([...held, ...needed]));
+  const learned = usedLater.get(path) ?? usedLater.set(path, new Set());
+
+  const isLikelyWanted = ({ storage, place, tensors, values }: Group) =>
+    learned.has(place) ||
+    tensors.some((tensor) => needed.includes(tensor)) ||
+    (values.size === 0
+      ? countsIn(tensors.flatMap((tensor) => sizesOf(tensor.recorded.layout))).length === 0
+      : !session.consumed.has(storage) || storage.length === 1);
+  const unlikely = [...groups.values()].filter((group) => !isLikelyWanted(group));
+  const cheap = new Set(cheaperThanCopies(session, unlikely));
+  const pending = new Map(unlikely.flatMap((group) => (cheap.has(group) ? [] : [[group.storage, group]])));
+  const computed = [...groups.values()].filter(({ storage }) => !pending.has(storage));
+
+  const recall = keepRecorded(session, [...[...pending.values()].flatMap(needsOf), ...countsIn(sizes)]);
+  const computeLater = <T>(nodes: readonly Node[], ask: (later: Session, as: Rewrite) => T): T =>
+    withRecorder(undefined, () =>
+      withGradMode(true, () => traced("lazy", (later) => ask(later, recall(later, nodes)))),
+    );
+  for (const [cell] of inCells) session.journal.writes.delete(cell);
+  const requests = computed.map((group) => request(session, group, new Rewrite()));
+  const recording = new Recording(session, requests);
+
+  scope.isOpen = false;
+  scope.onMade = undefined;
+  scope.resolve = (size) =>
+    countsIn([size]).length === 0
+      ? S.evaluate(size, HINTS)
+      : (computeLater(countsIn([size]), (_, as) => new SymInt(as.size(size))).size as number);
+  scope.settle = (given) => {
+    const tensor = given as Tensor;
+    const { variable, layout } = tensor.recorded;
+    const group = pending.get(variable.storage);
+    if (group) {
+      learned.add(group.place);
+      fulfil(
+        group,
+        computeLater(needsOf(group), (later, as) => request(later, group, as)),
+      );
+      pending.delete(group.storage);
+    }
+    if (!tensor.recorded.isSettled && variable.storage.block)
+      settleWith(
+        tensor,
+        sizesOf(layout).map((size) => scope.resolve?.(size) as number),
+      );
+  };
+
+  let answers: typeof requests;
+  try {
+    answers = withRecorder(undefined, () => runRecording(session, recording)) as typeof requests;
+  } catch (cause) {
+    const { settle } = scope;
+    scope.settle = (tensor) => {
+      settle(tensor);
+      if (!(tensor as Tensor).recorded.isSettled)
+        throw new Error(`lazy: the step that was to compute this tensor failed: ${(cause as Error).message}`, {
+          cause,
+        });
+    };
+    throw cause;
+  }
+  for (const [i, group] of computed.entries()) fulfil(group, answers[i]);
+  for (const [cell, value] of inCells)
+    if (cell instanceof Slot) store(cell.watch.owner, cell.key, value);
+    else cell.value = value;
+}

@@ -1,0 +1,57 @@
+// The leaves of autograd: tensors whose `grad` is filled by `backward()`.
+
+import { isFloat } from "../../base/dtype.js";
+import { Leaf } from "../autograd/tape.js";
+import * as p from "../tensor/parameters.js";
+import { Variable } from "../tensor/storage.js";
+import type { Tensor } from "../tensor/tensor.js";
+import { currentSession } from "../tracing/session.js";
+import { fail } from "../tracing/tracing.js";
+import { defineDirect } from "./operator.js";
+
+export function requiresGrad(input: Tensor): boolean {
+  const session = currentSession();
+  return session ? session.tracked(session.variableOf(input)).differentiable : input.variable.history !== undefined;
+}
+
+/** The very handle that was passed, which nothing may stand in for. */
+const handle = p.kind<Tensor>(p.tensor.expected, p.tensor.accept);
+
+/** Makes the tensor a leaf whose `grad` is filled by `backward()`, or with `false` ends that. `grad` stays. */
+export const requiresGrad_ = defineDirect(
+  "requiresGrad_",
+  [handle("input"), p.flag("requiresGrad").or(true)],
+  (input, wanted): Tensor => {
+    if (wanted === requiresGrad(input)) return input;
+    if (!wanted && !leafOf(input)) fail("only a leaf can stop requiring grad; use detach()");
+    makeLeaf(input, wanted);
+    return input;
+  },
+);
+
+/** Makes `tensor` a leaf, or the one that it was, which requires grad or only holds one. */
+export function makeLeaf(tensor: Tensor, requiresGrad: boolean): Leaf {
+  if (!isFloat(tensor.dtype)) fail(`only a float tensor can require grad, but this one is ${tensor.dtype}`, TypeError);
+  const session = currentSession();
+  if (session && !session.options.lazy?.endStep([tensor]) && !tensor.scope)
+    fail("call this outside the transform, for a tensor that is from outside it");
+  const leaf = leafOf(tensor) ?? new Leaf(tensor.layout, tensor.steps);
+  const { storage } = tensor.variable;
+  leaf.isFrozen = !requiresGrad;
+  tensor.variable = requiresGrad ? new Variable(storage, leaf) : new Variable(storage, undefined, leaf);
+  return leaf;
+}
+
+/** The leaf that `tensor` is, rather than is a view of. It may be frozen. */
+export function leafOf(tensor: Tensor): Leaf | undefined {
+  const session = currentSession();
+  const variable = session?.variableOf(tensor) ?? tensor.variable;
+  const history = variable.history ?? variable.frozen;
+  if (
+    !(history instanceof Leaf) ||
+    (history.layout !== tensor.layout && history.layout !== tensor.original?.tensor.layout)
+  )
+    return undefined;
+  session?.pinned.add(variable);
+  return history;
+}

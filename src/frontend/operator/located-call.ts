@@ -1,0 +1,40 @@
+// An operator's call as a trace's listing shows it.
+
+import { userLocation } from "../../base/location.js";
+import { formatAttribute } from "../../ir/attributes.js";
+import type { Origin } from "../../ir/node.js";
+import { formatType } from "../../ir/print.js";
+import type { Parameter } from "../tensor/parameters.js";
+import { Tensor } from "../tensor/tensor.js";
+
+const MOST_ITEMS = 6;
+
+function formatValue(value: unknown, depth = 0): string {
+  if (value instanceof Tensor) return formatType({ dtype: value.dtype, shape: value.sizes, device: value.device });
+  if (ArrayBuffer.isView(value)) return value.constructor.name;
+  if (typeof value === "function") return "function";
+  if (typeof value === "string") return JSON.stringify(value);
+  if (!Array.isArray(value)) return formatAttribute(value);
+  const shown = value.slice(0, depth < 2 ? MOST_ITEMS : 0).map((item) => formatValue(item, depth + 1));
+  return `[${[...shown, ...(value.length > shown.length ? ["…"] : [])].join(", ")}]`;
+}
+
+/** Tensors by their types, and what else differs from its default by name. */
+const formatArguments = (parameters: readonly Parameter[], values: readonly unknown[]): string =>
+  parameters
+    .flatMap(({ name, traits }, i) => {
+      if (traits.fallback && Object.is(traits.fallback.value, values[i])) return [];
+      return (i === 0 || values[i] instanceof Tensor ? "" : `${name}: `) + formatValue(values[i]);
+    })
+    .join(", ");
+
+/** The call of an operator that the user is making now. */
+export const locatedCall = (
+  operator: string,
+  parameters: readonly Parameter[],
+  values: readonly unknown[],
+): Origin => ({
+  operator,
+  arguments: formatArguments(parameters, values),
+  location: userLocation(),
+});

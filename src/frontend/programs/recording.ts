@@ -1,0 +1,265 @@
+// A finished trace, with all that it takes to run it on tensors: which go in, what comes out, which cells change, and
+// what autograd must remember.
+
+import { withUsersFrames } from "../../base/location.js";
+import { type Place, store } from "../../base/places.js";
+import type { Instance } from "../../compiler/executables.js";
+import type { Memory } from "../../device/backend.js";
+import { identityOf } from "../../ir/attributes.js";
+import { inGraph } from "../../ir/graph.js";
+import { type Node, reachable } from "../../ir/node.js";
+import { Rewrite } from "../../ir/rewrite.js";
+import { Trace } from "../../ir/trace.js";
+import { runInBackground } from "../../runtime/background-run.js";
+import { evaluate, type Size, type Unknown } from "../../sizes/index.js";
+import { Derived, Entry, Pullback, type Runner } from "../autograd/tape.js";
+import type { Cell } from "../tensor/cell.js";
+import { isInTurn } from "../tensor/edits.js";
+import { type History, keepingAlive, type Storage, type Variable } from "../tensor/storage.js";
+import type { Tensor } from "../tensor/tensor.js";
+import { UNCHANGED } from "../tracing/choice.js";
+import type { Session } from "../tracing/session.js";
+import { Slot } from "../tracing/watches.js";
+import { type Call, Exporter, type Made, make, Recipe, spellTemplate } from "./results.js";
+import type { AsMade, Job } from "./turns.js";
+
+/** An executable, with the values of the arguments that it has beyond those of its trace. */
+export interface Runnable {
+  readonly executable: Runner;
+  readonly literals: readonly number[];
+}
+
+export type Compiler = (trace: Trace) => Runnable;
+
+/** A write to the field `key` of a cell, or of one of the call's objects. */
+interface Write {
+  readonly owner: Cell<unknown> | number;
+  readonly key: string;
+  readonly value: unknown;
+}
+
+const ownerOf = ({ owner }: Write, { objects }: Call): object => (typeof owner === "number" ? objects[owner] : owner);
+
+/** For each unfinished asynchronous call, the objects whose fields it has yet to set. */
+const unsettled = new Set<readonly object[]>();
+
+/** A call that went ahead would work from the old fields, and one of the two updates would be lost. */
+function requireSettled({ objects }: Call): void {
+  for (const owners of unsettled)
+    if (!isInTurn() && owners.some((owner) => objects.includes(owner)))
+      throw new Error("an async call has yet to set a field of an object that this call uses; await that call first");
+}
+
+const withLiterals = (values: readonly number[], literals: readonly number[]): readonly number[] =>
+  literals.length > 0 ? [...values, ...literals] : values;
+
+export class Recording {
+  /** As it was captured. */
+  readonly trace: Trace;
+  /** For each input of the trace, the first of the call's tensors on that storage. */
+  readonly #inputs: readonly number[];
+  readonly #result: unknown;
+  readonly #writes: readonly Write[];
+  /** The collections that the traced call made, until that call has taken them, and their identities. */
+  readonly made: object[];
+  readonly identities: ReadonlySet<number>;
+  readonly #lines: readonly string[];
+  readonly #equalities: ReadonlyMap<Unknown, Size>;
+  /** The call's tensors that gradients go to, and the variables that they come from. */
+  readonly #sources: readonly { tensor: number; mark: Node }[];
+  readonly #derived: readonly { variable: Recipe<Variable>; node: Node }[];
+  /** Whether `backward()` has been through the history of all of them, so that no input need be saved. */
+  readonly #isFreed: boolean;
+  #pullback: Pullback | undefined;
+
+  /** Call this at the end of `session.record`. `earlier` is the last trace of the same kind of call. */
+  constructor(session: Session, result: unknown, earlier?: Recording) {
+    const cells = session.journal.save();
+    const exporter = new Exporter(session, [result, ...cells.values()], earlier?.identities);
+    this.#result = exporter.export(result);
+    this.#writes = [...cells].map(([cell, value]) => ({
+      owner: cell instanceof Slot ? cell.watch.position : cell,
+      key: cell instanceof Slot ? cell.key : "value",
+      value: exporter.export(value),
+    }));
+    session.copies.settle(session.assumptions, (storage) => storage.block !== undefined || exporter.shows(storage));
+    this.made = exporter.made;
+    this.identities = new Set(exporter.made.map(identityOf));
+    this.#lines = exporter.lines;
+    this.#equalities = session.assumptions.equalities;
+
+    const changed = [...session.rebased, ...exporter.newVariables.keys()];
+    const derived = changed.map((variable) => ({
+      variable: exporter.variable(variable),
+      node: session.tracked(variable),
+      hadHistory: variable.history !== undefined,
+    }));
+    const [byStorage, byVariable] = [new Map<Storage, number>(), new Map<Variable, number>()];
+    for (const [i, { variable }] of [...session.tensors.entries()].reverse()) {
+      byStorage.set(variable.storage, i);
+      byVariable.set(variable, i);
+    }
+    this.#inputs = [...session.inputs.keys()].map((storage) => byStorage.get(storage) as number);
+    this.#sources = [...session.marks].flatMap(([variable, mark]) =>
+      byVariable.has(variable) ? { tensor: byVariable.get(variable) as number, mark } : [],
+    );
+    this.#derived =
+      this.#sources.length > 0 ? derived.filter(({ node, hadHistory }) => node.differentiable || hadHistory) : [];
+    const spent = new Set(session.freed);
+    for (const node of spent.size > 0 ? reachable(this.#derived.map(({ node }) => node)) : [])
+      if (node.differentiable && node.operands.some((operand) => spent.has(operand))) spent.add(node);
+    this.#isFreed = this.#derived.every(({ node }) => spent.has(node));
+
+    const writes = [...session.inputs].map(([storage, input]) =>
+      session.valueOf(storage) === input ? undefined : session.valueOf(storage),
+    );
+    const { outputs, sizes } = exporter;
+    const parts = {
+      arguments: session.arguments,
+      inputs: [...session.inputs.values()],
+      outputs,
+      writes,
+      checks: session.checks,
+      checksBefore: [...session.inputs.keys()].map((storage) =>
+        Math.min(session.checksBefore.get(storage) ?? 0, session.checks.length),
+      ),
+      sizes,
+    };
+    this.trace = new Trace("as captured", parts, session.options.locates ? [...session.graph.values()] : []);
+  }
+
+  /** Equal for recordings that do the same with the same call. */
+  get key(): string {
+    const writes = this.#writes.flatMap(({ owner, key, value }) => [owner, key, value]);
+    const gradients = [
+      this.#isFreed,
+      ...this.#sources.map(({ tensor }) => tensor),
+      ...this.#derived.map(({ variable }) => variable),
+    ];
+    return [
+      this.trace.key,
+      this.#inputs,
+      ...this.#lines,
+      [this.#result, ...writes, ...gradients].map(spellTemplate),
+    ].join(";");
+  }
+
+  /** `trace`, with the sizes that the guards make equal spelt alike. */
+  unified(trace = this.trace): Trace {
+    if (this.#equalities.size === 0) return trace;
+    const rewrite = new Rewrite();
+    for (const [unknown, size] of this.#equalities) rewrite.unknowns.set(unknown, size);
+    return inGraph(new Map(), () => rewrite.trace(trace, trace.title));
+  }
+
+  /** `call` stands for the session's. `compile` is for the pullback, if it comes to that. */
+  run({ executable, literals }: Runnable, call: Call, compile: Compiler): unknown {
+    if (unsettled.size > 0) requireSettled(call);
+    const storages = this.storagesOf(call.tensors);
+    const entry = this.#derived.length > 0 ? this.#remember(call, storages, compile) : undefined;
+    const [memories, args] = [this.#memoriesOf(storages), withLiterals(call.values, literals)];
+    const made = { call, results: keepingAlive(storages, () => executable.run(memories, args)), objects: [] };
+    return this.#conclude(made, this.#writes, entry);
+  }
+
+  /** The same off the event loop. From now until it settles, other code can't use what it writes. */
+  schedule({ executable, literals }: Instance, call: Call, compile: Compiler): Job<unknown> {
+    const [storages, args] = [this.storagesOf(call.tensors), withLiterals(call.values, literals)];
+    const written = storages.filter((_, i) => this.trace.parts.writes[i]);
+    // A count of draws moves on at once, so that other code draws other random numbers meanwhile.
+    const bindings = new Map(executable.plan.arguments.map((argument, i) => [argument, args[i]]));
+    const known = {
+      call,
+      results: { outputs: [], sizes: executable.plan.sizes.map((size) => evaluate(size, bindings)) },
+      objects: [],
+    };
+    const later = this.#writes.filter((write) => {
+      const count =
+        typeof write.owner !== "number" &&
+        write.value instanceof Recipe &&
+        write.value.isCount &&
+        write.value.of(known);
+      if (!count || Number.isNaN(count.size)) return true;
+      store(ownerOf(write, call), write.key, count);
+      return false;
+    });
+    const run = async (asMade: AsMade) => {
+      const entry = this.#derived.length > 0 ? this.#remember(call, storages, compile) : undefined;
+      const memories = this.#memoriesOf(storages);
+      // What it reads is copied on a write.
+      const blocks = storages.map(({ ready }) => ready);
+      for (const block of blocks) block.borrowers++;
+      const results = await runInBackground(executable, memories, args).finally(() => {
+        for (const block of blocks) block.borrowers--;
+      });
+      return asMade(() => this.#conclude({ call, results, objects: [] }, later, entry));
+    };
+    const owners = later.flatMap(({ owner }) => (typeof owner === "number" ? [call.objects[owner]] : []));
+    unsettled.add(owners);
+    for (const storage of written) storage.writers++;
+    return {
+      tensors: call.tensors,
+      changesState: later.length > 0 || (this.#derived.length > 0 && written.length > 0),
+      run: (asMade) =>
+        run(asMade).finally(() => {
+          unsettled.delete(owners);
+          for (const storage of written) storage.writers--;
+        }),
+    };
+  }
+
+  /** The fields that a run sets. */
+  placesOf(call: Call): Place[] {
+    return this.#writes.map((write) => [ownerOf(write, call), write.key]);
+  }
+
+  /** The storage of each of the trace's inputs. */
+  storagesOf(tensors: readonly Tensor[]): Storage[] {
+    return this.#inputs.map((at) => tensors[at].variable.storage);
+  }
+
+  #memoriesOf(storages: readonly Storage[]): Memory[] {
+    const { writes } = this.trace.parts;
+    return storages.map((storage, i) => {
+      if (writes[i]) storage.own();
+      return storage.ready.memory;
+    });
+  }
+
+  #conclude(made: Made, writes: readonly Write[], entry: Entry | undefined): unknown {
+    const result = make(this.#result, made);
+    for (const write of writes) {
+      const value = make(write.value, made);
+      if (value !== UNCHANGED) store(ownerOf(write, made.call), write.key, value);
+    }
+    if (entry)
+      for (const [position, { variable }] of this.#derived.entries())
+        variable.of(made).history = new Derived(entry, position);
+    return result;
+  }
+
+  #remember({ tensors, values }: Call, storages: readonly Storage[], compile: Compiler): Entry {
+    if (this.#isFreed) return new Entry(undefined, [], [], []);
+    try {
+      this.#pullback ??= this.#differentiate(compile);
+    } catch (error) {
+      throw withUsersFrames(error);
+    }
+    const sources = this.#sources.map(({ tensor }) => {
+      const { history, storage } = tensors[tensor].variable;
+      return {
+        history: history as History,
+        like: { dtype: storage.dtype, device: storage.device, length: storage.length },
+      };
+    });
+    return new Entry(this.#pullback, storages, values, sources);
+  }
+
+  #differentiate(compile: Compiler): Pullback {
+    const [results, marks] = [this.#derived.map(({ node }) => node), this.#sources.map(({ mark }) => mark)];
+    return new Pullback(this.trace, results, marks, (trace) => {
+      const { executable, literals } = compile(this.unified(trace));
+      return { run: (inputs, args) => executable.run(inputs, withLiterals(args, literals)) };
+    });
+  }
+}

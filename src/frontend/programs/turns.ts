@@ -1,0 +1,93 @@
+// Asynchronous calls take turns, and each does what it would have done when it was made, after those before it.
+// A call finds its program at once, unless an earlier one has yet to change the state that selects it.
+
+import { unique } from "../../base/arrays.js";
+import { checkNesting, isCollection } from "../../base/tree.js";
+import { EditLog } from "../tensor/edits.js";
+import { ambient, withGradMode } from "../tensor/scope.js";
+import type { Block } from "../tensor/storage.js";
+import { Tensor } from "../tensor/tensor.js";
+import { isInstance } from "../tracing/watches.js";
+
+/** Calls `body` in the state that a call was made in. */
+export type AsMade = <T>(body: () => T) => T;
+
+export interface Job<T> {
+  /** What it reads besides its arguments. */
+  readonly tensors: readonly Tensor[];
+  /** Whether it may change more than the elements of tensors when it ends. */
+  readonly changesState: boolean;
+  /** Starts in the state that the call was made in, and leaves that at its first `await`. */
+  run(asMade: AsMade): T | Promise<T>;
+}
+
+let lastTurn: Promise<unknown> = Promise.resolve();
+let unfinished = 0;
+/** Those of them that may still change state. */
+const unsettled = new Set<object>();
+
+function partsOf(tree: unknown, depth = 0): unknown[] {
+  checkNesting(depth);
+  return isCollection(tree) ? [tree, ...Object.values(tree).flatMap((item) => partsOf(item, depth + 1))] : [tree];
+}
+
+/** Runs the job that `plan` makes for a call with `args`, once all earlier calls have settled. */
+export async function inTurn<T>(args: readonly unknown[], plan: (isLate: boolean) => Job<T>): Promise<T> {
+  if (ambient.recorder)
+    throw new Error(`an async call can't be made inside ${ambient.recorder.scope.transform}; call the function itself`);
+  const { isGradEnabled } = ambient;
+  const parts = unique(args.flatMap((arg) => partsOf(arg)));
+  const given = parts.filter((part) => part instanceof Tensor);
+  const early = unsettled.size === 0 ? plan(false) : undefined;
+  const held = unfinished > 0 ? new Hold([...given, ...(early?.tensors ?? [])]) : undefined;
+  const log = new EditLog(parts.filter((part) => isCollection(part) || isInstance(part)));
+  const asMade: AsMade = (body) =>
+    log.rewound(() => withGradMode(isGradEnabled, () => (held ? held.restored(body) : body())));
+  const start = async () =>
+    asMade(() => {
+      held?.release();
+      const job = early ?? plan(true);
+      if (!job.changesState) unsettled.delete(log);
+      return job.run(asMade);
+    });
+
+  if (early?.changesState !== false) unsettled.add(log);
+  const turn = (unfinished++ > 0 ? lastTurn.then(start) : start()).finally(() => {
+    unfinished--;
+    unsettled.delete(log);
+    log.close();
+    held?.end();
+  });
+  lastTurn = turn.catch(() => {});
+  return turn;
+}
+
+/** Keeps the tensors of a call that waits from being changed or freed. */
+class Hold {
+  readonly #pairs: (readonly [given: Tensor, kept: Tensor])[];
+
+  constructor(tensors: readonly Tensor[]) {
+    this.#pairs = unique(tensors).map((tensor) => [tensor, tensor.alias()]);
+    for (const [, kept] of this.#pairs) (kept.variable.storage.block as Block).promised++;
+  }
+
+  /** Calls `body` while each handle shows what it did. */
+  restored<T>(body: () => T): T {
+    const changed = this.#pairs.filter(([given, kept]) => !given.showsSameAs(kept));
+    for (const [given, kept] of changed) given.exchange(kept);
+    try {
+      return body();
+    } finally {
+      for (const [given, kept] of changed) given.exchange(kept);
+    }
+  }
+
+  /** Call this inside `restored`, when the turn has come. */
+  release(): void {
+    for (const [given] of this.#pairs) (given.variable.storage.block as Block).promised--;
+  }
+
+  end(): void {
+    for (const [, kept] of this.#pairs) kept.dispose();
+  }
+}

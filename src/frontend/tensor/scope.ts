@@ -1,0 +1,73 @@
+// The trace that is being recorded, as far as tensors and sizes need to know it.
+
+import type { Size } from "../../sizes/index.js";
+import type { Variable } from "./storage.js";
+
+/** The extent of a transform. Tensors made in it end with it. */
+export interface Scope {
+  readonly transform: string;
+  readonly firstSerial: number;
+  /** How to undo the first write to each variable that is older than the scope. */
+  readonly written: Map<Variable, () => void>;
+  isOpen: boolean;
+  /** The three of these are for a lazy step, whose tensors and sizes outlive it. */
+  onMade?(tensorOrSize: object): void;
+  settle?(tensor: object): void;
+  resolve?(size: Size): number;
+}
+
+export interface Recorder {
+  readonly scope: Scope;
+  /** A size as a number, which the trace then relies on. */
+  pin(size: Size): number;
+  /** The variable of a tensor, which becomes an input if it is from outside. */
+  variableOf(tensor: { readonly variable: Variable }): Variable;
+}
+
+/** `recorder` is the `Session` in progress, if any. */
+export const ambient: { recorder: Recorder | undefined; isGradEnabled: boolean } = {
+  recorder: undefined,
+  isGradEnabled: true,
+};
+
+export function pin(size: Size): number {
+  if (typeof size === "number") return size;
+  if (!ambient.recorder)
+    throw new Error("this size belongs to a trace that has ended; return it from the function instead");
+  return ambient.recorder.pin(size);
+}
+
+/** Calls a user's function, which must be done when it returns. */
+export function callSynchronously<Args extends unknown[], R>(
+  transform: string,
+  fn: (...args: Args) => R,
+  ...args: Args
+): R {
+  if (typeof fn !== "function") throw new TypeError(`${transform} takes a function, but got ${typeof fn}`);
+  const refuse = () =>
+    new TypeError(`${transform} can't take an async function or a promise: it would be left at the first await`);
+  if (fn.constructor?.name === "AsyncFunction") throw refuse();
+  const result = fn(...args);
+  if (result instanceof Promise) throw refuse();
+  return result;
+}
+
+export function withGradMode<T>(enabled: boolean, body: () => T): T {
+  const outer = ambient.isGradEnabled;
+  ambient.isGradEnabled = enabled;
+  try {
+    return body();
+  } finally {
+    ambient.isGradEnabled = outer;
+  }
+}
+
+export function withRecorder<T>(recorder: Recorder | undefined, body: () => T): T {
+  const outer = ambient.recorder;
+  ambient.recorder = recorder;
+  try {
+    return body();
+  } finally {
+    ambient.recorder = outer;
+  }
+}

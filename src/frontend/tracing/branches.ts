@@ -1,0 +1,154 @@
+// Carries what the branches of a `cond` write to cells out of them.
+
+import { unique } from "../../base/arrays.js";
+import { ABSENT } from "../../base/places.js";
+import { checkNesting, isCollection, leavesOf, mapItems } from "../../base/tree.js";
+import type { Node } from "../../ir/node.js";
+import * as P from "../../primitives/index.js";
+import * as S from "../../sizes/index.js";
+import type { Cell } from "../tensor/cell.js";
+import { SymInt } from "../tensor/sym-int.js";
+import { Tensor } from "../tensor/tensor.js";
+import { Choice, isWhole, UNCHANGED } from "./choice.js";
+import type { Writes } from "./journal.js";
+import type { Session } from "./session.js";
+import { isInstance, Slot } from "./watches.js";
+
+/** The state at the start of a body. */
+export interface BodyStart {
+  readonly writes: Writes;
+  /** The objects in those that no watch follows, since the trace made them, with their keys and values. */
+  readonly unwatched: ReadonlyMap<object, readonly unknown[]>;
+}
+
+const contentsOf = (object: object): unknown[] =>
+  Object.keys(object).flatMap((key) => [key, Object.getOwnPropertyDescriptor(object, key)?.value]);
+
+export function startOfBody({ journal }: Session): BodyStart {
+  const writes = journal.save();
+  const unwatched = new Map<object, unknown[]>();
+  const parts = new Set(writes.values());
+  for (const part of parts) {
+    if (!(isCollection(part) || isInstance(part)) || journal.watches.of(part)) continue;
+    const contents = contentsOf(part);
+    unwatched.set(part, contents);
+    for (const item of contents) parts.add(item);
+  }
+  return { writes, unwatched };
+}
+
+/** What one body left in the cells that it changed. */
+export class BodyWrites {
+  /** The values in there that exist only inside the body, which must give them as results. */
+  readonly outputs: Node[] = [];
+  readonly #makers = new Map<Cell<unknown>, () => unknown>();
+  readonly #known = new Map<object, () => unknown>();
+  #results: readonly Node[] = [];
+
+  /** Call this at the end of the body, whose writes it takes back. */
+  constructor(
+    readonly session: Session,
+    { writes: before, unwatched }: BodyStart,
+  ) {
+    for (const [object, contents] of unwatched) {
+      const now = contentsOf(object);
+      if (now.length === contents.length && now.every((item, i) => Object.is(item, contents[i]))) continue;
+      throw new Error(
+        `${session.scope.transform}: it can't change an array or an object that this call has just put in a field; assign a changed copy to the field instead`,
+      );
+    }
+    const after = session.journal.save();
+    for (const cell of new Set([...before.keys(), ...after.keys()]))
+      if (!Object.is(valueIn(before, cell), valueIn(after, cell)))
+        this.#makers.set(cell, this.#carry(valueIn(after, cell), 0));
+    session.journal.restore(before);
+  }
+
+  get cells(): Cell<unknown>[] {
+    return [...this.#makers.keys()];
+  }
+
+  /** The writes, given what `outputs` have become outside. */
+  outside(results: readonly Node[]): Writes {
+    this.#results = results;
+    return new Map([...this.#makers].map(([cell, make]) => [cell, make()]));
+  }
+
+  #output(node: Node): () => Node {
+    const at = this.outputs.push(node) - 1;
+    return () => this.#results[at];
+  }
+
+  /** How to make `value` outside, once however often it is asked. */
+  #carry(value: unknown, depth: number): () => unknown {
+    if (typeof value !== "object" || value === null) return () => value;
+    checkNesting(depth);
+    if (!this.#known.has(value)) {
+      const make = this.#maker(value, (item) => this.#carry(item, depth + 1));
+      let made: unknown;
+      this.#known.set(value, () => (made ??= make()));
+    }
+    return this.#known.get(value) as () => unknown;
+  }
+
+  #maker(value: object, carry: (item: unknown) => () => unknown): () => unknown {
+    const { session } = this;
+    const isInside = (leaf: unknown) => leaf instanceof Tensor && leaf.scope === session.scope;
+    if (value instanceof Tensor && isInside(value)) {
+      const [result, { order }] = [this.#output(session.read(value)), value.layout];
+      return () => session.tensorInOrder(result(), order);
+    }
+    if (value instanceof SymInt && P.dependsOnValues(value.size)) {
+      const result = this.#output(P.scalar(value.size, "int64", "cpu"));
+      return () => new SymInt(P.sizeOf(result()));
+    }
+    if (value instanceof Choice) {
+      const [flag, ifTrue, ifFalse] = [this.#output(value.flag), carry(value.ifTrue), carry(value.ifFalse)];
+      return () => new Choice(flag(), ifTrue(), ifFalse());
+    }
+    if (!isCollection(value) || session.journal.watches.of(value) || !leavesOf(value).some(isInside))
+      return () => value;
+    const items = mapItems(value, carry);
+    return () => mapItems(items, (make) => (make as () => unknown)());
+  }
+}
+
+const valueIn = (writes: Writes, cell: Cell<unknown>): unknown => (writes.has(cell) ? writes.get(cell) : UNCHANGED);
+
+/** Leaves in each cell what the branch that `flag` picks has written there. */
+export function joinWrites(session: Session, flag: Node, ifTrue: Writes, ifFalse: Writes): void {
+  const cells = session.journal.save();
+  const isMapped = session.scopes.some(({ transform }) => transform === "vmap");
+  let holds: boolean | undefined;
+  function join(cell: Cell<unknown>, a: unknown, b: unknown): unknown {
+    if (Object.is(a, b)) return a;
+    if (isMapped) return furthest(session, cell, a, b);
+    if (!session.options.evaluate) return choice(cell, flag, a, b);
+    // This trace is for one call, whose values can be read.
+    holds ??= session.elementsOf(flag, "a condition")[0] !== 0;
+    return holds ? a : b;
+  }
+  for (const cell of unique([...ifTrue.keys(), ...ifFalse.keys()])) {
+    const [a, b] = [ifTrue, ifFalse].map((writes) => (writes.has(cell) ? writes.get(cell) : valueIn(cells, cell)));
+    const value = join(cell, a, b);
+    if (value === UNCHANGED) cells.delete(cell);
+    else cells.set(cell, value);
+  }
+  session.journal.restore(cells);
+}
+
+/** Nothing would tell the trace if the function went on to ask for an object's keys, so those must be known. */
+function choice(cell: Cell<unknown>, flag: Node, a: unknown, b: unknown): Choice {
+  const exists = (side: unknown) => (side === UNCHANGED && cell instanceof Slot ? cell.value : side) !== ABSENT;
+  if (exists(a) === exists(b)) return new Choice(flag, a, b);
+  throw new Error(
+    `cond: only one branch leaves ${JSON.stringify(cell.name)} among the keys of an object or an array; add or remove it outside the cond`,
+  );
+}
+
+/** Examples may take different branches. A count of random draws can move past those of both. */
+function furthest(session: Session, cell: Cell<unknown>, ...sides: unknown[]): SymInt {
+  const [a, b] = sides.map((side) => (side === UNCHANGED ? session.journal.found(cell) : side));
+  if (!(cell instanceof Slot) && isWhole(a) && isWhole(b)) return new SymInt(S.max(a.size, b.size));
+  throw new Error(`cond: under vmap its branches can't leave different things in ${cell.name}; return them instead`);
+}

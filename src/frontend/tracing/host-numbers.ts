@@ -1,0 +1,120 @@
+// Numbers that JavaScript works out anew for each call of a program, such as a learning rate. A formula is a function
+// of the state outside all traces. While a function is traced that state stands still, and a write is only a formula.
+
+import type { Device } from "../../base/device.js";
+import { holdsData } from "../../base/places.js";
+import { backendOf } from "../../runtime/devices.js";
+import { undoIfSkipped } from "../../runtime/failures.js";
+import { Cell } from "../tensor/cell.js";
+import { noteEdit } from "../tensor/edits.js";
+import { SymInt } from "../tensor/sym-int.js";
+import { currentSession } from "./session.js";
+
+export type Formula<T = number> = () => T;
+
+/** A cell that shows a formula. */
+class Computed<T> extends Cell<T> {
+  constructor(
+    name: string,
+    readonly formula: Formula<T>,
+    override readonly isReal = false,
+  ) {
+    super(name, undefined as T);
+  }
+
+  override get value(): T {
+    return this.formula();
+  }
+}
+
+/** The formula's value as an operand. A program is given it on each call. */
+export function supplied(name: string, formula: Formula): SymInt | number {
+  return currentSession() ? new Computed(name, () => new SymInt(formula()), true).get() : formula();
+}
+
+/** The formula's value, which a trace then relies on. */
+export const guarded = <T>(name: string, formula: Formula<T>): T => new Computed(name, formula).get();
+
+/** `record` for users' code, while formulas read it directly: a trace relies on what it reads, and notes a write. */
+export function guardedRecord<T extends object>(record: T): T {
+  return new Proxy(record, {
+    get: (_, key) => (holdsData(record, key) ? guarded(key, () => Reflect.get(record, key)) : Reflect.get(record, key)),
+    set(_, key, value) {
+      if (holdsData(record, key)) noteWrite(record, key);
+      return Reflect.set(record, key, value);
+    },
+  });
+}
+
+function noteWrite(record: object, key: string): void {
+  const session = currentSession();
+  const body = session?.scopes.find(({ transform }) => transform === "cond" || transform === "whileLoop");
+  if (body) throw new Error(`${body.transform}: it can't set ${key}, which no program follows; set it outside`);
+  if (session) session.journal.directWrite = key;
+  else noteEdit(record, key);
+}
+
+/** A count of writes on a device. It goes back when the device turns out to have skipped them. */
+class WriteCount extends Cell<SymInt> {
+  constructor(
+    name: string,
+    value: SymInt,
+    readonly device: () => Device,
+  ) {
+    super(name, value);
+  }
+
+  override get value(): SymInt {
+    return super.value;
+  }
+
+  override set value(value: SymInt) {
+    const before = super.value;
+    undoIfSkipped(backendOf(this.device()), this, () => {
+      super.value = before;
+    });
+    super.value = value;
+  }
+}
+
+/** The formula behind each number that a trace has written. */
+const written = new WeakMap<SymInt, Formula>();
+
+/** A number that a traced function can read and change without being traced again. */
+export class HostNumber {
+  readonly #cell: Cell<SymInt>;
+
+  /** With `writtenOn`, it counts writes that are made on that device. */
+  constructor(name: string, value: number, writtenOn?: () => Device) {
+    this.#cell = writtenOn ? new WriteCount(name, new SymInt(value), writtenOn) : new Cell(name, new SymInt(value));
+  }
+
+  /** What it holds at this point of the trace in progress, or now. */
+  get formula(): Formula {
+    const cell = this.#cell;
+    const isPending = currentSession()?.journal.writes.has(cell);
+    return isPending ? (written.get(cell.get()) as Formula) : () => cell.value.size as number;
+  }
+
+  set formula(formula: Formula) {
+    const value = supplied(this.#cell.name, formula);
+    if (value instanceof SymInt) written.set(value, formula);
+    this.#cell.set(value instanceof SymInt ? value : new SymInt(value));
+  }
+
+  /** As a plain number. A trace that reads this is made again for another value. */
+  get value(): number {
+    return guarded(this.#cell.name, this.formula);
+  }
+
+  set value(value: number) {
+    this.formula = () => value;
+  }
+
+  /** Adds 1, and gives the formula of the result. Outside a trace, that too follows later changes. */
+  increment(): Formula {
+    const before = this.formula;
+    this.formula = () => before() + 1;
+    return this.formula;
+  }
+}

@@ -1,0 +1,100 @@
+// What a trace has read from cells and written to them.
+
+import { isCollection } from "../../base/tree.js";
+import { type Cell, Undecided } from "../tensor/cell.js";
+import { withRecorder } from "../tensor/scope.js";
+import { SymInt } from "../tensor/sym-int.js";
+import { Tensor } from "../tensor/tensor.js";
+import { Contents, isContainer } from "./contents.js";
+import { privateCountersOf } from "./counters.js";
+import type { Session } from "./session.js";
+import { isInstance, Slot, Watches } from "./watches.js";
+
+export type Writes = ReadonlyMap<Cell<unknown>, unknown>;
+
+export class Journal {
+  /** Each cell that was read before it was written, with what stands for its value. */
+  readonly reads = new Map<Cell<unknown>, unknown>();
+  readonly writes = new Map<Cell<unknown>, unknown>();
+  /** The place among the session's tensors of each that came through a cell. */
+  readonly inputs = new Map<Cell<unknown>, number>();
+  readonly watches: Watches = new Watches(this);
+  /** What each map, set or typed array in a field held when the trace came to it. */
+  readonly contents = new Map<Cell<unknown>, Contents>();
+  /** The name of something that the trace has written to directly, which no run of its program would repeat. */
+  directWrite: string | undefined;
+  /** The counters in the text of each jitted function that the trace has entered. */
+  readonly counters: string[] = [];
+
+  constructor(readonly session: Session) {}
+
+  read<T>(cell: Cell<T>): T {
+    if (!this.writes.has(cell)) return this.found(cell);
+    const written = this.writes.get(cell);
+    if (written instanceof Undecided) this.writes.set(cell, written.merged(cell, this.session));
+    return this.writes.get(cell) as T;
+  }
+
+  /** What stands for the value that a cell had before the trace. */
+  found<T>(cell: Cell<T>): T {
+    if (!this.reads.has(cell)) {
+      const { value } = cell;
+      // This read goes before those of the value's own fields.
+      this.reads.set(cell, undefined);
+      try {
+        this.reads.set(
+          cell,
+          this.session.outermost(() => this.#standFor(cell, value)),
+        );
+      } catch (error) {
+        this.reads.delete(cell);
+        throw error;
+      }
+    }
+    return this.reads.get(cell) as T;
+  }
+
+  #standFor(cell: Cell<unknown>, value: unknown): unknown {
+    const { session } = this;
+    if (value instanceof SymInt && typeof value.size === "number")
+      return new SymInt(session.argument(value.size, cell.name, cell.isReal ? "real" : undefined));
+    if (cell instanceof Slot && (isCollection(value) || isInstance(value))) return this.watches.reach(value, cell.path);
+    if (cell instanceof Slot && isContainer(value) && !session.options.evaluate)
+      this.contents.set(cell, new Contents(value));
+    if (!(value instanceof Tensor) || session.options.evaluate || value.scope?.isOpen) return value;
+    // A parameter stays itself, since it may be a key in a map. For any other tensor a handle of its own tells what
+    // came through the cell from what the function reached in another way.
+    const at = session.tensors.length;
+    const isPlain = value.constructor === Tensor;
+    const symbolic = isPlain && cell instanceof Slot ? session.options.standFor?.(cell, value) : undefined;
+    const stand = symbolic ?? (isPlain ? withRecorder(undefined, () => value.alias()) : value);
+    session.variableOf(stand);
+    if (session.tensors.length > at) this.inputs.set(cell, at);
+    return stand;
+  }
+
+  /** The name of some state that the function changes and no program can. */
+  get unrepeatable(): string | undefined {
+    const fields = [...this.reads.keys()].filter((cell) => cell instanceof Slot);
+    const isFollowed = (path: string) => fields.some(({ key }) => path.endsWith(`.${key}`));
+    return (
+      this.directWrite ??
+      [...this.contents].find(([{ value }, found]) => !found.areThoseOf(value))?.[0].name ??
+      this.counters.find((path) => !isFollowed(path)) ??
+      this.watches.all.flatMap(({ owner }) => privateCountersOf(owner))[0]
+    );
+  }
+
+  /** What has been written so far. */
+  save(): Map<Cell<unknown>, unknown> {
+    this.watches.absorb();
+    return new Map(this.writes);
+  }
+
+  restore(writes: Writes): void {
+    const touched = new Set([...this.save().keys(), ...writes.keys()]);
+    this.writes.clear();
+    for (const [cell, value] of writes) this.writes.set(cell, value);
+    for (const cell of touched) if (cell instanceof Slot) cell.watch.refresh(cell);
+  }
+}
