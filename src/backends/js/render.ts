@@ -1,6 +1,7 @@
 // A kernel as JavaScript over typed arrays. The renderer's own names begin with `$`, which a kernel's never do.
 
 import { type DType, isFloat } from "../../base/dtype.js";
+import { type NarrowValues, narrowValues } from "../../codegen/legalize/narrow.js";
 import {
   type Access,
   type Axis,
@@ -14,12 +15,12 @@ import {
 } from "../../kernel/kernel.js";
 import { type Combiner, identityOf, type ValueType, valueTypeOf } from "../../kernel/scalar-ops.js";
 import { decode, encode, renderCast, renderIndex, renderIndexOp, renderLiteral, renderOp } from "./expressions.js";
-import { type SmallIntegers, smallIntegersOf } from "./small-integers.js";
 
 type OfKind<Kind> = Extract<Statement, { kind: Kind }>;
 
 /** The source of a function of `($launch, $fail)`, in whose scope `$` is the runtime. */
-export const renderJs = (kernel: Kernel): string => new Renderer(smallIntegersOf(kernel)).kernel(kernel);
+export const renderJs = (kernel: Kernel): string =>
+  new Renderer(narrowValues(kernel, Number.MAX_SAFE_INTEGER)).kernel(kernel);
 
 /** A float sum runs in float64, and is rounded only where it is used. */
 const accumulatorType = (combiner: Combiner, type: ValueType): ValueType =>
@@ -27,10 +28,13 @@ const accumulatorType = (combiner: Combiner, type: ValueType): ValueType =>
 
 class Renderer {
   readonly #dtypes = new Map<Name, DType>();
+  /** The int64 constants, as bigints. */
+  readonly #bigints = new Map<Name, string>();
   readonly #lines: string[] = [];
   #indent = "";
 
-  constructor(readonly small: SmallIntegers) {}
+  /** Making a bigint is slow, so the `narrow` values are held as numbers. */
+  constructor(readonly narrow: NarrowValues) {}
 
   kernel({ buffers, scalars, prelude, axes, body }: Kernel): string {
     this.#block("function kernel($launch, $fail)", () => {
@@ -85,7 +89,8 @@ class Renderer {
   #expression(definition: Exclude<ValueDefinition, { kind: "search" }>): string {
     switch (definition.kind) {
       case "constant":
-        return renderLiteral(definition.value, this.small.asBigints.has(definition.name) ? "float64" : definition.type);
+        if (definition.type === "int64") this.#bigints.set(definition.name, `(${definition.value}n)`);
+        return renderLiteral(definition.value, this.narrow.values.has(definition.name) ? "float64" : definition.type);
       case "fromIndex":
         return renderIndex(definition.index);
       case "inRange": {
@@ -99,7 +104,7 @@ class Renderer {
       case "apply": {
         const { name, op, type, operands } = definition;
         if (op === "cast") return this.#cast(operands[0], type);
-        if (this.small.choices.has(name)) return renderOp(op, "float64", operands);
+        if (this.narrow.operations.has(name)) return renderOp(op, "float64", operands);
         const values = operands.map((operand) => this.#value(operand));
         return renderOp(op, type, values);
       }
@@ -138,23 +143,23 @@ class Renderer {
   }
 
   #reduce(loop: OfKind<"reduce">): void {
-    const isSmall = (combiner: Combiner, value: Name): boolean =>
-      (combiner === "min" || combiner === "max") && this.small.asBigints.has(value);
+    const isNarrow = (combiner: Combiner, value: Name): boolean =>
+      (combiner === "min" || combiner === "max") && this.narrow.values.has(value);
     for (const { name, type, combiner, value } of loop.reductions) {
-      const held = isSmall(combiner, value) ? "float64" : type;
+      const held = isNarrow(combiner, value) ? "float64" : type;
       this.#dtypes.set(name, type);
       this.#line(`let ${name} = ${renderLiteral(identityOf(combiner, held), held)};`);
     }
     this.#steps(loop, () => {
       for (const { name, type, combiner, value } of loop.reductions) {
-        if (isSmall(combiner, value)) this.#line(`${name} = ${renderOp(combiner, "float64", [name, value])};`);
+        if (isNarrow(combiner, value)) this.#line(`${name} = ${renderOp(combiner, "float64", [name, value])};`);
         else this.#accumulate(name, combiner, type, value);
       }
     });
     for (const { name, type, combiner, value } of loop.reductions) {
       const wide = accumulatorType(combiner, type);
       if (wide !== type) this.#line(`${name} = ${renderCast(name, wide, type)};`);
-      if (isSmall(combiner, value))
+      if (isNarrow(combiner, value))
         this.#line(`${name} = Number.isFinite(${name}) ? BigInt(${name}) : ${identityOf(combiner, type)}n;`);
     }
   }
@@ -207,7 +212,7 @@ class Renderer {
 
   /** `name` as its type is usually held. */
   #value(name: Name): string {
-    return this.small.asBigints.get(name) ?? name;
+    return this.narrow.values.has(name) ? (this.#bigints.get(name) ?? `BigInt(${name})`) : name;
   }
 
   #operand(value: Name, type: ValueType): string {

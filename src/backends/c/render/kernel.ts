@@ -2,6 +2,7 @@
 
 import { bytesPerElement } from "../../../base/dtype.js";
 import { inOrderOfSources, inTiles, type Staging, type TileShape } from "../../../codegen/analysis/tiles.js";
+import { narrowIndices } from "../../../codegen/legalize/narrow.js";
 import type { Target } from "../../../host/vector-units.js";
 import { type Axis, isLoop, type Kernel, type Loop } from "../../../kernel/kernel.js";
 import { namesIn } from "../../../kernel/queries.js";
@@ -14,7 +15,6 @@ import type { Unit } from "../unit.js";
 import { identifier } from "./identifier.js";
 import { Lines } from "./lines.js";
 import { LoopWriter } from "./loops.js";
-import { narrowIndices } from "./narrow-indices.js";
 import { type KernelPlan, planAlongLoops, planKernel, planTile, type VectorPlan } from "./plan.js";
 import { reuseAcrossLoops } from "./reuse.js";
 import { ScalarCode } from "./scalar-code.js";
