@@ -66,7 +66,7 @@ export type ScalarOp =
    */
   | "uniform";
 
-/** Operations of one class give their type by one rule, and cost about the same. Each cost model prices every class. */
+/** Operations of one class give their type by one rule, and cost about the same. `costs.ts` prices each. */
 export type OpClass =
   "simple" | "comparison" | "copysign" | "division" | "integerDivision" | "narrowing" | "function" | "random";
 

@@ -5,6 +5,7 @@ import { range, without } from "../base/arrays.js";
 import { workingType } from "../base/dtype.js";
 import { build } from "../ir/graph.js";
 import { type Batch, is, type Lowering, type Node, type Primitive, rankOf } from "../ir/node.js";
+import { COSTS } from "../kernel/costs.js";
 import type { Expression } from "../kernel/expression.js";
 import { type Combiner, valueTypeOf } from "../kernel/scalar-ops.js";
 import type { Shape } from "../sizes/index.js";
@@ -48,7 +49,7 @@ const anyMapped = ({ mapped }: Batch, from: number): boolean => mapped.slice(fro
 /** `(x, ...indices)`, one int64 index of a common shape for each of `dims`. That shape comes before the rest of `x`'s. */
 export const GATHER: Primitive<{ dims: readonly number[] }> = {
   name: "gather",
-  cost: 2,
+  cost: COSTS.access.additions,
   type: ([x, index], { dims }) => ({ ...x, shape: [...index.shape, ...without(x.shape, dims)] }),
   simplify([x, index], { dims }) {
     if (x.shape.includes(0)) return fill(0, GATHER.type([x, index], { dims }));
@@ -149,7 +150,7 @@ export function addOntoZeros(source: Node, dims: readonly number[], indices: rea
  */
 export const SEARCH: Primitive<{ right: boolean }> = {
   name: "search",
-  cost: 30,
+  cost: COSTS.search.additions,
   type: ([, values]) => ({ ...values, dtype: "int64" }),
   batch: ([table, values], { right }, { mapped, all }) =>
     mapped[0] || rankOf(table) > 1 ? build(SEARCH, all(), { right }) : search(table, values, right),

@@ -3,11 +3,11 @@
 import { type DType, integerRange, isFloat, isInteger, promoteTypes } from "../base/dtype.js";
 import { build } from "../ir/graph.js";
 import { type Bounds, is, type Node, type Primitive } from "../ir/node.js";
+import { COSTS } from "../kernel/costs.js";
 import type { Expression, Expressions } from "../kernel/expression.js";
 import {
   isComparison,
   OP_CLASSES,
-  type OpClass,
   type Rounding,
   roundingOf,
   type ScalarOp,
@@ -20,18 +20,6 @@ import { fillLike, literalOf, repeatedBy } from "./sources.js";
 import { broadcast } from "./views.js";
 
 export type PointwiseOp = Exclude<ScalarOp, "cast" | Rounding | "uniform">;
-
-/** In additions. */
-const COSTS: Record<OpClass, number> = {
-  simple: 1,
-  comparison: 1,
-  copysign: 1,
-  narrowing: 1,
-  division: 3,
-  integerDivision: 3,
-  function: 20,
-  random: 20,
-};
 
 /** Kernels compute the 16-bit floats in float32, and round after each step. */
 export function roundedTo(dtype: DType, value: Expression, math: Expressions): Expression {
@@ -97,7 +85,7 @@ function definePointwise(op: PointwiseOp): Primitive<undefined> {
     name: op,
     elementwise: true,
     alike: { dtypes: 2, ranks: 3 },
-    cost: COSTS[OP_CLASSES[op]],
+    cost: COSTS[OP_CLASSES[op]].additions,
     type(operands) {
       const { dtype, device } = operands[op === "where" ? 1 : 0];
       return { dtype: isComparison(op) ? "bool" : dtype, device, shape: operands[0].shape };

@@ -15,6 +15,7 @@ import {
   rankOf,
   type TensorType,
 } from "../ir/node.js";
+import { COSTS } from "../kernel/costs.js";
 import { type Literal, valueTypeOf } from "../kernel/scalar-ops.js";
 import type { Polynomial, Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
@@ -191,7 +192,7 @@ export const iotaAlong = ({ shape, device }: Omit<TensorType, "dtype">, dim: num
 /** Float64s in [0, 1): a pure function of the seed, the number of the draw and each element's position. */
 export const UNIFORM: Primitive<Omit<TensorType, "dtype"> & { seed: Size; draw: Size }> = {
   name: "uniform",
-  cost: 60,
+  cost: COSTS.random.additions,
   opaque: true,
   type: (_, { shape, device }) => ({ dtype: "float64", shape, device }),
   element: ({ shape, attributes: { seed, draw } }, index, { math }) =>

@@ -8,6 +8,7 @@ import type { Device } from "../base/device.js";
 import { bytesPerElement } from "../base/dtype.js";
 import { Argument, Count, estimate, is, type Node } from "../ir/node.js";
 import type { Trace } from "../ir/trace.js";
+import { COSTS } from "../kernel/costs.js";
 import { axesOf, type LoopAxis } from "../kernel/expression.js";
 import { strideAlong } from "../kernel/merge-axes.js";
 import { sourcesOf } from "../passes/strides.js";
@@ -23,7 +24,7 @@ export interface Buffered {
   readonly rowCount: number | undefined;
 }
 
-const LOAD_COST = 2;
+const LOAD_COST = COSTS.access.additions;
 /** Up to this cost, computing a value again is no worse than storing and loading it. */
 const CHEAP = 6;
 const HOISTED_COST = 3;

@@ -7,13 +7,13 @@ import { background } from "../../device/background.js";
 import { HostBackend } from "../../device/host-backend.js";
 import type { HostHeap, HostMemory } from "../../device/memory/host.js";
 import { CompilerError } from "../../host/toolchain.js";
+import { javaScriptNanoseconds } from "../../kernel/costs.js";
 import type { Kernel } from "../../kernel/kernel.js";
 import { CPU_BUSY_ROWS, type NativeBackend } from "../c/backend.js";
 import type { NativeSymbol } from "../c/linker.js";
 import { SHARED_COPY_BYTES } from "../c/routines/copy.js";
 import { settle } from "../c/routines/products.js";
 import { JsBackend } from "../js/backend.js";
-import { costsOf } from "../js/cost.js";
 
 // Costs are rough nanoseconds of JavaScript.
 
@@ -128,7 +128,7 @@ export class TieredBackend extends HostBackend implements Backend {
   }
 
   #launcher(kernel: Kernel, work: Work<undefined>): Launcher {
-    const [rowCost, stepCost] = costsOf(kernel);
+    const [rowCost, stepCost] = javaScriptNanoseconds(kernel);
     let javascript: Launcher | undefined;
     let symbol: NativeSymbol | undefined;
     return (launch) => {

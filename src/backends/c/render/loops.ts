@@ -46,16 +46,16 @@ export class LoopWriter {
    */
   vectorLoop(plan: VectorPlan, stop: string, body: readonly Statement[], endStep?: StepWriter): void {
     const { scope, out } = this;
-    const { variance, lanes } = plan;
+    const { uniformity, lanes } = plan;
     const v = this.#vectors(plan);
     const position = identifier(plan.axis.name);
     const codesFor = (copies: number, partial: boolean): VectorCode[] =>
-      range(copies).map((copy) => new VectorCode({ scope, out, v, variance, copies, partial }, copy));
+      range(copies).map((copy) => new VectorCode({ scope, out, v, uniformity, copies, partial }, copy));
     const writeStep = (codes: readonly VectorCode[]): void => {
       for (const access of plan.prefetches ?? []) for (const code of codes) code.prefetch(access);
       for (const statement of body) {
         if (isLoop(statement)) this.#loopInEachLane(codes, statement);
-        else if (variance.involvesLanes(statement)) writeInstruction(codes, statement);
+        else if (!uniformity.isUniform(statement)) writeInstruction(codes, statement);
       }
       endStep?.(codes);
     };
@@ -71,7 +71,7 @@ export class LoopWriter {
     };
 
     for (const statement of body) {
-      if (!isLoop(statement) && !variance.involvesLanes(statement)) out.add(this.#scalar.statement(statement));
+      if (!isLoop(statement) && uniformity.isUniform(statement)) out.add(this.#scalar.statement(statement));
     }
     const extent = constantOf(plan.axis.extent);
     const hasWholeSteps = (extent ?? Infinity) >= width && instructionsIn(body).length <= LONGEST_REPEATED_BODY;

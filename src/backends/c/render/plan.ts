@@ -2,6 +2,8 @@
 
 import { bytesPerElement, isFloat, isInteger } from "../../../base/dtype.js";
 import type { Tiled } from "../../../codegen/analysis/tiles.js";
+import { Uniformity } from "../../../codegen/analysis/uniformity.js";
+import { STEP_COSTS, scalarCycles } from "../../../kernel/costs.js";
 import { type Axis, type Instruction, isLoop, type Loop, type Statement } from "../../../kernel/kernel.js";
 import { constantOf, instructionsIn } from "../../../kernel/queries.js";
 import { OP_CLASSES, type OpClass } from "../../../kernel/scalar-ops.js";
@@ -10,12 +12,11 @@ import { isElementary } from "../simd/math.js";
 import { SEARCH_BLOCK } from "../simd/search.js";
 import { loadsFurtherOn, loadsOfNextRow, loadsOfNextTile, type Prefetch } from "./prefetches.js";
 import type { KernelScope } from "./scope.js";
-import { Variance } from "./variance.js";
 
 /** How one axis runs in vectors. */
 export interface VectorPlan {
   readonly axis: Axis;
-  readonly variance: Variance;
+  readonly uniformity: Uniformity;
   /** As many as the widest type in use fits in a register. */
   readonly lanes: number;
   /** Vectors in flight. */
@@ -40,45 +41,30 @@ export interface KernelPlan {
 /** What an extent is taken to be when it is not known. */
 const TYPICAL_EXTENT = 256;
 
-/** Cycles for a scalar or a whole vector, or `null` for what is a call. */
-const OP_CYCLES: Record<OpClass, number | null> = {
-  simple: 1,
-  comparison: 1,
-  division: 8,
-  narrowing: 8,
-  random: 80,
-  copysign: null,
-  integerDivision: null,
-  function: null,
-};
-const CALL_CYCLES = 20;
+/** A vector's load or store, or that of one of its lanes. */
 const ACCESS_CYCLES = 4;
-/** What a step adds in the loops that take one lane after another. */
-const WALK_CYCLES = { map: 0, reduce: 0, scan: 4, compact: 24 };
+const SEARCH_CYCLES_PER_LANE = 10;
+/** What has no vector form, but for the elementary functions. */
+const LANE_BY_LANE: readonly OpClass[] = ["copysign", "integerDivision", "function"];
 
 /** Cycles for one vector, or without a plan for one scalar. */
-export function cyclesOf(instruction: Instruction, plan?: VectorPlan): number {
-  const lanes = plan?.variance.involvesLanes(instruction) ? plan.lanes : 1;
+function cyclesOf(instruction: Instruction, plan?: VectorPlan): number {
+  const scalar = scalarCycles(instruction);
+  if (!plan || plan.uniformity.isUniform(instruction)) return scalar;
   switch (instruction.kind) {
-    case "constant":
-    case "toIndex":
-      return 0;
     case "load":
     case "store":
-      if (plan?.variance.patternOf(instruction.index).kind === "contiguous") return ACCESS_CYCLES;
-      return lanes === 1 ? 1 : lanes * ACCESS_CYCLES;
+      return ACCESS_CYCLES * (plan.uniformity.patternOf(instruction.index).kind === "contiguous" ? 1 : plan.lanes);
     case "index":
-      return 4 * lanes;
+      return scalar * plan.lanes;
     case "search":
-      return lanes === 1 ? 50 : 10 * lanes;
+      return SEARCH_CYCLES_PER_LANE * plan.lanes;
     case "apply": {
-      const isWhole = isElementary(instruction.op, instruction.type);
-      return OP_CYCLES[OP_CLASSES[instruction.op]] ?? (isWhole ? CALL_CYCLES : CALL_CYCLES * lanes);
+      const { op, type } = instruction;
+      return LANE_BY_LANE.includes(OP_CLASSES[op]) && !isElementary(op, type) ? scalar * plan.lanes : scalar;
     }
-    case "fromIndex":
-    case "inRange":
-    case "check":
-      return 1;
+    default:
+      return scalar;
   }
 }
 
@@ -87,18 +73,18 @@ const cyclesOfAll = (statements: readonly Statement[], plan?: VectorPlan): numbe
   statements.reduce((sum, statement) => sum + (isLoop(statement) ? 0 : cyclesOf(statement, plan)), 1);
 
 /** Whether a vector of 64-bit lanes is needed for `statement`. */
-function isWide(scope: KernelScope, variance: Variance, statement: Statement): boolean {
+function isWide(scope: KernelScope, uniformity: Uniformity, statement: Statement): boolean {
   const wide = (name: string): boolean => bytesPerElement(scope.typeOf(name)) === 8;
   if (isLoop(statement)) {
-    if (statement.body.some((instruction) => isWide(scope, variance, instruction))) return true;
+    if (statement.body.some((instruction) => isWide(scope, uniformity, instruction))) return true;
     if (statement.kind === "reduce") return statement.reductions.some(({ name }) => wide(name));
     return statement.kind !== "map" && wide(statement.value);
   }
-  if (!variance.involvesLanes(statement) || statement.kind === "check") return false;
-  if (statement.kind === "inRange") return !variance.isInterval(statement);
+  if (uniformity.isUniform(statement) || statement.kind === "check") return false;
+  if (statement.kind === "inRange") return !uniformity.isInterval(statement);
   // Even a narrowed index is computed in int64, unless it simply counts up.
-  if (statement.kind === "fromIndex" && variance.patternOf(statement.index).kind !== "contiguous") return true;
-  if ("buffer" in statement && variance.patternOf(statement.index).kind === "scattered") return true;
+  if (statement.kind === "fromIndex" && uniformity.patternOf(statement.index).kind !== "contiguous") return true;
+  if ("buffer" in statement && uniformity.patternOf(statement.index).kind === "scattered") return true;
   if (statement.kind === "apply" && statement.op === "cast" && isInteger(statement.type)) {
     if (isFloat(scope.typeOf(statement.operands[0]))) return true;
   }
@@ -109,8 +95,8 @@ function isWide(scope: KernelScope, variance: Variance, statement: Statement): b
  * Several vectors at once hide the latency of an accumulator, a search or a polynomial. Elsewhere the CPU overlaps steps
  * itself.
  */
-function copiesFor(variance: Variance, statements: readonly Statement[], lanes: number): number {
-  const varying = instructionsIn(statements).filter((instruction) => variance.involvesLanes(instruction));
+function copiesFor(uniformity: Uniformity, statements: readonly Statement[], lanes: number): number {
+  const varying = instructionsIn(statements).filter((instruction) => !uniformity.isUniform(instruction));
   const whileShorterThan = (length: number) => (varying.length <= length ? 4 : varying.length <= 3 * length ? 2 : 1);
   if (varying.some(({ kind }) => kind === "search"))
     return varying.length <= 40 ? Math.min(8, SEARCH_BLOCK / lanes) : 2;
@@ -118,12 +104,17 @@ function copiesFor(variance: Variance, statements: readonly Statement[], lanes: 
   return statements.some(({ kind }) => kind === "reduce") ? whileShorterThan(8) : 1;
 }
 
-function planVectors(scope: KernelScope, axis: Axis, statements: readonly Statement[], variance: Variance): VectorPlan {
-  const laneBytes = statements.some((statement) => isWide(scope, variance, statement)) ? 8 : 4;
+function planVectors(
+  scope: KernelScope,
+  axis: Axis,
+  statements: readonly Statement[],
+  uniformity: Uniformity,
+): VectorPlan {
+  const laneBytes = statements.some((statement) => isWide(scope, uniformity, statement)) ? 8 : 4;
   const lanes = scope.target.vectorBytes / laneBytes;
-  let copies = copiesFor(variance, statements, lanes);
+  let copies = copiesFor(uniformity, statements, lanes);
   while (copies > 1 && copies * lanes > (constantOf(axis.extent) ?? Infinity)) copies /= 2;
-  return { axis, variance, lanes, copies };
+  return { axis, uniformity, lanes, copies };
 }
 
 const extentOf = (axis: Axis): number => Math.max(1, constantOf(axis.extent) ?? TYPICAL_EXTENT);
@@ -138,9 +129,9 @@ export function planAlongLoops(scope: KernelScope): KernelPlan {
   let fixed = cyclesOfAll(body);
   for (const loop of body.filter(isLoop)) {
     const axis = loop.axes[loop.axes.length - 1];
-    const plan = planVectors(scope, axis, [loop], new Variance(axis.name, loop.body));
+    const plan = planVectors(scope, axis, [loop], new Uniformity(axis.name, loop.body));
     loops.set(loop, plan);
-    perStep.set(loop, (cyclesOfAll(loop.body, plan) + 2) * vectorsPerStep(plan) + WALK_CYCLES[loop.kind]);
+    perStep.set(loop, (cyclesOfAll(loop.body, plan) + 2) * vectorsPerStep(plan) + STEP_COSTS[loop.kind].cycles);
     if (loop.kind === "reduce") fixed += loop.reductions.length * 4 * Math.log2(plan.lanes);
   }
   // A row comes from memory in its first loop. If a later one has more to compute, it fetches the next row meanwhile.
@@ -150,8 +141,8 @@ export function planAlongLoops(scope: KernelScope): KernelPlan {
     const plan = loops.get(longest) as VectorPlan;
     const prefetches =
       longest === first
-        ? loadsFurtherOn(scope.kernel, [...axes, ...first.axes], first.body, plan.variance)
-        : loadsOfNextRow(scope.kernel, longest, plan.variance);
+        ? loadsFurtherOn(scope.kernel, [...axes, ...first.axes], first.body, plan.uniformity)
+        : loadsOfNextRow(scope.kernel, longest, plan.uniformity);
     loops.set(longest, { ...plan, prefetches });
   }
   return { loops, cost: { fixed, perStep } };
@@ -165,13 +156,13 @@ export function planTile(scope: KernelScope, tiled: Tiled): KernelPlan {
 }
 
 /** Running a vector of rows one statement at a time must not reorder the accesses to any element. */
-function keepsOrder(scope: KernelScope, variance: Variance): boolean {
+function keepsOrder(scope: KernelScope, uniformity: Uniformity): boolean {
   const accesses = instructionsIn(scope.kernel.body).filter((instruction) => "buffer" in instruction);
   return scope.kernel.buffers.every(({ name, written }) => {
     const indices = accesses.filter(({ buffer }) => buffer === name).map(({ index }) => index);
     if (!written || indices.length <= 1) return true;
     const isOneIndex = new Set(indices.map((index) => indexText(index))).size === 1;
-    return isOneIndex && variance.patternOf(indices[0]).kind === "contiguous";
+    return isOneIndex && uniformity.patternOf(indices[0]).kind === "contiguous";
   });
 }
 
@@ -179,17 +170,17 @@ function planAlongRows(scope: KernelScope): KernelPlan | undefined {
   const { axes, body, collides } = scope.kernel;
   const axis = axes.at(-1);
   if (axis === undefined) return undefined;
-  const variance = new Variance(axis.name, body);
+  const uniformity = new Uniformity(axis.name, body);
   const loops = body.filter(isLoop);
   const isRagged = (loop: Loop): boolean =>
-    loop.axes.some(({ extent }) => variance.patternOf(extent).kind !== "uniform");
+    loop.axes.some(({ extent }) => uniformity.patternOf(extent).kind !== "uniform");
   if (loops.some((loop) => loop.kind === "compact" || isRagged(loop))) return undefined;
-  if (collides && !keepsOrder(scope, variance)) return undefined;
-  const prefetches = loadsFurtherOn(scope.kernel, axes, body, variance);
-  const rows = { ...planVectors(scope, axis, body, variance), prefetches };
+  if (collides && !keepsOrder(scope, uniformity)) return undefined;
+  const prefetches = loadsFurtherOn(scope.kernel, axes, body, uniformity);
+  const rows = { ...planVectors(scope, axis, body, uniformity), prefetches };
   const stepCycles = (loop: Loop): number => {
     if (loop.kind !== "scan") return cyclesOfAll(loop.body, rows) + 2;
-    return cyclesOfAll([...loop.body, { ...loop, kind: "store", combiner: undefined }], rows) + WALK_CYCLES.scan;
+    return cyclesOfAll([...loop.body, { ...loop, kind: "store", combiner: undefined }], rows) + STEP_COSTS.scan.cycles;
   };
   const perStep = new Map(loops.map((loop) => [loop, stepCycles(loop) * vectorsPerStep(rows)]));
   return { rows, loops: new Map(), cost: { fixed: cyclesOfAll(body, rows) * vectorsPerStep(rows), perStep } };

@@ -2,9 +2,9 @@
 
 import { bytesPerElement } from "../../../base/dtype.js";
 import type { Tiled } from "../../../codegen/analysis/tiles.js";
+import { Uniformity } from "../../../codegen/analysis/uniformity.js";
 import type { Access, Axis, Kernel, Loop, Statement } from "../../../kernel/kernel.js";
 import { constantOf, strideAlong } from "../../../kernel/queries.js";
-import { Variance } from "./variance.js";
 
 export interface Prefetch extends Access {
   /** Whether it is used soon enough to belong in the first cache. */
@@ -15,8 +15,10 @@ const AHEAD_BYTES = 2048;
 /** In a shorter run of memory, much of what is fetched ahead would lie past the end. */
 const LONG_RUN_BYTES = 8 * AHEAD_BYTES;
 
-const contiguousLoads = (body: readonly Statement[], variance: Variance): Access[] =>
-  body.flatMap((load) => (load.kind === "load" && variance.patternOf(load.index).kind === "contiguous" ? [load] : []));
+const contiguousLoads = (body: readonly Statement[], uniformity: Uniformity): Access[] =>
+  body.flatMap((load) =>
+    load.kind === "load" && uniformity.patternOf(load.index).kind === "contiguous" ? [load] : [],
+  );
 
 /** How many neighbouring elements `axes` take one after another. What is not known counts as endless. */
 function runLength({ index }: Access, axes: readonly Axis[]): number {
@@ -33,9 +35,9 @@ export function loadsFurtherOn(
   { buffers }: Kernel,
   axes: readonly Axis[],
   body: readonly Statement[],
-  variance: Variance,
+  uniformity: Uniformity,
 ): Prefetch[] {
-  return contiguousLoads(body, variance).flatMap((load) => {
+  return contiguousLoads(body, uniformity).flatMap((load) => {
     const dtype = buffers.find(({ name }) => name === load.buffer)?.dtype;
     if (!dtype || runLength(load, axes) * bytesPerElement(dtype) < LONG_RUN_BYTES) return [];
     const ahead = { coefficient: AHEAD_BYTES / bytesPerElement(dtype), factors: [] };
@@ -44,9 +46,9 @@ export function loadsFurtherOn(
 }
 
 /** The contiguous loads of `loop` as the next row will make them. */
-export function loadsOfNextRow({ axes }: Kernel, loop: Loop, variance: Variance): Prefetch[] {
-  const rows = axes.length === 0 ? undefined : new Variance(axes[axes.length - 1].name, []);
-  return contiguousLoads(loop.body, variance).flatMap(({ buffer, index }) => {
+export function loadsOfNextRow({ axes }: Kernel, loop: Loop, uniformity: Uniformity): Prefetch[] {
+  const rows = axes.length === 0 ? undefined : new Uniformity(axes[axes.length - 1].name, []);
+  return contiguousLoads(loop.body, uniformity).flatMap(({ buffer, index }) => {
     const pattern = rows?.patternOf(index);
     return pattern?.kind === "strided" ? [{ buffer, index: [...index, ...pattern.stride], isNear: false }] : [];
   });

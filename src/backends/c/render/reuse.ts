@@ -3,7 +3,9 @@
 
 import { memoized, unique } from "../../../base/arrays.js";
 import { bytesPerElement } from "../../../base/dtype.js";
+import { isLaunchUniform } from "../../../codegen/analysis/uniformity.js";
 import { CACHE_LINE } from "../../../host/vector-units.js";
+import { scalarCycles } from "../../../kernel/costs.js";
 import {
   type Axis,
   type Index,
@@ -13,10 +15,9 @@ import {
   type Loop,
   type Name,
 } from "../../../kernel/kernel.js";
-import { constantOf, inputsOf, namesIn, resultsOf } from "../../../kernel/queries.js";
+import { constantOf, inputsOf, resultsOf } from "../../../kernel/queries.js";
 import type { ValueType } from "../../../kernel/scalar-ops.js";
 import { indexText } from "../../c-family/syntax.js";
-import { cyclesOf } from "./plan.js";
 import type { ScratchBuffer } from "./scope.js";
 
 /** Keeping a value costs a store, a load and room in the cache, which only work of this many cycles makes up for. */
@@ -108,7 +109,7 @@ class Keeper {
       const origin = memoized(this.#origins, this.#numbers.of(instruction), (): Origin => ({ loop, body, name }));
       const total = unique(inputsOf(instruction)).reduce(
         (sum, input) => sum + (cycles.get(input) ?? 0),
-        cyclesOf(instruction),
+        scalarCycles(instruction),
       );
       cycles.set(name, origin.buffer ? 1 : total);
       const isAlike = origin.loop !== loop && indexText(origin.loop.axes[0].extent) === indexText(loop.axes[0].extent);
@@ -137,8 +138,7 @@ class Keeper {
 export function reuseAcrossLoops(kernel: Kernel): Reuse | undefined {
   if (kernel.body.filter(isLoop).length < 2) return undefined;
   const keeper = new Keeper();
-  const known = new Set([...kernel.scalars, ...kernel.prelude].map(({ name }) => name));
-  const isSimple = ({ axes }: Loop) => axes.length === 1 && namesIn(axes[0].extent).every((name) => known.has(name));
+  const isSimple = ({ axes }: Loop) => axes.length === 1 && isLaunchUniform(kernel, axes[0].extent);
   const body = kernel.body.map((statement) =>
     isLoop(statement) && isSimple(statement) ? keeper.rewrite(statement) : statement,
   );

@@ -1,6 +1,7 @@
 // Instructions as vector C. What has no vector form runs lane by lane, in order.
 
 import { bytesPerElement, type DType, isFloat } from "../../../base/dtype.js";
+import type { Uniformity } from "../../../codegen/analysis/uniformity.js";
 import { CACHE_LINE } from "../../../host/vector-units.js";
 import type { Access, Effect, Index, Instruction, Name, Statement } from "../../../kernel/kernel.js";
 import { instructionsIn } from "../../../kernel/queries.js";
@@ -16,7 +17,6 @@ import type { Lines } from "./lines.js";
 import type { Prefetch } from "./prefetches.js";
 import { type Definition, ScalarCode } from "./scalar-code.js";
 import type { KernelScope } from "./scope.js";
-import type { Variance } from "./variance.js";
 
 /** A line at the end of a run may get both kinds of store, which costs more than streaming saves in a shorter one. */
 const SHORTEST_LED_BYTES = 2048;
@@ -26,7 +26,7 @@ export interface Step {
   readonly scope: KernelScope;
   readonly out: Lines;
   readonly v: Vectors;
-  readonly variance: Variance;
+  readonly uniformity: Uniformity;
   readonly copies: number;
   /** Whether only `_count` lanes are in use, those of the mask `_live`. */
   readonly partial: boolean;
@@ -42,14 +42,14 @@ export class VectorCode {
     readonly step: Step,
     readonly copy: number,
   ) {
-    const { scope, variance, v } = step;
-    const start = `${identifier(variance.axis)}${copy === 0 ? "" : ` + ${copy * v.lanes}`}`;
+    const { scope, uniformity, v } = step;
+    const start = `${identifier(uniformity.axis)}${copy === 0 ? "" : ` + ${copy * v.lanes}`}`;
     this.#firstLane = new ScalarCode(scope, (name) =>
-      name === variance.axis ? parenthesized(start) : identifier(name),
+      name === uniformity.axis ? parenthesized(start) : identifier(name),
     );
     this.lane = new ScalarCode(scope, (name) => {
-      if (name === variance.axis) return `(${start} + _lane)`;
-      if (!variance.varies(name)) return identifier(name);
+      if (name === uniformity.axis) return `(${start} + _lane)`;
+      if (!uniformity.varies(name)) return identifier(name);
       return scope.typeOf(name) === "bool" ? `(-${this.variable(name)}[_lane])` : `${this.variable(name)}[_lane]`;
     });
   }
@@ -60,9 +60,9 @@ export class VectorCode {
 
   /** Any name as a vector. */
   vector(name: Name): string {
-    const { scope, variance, v } = this.step;
-    if (name === variance.axis) return `(${v.iota("i64")} + ${this.#firstLane.spell(name)})`;
-    if (variance.varies(name)) return this.variable(name);
+    const { scope, uniformity, v } = this.step;
+    if (name === uniformity.axis) return `(${v.iota("i64")} + ${this.#firstLane.spell(name)})`;
+    if (uniformity.varies(name)) return this.variable(name);
     const type = scope.typeOf(name);
     return v.splat(laneOf(type), `${type === "bool" ? "-" : ""}${identifier(name)}`);
   }
@@ -98,8 +98,8 @@ export class VectorCode {
 
   /** Stores a vector variable that is no name of the kernel. */
   storeVector(access: Access, variable: string, type: ValueType): void {
-    const { scope, variance, v, out } = this.step;
-    if (variance.patternOf(access.index).kind === "contiguous") {
+    const { scope, uniformity, v, out } = this.step;
+    if (uniformity.patternOf(access.index).kind === "contiguous") {
       out.add(`${store(v, scope.dtypeOf(access.buffer), this.#firstLane.pointer(access), variable, this.mask())};`);
     } else {
       out.add(`${this.eachLane} ${this.lane.store(access, `${type === "bool" ? "-" : ""}${variable}[_lane]`)}`);
@@ -107,8 +107,8 @@ export class VectorCode {
   }
 
   #store(effect: Effect & { kind: "store" }): void {
-    const { scope, variance, v, out } = this.step;
-    if (variance.patternOf(effect.index).kind !== "contiguous") {
+    const { scope, uniformity, v, out } = this.step;
+    if (uniformity.patternOf(effect.index).kind !== "contiguous") {
       out.add(`${this.eachLane} ${this.lane.effect(effect)}`);
       return;
     }
@@ -124,9 +124,9 @@ export class VectorCode {
 
   /** The condition under which a store goes past the cache, if it can. */
   #streams(effect: Effect & { kind: "store" }): string | undefined {
-    const { scope, variance, v } = this.step;
+    const { scope, uniformity, v } = this.step;
     const dtype = scope.dtypeOf(effect.buffer);
-    const isWhole = variance.patternOf(effect.index).kind === "contiguous" && this.mask(effect.guard) === undefined;
+    const isWhole = uniformity.patternOf(effect.index).kind === "contiguous" && this.mask(effect.guard) === undefined;
     if (!isWhole || effect.combiner || scope.isLoaded(effect.buffer)) return undefined;
     if (!canStream(v, dtype) || this.#splitsLines(dtype)) return undefined;
     return scope.streams(v, dtype, !scope.kernel.body.includes(effect));
@@ -137,12 +137,12 @@ export class VectorCode {
    * align one of the stores of `body`.
    */
   leadOf(body: readonly Statement[], stop: string, extent = Infinity): string | undefined {
-    const { scope, variance, v } = this.step;
+    const { scope, uniformity, v } = this.step;
     for (const effect of body) {
       if (effect.kind !== "store") continue;
       const [streams, bytes] = [this.#streams(effect), bytesPerElement(scope.dtypeOf(effect.buffer))];
       if (!streams || extent * bytes < SHORTEST_LED_BYTES) continue;
-      const isLong = `${stop} - ${identifier(variance.axis)} >= ${SHORTEST_LED_BYTES / bytes}`;
+      const isLong = `${stop} - ${identifier(uniformity.axis)} >= ${SHORTEST_LED_BYTES / bytes}`;
       return `${streams} && ${isLong} ? -(u64)(${this.#firstLane.pointer(effect)}) / ${bytes} % ${v.lanes} : 0`;
     }
     return undefined;
@@ -150,8 +150,9 @@ export class VectorCode {
 
   /** On some processors a gather flushes a line that is half streamed, which costs many times what streaming saves. */
   #splitsLines(dtype: DType): boolean {
-    const { scope, variance, v, copies } = this.step;
-    const isGather = (each: Instruction) => each.kind === "load" && variance.patternOf(each.index).kind === "scattered";
+    const { scope, uniformity, v, copies } = this.step;
+    const isGather = (each: Instruction) =>
+      each.kind === "load" && uniformity.patternOf(each.index).kind === "scattered";
     return copies * v.lanes * bytesPerElement(dtype) < CACHE_LINE && instructionsIn(scope.kernel.body).some(isGather);
   }
 
@@ -201,14 +202,14 @@ export class VectorCode {
 
   /** An index as a vector of int64, safe as an operand. */
   #index(index: Index): string {
-    const { variance, v } = this.step;
-    if (variance.patternOf(index).kind === "uniform") return v.splat("i64", this.#firstLane.index(index));
-    return parenthesized(indexText(index, (name) => (variance.varies(name) ? this.vector(name) : identifier(name))));
+    const { uniformity, v } = this.step;
+    if (uniformity.patternOf(index).kind === "uniform") return v.splat("i64", this.#firstLane.index(index));
+    return parenthesized(indexText(index, (name) => (uniformity.varies(name) ? this.vector(name) : identifier(name))));
   }
 
   #narrowIndex(index: Index): string {
-    const { variance, v } = this.step;
-    if (variance.patternOf(index).kind !== "contiguous") return v.convert(this.#index(index), "i64", "i32");
+    const { uniformity, v } = this.step;
+    if (uniformity.patternOf(index).kind !== "contiguous") return v.convert(this.#index(index), "i64", "i32");
     return `${v.iota("i32")} + (i32)${parenthesized(this.#firstLane.index(index))}`;
   }
 
@@ -220,9 +221,9 @@ export class VectorCode {
   }
 
   #inRange(range: Definition & { kind: "inRange" }): string {
-    const { variance, v } = this.step;
+    const { uniformity, v } = this.step;
     const { index, extent } = range;
-    if (variance.isInterval(range)) {
+    if (uniformity.isInterval(range)) {
       const first = parenthesized(this.#firstLane.index(index));
       const below = extent ? ` & ${v.firstLanes(`${this.#firstLane.index(extent)} - ${first}`)}` : "";
       return `~${v.firstLanes(`-${first}`)}${below}`;
@@ -232,10 +233,10 @@ export class VectorCode {
   }
 
   #load(access: Access): string | undefined {
-    const { scope, variance, v } = this.step;
+    const { scope, uniformity, v } = this.step;
     const [dtype, pattern, mask] = [
       scope.dtypeOf(access.buffer),
-      variance.patternOf(access.index),
+      uniformity.patternOf(access.index),
       this.mask(access.guard),
     ];
     if (pattern.kind === "contiguous") return load(v, dtype, this.#firstLane.pointer(access), mask);
@@ -284,9 +285,9 @@ function writeInTurns(
 
 /** Writes an instruction for all vectors of a step, or once if they share it. */
 export function writeInstruction(codes: readonly VectorCode[], instruction: Instruction): void {
-  const { scope, variance, v, out } = codes[0].step;
-  const isShared = (index: Index): boolean => variance.patternOf(index).kind === "uniform";
-  if (!variance.involvesLanes(instruction)) {
+  const { scope, uniformity, v, out } = codes[0].step;
+  const isShared = (index: Index): boolean => uniformity.patternOf(index).kind === "uniform";
+  if (uniformity.isUniform(instruction)) {
     out.add(new ScalarCode(scope).statement(instruction));
   } else if (
     instruction.kind === "search" &&

@@ -19,18 +19,3 @@ export const mostPoints = (axes: readonly BoundedAxis[]): number =>
   axes.reduce((product, { extent, most }) => product * (constantOf(extent) ?? most ?? Infinity), 1) || 0;
 
 export const lastOf = (axes: readonly Axis[]): Axis => axes[axes.length - 1];
-
-const COSTLY_OPS = /^(exp|log|a?sinh?|a?cosh?|a?tanh?|atan2|erf|hypot)/;
-const VERY_COSTLY_OPS = /^(sin|cos|tan|pow|fmod|lgamma|uniform|intPow|floorDiv|mod|truncDiv|rem)$/;
-
-/** Roughly how many machine instructions a body takes. */
-export function codeSize(body: readonly Instruction[]): number {
-  const sizeOf = (instruction: Instruction): number => {
-    if (instruction.kind === "constant") return 0;
-    if (instruction.kind === "search") return 40;
-    if (instruction.kind !== "apply") return 2;
-    const size = VERY_COSTLY_OPS.test(instruction.op) ? 100 : COSTLY_OPS.test(instruction.op) ? 20 : 1;
-    return instruction.type === "float64" ? 2 * size : size;
-  };
-  return body.reduce((sum, instruction) => sum + sizeOf(instruction), 0);
-}

@@ -6,10 +6,12 @@
 // computes them. What does not depend on the last axis is done once for a pack.
 
 import { bytesPerElement } from "../../../base/dtype.js";
+import { Uniformity } from "../../../codegen/analysis/uniformity.js";
+import { gpuCodeSize } from "../../../kernel/costs.js";
 import type { Access, Axis, Effect, Instruction, Load, Name } from "../../../kernel/kernel.js";
 import { constantOf, inputsOf, namesIn, strideAlong } from "../../../kernel/queries.js";
 import { indexText, parenthesized, TYPE_NAMES } from "../../c-family/syntax.js";
-import { codeSize, lastOf, mostPoints } from "./analysis.js";
+import { lastOf, mostPoints } from "./analysis.js";
 import { clamp, PACK_BYTES } from "./geometry.js";
 import {
   allOf,
@@ -80,7 +82,7 @@ export const breakIf = (hasOneTurn: boolean): string[] => (hasOneTurn ? ["break;
 
 /** How many copies of `body` a thread may have. */
 export const affordableLanes = (body: readonly Instruction[]): number =>
-  2 ** Math.floor(Math.log2(clamp(MAX_UNROLLED_SIZE / codeSize(body), 1, 32)));
+  2 ** Math.floor(Math.log2(clamp(MAX_UNROLLED_SIZE / gpuCodeSize(body), 1, 32)));
 
 export function usualPacks(body: readonly Instruction[], width: number, lanes = LANES): number {
   return clamp(affordableLanes(body) / width, 1, Math.max(2, lanes / width));
@@ -161,25 +163,21 @@ interface Phases {
 function splitIntoPhases(body: readonly Instruction[], axis: Name): Phases {
   const phases: Phases = { shared: [], packLoads: [], checks: [], perLane: [], packStores: new Set() };
   const late = loadsAfterStores(body);
-  const varying = new Set([axis]);
-  const varies = (name: Name): boolean => varying.has(name);
-  const evenlySpaced = (load: Load): boolean =>
-    !namesIn(strideAlong(load.index, axis)).some(varies) &&
-    !inputsOf(load).some((name) => name !== axis && varies(name));
-  const isContiguous = ({ index }: Access): boolean =>
-    constantOf(strideAlong(index, axis)) === 1 && !namesIn(index).some((name) => name !== axis && varies(name));
+  const uniformity = new Uniformity(axis, body, late);
+  const isEvenlySpaced = ({ index, guard }: Load): boolean =>
+    uniformity.patternOf(index).kind !== "scattered" && !(guard && uniformity.varies(guard));
 
   for (const instruction of body) {
-    const movable = isDefinition(instruction) && !late.has(instruction);
-    if (movable && !inputsOf(instruction).some(varies)) {
-      phases.shared.push(instruction);
-      continue;
+    if (uniformity.isUniform(instruction)) {
+      if (isDefinition(instruction)) phases.shared.push(instruction);
+      else phases.checks.push(instruction);
+    } else if (instruction.kind === "load" && !late.has(instruction) && isEvenlySpaced(instruction)) {
+      phases.packLoads.push(instruction);
+    } else {
+      phases.perLane.push(instruction);
+      if (instruction.kind === "store" && uniformity.patternOf(instruction.index).kind === "contiguous")
+        phases.packStores.add(instruction);
     }
-    if (movable && instruction.kind === "load" && evenlySpaced(instruction)) phases.packLoads.push(instruction);
-    else if (instruction.kind === "check" && !inputsOf(instruction).some(varies)) phases.checks.push(instruction);
-    else phases.perLane.push(instruction);
-    if (isDefinition(instruction)) varying.add(instruction.name);
-    else if (instruction.kind === "store" && isContiguous(instruction)) phases.packStores.add(instruction);
   }
   return phases;
 }
