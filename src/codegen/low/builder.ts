@@ -1,0 +1,92 @@
+// Builds statements, in the order in which they run.
+
+import type { Name } from "../../kernel/kernel.js";
+import type { Combiner } from "../../kernel/scalar-ops.js";
+import { elementOf, INT32, like, typeOf, type Value, variable } from "./expressions.js";
+import type { Access, Block, Buffer, Expression, Intrinsic, Operand, Statement, Type, Variable } from "./ir.js";
+
+export interface Range {
+  readonly start?: Value;
+  readonly end: Value;
+  readonly step?: Value;
+  readonly unrolled?: boolean;
+}
+
+export class Builder {
+  #statements: Statement[] = [];
+
+  /** The statements that `write` adds, which go nowhere else. */
+  collect(write: () => void): Block {
+    const outer = this.#statements;
+    const inner: Statement[] = [];
+    this.#statements = inner;
+    write();
+    this.#statements = outer;
+    return inner;
+  }
+
+  add(...statements: Statement[]): void {
+    this.#statements.push(...statements);
+  }
+
+  let(name: Name, value: Expression): Variable {
+    return this.#define(variable(name, value.type), value, false);
+  }
+
+  mutable(name: Name, initial: Expression | Type): Variable {
+    return "kind" in initial
+      ? this.#define(variable(name, initial.type), initial, true)
+      : this.#define(variable(name, initial), undefined, true);
+  }
+
+  assign(variable: Variable, value: Value): void {
+    this.add({ kind: "assign", variable, value: like(value, variable.type) });
+  }
+
+  assignLane(variable: Variable, lane: Value, value: Expression): void {
+    this.add({ kind: "assign", variable, lane: like(lane, INT32), value });
+  }
+
+  allocate(name: Name, dtype: Buffer["dtype"], length: number, space: Buffer["space"] = "local"): Buffer {
+    const buffer = { name, dtype, space, written: true };
+    this.add({ kind: "allocate", buffer, length });
+    return buffer;
+  }
+
+  store(access: Access, value: Value, combiner?: Combiner): void {
+    const stored = typeof value === "number" ? like(value, typeOf(elementOf(access.buffer))) : value;
+    this.add({ kind: "store", ...access, value: stored, combiner });
+  }
+
+  intrinsic(intrinsic: Intrinsic, ...operands: Operand[]): void {
+    this.add({ kind: "intrinsic", intrinsic, operands });
+  }
+
+  for(counter: Variable, range: Range, write: (counter: Variable) => void): void {
+    const [start, end, step] = [range.start ?? 0, range.end, range.step ?? 1].map((each) => like(each, counter.type));
+    const body = this.collect(() => write(counter));
+    this.add({ kind: "for", counter, start, end, step, unrolled: range.unrolled ?? false, body });
+  }
+
+  while(condition: Expression, write: () => void): void {
+    this.add({ kind: "while", condition, body: this.collect(write) });
+  }
+
+  /** Without a condition, it is just what `write` adds. */
+  if(condition: Expression | undefined, write: () => void, writeOtherwise?: () => void): void {
+    if (condition === undefined) write();
+    else {
+      const [body, otherwise] = [this.collect(write), writeOtherwise ? this.collect(writeOtherwise) : []];
+      this.add({ kind: "if", condition, body, otherwise });
+    }
+  }
+
+  block(write: () => void): void {
+    this.add({ kind: "block", body: this.collect(write) });
+  }
+
+  #define(defined: Variable, value: Expression | undefined, mutable: boolean): Variable {
+    this.add({ kind: "let", variable: defined, value, mutable });
+    return defined;
+  }
+}
