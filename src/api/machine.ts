@@ -1,16 +1,16 @@
-import { platform } from "#platform";
-import { type Device, parseDevice } from "../base/device.js";
+import { cpu } from "#cpu";
+import type { Device } from "../base/device.js";
 import { getDefaultDevice } from "../ops/toolkit/index.js";
-import { backendOf } from "../runtime/devices.js";
+import { backendOf, parseDevice } from "../runtime/devices.js";
 
 /** How many threads native kernels use. */
-export const getNumThreads = (): number => platform.threads();
+export const getNumThreads = (): number => cpu.threads();
 
 /** Sets how many threads native kernels use. */
 export function setNumThreads(count: number): void {
   if (!Number.isInteger(count) || count < 1)
     throw new RangeError(`setNumThreads takes a whole number of at least 1, but got ${count}`);
-  platform.setThreads(count);
+  cpu.setThreads(count);
 }
 
 /** Waits for the compiles that repeated work has set off in the background, so that what follows runs at full speed. */

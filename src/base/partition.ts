@@ -4,8 +4,8 @@ export interface Compilers {
   readonly startCost: number;
 }
 
-/** Deals sources into files of about equal length, as many as are worth a compiler each. */
-export function deal<Source>(
+/** Partitions sources into files of about equal length, as many as are worth a compiler each. */
+export function partition<Source>(
   sources: readonly Source[],
   textOf: (source: Source) => string,
   { free, startCost }: Compilers,

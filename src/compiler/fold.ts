@@ -1,7 +1,7 @@
 // Constant folding. What depends on constants alone is scheduled and run like any other program, on the JavaScript
 // backend, so no operator's meaning is written twice and no compiler is called.
 
-import { platform } from "#platform";
+import { cpu } from "#cpu";
 import { isFloat, STORAGE_ARRAYS, type TypedArray } from "../base/dtype.js";
 import { bytesOf } from "../base/elements.js";
 import { counters } from "../base/metrics.js";
@@ -38,7 +38,7 @@ function knownAmong(nodes: readonly Node[], largestStep = LARGEST_STEP): Set<Nod
 
 /** The elements of nodes that are known. */
 function compute(outputs: readonly Node[]): TypedArray[] {
-  const backend = platform.javascript();
+  const backend = cpu.javascript;
   const trace = new Trace("constants", { arguments: [], inputs: [], outputs, writes: [], checks: [], sizes: [] });
   const plan = schedule(trace, { busyRowsOn: () => backend.busyRows, history: new KernelHistory() });
   // Folding is part of compiling, and no launch of the program.

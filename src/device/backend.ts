@@ -124,15 +124,3 @@ export interface Backend {
   /** Waits for the queue. Gives a check of the present lane that failed since the last call, if any did, and forgets the failures. */
   takeFailure(): Failure | undefined;
 }
-
-/** The devices that this kind of host has. `#platform` resolves to Node's or to the portable one. */
-export interface Platform {
-  cpu(): Backend;
-  /** Runs kernels as JavaScript on the memory of `cpu()`, and never calls a compiler. It folds constants. */
-  javascript(): Backend;
-  /** Throws an error that names what is missing if there is no such GPU. */
-  gpu(ordinal: number): Backend;
-  gpuCount(): number;
-  threads(): number;
-  setThreads(count: number): void;
-}

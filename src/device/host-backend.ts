@@ -1,4 +1,14 @@
+import type { Backend } from "./backend.js";
 import type { HostHeap, HostMemory } from "./memory/host.js";
+import type { DeviceKind } from "./registry.js";
+
+/** The CPU as a kind of device. `#cpu` resolves to Node's or to the portable one. */
+export interface CpuKind extends DeviceKind {
+  /** Runs kernels on the CPU's memory and never calls a compiler, whichever backend the CPU has. It folds constants. */
+  readonly javascript: Backend;
+  threads(): number;
+  setThreads(count: number): void;
+}
 
 /** What all backends of the CPU share: its memory, and that their work is done when the call returns. */
 export abstract class HostBackend {

@@ -2,7 +2,9 @@
 
 import { setFlagsFromString } from "node:v8";
 import { type Context, createContext, Script } from "node:vm";
-import type { Depth } from "../device/memory/watcher.js";
+
+/** How far a collection looks: at recent objects, which is quick whatever the heap's size, or at all of them. */
+export type Depth = "young" | "all";
 
 let context: Context | undefined;
 let emptyScript: Script | undefined;

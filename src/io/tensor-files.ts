@@ -1,11 +1,11 @@
 // What loading and saving have in common, whatever the format.
 
 import { files } from "#files";
-import { type Device, parseDevice } from "../base/device.js";
+import type { Device } from "../base/device.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 import { describe } from "../frontend/tracing/binding.js";
 import { getDefaultDevice } from "../ops/toolkit/index.js";
-import { backendOf } from "../runtime/devices.js";
+import { backendOf, parseDevice } from "../runtime/devices.js";
 import { type Snapshot, snapshotOf } from "./elements.js";
 
 export interface LoadOptions {

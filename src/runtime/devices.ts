@@ -1,20 +1,22 @@
-import { platform } from "#platform";
-import { memoized } from "../base/arrays.js";
-import { type Device, gpuOrdinal } from "../base/device.js";
+import { devices } from "../backends/devices.js";
+import type { Device } from "../base/device.js";
 import { noteWait, times } from "../base/metrics.js";
 import type { Backend, Memory } from "../device/backend.js";
 import { raiseFailure } from "./failures.js";
 
-const backends = new Map<Device, Backend>();
-
-const open = (device: Device): Backend => (device === "cpu" ? platform.cpu() : platform.gpu(gpuOrdinal(device)));
+/** Checks a device's name, and gives its one spelling. */
+export function parseDevice(name: unknown): Device {
+  const device = devices.canonical(name);
+  if (device === undefined) throw new Error(`unknown device "${String(name)}": use ${devices.spellings}`);
+  return device;
+}
 
 /** Throws, with the cause, if there is no such device. */
-export const backendOf = (device: Device): Backend => memoized(backends, device, open);
+export const backendOf = (device: Device): Backend => devices.backendOf(device);
 
 /** Waits until every device has done its work, and throws if a check in that work failed. */
 export function synchronize(): void {
-  for (const backend of backends.values()) {
+  for (const backend of devices.opened) {
     backend.synchronize();
     raiseFailure(backend);
   }

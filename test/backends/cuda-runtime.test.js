@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import { Worker } from "node:worker_threads";
 import { loadComponent } from "../../dist/backends/cuda/api/libraries.js";
-import { platform } from "../../dist/backends/platform-node.js";
+import { devices } from "../../dist/backends/devices.js";
 import { filled, runOn } from "./cases/compare.js";
 import { gpu, needsGpu } from "./cuda/harness.js";
 
@@ -28,7 +28,10 @@ function job(values) {
 }
 
 test("a GPU that is not there is refused with a cure", () => {
-  assert.throws(() => platform.gpu(platform.gpuCount()), /driver.*Install|nvidia-smi|Update the driver/);
+  assert.throws(
+    () => devices.backendOf(`cuda:${devices.count("cuda")}`),
+    /driver.*Install|nvidia-smi|Update the driver/,
+  );
 });
 
 test("a library that is not there is named, with a cure", () => {

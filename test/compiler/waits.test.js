@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { platform } from "../../dist/backends/platform-node.js";
+import { cpu } from "../../dist/backends/cpu/device-node.js";
 import * as torch from "../../dist/index.js";
 import { Executable } from "../../dist/runtime/executable.js";
 import { planOf } from "../support/plans.js";
@@ -13,7 +13,7 @@ const LENGTH = 4096;
 
 /** Gives a function that finds the first `count` positions, and tells what the device was asked and how large a result. */
 function queuedWhere() {
-  const [javascript, log] = [platform.javascript(), []];
+  const [javascript, log] = [cpu.javascript, []];
   const passed = ["allocate", "release"].map((name) => [name, javascript[name].bind(javascript)]);
   const noting = (launcher) => (launch) => {
     log.push(launch.givesResults ? "result" : "launch");

@@ -3,7 +3,7 @@
 import { availableParallelism } from "node:os";
 import { BoundedMap } from "../../base/bounded-map.js";
 import { counters } from "../../base/metrics.js";
-import { deal } from "../../base/partition.js";
+import { partition } from "../../base/partition.js";
 import { background, NotReady, until } from "../../device/background.js";
 import { findCached, storeCached } from "../../host/disk-cache.js";
 import { type CompilerRun, type Library, loadLibrary, type Toolchain } from "../../host/toolchain.js";
@@ -71,7 +71,7 @@ export class Linker {
     const support = missing.filter(({ unit }) => unit.kind === "support").map((symbol) => [symbol]);
     const kernels = missing.filter(({ unit }) => unit.kind === "kernel");
     const compilers = { free: CORES - this.#builds.size, startCost: START_COST };
-    for (const file of [...deal(kernels, ({ unit }) => unit.text(""), compilers), ...support]) {
+    for (const file of [...partition(kernels, ({ unit }) => unit.text(""), compilers), ...support]) {
       const source = sourceFile(file.map(({ name, unit }) => [name, unit]));
       const build = { symbols: file, run: this.toolchain.build(source) };
       this.#builds.add(build);

@@ -3,7 +3,7 @@
 import { availableParallelism } from "node:os";
 import { BoundedMap } from "../../base/bounded-map.js";
 import { counters, times } from "../../base/metrics.js";
-import { type Compilers, deal } from "../../base/partition.js";
+import { type Compilers, partition } from "../../base/partition.js";
 import { background, NotReady } from "../../device/background.js";
 import { cacheKey, findCached, storeCached } from "../../host/disk-cache.js";
 import { Definitions } from "../c-family/definitions.js";
@@ -109,7 +109,7 @@ export class Modules {
 
   #start(sources: readonly (readonly [key: string, source: Source])[], areCounted: boolean): void {
     this.#compiler ??= loadCompiler(this.#gpu.driver.major);
-    const files = deal(sources, ([, { text }]) => text, COMPILERS);
+    const files = partition(sources, ([, { text }]) => text, COMPILERS);
     const started: Promise<unknown>[] = [];
     for (const file of files) {
       const text = moduleText(file.map(([key, source]) => [functionName(key), source]));

@@ -4,11 +4,51 @@ import { createWatcher } from "#watcher";
 import { counters } from "../../base/metrics.js";
 import type { Memory } from "../backend.js";
 import { CollectionPolicy, type Tolerance } from "./collection-policy.js";
-import { FreeLists, sizeClass } from "./free-lists.js";
-import type { Heir, Watcher } from "./watcher.js";
+import type { Reclaimer, Watcher } from "./watcher.js";
+
+const ALIGNMENT = 64;
+
+/** The size of the block that serves a request: one of eight to a doubling, so less than a ninth of it is wasted. */
+export function sizeClass(bytes: number): number {
+  if (bytes <= 8 * ALIGNMENT) return Math.max(ALIGNMENT, (bytes + ALIGNMENT - 1) & -ALIGNMENT);
+  const step = bytes < 2 ** 30 ? 1 << (28 - Math.clz32(bytes)) : 2 ** (Math.floor(Math.log2(bytes)) - 3);
+  return Math.ceil(bytes / step) * step;
+}
+
+interface FreeList<M> {
+  readonly blocks: M[];
+  lastUse: number;
+}
+
+/** Idle blocks by size. The last one put is the first one taken, as it is the likeliest to be in a cache still. */
+class FreeLists<M extends Memory> {
+  readonly #lists = new Map<number, FreeList<M>>();
+  #clock = 0;
+
+  take(bytes: number): M | undefined {
+    return this.#lists.get(bytes)?.blocks.pop();
+  }
+
+  put(memory: M): void {
+    let list = this.#lists.get(memory.bytes);
+    if (list === undefined) {
+      list = { blocks: [], lastUse: 0 };
+      this.#lists.set(memory.bytes, list);
+    }
+    list.blocks.push(memory);
+    list.lastUse = ++this.#clock;
+  }
+
+  /** Takes blocks out one by one, first those of the sizes that have gone unused for longest. */
+  *drain(): Generator<M> {
+    for (const { blocks } of [...this.#lists.values()].sort((a, b) => a.lastUse - b.lastUse)) {
+      for (let block = blocks.pop(); block !== undefined; block = blocks.pop()) yield block;
+    }
+  }
+}
 
 /** Where a pool's blocks come from. */
-export interface Source<M extends Memory> {
+export interface BlockSource<M extends Memory> {
   /** The device, for error messages. */
   readonly name: string;
   readonly tolerance: Tolerance;
@@ -23,8 +63,8 @@ const LARGEST_BLOCK = 2 ** 40;
 /** So many of the tiniest blocks weigh as much as `warmBytes`, so a flood of them brings on a collection too. */
 const BLOCKS_PER_STRIDE = 1024;
 
-export class Pool<M extends Memory> implements Heir<M> {
-  readonly #source: Source<M>;
+export class Pool<M extends Memory> implements Reclaimer<M> {
+  readonly #source: BlockSource<M>;
   readonly #watcher: Watcher<M>;
   readonly #policy: CollectionPolicy;
   readonly #free = new FreeLists<M>();
@@ -37,7 +77,7 @@ export class Pool<M extends Memory> implements Heir<M> {
   /** The weight of the blocks in the free lists. */
   #idle = 0;
 
-  constructor(source: Source<M>, watcherFor: (heir: Heir<M>) => Watcher<M> = createWatcher) {
+  constructor(source: BlockSource<M>, watcherFor: (reclaimer: Reclaimer<M>) => Watcher<M> = createWatcher) {
     const { tolerance } = source;
     this.#source = source;
     this.#watcher = watcherFor(this);

@@ -1,9 +1,53 @@
-import { collectGarbage } from "../../host/garbage-collector.js";
-import { nativeHandles } from "../../host/native-handles.js";
-import { standardHandles, type WeakHandles } from "../../host/weak-handles.js";
+// Finds dead owners inside a synchronous loop, by asking V8 for collections and polling weak references.
+
+import { collectGarbage, type Depth } from "../../host/garbage-collector.js";
+import { nativeHandles, standardHandles, type WeakHandles } from "../../host/weak-handles.js";
 import type { Memory } from "../backend.js";
-import { Generation, Watch } from "./generation.js";
-import type { Depth, Heir, Watcher } from "./watcher.js";
+import type { Reclaimer, Watcher } from "./watcher.js";
+
+/** A block with a handle on its owner. It lasts as long as the block, and is in a generation while that is watched. */
+export class Watch<M, Handle> {
+  generation: Generation<M, Handle> | undefined;
+  previous: Watch<M, Handle> | undefined;
+  next: Watch<M, Handle> | undefined;
+
+  constructor(
+    readonly memory: M,
+    public handle: Handle,
+  ) {}
+
+  leave(): void {
+    const { generation, previous, next } = this;
+    if (generation === undefined) return;
+    if (previous) previous.next = next;
+    else generation.oldest = next;
+    if (next) next.previous = previous;
+    else generation.newest = previous;
+    generation.size--;
+    this.generation = this.previous = this.next = undefined;
+  }
+}
+
+/**
+ * A linked list, which allocates nothing as watches come and go. The tables of a `Map` would survive each minor
+ * collection, and V8 answers survivors by growing the young heap, which makes every later collection slower.
+ */
+export class Generation<M, Handle> {
+  oldest: Watch<M, Handle> | undefined;
+  newest: Watch<M, Handle> | undefined;
+  size = 0;
+
+  /** Takes `watch` from wherever it is. */
+  admit(watch: Watch<M, Handle>): void {
+    watch.leave();
+    watch.generation = this;
+    watch.previous = this.newest;
+    if (this.newest) this.newest.next = watch;
+    else this.oldest = watch;
+    this.newest = watch;
+    this.size++;
+  }
+}
 
 /** So many polls take a small part of the time of a minor collection. */
 const POLLS_IN_A_COLLECTION = 128;
@@ -16,11 +60,11 @@ export class PollingWatcher<M extends Memory, Handle> implements Watcher<M> {
   readonly #old = new Generation<M, Handle>();
   readonly #watches = new WeakMap<M, Watch<M, Handle>>();
   #oldPollsEarned = 0;
-  readonly #heir: Heir<M>;
+  readonly #reclaimer: Reclaimer<M>;
   readonly #handles: WeakHandles<Handle>;
 
-  constructor(heir: Heir<M>, handles: WeakHandles<Handle>) {
-    this.#heir = heir;
+  constructor(reclaimer: Reclaimer<M>, handles: WeakHandles<Handle>) {
+    this.#reclaimer = reclaimer;
     this.#handles = handles;
   }
 
@@ -67,7 +111,7 @@ export class PollingWatcher<M extends Memory, Handle> implements Watcher<M> {
     for (let watch = generation.oldest; watch !== undefined; ) {
       const { next } = watch;
       const owner = this.#handles.target(watch.handle);
-      if (owner === undefined) this.#heir.release(watch.memory);
+      if (owner === undefined) this.#reclaimer.release(watch.memory);
       else onSurvivor?.(watch, owner);
       watch = next;
     }
@@ -75,8 +119,8 @@ export class PollingWatcher<M extends Memory, Handle> implements Watcher<M> {
 }
 
 /** Starts on standard references, and moves to native ones at the first collection: small programs compile nothing. */
-export function createWatcher<M extends Memory>(heir: Heir<M>): Watcher<M> {
-  const standard = new PollingWatcher(heir, standardHandles);
+export function createWatcher<M extends Memory>(reclaimer: Reclaimer<M>): Watcher<M> {
+  const standard = new PollingWatcher(reclaimer, standardHandles);
   let current: Watcher<M> = standard;
   return {
     watch: (owner, memory) => current.watch(owner, memory),
@@ -84,7 +128,7 @@ export function createWatcher<M extends Memory>(heir: Heir<M>): Watcher<M> {
     collect(depth) {
       const handles = current === standard ? nativeHandles() : undefined;
       if (handles !== undefined) {
-        current = new PollingWatcher(heir, handles);
+        current = new PollingWatcher(reclaimer, handles);
         standard.handOver(current);
       }
       // Only a full collection finds the owners that a `WeakRef` has held.

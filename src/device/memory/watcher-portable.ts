@@ -1,12 +1,12 @@
 import type { Memory } from "../backend.js";
-import type { Heir, Watcher } from "./watcher.js";
+import type { Reclaimer, Watcher } from "./watcher.js";
 
 /**
  * Standard JavaScript reports no death inside a synchronous loop, so a watcher that held on to blocks would fill the
  * machine. This one leaves each block to die with its owner, and only keeps the books.
  */
-export function createWatcher<M extends Memory>(heir: Heir<M>): Watcher<M> {
-  const registry = new FinalizationRegistry<number>((bytes) => heir.writeOff(bytes));
+export function createWatcher<M extends Memory>(reclaimer: Reclaimer<M>): Watcher<M> {
+  const registry = new FinalizationRegistry<number>((bytes) => reclaimer.writeOff(bytes));
   return {
     watch: (owner, memory) => registry.register(owner, memory.bytes, memory),
     unwatch: (memory) => registry.unregister(memory),

@@ -1,6 +1,7 @@
 // The kinds of argument that operators take. Each says what a caller may pass, and what the definition then gets.
 
-import { type Device, parseDevice } from "../../base/device.js";
+import { devices } from "../../backends/devices.js";
+import type { Device } from "../../base/device.js";
 import { type DType, isDType } from "../../base/dtype.js";
 import type { Scalar } from "../../primitives/index.js";
 import { Polynomial, type Size } from "../../sizes/index.js";
@@ -143,6 +144,4 @@ export const flag = kind<boolean>("true or false", (given) => (typeof given === 
 export const text = kind<string>("a string", (given) => (typeof given === "string" ? given : undefined));
 export const dtype = kind<DType>('a dtype such as "float32"', (given) => (isDType(given) ? given : undefined));
 
-export const device = kind<Device>('"cpu", "cuda" or "cuda:N"', (given) =>
-  typeof given === "string" && /^(cpu|cuda(:\d+)?)$/.test(given) ? parseDevice(given) : undefined,
-);
+export const device = kind<Device>(devices.spellings, (given) => devices.canonical(given));

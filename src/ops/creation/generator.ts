@@ -1,13 +1,14 @@
 // Random numbers are a pure function of a seed, the number of the draw and an element's position, so they fuse with
 // their neighbours and are the same in every mode and on every device. A generator only counts the draws.
 
-import { type Device, parseDevice } from "../../base/device.js";
+import type { Device } from "../../base/device.js";
 import { dataOf } from "../../frontend/operator/reading.js";
 import { Cell } from "../../frontend/tensor/cell.js";
 import { pin } from "../../frontend/tensor/scope.js";
 import { SymInt } from "../../frontend/tensor/sym-int.js";
 import { describe } from "../../frontend/tracing/binding.js";
 import type { TensorType } from "../../ir/node.js";
+import { parseDevice } from "../../runtime/devices.js";
 import { defineOperator, type Node, P, p, Tensor, tensorOf } from "../toolkit/index.js";
 
 /** A program's argument holds this many bits. The other 11 of a seed say where the count of draws starts. */

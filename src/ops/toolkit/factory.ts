@@ -1,11 +1,11 @@
 // What operators that make a tensor from nothing have in common.
 
-import { type Device, parseDevice } from "../../base/device.js";
+import type { Device } from "../../base/device.js";
 import { bytesPerElement, type DType } from "../../base/dtype.js";
 import { Cell } from "../../frontend/tensor/cell.js";
 import { fail, requireThat } from "../../frontend/tracing/tracing.js";
 import type { TensorType } from "../../ir/node.js";
-import { backendOf } from "../../runtime/devices.js";
+import { backendOf, parseDevice } from "../../runtime/devices.js";
 import type { Shape } from "../../sizes/index.js";
 import * as S from "../../sizes/index.js";
 

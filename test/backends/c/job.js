@@ -3,7 +3,7 @@
 import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import { isMainThread, parentPort } from "node:worker_threads";
-import { platform } from "../../../dist/backends/platform-node.js";
+import { devices } from "../../../dist/backends/devices.js";
 import { counters } from "../../../dist/base/metrics.js";
 import { apply, kernel, load, store } from "../cases/build.js";
 
@@ -22,7 +22,7 @@ if (mishap) {
   syncBuiltinESMExports();
 }
 
-const backend = platform.cpu();
+const backend = devices.backendOf("cpu");
 const body = [load("x", "float32", "xs", "i"), apply("y", "float32", "exp", "x"), store("out", "i", "y")];
 const [launch] = backend.compile([
   kernel({ inputs: { xs: "float32" }, outputs: { out: "float32" }, indices: ["n"], rows: { i: "n" }, body }),

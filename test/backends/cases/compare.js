@@ -1,7 +1,7 @@
 // Runs the same work on a backend and on the JavaScript backend, and compares what they leave in memory.
 
 import assert from "node:assert/strict";
-import { platform } from "../../../dist/backends/platform-node.js";
+import { cpu } from "../../../dist/backends/cpu/device-node.js";
 import { integerRange, isFloat, isHalf, STORAGE_ARRAYS } from "../../../dist/base/dtype.js";
 import { HALF_CODECS } from "../../../dist/base/half.js";
 
@@ -53,7 +53,7 @@ export function runOn(backend, arrays, use) {
 
 /** With a `tolerance`, floats may differ by that fraction of their size, or of 1 if that is more. */
 export function assertAsJavaScript(backend, label, arrays, use, tolerance = 0) {
-  const [actual, expected] = [backend, platform.javascript()].map((each) => runOn(each, arrays, use));
+  const [actual, expected] = [backend, cpu.javascript].map((each) => runOn(each, arrays, use));
   for (const [position, { dtype, data }] of actual.entries()) {
     const decode = isHalf(dtype) ? HALF_CODECS[dtype].decode : (element) => element;
     for (let i = 0; i < data.length; i++) {

@@ -1,8 +1,8 @@
-import { platform } from "../../../dist/backends/platform-node.js";
+import { devices } from "../../../dist/backends/devices.js";
 import { assertAsJavaScript } from "../cases/compare.js";
 
-export const needsGpu = { skip: platform.gpuCount() === 0 && "there is no GPU" };
+export const needsGpu = { skip: devices.count("cuda") === 0 && "there is no GPU" };
 
-export const gpu = () => platform.gpu(0);
+export const gpu = () => devices.backendOf("cuda");
 
 export const assertSameOnBoth = (...work) => assertAsJavaScript(gpu(), ...work);

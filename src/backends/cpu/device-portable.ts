@@ -1,0 +1,16 @@
+// The CPU of any JavaScript host, such as a browser.
+
+import type { CpuKind } from "../../device/host-backend.js";
+import { HostHeap } from "../../device/memory/host.js";
+import { JsBackend } from "../js/backend.js";
+
+const heap = new HostHeap();
+
+export const cpu: CpuKind = {
+  isNumbered: false,
+  count: () => 1,
+  javascript: new JsBackend(heap),
+  open: () => new JsBackend(heap),
+  threads: () => 1,
+  setThreads() {},
+};

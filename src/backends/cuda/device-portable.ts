@@ -1,0 +1,9 @@
+import type { DeviceKind } from "../../device/registry.js";
+
+export const cuda: DeviceKind = {
+  isNumbered: true,
+  count: () => 0,
+  open() {
+    throw new Error("CUDA is not available: it needs Node.js");
+  },
+};
