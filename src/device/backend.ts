@@ -4,8 +4,8 @@
 // From a failed check until `takeFailure`, a device that is not `synchronous` skips the launches and the copies that
 // are marked as writes. For the others the runtime asks first.
 
-import type { DType } from "../base/dtype.js";
 import type { Kernel } from "../kernel/kernel.js";
+import type { Routine, Signature } from "./routine.js";
 
 /** A block of a device's memory. Only the backend that made it looks inside. */
 export interface Memory {
@@ -38,54 +38,11 @@ export interface Failure {
   readonly witness: bigint;
 }
 
-/** A batch of matrices in memory, in elements. `rowStride` or `columnStride` is 1; the others may be anything, or 0. */
-export interface Matrices {
-  readonly memory: Memory;
-  readonly offset: number;
-  readonly batchStride: number;
-  readonly rowStride: number;
-  readonly columnStride: number;
-}
-
-/** The float dtype of a product's operands, and its result's: the same, or float32 for 16-bit floats, which add up in that. */
-export interface ProductTypes {
-  readonly dtype: DType;
-  readonly outDtype: DType;
-}
-
-/** `out[batch, m, n] = a[batch, m, k] @ b[batch, k, n]`, where `out` is contiguous. Only `k` may be 0. */
-export interface Product extends ProductTypes {
-  readonly batch: number;
-  readonly m: number;
-  readonly n: number;
-  readonly k: number;
-  readonly a: Matrices;
-  readonly b: Matrices;
-  readonly out: Memory;
-  /** An int64 in memory that holds the true number of rows, perhaps 0. Then `m` is its bound and `batch` is 1. */
-  readonly rows?: { readonly memory: Memory; readonly offset: number };
-}
-
-/**
- * Writes the int64 positions that put each row of the contiguous `keys[rows, length]` in order. Equal keys keep
- * their order, also when `descending`; NaN is the greatest key, and the two zeros are equal. Neither size is 0.
- */
-export interface Sort {
-  readonly dtype: DType;
-  readonly rows: number;
-  readonly length: number;
-  readonly descending: boolean;
-  readonly keys: Memory;
-  readonly out: Memory;
-}
-
 export interface Backend {
   /** What runs the kernels, for people: "C (AVX-512, 2 threads)". */
   describe(): string;
   /** How many rows keep the device busy. The scheduler splits long reductions that have fewer. */
   readonly busyRows: number;
-  /** The largest bound for which a `Product` may leave its number of rows in memory. */
-  readonly maxUncountedRows: number;
   /** Whether work is done by the time that the call which queues it returns. */
   readonly synchronous: boolean;
 
@@ -110,8 +67,8 @@ export interface Backend {
   sourceOf(kernel: Kernel): string;
   /** The backend, on the same memory, that work which is repeated ends up on, if that is another. */
   warmed?(): Backend;
-  multiply(product: Product): void;
-  sort(sort: Sort): void;
+  /** The routine for an operation, or `undefined` to decline it. Only a composite may be declined. It compiles nothing. */
+  routine(name: string, signature: Signature): Routine | undefined;
 
   /** Starts the work that has been queued, which a device may hold back until then. */
   submit(): void;

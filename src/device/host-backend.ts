@@ -12,7 +12,6 @@ export interface CpuKind extends DeviceKind {
 
 /** What all backends of the CPU share: its memory, and that their work is done when the call returns. */
 export abstract class HostBackend {
-  readonly maxUncountedRows = Infinity;
   readonly synchronous = true;
   readonly #heap: HostHeap;
 

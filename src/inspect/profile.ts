@@ -10,8 +10,8 @@ import { backendOf } from "../runtime/devices.js";
 import { Executable } from "../runtime/executable.js";
 import type { Frame } from "../runtime/frame.js";
 import { bytesOf } from "../schedule/buffers.js";
-import type { Step } from "../schedule/plan.js";
-import type { Size } from "../sizes/index.js";
+import type { PlannedTensor, Step } from "../schedule/plan.js";
+import { product, type Size } from "../sizes/index.js";
 
 /** For one call. A step in a loop counts every time round. */
 export interface Measurement {
@@ -31,10 +31,12 @@ export const warmedBackendOf = (device: Device): Backend => backendOf(device).wa
 function trafficOf({ action, work }: Step, frame: Frame): Omit<Measurement, "milliseconds"> {
   // A count that the step itself computes sizes nothing in it.
   const value = (size: Size) => frame.exact(size) || 0;
-  if (action.kind === "multiply") {
-    const [batch, m, n, k] = action.sizes.map(value);
-    const bytes = (m * k + k * n) * bytesPerElement(action.dtype) + m * n * bytesPerElement(action.outDtype);
-    return { bytes: m === 0 ? 0 : batch * bytes, flops: 2 * batch * m * n * k };
+  if (action.kind === "call") {
+    const bytesIn = (tensors: readonly PlannedTensor[]) =>
+      tensors.reduce((sum, { dtype, shape }) => sum + value(product(shape)) * bytesPerElement(dtype), 0);
+    const [node] = work.targets;
+    const [written, flops] = [bytesIn(action.results), value(node.primitive.call?.flops?.(node) ?? 0)];
+    return { bytes: written && written + bytesIn(action.operands), flops };
   }
   const iterations = action.kind === "launch" ? value(action.rows) * Math.max(1, ...action.steps.map(value)) : Infinity;
   const sizes = [...work.reads, ...work.targets].map((node) =>

@@ -7,8 +7,6 @@ import type { Plan, Step } from "../schedule/plan.js";
 
 const KINDS = {
   launch: "kernel",
-  multiply: "matrix product",
-  sort: "sort",
   copy: "copy",
   require: "check of sizes",
   cond: "branch",
@@ -58,7 +56,7 @@ export function describeSteps(plan: Plan, described: Described[] = [], depth = 0
       plan,
       number,
       depth,
-      kind: KINDS[action.kind],
+      kind: action.kind === "call" ? action.name : KINDS[action.kind],
       results: unique((work.targets.length > 0 ? work.targets : work.reads).map(formatType)).join(", "),
       calls,
       location: calls.findLast(({ location }) => location)?.location,

@@ -123,6 +123,22 @@ export interface Batch {
   keep(checks: readonly Node[]): void;
 }
 
+/**
+ * How a routine finds an operand in memory: in row-major order from the start of its buffer, with any strides, or with
+ * a stride of 1 along one of some dimensions, which count from the end. An operand that lies otherwise is copied.
+ */
+export type OperandLayout = "contiguous" | "strided" | { readonly unitStride: readonly number[] };
+
+/** How an operation is handed to a backend's routine of the same name. */
+export interface CallingConvention<Attributes = unknown> {
+  /** For each operand. The default is contiguous. */
+  readonly layouts: readonly OperandLayout[];
+  /** The dimension of the first operand and of the results whose size a routine may read from memory, if any. */
+  rowDim?(node: Node<Attributes>): number | undefined;
+  /** Its multiplications and additions, for profiles. */
+  flops?(node: Node<Attributes>): Size;
+}
+
 /** Which derivative a pullback is built for. They differ only at `noGrad`, which lets tangents pass. */
 export type DerivativeMode = "reverse" | "forward";
 
@@ -171,6 +187,8 @@ interface Rules<Attributes> {
   readonly element?: Methods<Attributes>["element"] | null;
   /** For a primitive that needs a kernel of its own. */
   kernel?(node: Node<Attributes>, lowering: KernelLowering): void;
+  /** For a primitive that a backend's routine computes. */
+  readonly call?: CallingConvention<Attributes>;
   /** What one element costs, in additions. 0 is for views and fills; the default is 1. */
   readonly cost?: number;
   /** Whether computing all of the node's elements computes all of an operand's. The default is yes. */

@@ -5,14 +5,14 @@ import { is, type Node } from "../ir/node.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import * as M from "../sizes/index-map.js";
-import { matrixInMemory } from "./strides.js";
+import { operandsInMemory } from "./strides.js";
 
 export function countRows(node: Node): Node | undefined {
   if (!is(node, P.MATMUL)) return undefined;
   const [a, b] = node.operands;
   const [batch, m, k] = a.shape;
   if (batch !== 1 || !P.dependsOnValues(m) || [k, ...b.shape].some(P.dependsOnValues)) return undefined;
-  const { offset, strides } = matrixInMemory(a);
+  const { offset, strides } = operandsInMemory(node)[0];
   const isCount = S.asFactor(m) instanceof S.Unknown;
   if (isCount && ![offset, ...strides.slice(1)].some(P.dependsOnValues)) return undefined;
 

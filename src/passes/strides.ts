@@ -1,6 +1,6 @@
-// Library calls and searches read their operands from memory. A view needs no copy if strides describe it.
+// Routines and searches read their operands from memory. A view needs no copy if strides describe it.
 
-import { estimate, type Node } from "../ir/node.js";
+import { estimate, type Node, type OperandLayout, rankOf } from "../ir/node.js";
 import { LoopAxis } from "../kernel/expression.js";
 import { strideAlong } from "../kernel/merge-axes.js";
 import * as P from "../primitives/index.js";
@@ -14,10 +14,12 @@ export interface Strided {
   readonly strides: Shape;
 }
 
-/** `node` in memory, with a stride of 1 along one of `unitDims`, and none negative. */
-export function inMemory(node: Node, unitDims: readonly number[]): Strided {
-  const found = throughViews(node);
-  const unit = unitDims.find((dim) => found?.strides[dim] === 1) ?? unitDims.find((dim) => node.shape[dim] === 1);
+/** `node` in memory as `layout` asks, with no negative stride. */
+export function inMemory(node: Node, layout: OperandLayout = "contiguous"): Strided {
+  const found = layout === "contiguous" ? undefined : throughViews(node);
+  if (found && layout === "strided") return found;
+  const dims = typeof layout === "object" ? layout.unitStride.map((dim) => dim + rankOf(node)) : [];
+  const unit = dims.find((dim) => found?.strides[dim] === 1) ?? dims.find((dim) => node.shape[dim] === 1);
   if (found && unit !== undefined) return { ...found, strides: found.strides.with(unit, 1) };
   return { source: P.withoutReshapes(node), offset: 0, strides: S.contiguousStrides(node.shape) };
 }
@@ -50,10 +52,9 @@ function throughViews(node: Node): Strided | undefined {
   };
 }
 
-export const matrixInMemory = (matrices: Node): Strided => inMemory(matrices, [2, 1]);
+/** Where each operand lies of a node that no generated kernel computes: a call, a copy or control flow. */
+export const operandsInMemory = ({ operands, primitive }: Node): Strided[] =>
+  operands.map((operand, i) => inMemory(operand, primitive.call?.layouts[i]));
 
-/** The nodes whose buffers the library call or the control flow `node` reads, one for each operand. */
-export const sourcesOf = (node: Node): Node[] =>
-  node.operands.map((operand) =>
-    node.primitive === P.MATMUL ? matrixInMemory(operand).source : P.withoutReshapes(operand),
-  );
+/** The nodes whose buffers such a node reads, one for each operand. */
+export const sourcesOf = (node: Node): Node[] => operandsInMemory(node).map(({ source }) => source);

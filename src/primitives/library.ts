@@ -1,11 +1,14 @@
-// Primitives that a backend's library runs, on operands in memory.
+// Primitives that every backend has a routine for.
 
 import type { DType } from "../base/dtype.js";
 import { build } from "../ir/graph.js";
-import { is, type Node, type Primitive, rankOf } from "../ir/node.js";
+import { is, type Node, type OperandLayout, type Primitive, rankOf } from "../ir/node.js";
 import * as S from "../sizes/index.js";
 import { fill } from "./sources.js";
 import { permute, reshape, VIEW } from "./views.js";
+
+/** Stored by rows or by columns. */
+export const MATRICES: OperandLayout = { unitStride: [-1, -2] };
 
 const transposed = (x: Node): Node => permute(x, [0, 2, 1]);
 
@@ -42,6 +45,11 @@ export const MATMUL: Primitive<{ dtype: DType } | undefined> = {
     const [left, right] = all().map((x) => reshape(x, [S.mul(size, batch), ...x.shape.slice(2)]));
     return reshape(matmul(left, right), shape);
   },
+  call: {
+    layouts: [MATRICES, MATRICES],
+    rowDim: ({ shape }) => (shape[0] === 1 ? 1 : undefined),
+    flops: ({ shape, operands }) => S.product([2, ...shape, operands[0].shape[2]]),
+  },
   element: null,
 };
 
@@ -57,6 +65,7 @@ export const ARGSORT: Primitive<{ descending: boolean }> = {
   batch: ([keys], { descending }) => argsort(keys, descending),
   bounds: ({ shape }) => [0, S.sub(shape[shape.length - 1], 1)],
   gradient: null,
+  call: { layouts: ["contiguous"] },
   element: null,
 };
 

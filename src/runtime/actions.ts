@@ -1,8 +1,8 @@
 // Turns the actions that a device does by itself into functions. Each states the sizes that it needs beforehand.
 
 import { counters } from "../base/metrics.js";
-import type { Backend, Launch, Launcher, Matrices, Memory } from "../device/backend.js";
-import { type ActionOf, type PlannedBuffer, type PlannedMatrices, writtenBy } from "../schedule/plan.js";
+import type { Backend, Launch, Launcher, Memory } from "../device/backend.js";
+import { type ActionOf, type PlannedBuffer, writtenBy } from "../schedule/plan.js";
 import * as S from "../sizes/index.js";
 import { CheckError } from "./failures.js";
 import { BOUNDED, type Numbers } from "./numbers.js";
@@ -47,54 +47,6 @@ export function launching(
     for (let i = 0; i < scalars.length; i++) launch.scalars[i] = values[scalars[i]];
     launch.firstSite = run.firstSite();
     launcher(launch);
-    counters.kernelLaunches++;
-  };
-}
-
-export function multiplying(action: ActionOf<"multiply">, numbers: Numbers, backend: Backend): Perform {
-  const { values } = numbers;
-  const { dtype, outDtype, rows: count } = action;
-  const mostRows = count && Math.min(backend.maxUncountedRows, BOUNDED);
-  const [batch, m, n, k] = action.sizes.map((size, dim) => numbers.add(size, dim === 1 ? mostRows : undefined));
-  const matrices = ({ buffer, offset, strides }: PlannedMatrices) => {
-    const first = numbers.add(offset);
-    for (const stride of action.sizes[0] === 1 ? strides.with(0, 0) : strides) numbers.add(stride);
-    return ({ memories }: RunState): Matrices => ({
-      memory: memories[buffer] as Memory,
-      offset: values[first],
-      batchStride: values[batch] === 1 ? 0 : values[first + 1],
-      rowStride: values[first + 2],
-      columnStride: values[first + 3],
-    });
-  };
-  const [a, b] = [matrices(action.a), matrices(action.b)];
-  return (run) => {
-    if (values[batch] * values[m] * values[n] === 0) return;
-    const isUncounted = count !== undefined && run.values.get(count.unknown) === undefined;
-    backend.multiply({
-      dtype,
-      outDtype,
-      batch: values[batch],
-      m: values[m],
-      n: values[n],
-      k: values[k],
-      a: a(run),
-      b: b(run),
-      out: run.memories[action.out] as Memory,
-      rows: isUncounted ? { memory: run.memories[count.buffer] as Memory, offset: count.slot } : undefined,
-    });
-    counters.kernelLaunches++;
-  };
-}
-
-export function sorting(action: ActionOf<"sort">, numbers: Numbers, backend: Backend): Perform {
-  const { values } = numbers;
-  const { dtype, descending } = action;
-  const [rows, length] = [numbers.add(action.rows), numbers.add(action.length)];
-  return ({ memories }) => {
-    if (values[rows] * values[length] === 0) return;
-    const [keys, out] = [memories[action.keys] as Memory, memories[action.out] as Memory];
-    backend.sort({ dtype, descending, rows: values[rows], length: values[length], keys, out });
     counters.kernelLaunches++;
   };
 }

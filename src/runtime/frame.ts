@@ -7,8 +7,9 @@ import { NotReady } from "../device/background.js";
 import { dependsOnValues } from "../primitives/index.js";
 import { type Action, type ActionOf, type BufferId, type Plan, type Step, writtenBy } from "../schedule/plan.js";
 import { evaluate, type Size, type Unknown } from "../sizes/index.js";
-import { copying, launching, multiplying, type Perform, type RunState, requiring, sorting } from "./actions.js";
+import { copying, launching, type Perform, type RunState, requiring } from "./actions.js";
 import { standingBlocks } from "./arena.js";
+import { calling } from "./calls.js";
 import { download, upload } from "./devices.js";
 import { expectChecks, raiseFailure } from "./failures.js";
 import { Numbers } from "./numbers.js";
@@ -198,10 +199,8 @@ export class Frame implements RunState {
     switch (action.kind) {
       case "launch":
         return command(launching(action, numbers, launchers.get(action) as Launcher, plan.buffers));
-      case "multiply":
-        return command(multiplying(action, numbers, backends[action.out]));
-      case "sort":
-        return command(sorting(action, numbers, backends[action.out]));
+      case "call":
+        return command(calling(action, numbers, backends[action.results[0].buffer]));
       case "require":
         return command(requiring(action, numbers));
       case "copy": {

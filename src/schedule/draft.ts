@@ -115,7 +115,7 @@ export class Draft {
       search: (table, row, value, right) => {
         const last = rankOf(table) - 1;
         if (table.shape[last] === 0) return math.constant("int64", 0);
-        const { source, offset, strides } = inMemory(table, [last]);
+        const { source, offset, strides } = inMemory(table, { unitStride: [-1] });
         supplier.needInMemory(source, "it is searched");
         return math.search(
           { source, index: S.add(offset, S.dot(row, strides)), guard },

@@ -5,7 +5,7 @@ import type { DType, TypedArray } from "../base/dtype.js";
 import type { Node } from "../ir/node.js";
 import type { Trace } from "../ir/trace.js";
 import type { Kernel } from "../kernel/kernel.js";
-import type { Message, Size, Unknown } from "../sizes/index.js";
+import type { Message, Shape, Size, Unknown } from "../sizes/index.js";
 import type { Buffered } from "./fusion.js";
 
 /** A position in `Plan.buffers`. The inputs come first. */
@@ -26,10 +26,13 @@ export interface PlannedCount {
   readonly slot: number;
 }
 
-export interface PlannedMatrices {
+/** An operand or a result of a call. */
+export interface PlannedTensor {
+  readonly dtype: DType;
   readonly buffer: BufferId;
   readonly offset: Size;
-  readonly strides: readonly Size[];
+  readonly shape: Shape;
+  readonly strides: Shape;
 }
 
 export type Action =
@@ -43,25 +46,16 @@ export type Action =
       readonly steps: readonly Size[];
     }
   | { readonly kind: "copy"; readonly target: BufferId; readonly source: BufferId; readonly bytes: Size }
+  /** Of the device's routine with this name. The action is also its signature. */
   | {
-      readonly kind: "multiply";
-      readonly dtype: DType;
-      readonly outDtype: DType;
-      readonly sizes: readonly [batch: Size, m: Size, n: Size, k: Size];
-      readonly a: PlannedMatrices;
-      readonly b: PlannedMatrices;
-      readonly out: BufferId;
-      /** The count that `m` is, where the product can read it from memory. */
-      readonly rows?: PlannedCount;
-    }
-  | {
-      readonly kind: "sort";
-      readonly dtype: DType;
-      readonly rows: Size;
-      readonly length: Size;
-      readonly descending: boolean;
-      readonly keys: BufferId;
-      readonly out: BufferId;
+      readonly kind: "call";
+      readonly name: string;
+      readonly device: Device;
+      readonly operands: readonly PlannedTensor[];
+      readonly results: readonly PlannedTensor[];
+      readonly attributes: unknown;
+      /** The count that a dimension of the first operand and of the results is, where the routine may read it from memory. */
+      readonly rows?: PlannedCount & { readonly dim: number };
     }
   | { readonly kind: "require"; readonly holds: Size; readonly message: Message }
   /** `outputs` adopt the bodies' results; those that nothing reads have no buffer. */
@@ -81,9 +75,8 @@ export function writtenBy(action: Action): BufferId[] {
       return action.buffers.filter((_, i) => action.kernel.buffers[i].written);
     case "copy":
       return [action.target];
-    case "multiply":
-    case "sort":
-      return [action.out];
+    case "call":
+      return action.results.map(({ buffer }) => buffer);
     case "require":
       return [];
     case "cond":

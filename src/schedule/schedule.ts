@@ -12,7 +12,7 @@ import { countRows } from "../passes/counted-rows.js";
 import { withoutAddresses } from "../passes/few-places.js";
 import { narrowOperands } from "../passes/narrow-products.js";
 import { splitLongRows } from "../passes/split-rows.js";
-import { matrixInMemory, sourcesOf } from "../passes/strides.js";
+import { inMemory, operandsInMemory, type Strided, sourcesOf } from "../passes/strides.js";
 import { Transpositions } from "../passes/transposed.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
@@ -22,7 +22,7 @@ import { Effects, splitOffChecks } from "./effects.js";
 import { countsOf, fuse } from "./fusion.js";
 import { gatherTasks } from "./gather-tasks.js";
 import { order } from "./order.js";
-import type { Action, BufferId, Plan, PlannedMatrices, Step, Work } from "./plan.js";
+import type { Action, BufferId, Plan, PlannedTensor, Step, Work } from "./plan.js";
 import { isGiven, type Task } from "./task.js";
 
 export interface Target {
@@ -100,7 +100,7 @@ class Planner {
         allocate = [];
       }
       const work = { targets: task.targets.length > 0 ? task.targets : [task.node], reads: task.reads };
-      this.#add(launches.get(task) ?? this.#call(task), work, hasBodies(task.node) ? [] : allocate, counted, used);
+      this.#add(launches.get(task) ?? this.#actionOf(task), work, hasBodies(task.node) ? [] : allocate, counted, used);
     }
     for (const [input, value] of parts.writes.entries()) {
       if (value && buffers.of(value) !== input)
@@ -137,24 +137,11 @@ class Planner {
   }
 
   /** The action of a task that is no kernel. */
-  #call({ node, targets }: Task): Action {
+  #actionOf({ node, targets }: Task): Action {
     const { buffers } = this;
     if (is(node, P.REQUIRE)) return { kind: "require", ...node.attributes };
-    if (is(node, P.MATMUL)) return this.#multiply(node);
+    if (node.primitive.call) return this.#call(node);
     const sources = sourcesOf(node);
-    if (is(node, P.ARGSORT)) {
-      const [rows, length] = [S.product(node.shape.slice(0, -1)), node.shape[node.shape.length - 1]];
-      const { descending } = node.attributes;
-      return {
-        kind: "sort",
-        dtype: sources[0].dtype,
-        rows,
-        length,
-        descending,
-        keys: buffers.of(sources[0]),
-        out: buffers.of(node),
-      };
-    }
     if (!hasBodies(node)) return this.#copy(buffers.of(node), sources[0]);
     const { bodies, sizes, types } = node.attributes;
     const resultAt = (position: number) =>
@@ -185,25 +172,27 @@ class Planner {
     );
   }
 
-  #multiply(node: Node): Action {
-    const [a, b] = node.operands.map((operand): PlannedMatrices => {
-      const { source, offset, strides } = matrixInMemory(operand);
-      return { buffer: this.buffers.of(source), offset, strides };
+  #call(node: Node): Action {
+    const { buffers } = this;
+    const { primitive, device, attributes } = node;
+    const planned = ({ dtype, shape }: Node, { source, offset, strides }: Strided): PlannedTensor => ({
+      dtype,
+      buffer: buffers.of(source),
+      offset,
+      shape,
+      // Such a stride is never used, so the host must not wait for a count in it.
+      strides: strides.map((stride, dim) => (shape[dim] === 1 && stride !== 1 ? 0 : stride)),
     });
-    const [batch, m, n] = node.shape;
-    const { counts, planned } = this.buffers;
-    const rows = counts.find(
-      ({ unknown, buffer }) => batch === 1 && S.same(unknown.size, m) && planned[buffer].device === node.device,
+    const operands = operandsInMemory(node).map((place, i) => planned(node.operands[i], place));
+    const results = [planned(node, inMemory(node))];
+    const call = { kind: "call", name: primitive.name, device, operands, results, attributes } as const;
+
+    const dim = primitive.call?.rowDim?.(node);
+    if (dim === undefined) return call;
+    const count = buffers.counts.find(
+      ({ unknown, buffer }) =>
+        S.same(unknown.size, operands[0].shape[dim]) && buffers.planned[buffer].device === device,
     );
-    return {
-      kind: "multiply",
-      dtype: node.operands[0].dtype,
-      outDtype: node.dtype,
-      sizes: [batch, m, n, node.operands[0].shape[2]],
-      a,
-      b,
-      rows,
-      out: this.buffers.of(node),
-    };
+    return { ...call, rows: count && { ...count, dim } };
   }
 }

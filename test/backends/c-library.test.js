@@ -1,6 +1,7 @@
 import { describe, test } from "node:test";
 import { DTYPES } from "../../dist/base/dtype.js";
 import { BACKENDS, needsCompiler } from "./c/harness.js";
+import { multiply, sort } from "./calls.js";
 import { assertAsJavaScript, edgeValues, filled, PRODUCT_TYPES, scrambled, smallNumbers } from "./cases/compare.js";
 import { blank } from "./cases/inputs.js";
 
@@ -38,7 +39,7 @@ function assertProduct(backend, [dtype, outDtype], [batch, m, n, k], transposed,
   const label = `${dtype} [${[batch, m, n, k]}] in layout ${transposed} with ${trueRows ?? "all"} rows`;
   assertAsJavaScript(backend, label, arrays, (each, [left, right, out, count]) => {
     const rows = trueRows === undefined ? undefined : { memory: count, offset: 1 };
-    each.multiply({
+    multiply(each, {
       dtype,
       outDtype,
       batch,
@@ -92,7 +93,7 @@ describe("the C library agrees with JavaScript", needsCompiler, () => {
         for (const descending of [false, true]) {
           const arrays = [filled(dtype, rows * length, key), blank("int64", rows * length)];
           assertAsJavaScript(backend, `${rows} rows of ${length}`, arrays, (each, [keys, out]) =>
-            each.sort({ dtype, rows, length, descending, keys, out }),
+            sort(each, { dtype, rows, length, descending, keys, out }),
           );
         }
       }

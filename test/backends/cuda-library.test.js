@@ -1,5 +1,6 @@
 import { describe, test } from "node:test";
 import { DTYPES } from "../../dist/base/dtype.js";
+import { multiply, sort } from "./calls.js";
 import { edgeValues, filled, PRODUCT_TYPES, scrambled, smallNumbers } from "./cases/compare.js";
 import { assertSameOnBoth, needsGpu } from "./cuda/harness.js";
 
@@ -30,7 +31,7 @@ function assertProduct([dtype, outDtype], [batch, m, n, k], [aName, bName], coun
     `${aName} @ ${bName} at ${[batch, m, n, k]}, ${count ?? "all"} rows`,
     arrays,
     (backend, [a, b, out, counts]) => {
-      backend.multiply({
+      multiply(backend, {
         ...{ dtype, outDtype, batch, m, n, k, out },
         a: { memory: a, ...LAYOUTS[aName](m, k) },
         b: { memory: b, ...LAYOUTS[bName](k, n) },
@@ -83,7 +84,7 @@ describe("CUDA products", needsGpu, () => {
     ];
     assertSameOnBoth("times the identity", arrays, (backend, memories) => {
       const [a, b] = memories.map((memory) => ({ memory, ...LAYOUTS.dense(side, side) }));
-      backend.multiply({
+      multiply(backend, {
         dtype: "float32",
         outDtype: "float32",
         batch: 1,
@@ -116,7 +117,7 @@ describe("CUDA sorts", needsGpu, () => {
         for (const descending of [false, true]) {
           const arrays = [filled(dtype, rows * length, keyAt), filled("int64", rows * length + 9, () => -1)];
           assertSameOnBoth(`${rows} rows of ${length}`, arrays, (backend, [keys, out]) =>
-            backend.sort({ dtype, rows, length, descending, keys, out }),
+            sort(backend, { dtype, rows, length, descending, keys, out }),
           );
         }
       }

@@ -4,6 +4,7 @@ import { JsBackend } from "../../dist/backends/js/backend.js";
 import { renderJs } from "../../dist/backends/js/render.js";
 import { encodeBfloat16, encodeFloat16 } from "../../dist/base/half.js";
 import { HostHeap } from "../../dist/device/memory/host.js";
+import { multiply, sort } from "./calls.js";
 import { apply, axis, constant, download, index, load, run, store, upload, zeros } from "./kernels.js";
 
 const backend = new JsBackend(new HostHeap());
@@ -154,7 +155,7 @@ test("products match the definition in each layout, at tile and block edges", ()
           a: { memory: left, offset: 1, batchStride: m * k, rowStride: aRow, columnStride: aColumn },
           b: { memory: right, offset: 0, batchStride: 0, rowStride: bRow, columnStride: bColumn },
         };
-        backend.multiply({ dtype, outDtype: dtype, batch, m, n, k, ...operands, out });
+        multiply(backend, { dtype, outDtype: dtype, batch, m, n, k, ...operands, out });
         assert.deepEqual(download(backend, dtype, out, want.length), want);
       }
     }
@@ -167,7 +168,7 @@ test("a product reads its number of rows from memory", () => {
   };
   const out = upload(backend, "float32", [-1, -1, -1]);
   const rows = { memory: upload(backend, "int64", [9n, 2n]), offset: 1 };
-  backend.multiply({
+  multiply(backend, {
     dtype: "float32",
     outDtype: "float32",
     batch: 1,
@@ -185,7 +186,7 @@ test("a product reads its number of rows from memory", () => {
 test("a sort is stable both ways, with NaN greatest and the zeros equal", () => {
   const order = (dtype, elements, rows, descending) => {
     const [keys, out] = [upload(backend, dtype, elements), backend.allocate(8 * elements.length)];
-    backend.sort({ dtype, rows, length: elements.length / rows, descending, keys, out });
+    sort(backend, { dtype, rows, length: elements.length / rows, descending, keys, out });
     return download(backend, "int64", out, elements.length).map(Number);
   };
   const floats = [NaN, 0, -1, -0, Infinity, NaN];

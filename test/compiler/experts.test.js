@@ -102,7 +102,7 @@ test("one token is neither gathered nor scattered", () => {
   for (const x of tokens) assertTensors(layer(x), dense(x, gate, weights));
   const actions = planOf(program, tokens[0]).steps.map(({ action }) => action);
   assert.ok(!actions.some(({ kernel }) => kernel?.collides));
-  const rowsRead = actions.filter(({ kind }) => kind === "multiply").map(({ a }) => a.buffer);
+  const rowsRead = actions.filter(({ kind }) => kind === "call").map(({ operands }) => operands[0].buffer);
   assert.deepEqual(
     rowsRead,
     range(1 + EXPERTS, () => 0),

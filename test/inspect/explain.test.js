@@ -15,7 +15,7 @@ test("explain gives each compile's cause, each kernel's operations, and what kep
   const text = torch.explain(f);
   assert.match(text, /compile 2, called at explain.test.js:\d+: args\[0\].shape was \[2, 4\] and is now \[3, 4\]/);
   assert.match(text, /#1 kernel.*\n +exp, add at explain.test.js:\d+\n +stored because matmul reads it/);
-  assert.match(text, /#2 matrix product.*from #1/);
+  assert.match(text, /#2 matmul.*from #1/);
 });
 
 test("the metrics name the lines that waited", () => {
@@ -91,7 +91,7 @@ test("the report shows the slowest step with its line, and users' names as text"
   const { page, errors } = await openPage(t);
   await page.goto(pathToFileURL(path).href);
   assert.equal(await page.textContent("h1"), name);
-  assert.match(await page.textContent("tr.chosen"), /explain.test.js:\d+ mm.*matrix product.*FLOP\/s/s);
+  assert.match(await page.textContent("tr.chosen"), /explain.test.js:\d+ mm.*matmul.*FLOP\/s/s);
   await page.click("#graph g:not(.chosen)");
   assert.match(await page.textContent("aside"), /kernel.*B\/s.*tanh.*tanh/s);
   await page.click("text=Passes >> nth=0");

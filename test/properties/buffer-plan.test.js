@@ -10,8 +10,7 @@ import { search } from "../fuzz/search.js";
 const READS = {
   launch: ({ buffers }) => buffers,
   copy: ({ source }) => [source],
-  multiply: ({ a, b }) => [a.buffer, b.buffer],
-  sort: ({ keys }) => [keys],
+  call: ({ operands }) => operands.map(({ buffer }) => buffer),
 };
 
 function verify({ buffers, steps, outputs, counts, trace: { parts } }) {

@@ -1,8 +1,9 @@
-import { bytesPerElement, type DType } from "../../base/dtype.js";
-import type { Backend, Failure, Launch, Launcher, Matrices, Product, Sort } from "../../device/backend.js";
+import type { DType } from "../../base/dtype.js";
+import type { Backend, Failure, Launch, Launcher } from "../../device/backend.js";
 import { background } from "../../device/background.js";
 import { HostBackend } from "../../device/host-backend.js";
 import type { HostHeap, HostMemory } from "../../device/memory/host.js";
+import type { Routine, Signature } from "../../device/routine.js";
 import type { Toolchain } from "../../host/toolchain.js";
 import type { Target } from "../../host/vector-units.js";
 import type { Kernel } from "../../kernel/kernel.js";
@@ -10,25 +11,23 @@ import { addressOf, CallBlock, MAX_ARGUMENTS, type NativeFunction } from "./call
 import { Linker, type NativeSymbol } from "./linker.js";
 import { renderKernel } from "./render/kernel.js";
 import { copyUnit, SHARED_COPY_BYTES } from "./routines/copy.js";
-import { routineFor, settle } from "./routines/products.js";
-import { sortUnit, workspaceBytes } from "./routines/sort.js";
+import { ROUTINES } from "./routines/index.js";
 import { MAX_THREADS, poolUnit } from "./thread-pool.js";
 import type { Unit } from "./unit.js";
 
 /** The same for any number of threads, so that sums are split, and so rounded, alike. */
 export const CPU_BUSY_ROWS = 64;
 
-/** From so many elements or multiplications on, work in the background is worth another thread. */
+/** From so many elements on, work in the background is worth another thread. */
 const LONG_KERNEL = 2 ** 17;
-const LONG_PRODUCT = 2 ** 22;
-const LONG_SORT = 2 ** 14;
 
 /** An output this large would not be in the cache for its reader anyway, so it is stored past the cache. */
 const STREAMED_BYTES = 2 ** 24;
 /** Several blocks take turns to hold a result, so that one of this size has left the cache when its turn comes. */
 const STREAMED_RESULT_BYTES = 2 ** 22;
 
-type Routine = (dtype: DType, target: Target, outDtype: DType) => Unit;
+/** Writes the source of a hand-written function for some dtypes. */
+export type Template = (dtype: DType, target: Target, outDtype: DType) => Unit;
 type ByDType<T> = Partial<Record<DType, T>>;
 
 /** Runs kernels as C with explicit vectors, on a pool of threads. It waits for the compiler whenever it needs it. */
@@ -37,7 +36,7 @@ export class NativeBackend extends HostBackend implements Backend {
   readonly linker: Linker;
   /** By lane, once they know the pool. */
   readonly #calls: CallBlock[] = [];
-  readonly #routines = new Map<Routine, ByDType<ByDType<NativeSymbol>>>();
+  readonly #instances = new Map<Template, ByDType<ByDType<NativeSymbol>>>();
   readonly #pool: NativeSymbol;
   #threads: number;
 
@@ -50,6 +49,10 @@ export class NativeBackend extends HostBackend implements Backend {
 
   describe(): string {
     return `C (${this.linker.toolchain.target.isa}, ${this.#threads} thread${this.#threads === 1 ? "" : "s"})`;
+  }
+
+  get threads(): number {
+    return this.#threads;
   }
 
   setThreads(count: number): void {
@@ -67,41 +70,30 @@ export class NativeBackend extends HostBackend implements Backend {
     return renderKernel(kernel, this.linker.toolchain.target).text("kernel");
   }
 
-  multiply(request: Product): void {
-    const product = settle(request);
-    if (product.m === 0) return;
-    const routine = this.#routine(routineFor(product), product.dtype, product.outDtype);
-    const call = this.#callFor(routine);
-    const values = call.arguments;
-    values[0] = product.batch;
-    values[1] = product.m;
-    values[2] = product.n;
-    values[3] = product.k;
-    passMatrices(values, 4, product.a, product.dtype);
-    passMatrices(values, 8, product.b, product.dtype);
-    values[12] = addressOf(product.out as HostMemory);
-    invoke(routine, call, 13, product.batch * product.m * product.n * product.k >= LONG_PRODUCT);
+  routine(name: string, signature: Signature): Routine | undefined {
+    const routine = ROUTINES[name]?.(signature as Signature<never>);
+    return routine && { maxUncountedRows: routine.maxUncountedRows, run: (call) => routine.run(this, call) };
   }
 
-  sort({ dtype, rows, length, descending, keys, out }: Sort): void {
-    const routine = this.#routine(sortUnit, dtype);
-    const call = this.#callFor(routine);
-    // Long rows go a few at a time, one for each thread, to bound the working memory.
-    const bytes = workspaceBytes(length);
-    const together = bytes === 0 ? rows : Math.min(rows, this.#threads);
-    const workspace = bytes === 0 ? undefined : this.allocate(together * bytes);
-    const values = call.arguments;
-    for (let row = 0; row < rows; row += together) {
-      values[0] = addressOf(keys as HostMemory) + row * length * bytesPerElement(dtype);
-      values[1] = addressOf(out as HostMemory) + row * length * bytesPerElement("int64");
-      values[2] = Math.min(together, rows - row);
-      values[3] = length;
-      values[4] = Number(descending);
-      values[5] = workspace ? addressOf(workspace) : 0;
-      invoke(routine, call, 6, rows * length >= LONG_SORT);
+  /** Where the arguments of the next call of `symbol` go. It waits until that can be run. */
+  argumentsFor(symbol: NativeSymbol): Float64Array {
+    return this.#callFor(symbol).arguments;
+  }
+
+  /** Calls `symbol` with the first `count` of those. In the background, one that `takesLong` gets another thread. */
+  invoke(symbol: NativeSymbol, count: number, takesLong: boolean): void {
+    invoke(symbol, this.#callFor(symbol), count, takesLong);
+  }
+
+  /** Lends memory to the work that `queue` queues. */
+  withScratch(bytes: number, queue: (scratch: HostMemory) => void): void {
+    const scratch = this.allocate(bytes);
+    try {
+      queue(scratch);
+    } finally {
+      if (background.defers(false)) background.defer(() => this.release(scratch));
+      else this.release(scratch);
     }
-    if (workspace && background.defers(false)) background.defer(() => this.release(workspace));
-    else if (workspace) this.release(workspace);
   }
 
   override copy(target: HostMemory, source: HostMemory, bytes: number): void {
@@ -129,16 +121,8 @@ export class NativeBackend extends HostBackend implements Backend {
     return this.linker.find(renderKernel(kernel, this.linker.toolchain.target));
   }
 
-  symbolOfProduct(product: Product): NativeSymbol {
-    return this.#routine(routineFor(settle(product)), product.dtype, product.outDtype);
-  }
-
-  symbolOfSort({ dtype }: Sort): NativeSymbol {
-    return this.#routine(sortUnit, dtype);
-  }
-
   symbolOfCopy(): NativeSymbol {
-    return this.#routine(copyUnit, "uint8");
+    return this.instantiate(copyUnit, "uint8");
   }
 
   /** Whether `symbol` can be run without a wait. */
@@ -174,15 +158,16 @@ export class NativeBackend extends HostBackend implements Backend {
     return this.#calls[background.lane];
   }
 
-  #routine(routine: Routine, dtype: DType, outDtype = dtype): NativeSymbol {
-    let byDtype = this.#routines.get(routine);
+  /** The function that `template` gives for these dtypes. It is compiled when it is required. */
+  instantiate(template: Template, dtype: DType, outDtype = dtype): NativeSymbol {
+    let byDtype = this.#instances.get(template);
     if (byDtype === undefined) {
       byDtype = {};
-      this.#routines.set(routine, byDtype);
+      this.#instances.set(template, byDtype);
     }
     byDtype[dtype] ??= {};
     const byResult = byDtype[dtype];
-    byResult[outDtype] ??= this.linker.find(routine(dtype, this.linker.toolchain.target, outDtype));
+    byResult[outDtype] ??= this.linker.find(template(dtype, this.linker.toolchain.target, outDtype));
     return byResult[outDtype];
   }
 }
@@ -191,11 +176,4 @@ function invoke(symbol: NativeSymbol, call: CallBlock, argumentCount: number, ta
   const run = symbol.run as NativeFunction;
   if (background.defers(takesLong)) background.defer(call.later(run, argumentCount));
   else run(call.address);
-}
-
-function passMatrices(values: Float64Array, first: number, matrices: Matrices, dtype: DType): void {
-  values[first] = addressOf(matrices.memory as HostMemory) + matrices.offset * bytesPerElement(dtype);
-  values[first + 1] = matrices.batchStride;
-  values[first + 2] = matrices.rowStride;
-  values[first + 3] = matrices.columnStride;
 }

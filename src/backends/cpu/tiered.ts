@@ -1,18 +1,19 @@
 // The CPU's default backend. Work starts as JavaScript, and moves to native code once it has been worth the compile.
 
-import type { DType } from "../../base/dtype.js";
+import { memoized } from "../../base/arrays.js";
 import { warnOnce } from "../../base/environment.js";
-import type { Backend, Failure, Launcher, Product, Sort } from "../../device/backend.js";
+import type { Backend, Failure, Launcher } from "../../device/backend.js";
 import { background } from "../../device/background.js";
 import { HostBackend } from "../../device/host-backend.js";
 import type { HostHeap, HostMemory } from "../../device/memory/host.js";
+import type { Call, Routine, Signature } from "../../device/routine.js";
 import { CompilerError } from "../../host/toolchain.js";
 import { javaScriptNanoseconds } from "../../kernel/costs.js";
 import type { Kernel } from "../../kernel/kernel.js";
 import { CPU_BUSY_ROWS, type NativeBackend } from "../c/backend.js";
 import type { NativeSymbol } from "../c/linker.js";
 import { SHARED_COPY_BYTES } from "../c/routines/copy.js";
-import { settle } from "../c/routines/products.js";
+import { ROUTINES } from "../c/routines/index.js";
 import { JsBackend } from "../js/backend.js";
 
 // Costs are rough nanoseconds of JavaScript.
@@ -27,14 +28,11 @@ const WORTH_A_WAIT_IN_BACKGROUND = 5e6;
 
 const CALL_COST = 50;
 const COPY_COST_PER_BYTE = 0.05;
-/** Packing the other operand takes as long as multiplying this many rows by it. */
-const PACKING_ROWS = 4;
-const SORT_COST_PER_KEY = 200;
 const POLL_MILLISECONDS = 1;
 
 /** Something that can run either way. */
 interface Work<Request> {
-  spent: number;
+  readonly total: { spent: number };
   symbol(native: NativeBackend, request: Request): NativeSymbol;
   /** What is likely to run as often, and so is compiled with it. */
   companions?(native: NativeBackend): NativeSymbol[];
@@ -44,9 +42,9 @@ export class TieredBackend extends HostBackend implements Backend {
   readonly busyRows = CPU_BUSY_ROWS;
   readonly #javascript: JsBackend;
   readonly #openNative: () => NativeBackend;
-  readonly #products: Partial<Record<DType, Work<Product>>> = {};
-  readonly #sorts: Partial<Record<DType, Work<Sort>>> = {};
-  readonly #copies: Work<undefined> = { spent: 0, symbol: (native) => native.symbolOfCopy() };
+  /** By name and dtype, since all programs that call a routine share its code. */
+  readonly #routineCosts = new Map<string, Work<Call>["total"]>();
+  readonly #copies: Work<undefined> = { total: { spent: 0 }, symbol: (native) => native.symbolOfCopy() };
   /** What is worth a compile, and waits for a free core. */
   readonly #due = new Set<NativeSymbol>();
   #native: NativeBackend | undefined;
@@ -76,7 +74,7 @@ export class TieredBackend extends HostBackend implements Backend {
     const companions = (native: NativeBackend) => kernels.map((_, position) => symbolAt(native, position));
     this.#latestKernels = companions;
     return kernels.map((kernel, position) =>
-      this.#launcher(kernel, { spent: 0, symbol: (native) => symbolAt(native, position), companions }),
+      this.#launcher(kernel, { total: { spent: 0 }, symbol: (native) => symbolAt(native, position), companions }),
     );
   }
 
@@ -100,20 +98,20 @@ export class TieredBackend extends HostBackend implements Backend {
     this.#due.clear();
   }
 
-  multiply(request: Product): void {
-    const product = settle(request);
-    const { dtype, batch, m, n, k } = product;
-    if (m === 0) return;
-    this.#products[dtype] ??= { spent: 0, symbol: (native, settled) => native.symbolOfProduct(settled) };
-    const isNative = this.#promote(this.#products[dtype], product, batch * (m + PACKING_ROWS) * n * k);
-    ((isNative && this.#native) || this.#javascript).multiply(product);
-  }
-
-  sort(sort: Sort): void {
-    const { dtype, rows, length } = sort;
-    this.#sorts[dtype] ??= { spent: 0, symbol: (native, request) => native.symbolOfSort(request) };
-    const isNative = this.#promote(this.#sorts[dtype], sort, rows * length * SORT_COST_PER_KEY);
-    ((isNative && this.#native) || this.#javascript).sort(sort);
+  routine(name: string, signature: Signature): Routine | undefined {
+    const javascript = this.#javascript.routine(name, signature);
+    const native = ROUTINES[name]?.(signature as Signature<never>);
+    if (!native || !javascript) return javascript;
+    const key = `${name} ${signature.operands[0].dtype}`;
+    const total = memoized(this.#routineCosts, key, () => ({ spent: 0 }));
+    const work: Work<Call> = { total, symbol: native.symbol };
+    return {
+      maxUncountedRows: native.maxUncountedRows,
+      run: (call) => {
+        if (this.#promote(work, call, native.cost(call))) native.run(this.#native as NativeBackend, call);
+        else javascript.run(call);
+      },
+    };
   }
 
   override copy(target: HostMemory, source: HostMemory, bytes: number): void {
@@ -144,8 +142,8 @@ export class TieredBackend extends HostBackend implements Backend {
 
   /** Counts `cost` towards `work`, and gives its native code if that is ready, or worth waiting for. */
   #promote<Request>(work: Work<Request>, request: Request, cost: number): NativeSymbol | undefined {
-    work.spent += CALL_COST + cost;
-    if (work.spent < WORTH_A_LOOK) return undefined;
+    work.total.spent += CALL_COST + cost;
+    if (work.total.spent < WORTH_A_LOOK) return undefined;
     return this.#withCompiler((native) => {
       const symbol = work.symbol(native, request);
       if (native.isReady(symbol)) return symbol;
@@ -154,7 +152,7 @@ export class TieredBackend extends HostBackend implements Backend {
         native.prepare((work.companions ?? this.#latestKernels)?.(native) ?? []);
         native.require([symbol]);
       } else {
-        if (work.spent >= WORTH_A_COMPILE && symbol.build === undefined && !this.#due.has(symbol))
+        if (work.total.spent >= WORTH_A_COMPILE && symbol.build === undefined && !this.#due.has(symbol))
           for (const due of work.companions?.(native) ?? [symbol]) this.#due.add(due);
         this.#poll(native);
       }

@@ -1,9 +1,10 @@
 // The backend of one NVIDIA GPU.
 
-import type { Backend, Failure, Launcher, Memory, Product, Sort } from "../../device/backend.js";
+import type { Backend, Failure, Launcher, Memory } from "../../device/backend.js";
 import { background } from "../../device/background.js";
 import type { Tolerance } from "../../device/memory/collection-policy.js";
 import { Pool } from "../../device/memory/pool.js";
+import type { Routine, Signature } from "../../device/routine.js";
 import type { Kernel } from "../../kernel/kernel.js";
 import { Access } from "./batch.js";
 import { addressOf, type DeviceMemory, Gpu } from "./gpu.js";
@@ -11,10 +12,8 @@ import { type Entry, Modules } from "./modules.js";
 import { MAX_BLOCKS } from "./render/geometry.js";
 import { type RenderedKernel, renderKernel } from "./render/kernel.js";
 import { copy } from "./routines/copy.js";
-import { MAX_ROWS } from "./routines/few-rows.js";
+import { ROUTINES } from "./routines/index.js";
 import { Library } from "./routines/library.js";
-import { Products } from "./routines/products.js";
-import { sort } from "./routines/sort.js";
 
 const THREADS_PER_MULTIPROCESSOR = 2048;
 const BUSY_ROWS_PER_MULTIPROCESSOR = 16;
@@ -33,14 +32,12 @@ export function toleranceOf({ totalBytes }: Pick<Gpu, "totalBytes">): Tolerance 
 
 export class CudaBackend implements Backend {
   readonly busyRows: number;
-  readonly maxUncountedRows = MAX_ROWS;
   readonly synchronous = false;
 
   readonly #gpu: Gpu;
   readonly #pool: Pool<DeviceMemory>;
   readonly #modules: Modules;
   readonly #library: Library;
-  readonly #products: Products;
   /** A record for each lane. */
   readonly #failures: DeviceMemory;
   /** For each lane, whether any check has been queued since `takeFailure`. */
@@ -62,7 +59,6 @@ export class CudaBackend implements Backend {
     });
     this.#modules = new Modules(gpu);
     this.#library = new Library(gpu, this.#modules, this.#pool);
-    this.#products = new Products(this.#library);
     this.busyRows = BUSY_ROWS_PER_MULTIPROCESSOR * gpu.multiprocessors;
   }
 
@@ -149,12 +145,8 @@ export class CudaBackend implements Backend {
     return `__global__ void kernel${renderKernel(kernel).text}`;
   }
 
-  multiply(product: Product): void {
-    this.#products.multiply(product);
-  }
-
-  sort(request: Sort): void {
-    sort(this.#library, request);
+  routine(name: string, signature: Signature): Routine | undefined {
+    return ROUTINES[name]?.(signature as Signature<never>, this.#library);
   }
 
   submit(): void {

@@ -1,12 +1,15 @@
 import { BoundedMap } from "../../base/bounded-map.js";
-import type { Backend, Failure, Launch, Launcher, Product, Sort } from "../../device/backend.js";
+import type { Backend, Failure, Launch, Launcher } from "../../device/backend.js";
 import { background } from "../../device/background.js";
 import { HostBackend } from "../../device/host-backend.js";
+import type { Routine, RoutineTable, Signature } from "../../device/routine.js";
 import type { Kernel } from "../../kernel/kernel.js";
-import { multiply } from "./matmul.js";
+import { matmul } from "./matmul.js";
 import { renderJs } from "./render.js";
 import { runtime } from "./runtime.js";
-import { sort } from "./sort.js";
+import { argsort } from "./sort.js";
+
+export const ROUTINES: RoutineTable<Routine> = { matmul, argsort };
 
 type Fail = (site: number, witness: bigint) => void;
 type CompiledKernel = (launch: Launch, fail: Fail) => void;
@@ -42,17 +45,8 @@ export class JsBackend extends HostBackend implements Backend {
     return renderJs(kernel);
   }
 
-  multiply(product: Product): void {
-    const strips = multiply(product);
-    if (!background.defers(true)) while (!strips.next().done);
-    else
-      background.defer(async () => {
-        while (!strips.next().done) if (background.isBehind) await background.catchUp();
-      });
-  }
-
-  sort(request: Sort): void {
-    sort(request);
+  routine(name: string, signature: Signature): Routine | undefined {
+    return ROUTINES[name]?.(signature as Signature<never>);
   }
 
   takeFailure(): Failure | undefined {

@@ -2,8 +2,11 @@
 
 import { type DType, isHalf } from "../../base/dtype.js";
 import { HALF_CODECS } from "../../base/half.js";
-import type { Matrices, Memory, Product } from "../../device/backend.js";
+import type { Memory } from "../../device/backend.js";
+import { background } from "../../device/background.js";
 import type { HostMemory } from "../../device/memory/host.js";
+import type { Routine } from "../../device/routine.js";
+import { type Matrices, type Product, productOf } from "../calls.js";
 
 /** The side of the square of sums that the inner loop keeps in variables. */
 const TILE = 4;
@@ -74,7 +77,7 @@ function createPanels(k: number, count: number): Float64Array[] {
 const tile = new Float64Array(TILE * TILE);
 
 /** Stops after each strip of the result. */
-export function* multiply(product: Product): Generator<void> {
+function* multiply(product: Product): Generator<void> {
   const { dtype, outDtype, batch: batches, m: bound, n, k, a, b, out, rows: count } = product;
   const m = count ? Number((count.memory as HostMemory).view("int64")[count.offset]) : bound;
   if (m === 0) return;
@@ -109,3 +112,15 @@ export function* multiply(product: Product): Generator<void> {
     }
   }
 }
+
+export const matmul = (): Routine => ({
+  maxUncountedRows: Infinity,
+  run(call) {
+    const strips = multiply(productOf(call));
+    if (!background.defers(true)) while (!strips.next().done);
+    else
+      background.defer(async () => {
+        while (!strips.next().done) if (background.isBehind) await background.catchUp();
+      });
+  },
+});

@@ -1,7 +1,8 @@
 import { decodeElements } from "../../base/elements.js";
-import type { Sort } from "../../device/backend.js";
 import type { HostMemory } from "../../device/memory/host.js";
+import type { Routine } from "../../device/routine.js";
 import type { Literal } from "../../kernel/scalar-ops.js";
+import { type SortCall, sortOf } from "../calls.js";
 
 /** Orders keys with NaN as the greatest. */
 function compareKeys(a: Literal, b: Literal): number {
@@ -27,7 +28,8 @@ function mergeSort(order: Uint32Array, spare: Uint32Array, precedes: (i: number,
   return from;
 }
 
-export function sort({ dtype, rows, length, descending, keys, out }: Sort): void {
+function sort(call: SortCall): void {
+  const { dtype, rows, length, descending, keys, out } = sortOf(call);
   const stored = (keys as HostMemory).view(dtype).subarray(0, rows * length);
   const values = decodeElements(stored, dtype);
   const positions = (out as HostMemory).view("int64");
@@ -39,3 +41,5 @@ export function sort({ dtype, rows, length, descending, keys, out }: Sort): void
     for (let i = 0; i < length; i++) positions[start + i] = BigInt(sorted[i]);
   }
 }
+
+export const argsort = (): Routine => ({ run: sort });

@@ -1,28 +1,65 @@
-// Which routine a matrix product goes to.
+// Matrix products, each by the function that suits its shape and strides.
 
-import type { DType } from "../../../base/dtype.js";
-import type { Matrices, Product } from "../../../device/backend.js";
+import { bytesPerElement, type DType } from "../../../base/dtype.js";
 import type { HostMemory } from "../../../device/memory/host.js";
-import type { Target } from "../../../host/vector-units.js";
-import type { Unit } from "../unit.js";
+import { type Matrices, type Product, productOf } from "../../calls.js";
+import type { NativeBackend, Template } from "../backend.js";
+import { addressOf } from "../call.js";
 import { dotProductsUnit, FEW_ROWS, rowSumsUnit } from "./few-rows.js";
 import { packedProductUnit } from "./packed-product.js";
+import type { NativeRoutine } from "./routine.js";
 
-export type ProductRoutine = (dtype: DType, target: Target, outDtype: DType) => Unit;
+/** From so many multiplications on, a product in the background is worth another thread. */
+const LONG_PRODUCT = 2 ** 22;
+/** In JavaScript, packing the other operand takes as long as multiplying this many rows by it. */
+const PACKING_ROWS = 4;
 
 const transposed = (m: Matrices): Matrices => ({ ...m, rowStride: m.columnStride, columnStride: m.rowStride });
 
 /** The same product with its true number of rows as `m`, and with one row rather than one column. */
-export function settle(product: Product): Product {
+function settle(product: Product): Product {
   const { rows, dtype, outDtype, batch, n, k, a, b, out } = product;
   const m = rows ? Number((rows.memory as HostMemory).view("int64")[rows.offset]) : product.m;
   if (n === 1 && m > 1) return { dtype, outDtype, batch, m: 1, n: m, k, a: transposed(b), b: transposed(a), out };
   return rows ? { dtype, outDtype, batch, m, n, k, a, b, out } : product;
 }
 
-/** The routine for a settled product. */
-export function routineFor({ m, n, a, b }: Product): ProductRoutine {
+/** For a settled product. */
+function templateFor({ m, n, a, b }: Product): Template {
   if (m > FEW_ROWS) return packedProductUnit;
   if (b.rowStride === 1 && a.columnStride === 1 && (b.columnStride !== 1 || n === 1)) return dotProductsUnit;
   return b.columnStride === 1 ? rowSumsUnit : packedProductUnit;
 }
+
+const symbolFor = (native: NativeBackend, product: Product) =>
+  native.instantiate(templateFor(product), product.dtype, product.outDtype);
+
+function passMatrices(values: Float64Array, first: number, matrices: Matrices, dtype: DType): void {
+  values[first] = addressOf(matrices.memory as HostMemory) + matrices.offset * bytesPerElement(dtype);
+  values[first + 1] = matrices.batchStride;
+  values[first + 2] = matrices.rowStride;
+  values[first + 3] = matrices.columnStride;
+}
+
+export const matmul = (): NativeRoutine => ({
+  maxUncountedRows: Infinity,
+  cost(call) {
+    const { batch, m, n, k } = settle(productOf(call));
+    return m === 0 ? 0 : batch * (m + PACKING_ROWS) * n * k;
+  },
+  symbol: (native, call) => symbolFor(native, settle(productOf(call))),
+  run(native, call) {
+    const product = settle(productOf(call));
+    if (product.m === 0) return;
+    const symbol = symbolFor(native, product);
+    const values = native.argumentsFor(symbol);
+    values[0] = product.batch;
+    values[1] = product.m;
+    values[2] = product.n;
+    values[3] = product.k;
+    passMatrices(values, 4, product.a, product.dtype);
+    passMatrices(values, 8, product.b, product.dtype);
+    values[12] = addressOf(product.out as HostMemory);
+    native.invoke(symbol, 13, product.batch * product.m * product.n * product.k >= LONG_PRODUCT);
+  },
+});

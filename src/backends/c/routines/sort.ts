@@ -2,8 +2,16 @@
 // long ones sorted by radix.
 
 import { bytesPerElement, type DType, infinityBits, isFloat, isSigned } from "../../../base/dtype.js";
-import { SCRATCH_BYTES } from "../call.js";
+import type { HostMemory } from "../../../device/memory/host.js";
+import { type SortCall, sortOf } from "../../calls.js";
+import type { NativeBackend } from "../backend.js";
+import { addressOf, SCRATCH_BYTES } from "../call.js";
 import { supportUnit, type Unit } from "../unit.js";
+import type { NativeRoutine } from "./routine.js";
+
+/** From so many keys on, a sort in the background is worth another thread. */
+const LONG_SORT = 2 ** 14;
+const COST_PER_KEY = 200;
 
 function orderOf(dtype: DType): string {
   if (!isFloat(dtype)) return isSigned(dtype) ? "return bits ^ SIGN;" : "return bits;";
@@ -87,3 +95,31 @@ void ${name}(const Call *call) {
 }`,
   );
 }
+
+function sort(native: NativeBackend, call: SortCall): void {
+  const { dtype, rows, length, descending, keys, out } = sortOf(call);
+  const symbol = native.instantiate(sortUnit, dtype);
+  const values = native.argumentsFor(symbol);
+  // Long rows go a few at a time, one for each thread, to bound the working memory.
+  const bytes = workspaceBytes(length);
+  const together = bytes === 0 ? rows : Math.min(rows, native.threads);
+  const sortRows = (workspace?: HostMemory): void => {
+    for (let row = 0; row < rows; row += together) {
+      values[0] = addressOf(keys as HostMemory) + row * length * bytesPerElement(dtype);
+      values[1] = addressOf(out as HostMemory) + row * length * bytesPerElement("int64");
+      values[2] = Math.min(together, rows - row);
+      values[3] = length;
+      values[4] = Number(descending);
+      values[5] = workspace ? addressOf(workspace) : 0;
+      native.invoke(symbol, 6, rows * length >= LONG_SORT);
+    }
+  };
+  if (bytes === 0) sortRows();
+  else native.withScratch(together * bytes, sortRows);
+}
+
+export const argsort = (): NativeRoutine => ({
+  cost: ({ operands }) => operands[0].shape.reduce((cost, size) => cost * size, COST_PER_KEY),
+  symbol: (native, { operands }) => native.instantiate(sortUnit, operands[0].dtype),
+  run: sort,
+});

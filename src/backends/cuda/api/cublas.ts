@@ -1,7 +1,7 @@
 // cuBLAS's general matrix product, in its own terms: matrices are stored by columns.
 
 import { type FloatDType, isFloat } from "../../../base/dtype.js";
-import type { ProductTypes } from "../../../device/backend.js";
+import type { ProductTypes } from "../../calls.js";
 import { type Address, Binder, handleFrom } from "./binding.js";
 import { type Component, loadComponent, WINDOWS } from "./libraries.js";
 

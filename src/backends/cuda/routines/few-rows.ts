@@ -4,7 +4,7 @@
 // `b` is contiguous. The number of rows may be known to the device alone.
 
 import { bytesPerElement, isHalf } from "../../../base/dtype.js";
-import type { Product, ProductTypes } from "../../../device/backend.js";
+import type { Product, ProductTypes } from "../../calls.js";
 import type { Source } from "../modules.js";
 import { ceilPowerOfTwo, clamp, PACK_BYTES, WARP } from "../render/geometry.js";
 import { decoded } from "../render/instructions.js";

@@ -1,9 +1,9 @@
 // The parameters that all of our own matrix products take.
 
 import { bytesPerElement } from "../../../base/dtype.js";
-import type { Product, ProductTypes } from "../../../device/backend.js";
 import { valueTypeOf } from "../../../kernel/scalar-ops.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
+import type { Product, ProductTypes } from "../../calls.js";
 import type { Grid } from "../batch.js";
 import { addressOf } from "../gpu.js";
 import type { Source } from "../modules.js";

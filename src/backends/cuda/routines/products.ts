@@ -1,14 +1,15 @@
 // Matrix products: small ones and those of a few rows by kernels of our own, and all others by cuBLAS.
 
+import { memoized } from "../../../base/arrays.js";
 import { bytesPerElement, type DType } from "../../../base/dtype.js";
-import type { Matrices, Product } from "../../../device/backend.js";
+import type { Routine, Signature } from "../../../device/routine.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
+import { type Matrices, type Product, productOf } from "../../calls.js";
 import { type Gemm, loadGemm, type Operand } from "../api/cublas.js";
 import { addressOf } from "../gpu.js";
 import type { Source } from "../modules.js";
-import { multiplyFewRows } from "./few-rows.js";
+import { MAX_ROWS, multiplyFewRows } from "./few-rows.js";
 import { gridOf, type Library, librarySource, THREADS } from "./library.js";
-
 import { multiplyInTiles, suitsTiles } from "./tiled-product.js";
 
 /** Reading `b` takes all the time then, which cuBLAS does no faster. A very deep one needs it to split the depth. */
@@ -34,7 +35,7 @@ function transposeOf(matrices: Matrices, address: number, rows: number, columns:
   return stored(false, rows, rowStride, columns, columnStride) ?? stored(true, columns, columnStride, rows, rowStride);
 }
 
-export class Products {
+class Products {
   readonly #library: Library;
   #gemm: ((gemm: Gemm) => void) | undefined;
 
@@ -90,4 +91,12 @@ export class Products {
       use({ address: addressOf(copy), transposed: false, leading: columns, batchStride: batchStride === 0 ? 0 : size });
     });
   }
+}
+
+/** Each GPU has one handle of cuBLAS. */
+const productsByLibrary = new WeakMap<Library, Products>();
+
+export function matmul(_: Signature, library: Library): Routine {
+  const products = memoized(productsByLibrary, library, () => new Products(library));
+  return { maxUncountedRows: MAX_ROWS, run: (call) => products.multiply(productOf(call)) };
 }

@@ -2,7 +2,9 @@
 // belong before it, and then in runs of twice the length, by a binary search of the other half.
 
 import { bytesPerElement, type DType, infinityBits, isFloat, isSigned } from "../../../base/dtype.js";
-import type { Memory, Sort } from "../../../device/backend.js";
+import type { Memory } from "../../../device/backend.js";
+import type { Routine, Signature } from "../../../device/routine.js";
+import { type Sort, type SortCall, sortOf } from "../../calls.js";
 import { addressOf } from "../gpu.js";
 import type { Source } from "../modules.js";
 import { gridOf, type Library, librarySource, THREADS } from "./library.js";
@@ -61,7 +63,7 @@ export const mergeSource = (dtype: DType): Source =>
   }
 }`);
 
-export function sort(library: Library, { dtype, rows, length, descending, keys, out }: Sort): void {
+function sort(library: Library, { dtype, rows, length, descending, keys, out }: Sort): void {
   const count = rows * length;
   const grid = gridOf(count / THREADS);
   const sortFirstRuns = (runKeys: number, positions: number, writes: Memory[]): void => {
@@ -92,3 +94,7 @@ export function sort(library: Library, { dtype, rows, length, descending, keys, 
     }
   });
 }
+
+export const argsort = (_: Signature, library: Library): Routine => ({
+  run: (call: SortCall) => sort(library, sortOf(call)),
+});

@@ -3,7 +3,7 @@
 // A block takes a square tile of the result, and each of its threads sums 4 by 4 elements over a *slice* of the depth.
 // Smaller tiles have more slices, so a small result still keeps the whole device busy.
 
-import type { Product, ProductTypes } from "../../../device/backend.js";
+import type { Product, ProductTypes } from "../../calls.js";
 import type { Source } from "../modules.js";
 import { decoded } from "../render/instructions.js";
 import { gridOf, type Library, THREADS } from "./library.js";

@@ -1,0 +1,76 @@
+// The calls that every backend has a routine for, with their arguments by name.
+
+import type { DType } from "../base/dtype.js";
+import type { Memory } from "../device/backend.js";
+import type { Call, Strided } from "../device/routine.js";
+
+/** A batch of matrices in memory, in elements. `rowStride` or `columnStride` is 1; the others may be anything, or 0. */
+export interface Matrices {
+  readonly memory: Memory;
+  readonly offset: number;
+  readonly batchStride: number;
+  readonly rowStride: number;
+  readonly columnStride: number;
+}
+
+/** The float dtype of a product's operands, and its result's: the same, or float32 for 16-bit floats, which add up in that. */
+export interface ProductTypes {
+  readonly dtype: DType;
+  readonly outDtype: DType;
+}
+
+/** `out[batch, m, n] = a[batch, m, k] @ b[batch, k, n]`, where `out` is contiguous. Only `k` may be 0. */
+export interface Product extends ProductTypes {
+  readonly batch: number;
+  readonly m: number;
+  readonly n: number;
+  readonly k: number;
+  readonly a: Matrices;
+  readonly b: Matrices;
+  readonly out: Memory;
+  /** An int64 in memory that holds the true number of rows, perhaps 0. Then `m` is its bound and `batch` is 1. */
+  readonly rows?: Call["rows"];
+}
+
+const matricesOf = ({ memory, offset, shape, strides }: Strided): Matrices => ({
+  memory,
+  offset,
+  batchStride: shape[0] === 1 ? 0 : strides[0],
+  rowStride: strides[1],
+  columnStride: strides[2],
+});
+
+export const productOf = ({ operands, results, rows }: Call): Product => ({
+  dtype: operands[0].dtype,
+  outDtype: results[0].dtype,
+  batch: results[0].shape[0],
+  m: results[0].shape[1],
+  n: results[0].shape[2],
+  k: operands[0].shape[2],
+  a: matricesOf(operands[0]),
+  b: matricesOf(operands[1]),
+  out: results[0].memory,
+  rows,
+});
+
+/**
+ * Writes the int64 positions that put each row of the contiguous `keys[rows, length]` in order. Equal keys keep
+ * their order, also when `descending`; NaN is the greatest key, and the two zeros are equal. Neither size is 0.
+ */
+export interface Sort {
+  readonly dtype: DType;
+  readonly rows: number;
+  readonly length: number;
+  readonly descending: boolean;
+  readonly keys: Memory;
+  readonly out: Memory;
+}
+
+export type SortCall = Call<{ readonly descending: boolean }>;
+
+export function sortOf({ operands, results, attributes }: SortCall): Sort {
+  const { dtype, shape, memory } = operands[0];
+  const length = shape[shape.length - 1];
+  const rows = shape.reduce((count, size) => count * size) / length;
+  return { dtype, rows, length, descending: attributes.descending, keys: memory, out: results[0].memory };
+}

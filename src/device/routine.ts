@@ -1,0 +1,45 @@
+// A routine is hand-written code, or a library's, that does all of one operation on one backend. The operation's
+// definition says what its operands, attributes and results mean, and which of the operands' strides are 1.
+
+import type { DType } from "../base/dtype.js";
+import type { Shape } from "../sizes/index.js";
+import type { Memory } from "./backend.js";
+
+/** What is known of a call when it is compiled. Sizes may be symbolic, in the attributes too. */
+export interface Signature<Attributes = unknown> {
+  readonly operands: readonly { readonly dtype: DType; readonly shape: Shape }[];
+  readonly results: Signature["operands"];
+  readonly attributes: Attributes;
+}
+
+/** A tensor in memory, counted in elements. No stride is negative; one may be 0. */
+export interface Strided {
+  readonly dtype: DType;
+  readonly memory: Memory;
+  readonly offset: number;
+  readonly shape: readonly number[];
+  readonly strides: readonly number[];
+}
+
+/** The arguments of one run of a routine. The runtime reuses these objects, so a backend copies what it keeps. */
+export interface Call<Attributes = unknown> {
+  readonly operands: readonly Strided[];
+  /** Contiguous, at offset 0, and apart from the operands. Not all of them are empty. */
+  readonly results: readonly Strided[];
+  /** Every size in them is a number. */
+  readonly attributes: Attributes;
+  /** An int64 in memory that holds the true number of rows, perhaps 0. The shapes then have its bound. */
+  readonly rows?: { readonly memory: Memory; readonly offset: number };
+}
+
+export interface Routine<Attributes = unknown> {
+  /** The largest bound for which a call may leave its number of rows in memory. By default none may. */
+  readonly maxUncountedRows?: number;
+  /** Queues the work. */
+  run(call: Call<Attributes>): void;
+}
+
+/** A backend's routines by the name of their operation. Each gives `undefined` for a signature that it declines. */
+export type RoutineTable<Claimed, Context extends unknown[] = []> = Readonly<
+  Record<string, ((signature: Signature<never>, ...context: Context) => Claimed | undefined) | undefined>
+>;

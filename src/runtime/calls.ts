@@ -1,0 +1,91 @@
+// Turns a plan's call into a function that hands its tensors to a routine.
+
+import { counters } from "../base/metrics.js";
+import type { Backend, Memory } from "../device/backend.js";
+import type { Call, Strided } from "../device/routine.js";
+import { mapSizes } from "../ir/attributes.js";
+import type { ActionOf, BufferId, PlannedTensor } from "../schedule/plan.js";
+import type { Perform } from "./actions.js";
+import { BOUNDED, EXACT, type Numbers } from "./numbers.js";
+
+type Mutable<T> = { -readonly [Key in keyof T]: T[Key] };
+
+/** One of a call's tensors, as the present run has it. */
+class BoundTensor implements Strided {
+  readonly dtype: Strided["dtype"];
+  memory!: Memory;
+  offset = 0;
+  readonly shape: number[];
+  readonly strides: number[];
+  isEmpty = false;
+  readonly #buffer: BufferId;
+  readonly #values: readonly number[];
+  /** Where its offset is among the values. Its shape and its strides follow. */
+  readonly #first: number;
+  readonly #isStatic: boolean;
+
+  /** `limitOf` gives the greatest bound that serves in the place of a dimension's size. */
+  constructor(
+    { dtype, buffer, offset, shape, strides }: PlannedTensor,
+    numbers: Numbers,
+    limitOf: (dim: number) => number,
+  ) {
+    this.dtype = dtype;
+    this.shape = shape.map(() => 0);
+    this.strides = shape.map(() => 0);
+    this.#buffer = buffer;
+    this.#values = numbers.values;
+    this.#first = numbers.add(offset);
+    for (const [dim, size] of shape.entries()) numbers.add(size, limitOf(dim));
+    for (const stride of strides) numbers.add(stride);
+    this.#isStatic = [offset, ...shape, ...strides].every((size) => typeof size === "number");
+    this.#readSizes();
+  }
+
+  bind(memories: readonly (Memory | undefined)[]): void {
+    this.memory = memories[this.#buffer] as Memory;
+    if (!this.#isStatic) this.#readSizes();
+  }
+
+  #readSizes(): void {
+    const { shape, strides } = this;
+    this.offset = this.#values[this.#first];
+    for (let dim = 0; dim < shape.length; dim++) {
+      shape[dim] = this.#values[this.#first + 1 + dim];
+      strides[dim] = this.#values[this.#first + 1 + shape.length + dim];
+    }
+    this.isEmpty = shape.includes(0);
+  }
+}
+
+export function calling(action: ActionOf<"call">, numbers: Numbers, backend: Backend): Perform {
+  const { name, rows } = action;
+  const routine = backend.routine(name, action);
+  if (!routine) throw new Error(`internal error: ${backend.describe()} has no routine for ${name}`);
+  const mostRows = Math.min(routine.maxUncountedRows ?? EXACT, BOUNDED);
+  const bound = (tensor: PlannedTensor, hasRows: boolean) =>
+    new BoundTensor(tensor, numbers, (dim) => (hasRows && dim === rows?.dim ? mostRows : EXACT));
+  const operands = action.operands.map((tensor, i) => bound(tensor, i === 0));
+  const results = action.results.map((tensor) => bound(tensor, true));
+  const firstSize = numbers.values.length;
+  const hasSizes = mapSizes(action.attributes, (size) => numbers.add(size)) !== action.attributes;
+  const call: Mutable<Call> = { operands, results, attributes: action.attributes, rows: undefined };
+
+  return ({ memories, values }) => {
+    let isEmpty = true;
+    for (let i = 0; i < results.length; i++) {
+      results[i].bind(memories);
+      isEmpty &&= results[i].isEmpty;
+    }
+    if (isEmpty) return;
+    for (let i = 0; i < operands.length; i++) operands[i].bind(memories);
+    if (hasSizes) {
+      let next = firstSize;
+      call.attributes = mapSizes(action.attributes, () => numbers.values[next++]);
+    }
+    const isUncounted = rows !== undefined && values.get(rows.unknown) === undefined;
+    call.rows = isUncounted ? { memory: memories[rows.buffer] as Memory, offset: rows.slot } : undefined;
+    routine.run(call);
+    counters.kernelLaunches++;
+  };
+}

@@ -1,0 +1,25 @@
+// Calls a backend's routines directly, as the runtime would.
+
+const contiguous = (dtype, memory, shape) => ({
+  dtype,
+  memory,
+  offset: 0,
+  shape,
+  strides: shape.map((_, dim) => shape.slice(dim + 1).reduce((a, b) => a * b, 1)),
+});
+
+/** A call is its own signature. */
+const run = (backend, name, call) => backend.routine(name, call).run(call);
+
+export function multiply(backend, { dtype, outDtype, batch, m, n, k, a, b, out, rows }) {
+  const matrices = ({ memory, offset, batchStride, rowStride, columnStride }, shape) => {
+    return { dtype, memory, offset, shape, strides: [batchStride, rowStride, columnStride] };
+  };
+  const operands = [matrices(a, [batch, m, k]), matrices(b, [batch, k, n])];
+  run(backend, "matmul", { operands, results: [contiguous(outDtype, out, [batch, m, n])], rows });
+}
+
+export function sort(backend, { dtype, rows, length, descending, keys, out }) {
+  const [operand, result] = [contiguous(dtype, keys, [rows, length]), contiguous("int64", out, [rows, length])];
+  run(backend, "argsort", { operands: [operand], results: [result], attributes: { descending } });
+}
