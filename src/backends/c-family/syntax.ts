@@ -1,8 +1,9 @@
 // Types, literals and index expressions, spelled so that C and CUDA both take them without any header.
 
 import type { DType } from "../../base/dtype.js";
+import type { Element } from "../../codegen/low/ir.js";
 import type { Index, Name, Term } from "../../kernel/kernel.js";
-import type { Literal, ScalarOp, ValueType } from "../../kernel/scalar-ops.js";
+import type { Literal, ScalarOp } from "../../kernel/scalar-ops.js";
 
 /** The type of each dtype in memory, which is also that of a value. The 16-bit floats are their bits. */
 export const TYPE_NAMES = {
@@ -12,11 +13,13 @@ export const TYPE_NAMES = {
   int16: "i16",
   int32: "i32",
   int64: "i64",
+  uint32: "u32",
+  uint64: "u64",
   float16: "u16",
   bfloat16: "u16",
   float32: "f32",
   float64: "f64",
-} as const satisfies Record<DType, string>;
+} as const satisfies Record<DType | Element, string>;
 
 /** Comes before all other generated text. */
 export const TYPEDEFS = `typedef signed char i8;
@@ -41,12 +44,15 @@ export interface Dialect {
   /** Expressions of a float type. */
   readonly infinity: string;
   readonly nan: string;
+  /** Whether signed integers wrap around. Otherwise their overflow is undefined. */
+  readonly wraps?: boolean;
   /** Its own functions, for the operations that it has a quicker way to do. */
-  readonly functions?: Partial<Record<`${ScalarOp} ${ValueType}`, string>>;
+  readonly functions?: Partial<Record<`${ScalarOp} ${Element}`, string>>;
 }
 
 /** A literal that can be the operand of any operator. */
-export function literalText(value: Literal, type: ValueType, dialect: Dialect): string {
+export function literalText(value: Literal, type: Element, dialect: Dialect): string {
+  if (type === "uint32" || type === "uint64") return `${value}${type === "uint32" ? "u" : "ULL"}`;
   if (type !== "float32" && type !== "float64") {
     if (value === -(2n ** 63n)) return "(-9223372036854775807LL - 1)";
     if (type === "int32" && value === -(2 ** 31)) return "(-2147483647 - 1)";

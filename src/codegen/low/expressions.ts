@@ -1,7 +1,7 @@
 // Builds expressions. A number among the operands takes the type of the others, and a scalar beside a vector is splat.
 
 import { isHalf } from "../../base/dtype.js";
-import type { Index, Name } from "../../kernel/kernel.js";
+import type { Index, IndexOp, Name } from "../../kernel/kernel.js";
 import { isComparison, type Literal, type ScalarOp } from "../../kernel/scalar-ops.js";
 import type {
   Access,
@@ -63,7 +63,10 @@ export function apply(op: Op, ...operands: Value[]): Expression {
 
 const isIndexType = ({ element }: Type): boolean => /int(32|64)$/.test(element);
 
-/** Arithmetic on indices leaves out identities and folds small constants, so that addresses stay readable. */
+/**
+ * Arithmetic on floats, or on integers that do not overflow; `apply` wraps around. On indices it leaves out identities
+ * and folds small constants, so that addresses stay readable.
+ */
 function arithmetic(op: "add" | "sub" | "mul", identity: number, fold: (a: number, b: number) => number) {
   return (a: Value, b: Value): Expression => {
     const type = commonType([a, b]);
@@ -71,7 +74,8 @@ function arithmetic(op: "add" | "sub" | "mul", identity: number, fold: (a: numbe
     const folded = left === undefined || right === undefined ? -1 : fold(left, right);
     if (folded >= 0 && folded < 2 ** 31 && Number.isSafeInteger(left)) return constant(folded, type);
     if (right === identity) return like(a, type);
-    return left === identity && op !== "sub" ? like(b, type) : apply(op, a, b);
+    if (left === identity && op !== "sub") return like(b, type);
+    return { kind: "apply", type, op, operands: [like(a, type), like(b, type)], noWrap: true };
   };
 }
 
@@ -93,7 +97,13 @@ const conversion =
       ? value
       : { kind: "apply", type: typeOf(element, value.type.lanes), op, operands: [value] };
 
-export const cast = conversion("cast");
+/** A small constant that is not negative is the same number in every type of index. */
+export function cast(value: Expression, element: Element): Expression {
+  const [type, known] = [typeOf(element, value.type.lanes), constantValue(value) ?? -1];
+  const folds = isIndexType(value.type) && isIndexType(type) && known >= 0 && known < 2 ** 31;
+  return folds ? constant(known, type) : conversion("cast")(value, element);
+}
+
 export const bitcast = conversion("bitcast");
 
 /** The conditions that are given, together. */
@@ -113,6 +123,16 @@ export function fromIndex(index: Index, resolve = (name: Name): Expression => va
     },
     constant(0, INT64),
   );
+}
+
+/** An operation of the kernel IR on int64 indices. */
+export function fromIndexOp(op: IndexOp, [a, b]: readonly Expression[]): Expression {
+  if (op === "isZero") return cast(apply("eq", a, 0), "int64");
+  if (op === "nonNegative") return cast(apply("le", 0, a), "int64");
+  if (op !== "quotient" && op !== "remainder") return apply(op, a, b);
+  // An unsigned division needs no correction for the sign.
+  const result = cast(apply(op, cast(a, "uint64"), cast(b, "uint64")), "int64");
+  return (constantValue(b) ?? 0) > 0 ? result : where(apply("eq", b, 0), 0, result);
 }
 
 export const iota = (type: Type): Expression => ({ kind: "iota", type });

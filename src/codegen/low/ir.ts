@@ -85,8 +85,8 @@ export interface Variable {
 type Computation =
   /** In every lane. */
   | { readonly kind: "constant"; readonly value: Literal }
-  /** A scalar `where` evaluates only the operand that it picks. */
-  | { readonly kind: "apply"; readonly op: Op; readonly operands: readonly Expression[] }
+  /** A scalar `where` evaluates only the operand that it picks. `noWrap` promises that an integer result fits. */
+  | { readonly kind: "apply"; readonly op: Op; readonly operands: readonly Expression[]; readonly noWrap?: true }
   | ({ readonly kind: "load" } & Access)
   /** Each lane's own number. */
   | { readonly kind: "iota" }
@@ -104,8 +104,8 @@ export type Statement =
   /** Without a value, a variable must be assigned before it is read. */
   | { readonly kind: "let"; readonly variable: Variable; readonly value?: Expression; readonly mutable: boolean }
   | { readonly kind: "assign"; readonly variable: Variable; readonly lane?: Expression; readonly value: Expression }
-  /** Defines a buffer that is not `global`, with any contents. */
-  | { readonly kind: "allocate"; readonly buffer: Buffer; readonly length: number }
+  /** Defines a buffer that is not `global`, with any contents. With `lanes`, only whole vectors of so many fill it. */
+  | { readonly kind: "allocate"; readonly buffer: Buffer; readonly length: number; readonly lanes?: number }
   /** With a `combiner` the value is combined with what is there, atomically on a GPU. */
   | ({ readonly kind: "store"; readonly value: Expression; readonly combiner?: Combiner } & Access)
   /** Defines `counter`, which goes from `start` by `step` while it is below `end`. An unrolled loop has constant bounds. */
