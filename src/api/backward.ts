@@ -7,10 +7,10 @@ import { leafOf, makeLeaf, requiresGrad } from "../frontend/operator/leaves.js";
 import { defineDirect, defineOperator } from "../frontend/operator/operator.js";
 import { readThrough } from "../frontend/tensor/layout.js";
 import * as p from "../frontend/tensor/parameters.js";
-import { ambient, callSynchronously, type Scope, withGradMode } from "../frontend/tensor/scope.js";
+import { ambient, callSynchronously, type Scope, withGradMode, withRecorder } from "../frontend/tensor/scope.js";
 import { type History, type Storage, Variable } from "../frontend/tensor/storage.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
-import { currentSession, type Session, withRecorder } from "../frontend/tracing/session.js";
+import { currentSession, type Session } from "../frontend/tracing/session.js";
 import { fail, nodeOf, requireThat, tensorOf } from "../frontend/tracing/tracing.js";
 import { withOrigin } from "../ir/graph.js";
 import { onesLike } from "../ops/creation/factories.js";
@@ -80,7 +80,7 @@ export const backward = defineDirect(
     withGradMode(false, () => {
       const seed = gradient ?? onesLike(input);
       // Under `lazy` the way back may lead through steps that have run.
-      const leavesTrace = session && [...session.marks.keys()].some(({ history }) => !history?.isLeaf);
+      const leavesTrace = session && [...session.values.marks.keys()].some(({ history }) => !history?.isLeaf);
       if (session && !(leavesTrace && session.options.lazy?.endStep([input, seed])))
         backThroughGraph(session, input, seed, retainGraph);
       else withRecorder(undefined, () => backThroughTape(input, seed, retainGraph));
@@ -89,11 +89,11 @@ export const backward = defineDirect(
 );
 
 function backThroughGraph(session: Session, output: Tensor, seed: Tensor, retainGraph: boolean): void {
-  const whole = session.tracked(output.variable);
+  const whole = session.values.tracked(output.variable);
   const value = readThrough(whole, output.steps);
   if (!retainGraph && output.layout.fills(output.variable.storage.length) && !output.variable.history)
-    session.freed.add(whole);
-  const marks = [...session.marks];
+    session.values.freed.add(whole);
+  const marks = [...session.values.marks];
   const gradients = gradientsForLeaves(
     [value],
     [toNode(seed, value.dtype, value.device)],
@@ -109,7 +109,7 @@ function backThroughGraph(session: Session, output: Tensor, seed: Tensor, retain
     const { transform } = session.scopes.findLast((scope) => scope.transform !== "cond") as Scope;
     if (variable.storage.block && transform !== "jit" && transform !== "lazy")
       fail(`inside ${transform} it can't set the grad of a tensor from outside; return the loss, or use grad`);
-    session.pinned.add(variable);
+    session.inputs.pinned.add(variable);
     accumulate(leaf, session.tensorInOrder(readThrough(P.stopGradient(gradient), leaf.steps), leaf.layout.order));
   }
 }
@@ -119,7 +119,7 @@ const spreadOverStorage = defineOperator(
   "backward",
   [p.tensor("view"), p.tensor("gradient")],
   (view, gradient): Tensor => {
-    const whole = P.mark((currentSession() as Session).valueOf(view.variable.storage));
+    const whole = P.mark((currentSession() as Session).values.of(view.variable.storage));
     const [spread] = pullBack([readThrough(whole, view.steps)], [toNode(gradient, view.dtype, view.device)], [whole]);
     return tensorOf(spread ?? P.fillLike(whole, 0));
   },

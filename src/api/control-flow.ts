@@ -3,12 +3,13 @@
 import { unique } from "../base/arrays.js";
 import { leavesOf, mapTree, withLeaves } from "../base/tree.js";
 import { dataOf } from "../frontend/operator/reading.js";
+import { describe } from "../frontend/tensor/describe.js";
 import { ambient, callSynchronously, withGradMode } from "../frontend/tensor/scope.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
-import { describe } from "../frontend/tracing/binding.js";
 import { BodyWrites, joinWrites, startOfBody } from "../frontend/tracing/branches.js";
-import { currentSession, type Session, undoWrites } from "../frontend/tracing/session.js";
+import { currentSession, type Session } from "../frontend/tracing/session.js";
 import { fail, requireThat } from "../frontend/tracing/tracing.js";
+import { undoWrites } from "../frontend/tracing/values.js";
 import { nextNodeId, withOrigin } from "../ir/graph.js";
 import { Count, type Node, reachable } from "../ir/node.js";
 import { formatType } from "../ir/print.js";
@@ -43,12 +44,12 @@ const flagOf = (session: Session, transform: string, predicate: unknown): Node =
 
 /** Records a body in a scope of its own, and takes back what it wrote to cells and to tensors from outside. */
 function recordBody(session: Session, transform: string, body: () => unknown) {
-  const [firstCheck, before] = [session.checks.length, startOfBody(session)];
+  const [firstCheck, before] = [session.checks.count, startOfBody(session)];
   return session.nest(transform, (scope) => {
     const returned = body();
     const outputs = leavesOf(returned).flatMap((leaf) => (leaf instanceof Tensor ? session.read(leaf) : []));
-    const written = new Map([...scope.written.keys()].map((variable) => [variable, session.tracked(variable)]));
-    const [cells, { rebased }] = [new BodyWrites(session, before), session];
+    const written = new Map([...scope.written.keys()].map((variable) => [variable, session.values.tracked(variable)]));
+    const [cells, rebased] = [new BodyWrites(session, before), session.values.rebasedIn(scope)];
     undoWrites(scope);
     return {
       template: mapTree(returned, (leaf) => (leaf instanceof Tensor ? Tensor : leaf)),
@@ -56,8 +57,8 @@ function recordBody(session: Session, transform: string, body: () => unknown) {
       written,
       rebased,
       cells,
-      admitted: [...session.inputs.values(), ...session.marks.values()],
-      checks: session.checks.splice(firstCheck),
+      admitted: [...session.inputs.nodes.values(), ...session.values.marks.values()],
+      checks: session.checks.removeFrom(firstCheck),
     };
   });
 }
@@ -66,7 +67,7 @@ function recordBody(session: Session, transform: string, body: () => unknown) {
 function keepChecks(session: Session, results: readonly Node[], since: number): void {
   for (const node of unique(P.sourcesOf(results, since)))
     if (flow.hasBodies(node) && node.attributes.bodies.some(({ parts }) => parts.checks.length > 0))
-      session.checks.push(node);
+      session.checks.add(node);
 }
 
 const outline = (template: unknown): string =>
@@ -119,7 +120,7 @@ export function cond<Operands extends unknown[], Result>(
     ...rest,
     outputs: [
       ...outputs,
-      ...written.map((variable) => own.get(variable) ?? session.tracked(variable)),
+      ...written.map((variable) => own.get(variable) ?? session.values.tracked(variable)),
       ...branches.flatMap((branch) =>
         branch.cells.outputs.map((node) => (branch.cells === cells ? node : P.fillLike(node, 0))),
       ),

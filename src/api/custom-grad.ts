@@ -31,7 +31,7 @@ function callMarked<Args extends unknown[], R>(session: Session, fn: (...args: A
   const marked = args.map((arg) => (leavesOf(arg).some(isFollowed) ? mapTree(arg, standFor) : arg));
   const returned = callSynchronously("customGrad", fn, ...(marked as Args));
   for (const { tensor, stand, mark } of stands)
-    if (session.valueOf(stand.variable.storage) !== mark) session.write(tensor, session.read(stand));
+    if (session.values.of(stand.variable.storage) !== mark) session.write(tensor, session.read(stand));
   return { returned, marks: stands.map(({ mark }) => mark) };
 }
 
@@ -78,7 +78,7 @@ export function customGrad<Args extends unknown[], Result extends TensorTree>(
         .map((leaf) => session.read(leaf));
       const steered = withGradient(values, inputs.flat(), (cotangents) => {
         const outputs = session.rehearse(() => gradientsFor(cotangents));
-        return { outputs, checks: [], admitted: [...session.inputs.values(), ...session.marks.values()] };
+        return { outputs, checks: [], admitted: [...session.inputs.nodes.values(), ...session.values.marks.values()] };
       });
       const closedOver = otherSources(values, marks);
       return withFloats(steered.map((value) => refusingGradients(value, closedOver, CLOSED_OVER)));

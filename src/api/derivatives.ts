@@ -4,9 +4,9 @@ import { checkOptions } from "../base/options.js";
 import { mapTree } from "../base/tree.js";
 import { keepRecorded } from "../frontend/lazy/kept.js";
 import { traced } from "../frontend/programs/deferred.js";
+import { describe } from "../frontend/tensor/describe.js";
 import { callSynchronously } from "../frontend/tensor/scope.js";
 import type { Tensor } from "../frontend/tensor/tensor.js";
-import { describe } from "../frontend/tracing/binding.js";
 import * as P from "../primitives/index.js";
 import { pullBack, pushForward } from "../transforms/differentiate.js";
 import {

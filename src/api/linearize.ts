@@ -2,9 +2,9 @@
 
 import { isFloat } from "../base/dtype.js";
 import { leavesOf, mapTree, withLeaves } from "../base/tree.js";
+import { describe } from "../frontend/tensor/describe.js";
 import { ambient, callSynchronously, withGradMode } from "../frontend/tensor/scope.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
-import { describe } from "../frontend/tracing/binding.js";
 import type { Session } from "../frontend/tracing/session.js";
 import { fail } from "../frontend/tracing/tracing.js";
 import { withOrigin } from "../ir/graph.js";
@@ -36,11 +36,11 @@ export function linearize(
     if (leaf instanceof Tensor && isFloat(leaf.dtype)) return P.mark(session.read(leaf));
     throw new TypeError(`${transform}: only float tensors can be differentiated, but got ${describe(leaf)}`);
   });
-  const outer = session.forwardScope;
+  const outer = session.values.forwardScope;
   try {
     return session.nest(transform, (scope) =>
       withGradMode(true, () => {
-        if (mode === "forward") session.forwardScope ??= scope;
+        if (mode === "forward") session.values.forwardScope ??= scope;
         const marked = sources.map((source) => session.tensorOf(source));
         const result = callSynchronously(transform, call, withLeaves(primals, marked));
         return {
@@ -50,12 +50,12 @@ export function linearize(
       }),
     );
   } finally {
-    session.forwardScope = outer;
+    session.values.forwardScope = outer;
   }
 }
 
 export const toTensor = (session: Session, node: Node): Tensor =>
-  session.tensorOf(ambient.isGradEnabled ? node : session.forwardScope ? P.noGrad(node) : P.stopGradient(node));
+  session.tensorOf(ambient.isGradEnabled ? node : session.values.forwardScope ? P.noGrad(node) : P.stopGradient(node));
 
 export const toTensors = (session: Session, tree: unknown): unknown =>
   mapTree(tree, (leaf) => (leaf instanceof Value ? toTensor(session, leaf.node) : leaf));

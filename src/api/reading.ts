@@ -18,17 +18,14 @@ export async function dataAsync(input: Tensor): Promise<TensorData> {
   if (currentSession()) return dataOf(input);
   const read = async (tensor: Tensor) => {
     const { variable, layout } = withGradMode(false, () => tensor.contiguous());
-    const [storage, count] = [variable.storage.snapshot(), tensor.numel()];
-    try {
-      await backendOf(storage.device).whenIdle();
-      return decodeElements(storage.read(layout.offset as number, count), storage.dtype);
-    } finally {
-      storage.ready.borrowers--;
-    }
+    using snapshot = variable.storage.snapshot();
+    const count = tensor.numel();
+    await backendOf(snapshot.device).whenIdle();
+    return decodeElements(snapshot.read(layout.offset as number, count), snapshot.dtype);
   };
   const { storage } = input.variable;
   const job = { tensors: [], changesState: false, run: () => read(input) };
-  return storage.isBusy || storage.ready.promised > 0 ? inTurn([input], () => job) : read(input);
+  return storage.isBusy || storage.isReserved ? inTurn([input], () => job) : read(input);
 }
 
 function toPlain(element: number | bigint, input: Tensor): number | boolean {

@@ -4,8 +4,8 @@ import { type DType, promoteTypes } from "../base/dtype.js";
 import { checkOptions } from "../base/options.js";
 import { isPlainObject } from "../base/tree.js";
 import { dataOf } from "../frontend/operator/reading.js";
+import { describe } from "../frontend/tensor/describe.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
-import { describe } from "../frontend/tracing/binding.js";
 
 export interface AssertCloseOptions {
   /** Give both tolerances or neither. By default they are PyTorch's for the dtype, and 0 for integers. */

@@ -2,9 +2,9 @@ import { range } from "../base/arrays.js";
 import { checkOptions } from "../base/options.js";
 import { isPlainObject, leavesOf, mapTree, withLeaves } from "../base/tree.js";
 import { traced } from "../frontend/programs/deferred.js";
+import { describe } from "../frontend/tensor/describe.js";
 import { callSynchronously, pin } from "../frontend/tensor/scope.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
-import { describe } from "../frontend/tracing/binding.js";
 import type { Session } from "../frontend/tracing/session.js";
 import { assign, fail, requireThat } from "../frontend/tracing/tracing.js";
 import { nextNodeId, withOrigin } from "../ir/graph.js";
@@ -85,7 +85,7 @@ function mapCall(
   options: VmapOptions,
 ): unknown {
   const { inDims = 0, outDims = 0, randomness = "error" } = options;
-  const [since, firstCheck] = [nextNodeId(), session.checks.length];
+  const [since, firstCheck] = [nextNodeId(), session.checks.count];
   const leaves = leavesOf(args);
   const { slots, mapped, size } = mapArguments(session, args, inDims);
 
@@ -104,13 +104,13 @@ function mapCall(
         ? session.read(leaf)
         : asVmap(() => fail(`the function must return tensors, but gave ${describe(leaf)}`, TypeError)),
     );
-    const exampleValues = stands.flatMap((stand) => (stand ? session.tracked(stand.variable) : []));
-    const sharedValues = [...scope.written.keys()].map(({ storage }) => session.valueOf(storage));
+    const exampleValues = stands.flatMap((stand) => (stand ? session.values.tracked(stand.variable) : []));
+    const sharedValues = [...scope.written.keys()].map(({ storage }) => session.values.of(storage));
 
     // With selections turned into masks, each example may select differently.
     const masks = new MaskRewrite();
     const roots = masks.run([...outputs, ...exampleValues, ...sharedValues], since);
-    const checks = masks.checks(masks.run(session.checks.slice(firstCheck), since), roots);
+    const checks = masks.checks(masks.run(session.checks.nodes.slice(firstCheck), since), roots);
     const batching = new Batching(
       mapped.map(({ example, all }) => [example, all]),
       size,
@@ -121,7 +121,7 @@ function mapCall(
         "vmap: values that differ between examples were written into a tensor that is not mapped; make that tensor inside the function, or map it",
       );
     }
-    session.replaceChecks(firstCheck, batching.checksFor(checks));
+    session.checks.replaceFrom(firstCheck, batching.checksFor(checks));
     const dims = asVmap(() => dimsOfLeaves(outDims, returned, "outDims"));
     return {
       template: returned,

@@ -8,10 +8,10 @@ import type { JitPrograms } from "../frontend/jit/jit-programs.js";
 import { dataOf, type TensorData } from "../frontend/operator/reading.js";
 import type { Prepared } from "../frontend/programs/programs.js";
 import { Cell } from "../frontend/tensor/cell.js";
-import { type Block, Storage } from "../frontend/tensor/storage.js";
+import { describe } from "../frontend/tensor/describe.js";
+import { Storage } from "../frontend/tensor/storage.js";
 import { SymInt } from "../frontend/tensor/sym-int.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
-import { describe } from "../frontend/tracing/binding.js";
 
 /** Fused code rounds in another order. These are shares of a tensor's largest element. */
 const TOLERANCES: Record<FloatDType, number> = { float16: 2e-2, bfloat16: 1e-1, float32: 1e-3, float64: 1e-8 };
@@ -48,7 +48,7 @@ function difference(compiled: Seen | undefined, plain: Seen): string | undefined
 export function runBothWays(programs: JitPrograms, prepared: Prepared, callPlainly: () => unknown): unknown {
   const { recording } = prepared.program;
   const storages = recording.storagesOf(prepared.call.tensors);
-  const blocks = storages.map((storage) => storage.snapshot().block as Block);
+  const before = storages.map((storage) => storage.snapshot());
   const histories = prepared.call.tensors.map(({ variable }) => [variable, variable.history] as const);
   const places = recording.placesOf(prepared.call).map(([owner, key]) => [owner, key, load(owner, key)] as const);
   const observe = (result: unknown): Seen[] => [
@@ -63,7 +63,7 @@ export function runBothWays(programs: JitPrograms, prepared: Prepared, callPlain
     compiled = observe(programs.run(prepared));
     left = storages.map(({ dtype, device, length, block }) => new Storage(dtype, device, length, block));
   } finally {
-    for (const [i, storage] of storages.entries()) storage.block = blocks[i];
+    for (const [i, storage] of storages.entries()) storage.block = before[i].block;
     for (const [variable, history] of histories) variable.history = history;
     for (const place of places) store(...place);
   }
@@ -71,7 +71,7 @@ export function runBothWays(programs: JitPrograms, prepared: Prepared, callPlain
   try {
     result = callPlainly();
   } finally {
-    for (const block of blocks) block.borrowers--;
+    for (const snapshot of before) snapshot.release();
   }
   const plain = observe(result);
   // A write moves a borrowed storage to another block.

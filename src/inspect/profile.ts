@@ -52,7 +52,7 @@ function measureOnce(executable: Executable, { program, call }: Prepared): Map<S
     if (!program.recording.trace.parts.writes[i]) return storage;
     const copy = storage.snapshot();
     copy.own();
-    storage.ready.borrowers--;
+    copy.release();
     return copy;
   });
   const measurements = new Map<Step, Measurement>();

@@ -120,7 +120,7 @@ export function snapshotOf(tensor: Tensor): Snapshot {
         yield bytesOf(storage.read((layout.offset as number) + done, Math.min(step, count - done)));
     },
     [Symbol.dispose]() {
-      (storage.block as Block).borrowers--;
+      storage.release();
     },
   };
 }

@@ -1,8 +1,8 @@
 import { bytesPerElement } from "../base/dtype.js";
 import { checkOptions } from "../base/options.js";
 import { isPlainObject } from "../base/tree.js";
+import { describe } from "../frontend/tensor/describe.js";
 import type { Tensor } from "../frontend/tensor/tensor.js";
-import { describe } from "../frontend/tracing/binding.js";
 import { openCheckpoint } from "./checkpoint.js";
 import type { Path } from "./file-system.js";
 import { encodeHeader, METADATA_KEY, readHeader, readMetadata } from "./safetensors-header.js";

@@ -3,7 +3,7 @@
 import { files } from "#files";
 import { bytesOf } from "../base/elements.js";
 import { isPlainObject } from "../base/tree.js";
-import { describe } from "../frontend/tracing/binding.js";
+import { describe } from "../frontend/tensor/describe.js";
 import { type Path, type Source, sourceOfBytes } from "./file-system.js";
 import { parseJson } from "./json.js";
 

@@ -2,8 +2,8 @@
 
 import { files } from "#files";
 import type { Device } from "../base/device.js";
+import { describe } from "../frontend/tensor/describe.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
-import { describe } from "../frontend/tracing/binding.js";
 import { getDefaultDevice } from "../ops/toolkit/index.js";
 import { backendOf, parseDevice } from "../runtime/devices.js";
 import { type Snapshot, snapshotOf } from "./elements.js";

@@ -3,9 +3,10 @@
 
 import { checkOptions } from "../base/options.js";
 import { checkNesting, isPlainObject } from "../base/tree.js";
+import { describe } from "../frontend/tensor/describe.js";
+import { withRecorder } from "../frontend/tensor/scope.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
-import { describe } from "../frontend/tracing/binding.js";
-import { currentSession, withRecorder } from "../frontend/tracing/session.js";
+import { currentSession } from "../frontend/tracing/session.js";
 import { asStrided } from "../ops/shape/strided.js";
 import type { Path, Source } from "./file-system.js";
 import { loadPyTorch } from "./pytorch.js";

@@ -1,8 +1,8 @@
 import { checkOptions } from "../base/options.js";
 import { isPlainObject } from "../base/tree.js";
+import { describe } from "../frontend/tensor/describe.js";
 import { callSynchronously } from "../frontend/tensor/scope.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
-import { describe } from "../frontend/tracing/binding.js";
 import { type Field, withStandIns } from "../frontend/tracing/fields.js";
 import { allMembers } from "./members.js";
 import { Module } from "./module.js";

@@ -2,9 +2,9 @@ import type { Device } from "../base/device.js";
 import { type DType, isDType, isFloat } from "../base/dtype.js";
 import { checkOptions } from "../base/options.js";
 import { isCollection } from "../base/tree.js";
+import { describe } from "../frontend/tensor/describe.js";
 import { ambient } from "../frontend/tensor/scope.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
-import { describe } from "../frontend/tracing/binding.js";
 import { CHECK_FIELD, Fields, Followed } from "../frontend/tracing/fields.js";
 import {
   allMembers,

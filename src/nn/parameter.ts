@@ -1,7 +1,7 @@
 import { isFloat } from "../base/dtype.js";
+import { describe } from "../frontend/tensor/describe.js";
 import { Variable } from "../frontend/tensor/storage.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
-import { describe } from "../frontend/tracing/binding.js";
 
 /** A tensor that a module owns and an optimizer trains. It shares memory with `data`, and has no history of its own. */
 export class Parameter extends Tensor {

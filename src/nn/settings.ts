@@ -1,8 +1,8 @@
 // Constructors take their arguments as operators do: by position in PyTorch's order, then by name.
 
+import { bind, Misfit } from "../frontend/operator/binding.js";
 import type { Parameter } from "../frontend/tensor/parameters.js";
 import * as p from "../frontend/tensor/parameters.js";
-import { bind, Misfit } from "../frontend/tracing/binding.js";
 
 export type Signature = readonly Parameter[];
 

@@ -1,7 +1,7 @@
 import { isPlainObject } from "../base/tree.js";
+import { describe } from "../frontend/tensor/describe.js";
 import { withGradMode } from "../frontend/tensor/scope.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
-import { describe } from "../frontend/tracing/binding.js";
 import { allMembers, type Member } from "./members.js";
 import { Parameter } from "./parameter.js";
 

@@ -1,11 +1,11 @@
 import type { DType } from "../base/dtype.js";
 import { isPlainObject, mapTree } from "../base/tree.js";
 import { leafOf, requiresGrad } from "../frontend/operator/leaves.js";
-import { withGradMode } from "../frontend/tensor/scope.js";
+import { describe } from "../frontend/tensor/describe.js";
+import { withGradMode, withRecorder } from "../frontend/tensor/scope.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
-import { describe } from "../frontend/tracing/binding.js";
 import { type Formula, guardedRecord, HostNumber } from "../frontend/tracing/host-numbers.js";
-import { currentSession, withRecorder } from "../frontend/tracing/session.js";
+import { currentSession } from "../frontend/tracing/session.js";
 import { clearGradients } from "../nn/module.js";
 import { numberThat, readSettings, type Signature } from "../nn/settings.js";
 import { zeros } from "../ops/creation/factories.js";

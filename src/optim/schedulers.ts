@@ -1,8 +1,8 @@
 // `optim.lrScheduler`. A rate is a formula of the number of steps, so `step()` may be called inside a jitted function too.
 
+import { describe } from "../frontend/tensor/describe.js";
 import * as p from "../frontend/tensor/parameters.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
-import { describe } from "../frontend/tracing/binding.js";
 import { type Formula, HostNumber } from "../frontend/tracing/host-numbers.js";
 import { type Arguments, count, numberThat, positiveCount, readSettings } from "../nn/settings.js";
 import { amount, Optimizer, rateOf } from "./optimizer.js";

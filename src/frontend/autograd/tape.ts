@@ -11,7 +11,7 @@ import type { Executable } from "../../runtime/executable.js";
 import { gradientsForLeaves } from "../../transforms/differentiate.js";
 import { Cell } from "../tensor/cell.js";
 import type { Layout, ViewStep } from "../tensor/layout.js";
-import { Block, type History, keepingAlive, Storage } from "../tensor/storage.js";
+import { Block, type History, keepingAlive, type Snapshot, Storage } from "../tensor/storage.js";
 import type { Tensor } from "../tensor/tensor.js";
 
 /** The history of a tensor that asked for its gradient. It shows `layout` of its storage. */
@@ -101,7 +101,7 @@ let entriesMade = 0;
 export class Entry {
   /** Greater than that of every entry that this one leads to. */
   readonly serial = entriesMade++;
-  #saved: readonly (Storage | undefined)[] | undefined;
+  #saved: readonly (Snapshot | undefined)[] | undefined;
 
   /** With no `pullback` it is freed from the start. */
   constructor(
@@ -134,7 +134,7 @@ export class Entry {
   /** Lets go of the saved inputs. */
   free(): void {
     if (!this.#saved?.some(Boolean)) return;
-    for (const storage of this.#saved) if (storage?.block) storage.block.borrowers--;
+    for (const snapshot of this.#saved) snapshot?.release();
     this.#saved = undefined;
   }
 }

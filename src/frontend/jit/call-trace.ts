@@ -11,11 +11,11 @@ import { formatType } from "../../ir/print.js";
 import { Trace } from "../../ir/trace.js";
 import * as S from "../../sizes/index.js";
 import type { Recording } from "../programs/recording.js";
+import { describe } from "../tensor/describe.js";
 import type { Parameter } from "../tensor/parameters.js";
 import { callSynchronously } from "../tensor/scope.js";
 import { SymInt } from "../tensor/sym-int.js";
 import { Tensor } from "../tensor/tensor.js";
-import { describe } from "../tracing/binding.js";
 import { type CallHook, currentSession, type Session } from "../tracing/session.js";
 import { requireThat } from "../tracing/tracing.js";
 
@@ -104,7 +104,7 @@ class Interceptor implements CallHook {
     }
 
     const session = currentSession() as Session;
-    const present = (tensor: Tensor) => session.valueOf(session.variableOf(tensor).storage);
+    const present = (tensor: Tensor) => session.values.of(session.variableOf(tensor).storage);
     const call: Call = {
       operator,
       args: byName(parameters, values, (leaf) => (leaf instanceof S.Polynomial ? new SymInt(leaf) : leaf)),

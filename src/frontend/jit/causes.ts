@@ -4,11 +4,11 @@ import { userLocation } from "../../base/location.js";
 import { isPlainObject } from "../../base/tree.js";
 import { identityOf } from "../../ir/attributes.js";
 import type { Signature } from "../programs/signature.js";
+import { describe } from "../tensor/describe.js";
 import { ambient } from "../tensor/scope.js";
 import type { Storage } from "../tensor/storage.js";
 import { SymInt } from "../tensor/sym-int.js";
 import { Tensor } from "../tensor/tensor.js";
-import { describe } from "../tracing/binding.js";
 
 /** One trace of a function. */
 export interface Compilation {

@@ -177,7 +177,7 @@ export class JitPrograms {
         calls,
         standFor,
         typical,
-        stands: fitted?.program.trial?.standsFor(fitted.call),
+        standIns: fitted?.program.trial?.standsFor(fitted.call),
         keepsViews: this.#keepsViews,
       });
       const record = () => new Recording(session, this.fn(...signature.enter(session, pattern)), earlier?.recording);
@@ -209,16 +209,16 @@ const isSameTensor = (a: Tensor, b: Tensor): boolean =>
 /** Whether a program would have done with a call just what a later trace of that call says. */
 const agree = ({ program, call }: Prepared, { session, recording }: Capture): boolean =>
   program.recording.key === recording.key &&
-  call.tensors.length === session.tensors.length &&
-  call.tensors.every((tensor, i) => isSameTensor(tensor, session.tensors[i])) &&
+  call.tensors.length === session.inputs.tensors.length &&
+  call.tensors.every((tensor, i) => isSameTensor(tensor, session.inputs.tensors[i])) &&
   call.objects.every((object, i) => object === session.journal.watches.objects[i]) &&
-  call.values.every((value, i) => Object.is(value, session.arguments[i].hint));
+  call.values.every((value, i) => Object.is(value, session.inputs.numbers[i].hint));
 
 /** What the latest of a family's programs has against a call, other than a size that is written into it. */
 function objectionOf(programs: readonly Program[], signature: Signature): string | undefined {
   const program = programs.findLast(({ pattern }) => pattern.take(signature.numbers, []));
   if (!program) return undefined;
   const call = program.gather(signature);
-  if (!call) return program.surroundings.change(signature);
+  if (!call) return program.captures.change(signature);
   return `the last program relies on ${program.assumptions.brokenBy(program.arguments, call.values).join(" and ")}`;
 }

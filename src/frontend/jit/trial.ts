@@ -21,7 +21,7 @@ export class Trial {
   readonly #stands: readonly (readonly [at: number, stand: WeakMap<Tensor, Tensor>])[];
 
   /** `session` has recorded the latest trace, which `agrees` with those of the `earlier` trial or not. */
-  constructor({ journal, tensors, stands }: Session, earlier?: Trial, agrees = false) {
+  constructor({ journal, inputs: { tensors, standIns } }: Session, earlier?: Trial, agrees = false) {
     const { objects } = journal.watches;
     this.#agreements = earlier && agrees ? earlier.#agreements + 1 : 0;
     this.#disagreements = earlier ? earlier.#disagreements + Number(!agrees) : 0;
@@ -31,7 +31,7 @@ export class Trial {
         : objects.flatMap((object, at) => (isCollection(object) ? [[at, identityOf(object)]] : []));
     this.#stands = earlier
       ? earlier.#stands.filter(([at, stand]) => !stand.has(tensors[at]))
-      : [...stands].map(([at, stand]) => [at, new WeakMap([[tensors[at], stand]])]);
+      : [...standIns].map(([at, stand]) => [at, new WeakMap([[tensors[at], stand]])]);
   }
 
   /** For each of a call's tensors, the handle that is to stand for it again, if any. */

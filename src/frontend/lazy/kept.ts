@@ -6,9 +6,10 @@ import { Rewrite } from "../../ir/rewrite.js";
 import * as P from "../../primitives/index.js";
 import { evaluate } from "../../sizes/index.js";
 import { Layout } from "../tensor/layout.js";
+import { withRecorder } from "../tensor/scope.js";
 import { type Storage, Variable } from "../tensor/storage.js";
 import { Tensor } from "../tensor/tensor.js";
-import { type Session, withRecorder } from "../tracing/session.js";
+import type { Session } from "../tracing/session.js";
 
 /** Builds what was kept, or part of it, in a later session. */
 export type Recall = (later: Session, nodes: readonly Node[]) => Rewrite;
@@ -27,10 +28,11 @@ export function keepRecorded(session: Session, nodes: readonly Node[]): Recall {
     const shape = node.shape.map((size) => evaluate(size, HINTS));
     return [[node, withRecorder(undefined, () => new Tensor(copy, new Layout(shape)))]];
   };
-  const inputs = new Map([...session.inputs].flatMap(([storage, input]) => keep(input, new Variable(storage))));
-  const marks = new Map([...session.marks].flatMap(([variable, mark]) => keep(mark, variable)));
+  const inputs = new Map([...session.inputs.nodes].flatMap(([storage, input]) => keep(input, new Variable(storage))));
+  const marks = new Map([...session.values.marks].flatMap(([variable, mark]) => keep(mark, variable)));
   const isComplete = isReal && [...needed].every((node) => node.primitive !== P.INPUT || inputs.has(node));
-  const { scope, arguments: numbers } = session;
+  const { scope } = session;
+  const { numbers } = session.inputs;
 
   return (later, wanted) => {
     if (scope.isOpen) return new Rewrite();
@@ -41,7 +43,8 @@ export function keepRecorded(session: Session, nodes: readonly Node[]): Recall {
       // A mark that stood for a tensor's history leads to that history again.
       return input ? later.read(input) : marked && P.reroute(node, later.read(marked));
     });
-    for (const number of numbers) rewrite.unknowns.set(number, later.argument(number.hint, number.name, number.domain));
+    for (const number of numbers)
+      rewrite.unknowns.set(number, later.inputs.addNumber(number.hint, number.name, number.domain));
     rewrite.run(wanted);
     return rewrite;
   };

@@ -13,11 +13,11 @@ import * as S from "../../sizes/index.js";
 import { runRecording, traced } from "../programs/deferred.js";
 import { Recording } from "../programs/recording.js";
 import { Layout } from "../tensor/layout.js";
-import { withGradMode } from "../tensor/scope.js";
+import { withGradMode, withRecorder } from "../tensor/scope.js";
 import type { Storage, Variable } from "../tensor/storage.js";
 import { SymInt } from "../tensor/sym-int.js";
 import { Tensor } from "../tensor/tensor.js";
-import { type Session, withRecorder } from "../tracing/session.js";
+import type { Session } from "../tracing/session.js";
 import { Slot } from "../tracing/watches.js";
 import { keepRecorded } from "./kept.js";
 
@@ -81,7 +81,7 @@ function groupsOf(session: Session, tensors: readonly Tensor[]): Map<Storage, Gr
     const { storage } = variable;
     const group = memoized(groups, storage, () => ({ storage, place: groups.size, tensors: [], values: new Map() }));
     group.tensors.push(tensor);
-    if (!storage.block) group.values.set(variable, session.tracked(variable));
+    if (!storage.block) group.values.set(variable, session.values.tracked(variable));
   }
   return groups;
 }
@@ -93,7 +93,7 @@ export const bytesIn = ({ length, dtype }: Storage): number => estimate(length) 
  * that it is cheaper to compute than that.
  */
 function cheaperThanCopies(session: Session, pending: readonly Group[]): Group[] {
-  const overwritten = [...session.inputs].filter(([storage, input]) => session.valueOf(storage) !== input);
+  const overwritten = [...session.inputs.nodes].filter(([storage, input]) => session.values.of(storage) !== input);
   const affected = new Set(overwritten.map(([, input]) => input));
   if (affected.size === 0) return [];
   for (const node of reachable(pending.flatMap(needsOf))) {
@@ -133,7 +133,7 @@ export function finishStep(
     tensors.some((tensor) => needed.includes(tensor)) ||
     (values.size === 0
       ? countsIn(tensors.flatMap((tensor) => sizesOf(tensor.recorded.layout))).length === 0
-      : !session.consumed.has(storage) || storage.length === 1);
+      : !session.values.consumed.has(storage) || storage.length === 1);
   const unlikely = [...groups.values()].filter((group) => !isLikelyWanted(group));
   const cheap = new Set(cheaperThanCopies(session, unlikely));
   const pending = new Map(unlikely.flatMap((group) => (cheap.has(group) ? [] : [[group.storage, group]])));

@@ -10,10 +10,10 @@ import type { Size } from "../../sizes/index.js";
 import { evaluate } from "../programs/deferred.js";
 import { isOperand, standFor } from "../programs/signature.js";
 import type { Parameter } from "../tensor/parameters.js";
-import { ambient, callSynchronously, type Scope } from "../tensor/scope.js";
+import { ambient, callSynchronously, type Scope, withRecorder } from "../tensor/scope.js";
 import type { Storage } from "../tensor/storage.js";
 import { Tensor } from "../tensor/tensor.js";
-import { type CallHook, currentSession, type LazyHooks, Session, withRecorder } from "../tracing/session.js";
+import { type CallHook, currentSession, type LazyHooks, Session } from "../tracing/session.js";
 import { bytesIn, finishStep } from "./lazy-step.js";
 
 /** A step that nobody ends is ended at this many values, which bounds its memory and its compile time. */
@@ -80,7 +80,7 @@ class LazyRecorder implements LazyHooks, CallHook {
       const at = position++;
       seen.first[at] ??= value as number;
       seen.changed[at] ||= seen.first[at] !== value;
-      return seen.changed[at] ? this.#session.argument(value as number) : value;
+      return seen.changed[at] ? this.#session.inputs.addNumber(value as number) : value;
     };
     // Among sizes, -1 is a word rather than a number.
     const replace = (leaf: unknown) =>
@@ -109,7 +109,7 @@ class LazyRecorder implements LazyHooks, CallHook {
   #heldBytes(): number {
     let total = 0;
     for (const storage of this.#held) {
-      if (storage.block || !this.#session.consumed.has(storage)) total += bytesIn(storage);
+      if (storage.block || !this.#session.values.consumed.has(storage)) total += bytesIn(storage);
       else this.#held.delete(storage);
     }
     return total;

@@ -11,7 +11,9 @@ import { defineDirect } from "./operator.js";
 
 export function requiresGrad(input: Tensor): boolean {
   const session = currentSession();
-  return session ? session.tracked(session.variableOf(input)).differentiable : input.variable.history !== undefined;
+  return session
+    ? session.values.tracked(session.variableOf(input)).differentiable
+    : input.variable.history !== undefined;
 }
 
 /** The very handle that was passed, which nothing may stand in for. */
@@ -52,6 +54,6 @@ export function leafOf(tensor: Tensor): Leaf | undefined {
     (history.layout !== tensor.layout && history.layout !== tensor.original?.tensor.layout)
   )
     return undefined;
-  session?.pinned.add(variable);
+  session?.inputs.pinned.add(variable);
   return history;
 }

@@ -5,12 +5,12 @@ import { withUsersFrames } from "../../base/location.js";
 import { leavesOf, mapTree } from "../../base/tree.js";
 import { currentOrigin, withOrigin } from "../../ir/graph.js";
 import { OperatorPrograms } from "../programs/programs.js";
+import { locatedCall } from "../tensor/describe.js";
 import type { Parameter } from "../tensor/parameters.js";
 import { Tensor } from "../tensor/tensor.js";
-import { bind, Misfit } from "../tracing/binding.js";
 import { currentSession, type Session } from "../tracing/session.js";
 import { fail, nodeOf, tensorOf } from "../tracing/tracing.js";
-import { locatedCall } from "./located-call.js";
+import { bind, Misfit } from "./binding.js";
 
 /** What a body gets for these parameters. */
 export type Values<Ps extends readonly Parameter[]> = {

@@ -6,10 +6,10 @@ import { decodeElements } from "../../base/elements.js";
 import * as P from "../../primitives/index.js";
 import { product } from "../../sizes/index.js";
 import * as p from "../tensor/parameters.js";
-import { withGradMode } from "../tensor/scope.js";
+import { withGradMode, withRecorder } from "../tensor/scope.js";
 import { Storage } from "../tensor/storage.js";
 import { Tensor } from "../tensor/tensor.js";
-import { currentSession, withRecorder } from "../tracing/session.js";
+import { currentSession } from "../tracing/session.js";
 import { defineOperator } from "./operator.js";
 
 /** A tensor's elements in row-major order. The two 16-bit floats come as a `Float32Array`. */

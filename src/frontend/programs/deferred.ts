@@ -28,25 +28,25 @@ function compileByStructure(trace: Trace): Executable {
   return known ?? programs.set(trace.key, compile(trace, { history, foldConstants: true }).executable);
 }
 
-const valuesOf = (session: Session): number[] => session.arguments.map(({ hint }) => hint);
+const valuesOf = (session: Session): number[] => session.inputs.numbers.map(({ hint }) => hint);
 
 /** Computes `node` from the session's inputs, which keep their values until the session ends. */
 export function evaluate(session: Session, node: Node): TypedArray {
-  const inputs = [...session.inputs.values()];
+  const inputs = [...session.inputs.nodes.values()];
   if (reachable([node]).some((source) => source.primitive === P.INPUT && !inputs.includes(source))) {
     throw new Error(
       `${session.scope.transform}: a value that differs between examples or steps can't be read; use where or cond on it`,
     );
   }
   const parts = {
-    arguments: session.arguments,
+    arguments: session.inputs.numbers,
     inputs,
     outputs: [node],
     writes: [],
     checks: [],
     sizes: [product(node.shape)],
   };
-  const memories = [...session.inputs.keys()].map(({ ready }) => ready.memory);
+  const memories = [...session.inputs.nodes.keys()].map(({ ready }) => ready.memory);
   const { outputs, sizes } = compileByStructure(new Trace("read", parts)).run(memories, valuesOf(session));
   const backend = backendOf(node.device);
   try {

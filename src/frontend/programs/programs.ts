@@ -12,15 +12,15 @@ import { KernelHistory } from "../../kernel/generalize.js";
 import type { Cell } from "../tensor/cell.js";
 import type { Assumptions } from "../tracing/assumptions.js";
 import { Session } from "../tracing/session.js";
+import { Captures } from "./captures.js";
 import { Recording } from "./recording.js";
 import type { Call } from "./results.js";
 import { Changes, type Pattern, Signature } from "./signature.js";
-import { Surroundings } from "./surroundings.js";
 
 export class Program {
   readonly arguments: readonly Argument[];
   readonly assumptions: Assumptions;
-  readonly surroundings: Surroundings;
+  readonly captures: Captures;
 
   constructor(
     session: Session,
@@ -30,15 +30,15 @@ export class Program {
     readonly instance: Instance,
     fields?: ReadonlyMap<Cell<unknown>, Pattern>,
   ) {
-    this.arguments = session.arguments;
+    this.arguments = session.inputs.numbers;
     this.assumptions = session.assumptions;
-    this.surroundings = new Surroundings(session, signature, fields);
+    this.captures = new Captures(session, signature, fields);
   }
 
   /** The call with this signature, if the program fits it but for its assumptions. */
   gather(signature: Signature): Call | undefined {
     const values: number[] = [];
-    return this.pattern.take(signature.numbers, values) ? this.surroundings.complete(signature, values) : undefined;
+    return this.pattern.take(signature.numbers, values) ? this.captures.complete(signature, values) : undefined;
   }
 
   /** The same, if it fits in all. */
@@ -73,7 +73,7 @@ export class Family<P extends Program> {
   }
 
   add(program: P, session: Session, signature: Signature): void {
-    const pinned = signature.tensors.flatMap(({ variable }, at) => (session.pinned.has(variable) ? at : []));
+    const pinned = signature.tensors.flatMap(({ variable }, at) => (session.inputs.pinned.has(variable) ? at : []));
     this.#pinned = [...new Set([...this.#pinned, ...pinned])];
     const programs = this.programsFor(signature);
     if (programs.push(program) > MOST_IN_A_FAMILY) programs.shift();
@@ -111,7 +111,7 @@ export class Families<P extends Program> {
 }
 
 /** The call that `session` has recorded. */
-export const callOf = ({ tensors, journal: { watches }, arguments: numbers }: Session, { made }: Recording): Call => ({
+export const callOf = ({ inputs: { tensors, numbers }, journal: { watches } }: Session, { made }: Recording): Call => ({
   tensors,
   objects: [...watches.objects, ...made.splice(0)],
   values: numbers.map(({ hint }) => hint),

@@ -15,7 +15,7 @@ import { evaluate, type Size, type Unknown } from "../../sizes/index.js";
 import { Derived, Entry, Pullback, type Runner } from "../autograd/tape.js";
 import type { Cell } from "../tensor/cell.js";
 import { isInTurn } from "../tensor/edits.js";
-import { type History, keepingAlive, type Storage, type Variable } from "../tensor/storage.js";
+import { type History, keepingAlive, Lease, type Storage, type Variable } from "../tensor/storage.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { UNCHANGED } from "../tracing/choice.js";
 import type { Session } from "../tracing/session.js";
@@ -88,41 +88,39 @@ export class Recording {
     this.#lines = exporter.lines;
     this.#equalities = session.assumptions.equalities;
 
-    const changed = [...session.rebased, ...exporter.newVariables.keys()];
+    const changed = [...session.values.rebasedIn(session.scope), ...exporter.newVariables.keys()];
     const derived = changed.map((variable) => ({
       variable: exporter.variable(variable),
-      node: session.tracked(variable),
+      node: session.values.tracked(variable),
       hadHistory: variable.history !== undefined,
     }));
     const [byStorage, byVariable] = [new Map<Storage, number>(), new Map<Variable, number>()];
-    for (const [i, { variable }] of [...session.tensors.entries()].reverse()) {
+    for (const [i, { variable }] of [...session.inputs.tensors.entries()].reverse()) {
       byStorage.set(variable.storage, i);
       byVariable.set(variable, i);
     }
-    this.#inputs = [...session.inputs.keys()].map((storage) => byStorage.get(storage) as number);
-    this.#sources = [...session.marks].flatMap(([variable, mark]) =>
+    this.#inputs = [...session.inputs.nodes.keys()].map((storage) => byStorage.get(storage) as number);
+    this.#sources = [...session.values.marks].flatMap(([variable, mark]) =>
       byVariable.has(variable) ? { tensor: byVariable.get(variable) as number, mark } : [],
     );
     this.#derived =
       this.#sources.length > 0 ? derived.filter(({ node, hadHistory }) => node.differentiable || hadHistory) : [];
-    const spent = new Set(session.freed);
+    const spent = new Set(session.values.freed);
     for (const node of spent.size > 0 ? reachable(this.#derived.map(({ node }) => node)) : [])
       if (node.differentiable && node.operands.some((operand) => spent.has(operand))) spent.add(node);
     this.#isFreed = this.#derived.every(({ node }) => spent.has(node));
 
-    const writes = [...session.inputs].map(([storage, input]) =>
-      session.valueOf(storage) === input ? undefined : session.valueOf(storage),
+    const writes = [...session.inputs.nodes].map(([storage, input]) =>
+      session.values.of(storage) === input ? undefined : session.values.of(storage),
     );
     const { outputs, sizes } = exporter;
     const parts = {
-      arguments: session.arguments,
-      inputs: [...session.inputs.values()],
+      arguments: session.inputs.numbers,
+      inputs: [...session.inputs.nodes.values()],
       outputs,
       writes,
-      checks: session.checks,
-      checksBefore: [...session.inputs.keys()].map((storage) =>
-        Math.min(session.checksBefore.get(storage) ?? 0, session.checks.length),
-      ),
+      checks: session.checks.nodes,
+      checksBefore: [...session.inputs.nodes.keys()].map((storage) => session.checks.countBefore(storage)),
       sizes,
     };
     this.trace = new Trace("as captured", parts, session.options.locates ? [...session.graph.values()] : []);
@@ -187,23 +185,20 @@ export class Recording {
       const entry = this.#derived.length > 0 ? this.#remember(call, storages, compile) : undefined;
       const memories = this.#memoriesOf(storages);
       // What it reads is copied on a write.
-      const blocks = storages.map(({ ready }) => ready);
-      for (const block of blocks) block.borrowers++;
-      const results = await runInBackground(executable, memories, args).finally(() => {
-        for (const block of blocks) block.borrowers--;
-      });
+      const snapshots = Lease.all(storages.map((storage) => storage.snapshot()));
+      const results = await runInBackground(executable, memories, args).finally(() => snapshots.release());
       return asMade(() => this.#conclude({ call, results, objects: [] }, later, entry));
     };
     const owners = later.flatMap(({ owner }) => (typeof owner === "number" ? [call.objects[owner]] : []));
     unsettled.add(owners);
-    for (const storage of written) storage.writers++;
+    const locks = Lease.all(written.map((storage) => storage.lock()));
     return {
       tensors: call.tensors,
       changesState: later.length > 0 || (this.#derived.length > 0 && written.length > 0),
       run: (asMade) =>
         run(asMade).finally(() => {
           unsettled.delete(owners);
-          for (const storage of written) storage.writers--;
+          locks.release();
         }),
     };
   }

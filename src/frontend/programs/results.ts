@@ -143,7 +143,7 @@ export class Exporter {
   }
 
   variable(variable: Variable): Recipe<Variable> {
-    const given = this.session.tensors.findIndex((tensor) => tensor.variable === variable);
+    const given = this.session.inputs.tensors.findIndex((tensor) => tensor.variable === variable);
     if (given >= 0) return this.#recipe(givenVariable(given), ["variable", given]);
     return memoized(this.newVariables, variable, () => {
       const storage = this.#storage(variable.storage);
@@ -152,7 +152,7 @@ export class Exporter {
   }
 
   #tensor(tensor: Tensor, isOnlyHandle: boolean): Recipe<Tensor> {
-    const given = tensor.original?.position ?? this.session.tensors.lastIndexOf(tensor);
+    const given = tensor.original?.position ?? this.session.inputs.tensors.lastIndexOf(tensor);
     if (given >= 0) return this.#recipe(givenTensor(given), ["tensor", given]);
     if (tensor.constructor !== Tensor && !this.session.options.evaluate)
       throw new Error(
@@ -162,7 +162,7 @@ export class Exporter {
     if (layout.covers(variable.storage.length)) return this.#view(variable, layout.shape);
     // A copy serves as well as a lone view of part of a new storage, the rest of which need not be computed.
     if (isOnlyHandle && !variable.storage.block && !layout.fills(variable.storage.length)) {
-      const value = readThrough(this.session.tracked(variable), tensor.steps);
+      const value = readThrough(this.session.values.tracked(variable), tensor.steps);
       return this.#tensor(this.session.tensorInOrder(value, layout.order), false);
     }
     return this.#view(variable, layout.shape, layout.strides, [layout.offset]);
@@ -180,9 +180,9 @@ export class Exporter {
 
   #storage(storage: Storage): Recipe<Storage> {
     return memoized(this.#storages, storage, () => {
-      const given = this.session.tensors.findIndex((tensor) => tensor.variable.storage === storage);
+      const given = this.session.inputs.tensors.findIndex((tensor) => tensor.variable.storage === storage);
       if (given >= 0) return this.#recipe(givenStorage(given), ["storage", given]);
-      const output = this.outputs.push(this.session.valueOf(storage)) - 1;
+      const output = this.outputs.push(this.session.values.of(storage)) - 1;
       return this.#recipe(newStorage(output, storage.dtype, storage.device, this.#report([storage.length])), [
         "output",
         output,

@@ -166,7 +166,7 @@ export class Signature {
   /** A copy of the arguments as a traced function sees them, with those numbers symbolic that are so in `pattern`. */
   instantiate(session: Session, pattern: Pattern): unknown[] {
     let position = 0;
-    const next = (): Size => pattern.numbers[position++] ?? session.argument(this.numbers[position - 1]);
+    const next = (): Size => pattern.numbers[position++] ?? session.inputs.addNumber(this.numbers[position - 1]);
     return this.#map(next, (tensor) => standFor(session, tensor, next));
   }
 
@@ -247,10 +247,10 @@ function varied(layout: Layout, length: Size, vary: Vary): [Layout, Size] {
 export function standFor(session: Session, tensor: Tensor, vary: Vary): Tensor {
   const { variable, layout } = tensor;
   const [symbolic, length] = varied(layout, variable.storage.length, vary);
-  const [steps, position] = [stepsOf(symbolic, length), session.tensors.length];
+  const [steps, position] = [stepsOf(symbolic, length), session.inputs.tensors.length];
   const stand =
-    session.options.stands?.[position]?.renewed(variable, symbolic, steps) ??
+    session.options.standIns?.[position]?.renewed(variable, symbolic, steps) ??
     new Tensor(variable, symbolic, steps, { tensor, position });
-  session.admit(tensor, stand, length);
+  session.inputs.addTensor(tensor, stand, length);
   return stand;
 }

@@ -5,7 +5,7 @@ import { unique } from "../../base/arrays.js";
 import { checkNesting, isCollection } from "../../base/tree.js";
 import { EditLog } from "../tensor/edits.js";
 import { ambient, withGradMode } from "../tensor/scope.js";
-import type { Block } from "../tensor/storage.js";
+import { Lease } from "../tensor/storage.js";
 import { Tensor } from "../tensor/tensor.js";
 import { isInstance } from "../tracing/watches.js";
 
@@ -45,7 +45,7 @@ export async function inTurn<T>(args: readonly unknown[], plan: (isLate: boolean
     log.rewound(() => withGradMode(isGradEnabled, () => (held ? held.restored(body) : body())));
   const start = async () =>
     asMade(() => {
-      held?.release();
+      held?.reservations.release();
       const job = early ?? plan(true);
       if (!job.changesState) unsettled.delete(log);
       return job.run(asMade);
@@ -64,11 +64,13 @@ export async function inTurn<T>(args: readonly unknown[], plan: (isLate: boolean
 
 /** Keeps the tensors of a call that waits from being changed or freed. */
 class Hold {
+  /** Release these when the turn has come. */
+  readonly reservations: Lease;
   readonly #pairs: (readonly [given: Tensor, kept: Tensor])[];
 
   constructor(tensors: readonly Tensor[]) {
     this.#pairs = unique(tensors).map((tensor) => [tensor, tensor.alias()]);
-    for (const [, kept] of this.#pairs) (kept.variable.storage.block as Block).promised++;
+    this.reservations = Lease.all(this.#pairs.map(([, kept]) => kept.variable.storage.reserve()));
   }
 
   /** Calls `body` while each handle shows what it did. */
@@ -80,11 +82,6 @@ class Hold {
     } finally {
       for (const [given, kept] of changed) given.exchange(kept);
     }
-  }
-
-  /** Call this inside `restored`, when the turn has come. */
-  release(): void {
-    for (const [given] of this.#pairs) (given.variable.storage.block as Block).promised--;
   }
 
   end(): void {

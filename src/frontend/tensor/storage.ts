@@ -9,14 +9,51 @@ import { backendOf, download, upload } from "../../runtime/devices.js";
 import type { Size } from "../../sizes/index.js";
 import { isInTurn, noteEdit } from "./edits.js";
 
-/**
- * Device memory that goes back to the pool when this object is collected. Autograd borrows the blocks that it needs,
- * and a storage that is written while its block is borrowed moves to a copy, so a saved value never changes.
- */
+/** One holder's claim on a storage or a block. */
+export class Lease implements Disposable {
+  #end: (() => void) | undefined;
+
+  constructor(end: () => void) {
+    this.#end = end;
+  }
+
+  /** One lease for all of these. */
+  static all(leases: readonly Pick<Lease, "release">[]): Lease {
+    return new Lease(() => {
+      for (const lease of leases) lease.release();
+    });
+  }
+
+  release(): void {
+    this.#end?.();
+    this.#end = undefined;
+  }
+
+  [Symbol.dispose](): void {
+    this.release();
+  }
+}
+
+/** The leases of one kind that are out. */
+class Leases {
+  #count = 0;
+
+  get any(): boolean {
+    return this.#count > 0;
+  }
+
+  take(): Lease {
+    this.#count++;
+    return new Lease(() => this.#count--);
+  }
+}
+
+/** Device memory that goes back to the pool when this object is collected. Only this file changes its fields. */
 export class Block {
-  borrowers = 0;
-  /** The asynchronous calls that were given it and wait for their turn. Only other code's writes must spare them. */
-  promised = 0;
+  /** The snapshots that show it. A write to a storage on it copies first. */
+  snapshots = 0;
+  /** The asynchronous calls that were given it and wait for their turn. A write by other code copies first. */
+  reservations: Leases | undefined;
   /** Whether such a write has moved its storage to a copy. */
   isSuperseded = false;
 
@@ -48,9 +85,9 @@ export const nextStorageSerial = (): number => storagesMade;
 export class Storage {
   readonly serial = storagesMade++;
   /** Tensors that were made on it and not disposed. */
-  handles = 0;
+  #handles = 0;
   /** The unfinished asynchronous calls that write it. */
-  writers = 0;
+  #writers: Leases | undefined;
 
   /** One with no `block` exists only in a trace, which holds its value. */
   constructor(
@@ -69,7 +106,7 @@ export class Storage {
 
   /** Whether other code must keep off it. */
   get isBusy(): boolean {
-    return this.writers > 0 && !isInTurn();
+    return this.#writers?.any === true && !isInTurn();
   }
 
   /** Its block, for use now. */
@@ -85,38 +122,81 @@ export class Storage {
     return elements;
   }
 
-  /** The elements as they are now, whatever is written later. */
-  snapshot(): Storage {
-    this.ready.borrowers++;
-    const kept = new Storage(this.dtype, this.device, this.length, this.block);
-    kept.handles = Infinity;
-    return kept;
+  /** Whether an asynchronous call that waits for its turn was given it. */
+  get isReserved(): boolean {
+    return this.block?.reservations?.any === true;
   }
 
-  /** Makes the block this storage's alone, before a write. */
+  /** The elements as they are now, whatever is written later. */
+  snapshot(): Snapshot {
+    return new Snapshot(this);
+  }
+
+  /** For an asynchronous call that waits: keeps the elements for it as they are, but for what earlier calls write. */
+  reserve(): Lease {
+    const block = this.block as Block;
+    block.reservations ??= new Leases();
+    return block.reservations.take();
+  }
+
+  /** For an asynchronous call that writes it: keeps other code off it. */
+  lock(): Lease {
+    this.#writers ??= new Leases();
+    return this.#writers.take();
+  }
+
+  /** Copy on write: call this before a write, to make the block this storage's alone. */
   own(): void {
-    const borrowed = this.ready;
-    if (borrowed.isSuperseded)
+    const shared = this.ready;
+    if (shared.isSuperseded)
       throw new Error(
         "an async call writes to a tensor that other code changed while it waited; await that call first",
       );
-    const spares = borrowed.promised > 0 && !isInTurn();
-    if (borrowed.borrowers === 0 && !spares) return;
+    const overtakes = this.isReserved && !isInTurn();
+    if (shared.snapshots === 0 && !overtakes) return;
     const backend = backendOf(this.device);
     const bytes = (this.length as number) * bytesPerElement(this.dtype);
     const copy = new Block(this.device, backend.allocate(bytes));
-    backend.copy(copy.memory, borrowed.memory, bytes);
-    if (spares) noteEdit(this, "block");
-    else copy.promised = borrowed.promised;
-    borrowed.isSuperseded = spares;
+    backend.copy(copy.memory, shared.memory, bytes);
+    if (overtakes) noteEdit(this, "block");
+    else copy.reservations = shared.reservations;
+    shared.isSuperseded = overtakes;
     this.block = copy;
   }
 
+  addHandle(): void {
+    this.#handles++;
+  }
+
+  /** The last handle frees the memory, unless a snapshot shows it. */
   dropHandle(): void {
-    if (--this.handles > 0 || !this.block || this.block.borrowers > 0) return;
+    if (--this.#handles > 0 || !this.block || this.block.snapshots > 0) return;
     backendOf(this.device).release(this.block.memory);
     this.block = undefined;
   }
+}
+
+/** A storage's elements at one time. It is a lease too: until it is released, a write to that storage costs a copy. */
+export class Snapshot extends Storage implements Disposable {
+  #borrowed: Block | undefined;
+
+  constructor(source: Storage) {
+    super(source.dtype, source.device, source.length, source.ready);
+    this.#borrowed = source.ready;
+    this.#borrowed.snapshots++;
+  }
+
+  release(): void {
+    if (this.#borrowed) this.#borrowed.snapshots--;
+    this.#borrowed = undefined;
+  }
+
+  [Symbol.dispose](): void {
+    this.release();
+  }
+
+  /** The memory is not its own to free. */
+  override dropHandle(): void {}
 }
 
 /** Where the gradient of a variable's whole storage goes. Autograd defines the kinds. */

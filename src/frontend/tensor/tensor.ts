@@ -26,7 +26,7 @@ export class Tensor {
     this.#variable = variable;
     this.#layout = layout;
     this.#steps = steps;
-    variable.storage.handles++;
+    variable.storage.addHandle();
     this.#scope?.onMade?.(this);
   }
 
@@ -61,7 +61,7 @@ export class Tensor {
   become(other: Tensor): void {
     this.#variable = other.variable;
     this.settle(other.layout);
-    this.#variable.storage.handles++;
+    this.#variable.storage.addHandle();
   }
 
   /** @internal */

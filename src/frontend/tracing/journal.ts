@@ -57,19 +57,19 @@ export class Journal {
   #standFor(cell: Cell<unknown>, value: unknown): unknown {
     const { session } = this;
     if (value instanceof SymInt && typeof value.size === "number")
-      return new SymInt(session.argument(value.size, cell.name, cell.isReal ? "real" : undefined));
+      return new SymInt(session.inputs.addNumber(value.size, cell.name, cell.isReal ? "real" : undefined));
     if (cell instanceof Slot && (isCollection(value) || isInstance(value))) return this.watches.reach(value, cell.path);
     if (cell instanceof Slot && isContainer(value) && !session.options.evaluate)
       this.contents.set(cell, new Contents(value));
     if (!(value instanceof Tensor) || session.options.evaluate || value.scope?.isOpen) return value;
     // A parameter stays itself, since it may be a key in a map. For any other tensor a handle of its own tells what
     // came through the cell from what the function reached in another way.
-    const at = session.tensors.length;
+    const at = session.inputs.tensors.length;
     const isPlain = value.constructor === Tensor;
     const symbolic = isPlain && cell instanceof Slot ? session.options.standFor?.(cell, value) : undefined;
     const stand = symbolic ?? (isPlain ? withRecorder(undefined, () => value.alias()) : value);
     session.variableOf(stand);
-    if (session.tensors.length > at) this.inputs.set(cell, at);
+    if (session.inputs.tensors.length > at) this.inputs.set(cell, at);
     return stand;
   }
 

@@ -1,31 +1,27 @@
-// A trace being recorded. It turns tensors, which are mutable views of shared storages, into pure values: each storage
-// has a current value, a read takes a view of it, and a write gives it a new one.
+// A trace being recorded. Operators read and write tensors through it, and transforms open scopes in it. What it learns
+// is kept by its parts, which `Recording` turns into a `Trace` when the function has returned.
 
-import { memoized } from "../../base/arrays.js";
 import type { TypedArray } from "../../base/dtype.js";
 import { userLocation, withUsersFrames } from "../../base/location.js";
 import { constantValue } from "../../compiler/fold.js";
 import { currentOrigin, type Graph, inGraph } from "../../ir/graph.js";
-import { Argument, Count, domainOf, type Node } from "../../ir/node.js";
+import { Count, type Node } from "../../ir/node.js";
 import * as P from "../../primitives/index.js";
 import type { Size } from "../../sizes/index.js";
 import * as S from "../../sizes/index.js";
 import type { Cell, CellRecorder } from "../tensor/cell.js";
-import { Layout, readThrough, stepsOf, writeThrough } from "../tensor/layout.js";
+import { Layout, readThrough, writeThrough } from "../tensor/layout.js";
 import type { Parameter } from "../tensor/parameters.js";
 import { ambient, type Scope, withRecorder } from "../tensor/scope.js";
 import { nextStorageSerial, Storage, type Variable } from "../tensor/storage.js";
 import { Tensor } from "../tensor/tensor.js";
 import { Assumptions } from "./assumptions.js";
+import { Checks } from "./checks.js";
 import { Copies } from "./copies.js";
+import { Inputs } from "./inputs.js";
 import { Journal } from "./journal.js";
+import { isOlder, undoWrites, Values } from "./values.js";
 import type { Slot } from "./watches.js";
-
-/** A variable's value with its path for gradients, as of the storage's value `seen`. */
-interface Flow {
-  readonly node: Node;
-  readonly seen: Node;
-}
 
 /** Thrown where a jitted function asks for what is known only when it runs. */
 export class UntraceableRead extends Error {
@@ -49,7 +45,7 @@ export interface SessionOptions {
   /** Whether `reshape` and `contiguous` give a view wherever the present sizes allow one. */
   readonly keepsViews?: boolean;
   /** Handles from an earlier trace, to stand for the tensors at these places again. */
-  readonly stands?: readonly (Tensor | undefined)[];
+  readonly standIns?: readonly (Tensor | undefined)[];
   /** The typical value of each argument, if that is not its present one. */
   readonly typical?: readonly number[];
 }
@@ -73,40 +69,23 @@ export interface LazyHooks {
 export const currentSession = (): Session | undefined => ambient.recorder as Session | undefined;
 
 export class Session implements CellRecorder {
+  readonly inputs: Inputs;
+  readonly values: Values;
+  readonly checks = new Checks();
   readonly assumptions = new Assumptions();
-  readonly arguments: Argument[] = [];
-  /** Tensors from outside: the call's arguments, then what was captured or read from cells. */
-  readonly tensors: Tensor[] = [];
-  /** What the function sees in the place of each of those, if that is another handle. */
-  readonly stands = new Map<number, Tensor>();
-  readonly inputs = new Map<Storage, Node>();
-  /** Where the gradient of each variable with a history is collected. */
-  readonly marks = new Map<Variable, Node>();
-  readonly checks: Node[] = [];
-  /** How many checks came before the last write to each storage from outside. */
-  readonly checksBefore = new Map<Storage, number>();
   readonly journal: Journal = new Journal(this);
-  readonly copies = new Copies((storage) => this.valueOf(storage));
-  /** How many bodies of operators with programs of their own are running. */
-  operatorDepth = 0;
+  readonly copies = new Copies((storage) => this.values.of(storage));
   /** The transforms in progress, the outermost first. */
   readonly scopes: Scope[];
-  /** Variables that the trace relies on the identity of, since it uses their `grad`. */
-  readonly pinned = new Set<Variable>();
-  /** The values that `backward()` has started from, and whose graphs it was not told to retain. */
-  readonly freed = new Set<Node>();
-  /** Storages whose present value has been read. */
-  readonly consumed = new Set<Storage>();
-  /** The outermost transform in progress that takes forward derivatives, which `noGrad` does not stop. */
-  forwardScope: Scope | undefined;
-  readonly #known = new Set<Tensor>();
-  readonly #values = new Map<Storage, Node>();
-  readonly #flows = new Map<Variable, Flow>();
+  /** How many bodies of operators with programs of their own are running. */
+  operatorDepth = 0;
 
   constructor(
     readonly options: SessionOptions,
     readonly graph: Graph = new Map(),
   ) {
+    this.inputs = new Inputs(options.typical);
+    this.values = new Values(this.inputs);
     this.scopes = [newScope(options.transform)];
   }
 
@@ -129,14 +108,14 @@ export class Session implements CellRecorder {
 
   /** Runs a nested transform's part. If it throws, what it wrote and the checks that it added are undone. */
   nest<T>(transform: string, body: (scope: Scope) => T): T {
-    const [outer, checks] = [this.scope, this.checks.length];
+    const [outer, checks] = [this.scope, this.checks.count];
     const scope = newScope(transform);
     this.scopes.push(scope);
     try {
       return body(scope);
     } catch (error) {
       undoWrites(scope);
-      this.checks.length = checks;
+      this.checks.removeFrom(checks);
       throw error;
     } finally {
       this.scopes.pop();
@@ -148,7 +127,7 @@ export class Session implements CellRecorder {
 
   /** Calls `body`, and takes back all that it did. */
   rehearse<T>(body: () => T): T {
-    const [checks, cells] = [this.checks.length, this.journal.save()];
+    const [checks, cells] = [this.checks.count, this.journal.save()];
     try {
       return this.nest(this.scope.transform, (scope) => {
         const result = body();
@@ -156,16 +135,9 @@ export class Session implements CellRecorder {
         return result;
       });
     } finally {
-      this.checks.length = checks;
+      this.checks.removeFrom(checks);
       this.journal.restore(cells);
     }
-  }
-
-  /** Puts `checks` in the place of those from `first` on. A write that followed any of those follows all of these. */
-  replaceChecks(first: number, checks: readonly Node[]): void {
-    this.checks.splice(first, Infinity, ...checks);
-    for (const [storage, count] of this.checksBefore)
-      if (count > first) this.checksBefore.set(storage, this.checks.length);
   }
 
   /** Calls `body` as if no nested transform were in progress, so that the tensors it makes outlast those. */
@@ -178,29 +150,10 @@ export class Session implements CellRecorder {
     }
   }
 
-  /** A number that the program is given on each call. `value` is the present one. */
-  argument(value: number, name = `s${this.arguments.length}`, domain = domainOf(value)): Size {
-    const typical = this.options.typical?.[this.arguments.length];
-    return this.arguments[this.arguments.push(new Argument(name, value, domain, typical)) - 1].size;
-  }
-
-  /** Makes a tensor from outside an input. `stand` is what the traced function sees, if its sizes are symbolic. */
-  admit(tensor: Tensor, stand = tensor, length = tensor.variable.storage.length): void {
-    const { storage } = tensor.variable;
-    if (stand === tensor) this.#known.add(tensor);
-    else this.stands.set(this.tensors.length, stand);
-    this.tensors.push(tensor);
-    if (this.inputs.has(storage)) return;
-    const input = P.input({ ...storage, shape: stepsOf(stand.layout, length)[0].shape });
-    this.inputs.set(storage, input);
-    this.#values.set(storage, input);
-  }
-
   /** A new tensor that holds `node`. */
   tensorOf(node: Node): Tensor {
     const tensor = Tensor.over(new Storage(node.dtype, node.device, S.product(node.shape)), node.shape);
-    this.#values.set(tensor.variable.storage, node);
-    this.#flows.set(tensor.variable, { node, seen: node });
+    this.values.define(tensor.variable, node);
     return tensor;
   }
 
@@ -213,76 +166,27 @@ export class Session implements CellRecorder {
 
   /** The variable of `tensor`, which from here on is known to the session. */
   variableOf(tensor: Tensor): Variable {
-    if (!tensor.scope && !this.#known.has(tensor)) this.admit(tensor);
-    else if (!this.#values.has(tensor.variable.storage))
+    if (!tensor.scope) this.inputs.capture(tensor);
+    else if (!this.values.has(tensor.variable.storage))
       throw new Error(`a tensor made inside ${tensor.scope?.transform} was used outside it`);
     return tensor.variable;
   }
 
-  /** The whole value of a variable, with its path for gradients. */
-  tracked(variable: Variable): Node {
-    const value = this.#values.get(variable.storage) as Node;
-    const flow = memoized(this.#flows, variable, () => {
-      if (!variable.history) return { node: P.stopGradient(value), seen: value };
-      // A mark outlasts a branch, so it can't be made of what that wrote.
-      const seen = this.inputs.get(variable.storage) ?? value;
-      return { node: memoized(this.marks, variable, () => P.mark(P.stopGradient(seen))), seen };
-    });
-    return flow.seen === value ? flow.node : P.reroute(value, flow.node);
-  }
-
-  /** The whole value of a variable, as the gradient mode has it. */
-  whole(variable: Variable): Node {
-    if (ambient.isGradEnabled) return this.tracked(variable);
-    return this.#hasTangent(variable)
-      ? P.noGrad(this.tracked(variable))
-      : P.stopGradient(this.valueOf(variable.storage));
-  }
-
-  #hasTangent(variable: Variable): boolean {
-    const scope = this.forwardScope;
-    return scope !== undefined && !isOlder(variable, scope);
-  }
-
-  valueOf(storage: Storage): Node {
-    return this.#values.get(storage) as Node;
-  }
-
   read(tensor: Tensor): Node {
     const variable = this.variableOf(tensor);
-    this.consumed.add(variable.storage);
-    return readThrough(this.whole(variable), tensor.steps);
+    this.values.consumed.add(variable.storage);
+    return readThrough(this.values.whole(variable), tensor.steps);
   }
 
   write(tensor: Tensor, value: Node): void {
     const variable = this.variableOf(tensor);
-    this.replace(variable, writeThrough(this.whole(variable), tensor.steps, value));
+    this.replace(variable, writeThrough(this.values.whole(variable), tensor.steps, value));
   }
 
   /** Gives all of a variable's storage a new value. */
   replace(variable: Variable, whole: Node): void {
-    const { storage } = variable;
-    if (isOlder(variable, this.scope) && !this.scope.written.has(variable)) {
-      const [value, flow] = [this.valueOf(storage), this.#flows.get(variable)];
-      this.scope.written.set(variable, () => {
-        this.#values.set(storage, value);
-        if (flow) this.#flows.set(variable, flow);
-        else this.#flows.delete(variable);
-      });
-    }
-    const flow = ambient.isGradEnabled ? whole : this.#hasTangent(variable) && P.noGrad(whole, this.tracked(variable));
-    this.#values.set(storage, whole);
-    this.consumed.delete(storage);
-    if (flow) this.#flows.set(variable, { node: flow, seen: whole });
-    if (this.inputs.has(storage)) this.checksBefore.set(storage, this.checks.length);
-  }
-
-  /** The variables whose path for gradients was changed by a write. */
-  get rebased(): Variable[] {
-    return [...this.scope.written.keys()].filter((variable) => {
-      const node = this.#flows.get(variable)?.node;
-      return node !== undefined && (node.differentiable || variable.history) && node !== this.marks.get(variable);
-    });
+    this.values.replace(variable, whole, this.scope);
+    if (this.inputs.nodes.has(variable.storage)) this.checks.noteWrite(variable.storage);
   }
 
   readCell<T>(cell: Cell<T>): T {
@@ -321,13 +225,3 @@ const newScope = (transform: string): Scope => ({
   written: new Map(),
   isOpen: true,
 });
-
-const isOlder = (variable: Variable, scope: Scope): boolean =>
-  variable.storage.block !== undefined || variable.storage.serial < scope.firstSerial;
-
-export function undoWrites(scope: Scope): void {
-  for (const undo of [...scope.written.values()].reverse()) undo();
-  scope.written.clear();
-}
-
-export { withRecorder };

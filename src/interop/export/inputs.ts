@@ -3,9 +3,9 @@
 import { symInt } from "../../api/sym-int.js";
 import { type DType, isFloat, isInteger } from "../../base/dtype.js";
 import { isPlainObject } from "../../base/tree.js";
+import { describe } from "../../frontend/tensor/describe.js";
 import { Layout } from "../../frontend/tensor/layout.js";
 import { asSize, SymInt } from "../../frontend/tensor/sym-int.js";
-import { describe } from "../../frontend/tracing/binding.js";
 import { currentSession } from "../../frontend/tracing/session.js";
 import { withOrigin } from "../../ir/graph.js";
 import { fail, requireThat, S, type Size, Tensor } from "../../ops/toolkit/index.js";

@@ -2,7 +2,7 @@
 // dataclasses, the outputs of transformers) is a plain object.
 
 import { checkNesting, isPlainObject, withFieldNames } from "../../base/tree.js";
-import { describe } from "../../frontend/tracing/binding.js";
+import { describe } from "../../frontend/tensor/describe.js";
 import { camelCase } from "../aten/overloads.js";
 import type { Json } from "./json.js";
 

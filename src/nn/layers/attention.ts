@@ -1,6 +1,6 @@
+import { describe } from "../../frontend/tensor/describe.js";
 import * as p from "../../frontend/tensor/parameters.js";
 import { Tensor } from "../../frontend/tensor/tensor.js";
-import { describe } from "../../frontend/tracing/binding.js";
 import { cat } from "../../ops/shape/joining.js";
 import * as F from "../functional/index.js";
 import { xavierNormal_, xavierUniform_, zeros_ } from "../init.js";

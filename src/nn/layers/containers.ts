@@ -1,6 +1,6 @@
 import { isPlainObject } from "../../base/tree.js";
+import { describe } from "../../frontend/tensor/describe.js";
 import { Tensor } from "../../frontend/tensor/tensor.js";
-import { describe } from "../../frontend/tracing/binding.js";
 import { Module } from "../module.js";
 import { Parameter } from "../parameter.js";
 

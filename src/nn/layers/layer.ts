@@ -1,11 +1,11 @@
 // What the built-in layers have in common: settings that become fields, and parameters that start as in PyTorch.
 
 import { bytesPerElement } from "../../base/dtype.js";
+import { describe } from "../../frontend/tensor/describe.js";
 import * as p from "../../frontend/tensor/parameters.js";
 import { callSynchronously } from "../../frontend/tensor/scope.js";
 import { Block, Storage } from "../../frontend/tensor/storage.js";
 import { Tensor } from "../../frontend/tensor/tensor.js";
-import { describe } from "../../frontend/tracing/binding.js";
 import { CHECK_FIELD, Fields } from "../../frontend/tracing/fields.js";
 import { DEFAULT_FLOAT, newType } from "../../ops/toolkit/index.js";
 import { backendOf } from "../../runtime/devices.js";

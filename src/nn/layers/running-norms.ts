@@ -1,8 +1,8 @@
 // Norms that can keep running statistics of their channels.
 
+import { describe } from "../../frontend/tensor/describe.js";
 import * as p from "../../frontend/tensor/parameters.js";
 import type { Tensor } from "../../frontend/tensor/tensor.js";
-import { describe } from "../../frontend/tracing/binding.js";
 import { ones, zeros } from "../../ops/creation/factories.js";
 import * as F from "../functional/index.js";
 import type { Parameter } from "../parameter.js";

@@ -4,7 +4,7 @@ import { type Element, encodeElements } from "../../base/elements.js";
 import { warnOnce } from "../../base/environment.js";
 import { checkNesting } from "../../base/tree.js";
 import { fromStored } from "../../frontend/operator/reading.js";
-import { describe } from "../../frontend/tracing/binding.js";
+import { describe } from "../../frontend/tensor/describe.js";
 import { to } from "../pointwise/conversion.js";
 import { DEFAULT_FLOAT, defineDirect, fail, getDefaultDevice, inferShape, p, Tensor } from "../toolkit/index.js";
 import { leafIf, PLACEMENT, REQUIRES_GRAD } from "./placement.js";

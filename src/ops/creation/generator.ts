@@ -4,9 +4,9 @@
 import type { Device } from "../../base/device.js";
 import { dataOf } from "../../frontend/operator/reading.js";
 import { Cell } from "../../frontend/tensor/cell.js";
+import { describe } from "../../frontend/tensor/describe.js";
 import { pin } from "../../frontend/tensor/scope.js";
 import { SymInt } from "../../frontend/tensor/sym-int.js";
-import { describe } from "../../frontend/tracing/binding.js";
 import type { TensorType } from "../../ir/node.js";
 import { parseDevice } from "../../runtime/devices.js";
 import { defineOperator, type Node, P, p, Tensor, tensorOf } from "../toolkit/index.js";

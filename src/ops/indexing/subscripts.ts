@@ -2,8 +2,8 @@
 // from that view with one gather or scatter.
 
 import { range, without } from "../../base/arrays.js";
+import { describe } from "../../frontend/tensor/describe.js";
 import { asSize, type SizeLike } from "../../frontend/tensor/sym-int.js";
-import { describe } from "../../frontend/tracing/binding.js";
 import {
   broadcastNodes,
   checkIndices,

@@ -1,8 +1,8 @@
 // Methods that change what a handle shows of its storage. Other handles stay as they are.
 
 import { leafOf, makeLeaf } from "../../frontend/operator/leaves.js";
-import { ambient } from "../../frontend/tensor/scope.js";
-import { currentSession, withRecorder } from "../../frontend/tracing/session.js";
+import { ambient, withRecorder } from "../../frontend/tensor/scope.js";
+import { currentSession } from "../../frontend/tracing/session.js";
 import { withOrigin } from "../../ir/graph.js";
 import { fail, type Tensor } from "../toolkit/index.js";
 import { squeeze, t, transpose, unsqueeze } from "./views.js";

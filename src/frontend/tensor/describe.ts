@@ -1,11 +1,27 @@
-// An operator's call as a trace's listing shows it.
+// Values as error messages show them, and operators' calls as a trace's listing does.
 
 import { userLocation } from "../../base/location.js";
 import { formatAttribute } from "../../ir/attributes.js";
-import type { Origin } from "../../ir/node.js";
+import { HINTS, type Origin } from "../../ir/node.js";
 import { formatType } from "../../ir/print.js";
-import type { Parameter } from "../tensor/parameters.js";
-import { Tensor } from "../tensor/tensor.js";
+import { formatShape } from "../../sizes/index.js";
+import type { Parameter } from "./parameters.js";
+import { Tensor } from "./tensor.js";
+
+/** A few words on any value, for an error message. */
+export function describe(value: unknown): string {
+  if (value instanceof Tensor) return `a ${value.dtype} tensor of shape ${formatShape(value.sizes, HINTS)}`;
+  if (Array.isArray(value))
+    return `[${value
+      .slice(0, 8)
+      .map((item) => (Array.isArray(item) ? "[…]" : describe(item)))
+      .join(", ")}${value.length > 8 ? ", …" : ""}]`;
+  if (typeof value === "string") return JSON.stringify(value);
+  if (typeof value === "function") return "a function";
+  return typeof value === "object" && value !== null
+    ? `an object (${value.constructor?.name ?? "Object"})`
+    : String(value);
+}
 
 const MOST_ITEMS = 6;
 

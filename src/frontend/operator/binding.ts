@@ -1,10 +1,8 @@
 // Matches a call's arguments to parameters: by position, and then by the names in one trailing plain object.
 
 import { isPlainObject } from "../../base/tree.js";
-import { HINTS } from "../../ir/node.js";
-import { formatShape } from "../../sizes/index.js";
+import { describe } from "../tensor/describe.js";
 import type { Parameter } from "../tensor/parameters.js";
-import { Tensor } from "../tensor/tensor.js";
 
 /** Why a call does not fit. The text is made only if it is shown, since overloads are tried in turn. */
 export class Misfit {
@@ -13,20 +11,6 @@ export class Misfit {
     readonly progress: number,
     readonly explain: () => string,
   ) {}
-}
-
-export function describe(value: unknown): string {
-  if (value instanceof Tensor) return `a ${value.dtype} tensor of shape ${formatShape(value.sizes, HINTS)}`;
-  if (Array.isArray(value))
-    return `[${value
-      .slice(0, 8)
-      .map((item) => (Array.isArray(item) ? "[…]" : describe(item)))
-      .join(", ")}${value.length > 8 ? ", …" : ""}]`;
-  if (typeof value === "string") return JSON.stringify(value);
-  if (typeof value === "function") return "a function";
-  return typeof value === "object" && value !== null
-    ? `an object (${value.constructor?.name ?? "Object"})`
-    : String(value);
 }
 
 // These are defined outside `bind`, where a closure would cost each call, and each turn of its loop, an allocation.

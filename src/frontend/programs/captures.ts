@@ -6,11 +6,11 @@ import { isPlainObject } from "../../base/tree.js";
 import { identityOf } from "../../ir/attributes.js";
 import { domainOf } from "../../ir/node.js";
 import type { Cell } from "../tensor/cell.js";
+import { describe } from "../tensor/describe.js";
 import type { Layout } from "../tensor/layout.js";
 import type { History, Storage, Variable } from "../tensor/storage.js";
 import { SymInt } from "../tensor/sym-int.js";
 import { Tensor } from "../tensor/tensor.js";
-import { describe } from "../tracing/binding.js";
 import type { Contents } from "../tracing/contents.js";
 import type { Session } from "../tracing/session.js";
 import { Slot } from "../tracing/watches.js";
@@ -107,7 +107,7 @@ interface Verified {
 
 const leafOf = ({ history }: Variable): History | boolean => (history?.isLeaf ? history : history !== undefined);
 
-export class Surroundings {
+export class Captures {
   readonly #argumentCount: number;
   readonly #reads: Read[] = [];
   /** The tensors and the objects that follow those of the arguments; `undefined` where a read supplies one. */
@@ -147,18 +147,18 @@ export class Surroundings {
         found: show(found),
       });
     }
-    this.#tensors = session.tensors
+    this.#tensors = session.inputs.tensors
       .map((tensor, at) => (supplied.has(at) ? undefined : tensor))
       .slice(this.#argumentCount);
     this.#layouts = this.#tensors.flatMap((tensor) => (tensor ? [[tensor, tensor.layout]] : []));
-    for (const [at, { variable }] of session.tensors.entries()) {
+    for (const [at, { variable }] of session.inputs.tensors.entries()) {
       const isCaptured = at >= this.#argumentCount && !supplied.has(at);
       if (isCaptured) this.#captured.set(variable, at).set(variable.storage, at);
       else this.#varying.push(at);
-      if (isCaptured || session.pinned.has(variable))
+      if (isCaptured || session.inputs.pinned.has(variable))
         this.#fixed.push({ at, serial: variable.serial, leaf: leafOf(variable) });
     }
-    this.#description = this.#describe(session.tensors);
+    this.#description = this.#describe(session.inputs.tensors);
 
     const given = signature.objects;
     for (const { owner, position, isRoot, keys } of session.journal.watches.all) {
