@@ -19,7 +19,8 @@ import { clone } from "../ops/shape/views.js";
 import { requireSameShape, toNode } from "../ops/toolkit/index.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
-import { gradientsForLeaves, pullBack, sumOf } from "../transforms/differentiate.js";
+import { gradientsForLeaves, pullBack } from "../transforms/differentiate.js";
+import { sumOf } from "../transforms/gradient-sums.js";
 
 export { requiresGrad, requiresGrad_ } from "../frontend/operator/leaves.js";
 

@@ -10,7 +10,7 @@ import * as S from "../sizes/index.js";
 import type { IndexMap } from "../sizes/index-map.js";
 import * as M from "../sizes/index-map.js";
 import { addOntoZeros, SCATTER, scatter } from "./indexing.js";
-import { add, mul } from "./pointwise.js";
+import { add, mul, roundedTo } from "./pointwise.js";
 import { reduce } from "./reductions.js";
 import { fill, fillLike, iotaAlong } from "./sources.js";
 
@@ -169,6 +169,26 @@ function scatterIntoWhole(base: Node, map: IndexMap, part: Node): Node | undefin
   return scatter(base, [...fixed, ...dims.map((dim) => kept[dim])], [...positions, ...indices], values, combiner);
 }
 
+/** The first operand, with the second added to a view that shows no element twice. It sums the gradients of slices. */
+export const ACCUMULATE: Primitive<IndexMap> = {
+  name: "accumulate",
+  withNumbers: ([base, values], map, replace) => accumulate(base, mapNumbers(map, replace), values),
+  alike: { dtypes: 2, ranks: 1 },
+  overwrites: true,
+  type: ([base]) => base,
+  simplify: ([base], map) => (map.shape.includes(0) ? base : undefined),
+  gradient: (cotangent, { attributes }, operand) => (operand === 0 ? cotangent : view(cotangent, attributes)),
+  batch(_, map, { size, all }) {
+    const [base, values] = all();
+    return accumulate(base, M.batched(map, size), values);
+  },
+  kernel({ operands: [base, values], attributes, dtype }, { math, rows, read, store }) {
+    const index = rows(attributes.shape);
+    const place = M.sourceIndex(attributes, index);
+    store(place, roundedTo(dtype, math.apply("add", read(base, place), read(values, index)), math));
+  },
+};
+
 export const CONCAT: Primitive<{ dim: number }> = {
   name: "concat",
   alike: { dtypes: Infinity, ranks: Infinity },
@@ -218,6 +238,9 @@ const canonical = ({ shape, offsets, steps }: IndexMap): IndexMap => ({
 export const view = (x: Node, map: IndexMap): Node => build(VIEW, [x], canonical(map));
 
 export const update = (base: Node, map: IndexMap, values: Node): Node => build(UPDATE, [base, values], canonical(map));
+
+export const accumulate = (base: Node, map: IndexMap, values: Node): Node =>
+  build(ACCUMULATE, [base, values], canonical(map));
 
 export const reshape = (x: Node, shape: Shape): Node => build(RESHAPE, [x], { shape });
 

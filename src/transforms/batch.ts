@@ -104,8 +104,10 @@ function withoutCounts(node: Node, device: Device, varies: (size: Size) => boole
     const ok = P.scalar(holds, "bool", device);
     return P.check(ok, ok, spelt, P.scalar(shown, "int64", device));
   }
-  if (!(is(node, P.VIEW) || is(node, P.UPDATE)) || node.attributes.shape.some(varies)) return undefined;
+  const combiner = node.primitive === P.ACCUMULATE ? "add" : undefined;
+  if (!(is(node, P.VIEW) || is(node, P.UPDATE) || is(node, P.ACCUMULATE))) return undefined;
+  if (node.attributes.shape.some(varies)) return undefined;
   const [source, values] = node.operands;
   const [dims, indices] = [range(source.shape.length), P.sourceIndices(node.attributes, source.device)];
-  return values ? P.scatter(source, dims, indices, values) : P.gather(source, dims, indices);
+  return values ? P.scatter(source, dims, indices, values, combiner) : P.gather(source, dims, indices);
 }

@@ -6,7 +6,8 @@ import { type DerivativeMode, is, type Node, type Primitive, type TensorType } f
 import type { Rule } from "../ir/rewrite.js";
 import * as P from "../primitives/index.js";
 import { apart, type Bodies, close, excused, mapBody, type OpenBody, reopen, results } from "./bodies.js";
-import { type Change, pullBack, sumOf } from "./differentiate.js";
+import { type Change, pullBack } from "./differentiate.js";
+import { sumOf } from "./gradient-sums.js";
 
 /** `condition` has the first dimensions of the choices, and may be on another device. */
 function choose(condition: Node, ifTrue: Node, ifFalse: Node): Node {

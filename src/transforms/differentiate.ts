@@ -1,36 +1,14 @@
 // Derivatives of a graph, as more graph. Primitives have one rule, in reverse; the forward mode is its transpose.
 
 import { memoized } from "../base/arrays.js";
-import { isFloat, workingType } from "../base/dtype.js";
+import { isFloat } from "../base/dtype.js";
 import { withOrigin } from "../ir/graph.js";
 import { type DerivativeMode, is, type Node, type Origin, reachable } from "../ir/node.js";
 import * as P from "../primitives/index.js";
+import { sumOf } from "./gradient-sums.js";
 
 /** A cotangent or a tangent; `undefined` is zero. */
 export type Change = Node | undefined;
-
-/** A term of a sum of 16-bit floats in float32, as it was before it was rounded if it came from there. */
-function widened(term: Node): Node {
-  const wide = workingType(term.dtype);
-  return term.dtype !== wide && is(term, P.CAST) && term.operands[0].dtype === wide
-    ? term.operands[0]
-    : P.cast(term, wide);
-}
-
-/** The sum of two changes, in their working type. */
-export function sumOf(first: Node, second: Node): Node {
-  const [a, b] = [first, second].map(widened);
-  // The gradient of a gather is zeros with a few additions. Those go straight to the other term.
-  for (const [dense, sparse] of [
-    [a, b],
-    [b, a],
-  ]) {
-    if (!is(sparse, P.SCATTER) || sparse.attributes.combiner !== "add") continue;
-    const [base, values, ...indices] = sparse.operands;
-    if (P.literalOf(base) === 0) return P.scatter(dense, sparse.attributes.dims, indices, values, "add");
-  }
-  return P.add(a, b);
-}
 
 /** The gradient with respect to each of `targets`, given that of each output. */
 export function pullBack(

@@ -1,0 +1,41 @@
+// What derivatives cost: products run, kernels launched and bytes moved.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import * as torch from "../../dist/index.js";
+import "../support/backend.js";
+import { planOf } from "../support/plans.js";
+import { assertTensors, ramp, range } from "../support/tensors.js";
+
+const { grad, jit, jvp, vmap } = torch;
+
+const squares = (parts) => parts.map((part, i) => part.square().sum().mul(i)).reduce((a, b) => a.add(b));
+
+/** Each takes the 24 rows of a matrix apart. */
+const SLICINGS = {
+  unbind: (x) => x.unbind(0),
+  "split of the transpose": (x) => x.T.split(1, 1),
+  "index of a reshape": (x) => range(24, (i) => x.view(4, 6, -1).index(Math.floor(i / 6), i % 6)),
+  "slices and gathers in turn": (x) => range(24, (i) => x.index(i % 2 ? i : [i])),
+};
+
+const slopeOfSquares = (x) => x.detach().mul(torch.arange(24).mul(2).view(24, 1));
+
+for (const [name, slice] of Object.entries(SLICINGS)) {
+  test(`the gradients of ${name} are added up in one buffer`, () => {
+    const [x, slope] = [ramp(24, 64), grad((x) => squares(slice(x)))];
+    assertTensors(jit(slope)(x), slopeOfSquares(x));
+    assertTensors(vmap(slope)(x.expand(2, 24, 64)).index(1), slopeOfSquares(x));
+    assertTensors(jvp(slope, [x], [x])[1], slopeOfSquares(x));
+    assertTensors(slope(x.half()), slopeOfSquares(x).half());
+    const whole = planOf(slope, x).buffers.filter(({ bytes }) => bytes >= 4 * x.numel());
+    assert.ok(whole.length <= 2, `${whole.length} buffers have the size of the tensor`);
+  });
+}
+
+test("a sparse gradient that reaches a sum by two paths does not double at each", () => {
+  const doubled = (x) => range(40).reduce((y) => y.add(y), x);
+  const slope = grad((x) => doubled(x).index(1));
+  assert.ok(planOf(slope, torch.ones(1000)).steps.length < 100);
+  assert.deepEqual(slope(torch.ones(3)).tolist(), [0, 2 ** 40, 0]);
+});
