@@ -6,8 +6,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { poolUnit } from "../dist/backends/c/thread-pool.js";
-import { sourceFile } from "../dist/backends/c/unit.js";
+import THREAD_POOL from "../dist/backends/c/native/thread-pool.c.js";
 import { scratch } from "./support/folders.js";
 import { root } from "./support/process.js";
 
@@ -54,7 +53,7 @@ test("the thread pool has no data race", (context) => {
   const [source, library, program] = ["pool.c", "pool.so", "stress"].map((name) => join(folder, name));
   const stress = readFileSync(new URL("backends/c/pool-stress.c", import.meta.url), "utf8");
   const flags = ["-O1", "-g", "-D_GNU_SOURCE", "-fsanitize=thread", "-pthread"];
-  writeFileSync(source, sourceFile([["in_parallel", poolUnit()]]) + stress);
+  writeFileSync(source, THREAD_POOL + stress);
   execFileSync("gcc", [...flags, "-shared", "-fPIC", source, "-o", library]);
   execFileSync("gcc", [...flags, library, "-o", program]);
   // The sanitizer's fixed address map does not fit newer kernels' random layouts.

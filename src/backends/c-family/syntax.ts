@@ -21,18 +21,6 @@ export const TYPE_NAMES = {
   float64: "f64",
 } as const satisfies Record<DType | Element, string>;
 
-/** Comes before all other generated text. */
-export const TYPEDEFS = `typedef signed char i8;
-typedef short i16;
-typedef int i32;
-typedef long long i64;
-typedef unsigned char u8;
-typedef unsigned short u16;
-typedef unsigned int u32;
-typedef unsigned long long u64;
-typedef float f32;
-typedef double f64;`;
-
 /** What differs between the languages of the family. */
 export interface Dialect {
   /** Comes before a helper function: `static inline`. */

@@ -9,11 +9,11 @@ import type { Target } from "../../host/vector-units.js";
 import type { Kernel } from "../../kernel/kernel.js";
 import { addressOf, CallBlock, MAX_ARGUMENTS, type NativeFunction } from "./call.js";
 import { Linker, type NativeSymbol } from "./linker.js";
+import THREAD_POOL from "./native/thread-pool.c.js";
 import { renderKernel } from "./render/kernel.js";
 import { copyUnit, SHARED_COPY_BYTES } from "./routines/copy.js";
 import { ROUTINES } from "./routines/index.js";
-import { MAX_THREADS, poolUnit } from "./thread-pool.js";
-import type { Unit } from "./unit.js";
+import { nativeUnit, type Unit } from "./unit.js";
 
 /** The same for any number of threads, so that sums are split, and so rounded, alike. */
 export const CPU_BUSY_ROWS = 64;
@@ -43,7 +43,7 @@ export class NativeBackend extends HostBackend implements Backend {
   constructor(heap: HostHeap, toolchain: Toolchain, threads: number) {
     super(heap);
     this.linker = new Linker(toolchain);
-    this.#pool = this.linker.find(poolUnit());
+    this.#pool = this.linker.find(nativeUnit("run_in_parallel", THREAD_POOL));
     this.#threads = threads;
   }
 
@@ -57,7 +57,7 @@ export class NativeBackend extends HostBackend implements Backend {
 
   setThreads(count: number): void {
     this.#threads = count;
-    for (const call of this.#calls) call?.usePool(this.#pool.address, Math.min(count, MAX_THREADS));
+    for (const call of this.#calls) call?.usePool(this.#pool.address, count);
   }
 
   compile(kernels: readonly Kernel[]): Launcher[] {

@@ -6,40 +6,10 @@ import type { Failure } from "../../device/backend.js";
 import type { HostMemory } from "../../device/memory/host.js";
 import { ffi } from "../../host/ffi.js";
 
-/** What each thread has to itself while it runs a task. */
+/** What each thread has to itself while it runs a task, as in native/call.h. */
 export const SCRATCH_BYTES = 2 ** 21;
 
-/** About what it costs to hand work to another thread and learn that it is done, several times over. */
-export const CYCLES_PER_THREAD = 10_000;
-
-/** The C side of the block. Numbers cross as doubles, which JavaScript writes fastest and which hold any address. */
-export const CALL_DECLARATIONS = `typedef void Task(const void *context, i64 begin, i64 end, void *scratch);
-
-typedef struct Call {
-  void (*in_parallel)(const struct Call *call, Task *task, const void *context, i64 count, i64 grain, f64 cycles);
-  void *scratch;
-  i64 failed, witness;
-  f64 site, threads, first_site, steps, streamed_bytes;
-  f64 arguments[];
-} Call;
-
-#define POINTER(argument) ((void *)(i64)(argument))
-
-// Runs task over ranges that cover 0 to count and start at multiples of grain, on several threads if it pays.
-static inline void distribute(const Call *call, Task *task, const void *context, i64 count, i64 grain, f64 cycles) {
-  if (cycles < ${2 * CYCLES_PER_THREAD} || count <= grain || call->threads < 2) task(context, 0, count, call->scratch);
-  else call->in_parallel(call, task, context, count, grain, cycles);
-}
-
-// Only the first failure is kept, since later ones may follow from it.
-static __attribute__((cold, unused)) void fail(const Call *call, f64 site, i64 witness) {
-  Call *report = (Call *)call;
-  if (__atomic_exchange_n(&report->failed, 1, __ATOMIC_RELAXED)) return;
-  report->site = call->first_site + site;
-  report->witness = witness;
-}`;
-
-/** The position of each field, in words of 8 bytes. */
+/** The position of each field of a `Call` in native/call.h, in words of 8 bytes. */
 const [IN_PARALLEL, SCRATCH, FAILED, WITNESS, SITE, THREADS, FIRST_SITE, STEPS, STREAMED_BYTES, ARGUMENTS] = range(10);
 
 export const MAX_ARGUMENTS = 2 ** 16;

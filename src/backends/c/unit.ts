@@ -1,7 +1,6 @@
 import { Definitions } from "../c-family/definitions.js";
-import { TYPEDEFS } from "../c-family/syntax.js";
-import { CALL_DECLARATIONS } from "./call.js";
-import { Scalars } from "./scalars.js";
+import { type Macros, withMacros } from "../c-family/macros.js";
+import CALL_H from "./native/call.h.js";
 
 /** The C source of one exported function. */
 export interface Unit {
@@ -12,15 +11,17 @@ export interface Unit {
   text(name: string): string;
 }
 
-export function supportUnit(write: (scalars: Scalars) => (name: string) => string): Unit {
-  const definitions = new Definitions();
-  return { kind: "support", definitions, text: write(new Scalars(definitions)) };
-}
+/** The function `entry` of a hand-written file. */
+export const nativeUnit = (entry: string, source: string, macros: Macros = {}): Unit => ({
+  kind: "support",
+  definitions: new Definitions(),
+  text: (name) => withMacros({ ...macros, [entry]: name }, source),
+});
 
 /** A whole C file with some units, each under its name. */
 export function sourceFile(units: readonly (readonly [name: string, unit: Unit])[]): string {
   const definitions = new Definitions();
   for (const [, unit] of units) definitions.include(unit.definitions);
-  const parts = [TYPEDEFS, CALL_DECLARATIONS, definitions, ...units.map(([name, unit]) => unit.text(name))];
+  const parts = [CALL_H, definitions, ...units.map(([name, unit]) => unit.text(name))];
   return `${parts.join("\n\n")}\n`;
 }

@@ -15,7 +15,7 @@ static void count_up(const void *context, i64 begin, i64 end, void *scratch) {
 
 static void *call_often(void *unused) {
   char scratch = 0;
-  Call call = {.in_parallel = in_parallel, .scratch = &scratch};
+  Call call = {.in_parallel = run_in_parallel, .scratch = &scratch};
   for (int round = 0; round < ROUNDS; round++) {
     int visits[MOST] = {0}, count = 1 + round * 37 % MOST;
     call.threads = 1 + round % 5;

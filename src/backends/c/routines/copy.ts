@@ -1,18 +1,7 @@
-import { supportUnit, type Unit } from "../unit.js";
+import COPY from "../native/copy.c.js";
+import { nativeUnit, type Unit } from "../unit.js";
 
 /** A shorter copy is done before other threads could help. */
 export const SHARED_COPY_BYTES = 2 ** 19;
 
-/** Takes the target, the source and the number of bytes. */
-export const copyUnit = (): Unit =>
-  supportUnit(
-    () => (name) =>
-      `static void copy_range(const void *context, i64 begin, i64 end, void *scratch) {
-  const f64 *arguments = ((const Call *)context)->arguments;
-  __builtin_memcpy(POINTER(arguments[0] + begin), POINTER(arguments[1] + begin), end - begin);
-}
-
-void ${name}(const Call *call) {
-  distribute(call, copy_range, call, call->arguments[2], 4096, call->arguments[2] / 8);
-}`,
-  );
+export const copyUnit = (): Unit => nativeUnit("copy", COPY);

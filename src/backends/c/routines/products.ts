@@ -5,8 +5,7 @@ import type { HostMemory } from "../../../device/memory/host.js";
 import { type Matrices, type Product, productOf } from "../../calls.js";
 import type { NativeBackend, Template } from "../backend.js";
 import { addressOf } from "../call.js";
-import { dotProductsUnit, FEW_ROWS, rowSumsUnit } from "./few-rows.js";
-import { packedProductUnit } from "./packed-product.js";
+import { GEMV_MAX_ROWS, gemmUnit, gemvAxpyUnit, gemvDotUnit } from "./gemm.js";
 import type { NativeRoutine } from "./routine.js";
 
 /** From so many multiplications on, a product in the background is worth another thread. */
@@ -26,9 +25,9 @@ function settle(product: Product): Product {
 
 /** For a settled product. */
 function templateFor({ m, n, a, b }: Product): Template {
-  if (m > FEW_ROWS) return packedProductUnit;
-  if (b.rowStride === 1 && a.columnStride === 1 && (b.columnStride !== 1 || n === 1)) return dotProductsUnit;
-  return b.columnStride === 1 ? rowSumsUnit : packedProductUnit;
+  if (m > GEMV_MAX_ROWS) return gemmUnit;
+  if (b.rowStride === 1 && a.columnStride === 1 && (b.columnStride !== 1 || n === 1)) return gemvDotUnit;
+  return b.columnStride === 1 ? gemvAxpyUnit : gemmUnit;
 }
 
 const symbolFor = (native: NativeBackend, product: Product) =>

@@ -1,7 +1,7 @@
 // The device code that every module starts with. It needs no header. What a kernel does not use costs only its parsing.
 
 import { WORD_BITS } from "../../../kernel/kernel.js";
-import { TYPEDEFS } from "../../c-family/syntax.js";
+import TYPEDEFS from "../../c-family/native/types.h.js";
 
 /** The most threads in a block. */
 export const MAX_THREADS = 512;

@@ -1,24 +1,22 @@
 // The threads that run parallel work. A process has one pool, which the threads of JavaScript take in turns: one that
 // finds it busy does its work alone.
 
-import { CYCLES_PER_THREAD, SCRATCH_BYTES } from "./call.js";
-import { supportUnit, type Unit } from "./unit.js";
+#include "call.h"
 
-export const MAX_THREADS = 256;
+#include <dlfcn.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
 
-const INCLUDES = ["dlfcn.h", "pthread.h", "sched.h", "signal.h", "stdlib.h", "time.h"].map(
-  (name) => `#include <${name}>`,
-);
-
-const source = (name: string): string => `${INCLUDES.join("\n")}
-
-#define OWN_LINE __attribute__((aligned(128)))
+#define CACHE_ALIGNED __attribute__((aligned(128)))
 #define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_SEQ_CST)
 
 // The gate counts the workers inside the current job. They may enter only while it is open, so nobody waits for one
 // that is asleep or has lost its core.
 enum { INSIDE = 0xffff, OPEN = 1 << 16, NEXT_JOB = 1 << 17 };
-enum { SPIN_NANOSECONDS = 500000, SPINS_PER_YIELD = 512, CHUNKS_PER_SHARE = 16 };
+enum { MAX_THREADS = 256, SPIN_NANOSECONDS = 500000, SPINS_PER_YIELD = 512, CHUNKS_PER_SHARE = 16 };
 
 static struct {
   u64 gate;
@@ -26,19 +24,23 @@ static struct {
   const void *context;
   i64 chunk;
   int threads;
-} job OWN_LINE;
+} job CACHE_ALIGNED;
 
 // Each thread starts on a share of its own, which keeps data in one cache from launch to launch, then helps the others.
-static struct OWN_LINE { i64 next, end; } shares[${MAX_THREADS}];
+static struct CACHE_ALIGNED {
+  i64 next, end;
+} shares[MAX_THREADS];
 
-static struct OWN_LINE { int busy, workers; } owner;
+static struct CACHE_ALIGNED {
+  int busy, workers;
+} owner;
 
-static struct OWN_LINE Worker {
+static struct CACHE_ALIGNED Worker {
   int asleep;
   void *scratch;
   pthread_mutex_t mutex;
-  pthread_cond_t wake;
-} workers[${MAX_THREADS}];
+  pthread_cond_t woken;
+} workers[MAX_THREADS];
 
 static inline void relax(u32 spins) {
   if (spins % SPINS_PER_YIELD == 0) sched_yield();
@@ -80,7 +82,7 @@ static u64 await_job(int self, u64 last_job) {
     if (spins % SPINS_PER_YIELD != 0 || nanoseconds() < deadline) continue;
     pthread_mutex_lock(&worker->mutex);
     __atomic_store_n(&worker->asleep, 1, __ATOMIC_SEQ_CST);
-    if (!invites(LOAD(job.gate), last_job, self)) pthread_cond_wait(&worker->wake, &worker->mutex);
+    if (!invites(LOAD(job.gate), last_job, self)) pthread_cond_wait(&worker->woken, &worker->mutex);
     __atomic_store_n(&worker->asleep, 0, __ATOMIC_SEQ_CST);
     pthread_mutex_unlock(&worker->mutex);
     deadline = nanoseconds() + SPIN_NANOSECONDS;
@@ -98,13 +100,13 @@ static void *serve(void *worker) {
   }
 }
 
-static int hire(struct Worker *worker) {
+static int spawn(struct Worker *worker) {
   // The worker outlives the thread of JavaScript that loaded this library, so the library must too.
   Dl_info library;
   if (!dladdr(workers, &library) || !dlopen(library.dli_fname, RTLD_NOW | RTLD_NOLOAD)) return 0;
-  if (posix_memalign(&worker->scratch, 4096, ${SCRATCH_BYTES}) != 0) return 0;
+  if (posix_memalign(&worker->scratch, 4096, SCRATCH_BYTES) != 0) return 0;
   pthread_mutex_init(&worker->mutex, 0);
-  pthread_cond_init(&worker->wake, 0);
+  pthread_cond_init(&worker->woken, 0);
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
@@ -121,23 +123,24 @@ static int hire(struct Worker *worker) {
   return !error;
 }
 
-static void rouse(struct Worker *worker) {
+static void wake(struct Worker *worker) {
   if (!LOAD(worker->asleep) || !__atomic_exchange_n(&worker->asleep, 0, __ATOMIC_SEQ_CST)) return;
   pthread_mutex_lock(&worker->mutex);
   pthread_mutex_unlock(&worker->mutex);
-  pthread_cond_signal(&worker->wake);
+  pthread_cond_signal(&worker->woken);
 }
 
-void ${name}(const Call *call, Task *task, const void *context, i64 count, i64 grain, f64 cycles) {
+// This is a Call's in_parallel.
+void run_in_parallel(const Call *call, Task *task, const void *context, i64 count, i64 grain, f64 cycles) {
   if (__atomic_exchange_n(&owner.busy, 1, __ATOMIC_ACQUIRE)) {
     task(context, 0, count, call->scratch);
     return;
   }
-  i64 grains = (count + grain - 1) / grain, worthwhile = cycles < 1e15 ? cycles / ${CYCLES_PER_THREAD} : grains;
-  int threads = call->threads;
+  i64 grains = (count + grain - 1) / grain, worthwhile = cycles < 1e15 ? cycles / CYCLES_PER_THREAD : grains;
+  int threads = call->threads < MAX_THREADS ? call->threads : MAX_THREADS;
   if (threads > grains) threads = grains;
   if (threads > worthwhile) threads = worthwhile;
-  while (owner.workers + 1 < threads && hire(&workers[owner.workers + 1])) owner.workers++;
+  while (owner.workers + 1 < threads && spawn(&workers[owner.workers + 1])) owner.workers++;
   if (threads > owner.workers + 1) threads = owner.workers + 1;
 
   i64 chunks = worthwhile < threads * CHUNKS_PER_SHARE ? worthwhile / threads * threads : threads * CHUNKS_PER_SHARE;
@@ -148,13 +151,10 @@ void ${name}(const Call *call, Task *task, const void *context, i64 count, i64 g
   job.task = task, job.context = context, job.chunk = (grains + chunks - 1) / chunks * grain;
   __atomic_store_n(&job.threads, threads, __ATOMIC_RELAXED);
   __atomic_fetch_add(&job.gate, NEXT_JOB + OPEN, __ATOMIC_SEQ_CST);
-  for (int other = 1; other < threads; other++) rouse(&workers[other]);
+  for (int other = 1; other < threads; other++) wake(&workers[other]);
 
   work(0, call->scratch);
   __atomic_fetch_sub(&job.gate, OPEN, __ATOMIC_SEQ_CST);
   for (u32 spins = 1; LOAD(job.gate) & INSIDE; spins++) relax(spins);
   __atomic_store_n(&owner.busy, 0, __ATOMIC_RELEASE);
-}`;
-
-/** Its function is a `Call`'s `in_parallel`. */
-export const poolUnit = (): Unit => supportUnit(() => source);
+}

@@ -1,0 +1,193 @@
+// GEMM. A task is a block of the result. It packs its columns of b into panels that stay in the second cache, and runs
+// the microkernel, a tile of registers, over them. The order of each sum depends on k alone.
+
+#include "gemm.h"
+
+enum {
+  TILE_ROWS = 6,
+  TILE_VECTORS = VECTOR_REGISTERS / 8,
+  PANEL = TILE_VECTORS * LANES,
+  MAX_DEPTH = 512,
+  MAX_COLUMNS = 512 / sizeof(Real),
+  MAX_ROWS = 1536,
+  COPIED_ROWS = 48,
+  PACKED_AT_ONCE = 8,
+};
+
+typedef struct {
+  Real b[MAX_DEPTH * MAX_COLUMNS], a[COPIED_ROWS * MAX_DEPTH];
+  // The result so far, if its own elements are too narrow to add up in.
+  Real sums[MAX_ROWS * MAX_COLUMNS];
+} Scratch;
+_Static_assert(sizeof(Scratch) <= SCRATCH_BYTES, "a block must fit in a thread's scratch memory");
+
+// Copies lines of contiguous elements, and pads each with zeros to whole vectors.
+static void copy_lines(Real *target, i64 target_stride, const Element *source, i64 stride, i64 lines, i64 length) {
+  for (i64 line = 0; line < lines; line++, target += target_stride, source += stride)
+    for (i64 at = 0; at < length; at += LANES) {
+      __builtin_prefetch(source + 8 * stride + at);
+      store_reals(target + at, load_elements(source + at, length - at), LANES);
+    }
+}
+
+// Fills a panel from contiguous columns. Those past the edge repeat the last.
+static void transpose_columns(Real *panel, const Element *source, i64 stride, i64 columns, i64 depth) {
+  for (i64 column = 0; column < columns; column += LANES)
+    for (i64 at = 0; at < depth; at += LANES) {
+      Vector x[LANES];
+      const Element *line = source + column * stride + at;
+#pragma GCC unroll 16
+      for (int i = 0; i < LANES; i++, line += column + i < columns ? stride : 0) {
+        __builtin_prefetch(line + LANES * stride, 0, 2);
+        x[i] = load_elements(line, depth - at);
+      }
+      transpose(x);
+      EACH(i, LANES) store_reals(panel + (at + i) * PANEL + column, x[i], LANES);
+    }
+}
+
+// Contiguous rows are taken a few at a time, so that the panels together read long runs of memory.
+static void pack_panels(Real *panels, const Matrices *m, const Element *b, i64 columns, i64 depth) {
+  const i64 band = m->column_stride == 1 ? PACKED_AT_ONCE : depth;
+  for (i64 at = 0; at < depth; at += band)
+    for (i64 column = 0; column < columns; column += PANEL) {
+      const Element *source = b + at * m->row_stride + column * m->column_stride;
+      Real *panel = panels + column * MAX_DEPTH + at * PANEL;
+      const i64 width = min(PANEL, columns - column);
+      if (m->column_stride == 1) copy_lines(panel, PANEL, source, m->row_stride, min(band, depth - at), width);
+      else transpose_columns(panel, source, m->column_stride, width, depth);
+    }
+}
+
+// Some rows of a, a panel, and the part of the result that they make or add to.
+typedef struct {
+  const Real *a, *panel;
+  Real *out;
+  i64 a_row_stride, a_step, out_stride, rows, columns, depth;
+  int adds;
+} Tile;
+
+// Rows past the edge repeat the last, and are not stored.
+INLINE void microkernel(int rows, int vectors, const Tile *t, i64 row, i64 column) {
+  Vector sums[TILE_ROWS][TILE_VECTORS];
+  i64 offsets[TILE_ROWS];
+  Real *out = t->out + row * t->out_stride + column;
+  EACH(i, rows) {
+    offsets[i] = min(row + i, t->rows - 1) * t->a_row_stride;
+    EACH(j, vectors) {
+      sums[i][j] = (Vector){0};
+      __builtin_prefetch(out + i * t->out_stride + j * LANES, 1, 2);
+    }
+  }
+  const Real *a = t->a;
+  for (const Real *b = t->panel + column, *end = b + t->depth * PANEL; b < end; b += PANEL, a += t->a_step) {
+    Vector columns[TILE_VECTORS];
+    EACH(j, vectors) columns[j] = load_reals(b + j * LANES, LANES);
+    EACH(i, rows) {
+      Vector factor = splat(a[offsets[i]]);
+      EACH(j, vectors) sums[i][j] = multiply_add(factor, columns[j], sums[i][j]);
+    }
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < rows; i++, out += t->out_stride) {
+    if (row + i >= t->rows) break;
+    EACH(j, vectors) {
+      i64 count = vectors == TILE_VECTORS ? LANES : t->columns - column;
+      store_reals(out + j * LANES, t->adds ? load_reals(out + j * LANES, count) + sums[i][j] : sums[i][j], count);
+    }
+  }
+}
+
+static __attribute__((noinline)) void multiply_tile(const Tile *t) {
+  if (t->columns < PANEL)
+    for (i64 column = 0; column < t->columns; column += LANES) microkernel(TILE_ROWS, 1, t, 0, column);
+  else if (t->rows > 4) microkernel(TILE_ROWS, TILE_VECTORS, t, 0, 0);
+  else
+    for (i64 row = 0; row < t->rows; row += 2) microkernel(2, TILE_VECTORS, t, row, 0);
+}
+
+typedef struct {
+  Gemm p;
+  i64 rows, columns, depth;
+} Job;
+
+// Multiplies some rows of a by all the panels. The rows are read in place if that suits the cache and their type.
+static void multiply_rows(const Matrices *m, const Element *a, i64 rows, i64 columns, Tile tile, Scratch *scratch) {
+  const Real *reals = scratch->a;
+  if (m->column_stride != 1) {
+    copy_lines(scratch->a, COPIED_ROWS, a, m->column_stride, tile.depth, rows);
+    tile.a_row_stride = 1, tile.a_step = COPIED_ROWS;
+  } else if (WIDENS) {
+    copy_lines(scratch->a, MAX_DEPTH, a, m->row_stride, rows, tile.depth);
+    tile.a_row_stride = MAX_DEPTH, tile.a_step = 1;
+  } else {
+    reals = (const Real *)a;
+    tile.a_row_stride = m->row_stride, tile.a_step = 1;
+  }
+  Real *out = tile.out;
+  for (i64 row = 0; row < rows; row += TILE_ROWS)
+    for (i64 column = 0; column < columns; column += PANEL) {
+      tile.a = reals + row * tile.a_row_stride, tile.panel = scratch->b + column * MAX_DEPTH;
+      tile.out = out + row * tile.out_stride + column;
+      tile.rows = min(TILE_ROWS, rows - row), tile.columns = min(PANEL, columns - column);
+      multiply_tile(&tile);
+    }
+}
+
+static void multiply_block(const Job *job, i64 batch, i64 first_row, i64 first_column, Scratch *scratch) {
+  const Gemm *p = &job->p;
+  const i64 rows = min(job->rows, p->m - first_row), columns = min(job->columns, p->n - first_column);
+  const Element *a = p->a.data + batch * p->a.batch_stride + first_row * p->a.row_stride;
+  const Element *b = p->b.data + batch * p->b.batch_stride + first_column * p->b.column_stride;
+  Result *out = p->out + (batch * p->m + first_row) * p->n + first_column;
+  Real *sums = ROUNDS ? scratch->sums : (Real *)out;
+  Tile tile = {.out_stride = ROUNDS ? MAX_COLUMNS : p->n};
+
+  for (i64 at = 0; at < p->k; at += job->depth) {
+    tile.depth = min(job->depth, p->k - at), tile.adds = at > 0;
+    pack_panels(scratch->b, &p->b, b + at * p->b.row_stride, columns, tile.depth);
+    for (i64 row = 0; row < rows; row += COPIED_ROWS) {
+      tile.out = sums + row * tile.out_stride;
+      multiply_rows(&p->a, a + row * p->a.row_stride + at * p->a.column_stride, min(COPIED_ROWS, rows - row), columns,
+                    tile, scratch);
+    }
+  }
+  for (i64 row = 0; ROUNDS && row < rows; row++)
+    for (i64 column = 0; column < columns; column += LANES)
+      store_results(out + row * p->n + column, load_reals(sums + row * MAX_COLUMNS + column, LANES), columns - column);
+}
+
+static void multiply_blocks(const void *context, i64 begin, i64 end, void *scratch) {
+  const Job *job = context;
+  const i64 across = ceil_div(job->p.n, job->columns), down = ceil_div(job->p.m, job->rows);
+  for (i64 block = begin; block < end; block++)
+    multiply_block(job, block / across / down, block / across % down * job->rows, block % across * job->columns,
+                   scratch);
+}
+
+// Splits an extent evenly, in multiples of unit and no more than most.
+INLINE i64 even_split(i64 extent, i64 most, i64 unit) {
+  return ceil_div(ceil_div(extent, ceil_div(extent, most)), unit) * unit;
+}
+
+// Whether the threads would be busy for nearly equal times.
+INLINE int is_balanced(const Job *job, i64 threads) {
+  i64 blocks = job->p.batch * ceil_div(job->p.m, job->rows) * ceil_div(job->p.n, job->columns);
+  return blocks >= 4 * threads || (blocks % threads == 0 && (job->p.n % job->columns == 0 || job->p.n < job->columns));
+}
+
+void gemm(const Call *call) {
+  Gemm p = read_gemm(call);
+  if (p.k == 0) {
+    __builtin_memset(p.out, 0, p.batch * p.m * p.n * sizeof(Result));
+    return;
+  }
+  Job job = {p, even_split(p.m, MAX_ROWS, TILE_ROWS), MAX_COLUMNS, even_split(p.k, MAX_DEPTH, LANES)};
+  f64 cycles = (f64)p.batch * (p.m + TILE_ROWS) * ceil_div(p.n, LANES) * (p.k + TILE_ROWS);
+  i64 threads = call->threads;
+  // Narrower blocks cost little. Shorter ones pack the same panels more than once.
+  while (!is_balanced(&job, threads) && job.columns > PANEL) job.columns /= 2;
+  while (!is_balanced(&job, threads) && job.rows > COPIED_ROWS)
+    job.rows = ceil_div(job.rows, 2 * TILE_ROWS) * TILE_ROWS;
+  distribute(call, multiply_blocks, &job, p.batch * ceil_div(p.m, job.rows) * ceil_div(p.n, job.columns), 1, cycles);
+}

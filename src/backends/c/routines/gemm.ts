@@ -1,0 +1,60 @@
+// GEMM and GEMV, each made for its dtypes and the vector unit.
+
+import { type DType, isHalf } from "../../../base/dtype.js";
+import type { Target } from "../../../host/vector-units.js";
+import { valueTypeOf } from "../../../kernel/scalar-ops.js";
+import { Definitions } from "../../c-family/definitions.js";
+import { TYPE_NAMES } from "../../c-family/syntax.js";
+import GEMM from "../native/gemm.c.js";
+import GEMV_AXPY from "../native/gemv-axpy.c.js";
+import GEMV_DOT from "../native/gemv-dot.c.js";
+import ROUTINE_H from "../native/routine.h.js";
+import { Scalars } from "../scalars.js";
+import { fold } from "../simd/accumulator.js";
+import { load, store } from "../simd/memory.js";
+import { transposeSquare } from "../simd/transposition.js";
+import { bytesOf, laneOf, Vectors } from "../simd/vectors.js";
+import { nativeUnit, type Unit } from "../unit.js";
+
+/** Defines what native/gemm-vectors.h declares. It has the same include guard, and so takes that header's place. */
+function vectorsHeader(dtype: DType, outDtype: DType, target: Target, scalars: Scalars): string {
+  const lane = laneOf(dtype);
+  const real = isHalf(dtype) ? "float32" : dtype;
+  const v = new Vectors(scalars, target, target.vectorBytes / bytesOf(lane));
+  const loads = (stored: DType): string =>
+    `return count >= ${v.lanes} ? ${load(v, stored, "p")} : ${load(v, stored, "p", v.firstLanes("count"))};`;
+  const stores = (stored: DType): string =>
+    `if (count >= ${v.lanes}) ${store(v, stored, "p", "x")}; else ${store(v, stored, "p", "x", v.firstLanes("count"))};`;
+  return `#define FULMEN_GEMM_VECTORS_H
+typedef ${TYPE_NAMES[dtype]} Element;
+typedef ${lane} Real;
+typedef ${TYPE_NAMES[outDtype]} Result;
+typedef ${v.type(lane)} Vector;
+enum { VECTOR_REGISTERS = ${target.registers} };
+INLINE Real to_real(Element x) { return ${scalars.decode(dtype, "x")}; }
+INLINE Result to_result(Real x) { return ${scalars.encode(outDtype, "x")}; }
+INLINE Vector splat(Real x) { return ${v.splat(lane, "x")}; }
+INLINE Vector multiply_add(Vector a, Vector b, Vector c) { return ${v.fma(lane, "a", "b", "c")}; }
+INLINE Real sum_lanes(Vector x) { return ${fold(v, "add", valueTypeOf(dtype), "x")}; }
+INLINE void transpose(Vector *x) { ${transposeSquare(v, lane)}(x); }
+INLINE Vector load_elements(const Element *p, i64 count) { ${loads(dtype)} }
+INLINE Vector load_reals(const Real *p, i64 count) { ${loads(real)} }
+INLINE void store_reals(Real *p, Vector x, i64 count) { ${stores(real)} }
+INLINE void store_results(Result *p, Vector x, i64 count) { ${stores(outDtype)} }
+`;
+}
+
+const specialized =
+  (entry: string, source: string) =>
+  (dtype: DType, target: Target, outDtype: DType): Unit => {
+    const definitions = new Definitions();
+    const header = vectorsHeader(dtype, outDtype, target, new Scalars(definitions));
+    return { ...nativeUnit(entry, ROUTINE_H + header + source), definitions };
+  };
+
+/** The most rows of `a` that a GEMV is for. */
+export const GEMV_MAX_ROWS = 8;
+
+export const gemmUnit = specialized("gemm", GEMM);
+export const gemvDotUnit = specialized("gemv_dot", GEMV_DOT);
+export const gemvAxpyUnit = specialized("gemv_axpy", GEMV_AXPY);
