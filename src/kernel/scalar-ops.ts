@@ -3,19 +3,17 @@
 
 import { sameFor } from "../base/arrays.js";
 import { type DType, type HalfDType, integerRange, isFloat, isHalf } from "../base/dtype.js";
+import { forEachFunction, UNARY_FUNCTIONS, type UnaryFunction } from "./unary-functions.js";
 
 /** The type of a value inside a kernel. The 16-bit floats exist only in memory: they load as float32. */
 export type ValueType = Exclude<DType, HalfDType>;
 
 export const valueTypeOf = (dtype: DType): ValueType => (isHalf(dtype) ? "float32" : dtype);
 
-/** Functions of floats, named and defined as in C's `math.h`. `rint` rounds ties to even. */
-// biome-ignore format: a list
-export const MATH_FUNCTIONS = [
-  "sqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin",
-  "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "lgamma",
-  "floor", "ceil", "trunc", "rint", "pow", "atan2", "hypot", "fmod", "copysign",
-] as const;
+const BINARY_FUNCTIONS = ["pow", "atan2", "hypot", "fmod", "copysign"] as const;
+
+/** Functions of floats, named and defined as in C's `math.h`. */
+export const MATH_FUNCTIONS = [...(Object.keys(UNARY_FUNCTIONS) as UnaryFunction[]), ...BINARY_FUNCTIONS];
 export type MathFunction = (typeof MATH_FUNCTIONS)[number];
 
 /** On integers and floats. `max` and `min` give NaN if either operand is NaN. */
@@ -71,13 +69,14 @@ export type OpClass =
   "simple" | "comparison" | "copysign" | "division" | "integerDivision" | "narrowing" | "function" | "random";
 
 export const OP_CLASSES: Record<ScalarOp, OpClass> = {
-  ...sameFor([...MATH_FUNCTIONS, "logAddExp", "intPow", "bitCount"], "function"),
-  ...sameFor(["neg", "abs", "add", "sub", "mul", "max", "min", "floor", "ceil", "trunc", "rint"], "simple"),
+  ...forEachFunction((definition) => definition.class),
+  ...sameFor([...BINARY_FUNCTIONS, "logAddExp", "intPow", "bitCount"], "function"),
+  ...sameFor(["neg", "abs", "add", "sub", "mul", "max", "min"], "simple"),
   ...sameFor([...BIT_OPS, "shiftLeft", "shiftRight", "where", "cast"], "simple"),
   ...sameFor(COMPARISONS, "comparison"),
-  ...sameFor(["div", "sqrt"], "division"),
   ...sameFor(INTEGER_DIVISIONS, "integerDivision"),
   ...sameFor(["roundToFloat16", "roundToBfloat16"], "narrowing"),
+  div: "division",
   copysign: "copysign",
   uniform: "random",
 };

@@ -1,8 +1,23 @@
 // The derivative of each scalar operation, with PyTorch's choices at kinks.
 
 import type { Node } from "../ir/node.js";
+import { type Formula, forEachFunction, type UnaryFunction } from "../kernel/unary-functions.js";
 import { digamma, lead, logistic, sign, square } from "./formulas.js";
-import { add, and, div, eq, le, lt, mul, neg, type PointwiseOp, pointwise, sub, where } from "./pointwise.js";
+import {
+  add,
+  and,
+  div,
+  eq,
+  le,
+  lt,
+  mul,
+  neg,
+  type Operand,
+  type PointwiseOp,
+  pointwise,
+  sub,
+  where,
+} from "./pointwise.js";
 
 type Derivative = (cotangent: Node, node: Node, operand: number) => Node | undefined;
 
@@ -14,14 +29,20 @@ const slopes =
     return factor && mul(cotangent, factor);
   };
 
-/** From the reciprocal of the slope. */
-const over =
-  (divisor: (x: Node, y: Node) => Node): Derivative =>
-  (cotangent, node) =>
-    div(cotangent, divisor(node.operands[0], node));
+function evaluate(formula: Formula<UnaryFunction>, y: Node): Operand {
+  if (typeof formula !== "object") return formula === "x" ? y.operands[0] : formula === "y" ? y : formula;
+  const [op, ...parts] = formula;
+  const operands = parts.map((part) => evaluate(part, y));
+  return op === "digamma" ? digamma(operands[0] as Node) : pointwise(op, ...operands);
+}
 
-const sqrt = (x: Node): Node => pointwise("sqrt", x);
-const gaussian = (x: Node, scale: number): Node => mul(pointwise("exp", neg(square(x))), scale / Math.sqrt(Math.PI));
+const OF_UNARY_FUNCTIONS = forEachFunction(
+  (definition): Derivative =>
+    (cotangent, y) => {
+      if ("inverseSlope" in definition) return div(cotangent, evaluate(definition.inverseSlope, y));
+      return definition.slope === null ? undefined : mul(cotangent, evaluate(definition.slope, y));
+    },
+);
 
 /** `a / (a² + b²)`, taken to be 0 at the origin. */
 function overSquaredRadius(a: Node, b: Node): Node {
@@ -37,10 +58,11 @@ const extreme =
     return where(loses(own, other), 0, where(eq(own, other), mul(cotangent, 0.5), cotangent));
   };
 
-/** For a step function, and for what gives no float. */
+/** For what gives no float. */
 const none: Derivative = () => undefined;
 
 export const DERIVATIVES: Record<PointwiseOp, Derivative> = {
+  ...OF_UNARY_FUNCTIONS,
   neg: (cotangent) => neg(cotangent),
   add: (cotangent) => cotangent,
   sub: (cotangent, _, operand) => (operand === 0 ? cotangent : neg(cotangent)),
@@ -52,29 +74,6 @@ export const DERIVATIVES: Record<PointwiseOp, Derivative> = {
   max: extreme((own, other) => lt(own, other)),
   min: extreme((own, other) => lt(other, own)),
   abs: slopes((x) => sign(x)),
-  sqrt: over((_, y) => mul(y, 2)),
-  exp: slopes((_, y) => y),
-  exp2: slopes((_, y) => mul(y, Math.LN2)),
-  expm1: slopes((x) => pointwise("exp", x)),
-  log: over((x) => x),
-  log2: over((x) => mul(x, Math.LN2)),
-  log10: over((x) => mul(x, Math.LN10)),
-  log1p: over((x) => add(x, 1)),
-  sin: slopes((x) => pointwise("cos", x)),
-  cos: slopes((x) => neg(pointwise("sin", x))),
-  tan: slopes((_, y) => add(square(y), 1)),
-  asin: over((x) => sqrt(sub(1, square(x)))),
-  acos: over((x) => neg(sqrt(sub(1, square(x))))),
-  atan: over((x) => add(square(x), 1)),
-  sinh: slopes((x) => pointwise("cosh", x)),
-  cosh: slopes((x) => pointwise("sinh", x)),
-  tanh: slopes((_, y) => sub(1, square(y))),
-  asinh: over((x) => sqrt(add(square(x), 1))),
-  acosh: over((x) => sqrt(sub(square(x), 1))),
-  atanh: over((x) => sub(1, square(x))),
-  erf: slopes((x) => gaussian(x, 2)),
-  erfc: slopes((x) => gaussian(x, -2)),
-  lgamma: slopes((x) => digamma(x)),
   pow: (cotangent, y, operand) => {
     const [a, b] = y.operands;
     if (operand === 1) return mul(cotangent, where(and(eq(a, 0), le(0, b)), 0, mul(y, pointwise("log", a))));
@@ -97,10 +96,6 @@ export const DERIVATIVES: Record<PointwiseOp, Derivative> = {
   fmod: (cotangent, { operands: [a, b] }, operand) =>
     operand === 0 ? cotangent : mul(neg(cotangent), pointwise("trunc", div(a, b))),
   copysign: slopes((a, y) => where(eq(a, 0), 0, div(y, a))),
-  floor: none,
-  ceil: none,
-  trunc: none,
-  rint: none,
   eq: none,
   ne: none,
   lt: none,
