@@ -15,10 +15,12 @@ const TARGETS: readonly (readonly [macros: readonly string[], Target])[] = [
   ],
   [["__x86_64__", "__AVX2__", "__FMA__", "__F16C__"], { isa: "AVX2", vectorBytes: 32, registers: 16 }],
   [["__aarch64__", "__ARM_NEON"], { isa: "NEON", vectorBytes: 16, registers: 32 }],
+  [[], { isa: "generic", vectorBytes: 16, registers: 16 }],
 ];
+
+export const VECTOR_UNITS = TARGETS.map(([, unit]) => unit);
 
 /** The best target that a compiler's predefined macros allow. */
 export function targetOf(macros: string): Target {
-  const match = TARGETS.find(([needed]) => needed.every((name) => macros.includes(`#define ${name} `)));
-  return match?.[1] ?? { isa: "generic", vectorBytes: 16, registers: 16 };
+  return VECTOR_UNITS[TARGETS.findIndex(([needed]) => needed.every((name) => macros.includes(`#define ${name} `)))];
 }
