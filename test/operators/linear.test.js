@@ -47,6 +47,17 @@ test("einsum takes operands in a list, and subscripts as lists", () => {
   assertTensors(torch.einsum(a, ["...", 30], b, [30, 2]), want.T);
 });
 
+test("a write through an einsum that only permutes, or takes a diagonal, reaches its operand", () => {
+  const write = (x) => {
+    torch.einsum("ii->i", x).mul_(10);
+    torch.einsum(x, [1, 0]).select(0, 1).add_(1);
+    torch.einsum("ij->i", x).zero_();
+    return x;
+  };
+  for (const run of [write, torch.jit(write), torch.jit(write, { dynamic: true })])
+    assertTensors(run(make(f32([1, 2, 3, 4], [2, 2]))), f32([10, 3, 3, 41], [2, 2]));
+});
+
 test("einsum multiplies the pair with the smallest result first", () => {
   const x = ones(100_000);
   assertTensors(torch.einsum("i,j,j->i", x, x, x), x.mul(100_000));

@@ -79,16 +79,20 @@ function contract(first: Term, second: Term, kept: readonly string[]): Term {
   return { node: P.reshape(product, shape), labels };
 }
 
-/** Where a label is repeated, the diagonal. */
+/** The view with the dimensions `wanted`, of a tensor whose own are labelled `given`. A repeated label is a diagonal. */
+export function relabelling(sizes: Shape, given: readonly string[], wanted: readonly string[]): M.IndexMap {
+  const sizeOf = (label: string) => sizes[given.indexOf(label)];
+  for (const [dim, label] of given.entries()) {
+    const misfit = S.message`the dimensions of the shape ${sizes} that are labelled ${label} differ in size`;
+    requireThat(S.eq(sizes[dim], sizeOf(label)), misfit);
+  }
+  const steps = wanted.map((label) => given.map((each) => Number(each === label)));
+  return { shape: wanted.map(sizeOf), offsets: M.along(given.length, -1), steps };
+}
+
 function withDistinctLabels(node: Node, given: readonly string[]): Term {
   const labels = unique(given);
-  const shape = sizesOf({ node, labels: given }, labels);
-  for (const [dim, label] of given.entries()) {
-    const misfit = S.message`the dimensions of the shape ${node.shape} that are labelled ${label} differ in size`;
-    requireThat(S.eq(node.shape[dim], shape[labels.indexOf(label)]), misfit);
-  }
-  const steps = labels.map((label) => given.map((each) => Number(each === label)));
-  return { node: P.view(node, { shape, offsets: M.along(given.length, -1), steps }), labels };
+  return { node: P.view(node, relabelling(node.shape, given, labels)), labels };
 }
 
 /** Gives each label one size. A dimension that only broadcasts is dropped, so that nothing is copied along it. */

@@ -1,8 +1,8 @@
 import { range, unique } from "../../base/arrays.js";
 import { promoteTypes } from "../../base/dtype.js";
 import { totalType } from "../reduction/span.js";
-import { defineDirect, defineOperator, fail, overloaded, p, S, Tensor, tensorOf } from "../toolkit/index.js";
-import { sumOfProducts } from "./contraction.js";
+import { defineDirect, defineOperator, fail, overloaded, p, S, Tensor, tensorOf, viewOf } from "../toolkit/index.js";
+import { relabelling, sumOfProducts } from "./contraction.js";
 import { requireAlike } from "./operands.js";
 
 const ELLIPSIS = "...";
@@ -45,20 +45,30 @@ function parse(equation: string, operands: readonly Tensor[]): { inputs: string[
   };
 }
 
-const byEquation = defineOperator(
-  "einsum",
-  [p.text("equation"), p.tensors("operands").spread()],
-  (equation, operands): Tensor => {
-    const { inputs, output } = parse(equation, operands);
-    const summed = inputs.flat().filter((label) => !output.includes(label));
-    // The result's dtype is that of the operators which the equation amounts to: a matrix product, `sum` or `mul`.
-    const isContracted = (label: string) => inputs.filter((labels) => labels.includes(label)).length > 1;
-    if (summed.some(isContracted)) for (const operand of operands) requireAlike(operands[0], operand);
-    const common = operands.map(({ dtype }) => dtype).reduce(promoteTypes);
-    const dtype = summed.every(isContracted) ? common : totalType(common);
-    return tensorOf(sumOfProducts(operands, inputs, output, dtype));
-  },
-);
+const EQUATION = [p.text("equation"), p.tensors("operands").spread()] as const;
+
+const contracted = defineOperator("einsum", EQUATION, (equation, operands): Tensor => {
+  const { inputs, output } = parse(equation, operands);
+  const summed = inputs.flat().filter((label) => !output.includes(label));
+  // The result's dtype is that of the operators which the equation amounts to: a matrix product, `sum` or `mul`.
+  const isContracted = (label: string) => inputs.filter((labels) => labels.includes(label)).length > 1;
+  if (summed.some(isContracted)) for (const operand of operands) requireAlike(operands[0], operand);
+  const common = operands.map(({ dtype }) => dtype).reduce(promoteTypes);
+  const dtype = summed.every(isContracted) ? common : totalType(common);
+  return tensorOf(sumOfProducts(operands, inputs, output, dtype));
+});
+
+/** As in PyTorch, what only permutes one operand or takes a diagonal is a view of it. */
+const byEquation = defineDirect("einsum", EQUATION, (equation, operands): Tensor => {
+  if (operands.length !== 1) return contracted(equation, operands);
+  const {
+    inputs: [labels],
+    output,
+  } = parse(equation, operands);
+  return labels.every((label) => output.includes(label))
+    ? viewOf(operands[0], relabelling(operands[0].sizes, labels, output))
+    : contracted(equation, operands);
+});
 
 const SUBLIST = p.listOf(p.either(p.int, p.choice(ELLIPSIS)));
 
@@ -80,6 +90,7 @@ const bySublists = defineDirect(
 
 /**
  * A sum of products in Einstein's notation: `einsum("bij,bjk->bik", a, b)`, or `einsum(a, [0, 1], b, [1, 2], [0, 2])`.
- * Of three or more operands, the pair with the smallest result is multiplied first.
+ * An equation that only permutes an operand, or takes its diagonal, gives a view. Of three or more operands, the pair with
+ * the smallest result is multiplied first.
  */
 export const einsum = overloaded(byEquation, bySublists);
