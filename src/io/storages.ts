@@ -27,14 +27,11 @@ export interface LoadProgress {
 
 export type OnProgress = (progress: LoadProgress) => void;
 
-/** All of `source` as a tensor of one dimension. */
-export function readStorage(source: Source, type: ElementType, device: Device, isBigEndian = false): Promise<Tensor> {
+/** All of `source` as a storage, not yet read. */
+export function storageIn(source: Source, type: ElementType, isBigEndian: boolean): StoredTensor {
   const length = source.size / widthOf(type);
   if (!Number.isInteger(length)) refuse(source, `${source.size} bytes are no whole number of ${type} elements`);
-  return readTensor(
-    { source, position: 0, dtype: dtypeFor(type), storedAs: type, shape: [length], isBigEndian },
-    device,
-  );
+  return { source, position: 0, dtype: dtypeFor(type), storedAs: type, shape: [length], isBigEndian };
 }
 
 /** Refuses `source` unless the view lies in a storage of `length` elements. */
@@ -48,15 +45,13 @@ export function checkView(source: Pick<Source, "name">, { shape, strides, offset
   return { shape, strides, offset: span > 0 ? offset : Math.min(offset, length) };
 }
 
-/** A view of what `readStorage` gave, which can be a leaf of its own. Errors name `source`. */
-export function viewOf(source: Pick<Source, "name">, storage: Tensor, claimed: ClaimedView): Tensor {
-  const { shape, strides, offset } = checkView(source, claimed, storage.numel());
-  return new Tensor(new Variable(storage.variable.storage), new Layout(shape, strides, offset));
-}
-
-/** A view of a flat `storage` that is still in its file. It can be read alone, or with others that share the storage. */
+/** A view of a contiguous `storage` that is still in its file. It can be read alone, or with others that share the storage. */
 export function storedView(source: Pick<Source, "name">, storage: StoredTensor, claimed: ClaimedView): StoredTensor {
-  const { shape, strides, offset } = checkView(source, claimed, storage.shape[0]);
+  const { shape, strides, offset } = checkView(
+    source,
+    claimed,
+    storage.shape.reduce((a, b) => a * b, 1),
+  );
   const position = storage.position + offset * widthOf(storage.storedAs ?? storage.dtype);
   return { ...storage, position, shape, strides, base: { storage, offset } };
 }

@@ -8,12 +8,13 @@ import { withRecorder } from "../frontend/tensor/scope.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 import { currentSession } from "../frontend/tracing/session.js";
 import { asStrided } from "../ops/shape/strided.js";
+import type { StoredTensor } from "./elements.js";
 import type { Path, Source } from "./file-system.js";
 import { loadPyTorch } from "./pytorch.js";
 import { type LoadSafetensorsOptions, saveSafetensors } from "./safetensors.js";
 import { isSafetensors, readHeader, readMetadata } from "./safetensors-header.js";
 import { openSource, type PathOrBytes, parseJsonObject, quote, refuse } from "./sources.js";
-import { type ClaimedView, extentsOf, readTensors, type View, viewOf } from "./storages.js";
+import { type ClaimedView, extentsOf, readTensors, storedView, type View } from "./storages.js";
 import { targetDevice } from "./tensor-files.js";
 
 /** Version 1 has no `views`, and no maps, sets or bytes. */
@@ -101,14 +102,20 @@ export async function save(value: unknown, path: Path): Promise<void> {
   await (isSettled ? withRecorder(undefined, () => write(tree, names, path)) : write(tree, names, path));
 }
 
-function addViews(source: Source, tensors: Map<string, Tensor>, views: unknown): void {
+/** The tensors that a file holds, and the `views` of them that its metadata lists. */
+function withViews(
+  source: Source,
+  written: ReadonlyMap<string, StoredTensor>,
+  views: unknown,
+): Map<string, StoredTensor> {
   if (!isPlainObject(views)) refuse(source, `its metadata is damaged: its views are ${quote(views)}`);
-  const written = new Map<unknown, Tensor>(tensors);
+  const all = new Map(written);
   for (const [name, view] of Object.entries(views)) {
-    const base = isPlainObject(view) && written.get(view.base);
+    const base = isPlainObject(view) && written.get(view.base as string);
     if (!base) refuse(source, `its metadata is damaged: ${quote(view)} is a view of no tensor`);
-    tensors.set(name, viewOf(source, base, view as ClaimedView));
+    all.set(name, storedView(source, base, view as ClaimedView));
   }
+  return all;
 }
 
 /**
@@ -124,9 +131,9 @@ export async function load<T = unknown>(given: PathOrBytes, options: LoadSafeten
     text === undefined ? undefined : parseJsonObject(source, new TextEncoder().encode(text), "its metadata");
   if (saved && saved.version !== 1 && saved.version !== VERSION)
     refuse(source, `its format has the version ${quote(saved.version)}, which this release of fulmen can't read`);
-  const tensors = await readTensors(await readHeader(source), device, options.onProgress);
+  const stored = withViews(source, await readHeader(source), saved?.views ?? {});
+  const tensors = await readTensors(stored, device, options.onProgress);
   if (!saved) return Object.fromEntries(tensors) as T;
-  addViews(source, tensors, saved.views ?? {});
   try {
     return decode(saved.tree, tensors) as T;
   } catch (error) {

@@ -36,6 +36,15 @@ test("unknown operators are all listed, those in branches too", async () => {
   );
 });
 
+test("an extra file that is no text throws only when it is used", async () => {
+  const entries = await entriesOf("weights");
+  const name = entries.find((entry) => entry.name.endsWith("labels.txt")).name.replace("labels.txt", "logo.png");
+  const { extraFiles } = await torch.export.load(zip([...entries, { name, data: "\x89PNG" }]));
+  assert.deepEqual(Object.keys(extraFiles), ["labels.txt", "logo.png"]);
+  assert.match(extraFiles["labels.txt"], /^gr/);
+  assert.throws(() => extraFiles["logo.png"], /logo\.png: the file is not text/);
+});
+
 test("a file can name nothing but operators", async () => {
   const entries = await entriesOf("weights");
   for (const target of [

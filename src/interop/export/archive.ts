@@ -4,16 +4,15 @@ import { memoized } from "../../base/arrays.js";
 import type { Device } from "../../base/device.js";
 import { isFloat } from "../../base/dtype.js";
 import { Tensor } from "../../frontend/tensor/tensor.js";
+import type { StoredTensor } from "../../io/elements.js";
 import type { Source } from "../../io/file-system.js";
 import { parseJson } from "../../io/json.js";
 import { loadPyTorch } from "../../io/pytorch.js";
-import { isZip, quote, readBytes, refuse } from "../../io/sources.js";
-import { readStorage, viewOf } from "../../io/storages.js";
+import { isZip, quote, readText, refuse } from "../../io/sources.js";
+import { readTensors, storageIn, storedView } from "../../io/storages.js";
 import { openZip, type Zip } from "../../io/zip.js";
 import { Json } from "./json.js";
 import { elementTypeOf, layoutOf, staticOf } from "./schema.js";
-
-const MOST_TEXT_BYTES = 2 ** 28;
 
 /** An int64 that a number would round. Inside a string these quotation marks would be escaped. */
 const LONG_INTEGER = /("as_int": ?)(-?\d{16,20})\b(?!\.)/g;
@@ -84,9 +83,7 @@ export class Archive {
   }
 
   async #text(path: string): Promise<string> {
-    const entry = await this.#open(path);
-    if (entry.size > MOST_TEXT_BYTES) refuse(entry, `${entry.size} bytes are too many for a text`);
-    return new TextDecoder().decode(await readBytes(entry, 0, entry.size, "its text"));
+    return readText(await this.#open(path));
   }
 
   async #json(path: string): Promise<Json> {
@@ -102,12 +99,22 @@ export class Archive {
     return this.#json(this.contents.program);
   }
 
-  /** What was saved as `extra_files`. */
+  /** What was saved as `extra_files`. One that is no text throws when it is used, since the program needs none. */
   async extraFiles(): Promise<Record<string, string>> {
     const { root, extra } = this.contents;
-    const paths = this.zip.names.filter((name) => name.startsWith(root + extra)).map((name) => name.slice(root.length));
-    const read = async (path: string) => [path.slice(extra.length), await this.#text(path)];
-    return Object.fromEntries(await Promise.all(paths.map(read)));
+    const files = {};
+    for (const name of this.zip.names.filter((each) => each.startsWith(root + extra))) {
+      const property = await this.#text(name.slice(root.length)).then(
+        (value) => ({ value }),
+        (error) => ({
+          get() {
+            throw error;
+          },
+        }),
+      );
+      Object.defineProperty(files, name.slice((root + extra).length), { ...property, enumerable: true });
+    }
+    return files;
   }
 
   /** The parameters, buffers and constants by name. Tied weights are one tensor. */
@@ -135,8 +142,8 @@ export class Archive {
   /** Each storage is an entry beside the config, which describes the views of them. */
   async #raw(config: string, device: Device): Promise<Entry[]> {
     const isBigEndian = this.#has("byteorder") && (await this.#text("byteorder")) === "big";
-    const storages = new Map<string, Promise<Tensor>>();
-    const tensors: Entry[] = [];
+    const storages = new Map<string, StoredTensor>();
+    const views = new Map<[name: string, payload: Json], StoredTensor>();
     for (const [name, payload] of (await this.#json(config)).get("config").entries()) {
       if (payload.get("use_pickle").flag())
         refuse(this.source, `${quote(name)} is a subclass of tensor or another Python object, which is not supported`);
@@ -144,12 +151,14 @@ export class Archive {
       const type = elementTypeOf(meta.get("dtype"));
       layoutOf(meta.get("layout"));
       const entry = await this.#open(config.replace(/[^/]+$/, () => path));
-      const storage = await memoized(storages, `${type} ${path}`, () => readStorage(entry, type, device, isBigEndian));
+      const storage = memoized(storages, `${type} ${path}`, () => storageIn(entry, type, isBigEndian));
       const [shape, strides] = ["sizes", "strides"].map((field) => meta.get(field).items().map(staticOf));
-      const tensor = viewOf(entry, storage, { shape, strides, offset: staticOf(meta.get("storage_offset")) });
-      tensor.requiresGrad_(isFloat(tensor.dtype) && meta.get("requires_grad").flag());
-      tensors.push([name, tensor, payload.get("is_param").flag()]);
+      const offset = staticOf(meta.get("storage_offset"));
+      views.set([name, payload], storedView(entry, storage, { shape, strides, offset }));
     }
-    return tensors;
+    return [...(await readTensors(views, device))].map(([[name, payload], tensor]) => {
+      tensor.requiresGrad_(isFloat(tensor.dtype) && payload.get("tensor_meta").get("requires_grad").flag());
+      return [name, tensor, payload.get("is_param").flag()];
+    });
   }
 }

@@ -105,6 +105,13 @@ class Numbers(nn.Module):
         )
 
 
+class Truths(nn.Module):
+    """PyTorch 2.10 can't save this, and 2.16 can."""
+
+    def forward(self, x):
+        return x * 2, x.shape[0] > 4, x.shape[0] % 2
+
+
 class Ramp(nn.Module):
     def forward(self, x):
         return torch.arange(0, x.shape[0] * 0.5, 0.25)
@@ -239,6 +246,7 @@ def programs():
             {"x": None, "args": ({0: Dim.AUTO}, {0: Dim.AUTO})},
         ),
         "numbers": (Numbers(), [(randn(n), tensor([3, 200], dtype=torch.uint8)) for n in (3, 7)], ({0: rows}, None)),
+        "truths": (Truths(), [(torch.ones(n),) for n in (3, 6)], ({0: rows},)),
         "ramp": (Ramp(), [(randn(3),)], ({0: rows},)),
         "strict": (Strict(), [(randn(3, 2),)], None),
         "loops": (Loops(), [(randn(3, 2),), (randn(5, 2) * 100,)], ({0: rows},)),
