@@ -1,5 +1,7 @@
 // Python's spellings that JavaScript would accept in silence: `x[0]`, `x[mask] = 0`, `x.requires_grad`, `p.data = y`.
 
+import { camelCase } from "../base/names.js";
+
 /** What `[]` makes of a number, a tensor, a slice, or a list of them. */
 const SUBSCRIPT = /^(-?\d|tensor\(|slice\(|\[object |null$|\.\.\.$)/;
 
@@ -31,9 +33,9 @@ export function catchSlips(prototype: object): void {
     if (typeof key !== "string") return;
     if (SUBSCRIPT.test(key))
       throw new TypeError(`a tensor can't be indexed with []; write ${isWrite ? "x.at(…).set_(value)" : "x.index(…)"}`);
-    const camelCase = key.replace(/(?<=\w)_(\w)/g, (_, letter: string) => letter.toUpperCase());
-    if (camelCase !== key && Object.hasOwn(prototype, camelCase))
-      throw new TypeError(`a tensor has no ${key}; it is spelt ${camelCase}`);
+    const meant = camelCase(key);
+    if (meant !== key && Object.hasOwn(prototype, meant))
+      throw new TypeError(`a tensor has no ${key}; it is spelt ${meant}`);
   }
   const traps: ProxyHandler<object> = {
     get(target, key, receiver) {

@@ -1,4 +1,5 @@
 import type { DType } from "../base/dtype.js";
+import { snakeCase } from "../base/names.js";
 import { isPlainObject, mapTree } from "../base/tree.js";
 import { leafOf, requiresGrad } from "../frontend/operator/leaves.js";
 import { describe } from "../frontend/tensor/describe.js";
@@ -128,7 +129,7 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
       },
     });
     for (const { name: setting } of this.#signature) {
-      const python = setting.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+      const python = snakeCase(setting);
       if (python !== setting) Object.defineProperty(group, python, { set: () => this.#checked({ [python]: null }) });
     }
     const own = group as ParamGroup<Options>;

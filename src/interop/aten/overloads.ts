@@ -2,6 +2,7 @@
 // the same argument names; `table.ts` has the exceptions, and the overload's own name seldom matters.
 
 import { vjp } from "../../api/derivatives.js";
+import { camelCase } from "../../base/names.js";
 import { parametersOf } from "../../frontend/operator/operator.js";
 import * as functional from "../../nn/functional/index.js";
 import * as recurrent from "../../nn/functional/recurrent.js";
@@ -46,9 +47,6 @@ const PYTHON_NAMES: Readonly<Record<string, string>> = {
   ...{ indices: "indicesOrSections", sections: "indicesOrSections", tensor_indices_or_sections: "indicesOrSections" },
   ...{ element: "elements", test_element: "testElements" },
 };
-
-export const camelCase = (name: string): string =>
-  name.replace(/(?<=[a-z\d])_([a-z\d])/gi, (_, next) => next.toUpperCase());
 
 const own = <T>(record: Readonly<Record<string, T>>, key: string): T | undefined =>
   Object.hasOwn(record, key) ? record[key] : undefined;

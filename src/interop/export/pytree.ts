@@ -1,9 +1,9 @@
 // The structure of a program's arguments and results. Tuples and lists are arrays, and whatever has keys (dictionaries,
 // dataclasses, the outputs of transformers) is a plain object.
 
+import { camelCase } from "../../base/names.js";
 import { checkNesting, isPlainObject, withFieldNames } from "../../base/tree.js";
 import { describe } from "../../frontend/tensor/describe.js";
-import { camelCase } from "../aten/overloads.js";
 import type { Json } from "./json.js";
 
 export type TreeSpec =

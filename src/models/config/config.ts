@@ -1,10 +1,19 @@
 // Hugging Face's `config.json`, read and written.
 
-import { checkOptions, count, isPlainObject, type JsonObject, p, positiveCount, probability } from "../../internal.js";
+import {
+  checkOptions,
+  count,
+  isPlainObject,
+  type JsonObject,
+  p,
+  positiveCount,
+  probability,
+  snakeCase,
+} from "../../internal.js";
 import type { JsonFile } from "../folder.js";
 import { ACTIVATIONS, type Activation } from "./activations.js";
 import { ARCHITECTURES, type ModelType } from "./architectures.js";
-import { amount, FieldReader, integer, type Kind, orNull, positive, type Spelling, snakeCase } from "./fields.js";
+import { amount, FieldReader, integer, type Kind, orNull, positive, type Spelling } from "./fields.js";
 import { type RopeScaling, readRope } from "./rope.js";
 
 /** The fields of `config.json` that shape a model, in camelCase. An optional one is there if the architecture has it. */

@@ -1,14 +1,12 @@
 // Reading and writing the fields of a JSON file. They have camelCase names here, and errors spell them as their source does.
 
-import { isPlainObject, type JsonObject, numberThat, p, quote, refuse } from "../../internal.js";
+import { isPlainObject, type JsonObject, numberThat, p, quote, refuse, snakeCase } from "../../internal.js";
 import type { JsonFile } from "../folder.js";
 
 export type Kind<Value> = Pick<p.Kind<unknown, Value>, "expected" | "accept">;
 
 /** The keys that a field may have in its source. The first that is there counts, and the last is the usual one. */
 export type Spelling = (name: string) => readonly string[];
-
-export const snakeCase = (name: string): string => name.replace(/[A-Z]/g, "_$&").toLowerCase();
 
 export const integer = numberThat("a whole number", Number.isSafeInteger);
 export const amount = numberThat("a number, 0 or more", (value) => value >= 0 && value < Infinity);

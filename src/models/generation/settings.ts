@@ -1,8 +1,8 @@
 // What steers generation: a call's options, then `generation_config.json`, then transformers' defaults.
 
 import type { Tensor } from "../../index.js";
-import { count, type JsonObject, p, probability, readSettings, type Settings } from "../../internal.js";
-import { amount, FieldReader, integer, positive, snakeCase } from "../config/fields.js";
+import { count, type JsonObject, p, probability, readSettings, type Settings, snakeCase } from "../../internal.js";
+import { amount, FieldReader, integer, positive } from "../config/fields.js";
 import type { JsonFile } from "../folder.js";
 
 /** The fields of `generation_config.json`, in camelCase. */

@@ -1,9 +1,10 @@
 // Layers that only call a function with their settings.
 
+import { snakeCase } from "../../base/names.js";
 import type { Tensor } from "../../frontend/tensor/tensor.js";
 import type { Module } from "../module.js";
 import type { Arguments, Settings, Signature } from "../settings.js";
-import { fieldOf, layer } from "./layer.js";
+import { layer } from "./layer.js";
 
 type Applying<Ps extends Signature, Inputs extends unknown[]> = new (
   ...args: Arguments<Ps>
@@ -16,7 +17,7 @@ function calling(fn: AnyFunction, signature: Signature, inputCount: number, fiel
   const names = [...signature.map(({ name }) => name), ...fields];
   return class extends layer(signature) {
     override forward(...inputs: unknown[]): unknown {
-      const settings = names.map((name) => [name, Reflect.get(this, name) ?? Reflect.get(this, fieldOf(name))]);
+      const settings = names.map((name) => [name, Reflect.get(this, name) ?? Reflect.get(this, snakeCase(name))]);
       const given = Array.from({ length: inputCount }, (_, i) => inputs[i]);
       return fn(...([...given, Object.fromEntries(settings)] as never));
     }

@@ -1,6 +1,7 @@
 // What the built-in layers have in common: settings that become fields, and parameters that start as in PyTorch.
 
 import { bytesPerElement } from "../../base/dtype.js";
+import { snakeCase } from "../../base/names.js";
 import { describe } from "../../frontend/tensor/describe.js";
 import * as p from "../../frontend/tensor/parameters.js";
 import { callSynchronously } from "../../frontend/tensor/scope.js";
@@ -24,9 +25,6 @@ interface Making extends Placement {
 
 const makings = new WeakMap<Module, Making>();
 
-/** A buffer is spelt as in PyTorch's checkpoints. */
-export const fieldOf = (name: string): string => name.replace(/[A-Z]/g, "_$&").toLowerCase();
-
 export type Layer<Ps extends Signature> = new (...args: Arguments<Ps>) => Module & Omit<Settings<Ps>, keyof Making>;
 
 const SIGNATURE = Symbol("signature");
@@ -44,14 +42,15 @@ export function layer<const Ps extends Signature>(signature: Ps): Layer<Ps> {
       const { bias, device, dtype, ...settings } = readSettings<Signature>(new.target.name, signature, args);
       makings.set(this, { bias, device, dtype } as Making);
       for (const [name, value] of Object.entries(settings)) {
-        if (value instanceof Tensor) this.registerBuffer(fieldOf(name), value);
+        // A buffer is spelt as in PyTorch's checkpoints.
+        if (value instanceof Tensor) this.registerBuffer(snakeCase(name), value);
         else Reflect.set(this, name, value);
       }
     }
 
     /** Under its other spelling a setting or a buffer would be a new field, which nothing reads. */
     override [CHECK_FIELD](key: string, value: unknown): void {
-      const meant = key in this ? undefined : Object.keys(this).find((own) => fieldOf(own) === fieldOf(key));
+      const meant = key in this ? undefined : Object.keys(this).find((own) => snakeCase(own) === snakeCase(key));
       if (meant) throw new TypeError(`${this.constructor.name} has no ${key}; it is spelt ${meant}`);
       super[CHECK_FIELD](key, value);
     }
