@@ -1,11 +1,12 @@
-// A call is the source of a function of tensors, which may use `torch` and `F`. It runs here, and as data in Python.
+// A call is the source of a function of tensors, which may use `torch`, `F` and `jagged`. It runs here, and as data in
+// Python.
 
 import * as torch from "../../dist/index.js";
 import { SAMPLES } from "../operators/samples.js";
 import { VARIANTS } from "./variants.js";
 
 export const functionOf = (source, library = torch) =>
-  new Function("torch", "F", `return ${source}`)(library, library.nn.functional);
+  new Function("torch", "F", "jagged", `return ${source}`)(library, library.nn.functional, library.jagged);
 
 const EXPRESSION = Symbol("expression");
 
@@ -34,7 +35,7 @@ export const expressionOf = ({ source, inputs }) =>
 const sourceOf = ({ op, call }) =>
   call.name === "call" || call.name === "" ? String(call).replace(/\s+/g, " ") : `torch.${op}`;
 
-const isSwept = ({ op, inputs }) => !/^jagged|empty/i.test(op) && inputs.some(({ dtype }) => dtype === "float32");
+const isSwept = ({ op, inputs }) => !/empty/i.test(op) && inputs.some(({ dtype }) => dtype === "float32");
 
 /** Every sample that takes floats, less those of an operator's other names, and the variants. */
 export const CALLS = [...SAMPLES.filter(isSwept), ...VARIANTS]

@@ -17,6 +17,34 @@ def snake_case(name):
     return name if name in ("T", "mT") else re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=^atleast)", "_", name).lower()
 
 
+class Jagged:
+    """`torch.jagged`, which PyTorch lacks, as a loop over the rows."""
+
+    def __getattr__(self, name):
+        def reduce(values, offsets):
+            parts = [getattr(row, name)(0) if len(row) else row.sum(0) for row in self.rows(values, offsets)]
+            return torch.stack(parts)
+
+        return reduce
+
+    def rows(self, values, offsets):
+        return values.split(offsets.diff().tolist())
+
+    def softmax(self, values, offsets):
+        return torch.cat([row.softmax(0) for row in self.rows(values, offsets)])
+
+    def expand(self, dense, offsets, _total=None):
+        return dense.repeat_interleave(offsets.diff(), 0)
+
+    def to_padded(self, values, offsets, length=None, padding=0):
+        length = length or int(offsets.diff().max())
+        filler = values.new_full((length, *values.shape[1:]), padding)
+        return torch.stack([torch.cat([row, filler])[:length] for row in self.rows(values, offsets)])
+
+    def from_padded(self, padded, offsets, _total=None):
+        return torch.cat([row[:length] for row, length in zip(padded, offsets.diff(), strict=True)])
+
+
 def evaluate(expression, inputs):
     """The value of an expression that `calls.js` recorded."""
     match expression:
@@ -26,6 +54,12 @@ def evaluate(expression, inputs):
             return torch
         case {"number": text}:
             return float(text)
+        case {"of": {"torch": _}, "get": "jagged"}:
+            return Jagged()
+        case {"of": {"torch": _}, "get": "slice"}:
+            return lambda *bounds: slice(*bounds or [None])
+        case {"of": owner, "get": "index"}:
+            return lambda *subscripts: evaluate(owner, inputs)[subscripts]
         case {"of": owner, "get": "symSize"}:
             return evaluate(owner, inputs).size
         case {"of": owner, "get": name}:
@@ -35,6 +69,8 @@ def evaluate(expression, inputs):
             return evaluate(function, inputs)(*evaluate(args, inputs), **named)
         case list():
             return [evaluate(item, inputs) for item in expression]
+        case "...":
+            return ...
         case str() if isinstance(getattr(torch, expression, None), torch.dtype):
             return getattr(torch, expression)
     return expression

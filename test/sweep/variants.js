@@ -10,6 +10,7 @@ const shares = f32([0.125, 0.375, 0.25, 0.25, 0.5, 0.125, 0.25, 0.125], [2, 4]);
 const scale = f32([0.5, 1.5, 2, 0.25]);
 const classes = i64([3, 1]);
 const places = i64([0, 0, 1, 0, 2, 2, 2, 3], [2, 4]);
+const offsets = i64([0, 3, 3, 7, 8]);
 const visible = bool([true, false, false, false], [2, 2]);
 
 const CALLS = {
@@ -41,6 +42,7 @@ const CALLS = {
     [[x], (a) => torch.linalg.vectorNorm(a, 0.5, 1)],
     [[x], (a) => torch.linalg.vectorNorm(a, 1, 1)],
     [[x], (a) => torch.linalg.vectorNorm(a, 1.5, 1)],
+    [[x], (a) => torch.linalg.vectorNorm(a, 2, 1)],
     [[x], (a) => torch.linalg.vectorNorm(a, -1, 1)],
     [[x], (a) => torch.linalg.vectorNorm(a, Infinity, 1)],
     [[x], (a) => torch.linalg.vectorNorm(a, -Infinity, 1)],
@@ -50,6 +52,11 @@ const CALLS = {
     [[x, places, y], (a, i, v) => a.scatterReduce(1, i, v, "prod")],
     [[x, places, y], (a, i, v) => a.scatterReduce(1, i, v, "amin", { includeSelf: false })],
   ],
+  index: [[[x, places], (a, i) => a.index(torch.slice(), i)]],
+  "jagged.sum": [[[x, offsets], (a, b) => torch.jagged.sum(a.flatten(), b)]],
+  "jagged.mean": [[[x, offsets], (a, b) => torch.jagged.mean(a.flatten(), b)]],
+  "jagged.amax": [[[x, offsets], (a, b) => torch.jagged.amax(a.flatten(), b)]],
+  "jagged.softmax": [[[x, offsets], (a, b) => torch.jagged.softmax(a.flatten(), b)]],
   "nn.functional.celu": [[[x], (a) => F.celu(a, 2)]],
   "nn.functional.softplus": [[[x], (a) => F.softplus(a, 2, 5)]],
   "nn.functional.mseLoss": [[[x, y], (a, b) => F.mseLoss(a, b, { reduction: "none" })]],
