@@ -5,7 +5,7 @@ import { memoized } from "../base/arrays.js";
 import { BoundedMap } from "../base/bounded-map.js";
 import { mapSizes } from "../ir/attributes.js";
 import { build, inGraph } from "../ir/graph.js";
-import { Argument, mapShape, type NumberMap } from "../ir/node.js";
+import { Argument, type NumberMap } from "../ir/node.js";
 import { Rewrite } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
 import { hasBodies } from "../transforms/control-flow.js";
@@ -34,7 +34,7 @@ function lift(trace: Trace, choose: Choose): { trace: Trace; added: Set<Argument
       return original.primitive.withNumbers?.(operands, mapSizes(original.attributes, rewrite.size), replace);
 
     // The bodies of one node have the same arguments, which stand for sizes outside.
-    const { bodies, sizes, types } = mapSizes(original.attributes, rewrite.size);
+    const { bodies, sizes } = mapSizes(original.attributes, rewrite.size);
     const inner = new Map<Argument, Argument>();
     const chooseInner: Choose = (value, domain) => {
       const outer = choose(value, domain);
@@ -46,7 +46,6 @@ function lift(trace: Trace, choose: Choose): { trace: Trace; added: Set<Argument
     return build(original.primitive, operands, {
       bodies: lifted.map(({ title, parts }) => new Trace(title, { ...parts, arguments: parameters })),
       sizes: [...sizes, ...[...inner.keys()].map(({ size }) => size)],
-      types: types.map((type) => ({ ...type, shape: mapShape(type.shape, replace) })),
     });
   });
   const { parts } = inGraph(new Map(), () => rewrite.trace(trace, trace.title));

@@ -5,7 +5,9 @@ import { formatType } from "./print.js";
 import type { Trace } from "./trace.js";
 
 /** Sizes that are equal may be spelt differently, so only two numbers can be known to differ. */
-const fit = (a: TensorType, b: TensorType): boolean =>
+const isSameType = (a: TensorType, b: TensorType): boolean =>
+  a.dtype === b.dtype &&
+  a.device === b.device &&
   a.shape.length === b.shape.length &&
   a.shape.every((size, dim) => typeof size !== "number" || typeof b.shape[dim] !== "number" || size === b.shape[dim]);
 
@@ -13,6 +15,11 @@ function faultOf(node: Node, inputs: ReadonlySet<Node>): string | undefined {
   const { primitive, operands } = node;
   if (dependenciesOf(node).some(({ id }) => id >= node.id)) return "comes before what it needs";
   if (primitive.name === "input" && !inputs.has(node)) return "is no input of the program";
+  const [source] = operands;
+  if (primitive.name === "result") {
+    const element = source.elements?.[(node.attributes as { position: number }).position];
+    if (!element || !isSameType(element, node)) return `is no element of a ${formatType(source)}`;
+  } else if (operands.some(({ elements }) => elements)) return "takes a tuple for a tensor";
   const { dtypes = 1, ranks = 1 } = primitive.alike ?? {};
   if (new Set(operands.slice(-dtypes).map(({ dtype }) => dtype)).size > 1) return "has operands of different dtypes";
   if (new Set(operands.slice(0, ranks).map(({ shape }) => shape.length)).size > 1)
@@ -38,7 +45,7 @@ export function checkTrace(trace: Trace, original: Trace): void {
     ...writes.flatMap((value, i) => (value ? [[value, inputs[i]]] : [])),
   ];
   for (const [now, before] of pairs) {
-    if (now.dtype !== before.dtype || now.device !== before.device || !fit(now, before))
+    if (now.elements || !isSameType(now, before))
       refuse(`a ${formatType(before)} on ${before.device} has become a ${formatType(now)} on ${now.device}`);
   }
 }

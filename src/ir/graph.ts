@@ -3,7 +3,7 @@
 import { type DType, isFloat } from "../base/dtype.js";
 import { unknownsOf } from "../sizes/index.js";
 import { attributeKey } from "./attributes.js";
-import { Count, type Node, type Origin, type Primitive } from "./node.js";
+import { Count, type Node, type Origin, type Primitive, type TensorType, type TupleType } from "./node.js";
 
 export type Graph = Map<string, Node>;
 
@@ -41,6 +41,14 @@ function currentGraph(): Graph {
   return graph;
 }
 
+const isTuple = (type: TensorType | TupleType): type is TupleType => Array.isArray(type);
+
+const asTensor = (elements: TupleType): TensorType => ({
+  dtype: elements.some(({ dtype }) => isFloat(dtype)) ? "float32" : "bool",
+  shape: [],
+  device: elements[0]?.device ?? "cpu",
+});
+
 export function build<A>(primitive: Primitive<A>, operands: readonly Node[], attributes: A): Node {
   const passesGradients = (dtype: DType): boolean =>
     primitive.differentiable?.(operands, attributes) ??
@@ -58,7 +66,8 @@ export function build<A>(primitive: Primitive<A>, operands: readonly Node[], att
   const known = currentGraph().get(key);
   if (known) return known;
 
-  const { dtype, shape, device } = primitive.type(operands, attributes);
+  const type = primitive.type(operands, attributes);
+  const { dtype, shape, device } = isTuple(type) ? asTensor(type) : type;
   return adopt({
     id: nodesBuilt++,
     primitive,
@@ -68,6 +77,7 @@ export function build<A>(primitive: Primitive<A>, operands: readonly Node[], att
     dtype,
     shape,
     device,
+    elements: isTuple(type) ? type : undefined,
     differentiable: passesGradients(dtype),
     origin,
     key,

@@ -12,6 +12,9 @@ export interface TensorType {
   readonly device: Device;
 }
 
+/** The type of a node with several results. Only `result` nodes read it. */
+export type TupleType = readonly TensorType[];
+
 /** The user's call that a node came from. */
 export interface Origin {
   readonly operator: string;
@@ -30,6 +33,8 @@ export interface Node<Attributes = unknown> extends TensorType {
   readonly attributes: Attributes;
   /** The sizes in `attributes` that depend on values. This node needs their nodes as it needs its operands. */
   readonly counts: readonly Count[];
+  /** Set if its value is a tuple. It then passes for a 0-d tensor, which is a float if any element is. */
+  readonly elements: TupleType | undefined;
   /** Whether a derivative that somebody may ask for passes through. */
   readonly differentiable: boolean;
   readonly origin?: Origin;
@@ -146,13 +151,15 @@ export type DerivativeMode = "reverse" | "forward";
  * One strict operation, with all of its rules. Primitives never promote or broadcast. Sizes that must be equal may be
  * different expressions: whoever builds a node has required them to be equal.
  */
-export type Primitive<Attributes = unknown> = Rules<Attributes> &
+export type Primitive<Attributes = unknown, Type = TensorType | TupleType> = Rules<Attributes, Type> &
   States<"gradient" | "gradients"> &
   States<"batch"> &
   States<"element" | "kernel" | "transparent">;
 
 /** Has one of these rules, or `null` to say that it can do without. So none can be forgotten. */
-type States<Rule extends keyof Rules<unknown>> = Rule extends unknown ? Readonly<Record<Rule, unknown>> : never;
+type States<Rule extends keyof Rules<unknown, unknown>> = Rule extends unknown
+  ? Readonly<Record<Rule, unknown>>
+  : never;
 
 /** The rules that may be `null`. As methods, they let a primitive pass for one with unknown attributes. */
 interface Methods<Attributes> {
@@ -161,9 +168,9 @@ interface Methods<Attributes> {
   element(node: Node<Attributes>, index: Shape, lowering: Lowering): Expression;
 }
 
-interface Rules<Attributes> {
+interface Rules<Attributes, Type> {
   readonly name: string;
-  type(operands: readonly Node[], attributes: Attributes): TensorType;
+  type(operands: readonly Node[], attributes: Attributes): Type;
   /** How many of its last operands must have one dtype, and how many of its first ones one rank. For the checker. */
   readonly alike?: { readonly dtypes: number; readonly ranks: number };
   /** An equal node that is simpler, tried whenever one is built. */

@@ -8,7 +8,8 @@ import type { Node, Origin, TensorType, TraceParts } from "./node.js";
 
 const abbreviate = (dtype: DType): string => dtype.replace("float", "f").replace("uint", "u").replace("int", "i");
 
-export const formatType = ({ dtype, shape }: TensorType): string => abbreviate(dtype) + formatShape(shape);
+export const formatType = ({ dtype, shape, elements }: TensorType & Partial<Pick<Node, "elements">>): string =>
+  elements ? `(${elements.map(formatType).join(", ")})` : abbreviate(dtype) + formatShape(shape);
 
 export function formatOrigin({ operator, arguments: given, location }: Origin): string {
   return `${operator}${given === undefined ? "" : `(${given})`}${location ? ` at ${location}` : ""}`;
@@ -23,7 +24,7 @@ function formatIndexMap(map: IndexMap): string {
 }
 
 /** Attributes that a node's type shows already, or that only keep nodes apart. */
-const UNSPOKEN = new Set(["dtype", "shape", "device", "types", "tag"]);
+const UNSPOKEN = new Set(["dtype", "shape", "device", "tag"]);
 
 function formatAttributes(attributes: object): string {
   if ("offsets" in attributes && "steps" in attributes) return formatIndexMap(attributes as IndexMap);

@@ -4,7 +4,7 @@
 import { range, without } from "../base/arrays.js";
 import { workingType } from "../base/dtype.js";
 import { build } from "../ir/graph.js";
-import { type Batch, is, type Lowering, type Node, type Primitive, rankOf } from "../ir/node.js";
+import { type Batch, is, type Lowering, type Node, type Primitive, rankOf, type TensorType } from "../ir/node.js";
 import { COSTS } from "../kernel/costs.js";
 import type { Expression } from "../kernel/expression.js";
 import { type Combiner, valueTypeOf } from "../kernel/scalar-ops.js";
@@ -47,7 +47,7 @@ const perExample = (dims: readonly number[], indices: readonly Node[]): [number[
 const anyMapped = ({ mapped }: Batch, from: number): boolean => mapped.slice(from).includes(true);
 
 /** `(x, ...indices)`, one int64 index of a common shape for each of `dims`. That shape comes before the rest of `x`'s. */
-export const GATHER: Primitive<{ dims: readonly number[] }> = {
+export const GATHER: Primitive<{ dims: readonly number[] }, TensorType> = {
   name: "gather",
   cost: COSTS.access.additions,
   type: ([x, index], { dims }) => ({ ...x, shape: [...index.shape, ...without(x.shape, dims)] }),

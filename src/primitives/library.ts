@@ -2,7 +2,7 @@
 
 import type { DType } from "../base/dtype.js";
 import { build } from "../ir/graph.js";
-import { is, type Node, type OperandLayout, type Primitive, rankOf } from "../ir/node.js";
+import { is, type Node, type OperandLayout, type Primitive, rankOf, type TensorType } from "../ir/node.js";
 import * as S from "../sizes/index.js";
 import { fill } from "./sources.js";
 import { permute, reshape, VIEW } from "./views.js";
@@ -19,7 +19,7 @@ function isTransposed(x: Node): boolean {
 }
 
 /** `[batch, m, k]` times `[batch, k, n]`, in floats. Only the scheduler gives one another `dtype` than its operands'. */
-export const MATMUL: Primitive<{ dtype: DType } | undefined> = {
+export const MATMUL: Primitive<{ dtype: DType } | undefined, TensorType> = {
   name: "matmul",
   alike: { dtypes: 2, ranks: 2 },
   type: ([a, b], widened) => ({ ...a, ...widened, shape: [a.shape[0], a.shape[1], b.shape[2]] }),

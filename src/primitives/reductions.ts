@@ -3,7 +3,7 @@
 
 import { range, without } from "../base/arrays.js";
 import { build } from "../ir/graph.js";
-import { type KernelLowering, type Node, type Primitive, rankOf } from "../ir/node.js";
+import { type KernelLowering, type Node, type Primitive, rankOf, type TensorType } from "../ir/node.js";
 import { WORD_BITS } from "../kernel/kernel.js";
 import { type Combiner, identityOf, valueTypeOf } from "../kernel/scalar-ops.js";
 import type { Shape, Size } from "../sizes/index.js";
@@ -22,7 +22,7 @@ function chunkOf(length: Size, chunk: number, part: Size): [start: Size, steps: 
 }
 
 /** Combines over `dims`, which ascend. */
-export const REDUCE: Primitive<{ combiner: Combiner; dims: readonly number[] }> = {
+export const REDUCE: Primitive<{ combiner: Combiner; dims: readonly number[] }, TensorType> = {
   name: "reduce",
   cost: Infinity,
   type: ([x], { dims }) => ({ ...x, shape: without(x.shape, dims) }),
@@ -160,7 +160,7 @@ export const PACK_BITS: Primitive<undefined> = {
  * The positions at which a 1-d mask is true. `count` is how many there are. With `packed` the operand is the bits of a
  * mask of that length.
  */
-export const COMPACT: Primitive<{ count: Size; packed?: Size; chunk?: number }> = {
+export const COMPACT: Primitive<{ count: Size; packed?: Size; chunk?: number }, TensorType> = {
   name: "compact",
   type: ([mask], { count }) => ({ dtype: "int64", shape: [count], device: mask.device }),
   simplify: ([mask], attributes) => (attributes.count === 0 ? fill(0, COMPACT.type([mask], attributes)) : undefined),

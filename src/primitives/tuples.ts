@@ -1,24 +1,17 @@
-// A primitive with several results lists their types in its attributes, and other nodes read them through `result`.
+// A primitive with several results has a tuple type, and other nodes read its elements through `result`.
 
 import { isFloat } from "../base/dtype.js";
 import { build } from "../ir/graph.js";
-import { is, type Node, type Primitive, type TensorType } from "../ir/node.js";
-
-export interface Several {
-  readonly types: readonly TensorType[];
-}
+import { is, type Node, type Primitive, type TensorType, type TupleType } from "../ir/node.js";
 
 export const typeOf = ({ dtype, shape, device }: TensorType): TensorType => ({ dtype, shape, device });
 
-/** What stands for the type of such a node. It is a float, so that derivatives pass. */
-export const SEVERAL: TensorType = { dtype: "float32", shape: [], device: "cpu" };
-
-/** Stands in for such a node once its results are known apart. */
+/** Stands in for a node with several results once those are known apart. */
 const TUPLE: Primitive<undefined> = {
   name: "tuple",
-  type: () => SEVERAL,
+  type: (values) => values.map(typeOf),
   gradient: null,
-  batch: null,
+  batch: (_, __, { all }) => tuple(all()),
   element: null,
 };
 
@@ -32,17 +25,22 @@ export const sourcesOf = (values: readonly Node[], since: number): Node[] =>
 export const sourcesOfTuple = (node: Node, since: number): Node[] =>
   is(node, TUPLE) ? sourcesOf(node.operands, since) : [node];
 
+const elementOf = ({ elements }: Node, position: number): TensorType => (elements as TupleType)[position];
+
 export const RESULT: Primitive<{ position: number }> = {
   name: "result",
-  type: ([source], { position }) => (source.attributes as Several).types[position],
+  type: ([source], { position }) => elementOf(source, position),
   simplify: ([source], { position }) => (is(source, TUPLE) ? source.operands[position] : undefined),
   differentiable: ([source], { position }) =>
     is(source, TUPLE)
       ? source.operands[position].differentiable
-      : source.differentiable && isFloat(RESULT.type([source], { position }).dtype),
+      : source.differentiable && isFloat(elementOf(source, position).dtype),
   batch: ([source], { position }) => result(source, position),
   gradient: null,
   element: null,
 };
 
 export const result = (source: Node, position: number): Node => build(RESULT, [source], { position });
+
+/** The elements of a tuple. Any other node is its own only result. */
+export const resultsOf = (node: Node): Node[] => node.elements?.map((_, position) => result(node, position)) ?? [node];

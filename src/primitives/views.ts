@@ -4,7 +4,7 @@ import { range, without } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
 import { attributeKey } from "../ir/attributes.js";
 import { build } from "../ir/graph.js";
-import { is, mapShape, type Node, type NumberMap, type Primitive, rankOf } from "../ir/node.js";
+import { is, mapShape, type Node, type NumberMap, type Primitive, rankOf, type TensorType } from "../ir/node.js";
 import type { Shape, Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 import type { IndexMap } from "../sizes/index-map.js";
@@ -189,7 +189,7 @@ export const ACCUMULATE: Primitive<IndexMap> = {
   },
 };
 
-export const CONCAT: Primitive<{ dim: number }> = {
+export const CONCAT: Primitive<{ dim: number }, TensorType> = {
   name: "concat",
   alike: { dtypes: Infinity, ranks: Infinity },
   cost: 2,

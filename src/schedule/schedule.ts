@@ -2,7 +2,7 @@
 
 import { memoized } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
-import { Count, is, type Node } from "../ir/node.js";
+import { Count, is, type Node, type TupleType } from "../ir/node.js";
 import { Rewrite } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
 import type { Surroundings } from "../kernel/emit.js";
@@ -143,7 +143,7 @@ class Planner {
     if (node.primitive.call) return this.#call(node);
     const sources = sourcesOf(node);
     if (!hasBodies(node)) return this.#copy(buffers.of(node), sources[0]);
-    const { bodies, sizes, types } = node.attributes;
+    const { bodies, sizes } = node.attributes;
     const resultAt = (position: number) =>
       targets.find((result) => is(result, P.RESULT) && result.attributes.position === position);
     return {
@@ -151,7 +151,9 @@ class Planner {
       bodies: bodies.map((body) => schedule(body, this.target)),
       inputs: sources.map((source) => buffers.of(source)),
       sizes,
-      outputs: types.map((_, position) => resultAt(position)).map((result) => result && buffers.of(result)),
+      outputs: (node.elements as TupleType)
+        .map((_, position) => resultAt(position))
+        .map((result) => result && buffers.of(result)),
     };
   }
 

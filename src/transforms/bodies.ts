@@ -3,7 +3,7 @@
 
 import { attributeKey, mapSizes } from "../ir/attributes.js";
 import { build, inGraph, nextNodeId } from "../ir/graph.js";
-import { Argument, type Batch, Count, estimate, is, type Node, type Primitive } from "../ir/node.js";
+import { Argument, type Batch, Count, estimate, is, type Node, type Primitive, type TupleType } from "../ir/node.js";
 import { inline, Rewrite, type Rule } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
 import { MaskRewrite } from "../passes/masks.js";
@@ -12,7 +12,7 @@ import type { Size, Unknown } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 import { Batching } from "./batch.js";
 
-export interface Bodies extends P.Several {
+export interface Bodies {
   readonly bodies: readonly Trace[];
   /** The value of each of the bodies' arguments. */
   readonly sizes: readonly Size[];
@@ -126,7 +126,12 @@ export function excused(node: Node, taken: Node): Node | undefined {
   return P.check(value, P.or(ok, isSkipped), node.attributes.message, witness);
 }
 
-export function results<A extends Bodies>(primitive: Primitive<A>, operands: readonly Node[], attributes: A): Node[] {
-  const node = build(primitive, operands, attributes);
-  return attributes.types.map((_, position) => P.result(node, position));
+export const results = <A extends Bodies>(primitive: Primitive<A>, operands: readonly Node[], attributes: A): Node[] =>
+  P.resultsOf(build(primitive, operands, attributes));
+
+/** The types of what a body gives, in the sizes outside it. */
+export function outputTypes({ bodies, sizes }: Bodies, which: number): TupleType {
+  const { outputs, arguments: parameters } = bodies[which].parts;
+  const outside = (unknown: Unknown) => sizes[parameters.indexOf(unknown as Argument)];
+  return outputs.map((output) => mapSizes(P.typeOf(output), (size) => S.substitute(size, outside)));
 }

@@ -2,10 +2,10 @@
 
 import { isFloat, workingType } from "../base/dtype.js";
 import { build, nextNodeId } from "../ir/graph.js";
-import { type DerivativeMode, is, type Node, type Primitive, type TensorType } from "../ir/node.js";
+import { type DerivativeMode, is, type Node, type Primitive } from "../ir/node.js";
 import type { Rule } from "../ir/rewrite.js";
 import * as P from "../primitives/index.js";
-import { apart, type Bodies, close, excused, mapBody, type OpenBody, reopen, results } from "./bodies.js";
+import { apart, type Bodies, close, excused, mapBody, type OpenBody, outputTypes, reopen, results } from "./bodies.js";
 import { type Change, pullBack } from "./differentiate.js";
 import { sumOf } from "./gradient-sums.js";
 
@@ -21,7 +21,7 @@ function onlyIf(taken: Node): Rule {
     if (!hasBodies(node)) return excused(node, taken);
     const { operands, attributes } = node;
     const since = nextNodeId();
-    const leading = operands.slice(0, is(node, COND) ? 1 : attributes.types.length);
+    const leading = operands.slice(0, is(node, COND) ? 1 : carriedCount(attributes));
     const state = is(node, COND) ? [] : leading.map((x) => P.input(x, isFloat(x.dtype)));
     const open = attributes.bodies.map((_, which) =>
       apart(() => {
@@ -33,7 +33,7 @@ function onlyIf(taken: Node): Rule {
     );
     const titles = attributes.bodies.map(({ title }) => title);
     const { bodies, captured, sizes } = close(open, titles, state, since);
-    return build(node.primitive, [...leading, ...captured], { bodies, sizes, types: attributes.types });
+    return build(node.primitive, [...leading, ...captured], { bodies, sizes });
   };
   return rule;
 }
@@ -48,7 +48,7 @@ function reopenIf(taken: Node, attributes: Bodies, which: number, operands: read
 export const COND: Primitive<Bodies> = {
   name: "cond",
   opaque: true,
-  type: () => P.SEVERAL,
+  type: (_, attributes) => outputTypes(attributes, 0),
   simplify([predicate, ...captured], attributes) {
     const known = P.literalOf(predicate);
     // An opened body's checks would have nothing to keep them.
@@ -93,17 +93,20 @@ export const COND: Primitive<Bodies> = {
 /** The bodies give values of the same types, whose sizes do not depend on anything inside them. */
 export function cond(predicate: Node, ifTrue: OpenBody, ifFalse: OpenBody, since: number): Node[] {
   const { bodies, captured, sizes } = close([ifTrue, ifFalse], ["if true", "if false"], [], since);
-  return results(COND, [predicate, ...captured], { bodies, sizes, types: ifTrue.outputs.map(P.typeOf) });
+  return results(COND, [predicate, ...captured], { bodies, sizes });
 }
+
+/** How many values a loop carries. */
+export const carriedCount = ({ bodies }: Bodies): number => bodies[1].parts.outputs.length;
 
 /** `(...carried, ...captured)`: replaces what is carried by the second body's results while the first gives true. */
 export const WHILE: Primitive<Bodies> = {
   name: "while",
   opaque: true,
-  type: () => P.SEVERAL,
+  type: (operands, attributes) => operands.slice(0, carriedCount(attributes)).map(P.typeOf),
   gradients: backThroughLoop,
   batch(operands, attributes, batch) {
-    const carried = attributes.types.length;
+    const carried = carriedCount(attributes);
     const initial = batch.all().slice(0, carried);
     const mapped = batch.mapped.map((isMapped, i) => isMapped || i < carried);
     const mapStep = (state: readonly Node[], step: (examples: Node[]) => OpenBody) =>
@@ -131,7 +134,7 @@ function backThroughLoop(
   wanted: readonly boolean[],
   mode: DerivativeMode,
 ): Change[] {
-  const [initial, captured] = [operands.slice(0, attributes.types.length), operands.slice(attributes.types.length)];
+  const [initial, captured] = [operands.slice(0, carriedCount(attributes)), operands.slice(carriedCount(attributes))];
   const only = (...outputs: Node[]): OpenBody => ({ outputs, checks: [] });
   const zero = P.scalar(0, "int64", attributes.bodies[0].parts.outputs[0].device);
   const counting = (goesOn: (count: Node, given: Node[]) => Node) =>
@@ -177,11 +180,10 @@ type Step = (state: readonly Node[]) => OpenBody;
 /** `test` gives one 0-d bool, and `body` values of the types of `initial`. */
 export function whileLoop(initial: readonly Node[], test: Step, body: Step): Node[] {
   const since = nextNodeId();
-  const types: TensorType[] = initial.map(P.typeOf);
-  const state = types.map((type) => P.input(type, isFloat(type.dtype)));
+  const state = initial.map((x) => P.input(P.typeOf(x), isFloat(x.dtype)));
   const open = [test, body].map((step) => apart(() => step(state)));
   const { bodies, captured, sizes } = close(open, ["while", "do"], state, since);
-  return results(WHILE, [...initial, ...captured], { bodies, sizes, types });
+  return results(WHILE, [...initial, ...captured], { bodies, sizes });
 }
 
 export const hasBodies = (node: Node): node is Node<Bodies> => is(node, COND) || is(node, WHILE);

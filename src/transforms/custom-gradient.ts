@@ -1,18 +1,23 @@
 // Values whose gradient is a program of the user's.
 
 import { nextNodeId } from "../ir/graph.js";
-import { is, type Node, type Primitive, type TensorType } from "../ir/node.js";
+import { is, type Node, type Primitive } from "../ir/node.js";
 import * as P from "../primitives/index.js";
 import { apart, type Bodies, close, mapBody, type OpenBody, reopen, results } from "./bodies.js";
+
+interface CustomGradient extends Bodies {
+  /** How many values there are. */
+  readonly count: number;
+}
 
 /**
  * `(...values, ...inputs, ...captured)` is `values`. Its body takes their cotangents and what it captured, and gives the
  * cotangents of the inputs.
  */
-const CUSTOM_GRADIENT: Primitive<Bodies> = {
+const CUSTOM_GRADIENT: Primitive<CustomGradient> = {
   name: "customGradient",
   opaque: true,
-  type: () => P.SEVERAL,
+  type: (operands, { count }) => operands.slice(0, count).map(P.typeOf),
   gradients(cotangents, { operands, attributes }) {
     const [values, , captured] = split(operands, attributes);
     const given = values.map((value, i) => cotangents[i] ?? P.fillLike(value, 0));
@@ -30,10 +35,10 @@ const CUSTOM_GRADIENT: Primitive<Bodies> = {
 
 function split<T>(
   operands: readonly T[],
-  { types, bodies: [body] }: Bodies,
+  { count, bodies: [body] }: CustomGradient,
 ): [values: T[], inputs: T[], captured: T[]] {
-  const end = types.length + body.parts.outputs.length;
-  return [operands.slice(0, types.length), operands.slice(types.length, end), operands.slice(end)];
+  const end = count + body.parts.outputs.length;
+  return [operands.slice(0, count), operands.slice(count, end), operands.slice(end)];
 }
 
 /** `values`, whose cotangents go through `pullback` to `inputs`, and nowhere else. */
@@ -43,10 +48,9 @@ export function withGradient(
   pullback: (cotangents: readonly Node[]) => OpenBody,
 ): Node[] {
   const since = nextNodeId();
-  const types: TensorType[] = values.map(P.typeOf);
-  const cotangents = types.map((type) => P.input(type, true));
+  const cotangents = values.map((value) => P.input(P.typeOf(value), true));
   const { bodies, captured, sizes } = close([apart(() => pullback(cotangents))], ["pullback"], cotangents, since);
-  return results(CUSTOM_GRADIENT, [...values, ...inputs, ...captured], { bodies, sizes, types });
+  return results(CUSTOM_GRADIENT, [...values, ...inputs, ...captured], { bodies, sizes, count: values.length });
 }
 
 /** The value that a node stands for, where all it does is steer derivatives. */

@@ -177,7 +177,7 @@ function run({ nodes, parts }, inputs, numbers) {
     if (name === "tuple") return operands;
     if (name === "cond") return body(operands[0].data[0] ? 0 : 1, operands.slice(1));
     if (name === "while") {
-      while (body(0, operands)[0].data[0]) operands.splice(0, attributes.types.length, ...body(1, operands));
+      while (body(0, operands)[0].data[0]) operands.splice(0, node.elements.length, ...body(1, operands));
       return operands;
     }
     const shape = node.shape.map(size);
