@@ -6,13 +6,13 @@ import { describe, test } from "node:test";
 import { CUDA_MAJORS } from "../../dist/backends/cuda/api/libraries.js";
 import { loadCompiler } from "../../dist/backends/cuda/api/nvrtc.js";
 import { Access, dependencies, useOf } from "../../dist/backends/cuda/batch.js";
-import { compilerOptions, moduleText } from "../../dist/backends/cuda/modules.js";
+import { compilerOptions, fileText, moduleText } from "../../dist/backends/cuda/modules.js";
 import { renderKernel } from "../../dist/backends/cuda/render/kernel.js";
-import { copySource } from "../../dist/backends/cuda/routines/copy.js";
-import { multiplyAddSource, tensorCoreSource } from "../../dist/backends/cuda/routines/few-rows.js";
-import { denseCopySource } from "../../dist/backends/cuda/routines/products.js";
-import { firstRunsSource, mergeSource } from "../../dist/backends/cuda/routines/sort.js";
-import { tiledSource } from "../../dist/backends/cuda/routines/tiled-product.js";
+import { copyFile } from "../../dist/backends/cuda/routines/copy.js";
+import { gemmFile } from "../../dist/backends/cuda/routines/gemm.js";
+import { gemvFile, gemvMmaFile } from "../../dist/backends/cuda/routines/gemv.js";
+import { denseCopyFile } from "../../dist/backends/cuda/routines/products.js";
+import { sortFile } from "../../dist/backends/cuda/routines/sort.js";
 import * as torch from "../../dist/index.js";
 import { kernelsOf } from "../support/plans.js";
 import { CHECKED_GATHER, FAMILIES } from "./cases/kernels.js";
@@ -46,19 +46,22 @@ describe("NVRTC", { skip: !compile && "NVRTC is not installed" }, () => {
     assertCompiles(kernelsOf(torch.vmap(loss), x).map(renderKernel), 90);
   });
 
-  test("compiles the library's kernels", () => {
-    const products = ["bfloat16", "float32"].flatMap((outDtype) => {
-      const types = { dtype: "bfloat16", outDtype };
-      return [
-        tensorCoreSource(types),
-        multiplyAddSource(types, { alongDepth: true, depth: 8, columns: 1 }),
-        multiplyAddSource(types, { alongDepth: false, depth: 1, columns: 8 }),
-        tiledSource(types),
-      ];
+  const FILES = [
+    [gemvMmaFile("bfloat16", "bfloat16"), "gemv_mma"],
+    [gemvMmaFile("float16", "float32"), "gemv_mma"],
+    [gemvFile("bfloat16", "float32", true, 8, 1), "gemv"],
+    [gemvFile("float64", "float64", false, 1, 2), "gemv"],
+    [gemmFile("bfloat16", "bfloat16"), "gemm"],
+    [copyFile(), "copy"],
+    [denseCopyFile("bfloat16"), "dense_copy"],
+    [sortFile("bfloat16"), "sort_runs", "merge_runs"],
+  ];
+  for (const [{ text }, ...names] of FILES) {
+    test(`compiles the hand-written ${names.join(", ")}`, () => {
+      const cubin = Buffer.from(compile(fileText(text), compilerOptions(80)).finish());
+      for (const name of names) assert.ok(cubin.includes(`.text.${name}\0`), `${name} is missing`);
     });
-    const others = [copySource, denseCopySource, firstRunsSource, mergeSource].map((source) => source("bfloat16"));
-    assertCompiles([...products, ...others], 80);
-  });
+  }
 
   test("compiles on other threads, for code that waits with or without the event loop", async () => {
     const [first, second] = [1, 2].map((n) => compile(`extern "C" __global__ void k${n}() {}`, compilerOptions(80)));

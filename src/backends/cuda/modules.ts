@@ -38,9 +38,12 @@ export function moduleText(sources: readonly (readonly [name: string, source: So
   return [PREAMBLE, definitions, ...functions].join("\n\n");
 }
 
+/** The text of the module that a hand-written file makes. */
+export const fileText = (text: string): string => `${PREAMBLE}\n\n${text}`;
+
 const functionName = (key: string): string => `kernel_${key}`;
 
-const REMEMBERED_ENTRIES = 4096;
+const REMEMBERED_MODULES = 4096;
 const COMPILERS: Compilers = { free: Math.min(availableParallelism(), 8), startCost: 4000 };
 
 interface Module {
@@ -59,8 +62,7 @@ interface Build {
   readonly compilation: Compilation;
   readonly areCounted: boolean;
   readonly lane: number;
-  /** What it has made, by key. */
-  readonly entries: Map<string, Entry>;
+  module?: Module;
   failure?: unknown;
 }
 
@@ -69,8 +71,8 @@ export class Modules {
   readonly #options: readonly string[];
   /** All that machine code depends on besides its source. The driver stands in for NVRTC, which is slow to load. */
   readonly #target: string;
-  readonly #entriesByKey = new BoundedMap<string, Entry>(REMEMBERED_ENTRIES);
-  readonly #modulesByPath = new BoundedMap<string, Module>(REMEMBERED_ENTRIES);
+  readonly #modulesByKey = new BoundedMap<string, Module>(REMEMBERED_MODULES);
+  readonly #modulesByPath = new BoundedMap<string, Module>(REMEMBERED_MODULES);
   readonly #unloader = new FinalizationRegistry<bigint>((module) => this.#gpu.unload(module));
   /** The unfinished builds, under each of their keys. */
   readonly #builds = new Map<string, Build>();
@@ -87,13 +89,25 @@ export class Modules {
     const keys = sources.map(({ maxThreads, definitions, text }) =>
       cacheKey(this.#target, `${maxThreads}`, `${definitions}`, text),
     );
-    const found = keys.map((key) => this.#builds.get(key) ?? this.#find(key));
+    const found = keys.map((key) => this.#find(key));
     const missing = new Map(keys.flatMap((key, i) => (found[i] ? [] : [[key, sources[i]]])));
-    if (missing.size > 0) this.#start([...missing], areCounted);
+    const files = partition([...missing], ([, { text }]) => text, COMPILERS).map((file) => ({
+      keys: file.map(([key]) => key),
+      text: moduleText(file.map(([key, source]) => [functionName(key), source])),
+    }));
+    if (files.length > 0) this.#start(files, areCounted);
     return keys.map((key, i) => {
       const source = found[i] ?? (this.#builds.get(key) as Build);
-      return () => ("handle" in source ? source : (this.#finish(source).get(key) as Entry));
+      return () => this.#entry(source, functionName(key));
     });
+  }
+
+  /** Waits for the kernel `name` of a hand-written file. One compile gives all of the file's kernels. */
+  load(text: string, name: string): Entry {
+    const key = cacheKey(this.#target, text);
+    const found = this.#find(key);
+    if (!found) this.#start([{ keys: [key], text: fileText(text) }], false);
+    return this.#entry(found ?? (this.#builds.get(key) as Build), name);
   }
 
   /** Waits for all that this lane is compiling, so that it is in the cache even if it is never launched. */
@@ -101,57 +115,54 @@ export class Modules {
     for (const build of this.#builds.values()) if (build.lane === background.lane) this.#finish(build);
   }
 
-  #find(key: string): Entry | undefined {
-    const known = this.#entriesByKey.get(key);
+  #find(key: string): Module | Build | undefined {
+    const known = this.#builds.get(key) ?? this.#modulesByKey.get(key);
     const cached = known ? undefined : findCached(key);
-    return cached ? this.#register(key, cached.path, cached.bytes) : known;
+    return cached ? this.#register([key], cached.path, cached.bytes) : known;
   }
 
-  #start(sources: readonly (readonly [key: string, source: Source])[], areCounted: boolean): void {
+  #start(files: readonly { keys: readonly string[]; text: string }[], areCounted: boolean): void {
     this.#compiler ??= loadCompiler(this.#gpu.driver.major);
-    const files = partition(sources, ([, { text }]) => text, COMPILERS);
     const started: Promise<unknown>[] = [];
-    for (const file of files) {
-      const text = moduleText(file.map(([key, source]) => [functionName(key), source]));
+    for (const { keys, text } of files) {
       const compilation = this.#compiler(text, this.#options);
-      const build = {
-        keys: file.map(([key]) => key),
-        compilation,
-        areCounted,
-        lane: background.lane,
-        entries: new Map(),
-      };
-      for (const key of build.keys) this.#builds.set(key, build);
+      const build = { keys, compilation, areCounted, lane: background.lane };
+      for (const key of keys) this.#builds.set(key, build);
       if (files.length > 1 || background.lane === 1) started.push(compilation.start());
     }
     if (background.lane === 1) throw new NotReady(Promise.all(started));
   }
 
-  #finish(build: Build): ReadonlyMap<string, Entry> {
-    const { keys, compilation, entries } = build;
+  #finish(build: Build): Module {
+    const { keys, compilation } = build;
     if (this.#builds.get(keys[0]) === build) {
       for (const key of keys) this.#builds.delete(key);
       try {
         const cubin = times.kernels.time(compilation.finish);
         const path = storeCached(keys, cubin);
         if (build.areCounted) counters.kernelCompiles += keys.length;
-        for (const key of keys) entries.set(key, this.#register(key, path, cubin));
+        build.module = this.#register(keys, path, cubin);
       } catch (error) {
         build.failure = error;
       }
     }
-    if (build.failure) throw build.failure;
-    return entries;
+    if (!build.module) throw build.failure;
+    return build.module;
   }
 
-  #register(key: string, path: string, cubin: Uint8Array): Entry {
-    const { loadModule, getFunction } = this.#gpu.enter();
+  #register(keys: readonly string[], path: string, cubin: Uint8Array): Module {
     let module = this.#modulesByPath.get(path);
     if (module === undefined) {
-      module = this.#modulesByPath.set(path, { handle: handleFrom((result) => loadModule(result, cubin)) });
-      this.#unloader.register(module, module.handle);
+      const handle = handleFrom((result) => this.#gpu.enter().loadModule(result, cubin));
+      module = this.#modulesByPath.set(path, { handle });
+      this.#unloader.register(module, handle);
     }
-    const handle = handleFrom((result) => getFunction(result, module.handle, functionName(key)));
-    return this.#entriesByKey.set(key, { handle, module });
+    for (const key of keys) this.#modulesByKey.set(key, module);
+    return module;
+  }
+
+  #entry(source: Module | Build, name: string): Entry {
+    const module = "handle" in source ? source : this.#finish(source);
+    return { handle: handleFrom((result) => this.#gpu.enter().getFunction(result, module.handle, name)), module };
   }
 }

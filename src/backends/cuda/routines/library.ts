@@ -1,22 +1,33 @@
-// The kernels that are written out rather than generated. Each variant is compiled when it is first needed.
+// The hand-written kernels of ../native. Each variant of a file is compiled when it is first needed.
 
 import { memoized } from "../../../base/arrays.js";
 import type { Memory } from "../../../device/backend.js";
 import type { Pool } from "../../../device/memory/pool.js";
-import { Definitions } from "../../c-family/definitions.js";
+import { type Macros, withMacros } from "../../c-family/macros.js";
 import { Access, type Grid } from "../batch.js";
 import type { DeviceMemory, Gpu } from "../gpu.js";
-import type { Entry, Modules, Source } from "../modules.js";
+import type { Entry, Modules } from "../modules.js";
 import { MAX_BLOCKS } from "../render/geometry.js";
 
-/** The threads of a library kernel's block. */
+/** The threads of a library kernel's block, as in native/routine.cuh. */
 export const THREADS = 256;
 
-export const librarySource = (text: string, definitions = new Definitions()): Source => ({
-  maxThreads: THREADS,
-  text,
-  definitions,
-});
+/** The first compute capability whose tensor cores take both 16-bit floats. */
+export const TENSOR_CORE_CAPABILITY = 80;
+
+/** A hand-written file with its macros defined. */
+export interface KernelFile {
+  readonly text: string;
+}
+
+/** Gives the variants of `source`: the same object for the same arguments. */
+export function template<Arguments extends readonly (string | number | boolean)[]>(
+  source: string,
+  macrosOf: (...args: Arguments) => Macros,
+): (...args: Arguments) => KernelFile {
+  const files = new Map<string, KernelFile>();
+  return (...args) => memoized(files, args.join(), () => ({ text: withMacros(macrosOf(...args), source) }));
+}
 
 /** Blocks that are `x` threads wide. */
 export const gridOf = (blocks: number, x = THREADS): Grid => ({
@@ -33,11 +44,11 @@ export interface Uses {
   readonly mayBeIdle?: boolean;
 }
 
-/** What the products and the sort work with. */
+/** What routines work with. */
 export class Library {
   readonly #modules: Modules;
   readonly #pool: Pool<DeviceMemory>;
-  readonly #entries = new Map<string, Entry & { readonly wave: number }>();
+  readonly #entries = new Map<KernelFile, Map<string, Entry & { readonly wave: number }>>();
 
   constructor(
     readonly gpu: Gpu,
@@ -48,10 +59,11 @@ export class Library {
     this.#pool = pool;
   }
 
-  /** Queues the kernel that `variant` names. All of its parameters are int64s or addresses. */
-  launch(variant: string, source: () => Source, grid: Grid, values: readonly number[], uses: Uses): void {
-    const { handle, wave } = memoized(this.#entries, variant, () => {
-      const entry = this.#modules.request([source()])[0]();
+  /** Queues the kernel `name` of `file`. All of its parameters are int64s or addresses. */
+  launch(file: KernelFile, name: string, grid: Grid, values: readonly number[], uses: Uses): void {
+    const entries = memoized(this.#entries, file, () => new Map());
+    const { handle, wave } = memoized(entries, name, () => {
+      const entry = this.#modules.load(file.text, name);
       return { ...entry, wave: this.gpu.residentBlocks(entry.handle, THREADS) };
     });
     const { batch } = this.gpu;

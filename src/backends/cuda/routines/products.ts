@@ -1,4 +1,4 @@
-// Matrix products: small ones and those of a few rows by kernels of our own, and all others by cuBLAS.
+// Matrix products: GEMV and small GEMM by kernels of our own, and all others by cuBLAS.
 
 import { memoized } from "../../../base/arrays.js";
 import { bytesPerElement, type DType } from "../../../base/dtype.js";
@@ -7,20 +7,15 @@ import { TYPE_NAMES } from "../../c-family/syntax.js";
 import { type Matrices, type Product, productOf } from "../../calls.js";
 import { type Gemm, loadGemm, type Operand } from "../api/cublas.js";
 import { addressOf } from "../gpu.js";
-import type { Source } from "../modules.js";
-import { MAX_ROWS, multiplyFewRows } from "./few-rows.js";
-import { gridOf, type Library, librarySource, THREADS } from "./library.js";
-import { multiplyInTiles, suitsTiles } from "./tiled-product.js";
+import DENSE_COPY from "../native/dense-copy.cu.js";
+import { isSmallGemm, smallGemm } from "./gemm.js";
+import { gemv, MAX_ROWS } from "./gemv.js";
+import { gridOf, type Library, THREADS, template } from "./library.js";
 
 /** Reading `b` takes all the time then, which cuBLAS does no faster. A very deep one needs it to split the depth. */
-const hasFewRows = ({ m, n, k }: Product): boolean => m <= 4 && (k <= 2 ** 13 || n >= 2 ** 11);
+const suitsGemv = ({ m, n, k }: Product): boolean => m <= 4 && (k <= 2 ** 13 || n >= 2 ** 11);
 
-export const denseCopySource = (dtype: DType): Source =>
-  librarySource(`(const ${TYPE_NAMES[dtype]}* __restrict__ source, i64 batch_stride, i64 row_stride, i64 column_stride,
-    ${TYPE_NAMES[dtype]}* __restrict__ target, i64 count, i64 rows, i64 columns) {
-  for (i64 at = (i64)blockIdx.x * ${THREADS} + threadIdx.x; at < count; at += (i64)gridDim.x * ${THREADS})
-    target[at] = source[at / columns / rows * batch_stride + at / columns % rows * row_stride + at % columns * column_stride];
-}`);
+export const denseCopyFile = template(DENSE_COPY, (dtype: DType) => ({ ELEMENT: TYPE_NAMES[dtype] }));
 
 /** The transpose of `matrices` as cuBLAS takes it, if it can: lines must be contiguous, and must not overlap. */
 function transposeOf(matrices: Matrices, address: number, rows: number, columns: number): Operand | undefined {
@@ -46,8 +41,8 @@ class Products {
   multiply(product: Product): void {
     const { outDtype, batch, m, n, k, out, rows } = product;
     if (k === 0) this.#library.gpu.zero(addressOf(out), batch * m * n * bytesPerElement(outDtype));
-    else if (rows || hasFewRows(product)) multiplyFewRows(this.#library, product);
-    else if (suitsTiles(product)) multiplyInTiles(this.#library, product);
+    else if (rows || suitsGemv(product)) gemv(this.#library, product);
+    else if (isSmallGemm(product)) smallGemm(this.#library, product);
     else this.#multiplyWithCublas(product);
   }
 
@@ -84,7 +79,7 @@ class Products {
     const count = batchStride === 0 ? size : batch * size;
     this.#library.withScratch(count * bytesPerElement(dtype), (copy) => {
       const values = [address, batchStride, rowStride, columnStride, addressOf(copy), count, rows, columns];
-      this.#library.launch(`dense copy ${dtype}`, () => denseCopySource(dtype), gridOf(count / THREADS), values, {
+      this.#library.launch(denseCopyFile(dtype), "dense_copy", gridOf(count / THREADS), values, {
         reads: [memory],
         writes: [copy],
       });

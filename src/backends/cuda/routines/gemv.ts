@@ -1,0 +1,67 @@
+// Products of a few rows with a large matrix, as in decoding. The number of rows may be known to the device alone.
+
+import { bytesPerElement, type DType, isHalf } from "../../../base/dtype.js";
+import type { Product } from "../../calls.js";
+import GEMV from "../native/gemv.cu.js";
+import GEMV_MMA from "../native/gemv-mma.cu.js";
+import { ceilPowerOfTwo, clamp, PACK_BYTES, WARP } from "../render/geometry.js";
+import { launchMatmul, matmulMacros } from "./gemm.js";
+import { gridOf, type Library, TENSOR_CORE_CAPABILITY, THREADS, template } from "./library.js";
+
+/** With more rows it pays to count them on the host, and call cuBLAS. */
+export const MAX_ROWS = 16;
+/** The columns of a tensor core's tile. */
+const TILE_COLUMNS = 16;
+/** The loads that a thread starts before it waits for one. */
+const LOADS_IN_FLIGHT = 4;
+/** With a contiguous depth: the most threads that share a column. */
+const MAX_COLUMN_WORKERS = 64;
+/** With contiguous columns: the neighbouring packs that a block takes. */
+const STRIP_PACKS = 4;
+
+/** The elements of `b` in one load: `depth` by `columns`, of which one at least is 1. */
+interface Layout {
+  readonly alongDepth: boolean;
+  readonly depth: number;
+  readonly columns: number;
+}
+
+export const gemvFile = template(
+  GEMV,
+  (dtype: DType, outDtype: DType, alongDepth: boolean, depth: number, columns: number) => ({
+    ...matmulMacros(dtype, outDtype),
+    ALONG_DEPTH: alongDepth,
+    DEPTH: depth,
+    COLUMNS: columns,
+    LOADS: LOADS_IN_FLIGHT,
+    STRIP_PACKS,
+  }),
+);
+
+export const gemvMmaFile = template(GEMV_MMA, matmulMacros);
+
+/** Packs are whole and aligned, or else single elements. */
+function layoutOf({ dtype, n, k, a, b }: Product): Layout {
+  const width = PACK_BYTES / bytesPerElement(dtype);
+  // The width is a power of two, so the low bits of all the numbers can be tested at once.
+  const widthIfDivides = (numbers: number): number => (numbers & (width - 1) ? 1 : width);
+  if (b.columnStride === 1 && n > 1) {
+    return { alongDepth: false, depth: 1, columns: widthIfDivides(n | b.offset | b.batchStride | b.rowStride) };
+  }
+  const contiguous = a.columnStride === 1 && b.rowStride === 1;
+  const numbers = k | a.offset | a.batchStride | a.rowStride | b.offset | b.batchStride | (n > 1 ? b.columnStride : 0);
+  return { alongDepth: true, depth: contiguous ? widthIfDivides(numbers) : 1, columns: 1 };
+}
+
+export function gemv(library: Library, product: Product): void {
+  const { dtype, outDtype, batch, n, k } = product;
+  const { alongDepth, depth, columns } = layoutOf(product);
+  if (isHalf(dtype) && depth > 1 && library.gpu.capability >= TENSOR_CORE_CAPABILITY) {
+    const grid = gridOf(batch * Math.ceil(n / TILE_COLUMNS), WARP);
+    launchMatmul(library, gemvMmaFile(dtype, outDtype), "gemv_mma", grid, product);
+    return;
+  }
+  const x = alongDepth ? ceilPowerOfTwo(clamp(k / depth / LOADS_IN_FLIGHT, 1, MAX_COLUMN_WORKERS)) : STRIP_PACKS;
+  const grid = gridOf(batch * Math.ceil(n / (alongDepth ? THREADS / x : x * columns)), x);
+  launchMatmul(library, gemvFile(dtype, outDtype, alongDepth, depth, columns), "gemv", grid, product);
+}
