@@ -6,7 +6,6 @@ import { inTurn } from "../frontend/programs/turns.js";
 import { withGradMode } from "../frontend/tensor/scope.js";
 import type { Tensor } from "../frontend/tensor/tensor.js";
 import { currentSession } from "../frontend/tracing/session.js";
-import { backendOf } from "../runtime/devices.js";
 
 type NestedList = number | boolean | NestedList[];
 
@@ -20,8 +19,7 @@ export async function dataAsync(input: Tensor): Promise<TensorData> {
     const { variable, layout } = withGradMode(false, () => tensor.contiguous());
     using snapshot = variable.storage.snapshot();
     const count = tensor.numel();
-    await backendOf(snapshot.device).whenIdle();
-    return decodeElements(snapshot.read(layout.offset as number, count), snapshot.dtype);
+    return decodeElements(await snapshot.readAsync(layout.offset as number, count), snapshot.dtype);
   };
   const { storage } = input.variable;
   const job = { tensors: [], changesState: false, run: () => read(input) };

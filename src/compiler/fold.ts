@@ -5,21 +5,25 @@ import { cpu } from "#cpu";
 import { isFloat, STORAGE_ARRAYS, type TypedArray } from "../base/dtype.js";
 import { bytesOf } from "../base/elements.js";
 import { counters } from "../base/metrics.js";
+import { CheckError } from "../device/checks.js";
+import { Stream } from "../device/stream.js";
 import { mapSizes } from "../ir/attributes.js";
 import { dependenciesOf, is, type Node, reachable } from "../ir/node.js";
 import { Rewrite } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
 import { KernelHistory } from "../kernel/generalize.js";
 import * as P from "../primitives/index.js";
+import { drive } from "../runtime/drivers.js";
 import { Executable } from "../runtime/executable.js";
-import { CheckError } from "../runtime/failures.js";
-import { finish } from "../runtime/frame.js";
 import { schedule } from "../schedule/schedule.js";
 import { isStatic, product } from "../sizes/index.js";
 
 /** The most elements that a folded value has, and the most that are gone through to get it. */
 const LARGEST_RESULT = 2 ** 14;
 const LARGEST_STEP = 2 ** 18;
+
+/** Its own, so that a check which fails while folding is not taken for one of a running program. */
+const stream = new Stream({ mayBlock: true });
 
 const sizeOf = (node: Node): number => product(node.shape) as number;
 
@@ -44,7 +48,8 @@ function compute(outputs: readonly Node[]): TypedArray[] {
   // Folding is part of compiling, and no launch of the program.
   const { kernelLaunches, hostSyncs } = counters;
   try {
-    return finish(new Executable(plan, () => backend).stepThrough([], [])).outputs.map((memory, i) => {
+    const run = new Executable(plan, () => backend).stepThrough([], [], stream);
+    return drive(run, stream).outputs.map((memory, i) => {
       const elements = new STORAGE_ARRAYS[outputs[i].dtype](sizeOf(outputs[i]));
       backend.read(memory, 0, bytesOf(elements));
       backend.release(memory);

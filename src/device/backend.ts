@@ -1,11 +1,14 @@
-// What the runtime asks of a device. Work is queued, and takes effect in the order given. In the background (see
-// `background.ts`) a backend may put work off, and throws `NotReady` rather than wait for a compiler.
+// What the runtime asks of a device. Work is queued, and takes effect in the order given, whichever stream gives it.
+// A stream says whether the backend may block (see `stream.ts`), and has a record of failed checks to itself.
 //
-// From a failed check until `takeFailure`, a device that is not `synchronous` skips the launches and the copies that
-// are marked as writes. For the others the runtime asks first.
+// From a failed check until `takeFailure`, a device that is not `synchronous` skips that stream's launches and copies
+// that are marked as writes. For the others the runtime asks first.
+//
+// A device that the host can't wait for throws from `read` and `synchronize`. Asynchronous calls use neither.
 
 import type { Kernel } from "../kernel/kernel.js";
 import type { Routine, Signature } from "./routine.js";
+import type { Stream } from "./stream.js";
 
 /** A block of a device's memory. Only the backend that made it looks inside. */
 export interface Memory {
@@ -15,6 +18,7 @@ export interface Memory {
 
 /** The arguments of one run of a kernel. The runtime reuses this object, so a backend copies what it keeps. */
 export interface Launch {
+  readonly stream: Stream;
   /** In the order of the kernel's buffers. One that is only read may come twice. */
   readonly buffers: Memory[];
   /** In the order of the kernel's scalars. */
@@ -57,12 +61,14 @@ export interface Backend {
   write(memory: Memory, offset: number, source: Uint8Array): void;
   /** Waits for the queue, then fills `target`. With `toMark`, it waits only for the work before the last mark. */
   read(memory: Memory, offset: number, target: Uint8Array, toMark?: boolean): void;
+  /** The same without blocking. Nothing writes `memory` until it resolves. */
+  readAsync(memory: Memory, offset: number, target: Uint8Array): Promise<void>;
   /** Marks the present end of the queue, so that a read need not wait for the work that follows. */
   mark?(): void;
-  copy(target: Memory, source: Memory, bytes: number, isWrite?: boolean): void;
+  copy(target: Memory, source: Memory, bytes: number, stream: Stream, isWrite?: boolean): void;
 
-  /** Compiles a program's kernels together. Equal kernels are compiled once, and no launch compiles again. */
-  compile(kernels: readonly Kernel[]): Launcher[];
+  /** Compiles a program's kernels together, and equal ones once. `stream` does the waiting, and any may launch them. */
+  compile(kernels: readonly Kernel[], stream: Stream): Launcher[];
   /** The code that is generated for a kernel, for people. */
   sourceOf(kernel: Kernel): string;
   /** The backend, on the same memory, that work which is repeated ends up on, if that is another. */
@@ -71,13 +77,13 @@ export interface Backend {
   routine(name: string, signature: Signature): Routine | undefined;
 
   /** Starts the work that has been queued, which a device may hold back until then. */
-  submit(): void;
+  submit(stream: Stream): void;
   /** Resolves when all that has been queued by now is done. */
   whenIdle(): Promise<void>;
   /** Waits for what is being compiled in the background, and for what would be soon. */
   finishCompiling?(): void;
   /** Waits for the queue. */
   synchronize(): void;
-  /** Waits for the queue. Gives a check of the present lane that failed since the last call, if any did, and forgets the failures. */
-  takeFailure(): Failure | undefined;
+  /** After `synchronize` or `whenIdle`, gives the first of `stream`'s checks that has failed, and forgets them all. */
+  takeFailure(stream: Stream): Failure | undefined;
 }

@@ -1,6 +1,7 @@
 import type { Backend } from "./backend.js";
 import type { HostHeap, HostMemory } from "./memory/host.js";
 import type { DeviceKind } from "./registry.js";
+import type { Stream } from "./stream.js";
 
 /** The CPU as a kind of device. `#cpu` resolves to Node's or to the portable one. */
 export interface CpuKind extends DeviceKind {
@@ -39,7 +40,11 @@ export abstract class HostBackend {
     this.#heap.read(memory, offset, target);
   }
 
-  copy(target: HostMemory, source: HostMemory, bytes: number): void {
+  async readAsync(memory: HostMemory, offset: number, target: Uint8Array): Promise<void> {
+    this.#heap.read(memory, offset, target);
+  }
+
+  copy(target: HostMemory, source: HostMemory, bytes: number, _stream: Stream): void {
     this.#heap.copy(target, source, bytes);
   }
 

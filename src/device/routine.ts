@@ -4,6 +4,7 @@
 import type { DType } from "../base/dtype.js";
 import type { Shape } from "../sizes/index.js";
 import type { Memory } from "./backend.js";
+import type { Stream } from "./stream.js";
 
 /** What is known of a call when it is compiled. Sizes may be symbolic, in the attributes too. */
 export interface Signature<Attributes = unknown> {
@@ -23,6 +24,7 @@ export interface Strided {
 
 /** The arguments of one run of a routine. The runtime reuses these objects, so a backend copies what it keeps. */
 export interface Call<Attributes = unknown> {
+  readonly stream: Stream;
   readonly operands: readonly Strided[];
   /** Contiguous, at offset 0, and apart from the operands. Not all of them are empty. */
   readonly results: readonly Strided[];

@@ -4,11 +4,12 @@ import { memoized } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
 import { bytesPerElement } from "../base/dtype.js";
 import type { Backend } from "../device/backend.js";
+import { defaultStream } from "../device/stream.js";
 import type { Prepared } from "../frontend/programs/programs.js";
 import { keepingAlive } from "../frontend/tensor/storage.js";
 import { backendOf } from "../runtime/devices.js";
+import { drive, type Running, serve } from "../runtime/drivers.js";
 import { Executable } from "../runtime/executable.js";
-import type { Frame } from "../runtime/frame.js";
 import { bytesOf } from "../schedule/buffers.js";
 import type { PlannedTensor, Step } from "../schedule/plan.js";
 import { product, type Size } from "../sizes/index.js";
@@ -28,9 +29,9 @@ const ENOUGH_MILLISECONDS = 1000;
 export const warmedBackendOf = (device: Device): Backend => backendOf(device).warmed?.() ?? backendOf(device);
 
 /** Each buffer counts once, and for no more elements than the kernel has iterations. */
-function trafficOf({ action, work }: Step, frame: Frame): Omit<Measurement, "milliseconds"> {
+function trafficOf({ action, work }: Step, sizeOf: (size: Size) => Running<number>): Omit<Measurement, "milliseconds"> {
   // A count that the step itself computes sizes nothing in it.
-  const value = (size: Size) => frame.exact(size) || 0;
+  const value = (size: Size) => drive(sizeOf(size), defaultStream) || 0;
   if (action.kind === "call") {
     const bytesIn = (tensors: readonly PlannedTensor[]) =>
       tensors.reduce((sum, { dtype, shape }) => sum + value(product(shape)) * bytesPerElement(dtype), 0);
@@ -46,8 +47,7 @@ function trafficOf({ action, work }: Step, frame: Frame): Omit<Measurement, "mil
 }
 
 function measureOnce(executable: Executable, { program, call }: Prepared): Map<Step, Measurement> {
-  const { backends, plan } = executable.load();
-  const devices = [...new Set(backends)];
+  const { backends, devices, plan } = executable.load(defaultStream);
   const storages = program.recording.storagesOf(call.tensors).map((storage, i) => {
     if (!program.recording.trace.parts.writes[i]) return storage;
     const copy = storage.snapshot();
@@ -59,22 +59,27 @@ function measureOnce(executable: Executable, { program, call }: Prepared): Map<S
   const run = executable.stepThrough(
     storages.map(({ ready }) => ready.memory),
     [...call.values, ...program.instance.literals],
+    defaultStream,
   );
+  let start = performance.now();
   for (;;) {
-    const start = performance.now();
     const { done, value } = keepingAlive(storages, () => run.next());
     if (done) {
       for (const [i, memory] of value.outputs.entries()) backends[plan.outputs[i]].release(memory);
       return measurements;
     }
+    if (value.kind !== "step") {
+      serve(run, value, defaultStream);
+      continue;
+    }
     for (const device of devices) device.synchronize();
     const milliseconds = performance.now() - start;
-    if (value.kind !== "queued") continue;
     const total = memoized(measurements, value.step, () => ({ milliseconds: 0, bytes: 0, flops: 0 }));
-    const { bytes, flops } = trafficOf(value.step, value.frame);
+    const { bytes, flops } = trafficOf(value.step, value.sizeOf);
     total.milliseconds += milliseconds;
     total.bytes += bytes;
     total.flops += flops;
+    start = performance.now();
   }
 }
 

@@ -3,9 +3,10 @@
 import { counters } from "../base/metrics.js";
 import type { Backend, Memory } from "../device/backend.js";
 import type { Call, Strided } from "../device/routine.js";
+import type { Stream } from "../device/stream.js";
 import { mapSizes } from "../ir/attributes.js";
 import type { ActionOf, BufferId, PlannedTensor } from "../schedule/plan.js";
-import type { Perform } from "./actions.js";
+import type { Operation } from "./actions.js";
 import { BOUNDED, EXACT, type Numbers } from "./numbers.js";
 
 type Mutable<T> = { -readonly [Key in keyof T]: T[Key] };
@@ -58,7 +59,7 @@ class BoundTensor implements Strided {
   }
 }
 
-export function calling(action: ActionOf<"call">, numbers: Numbers, backend: Backend): Perform {
+export function calling(action: ActionOf<"call">, numbers: Numbers, backend: Backend, stream: Stream): Operation {
   const { name, rows } = action;
   const routine = backend.routine(name, action);
   if (!routine) throw new Error(`internal error: ${backend.describe()} has no routine for ${name}`);
@@ -69,9 +70,9 @@ export function calling(action: ActionOf<"call">, numbers: Numbers, backend: Bac
   const results = action.results.map((tensor) => bound(tensor, true));
   const firstSize = numbers.values.length;
   const hasSizes = mapSizes(action.attributes, (size) => numbers.add(size)) !== action.attributes;
-  const call: Mutable<Call> = { operands, results, attributes: action.attributes, rows: undefined };
+  const call: Mutable<Call> = { stream, operands, results, attributes: action.attributes, rows: undefined };
 
-  return ({ memories, values }) => {
+  return ({ memories, values }): undefined => {
     let isEmpty = true;
     for (let i = 0; i < results.length; i++) {
       results[i].bind(memories);

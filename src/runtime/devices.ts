@@ -1,8 +1,8 @@
 import { devices } from "../backends/devices.js";
 import type { Device } from "../base/device.js";
-import { noteWait, times } from "../base/metrics.js";
+import { times } from "../base/metrics.js";
 import type { Backend, Memory } from "../device/backend.js";
-import { raiseFailure } from "./failures.js";
+import { defaultStream } from "../device/stream.js";
 
 /** Checks a device's name, and gives its one spelling. */
 export function parseDevice(name: unknown): Device {
@@ -18,16 +18,8 @@ export const backendOf = (device: Device): Backend => devices.backendOf(device);
 export function synchronize(): void {
   for (const backend of devices.opened) {
     backend.synchronize();
-    raiseFailure(backend);
+    defaultStream.raiseFailure(backend);
   }
-}
-
-/** Stops the host to fill `target` from `backend`, whose values are only worth having if no check failed on the way. */
-export function download(backend: Backend, memory: Memory, offset: number, target: Uint8Array, toMark = false): void {
-  const start = performance.now();
-  raiseFailure(backend);
-  if (target.length > 0) backend.read(memory, offset, target, toMark);
-  noteWait(performance.now() - start);
 }
 
 /** Fills the start of `memory` from the host. */

@@ -1,81 +1,79 @@
-// A plan with its kernels and constants on their devices.
+// The ways to run a plan. It is loaded when it first runs.
 
-import { memoized, unique } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
 import { Stopwatch } from "../base/durations.js";
-import { bytesOf } from "../base/elements.js";
 import { times } from "../base/metrics.js";
-import type { Backend, Launcher, Memory } from "../device/backend.js";
-import { background } from "../device/background.js";
-import type { Action, ActionOf, Plan } from "../schedule/plan.js";
-import { Frame, type Loaded, type Results, type Running } from "./frame.js";
+import type { Backend, Memory } from "../device/backend.js";
+import { defaultStream, PerStream, Stream } from "../device/stream.js";
+import type { Plan } from "../schedule/plan.js";
+import { arenaSlots } from "./arena.js";
+import { BACKLOG, drive, driveAsync, type Running } from "./drivers.js";
+import { Frame, type Results } from "./frame.js";
+import { type LoadedPlan, load } from "./load.js";
 
 export type { Results } from "./frame.js";
 
+const asyncStream = new Stream({ mayBlock: false });
+
 export class Executable {
-  /** By lane. */
-  readonly #frames: Frame[] = [];
   readonly #stopwatch = new Stopwatch(times.run);
-  #loaded: Loaded | undefined;
+  #loaded: LoadedPlan | undefined;
+  readonly #frames = new PerStream((stream) => {
+    const loaded = this.load(stream);
+    return new Frame(loaded, stream, arenaSlots(loaded, stream));
+  });
 
   constructor(
     readonly plan: Plan,
     readonly backendOf: (device: Device) => Backend,
   ) {}
 
-  /** Compiles what has not been. In the background that may throw `NotReady`. */
-  load(): Loaded {
-    this.#loaded ??= load(this.plan, this.backendOf);
+  load(stream: Stream): LoadedPlan {
+    this.#loaded ??= load(this.plan, this.backendOf, stream);
     return this.#loaded;
   }
 
   run(inputs: readonly Memory[], args: readonly number[]): Results {
-    const frame = this.#frame();
+    const frame = this.#frames.of(defaultStream);
     const start = this.#stopwatch.start();
-    const results = frame.run(inputs, args, false).next().value as Results;
+    const results = drive(frame.run(inputs, args, false), defaultStream);
     this.#stopwatch.stop(start);
     return results;
   }
 
-  /** A run that stops after each step, and before each wait. */
-  stepThrough(inputs: readonly Memory[], args: readonly number[]): Running<Results> {
-    return this.#frame().run(inputs, args, true);
+  /** A run for the caller to drive, which also reports each step. */
+  stepThrough(inputs: readonly Memory[], args: readonly number[], stream: Stream): Running<Results> {
+    return this.#frames.of(stream).run(inputs, args, true);
   }
 
-  #frame(): Frame {
-    this.#frames[background.lane] ??= new Frame(this.load(), background.lane === 0);
-    return this.#frames[background.lane];
+  /** Resolves when the devices have finished, and rejects if one of this run's checks failed. Callers take turns. */
+  async runAsync(inputs: readonly Memory[], args: readonly number[]): Promise<Results> {
+    const frame = await driveAsync(this.#compile(asyncStream), asyncStream);
+    const start = performance.now();
+    const [outcome] = await Promise.allSettled([driveAsync(frame.run(inputs, args, false), asyncStream)]);
+    const errors = await finishOn(this.load(asyncStream).devices, asyncStream);
+    if (outcome.status === "rejected") throw outcome.reason;
+    if (errors.length > 0) {
+      frame.releaseResults(outcome.value.outputs);
+      throw errors[0];
+    }
+    times.run.add(performance.now() - start);
+    return outcome.value;
+  }
+
+  *#compile(stream: Stream): Running<Frame> {
+    const frame = this.#frames.of(stream);
+    yield BACKLOG;
+    return frame;
   }
 }
 
-function load(plan: Plan, backendOf: (device: Device) => Backend): Loaded {
-  const kernels = new Map<Backend, ActionOf<"launch">[]>();
-  const bodies = new Map<Action, Loaded[]>();
-  for (const { action } of plan.steps) {
-    if (action.kind === "launch") memoized(kernels, backendOf(action.device), () => []).push(action);
-    if ("bodies" in action)
-      bodies.set(
-        action,
-        action.bodies.map((body) => load(body, backendOf)),
-      );
+/** Waits for all of `devices`, and takes their failures, so that the stream's next run finds none. */
+async function finishOn(devices: readonly Backend[], stream: Stream): Promise<unknown[]> {
+  const errors: unknown[] = [];
+  for (const backend of devices) {
+    const finished = stream.checks.arePending(backend) ? stream.raiseFailureAsync(backend) : backend.whenIdle();
+    await finished.catch((error) => errors.push(error));
   }
-  const launchers = new Map<Action, Launcher>();
-  for (const [backend, actions] of kernels) {
-    const distinct = unique(actions.map(({ kernel }) => kernel));
-    const compiled = times.kernels.time(() => backend.compile(distinct));
-    const byKernel = new Map(distinct.map((kernel, i) => [kernel, compiled[i]]));
-    for (const action of actions) launchers.set(action, byKernel.get(action.kernel) as Launcher);
-  }
-  const backends = plan.buffers.map(({ device }) => backendOf(device));
-  const constants: (Memory | undefined)[] = plan.buffers.map(() => undefined);
-  const loaded = { plan, backends, launching: [...kernels.keys()], launchers, bodies, constants };
-  for (const [id, { contents }] of plan.buffers.entries()) {
-    if (!contents) continue;
-    const memory = backends[id].allocate(contents.byteLength);
-    // Each run holds `loaded`, while the executable may be gone before the run is.
-    backends[id].releaseWith(loaded, memory);
-    backends[id].write(memory, 0, bytesOf(contents));
-    constants[id] = memory;
-  }
-  return loaded;
+  return errors;
 }

@@ -14,7 +14,7 @@ interface Demand {
   /** The greatest bound that serves in the place of the value. */
   limit: number;
   /** Such a bound that holds for all arguments, if there is one. */
-  readonly standing: number | undefined;
+  readonly staticBound: number | undefined;
 }
 
 const restsOnCountsAlone = (size: Size): boolean =>
@@ -29,8 +29,14 @@ export class Numbers {
     const at = this.values.push(typeof size === "number" ? size : 0) - 1;
     if (typeof size === "number") return at;
     const most = restsOnCountsAlone(size) ? intervalOf(size)[1] : Infinity;
-    this.#demands.push({ at, size, limit, standing: most <= limit ? most : undefined });
+    this.#demands.push({ at, size, limit, staticBound: most <= limit ? most : undefined });
     return at;
+  }
+
+  /** Adds exact `sizes`, and gives a function that lists their values in the present run. */
+  addAll(sizes: readonly Size[]): () => number[] {
+    const places = sizes.map((size) => this.add(size));
+    return () => places.map((at) => this.values[at]);
   }
 
   /** Changes the greatest bound that serves at a place. */
@@ -41,8 +47,8 @@ export class Numbers {
   /** Fills in `values`, and says whether they all serve. If not, they are bounds, and counts must be read. */
   resolve(bindings: Bindings, knowsCounts: boolean): boolean {
     let serves = true;
-    for (const { at, size, limit, standing } of this.#demands) {
-      let value = knowsCounts || standing === undefined ? evaluate(size, bindings) : standing;
+    for (const { at, size, limit, staticBound } of this.#demands) {
+      let value = knowsCounts || staticBound === undefined ? evaluate(size, bindings) : staticBound;
       if (Number.isNaN(value)) {
         value = intervalOf(size, bindings)[1];
         serves &&= value <= limit;

@@ -1,5 +1,6 @@
 import { describe, test } from "node:test";
 import { DTYPES } from "../../dist/base/dtype.js";
+import { defaultStream } from "../../dist/device/stream.js";
 import { BACKENDS, needsCompiler } from "./c/harness.js";
 import { multiply, sort } from "./calls.js";
 import { assertAsJavaScript, edgeValues, filled, PRODUCT_TYPES, scrambled, smallNumbers } from "./cases/compare.js";
@@ -71,7 +72,7 @@ describe("the C library agrees with JavaScript", needsCompiler, () => {
     for (const bytes of [5, 2 ** 19, 2 ** 21 + 3]) {
       const arrays = [blank("uint8", bytes), filled("uint8", bytes, (i) => scrambled(i, 256))];
       assertAsJavaScript(backend, `${bytes} bytes`, arrays, (each, [target, source]) =>
-        each.copy(target, source, bytes),
+        each.copy(target, source, bytes, defaultStream),
       );
     }
   });

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { JsBackend } from "../../dist/backends/js/backend.js";
+import { defaultStream } from "../../dist/device/stream.js";
 import { BACKENDS, heap, needsCompiler } from "./c/harness.js";
 import { apply, kernel, load, reduce, store } from "./cases/build.js";
 import { filled, launchOf, runOn, scrambled } from "./cases/compare.js";
@@ -14,9 +15,10 @@ function mapped(backend, op, type, values) {
     apply("z", type, op, "y"),
     store("out", "i", "z"),
   ];
-  const [launch] = backend.compile([
-    kernel({ inputs: { xs: dtype }, outputs: { out: type }, indices: ["n"], rows: { i: "n" }, body }),
-  ]);
+  const [launch] = backend.compile(
+    [kernel({ inputs: { xs: dtype }, outputs: { out: type }, indices: ["n"], rows: { i: "n" }, body })],
+    defaultStream,
+  );
   const arrays = [{ dtype, data: values }, filled(type, values.length, () => 0)];
   return runOn(backend, arrays, (_, buffers) => launch(launchOf(buffers, { scalars: [values.length] })))[1].data;
 }
@@ -44,9 +46,10 @@ const FORMATS = {
 function sums(backend, values, rows, at) {
   const total = { name: "total", type: "float32", combiner: "add", value: "x" };
   const body = [reduce({ i: "n" }, [load("x", "float32", "xs", at)], total), store("out", "r", "total")];
-  const [launch] = backend.compile([
-    kernel({ inputs: { xs: "float32" }, outputs: { out: "float32" }, indices: ["m", "n"], rows: { r: "m" }, body }),
-  ]);
+  const [launch] = backend.compile(
+    [kernel({ inputs: { xs: "float32" }, outputs: { out: "float32" }, indices: ["m", "n"], rows: { r: "m" }, body })],
+    defaultStream,
+  );
   const scalars = [rows, values.data.length / rows];
   return runOn(backend, [values, filled("float32", rows, () => 0)], (_, buffers) =>
     launch(launchOf(buffers, { scalars })),

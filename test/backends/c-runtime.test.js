@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { after, describe, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { Worker } from "node:worker_threads";
+import { defaultStream } from "../../dist/device/stream.js";
 import { BACKENDS, needsCompiler } from "./c/harness.js";
 import { filled, launchOf, runOn } from "./cases/compare.js";
 import { CHECKED_GATHER } from "./cases/kernels.js";
@@ -45,7 +46,7 @@ function brokenCompiler(name, script) {
 describe("native kernels", needsCompiler, () => {
   for (const [isa, backend] of BACKENDS) {
     test(`${isa}: the first failed check is reported once`, () => {
-      const [launch] = backend.compile([CHECKED_GATHER]);
+      const [launch] = backend.compile([CHECKED_GATHER], defaultStream);
       const gather = (indices, firstSite) => {
         const n = indices.length;
         const arrays = [
@@ -59,9 +60,9 @@ describe("native kernels", needsCompiler, () => {
       };
       assert.deepEqual(gather([1, -(2 ** 40), 9, 11], 2 ** 33), [2, 0, 10, 0]);
       gather([10], 0);
-      assert.deepEqual(backend.takeFailure(), { site: 2 ** 33 + 3, witness: -(2n ** 40n) });
+      assert.deepEqual(backend.takeFailure(defaultStream), { site: 2 ** 33 + 3, witness: -(2n ** 40n) });
       assert.deepEqual(gather([0, 4], 0), [1, 5]);
-      assert.equal(backend.takeFailure(), undefined);
+      assert.equal(backend.takeFailure(defaultStream), undefined);
     });
   }
 

@@ -1,5 +1,7 @@
 // Calls a backend's routines directly, as the runtime would.
 
+import { defaultStream } from "../../dist/device/stream.js";
+
 const contiguous = (dtype, memory, shape) => ({
   dtype,
   memory,
@@ -9,7 +11,7 @@ const contiguous = (dtype, memory, shape) => ({
 });
 
 /** A call is its own signature. */
-const run = (backend, name, call) => backend.routine(name, call).run(call);
+const run = (backend, name, call) => backend.routine(name, call).run({ stream: defaultStream, ...call });
 
 export function multiply(backend, { dtype, outDtype, batch, m, n, k, a, b, out, rows }) {
   const matrices = ({ memory, offset, batchStride, rowStride, columnStride }, shape) => {

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
+import { defaultStream } from "../../dist/device/stream.js";
 import { filled, launchOf, runOn } from "./cases/compare.js";
 import { CHECKED_GATHER, FAMILIES, fillFive } from "./cases/kernels.js";
 import { transpositions } from "./cases/vector-kernels.js";
@@ -9,11 +10,14 @@ describe("CUDA kernels", needsGpu, () => {
   for (const [family, build] of Object.entries({ ...FAMILIES, transpositions })) {
     test(`${family} agree with JavaScript`, async (context) => {
       const cases = [...build()];
-      gpu().compile(cases.map(({ kernel }) => kernel));
+      gpu().compile(
+        cases.map(({ kernel }) => kernel),
+        defaultStream,
+      );
       for (const { label, kernel, runs, tolerance } of cases) {
         await context.test(label, () => {
           for (const run of runs) {
-            const launch = (backend, buffers) => backend.compile([kernel])[0](launchOf(buffers, run));
+            const launch = (backend, buffers) => backend.compile([kernel], defaultStream)[0](launchOf(buffers, run));
             assertSameOnBoth(`with the scalars [${run.scalars ?? ""}]`, run.arrays, launch, tolerance);
           }
         });
@@ -22,7 +26,7 @@ describe("CUDA kernels", needsGpu, () => {
   }
 
   test("the first failed check is reported once, and the device goes on working", () => {
-    const [launch] = gpu().compile([CHECKED_GATHER]);
+    const [launch] = gpu().compile([CHECKED_GATHER], defaultStream);
     const gather = (indices, firstSite) => {
       const n = indices.length;
       const arrays = [
@@ -37,15 +41,15 @@ describe("CUDA kernels", needsGpu, () => {
     };
     assert.deepEqual(gather([1, -(2 ** 40), 9], 2 ** 33), [2, 0, 10]);
     gather([10], 0);
-    assert.deepEqual(gpu().takeFailure(), { site: 2 ** 33 + 3, witness: -(2n ** 40n) });
+    assert.deepEqual(gpu().takeFailure(defaultStream), { site: 2 ** 33 + 3, witness: -(2n ** 40n) });
     assert.deepEqual(gather([0, 4], 0), [1, 5]);
-    assert.equal(gpu().takeFailure(), undefined);
+    assert.equal(gpu().takeFailure(defaultStream), undefined);
   });
 
   test("indices pass 2^32", () => {
     const memory = gpu().allocate(2 ** 32 + 16);
     gpu().write(memory, 2 ** 32, new Uint8Array(8));
-    gpu().compile([fillFive(7)])[0](launchOf([memory], { scalars: [2 ** 32 + 1], rows: 5 }));
+    gpu().compile([fillFive(7)], defaultStream)[0](launchOf([memory], { scalars: [2 ** 32 + 1], rows: 5 }));
     const result = new Uint8Array(8);
     gpu().read(memory, 2 ** 32, result);
     gpu().release(memory);

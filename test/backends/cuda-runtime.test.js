@@ -8,6 +8,7 @@ import { describe, test } from "node:test";
 import { Worker } from "node:worker_threads";
 import { loadComponent } from "../../dist/backends/cuda/api/libraries.js";
 import { devices } from "../../dist/backends/devices.js";
+import { defaultStream } from "../../dist/device/stream.js";
 import { filled, runOn } from "./cases/compare.js";
 import { gpu, needsGpu } from "./cuda/harness.js";
 
@@ -18,9 +19,10 @@ function job(values) {
     const { filled, runOn } = ${load("./cases/compare.js")};
     const { gpu } = ${load("./cuda/harness.js")};
     const { fillFive } = ${load("./cases/kernels.js")};
+    const { defaultStream } = ${load("../../dist/device/stream.js")};
     const { counters } = ${load("../../dist/base/metrics.js")};
-    const results = gpu().compile([${values}].map(fillFive)).map((launch) => {
-      const use = (_, buffers) => launch({ buffers, scalars: new Float64Array(1), rows: 5, steps: 0, firstSite: 0 });
+    const results = gpu().compile([${values}].map(fillFive), defaultStream).map((launch) => {
+      const use = (_, buffers) => launch({ stream: defaultStream, buffers, scalars: new Float64Array(1), rows: 5, steps: 0, firstSite: 0 });
       return runOn(gpu(), [filled("uint8", 5, () => 0)], use)[0].data[4];
     });
     return { results, compiles: counters.kernelCompiles };
@@ -48,7 +50,7 @@ describe("the CUDA runtime", needsGpu, () => {
       const bytes = Uint8Array.of(1, 2);
       backend.write(source, 1, bytes);
       bytes.fill(7);
-      backend.copy(target, source, 3);
+      backend.copy(target, source, 3, defaultStream);
     });
     assert.deepEqual([...data], [0, 1, 2, 9]);
   });

@@ -4,6 +4,7 @@ import { JsBackend } from "../../dist/backends/js/backend.js";
 import { renderJs } from "../../dist/backends/js/render.js";
 import { encodeBfloat16, encodeFloat16 } from "../../dist/base/half.js";
 import { HostHeap } from "../../dist/device/memory/host.js";
+import { defaultStream } from "../../dist/device/stream.js";
 import { multiply, sort } from "./calls.js";
 import { apply, axis, constant, download, index, load, run, store, upload, zeros } from "./kernels.js";
 
@@ -110,8 +111,8 @@ test("a guarded scatter skips bad positions, and the first is reported once", ()
   const buffers = { positions, x: ["float32", [0.5, 3, 9]], out: zeros("float16", 3) };
   const out = run(backend, buffers, { axes: [axis("i", 5)], body, collides: true }, { firstSite: 2 ** 33 });
   assert.deepEqual(out, [0.5, 6, 0].map(encodeFloat16));
-  assert.deepEqual(backend.takeFailure(), { site: 2 ** 33 + 3, witness: -(2n ** 62n) - 1n });
-  assert.equal(backend.takeFailure(), undefined);
+  assert.deepEqual(backend.takeFailure(defaultStream), { site: 2 ** 33 + 3, witness: -(2n ** 62n) - 1n });
+  assert.equal(backend.takeFailure(defaultStream), undefined);
 });
 
 test("a search puts NaN above all else", () => {

@@ -1,6 +1,7 @@
 // Builds kernels by hand and runs them on a backend.
 
 import { STORAGE_ARRAYS } from "../../dist/base/dtype.js";
+import { defaultStream } from "../../dist/device/stream.js";
 
 /** An index from its terms, each a number, a name, or an array of those to multiply. */
 export const index = (...terms) =>
@@ -38,8 +39,15 @@ export function run(backend, buffers, parts, { scalars = [], firstSite = 0 } = {
   const kernel = { buffers: parameters, scalars: [], prelude: [], axes: [], collides: false, ...parts };
   const memories = entries.map(([, [dtype, elements]]) => upload(backend, dtype, elements));
   const longest = Math.max(...entries.map(([, [, elements]]) => elements.length));
-  const [launch] = backend.compile([kernel]);
-  launch({ buffers: memories, scalars: Float64Array.from(scalars), rows: longest, steps: longest, firstSite });
+  const [launch] = backend.compile([kernel], defaultStream);
+  launch({
+    stream: defaultStream,
+    buffers: memories,
+    scalars: Float64Array.from(scalars),
+    rows: longest,
+    steps: longest,
+    firstSite,
+  });
   const [dtype, { length }] = buffers.out;
   const result = download(backend, dtype, memories[Object.keys(buffers).indexOf("out")], length);
   for (const memory of memories) backend.release(memory);

@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { defaultStream } from "../../dist/device/stream.js";
 import { collectGarbage, unpinWeakTargets } from "../../dist/host/garbage-collector.js";
 import * as torch from "../../dist/index.js";
 import { backendOf } from "../../dist/runtime/devices.js";
+import { drive } from "../../dist/runtime/drivers.js";
 import { Executable } from "../../dist/runtime/executable.js";
-import { finish } from "../../dist/runtime/frame.js";
 import { SAMPLES } from "../operators/samples.js";
 import { device } from "../support/backend.js";
 import { planOf } from "../support/plans.js";
@@ -48,7 +49,7 @@ test("a run keeps its constants, although nothing else holds its program", () =>
         ? (owner) => owners.push(new WeakRef(owner))
         : (backend[key]?.bind?.(backend) ?? backend[key]),
   });
-  const start = () => new Executable(plan, () => watching).stepThrough([], []);
+  const start = () => new Executable(plan, () => watching).stepThrough([], [], defaultStream);
   const run = start();
   unpinWeakTargets();
   collectGarbage("all");
@@ -56,5 +57,5 @@ test("a run keeps its constants, although nothing else holds its program", () =>
     owners.map((owner) => owner.deref() !== undefined),
     [true],
   );
-  assert.equal(finish(run).outputs.length, 1);
+  assert.equal(drive(run, defaultStream).outputs.length, 1);
 });

@@ -58,12 +58,12 @@ export class CallBlock {
     this.#numbers[STREAMED_BYTES] = streamedBytes;
   }
 
-  /** The call of `run` as it is now, with `count` arguments, to be made later and on another thread. */
-  later(run: NativeFunction, count: number): () => Promise<void> {
+  /** The call of `symbol` as it is now, with `count` arguments, to be made on another thread once that is compiled. */
+  later(symbol: { readonly run: NativeFunction | undefined }, count: number): () => Promise<void> {
     const words = this.#numbers.slice(FIRST_SITE, ARGUMENTS + count);
     return () => {
       this.#numbers.set(words, FIRST_SITE);
-      return promisify(run.async)(this.address);
+      return promisify((symbol.run as NativeFunction).async)(this.address);
     };
   }
 

@@ -4,7 +4,7 @@ import { availableParallelism } from "node:os";
 import { BoundedMap } from "../../base/bounded-map.js";
 import { counters } from "../../base/metrics.js";
 import { partition } from "../../base/partition.js";
-import { background, NotReady, until } from "../../device/background.js";
+import { until } from "../../device/stream.js";
 import { findCached, storeCached } from "../../host/disk-cache.js";
 import { type CompilerRun, type Library, loadLibrary, type Toolchain } from "../../host/toolchain.js";
 import type { NativeFunction } from "./call.js";
@@ -92,9 +92,13 @@ export class Linker {
   /** Waits until all of `symbols` are ready. */
   require(symbols: readonly NativeSymbol[]): void {
     this.start(symbols);
-    const haveEnded = () => symbols.every(({ build }) => build?.run.hasEnded() ?? true);
-    if (background.lane === 1 && !haveEnded()) throw new NotReady(until(haveEnded));
     for (const symbol of symbols) if (symbol.build !== undefined) this.#finish(symbol.build);
+  }
+
+  /** Resolves when `require` would not wait. */
+  whenCompiled(symbols: readonly NativeSymbol[]): Promise<void> {
+    this.start(symbols);
+    return until(() => symbols.every(({ build }) => build?.run.hasEnded() ?? true));
   }
 
   #finish(build: Build): void {

@@ -1,16 +1,19 @@
 // The CPU under Node.js: the backend that `FULMEN_CPU` asks for, and the number of threads that it may use.
 
 import { availableParallelism } from "node:os";
-import { environmentChoice } from "../../base/environment.js";
+import { environmentChoice, warnOnce } from "../../base/environment.js";
 import type { CpuKind } from "../../device/host-backend.js";
 import { HostHeap } from "../../device/memory/host.js";
 import { largeBlocks } from "../../device/memory/large-blocks.js";
+import { TieredBackend } from "../../device/tiering.js";
 import { CompilerError, systemToolchain } from "../../host/toolchain.js";
-import { NativeBackend } from "../c/backend.js";
+import { javaScriptNanoseconds } from "../../kernel/costs.js";
+import { CPU_BUSY_ROWS, NativeBackend, nativeRoutine } from "../c/backend.js";
+import { SHARED_COPY_BYTES } from "../c/routines/copy.js";
 import { JsBackend } from "../js/backend.js";
-import { TieredBackend } from "./tiered.js";
 
 const heap = new HostHeap(largeBlocks);
+const javascript = new JsBackend(heap);
 let native: NativeBackend | undefined;
 let threads = availableParallelism();
 
@@ -19,15 +22,32 @@ function openNative(): NativeBackend {
   return native;
 }
 
+/** Work starts as JavaScript, and moves to C once it is worth the compile. */
+const openTiered = () =>
+  new TieredBackend({
+    heap,
+    baseline: javascript,
+    busyRows: CPU_BUSY_ROWS,
+    leastCopyBytes: SHARED_COPY_BYTES,
+    costsOf: javaScriptNanoseconds,
+    routine: nativeRoutine,
+    open: openNative,
+    onError(error) {
+      if (!(error instanceof CompilerError)) throw error;
+      const cure = "Set CC to a working C compiler";
+      warnOnce("compiler", `CPU kernels run as JavaScript, which is slower. ${cure}: ${error.message}`);
+    },
+  });
+
 export const cpu: CpuKind = {
   isNumbered: false,
   count: () => 1,
-  javascript: new JsBackend(heap),
+  javascript,
 
   open() {
     const choice = environmentChoice("FULMEN_CPU", ["auto", "native", "js"]);
-    if (choice === "js") return new JsBackend(heap);
-    if (choice === "auto") return new TieredBackend(heap, openNative);
+    if (choice === "js") return javascript;
+    if (choice === "auto") return openTiered();
     try {
       return openNative();
     } catch (cause) {

@@ -4,13 +4,13 @@ import type { CpuKind } from "../../device/host-backend.js";
 import { HostHeap } from "../../device/memory/host.js";
 import { JsBackend } from "../js/backend.js";
 
-const heap = new HostHeap();
+const javascript = new JsBackend(new HostHeap());
 
 export const cpu: CpuKind = {
   isNumbered: false,
   count: () => 1,
-  javascript: new JsBackend(heap),
-  open: () => new JsBackend(heap),
+  javascript,
+  open: () => javascript,
   threads: () => 1,
   setThreads() {},
 };

@@ -1,12 +1,13 @@
 // The backend of one NVIDIA GPU.
 
 import type { Backend, Failure, Launcher, Memory } from "../../device/backend.js";
-import { background } from "../../device/background.js";
 import type { Tolerance } from "../../device/memory/collection-policy.js";
 import { Pool } from "../../device/memory/pool.js";
 import type { Routine, Signature } from "../../device/routine.js";
+import { defaultStream, PerStream, type Stream } from "../../device/stream.js";
 import type { Kernel } from "../../kernel/kernel.js";
 import { Access } from "./batch.js";
+import { FailureRecord } from "./failure-record.js";
 import { addressOf, type DeviceMemory, Gpu } from "./gpu.js";
 import { type Entry, Modules } from "./modules.js";
 import { MAX_BLOCKS } from "./render/geometry.js";
@@ -21,8 +22,6 @@ const BUSY_ROWS_PER_MULTIPROCESSOR = 16;
 const MAX_COUNTED_WAVES = 16;
 /** The same for blocks that are costly to start. With a single wave, all would wait for the slowest. */
 const MAX_COSTLY_WAVES = 4;
-/** The size of the preamble's `Failure`. */
-const FAILURE_BYTES = 16;
 
 /** A GPU fills a large result in less time than a collection takes, and has memory to spare. */
 export function toleranceOf({ totalBytes }: Pick<Gpu, "totalBytes">): Tolerance {
@@ -37,20 +36,16 @@ export class CudaBackend implements Backend {
   readonly #gpu: Gpu;
   readonly #pool: Pool<DeviceMemory>;
   readonly #modules: Modules;
-  readonly #library: Library;
-  /** A record for each lane. */
-  readonly #failures: DeviceMemory;
-  /** For each lane, whether any check has been queued since `takeFailure`. */
-  readonly #mayHaveFailed = [false, false];
+  readonly #libraries: PerStream<Library>;
+  readonly #records: PerStream<FailureRecord>;
 
   constructor(ordinal: number) {
     const gpu = new Gpu(ordinal);
     const name = `cuda:${ordinal}`;
-    const failure = gpu.allocate(2 * FAILURE_BYTES);
-    if (!failure) throw new RangeError(`${name} is out of memory: other programs have taken all of it`);
-    gpu.zero(failure.address, 2 * FAILURE_BYTES);
     this.#gpu = gpu;
-    this.#failures = failure;
+    this.#records = new PerStream(() => new FailureRecord(gpu, name));
+    // A device that is full says so when it is opened.
+    this.#records.of(defaultStream);
     this.#pool = new Pool({
       name,
       tolerance: toleranceOf(gpu),
@@ -58,7 +53,7 @@ export class CudaBackend implements Backend {
       destroy: (memory) => gpu.free(memory),
     });
     this.#modules = new Modules(gpu);
-    this.#library = new Library(gpu, this.#modules, this.#pool);
+    this.#libraries = new PerStream((stream) => new Library(gpu, stream, this.#modules, this.#pool));
     this.busyRows = BUSY_ROWS_PER_MULTIPROCESSOR * gpu.multiprocessors;
   }
 
@@ -87,19 +82,24 @@ export class CudaBackend implements Backend {
     else this.#gpu.read(addressOf(memory) + offset, target);
   }
 
+  async readAsync(memory: Memory, offset: number, target: Uint8Array): Promise<void> {
+    await this.whenIdle();
+    this.read(memory, offset, target);
+  }
+
   mark(): void {
     this.#gpu.mark();
   }
 
-  copy(target: Memory, source: Memory, bytes: number, isWrite = false): void {
-    const gate = this.#isGated(isWrite) ? { memory: this.#failures, address: this.#failureAddress } : undefined;
-    copy(this.#library, target, source, bytes, gate);
+  copy(target: Memory, source: Memory, bytes: number, stream: Stream, isWrite = false): void {
+    const record = this.#records.of(stream);
+    copy(this.#libraries.of(stream), target, source, bytes, isWrite && record.mayBeSet ? record.memory : undefined);
   }
 
   /** A kernel is waited for when it is first launched, so a program gets its libraries ready meanwhile. */
-  compile(kernels: readonly Kernel[]): Launcher[] {
+  compile(kernels: readonly Kernel[], stream: Stream): Launcher[] {
     const rendered = kernels.map(renderKernel);
-    return this.#modules.request(rendered, true).map((entryOf, position) => {
+    return this.#modules.request(rendered, stream).map((entryOf, position) => {
       let launcher: Launcher | undefined;
       return (launch) => {
         launcher ??= this.#launcher(kernels[position], rendered[position], entryOf());
@@ -117,8 +117,10 @@ export class CudaBackend implements Backend {
     const deviceThreads = THREADS_PER_MULTIPROCESSOR * gpu.multiprocessors;
     const waves = costlyStart ? MAX_COSTLY_WAVES : isCounted ? MAX_COUNTED_WAVES : Infinity;
     const maxBlocks = Math.min(gpu.residentBlocks(entry.handle, maxThreads) * waves, MAX_BLOCKS);
-    return ({ buffers, scalars, rows, steps, firstSite, isWrite }) => {
+    return ({ stream, buffers, scalars, rows, steps, firstSite, isWrite }) => {
       if (rows === 0) return;
+      // Making a record submits the batch, so it comes before any argument.
+      const record = this.#records.of(stream);
       for (let i = 0; i < accesses.length; i++) {
         batch.integer(addressOf(buffers[i]));
         batch.uses(buffers[i], accesses[i]);
@@ -128,13 +130,13 @@ export class CudaBackend implements Backend {
         else batch.float(scalars[i]);
       }
       if (checks) {
-        batch.integer(this.#failureAddress);
+        batch.integer(record.memory.address);
         batch.integer(firstSite);
-        batch.uses(this.#failures, Access.atomic);
-        this.#mayHaveFailed[background.lane] = true;
-      } else if (this.#isGated(isWrite)) {
-        batch.integer(this.#failureAddress);
-        batch.uses(this.#failures, Access.read);
+        batch.uses(record.memory, Access.atomic);
+        record.mayBeSet = true;
+      } else if (isWrite && record.mayBeSet) {
+        batch.integer(record.memory.address);
+        batch.uses(record.memory, Access.read);
       } else batch.integer(0);
       const block = chooseBlock(rows, steps, deviceThreads);
       batch.launch(entry.handle, { blocks: Math.min(Math.ceil(rows / block.rows), maxBlocks), x: block.x, y: block.y });
@@ -146,42 +148,27 @@ export class CudaBackend implements Backend {
   }
 
   routine(name: string, signature: Signature): Routine | undefined {
-    return ROUTINES[name]?.(signature as Signature<never>, this.#library);
+    const routines = new PerStream((stream) =>
+      ROUTINES[name]?.(signature as Signature<never>, this.#libraries.of(stream)),
+    );
+    const claimed = routines.of(defaultStream);
+    return claimed && { ...claimed, run: (call) => routines.of(call.stream)?.run(call) };
   }
 
-  submit(): void {
+  submit(stream: Stream): void {
     this.#gpu.batch.submit();
-    this.#modules.finishAll();
+    this.#modules.finishAll(stream);
   }
 
   whenIdle(): Promise<void> {
     return this.#gpu.whenIdle();
   }
 
-  /** Whether the next launch must look at the record of failures first. */
-  #isGated(isWrite: boolean): boolean {
-    return isWrite && this.#mayHaveFailed[background.lane];
-  }
-
-  get #failureAddress(): number {
-    return this.#failures.address + background.lane * FAILURE_BYTES;
-  }
-
   synchronize(): void {
     this.#gpu.synchronize();
   }
 
-  takeFailure(): Failure | undefined {
-    if (!this.#mayHaveFailed[background.lane]) {
-      this.synchronize();
-      return undefined;
-    }
-    this.#mayHaveFailed[background.lane] = false;
-    const record = new BigInt64Array(FAILURE_BYTES / 8);
-    this.#gpu.read(this.#failureAddress, new Uint8Array(record.buffer));
-    const [siteFromOne, witness] = record;
-    if (siteFromOne === 0n) return undefined;
-    this.#gpu.zero(this.#failureAddress, FAILURE_BYTES);
-    return { site: Number(siteFromOne) - 1, witness };
+  takeFailure(stream: Stream): Failure | undefined {
+    return this.#records.of(stream).take();
   }
 }

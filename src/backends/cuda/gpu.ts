@@ -1,8 +1,8 @@
-// One GPU as this thread sees it: the primary context, and one stream that all work is queued on.
+// One GPU as this thread sees it: the primary context, and one CUDA stream, on which the work of all our streams is queued.
 
 import { isMainThread } from "node:worker_threads";
 import type { Memory } from "../../device/backend.js";
-import { until } from "../../device/background.js";
+import { until } from "../../device/stream.js";
 import { type Address, handleFrom, intFrom, textFrom } from "./api/binding.js";
 import { type Driver, driver, NOT_READY, OUT_OF_MEMORY } from "./api/driver.js";
 import { Batch, type Tracked } from "./batch.js";

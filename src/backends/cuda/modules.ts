@@ -4,7 +4,7 @@ import { availableParallelism } from "node:os";
 import { BoundedMap } from "../../base/bounded-map.js";
 import { counters, times } from "../../base/metrics.js";
 import { type Compilers, partition } from "../../base/partition.js";
-import { background, NotReady } from "../../device/background.js";
+import type { Stream } from "../../device/stream.js";
 import { cacheKey, findCached, storeCached } from "../../host/disk-cache.js";
 import { Definitions } from "../c-family/definitions.js";
 import { handleFrom } from "./api/binding.js";
@@ -61,7 +61,8 @@ interface Build {
   readonly keys: readonly string[];
   readonly compilation: Compilation;
   readonly areCounted: boolean;
-  readonly lane: number;
+  /** The one that asked for it. */
+  readonly stream: Stream;
   module?: Module;
   failure?: unknown;
 }
@@ -84,8 +85,11 @@ export class Modules {
     this.#target = cacheKey(`CUDA ${gpu.driver.version}`, ...this.#options, PREAMBLE);
   }
 
-  /** Starts to compile those of `sources` that are missing. Gives, for each, a function that waits for its entry. */
-  request(sources: readonly Source[], areCounted = false): (() => Entry)[] {
+  /**
+   * Starts to compile those of `sources` that are missing. Gives, for each, a function that waits for its entry. If
+   * `stream` may not block, its backlog does the waiting.
+   */
+  request(sources: readonly Source[], stream: Stream): (() => Entry)[] {
     const keys = sources.map(({ maxThreads, definitions, text }) =>
       cacheKey(this.#target, `${maxThreads}`, `${definitions}`, text),
     );
@@ -95,24 +99,25 @@ export class Modules {
       keys: file.map(([key]) => key),
       text: moduleText(file.map(([key, source]) => [functionName(key), source])),
     }));
-    if (files.length > 0) this.#start(files, areCounted);
+    if (files.length > 0) this.#start(files, stream, true);
     return keys.map((key, i) => {
       const source = found[i] ?? (this.#builds.get(key) as Build);
       return () => this.#entry(source, functionName(key));
     });
   }
 
-  /** Waits for the kernel `name` of a hand-written file. One compile gives all of the file's kernels. */
-  load(text: string, name: string): Entry {
+  /** The same for a hand-written file. One compile gives all of its kernels, which are found by name. */
+  requestFile(text: string, stream: Stream): (name: string) => Entry {
     const key = cacheKey(this.#target, text);
     const found = this.#find(key);
-    if (!found) this.#start([{ keys: [key], text: fileText(text) }], false);
-    return this.#entry(found ?? (this.#builds.get(key) as Build), name);
+    if (!found) this.#start([{ keys: [key], text: fileText(text) }], stream, false);
+    const source = found ?? (this.#builds.get(key) as Build);
+    return (name) => this.#entry(source, name);
   }
 
-  /** Waits for all that this lane is compiling, so that it is in the cache even if it is never launched. */
-  finishAll(): void {
-    for (const build of this.#builds.values()) if (build.lane === background.lane) this.#finish(build);
+  /** Waits for all that `stream` has asked for, so that it is in the cache even if it is never launched. */
+  finishAll(stream: Stream): void {
+    for (const build of this.#builds.values()) if (build.stream === stream) this.#finish(build);
   }
 
   #find(key: string): Module | Build | undefined {
@@ -121,16 +126,16 @@ export class Modules {
     return cached ? this.#register([key], cached.path, cached.bytes) : known;
   }
 
-  #start(files: readonly { keys: readonly string[]; text: string }[], areCounted: boolean): void {
+  #start(files: readonly { keys: readonly string[]; text: string }[], stream: Stream, areCounted: boolean): void {
     this.#compiler ??= loadCompiler(this.#gpu.driver.major);
     const started: Promise<unknown>[] = [];
     for (const { keys, text } of files) {
       const compilation = this.#compiler(text, this.#options);
-      const build = { keys, compilation, areCounted, lane: background.lane };
+      const build = { keys, compilation, areCounted, stream };
       for (const key of keys) this.#builds.set(key, build);
-      if (files.length > 1 || background.lane === 1) started.push(compilation.start());
+      if (files.length > 1 || !stream.mayBlock) started.push(compilation.start());
     }
-    if (background.lane === 1) throw new NotReady(Promise.all(started));
+    if (!stream.mayBlock) stream.defer(() => Promise.all(started));
   }
 
   #finish(build: Build): Module {

@@ -1,8 +1,8 @@
 import { BoundedMap } from "../../base/bounded-map.js";
 import type { Backend, Failure, Launch, Launcher } from "../../device/backend.js";
-import { background } from "../../device/background.js";
 import { HostBackend } from "../../device/host-backend.js";
 import type { Routine, RoutineTable, Signature } from "../../device/routine.js";
+import { PerStream, type Stream } from "../../device/stream.js";
 import type { Kernel } from "../../kernel/kernel.js";
 import { matmul } from "./matmul.js";
 import { renderJs } from "./render.js";
@@ -23,22 +23,32 @@ function compileKernel(kernel: Kernel): CompiledKernel {
   return compiledBySource.get(source) ?? compiledBySource.set(source, build());
 }
 
+/** Keeps the first failure, since later ones may follow from it. */
+class FailureRecord {
+  #first: Failure | undefined;
+
+  readonly fail: Fail = (site, witness) => {
+    this.#first ??= { site, witness };
+  };
+
+  take(): Failure | undefined {
+    const failure = this.#first;
+    this.#first = undefined;
+    return failure;
+  }
+}
+
 /** Runs kernels as generated JavaScript. It needs nothing of its host, and other backends are held to its results. */
 export class JsBackend extends HostBackend implements Backend {
   readonly busyRows = 1;
-  /** By lane. */
-  readonly #failures: (Failure | undefined)[] = [];
-
-  readonly #fail: Fail = (site, witness) => {
-    this.#failures[background.lane] ??= { site, witness };
-  };
+  readonly #failures = new PerStream(() => new FailureRecord());
 
   describe(): string {
     return "JavaScript";
   }
 
   compile(kernels: readonly Kernel[]): Launcher[] {
-    return kernels.map(compileKernel).map((run) => (launch) => run(launch, this.#fail));
+    return kernels.map(compileKernel).map((run) => (launch) => run(launch, this.#failures.of(launch.stream).fail));
   }
 
   sourceOf(kernel: Kernel): string {
@@ -49,9 +59,7 @@ export class JsBackend extends HostBackend implements Backend {
     return ROUTINES[name]?.(signature as Signature<never>);
   }
 
-  takeFailure(): Failure | undefined {
-    const failure = this.#failures[background.lane];
-    this.#failures[background.lane] = undefined;
-    return failure;
+  takeFailure(stream: Stream): Failure | undefined {
+    return this.#failures.of(stream).take();
   }
 }

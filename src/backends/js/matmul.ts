@@ -3,7 +3,6 @@
 import { type DType, isHalf } from "../../base/dtype.js";
 import { HALF_CODECS } from "../../base/half.js";
 import type { Memory } from "../../device/backend.js";
-import { background } from "../../device/background.js";
 import type { HostMemory } from "../../device/memory/host.js";
 import type { Routine } from "../../device/routine.js";
 import { type Matrices, type Product, productOf } from "../calls.js";
@@ -116,11 +115,12 @@ function* multiply(product: Product): Generator<void> {
 export const matmul = (): Routine => ({
   maxUncountedRows: Infinity,
   run(call) {
+    const { stream } = call;
     const strips = multiply(productOf(call));
-    if (!background.defers(true)) while (!strips.next().done);
+    if (!stream.defers(true)) while (!strips.next().done);
     else
-      background.defer(async () => {
-        while (!strips.next().done) if (background.isBehind) await background.catchUp();
+      stream.defer(async () => {
+        while (!strips.next().done) if (stream.owesTurn) await stream.giveTurn();
       });
   },
 });

@@ -6,11 +6,12 @@ import { STORAGE_ARRAYS, type TypedArray } from "../../base/dtype.js";
 import { bytesOf } from "../../base/elements.js";
 import { counters } from "../../base/metrics.js";
 import { compile } from "../../compiler/compile.js";
+import { defaultStream } from "../../device/stream.js";
 import { HINTS, type Node, reachable } from "../../ir/node.js";
 import { Trace } from "../../ir/trace.js";
 import { KernelHistory } from "../../kernel/generalize.js";
 import * as P from "../../primitives/index.js";
-import { backendOf, download } from "../../runtime/devices.js";
+import { backendOf } from "../../runtime/devices.js";
 import type { Executable } from "../../runtime/executable.js";
 import { evaluate as evaluateSize, product } from "../../sizes/index.js";
 import { currentSession, Session } from "../tracing/session.js";
@@ -51,7 +52,7 @@ export function evaluate(session: Session, node: Node): TypedArray {
   const backend = backendOf(node.device);
   try {
     const elements = new STORAGE_ARRAYS[node.dtype](sizes[0]);
-    download(backend, outputs[0], 0, bytesOf(elements));
+    defaultStream.download(backend, outputs[0], 0, bytesOf(elements));
     return elements;
   } finally {
     backend.release(outputs[0]);

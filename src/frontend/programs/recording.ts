@@ -10,7 +10,6 @@ import { inGraph } from "../../ir/graph.js";
 import { type Node, reachable } from "../../ir/node.js";
 import { Rewrite } from "../../ir/rewrite.js";
 import { Trace } from "../../ir/trace.js";
-import { runInBackground } from "../../runtime/background-run.js";
 import { evaluate, type Size, type Unknown } from "../../sizes/index.js";
 import { Derived, Entry, Pullback, type Runner } from "../autograd/tape.js";
 import type { Cell } from "../tensor/cell.js";
@@ -186,7 +185,7 @@ export class Recording {
       const memories = this.#memoriesOf(storages);
       // What it reads is copied on a write.
       const snapshots = Lease.all(storages.map((storage) => storage.snapshot()));
-      const results = await runInBackground(executable, memories, args).finally(() => snapshots.release());
+      const results = await executable.runAsync(memories, args).finally(() => snapshots.release());
       return asMade(() => this.#conclude({ call, results, objects: [] }, later, entry));
     };
     const owners = later.flatMap(({ owner }) => (typeof owner === "number" ? [call.objects[owner]] : []));

@@ -5,7 +5,8 @@ import type { Device } from "../../base/device.js";
 import { bytesPerElement, type DType, STORAGE_ARRAYS, type TypedArray } from "../../base/dtype.js";
 import { bytesOf } from "../../base/elements.js";
 import type { Memory } from "../../device/backend.js";
-import { backendOf, download, upload } from "../../runtime/devices.js";
+import { defaultStream } from "../../device/stream.js";
+import { backendOf, upload } from "../../runtime/devices.js";
 import type { Size } from "../../sizes/index.js";
 import { isInTurn, noteEdit } from "./edits.js";
 
@@ -118,13 +119,26 @@ export class Storage {
   /** Waits for the device, and copies `count` elements out. */
   read(offset: number, count: number): TypedArray {
     const elements = new STORAGE_ARRAYS[this.dtype](count);
-    download(backendOf(this.device), this.ready.memory, offset * bytesPerElement(this.dtype), bytesOf(elements));
+    defaultStream.download(
+      backendOf(this.device),
+      this.ready.memory,
+      offset * bytesPerElement(this.dtype),
+      bytesOf(elements),
+    );
     return elements;
   }
 
   /** Whether an asynchronous call that waits for its turn was given it. */
   get isReserved(): boolean {
     return this.block?.reservations?.any === true;
+  }
+
+  /** The same without blocking. Nothing may write the block meanwhile. */
+  async readAsync(offset: number, count: number): Promise<TypedArray> {
+    const elements = new STORAGE_ARRAYS[this.dtype](count);
+    const start = offset * bytesPerElement(this.dtype);
+    await defaultStream.downloadAsync(backendOf(this.device), this.ready.memory, start, bytesOf(elements));
+    return elements;
   }
 
   /** The elements as they are now, whatever is written later. */
@@ -157,7 +171,7 @@ export class Storage {
     const backend = backendOf(this.device);
     const bytes = (this.length as number) * bytesPerElement(this.dtype);
     const copy = new Block(this.device, backend.allocate(bytes));
-    backend.copy(copy.memory, shared.memory, bytes);
+    backend.copy(copy.memory, shared.memory, bytes, defaultStream);
     if (overtakes) noteEdit(this, "block");
     else copy.reservations = shared.reservations;
     shared.isSuperseded = overtakes;

@@ -3,8 +3,8 @@
 
 import type { Device } from "../../base/device.js";
 import { holdsData } from "../../base/places.js";
+import { defaultStream } from "../../device/stream.js";
 import { backendOf } from "../../runtime/devices.js";
-import { undoIfSkipped } from "../../runtime/failures.js";
 import { Cell } from "../tensor/cell.js";
 import { noteEdit } from "../tensor/edits.js";
 import { SymInt } from "../tensor/sym-int.js";
@@ -70,7 +70,7 @@ class WriteCount extends Cell<SymInt> {
 
   override set value(value: SymInt) {
     const before = super.value;
-    undoIfSkipped(backendOf(this.device()), this, () => {
+    defaultStream.checks.undoIfSkipped(backendOf(this.device()), this, () => {
       super.value = before;
     });
     super.value = value;

@@ -4,8 +4,10 @@ import assert from "node:assert/strict";
 import { cpu } from "../../../dist/backends/cpu/device-node.js";
 import { integerRange, isFloat, isHalf, STORAGE_ARRAYS } from "../../../dist/base/dtype.js";
 import { HALF_CODECS } from "../../../dist/base/half.js";
+import { defaultStream } from "../../../dist/device/stream.js";
 
 export const launchOf = (buffers, { scalars = [], rows = 1, steps = 0, firstSite = 0 }) => ({
+  stream: defaultStream,
   buffers,
   scalars: Float64Array.from(scalars),
   rows,

@@ -3,8 +3,9 @@
 import { bytesPerElement, type DType } from "../../../base/dtype.js";
 import type { HostMemory } from "../../../device/memory/host.js";
 import { type Matrices, type Product, productOf } from "../../calls.js";
-import type { NativeBackend, Template } from "../backend.js";
+import type { Template } from "../backend.js";
 import { addressOf } from "../call.js";
+import type { NativeQueue } from "../queue.js";
 import { GEMV_MAX_ROWS, gemmUnit, gemvAxpyUnit, gemvDotUnit } from "./gemm.js";
 import type { NativeRoutine } from "./routine.js";
 
@@ -30,8 +31,8 @@ function templateFor({ m, n, a, b }: Product): Template {
   return b.columnStride === 1 ? gemvAxpyUnit : gemmUnit;
 }
 
-const symbolFor = (native: NativeBackend, product: Product) =>
-  native.instantiate(templateFor(product), product.dtype, product.outDtype);
+const symbolFor = (queue: NativeQueue, product: Product) =>
+  queue.instantiate(templateFor(product), product.dtype, product.outDtype);
 
 function passMatrices(values: Float64Array, first: number, matrices: Matrices, dtype: DType): void {
   values[first] = addressOf(matrices.memory as HostMemory) + matrices.offset * bytesPerElement(dtype);
@@ -46,12 +47,12 @@ export const matmul = (): NativeRoutine => ({
     const { batch, m, n, k } = settle(productOf(call));
     return m === 0 ? 0 : batch * (m + PACKING_ROWS) * n * k;
   },
-  symbol: (native, call) => symbolFor(native, settle(productOf(call))),
-  run(native, call) {
+  symbol: (queue, call) => symbolFor(queue, settle(productOf(call))),
+  run(queue, call) {
     const product = settle(productOf(call));
     if (product.m === 0) return;
-    const symbol = symbolFor(native, product);
-    const values = native.argumentsFor(symbol);
+    const symbol = symbolFor(queue, product);
+    const values = queue.arguments;
     values[0] = product.batch;
     values[1] = product.m;
     values[2] = product.n;
@@ -59,6 +60,6 @@ export const matmul = (): NativeRoutine => ({
     passMatrices(values, 4, product.a, product.dtype);
     passMatrices(values, 8, product.b, product.dtype);
     values[12] = addressOf(product.out as HostMemory);
-    native.invoke(symbol, 13, product.batch * product.m * product.n * product.k >= LONG_PRODUCT);
+    queue.invoke(symbol, 13, product.batch * product.m * product.n * product.k >= LONG_PRODUCT);
   },
 });

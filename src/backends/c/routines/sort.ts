@@ -2,9 +2,9 @@ import { bytesPerElement, type DType } from "../../../base/dtype.js";
 import type { HostMemory } from "../../../device/memory/host.js";
 import { sortKeyMacros } from "../../c-family/macros.js";
 import { type SortCall, sortOf } from "../../calls.js";
-import type { NativeBackend } from "../backend.js";
 import { addressOf, SCRATCH_BYTES } from "../call.js";
 import SORT from "../native/sort.c.js";
+import type { NativeQueue } from "../queue.js";
 import { nativeUnit, type Unit } from "../unit.js";
 import type { NativeRoutine } from "./routine.js";
 
@@ -21,13 +21,13 @@ export const workspaceBytes = (length: number): number =>
 
 export const sortUnit = (dtype: DType): Unit => nativeUnit("sort", SORT, sortKeyMacros(dtype));
 
-function sort(native: NativeBackend, call: SortCall): void {
+function sort(queue: NativeQueue, call: SortCall): void {
   const { dtype, rows, length, descending, keys, out } = sortOf(call);
-  const symbol = native.instantiate(sortUnit, dtype);
-  const values = native.argumentsFor(symbol);
+  const symbol = queue.instantiate(sortUnit, dtype);
+  const values = queue.arguments;
   // Long rows go a few at a time, one for each thread, to bound the working memory.
   const bytes = workspaceBytes(length);
-  const together = bytes === 0 ? rows : Math.min(rows, native.threads);
+  const together = bytes === 0 ? rows : Math.min(rows, queue.threads);
   const sortRows = (workspace?: HostMemory): void => {
     for (let row = 0; row < rows; row += together) {
       values[0] = addressOf(keys as HostMemory) + row * length * bytesPerElement(dtype);
@@ -36,15 +36,15 @@ function sort(native: NativeBackend, call: SortCall): void {
       values[3] = length;
       values[4] = Number(descending);
       values[5] = workspace ? addressOf(workspace) : 0;
-      native.invoke(symbol, 6, rows * length >= LONG_SORT);
+      queue.invoke(symbol, 6, rows * length >= LONG_SORT);
     }
   };
   if (bytes === 0) sortRows();
-  else native.withScratch(together * bytes, sortRows);
+  else queue.withScratch(together * bytes, sortRows);
 }
 
 export const argsort = (): NativeRoutine => ({
   cost: ({ operands }) => operands[0].shape.reduce((cost, size) => cost * size, COST_PER_KEY),
-  symbol: (native, { operands }) => native.instantiate(sortUnit, operands[0].dtype),
+  symbol: (queue, { operands }) => queue.instantiate(sortUnit, operands[0].dtype),
   run: sort,
 });

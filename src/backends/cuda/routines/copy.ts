@@ -11,19 +11,20 @@ const MOST_BYTES = 2 ** 24;
 
 export const copyFile = template(COPY, () => ({}));
 
-/** A record of failures, and the block that it lies in. */
-interface Gate {
-  readonly memory: Memory;
-  readonly address: number;
-}
-
-export function copy(library: Library, target: Memory, source: Memory, bytes: number, gate?: Gate): void {
+/** `gate` is a record of failures. The copy is skipped if that is set. */
+export function copy(library: Library, target: Memory, source: Memory, bytes: number, gate?: Memory): void {
   const [to, from] = [addressOf(target), addressOf(source)];
   if (bytes === 0) return;
   if (!gate && (bytes > MOST_BYTES || library.gpu.batch.isEmpty)) library.gpu.copy(to, from, bytes);
   else
-    library.launch(copyFile(), "copy", gridOf(bytes / PACK_BYTES / THREADS), [to, from, bytes, gate?.address ?? 0], {
-      reads: gate ? [source, gate.memory] : [source],
-      writes: [target],
-    });
+    library.launch(
+      copyFile(),
+      "copy",
+      gridOf(bytes / PACK_BYTES / THREADS),
+      [to, from, bytes, gate ? addressOf(gate) : 0],
+      {
+        reads: gate ? [source, gate] : [source],
+        writes: [target],
+      },
+    );
 }

@@ -3,6 +3,7 @@
 import { memoized } from "../../../base/arrays.js";
 import type { Memory } from "../../../device/backend.js";
 import type { Pool } from "../../../device/memory/pool.js";
+import type { Stream } from "../../../device/stream.js";
 import { type Macros, withMacros } from "../../c-family/macros.js";
 import { Access, type Grid } from "../batch.js";
 import type { DeviceMemory, Gpu } from "../gpu.js";
@@ -44,43 +45,60 @@ export interface Uses {
   readonly mayBeIdle?: boolean;
 }
 
-/** What routines work with. */
+/** A kernel, and how many of its blocks the device holds at once. */
+interface LibraryKernel extends Entry {
+  readonly wave: number;
+}
+
+/** One stream's launches of hand-written kernels. This is what routines work with. */
 export class Library {
+  readonly #stream: Stream;
   readonly #modules: Modules;
   readonly #pool: Pool<DeviceMemory>;
-  readonly #entries = new Map<KernelFile, Map<string, Entry & { readonly wave: number }>>();
+  readonly #files = new Map<KernelFile, (name: string) => LibraryKernel>();
 
   constructor(
     readonly gpu: Gpu,
+    stream: Stream,
     modules: Modules,
     pool: Pool<DeviceMemory>,
   ) {
+    this.#stream = stream;
     this.#modules = modules;
     this.#pool = pool;
   }
 
   /** Queues the kernel `name` of `file`. All of its parameters are int64s or addresses. */
   launch(file: KernelFile, name: string, grid: Grid, values: readonly number[], uses: Uses): void {
-    const entries = memoized(this.#entries, file, () => new Map());
-    const { handle, wave } = memoized(entries, name, () => {
-      const entry = this.#modules.load(file.text, name);
-      return { ...entry, wave: this.gpu.residentBlocks(entry.handle, THREADS) };
+    const kernelNamed = memoized(this.#files, file, this.#request);
+    this.enqueue(() => {
+      const { handle, wave } = kernelNamed(name);
+      const { batch } = this.gpu;
+      for (const value of values) batch.integer(value);
+      for (const memory of uses.reads) batch.uses(memory, Access.read);
+      for (const memory of uses.writes) batch.uses(memory, Access.write);
+      const rounds = uses.mayBeIdle ? Math.ceil(grid.blocks / wave) : 1;
+      batch.launch(handle, { ...grid, blocks: Math.ceil(grid.blocks / rounds) });
     });
-    const { batch } = this.gpu;
-    for (const value of values) batch.integer(value);
-    for (const memory of uses.reads) batch.uses(memory, Access.read);
-    for (const memory of uses.writes) batch.uses(memory, Access.write);
-    const rounds = uses.mayBeIdle ? Math.ceil(grid.blocks / wave) : 1;
-    batch.launch(handle, { ...grid, blocks: Math.ceil(grid.blocks / rounds) });
+  }
+
+  /** Calls the driver or a vendor's library in its turn, since an earlier launch may be waiting for its compiler. */
+  enqueue(work: () => void): void {
+    this.#stream.enqueue(work);
   }
 
   /** Lends memory to the work that `queue` queues. */
   withScratch(bytes: number, queue: (scratch: Memory) => void): void {
-    const scratch = this.#pool.allocate(bytes);
-    try {
-      queue(scratch);
-    } finally {
-      this.#pool.release(scratch);
-    }
+    this.#stream.withScratch(this.#pool, bytes, queue);
   }
+
+  readonly #request = (file: KernelFile): ((name: string) => LibraryKernel) => {
+    const entryNamed = this.#modules.requestFile(file.text, this.#stream);
+    const kernels = new Map<string, LibraryKernel>();
+    const load = (name: string): LibraryKernel => {
+      const entry = entryNamed(name);
+      return { ...entry, wave: this.gpu.residentBlocks(entry.handle, THREADS) };
+    };
+    return (name) => memoized(kernels, name, load);
+  };
 }

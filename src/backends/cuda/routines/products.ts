@@ -6,7 +6,7 @@ import type { Routine, Signature } from "../../../device/routine.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
 import { type Matrices, type Product, productOf } from "../../calls.js";
 import { type Gemm, loadGemm, type Operand } from "../api/cublas.js";
-import { addressOf } from "../gpu.js";
+import { addressOf, type Gpu } from "../gpu.js";
 import DENSE_COPY from "../native/dense-copy.cu.js";
 import { isSmallGemm, smallGemm } from "./gemm.js";
 import { gemv, MAX_ROWS } from "./gemv.js";
@@ -30,9 +30,11 @@ function transposeOf(matrices: Matrices, address: number, rows: number, columns:
   return stored(false, rows, rowStride, columns, columnStride) ?? stored(true, columns, columnStride, rows, rowStride);
 }
 
+/** Each GPU has one handle of cuBLAS. */
+const gemms = new WeakMap<Gpu, (gemm: Gemm) => void>();
+
 class Products {
   readonly #library: Library;
-  #gemm: ((gemm: Gemm) => void) | undefined;
 
   constructor(library: Library) {
     this.#library = library;
@@ -52,9 +54,11 @@ class Products {
     const { gpu } = this.#library;
     this.#withTranspose(product, product.a, m, k, (a) => {
       this.#withTranspose(product, product.b, k, n, (b) => {
-        const { major } = gpu.afterLaunches();
-        this.#gemm ??= loadGemm(major, gpu.stream);
-        this.#gemm({ dtype, outDtype, batch, m: n, n: m, k, a: b, b: a, out: addressOf(out) });
+        this.#library.enqueue(() => {
+          const { major } = gpu.afterLaunches();
+          const gemm = memoized(gemms, gpu, () => loadGemm(major, gpu.stream));
+          gemm({ dtype, outDtype, batch, m: n, n: m, k, a: b, b: a, out: addressOf(out) });
+        });
       });
     });
   }
@@ -88,10 +92,7 @@ class Products {
   }
 }
 
-/** Each GPU has one handle of cuBLAS. */
-const productsByLibrary = new WeakMap<Library, Products>();
-
 export function matmul(_: Signature, library: Library): Routine {
-  const products = memoized(productsByLibrary, library, () => new Products(library));
+  const products = new Products(library);
   return { maxUncountedRows: MAX_ROWS, run: (call) => products.multiply(productOf(call)) };
 }

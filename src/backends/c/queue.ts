@@ -1,0 +1,80 @@
+// One stream's calls of native functions. This is what routines work with.
+
+import type { DType } from "../../base/dtype.js";
+import type { Failure, Launch } from "../../device/backend.js";
+import type { HostMemory } from "../../device/memory/host.js";
+import type { Stream } from "../../device/stream.js";
+import type { NativeBackend, Template } from "./backend.js";
+import { addressOf, CallBlock, type NativeFunction } from "./call.js";
+import type { NativeSymbol } from "./linker.js";
+
+/** From so many elements on, a kernel is worth another thread to a stream that may not block. */
+const LONG_KERNEL = 2 ** 17;
+
+/** An output this large would not be in the cache for its reader anyway, so it is stored past the cache. */
+const NON_TEMPORAL_BYTES = 2 ** 24;
+/** Several blocks take turns to hold a result, so that one of this size has left the cache when its turn comes. */
+const NON_TEMPORAL_RESULT_BYTES = 2 ** 22;
+
+export class NativeQueue {
+  readonly #backend: NativeBackend;
+  readonly #stream: Stream;
+  readonly #block = new CallBlock();
+  /** Whether the block names the pool of threads, which is compiled with the first function. */
+  #hasPool = false;
+
+  constructor(backend: NativeBackend, stream: Stream) {
+    this.#backend = backend;
+    this.#stream = stream;
+  }
+
+  get threads(): number {
+    return this.#backend.threads;
+  }
+
+  /** Where the arguments of the next call go. */
+  get arguments(): Float64Array {
+    return this.#block.arguments;
+  }
+
+  instantiate(template: Template, dtype: DType, outDtype = dtype): NativeSymbol {
+    return this.#backend.instantiate(template, dtype, outDtype);
+  }
+
+  /** Calls `symbol`, once it is compiled, with the first `count` of the arguments. */
+  invoke(symbol: NativeSymbol, count: number, takesLong: boolean): void {
+    if (symbol.run === undefined || !this.#hasPool) this.#link(symbol);
+    if (this.#stream.defers(takesLong)) this.#stream.defer(this.#block.later(symbol, count));
+    else (symbol.run as NativeFunction)(this.#block.address);
+  }
+
+  launch(kernel: NativeSymbol, { buffers, scalars, firstSite, rows, steps, givesResults }: Launch): void {
+    const values = this.arguments;
+    for (let i = 0; i < buffers.length; i++) values[i] = addressOf(buffers[i] as HostMemory);
+    for (let i = 0; i < scalars.length; i++) values[buffers.length + i] = scalars[i];
+    this.#block.describeLaunch(firstSite, steps, givesResults ? NON_TEMPORAL_RESULT_BYTES : NON_TEMPORAL_BYTES);
+    this.invoke(kernel, buffers.length + scalars.length, rows * (steps + 1) >= LONG_KERNEL);
+  }
+
+  /** Lends memory to the work that `queue` queues. */
+  withScratch(bytes: number, queue: (scratch: HostMemory) => void): void {
+    this.#stream.withScratch(this.#backend, bytes, queue);
+  }
+
+  takeFailure(): Failure | undefined {
+    return this.#block.takeFailure();
+  }
+
+  /** Takes up the backend's number of threads. */
+  updateThreads(): void {
+    this.#block.usePool(this.#backend.pool.address, this.threads);
+  }
+
+  #link(symbol: NativeSymbol): void {
+    this.#backend.requireOn(this.#stream, [symbol]);
+    this.#stream.enqueue(() => {
+      this.updateThreads();
+      this.#hasPool = true;
+    });
+  }
+}

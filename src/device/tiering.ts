@@ -1,0 +1,263 @@
+// Tiered compilation. Work starts on a baseline backend, which needs no time to compile, and moves to an optimizing one
+// once it has cost enough to be worth the compile. The two share the host's memory.
+
+import { memoized } from "../base/arrays.js";
+import type { Kernel } from "../kernel/kernel.js";
+import type { Backend, Failure, Launch, Launcher } from "./backend.js";
+import { HostBackend } from "./host-backend.js";
+import type { HostHeap, HostMemory } from "./memory/host.js";
+import type { Call, Routine, Signature } from "./routine.js";
+import type { Stream } from "./stream.js";
+
+/** A backend whose compiles can go on while the program does. `Code` is one of its functions, compiled or not. */
+export interface OptimizingBackend<Code> extends Backend {
+  /** These compile nothing, but look in the caches. */
+  codeOfKernel(kernel: Kernel): Code;
+  codeOfCopy(): Code;
+  launch(code: Code, launch: Launch): void;
+
+  isReady(code: Code): boolean;
+  isCompiling(code: Code): boolean;
+  /** Whether another compile would leave the program itself no core. */
+  readonly isBusy: boolean;
+  /** Starts the compiles that `codes` lack. */
+  prepare(codes: readonly Code[]): void;
+  /** Loads whatever has been compiled by now. */
+  poll(): void;
+  /** Compiles `codes`, and waits until they are ready. */
+  require(codes: readonly Code[]): void;
+  /** Compiles `codes`, and resolves when `require` would not wait. */
+  whenCompiled(codes: readonly Code[]): Promise<void>;
+  finishCompiling(): void;
+}
+
+/** A routine of the optimizing backend. It is claimed before that has been opened. */
+export interface OptimizedRoutine<Optimizing, Code> extends Pick<Routine, "maxUncountedRows"> {
+  cost(call: Call): number;
+  code(backend: Optimizing, call: Call): Code;
+  run(backend: Optimizing, call: Call): void;
+}
+
+/** All costs are rough nanoseconds on the baseline. */
+export interface Tiers<Optimizing, Code> {
+  readonly heap: HostHeap;
+  readonly baseline: Backend;
+  /** The optimizing backend's, since programs are scheduled for that. */
+  readonly busyRows: number;
+  /** A shorter copy always stays on the baseline. */
+  readonly leastCopyBytes: number;
+  /** What a row of `kernel` costs, and what each step of its inner loops adds. */
+  costsOf(kernel: Kernel): readonly [row: number, step: number];
+  routine(name: string, signature: Signature): OptimizedRoutine<Optimizing, Code> | undefined;
+  /** Called when the optimizing backend is first of use. */
+  open(): Optimizing;
+  /** Hears of an error from that backend. Unless it throws, all work stays on the baseline from then on. */
+  onError(error: unknown): void;
+}
+
+/** Once some work has cost this much in all, the disk cache is searched for it. */
+const WORTH_A_LOOK = 50e3;
+/** Then it is compiled in the background. */
+const WORTH_A_COMPILE = 1e6;
+/** A single launch that costs this much waits for the compiler. */
+const WORTH_A_WAIT = 80e6;
+/** On a stream that may not block, the baseline would hold up the event loop, and the wait does not. */
+const WORTH_AN_ASYNC_WAIT = 5e6;
+
+const CALL_COST = 50;
+const COPY_COST_PER_BYTE = 0.05;
+const POLL_MILLISECONDS = 1;
+
+/** Something that either tier can do, given a `Request`. */
+interface Work<Optimizing, Code, Request> {
+  readonly total: { spent: number };
+  code(backend: Optimizing, request: Request): Code;
+  /** What is likely to run as often, and so is compiled with it. */
+  readonly companions: ((backend: Optimizing) => Code[]) | undefined;
+  onBaseline(request: Request): void;
+  optimized(backend: Optimizing, code: Code, request: Request): void;
+}
+
+export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> extends HostBackend implements Backend {
+  readonly busyRows: number;
+  readonly #tiers: Tiers<Optimizing, Code>;
+  /** By name and dtype, since all programs that call a routine share its code. */
+  readonly #routineTotals = new Map<string, { spent: number }>();
+  readonly #copyTotal = { spent: 0 };
+  /** What is worth a compile, and waits for a free core. */
+  readonly #due = new Set<Code>();
+  #optimizing: Optimizing | undefined;
+  #hasGivenUp = false;
+  #nextPoll = 0;
+  /** The kernels of the program that was loaded last, which is the likeliest to have run into a new routine. */
+  #latestKernels: ((backend: Optimizing) => Code[]) | undefined;
+
+  constructor(tiers: Tiers<Optimizing, Code>) {
+    super(tiers.heap);
+    this.busyRows = tiers.busyRows;
+    this.#tiers = tiers;
+  }
+
+  describe(): string {
+    const [optimizing, baseline] = [this.#attempt((backend) => backend.describe()), this.#tiers.baseline.describe()];
+    return optimizing === undefined ? baseline : `${optimizing}, after a start in ${baseline}`;
+  }
+
+  compile(kernels: readonly Kernel[]): Launcher[] {
+    const codes: Code[] = [];
+    const codeAt = (backend: Optimizing, position: number): Code => {
+      codes[position] ??= backend.codeOfKernel(kernels[position]);
+      return codes[position];
+    };
+    const companions = (backend: Optimizing) => kernels.map((_, position) => codeAt(backend, position));
+    this.#latestKernels = companions;
+    return kernels.map((kernel, position) =>
+      this.#launcher(kernel, (backend) => codeAt(backend, position), companions),
+    );
+  }
+
+  #launcher(
+    kernel: Kernel,
+    code: (backend: Optimizing) => Code,
+    companions: (backend: Optimizing) => Code[],
+  ): Launcher {
+    const [rowCost, stepCost] = this.#tiers.costsOf(kernel);
+    let baseline: Launcher | undefined;
+    let promoted: Code | undefined;
+    const work: Work<Optimizing, Code, Launch> = {
+      total: { spent: 0 },
+      code,
+      companions,
+      onBaseline: (launch) => {
+        baseline ??= this.#tiers.baseline.compile([kernel], launch.stream)[0];
+        baseline(launch);
+      },
+      optimized(backend, ready, launch) {
+        promoted = ready;
+        backend.launch(ready, launch);
+      },
+    };
+    return (launch) => {
+      if (promoted !== undefined) (this.#optimizing as Optimizing).launch(promoted, launch);
+      else this.#dispatch(work, launch, launch.rows * (rowCost + launch.steps * stepCost), launch.stream);
+    };
+  }
+
+  routine(name: string, signature: Signature): Routine | undefined {
+    const baseline = this.#tiers.baseline.routine(name, signature);
+    const optimized = this.#tiers.routine(name, signature);
+    if (!optimized || !baseline) return baseline;
+    const work: Work<Optimizing, Code, Call> = {
+      total: memoized(this.#routineTotals, `${name} ${signature.operands[0].dtype}`, () => ({ spent: 0 })),
+      code: optimized.code,
+      companions: undefined,
+      onBaseline: (call) => baseline.run(call),
+      optimized: (backend, _, call) => optimized.run(backend, call),
+    };
+    return {
+      maxUncountedRows: optimized.maxUncountedRows,
+      run: (call) => this.#dispatch(work, call, optimized.cost(call), call.stream),
+    };
+  }
+
+  override copy(target: HostMemory, source: HostMemory, bytes: number, stream: Stream): void {
+    const { baseline, leastCopyBytes } = this.#tiers;
+    if (bytes < leastCopyBytes) {
+      baseline.copy(target, source, bytes, stream);
+      return;
+    }
+    const work: Work<Optimizing, Code, undefined> = {
+      total: this.#copyTotal,
+      code: (backend) => backend.codeOfCopy(),
+      companions: undefined,
+      onBaseline: () => baseline.copy(target, source, bytes, stream),
+      optimized: (backend) => backend.copy(target, source, bytes, stream),
+    };
+    this.#dispatch(work, undefined, bytes * COPY_COST_PER_BYTE, stream);
+  }
+
+  takeFailure(stream: Stream): Failure | undefined {
+    const [first, second] = [this.#tiers.baseline.takeFailure(stream), this.#optimizing?.takeFailure(stream)];
+    // Sites are numbered in the order of the work, and a later failure may follow from an earlier one.
+    return first && second && second.site < first.site ? second : (first ?? second);
+  }
+
+  sourceOf(kernel: Kernel): string {
+    return this.warmed().sourceOf(kernel);
+  }
+
+  warmed(): Backend {
+    const working = (backend: Optimizing) => {
+      backend.require([]);
+      return backend;
+    };
+    return this.#attempt(working) ?? this.#tiers.baseline;
+  }
+
+  finishCompiling(): void {
+    this.#attempt((backend) => {
+      backend.prepare([...this.#due]);
+      backend.finishCompiling();
+    });
+    this.#due.clear();
+  }
+
+  /** Counts `cost` towards `work`, and does it on the best tier that is ready, or worth waiting for. */
+  #dispatch<Request>(work: Work<Optimizing, Code, Request>, request: Request, cost: number, stream: Stream): void {
+    work.total.spent += CALL_COST + cost;
+    const code = work.total.spent < WORTH_A_LOOK ? undefined : this.#promote(work, request, cost, stream);
+    if (stream.defers()) stream.defer(() => this.#run(work, request, code));
+    else this.#run(work, request, code);
+  }
+
+  #run<Request>(work: Work<Optimizing, Code, Request>, request: Request, code: Code | undefined): void {
+    const backend = this.#optimizing as Optimizing;
+    if (code !== undefined && backend.isReady(code)) work.optimized(backend, code, request);
+    else work.onBaseline(request);
+  }
+
+  /** Finds the code of `work`, and does as much towards its compile as it has earned. */
+  #promote<Request>(work: Work<Optimizing, Code, Request>, request: Request, cost: number, stream: Stream) {
+    return this.#attempt((backend): Code => {
+      const code = work.code(backend, request);
+      if (backend.isReady(code)) return code;
+      if (cost >= (stream.mayBlock ? WORTH_A_WAIT : WORTH_AN_ASYNC_WAIT)) {
+        backend.prepare([code]);
+        backend.prepare((work.companions ?? this.#latestKernels)?.(backend) ?? []);
+        stream.after(
+          () => backend.whenCompiled([code]),
+          () => this.#attempt(() => backend.require([code])),
+        );
+      } else {
+        if (work.total.spent >= WORTH_A_COMPILE && !backend.isCompiling(code) && !this.#due.has(code))
+          for (const due of work.companions?.(backend) ?? [code]) this.#due.add(due);
+        this.#poll(backend);
+      }
+      return code;
+    });
+  }
+
+  /** No callback fires inside a synchronous loop, so finished compiles are looked for. */
+  #poll(backend: Optimizing): void {
+    if (performance.now() < this.#nextPoll) return;
+    backend.poll();
+    if (this.#due.size > 0 && !backend.isBusy) {
+      backend.prepare([...this.#due]);
+      this.#due.clear();
+    }
+    this.#nextPoll = performance.now() + POLL_MILLISECONDS;
+  }
+
+  /** Uses the optimizing backend. Gives `undefined` from the first time on that it fails. */
+  #attempt<Result>(use: (backend: Optimizing) => Result): Result | undefined {
+    if (this.#hasGivenUp) return undefined;
+    try {
+      this.#optimizing ??= this.#tiers.open();
+      return use(this.#optimizing);
+    } catch (error) {
+      this.#tiers.onError(error);
+      this.#hasGivenUp = true;
+      return undefined;
+    }
+  }
+}
