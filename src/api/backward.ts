@@ -1,26 +1,19 @@
-// PyTorch's autograd. Outside a trace `backward()` walks the tape; inside one it differentiates the graph so far.
-
-import { memoized } from "../base/arrays.js";
-import type { DType } from "../base/dtype.js";
-import { Derived, type Entry, Leaf } from "../frontend/autograd/tape.js";
+import { Leaf } from "../frontend/autograd/tape.js";
 import { leafOf, makeLeaf, requiresGrad } from "../frontend/operator/leaves.js";
-import { defineDirect, defineOperator } from "../frontend/operator/operator.js";
+import { defineDirect } from "../frontend/operator/operator.js";
 import { readThrough } from "../frontend/tensor/layout.js";
 import * as p from "../frontend/tensor/parameters.js";
 import { ambient, callSynchronously, type Scope, withGradMode, withRecorder } from "../frontend/tensor/scope.js";
-import { type History, type Storage, Variable } from "../frontend/tensor/storage.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 import { currentSession, type Session } from "../frontend/tracing/session.js";
-import { fail, nodeOf, requireThat, tensorOf } from "../frontend/tracing/tracing.js";
+import { fail, requireThat } from "../frontend/tracing/tracing.js";
 import { withOrigin } from "../ir/graph.js";
 import { onesLike } from "../ops/creation/factories.js";
-import { to } from "../ops/pointwise/conversion.js";
-import { clone } from "../ops/shape/views.js";
 import { requireSameShape, toNode } from "../ops/toolkit/index.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
-import { gradientsForLeaves, pullBack } from "../transforms/differentiate.js";
-import { sumOf } from "../transforms/gradient-sums.js";
+import { gradientsForLeaves } from "../transforms/differentiate.js";
+import { accumulate, backThroughTape } from "./tape-walk.js";
 
 export { requiresGrad, requiresGrad_ } from "../frontend/operator/leaves.js";
 
@@ -51,13 +44,6 @@ export function setGrad(input: Tensor, grad: Tensor | null): void {
     leaf ??= withOrigin({ operator: "grad" }, () => makeLeaf(input, false));
   }
   leaf?.grad.set(grad);
-}
-
-function accumulate(leaf: Leaf, gradient: Tensor): void {
-  if (leaf.isFrozen) return;
-  const sofar = leaf.grad.get();
-  if (sofar) sofar.add_(gradient);
-  else leaf.grad.set(gradient);
 }
 
 /** Adds the gradient of this tensor, weighted by `gradient` unless it has one element, to the `grad` of every leaf. */
@@ -112,78 +98,5 @@ function backThroughGraph(session: Session, output: Tensor, seed: Tensor, retain
       fail(`inside ${transform} it can't set the grad of a tensor from outside; return the loss, or use grad`);
     session.inputs.pinned.add(variable);
     accumulate(leaf, session.tensorInOrder(readThrough(P.stopGradient(gradient), leaf.steps), leaf.layout.order));
-  }
-}
-
-/** The gradient of the whole storage under `view`, given that of the view. */
-const spreadOverStorage = defineOperator(
-  "backward",
-  [p.tensor("view"), p.tensor("gradient")],
-  (view, gradient): Tensor => {
-    const whole = P.mark((currentSession() as Session).values.of(view.variable.storage));
-    const [spread] = pullBack([readThrough(whole, view.steps)], [toNode(gradient, view.dtype, view.device)], [whole]);
-    return tensorOf(spread ?? P.fillLike(whole, 0));
-  },
-);
-
-const flat = (storage: Storage): Tensor => Tensor.over(storage, [storage.length]);
-
-const addWidened = defineOperator(
-  "backward",
-  [p.tensor("sum"), p.tensor("gradient")],
-  (sum, gradient): Tensor => tensorOf(sumOf(nodeOf(sum), nodeOf(gradient))),
-);
-
-/** A sum of gradients of `dtype`. That of 16-bit floats stays in float32 until it is complete. */
-interface Total {
-  readonly sum: Storage;
-  readonly dtype: DType;
-}
-
-const added = (total: Total | undefined, gradient: Storage): Total => ({
-  sum: total ? addWidened(flat(total.sum), flat(gradient)).variable.storage : gradient,
-  dtype: gradient.dtype,
-});
-
-const completed = ({ sum, dtype }: Total): Storage =>
-  sum.dtype === dtype ? sum : to(flat(sum), dtype).variable.storage;
-
-function backThroughTape(output: Tensor, seed: Tensor, retainGraph: boolean): void {
-  const last = output.variable.history as History;
-  const reached = new Set(last instanceof Derived ? [last.entry] : []);
-  for (const { sources } of reached)
-    for (const { history } of sources) if (history instanceof Derived) reached.add(history.entry);
-  const entries = [...reached].sort((a, b) => b.serial - a.serial);
-  const lastSenders = new Map(
-    entries.flatMap((entry) => entry.sources.map(({ history }) => [history, entry] as const)),
-  );
-
-  // For each entry or leaf, the gradient of each of its results.
-  const pending = new Map<Entry | History, (Total | undefined)[]>();
-  function send(history: History, gradient: Storage): void {
-    const [owner, position] = history instanceof Derived ? [history.entry, history.position] : [history, 0];
-    const totals = memoized(pending, owner, () => []);
-    totals[position] = added(totals[position], gradient);
-  }
-  function take(owner: Entry | History): (Storage | undefined)[] | undefined {
-    const totals = pending.get(owner);
-    pending.delete(owner);
-    return totals?.map((total) => total && completed(total));
-  }
-  function deliver(leaf: History): void {
-    const [gradient] = take(leaf) ?? [];
-    if (!gradient || !(leaf instanceof Leaf)) return;
-    const shown = new Tensor(new Variable(gradient), leaf.layout);
-    accumulate(leaf, leaf.layout.fills(gradient.length) ? shown : clone(shown));
-  }
-
-  send(last, spreadOverStorage(output, seed).variable.storage);
-  deliver(last);
-  for (const entry of entries) {
-    const cotangents = take(entry);
-    for (const [i, gradient] of (cotangents ? entry.pull(cotangents) : []).entries())
-      if (gradient) send(entry.sources[i].history, gradient);
-    for (const { history } of entry.sources) if (lastSenders.get(history) === entry) deliver(history);
-    if (!retainGraph) entry.free();
   }
 }

@@ -76,11 +76,11 @@ export function customGrad<Args extends unknown[], Result extends TensorTree>(
       const values = leavesOf(result)
         .filter(isFloatTensor)
         .map((leaf) => session.read(leaf));
-      const steered = withGradient(values, inputs.flat(), (cotangents) => {
+      const marked = withGradient(values, inputs.flat(), (cotangents) => {
         const outputs = session.rehearse(() => gradientsFor(cotangents));
         return { outputs, checks: [], admitted: [...session.inputs.nodes.values(), ...session.values.marks.values()] };
       });
       const closedOver = otherSources(values, marks);
-      return withFloats(steered.map((value) => refusingGradients(value, closedOver, CLOSED_OVER)));
+      return withFloats(marked.map((value) => refusingGradients(value, closedOver, CLOSED_OVER)));
     });
 }

@@ -5,7 +5,7 @@ import { times } from "../base/metrics.js";
 import { checkTrace } from "../ir/check.js";
 import { build, inGraph } from "../ir/graph.js";
 import type { Node } from "../ir/node.js";
-import { Rewrite } from "../ir/rewrite.js";
+import { Rewrite, type Rule } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
 import type { KernelHistory } from "../kernel/generalize.js";
 import { MaskRewrite } from "../passes/masks.js";
@@ -13,7 +13,7 @@ import { backendOf } from "../runtime/devices.js";
 import { Executable } from "../runtime/executable.js";
 import { schedule } from "../schedule/schedule.js";
 import { hasBodies } from "../transforms/control-flow.js";
-import { withoutSteering } from "../transforms/custom-gradient.js";
+import { withoutMarkers } from "../transforms/custom-gradient.js";
 import { foldConstants } from "./fold.js";
 
 export interface CompileOptions {
@@ -38,6 +38,10 @@ export function compile(captured: Trace, options: CompileOptions): Compiled {
   );
 }
 
+/** The first pass, after which only what runs is left. A second one changes nothing. `then` has a say in all that stays. */
+export const simplifier = (then?: Rule): Rewrite =>
+  new Rewrite((node, original) => withoutMarkers(node) ?? then?.(node, original));
+
 function optimize(captured: Trace, options: CompileOptions): Trace[] {
   const inBodies = (node: Node): Node | undefined => {
     if (!hasBodies(node)) return undefined;
@@ -46,10 +50,7 @@ function optimize(captured: Trace, options: CompileOptions): Trace[] {
     );
     return build(node.primitive, node.operands, { ...node.attributes, bodies });
   };
-  const simplified = new Rewrite((node) => withoutSteering(node) ?? inBodies(node)).trace(
-    captured,
-    "simplified, without dead code",
-  );
+  const simplified = simplifier(inBodies).trace(captured, "simplified, without dead code");
   const masked = new MaskRewrite().trace(simplified, "selections turned into masks");
   const stages = [...new Set([simplified, masked, options.foldConstants ? foldConstants(masked) : masked])];
   if (environment("FULMEN_JIT") === "check" || environment("FULMEN_CHECK_PASSES"))

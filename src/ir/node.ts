@@ -204,7 +204,7 @@ interface Rules<Attributes, Type> {
   readonly overwrites?: boolean;
   /** Its value is not a function of its operands and attributes alone, so it is never a constant. */
   readonly opaque?: boolean;
-  /** Its value is its first operand's. It only steers derivatives, and is gone before anything is scheduled. */
+  /** Its value is its first operand's. It is an autodiff marker, which is gone before anything is scheduled. */
   readonly transparent?: boolean;
   /** Each element depends only on the operands' elements at the same index. */
   readonly elementwise?: boolean;
@@ -251,10 +251,11 @@ export const rankOf = (type: TensorType): number => type.shape.length;
 export const dependenciesOf = (node: Node): readonly Node[] =>
   node.counts.length === 0 ? node.operands : [...node.operands, ...node.counts.map((count) => count.node)];
 
-/** `roots` and all that they need, in order. Nodes older than `since` are left out. */
-export function reachable(roots: Iterable<Node>, since = 0): Node[] {
+/** `roots` and all that they need, in order. The search stops short of nodes that are `known`, or older than `since`. */
+export function reachable(roots: Iterable<Node>, since = 0, known?: Pick<Set<Node>, "has">): Node[] {
   const found = new Set<Node>();
-  for (const root of roots) if (root.id >= since) found.add(root);
-  for (const node of found) for (const next of dependenciesOf(node)) if (next.id >= since) found.add(next);
+  for (const root of roots) if (root.id >= since && !known?.has(root)) found.add(root);
+  for (const node of found)
+    for (const next of dependenciesOf(node)) if (next.id >= since && !known?.has(next)) found.add(next);
   return [...found].sort((a, b) => a.id - b.id);
 }

@@ -34,7 +34,7 @@ export class Rewrite {
 
   /** Rewrites what `roots` need, except nodes older than `since`, and gives the new roots. */
   run(roots: readonly Node[], since = 0): Node[] {
-    for (const original of reachable(roots, since)) this.#visit(original);
+    for (const original of reachable(roots, since, this.nodes)) this.#visit(original);
     return roots.map(this.node);
   }
 

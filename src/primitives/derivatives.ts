@@ -13,6 +13,7 @@ import {
   mul,
   neg,
   type Operand,
+  opOf,
   type PointwiseOp,
   pointwise,
   sub,
@@ -113,3 +114,10 @@ export const DERIVATIVES: Record<PointwiseOp, Derivative> = {
   shiftRight: none,
   bitCount: none,
 };
+
+const STEP_FUNCTIONS: Partial<Record<PointwiseOp, boolean>> = forEachFunction(
+  (definition) => "slope" in definition && definition.slope === null,
+);
+
+/** Whether `node` rounds floats, as `floor` does. */
+export const isStepFunction = (node: Node): boolean => STEP_FUNCTIONS[opOf(node) as PointwiseOp] === true;

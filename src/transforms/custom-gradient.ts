@@ -53,8 +53,8 @@ export function withGradient(
   return results(CUSTOM_GRADIENT, [...values, ...inputs, ...captured], { bodies, sizes, count: values.length });
 }
 
-/** The value that a node stands for, where all it does is steer derivatives. */
-export function withoutSteering(node: Node): Node | undefined {
+/** The value of `node`, if it is an autodiff marker: one that only says where gradients go. */
+export function withoutMarkers(node: Node): Node | undefined {
   if (is(node, CUSTOM_GRADIENT)) return P.tuple(split(node.operands, node.attributes)[0]);
   return node.primitive.transparent ? node.operands[0] : undefined;
 }

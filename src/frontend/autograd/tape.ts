@@ -1,18 +1,9 @@
-// What `backward()` walks: one entry for each call that ran, be that one operator or a whole jitted function. An entry
-// keeps the call's inputs, and its pullback computes again whatever else it needs.
+// What `backward()` walks: one entry for each call that ran, be that one operator or a whole jitted function.
 
-import { memoized } from "../../base/arrays.js";
-import type { Memory } from "../../device/backend.js";
-import { inGraph } from "../../ir/graph.js";
-import type { Node } from "../../ir/node.js";
-import { Trace } from "../../ir/trace.js";
-import * as P from "../../primitives/index.js";
-import type { Executable } from "../../runtime/executable.js";
-import { gradientsForLeaves } from "../../transforms/differentiate.js";
 import { Cell } from "../tensor/cell.js";
 import type { Layout, ViewStep } from "../tensor/layout.js";
-import { Block, type History, keepingAlive, type Snapshot, Storage } from "../tensor/storage.js";
-import type { Tensor } from "../tensor/tensor.js";
+import { type History, Snapshot, type Storage } from "../tensor/storage.js";
+import { Tensor } from "../tensor/tensor.js";
 
 /** The history of a tensor that asked for its gradient. It shows `layout` of its storage. */
 export class Leaf implements History {
@@ -37,63 +28,42 @@ export class Derived implements History {
   ) {}
 }
 
-export type Runner = Pick<Executable, "run">;
+/** For each result or source of a call, the gradient of its whole storage, as a flat tensor. `undefined` is zero. */
+export type Gradients = readonly (Tensor | undefined)[];
 
-/** The derivative of a program: from the gradients of its `results` to those of its `sources`. */
-export class Pullback {
-  /** Whether it reads each input of the program. */
-  readonly needs: readonly boolean[];
-  readonly #compiled = new Map<string, { executable: Runner; reached: boolean[] }>();
+/** What a call keeps for its pullback. */
+export class Saved {
+  /** Flat. A snapshot borrows one of the call's inputs or results, and any other storage is the tape's own. */
+  readonly tensors: Tensor[] = [];
 
-  constructor(
-    readonly forward: Trace,
-    readonly results: readonly Node[],
-    readonly sources: readonly Node[],
-    readonly compile: (trace: Trace) => Runner,
-  ) {
-    const { trace } = this.#trace(results.map(() => true));
-    const read = new Set(trace.nodes.flatMap((node) => node.operands));
-    this.needs = forward.parts.inputs.map((input) => read.has(input) || trace.parts.outputs.includes(input));
+  /** `numbers` are the call's arguments, and then the sizes that it computed. */
+  constructor(public numbers: readonly number[]) {}
+
+  add(storage: Storage): void {
+    this.tensors.push(Tensor.over(storage, [storage.length]));
   }
 
-  #trace(given: readonly boolean[]): { trace: Trace; reached: boolean[] } {
-    return inGraph(new Map(), () => {
-      const cotangents = this.results.map((result, i) => (given[i] ? P.input(result) : undefined));
-      const gradients = gradientsForLeaves(this.results, cotangents, this.sources);
-      const inputs = [...this.forward.parts.inputs, ...cotangents.filter((node) => node !== undefined)];
-      const outputs = gradients.filter((node) => node !== undefined);
-      const trace = new Trace("pullback", {
-        ...this.forward.parts,
-        inputs,
-        outputs,
-        writes: [],
-        checks: [],
-        checksBefore: [],
-        sizes: [],
-      });
-      return { trace, reached: gradients.map((gradient) => gradient !== undefined) };
-    });
-  }
-
-  run(
-    inputs: readonly Memory[],
-    args: readonly number[],
-    cotangents: readonly (Memory | undefined)[],
-  ): (Memory | undefined)[] {
-    const given = this.results.map((_, i) => cotangents[i] !== undefined);
-    const { executable, reached } = memoized(this.#compiled, given.join(), () => {
-      const { trace, reached } = this.#trace(given);
-      return { executable: this.compile(trace), reached };
-    });
-    const { outputs } = executable.run([...inputs, ...cotangents.filter((memory) => memory !== undefined)], args);
-    return reached.map((isReached) => (isReached ? outputs.shift() : undefined));
+  release(): void {
+    for (const tensor of this.tensors) {
+      const { storage } = tensor.variable;
+      if (storage instanceof Snapshot) storage.release();
+      else tensor.dispose();
+    }
+    this.tensors.length = 0;
   }
 }
 
+export interface Pullback {
+  /**
+   * The gradients of a call's sources. It may overwrite and return `cotangents`. Where a gradient is sparse it asks
+   * `takeTotal` for that source's gradient so far, and returns that with its own added.
+   */
+  run(saved: Saved, cotangents: Gradients, takeTotal: (source: number) => Tensor | undefined): Gradients;
+}
+
 /** An input of a call that has a history of its own. */
-export interface Source {
+export interface Source extends Pick<Storage, "dtype" | "device" | "length"> {
   readonly history: History;
-  readonly like: Pick<Storage, "dtype" | "device" | "length">;
 }
 
 let entriesMade = 0;
@@ -101,40 +71,25 @@ let entriesMade = 0;
 export class Entry {
   /** Greater than that of every entry that this one leads to. */
   readonly serial = entriesMade++;
-  #saved: readonly (Snapshot | undefined)[] | undefined;
 
   /** With no `pullback` it is freed from the start. */
   constructor(
-    readonly pullback: Pullback | undefined,
-    inputs: readonly Storage[],
-    readonly args: readonly number[],
+    private pullback: Pullback | undefined,
+    readonly saved: Saved,
     readonly sources: readonly Source[],
-  ) {
-    this.#saved = pullback && inputs.map((storage, i) => (pullback.needs[i] ? storage.snapshot() : undefined));
-  }
+  ) {}
 
-  /** The gradient of each source's whole storage, from those of the results. */
-  pull(cotangents: readonly (Storage | undefined)[]): (Storage | undefined)[] {
-    const { pullback } = this;
-    if (!pullback || !this.#saved) {
-      throw new Error(
-        "backward: this graph has been freed by an earlier backward(); pass { retainGraph: true } to that one",
-      );
-    }
-    const memoryOf = (storage: Storage | undefined) => storage?.block?.memory as Memory;
-    const gradients = keepingAlive([this, cotangents], () =>
-      pullback.run(this.#saved?.map(memoryOf) ?? [], this.args, Array.from(cotangents, memoryOf)),
+  pull(cotangents: Gradients, takeTotal: (source: number) => Tensor | undefined): Gradients {
+    if (this.pullback) return this.pullback.run(this.saved, cotangents, takeTotal);
+    throw new Error(
+      "backward: this graph has been freed by an earlier backward(); pass { retainGraph: true } to that one",
     );
-    return this.sources.map(({ like: { dtype, device, length } }, i) => {
-      const memory = gradients[i];
-      return memory && new Storage(dtype, device, length, new Block(device, memory));
-    });
   }
 
-  /** Lets go of the saved inputs. */
+  /** Gives back what was saved. As in PyTorch, an entry that saved nothing can still be used. */
   free(): void {
-    if (!this.#saved?.some(Boolean)) return;
-    for (const snapshot of this.#saved) snapshot?.release();
-    this.#saved = undefined;
+    if (this.saved.tensors.length === 0) return;
+    this.saved.release();
+    this.pullback = undefined;
   }
 }

@@ -10,7 +10,8 @@ import type { Trace } from "../../ir/trace.js";
 import { KernelHistory } from "../../kernel/generalize.js";
 import * as S from "../../sizes/index.js";
 import { callOf, Families, type Family, type Prepared, Program } from "../programs/programs.js";
-import { type Compiler, Recording } from "../programs/recording.js";
+import { pullbacksCompiledBy } from "../programs/pullback.js";
+import { Recording } from "../programs/recording.js";
 import { Changes, type Pattern, Signature } from "../programs/signature.js";
 import type { Job } from "../programs/turns.js";
 import type { Tensor } from "../tensor/tensor.js";
@@ -68,7 +69,7 @@ export class JitPrograms {
   readonly #families = new Families<JitProgram>(({ outline }) => this.#changesOf(outline));
   readonly #executables: Executables;
   readonly #compilations = new WeakMap<object, Compilation>();
-  readonly #compile: Compiler = (trace) => this.#executables.instanceFor(trace).instance;
+  readonly #makePullback = pullbacksCompiledBy((trace) => this.#executables.instanceFor(trace).instance);
   #keepsViews = false;
 
   constructor(
@@ -82,12 +83,12 @@ export class JitPrograms {
   }
 
   run({ program, call }: Prepared): unknown {
-    return program.recording.run(program.instance, call, this.#compile);
+    return program.recording.run(program.instance, call, this.#makePullback);
   }
 
   /** The same, to run off the event loop. */
   schedule({ program, call }: Prepared): Job<unknown> {
-    return program.recording.schedule(program.instance, call, this.#compile);
+    return program.recording.schedule(program.instance, call, this.#makePullback);
   }
 
   /** Finds or makes the program for a call. One that `isLate` has waited while its caller went on. */
@@ -131,7 +132,8 @@ export class JitPrograms {
 
     const { instance, isNew } = agrees
       ? { instance: fitted.program.instance, isNew: false }
-      : this.#executables.instanceFor(recording.unified());
+      : this.#executables.instanceFor(recording.forward);
+    if (agrees) recording.shareDerivativeOf(fitted.program.recording);
     counters[isNew ? "compiles" : "cacheHits"]++;
     if (!agrees) {
       const compilation = this.log.add(signature, objection, isNew);

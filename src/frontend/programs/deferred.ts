@@ -16,6 +16,7 @@ import type { Executable } from "../../runtime/executable.js";
 import { evaluate as evaluateSize, product } from "../../sizes/index.js";
 import { currentSession, Session } from "../tracing/session.js";
 import { callOf } from "./programs.js";
+import { pullbacksCompiledBy } from "./pullback.js";
 import { Recording } from "./recording.js";
 
 const MOST_PROGRAMS = 256;
@@ -28,6 +29,8 @@ function compileByStructure(trace: Trace): Executable {
   counters[known ? "cacheHits" : "compiles"]++;
   return known ?? programs.set(trace.key, compile(trace, { history, foldConstants: true }).executable);
 }
+
+const makePullback = pullbacksCompiledBy((trace) => ({ executable: compileByStructure(trace), literals: [] }));
 
 const valuesOf = (session: Session): number[] => session.inputs.numbers.map(({ hint }) => hint);
 
@@ -76,9 +79,6 @@ export function runRecording(session: Session, recording: Recording): unknown {
   const isIdle = outputs.length + checks.length === 0 && !writes.some(Boolean) && !sizes.some(P.dependsOnValues);
   const executable = isIdle
     ? { run: () => ({ outputs: [], sizes: sizes.map((size) => evaluateSize(size, HINTS)) }) }
-    : compileByStructure(recording.unified());
-  return recording.run({ executable, literals: [] }, callOf(session, recording), (trace) => ({
-    executable: compileByStructure(trace),
-    literals: [],
-  }));
+    : compileByStructure(recording.forward);
+  return recording.run({ executable, literals: [] }, callOf(session, recording), makePullback);
 }

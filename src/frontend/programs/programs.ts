@@ -13,6 +13,7 @@ import type { Cell } from "../tensor/cell.js";
 import type { Assumptions } from "../tracing/assumptions.js";
 import { Session } from "../tracing/session.js";
 import { Captures } from "./captures.js";
+import { pullbacksCompiledBy } from "./pullback.js";
 import { Recording } from "./recording.js";
 import type { Call } from "./results.js";
 import { Changes, type Pattern, Signature } from "./signature.js";
@@ -126,6 +127,7 @@ export class OperatorPrograms {
     traces: [],
     literals: [],
   });
+  readonly #makePullback = pullbacksCompiledBy(this.#compile);
 
   /** `operands` says which arguments hold numbers that the operator only computes with. */
   constructor(
@@ -139,15 +141,15 @@ export class OperatorPrograms {
     const family = this.#families.of(signature);
     for (const program of family.programsFor(signature)) {
       const call = program.match(signature);
-      if (call) return program.recording.run(program.instance, call, this.#compile);
+      if (call) return program.recording.run(program.instance, call, this.#makePullback);
     }
 
     const pattern = family.changes.patternFor(signature);
     const session = new Session({ transform: this.name, locates: false });
     const record = () => new Recording(session, this.fn(...signature.instantiate(session, pattern)));
     const recording = times.trace.time(() => session.record(record));
-    const instance = this.#compile(recording.unified());
+    const instance = this.#compile(recording.forward);
     family.add(new Program(session, signature, pattern, recording, instance), session, signature);
-    return recording.run(instance, callOf(session, recording), this.#compile);
+    return recording.run(instance, callOf(session, recording), this.#makePullback);
   }
 }

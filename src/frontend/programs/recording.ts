@@ -10,11 +10,13 @@ import { inGraph } from "../../ir/graph.js";
 import { type Node, reachable } from "../../ir/node.js";
 import { Rewrite } from "../../ir/rewrite.js";
 import { Trace } from "../../ir/trace.js";
-import { evaluate, type Size, type Unknown } from "../../sizes/index.js";
-import { Derived, Entry, Pullback, type Runner } from "../autograd/tape.js";
+import type { Executable } from "../../runtime/executable.js";
+import { evaluate, product, type Size, type Unknown } from "../../sizes/index.js";
+import { Derivative } from "../autograd/derivative.js";
+import { Derived, Entry, type Pullback, Saved } from "../autograd/tape.js";
 import type { Cell } from "../tensor/cell.js";
 import { isInTurn } from "../tensor/edits.js";
-import { type History, keepingAlive, Lease, type Storage, type Variable } from "../tensor/storage.js";
+import { Block, type History, keepingAlive, Lease, Storage, type Variable } from "../tensor/storage.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { UNCHANGED } from "../tracing/choice.js";
 import type { Session } from "../tracing/session.js";
@@ -24,11 +26,12 @@ import type { AsMade, Job } from "./turns.js";
 
 /** An executable, with the values of the arguments that it has beyond those of its trace. */
 export interface Runnable {
-  readonly executable: Runner;
+  readonly executable: Pick<Executable, "run">;
   readonly literals: readonly number[];
 }
 
-export type Compiler = (trace: Trace) => Runnable;
+/** Makes what runs the backward graph of a call, with the compiler that made the forward program. */
+export type MakePullback = (derivative: Derivative) => Pullback;
 
 /** A write to the field `key` of a cell, or of one of the call's objects. */
 interface Write {
@@ -69,6 +72,10 @@ export class Recording {
   readonly #derived: readonly { variable: Recipe<Variable>; node: Node }[];
   /** Whether `backward()` has been through the history of all of them, so that no input need be saved. */
   readonly #isFreed: boolean;
+  readonly #isTrainingStep: boolean;
+  /** The storage of each of the trace's outputs. */
+  readonly #outputs: readonly Recipe<Storage>[];
+  #derivative: Derivative | undefined;
   #pullback: Pullback | undefined;
 
   /** Call this at the end of `session.record`. `earlier` is the last trace of the same kind of call. */
@@ -108,6 +115,8 @@ export class Recording {
     for (const node of spent.size > 0 ? reachable(this.#derived.map(({ node }) => node)) : [])
       if (node.differentiable && node.operands.some((operand) => spent.has(operand))) spent.add(node);
     this.#isFreed = this.#derived.every(({ node }) => spent.has(node));
+    this.#isTrainingStep = session.values.freed.size > 0;
+    this.#outputs = exporter.storages;
 
     const writes = [...session.inputs.nodes].map(([storage, input]) =>
       session.values.of(storage) === input ? undefined : session.values.of(storage),
@@ -141,26 +150,33 @@ export class Recording {
     ].join(";");
   }
 
-  /** `trace`, with the sizes that the guards make equal spelt alike. */
-  unified(trace = this.trace): Trace {
-    if (this.#equalities.size === 0) return trace;
+  /** What to compile: the trace, with equal sizes spelt alike, and with the further results that `backward()` needs. */
+  get forward(): Trace {
+    if (!this.#isFreed) return this.#differentiate().forward;
+    if (this.#equalities.size === 0) return this.trace;
     const rewrite = new Rewrite();
     for (const [unknown, size] of this.#equalities) rewrite.unknowns.set(unknown, size);
-    return inGraph(new Map(), () => rewrite.trace(trace, trace.title));
+    return inGraph(new Map(), () => rewrite.trace(this.trace, this.trace.title));
   }
 
-  /** `call` stands for the session's. `compile` is for the pullback, if it comes to that. */
-  run({ executable, literals }: Runnable, call: Call, compile: Compiler): unknown {
+  /** Call this to run the executable that was compiled for `other`, which has the same key. */
+  shareDerivativeOf(other: Recording): void {
+    this.#derivative = other.#derivative;
+    this.#pullback = other.#pullback;
+  }
+
+  /** `call` stands for the session's. */
+  run({ executable, literals }: Runnable, call: Call, makePullback: MakePullback): unknown {
     if (unsettled.size > 0) requireSettled(call);
     const storages = this.storagesOf(call.tensors);
-    const entry = this.#derived.length > 0 ? this.#remember(call, storages, compile) : undefined;
+    const entry = this.#derived.length > 0 ? this.#remember(call, storages, makePullback) : undefined;
     const [memories, args] = [this.#memoriesOf(storages), withLiterals(call.values, literals)];
     const made = { call, results: keepingAlive(storages, () => executable.run(memories, args)), objects: [] };
     return this.#conclude(made, this.#writes, entry);
   }
 
   /** The same off the event loop. From now until it settles, other code can't use what it writes. */
-  schedule({ executable, literals }: Instance, call: Call, compile: Compiler): Job<unknown> {
+  schedule({ executable, literals }: Instance, call: Call, makePullback: MakePullback): Job<unknown> {
     const [storages, args] = [this.storagesOf(call.tensors), withLiterals(call.values, literals)];
     const written = storages.filter((_, i) => this.trace.parts.writes[i]);
     // A count of draws moves on at once, so that other code draws other random numbers meanwhile.
@@ -181,7 +197,7 @@ export class Recording {
       return false;
     });
     const run = async (asMade: AsMade) => {
-      const entry = this.#derived.length > 0 ? this.#remember(call, storages, compile) : undefined;
+      const entry = this.#derived.length > 0 ? this.#remember(call, storages, makePullback) : undefined;
       const memories = this.#memoriesOf(storages);
       // What it reads is copied on a write.
       const snapshots = Lease.all(storages.map((storage) => storage.snapshot()));
@@ -226,34 +242,54 @@ export class Recording {
       const value = make(write.value, made);
       if (value !== UNCHANGED) store(ownerOf(write, made.call), write.key, value);
     }
-    if (entry)
-      for (const [position, { variable }] of this.#derived.entries())
-        variable.of(made).history = new Derived(entry, position);
+    if (!entry) return result;
+    if (this.#derivative) this.#saveOutputs(this.#derivative, made, entry.saved);
+    for (const [position, { variable }] of this.#derived.entries())
+      variable.of(made).history = new Derived(entry, position);
     return result;
   }
 
-  #remember({ tensors, values }: Call, storages: readonly Storage[], compile: Compiler): Entry {
-    if (this.#isFreed) return new Entry(undefined, [], [], []);
+  /** The call's entry on the tape. It borrows the inputs that it needs before the call can write to them. */
+  #remember({ tensors, values }: Call, storages: readonly Storage[], makePullback: MakePullback): Entry {
+    const saved = new Saved(values);
+    if (this.#isFreed) return new Entry(undefined, saved, []);
+    const derivative = this.#differentiate();
+    this.#pullback ??= makePullback(derivative);
+    for (const { position } of derivative.savedInputs) saved.add(storages[position].snapshot());
+    const sources = this.#sources.map(({ tensor }) => {
+      const { history, storage } = tensors[tensor].variable;
+      return { history: history as History, dtype: storage.dtype, device: storage.device, length: storage.length };
+    });
+    return new Entry(this.#pullback, saved, sources);
+  }
+
+  #saveOutputs({ forward, savedOutputs, counts }: Derivative, made: Made, saved: Saved): void {
+    const { outputs, sizes } = made.results;
+    if (counts.length > 0) saved.numbers = [...saved.numbers, ...sizes.slice(-counts.length)];
+    const numbers = {
+      get: (unknown: Unknown) => saved.numbers[[...forward.parts.arguments, ...counts].indexOf(unknown as never)],
+    };
+    for (const { node, position } of savedOutputs) {
+      const { dtype, device, shape } = node;
+      saved.add(
+        this.#outputs[position]?.of(made).snapshot() ??
+          new Storage(dtype, device, evaluate(product(shape), numbers), new Block(device, outputs[position])),
+      );
+    }
+  }
+
+  #differentiate(): Derivative {
     try {
-      this.#pullback ??= this.#differentiate(compile);
+      this.#derivative ??= new Derivative({
+        trace: this.trace,
+        results: this.#derived.map(({ node }) => node),
+        sources: this.#sources.map(({ mark }) => mark),
+        equalities: this.#equalities,
+        isTrainingStep: this.#isTrainingStep,
+      });
     } catch (error) {
       throw withUsersFrames(error);
     }
-    const sources = this.#sources.map(({ tensor }) => {
-      const { history, storage } = tensors[tensor].variable;
-      return {
-        history: history as History,
-        like: { dtype: storage.dtype, device: storage.device, length: storage.length },
-      };
-    });
-    return new Entry(this.#pullback, storages, values, sources);
-  }
-
-  #differentiate(compile: Compiler): Pullback {
-    const [results, marks] = [this.#derived.map(({ node }) => node), this.#sources.map(({ mark }) => mark)];
-    return new Pullback(this.trace, results, marks, (trace) => {
-      const { executable, literals } = compile(this.unified(trace));
-      return { run: (inputs, args) => executable.run(inputs, withLiterals(args, literals)) };
-    });
+    return this.#derivative;
   }
 }

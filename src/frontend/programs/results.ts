@@ -51,6 +51,8 @@ export class Recipe<T> {
 /** Works out the recipes while the session is still open. They refer to nothing of the traced call. */
 export class Exporter {
   readonly outputs: Node[] = [];
+  /** The storage that each of those becomes. */
+  readonly storages: Recipe<Storage>[] = [];
   readonly sizes: Size[] = [];
   /** Variables that the call made, as the session knows them. */
   readonly newVariables = new Map<Variable, Recipe<Variable>>();
@@ -183,10 +185,9 @@ export class Exporter {
       const given = this.session.inputs.tensors.findIndex((tensor) => tensor.variable.storage === storage);
       if (given >= 0) return this.#recipe(givenStorage(given), ["storage", given]);
       const output = this.outputs.push(this.session.values.of(storage)) - 1;
-      return this.#recipe(newStorage(output, storage.dtype, storage.device, this.#report([storage.length])), [
-        "output",
-        output,
-      ]);
+      const make = newStorage(output, storage.dtype, storage.device, this.#report([storage.length]));
+      this.storages.push(this.#recipe(make, ["output", output]));
+      return this.storages[output];
     });
   }
 

@@ -1,0 +1,133 @@
+// The derivative of one recorded call, as two graphs: a forward one that also gives what must be saved, and a backward
+// one that starts from that.
+
+import { unique } from "../../base/arrays.js";
+import { simplifier } from "../../compiler/compile.js";
+import { type Graph, inGraph } from "../../ir/graph.js";
+import { Count, is, type Node } from "../../ir/node.js";
+import type { Rewrite } from "../../ir/rewrite.js";
+import { Trace } from "../../ir/trace.js";
+import { MaskRewrite } from "../../passes/masks.js";
+import * as P from "../../primitives/index.js";
+import { type Size, type Unknown, unknownsOf } from "../../sizes/index.js";
+import { type Change, gradientsForLeaves } from "../../transforms/differentiate.js";
+import { chooseResiduals, type ForwardPass } from "../../transforms/residuals.js";
+
+/** A call as it was recorded, autodiff markers and all. */
+export interface RecordedCall {
+  readonly trace: Trace;
+  /** The values that gradients come from, and the marks that they go to. */
+  readonly results: readonly Node[];
+  readonly sources: readonly Node[];
+  /** Sizes that the call's guards make equal to others. */
+  readonly equalities: ReadonlyMap<Unknown, Size>;
+  /** Whether it has run `backward()` itself. The results of a training step are seldom differentiated again. */
+  readonly isTrainingStep: boolean;
+}
+
+/** From an input for each result that has a gradient, to the gradient of each source. */
+export interface BackwardGraph {
+  readonly cotangents: readonly Change[];
+  readonly gradients: readonly Change[];
+}
+
+/** A value that the backward graph reads, and its position among the forward program's inputs or outputs. */
+export interface Residual {
+  readonly node: Node;
+  readonly position: number;
+}
+
+const isDefined = (node: Change): node is Node => node !== undefined;
+
+const countsIn = ({ shape }: Node): Count[] => shape.flatMap(unknownsOf).filter((unknown) => unknown instanceof Count);
+
+export class Derivative {
+  /** The call's program. The values that only the backward graph needs follow its outputs, and `counts` its sizes. */
+  readonly forward: Trace;
+  readonly savedInputs: readonly Residual[];
+  readonly savedOutputs: readonly Residual[];
+  /** Sizes that depend on values. The backward graph is given them as numbers, and so never waits for one. */
+  readonly counts: readonly Count[];
+  /** Both graphs are simplified into this one, in which a value that they share is one node. */
+  readonly #graph: Graph = new Map();
+  readonly #simplifier: Rewrite;
+  readonly #complete: BackwardGraph;
+
+  constructor(readonly call: RecordedCall) {
+    const joint = this.#differentiate(call.results.map(() => true));
+    this.#simplifier = simplifier();
+    for (const [unknown, size] of call.equalities) this.#simplifier.unknowns.set(unknown, size);
+    const plain = inGraph(this.#graph, () => this.#simplifier.trace(call.trace, call.trace.title));
+    this.#complete = this.#simplified(joint);
+
+    const { inputs, writes, sizes } = plain.parts;
+    const pass = call.isTrainingStep ? savingOnlyInputs(plain) : inGraph(this.#graph, () => forwardPassOf(plain));
+    const { cotangents, gradients } = this.#complete;
+    const residuals = chooseResiduals(pass, [...cotangents, ...gradients].filter(isDefined));
+    const values = residuals.filter((node) => !is(node, P.COUNT));
+    const counted = residuals.flatMap((node) => (is(node, P.COUNT) ? unknownsOf(P.COUNT.size?.(node) as Size) : []));
+    this.counts = unique([...(counted as Count[]), ...values.flatMap(countsIn)]);
+
+    const inputAt = new Map(inputs.map((input, position) => [input, position]));
+    const outputs = [...plain.parts.outputs];
+    const outputAt = new Map(outputs.map((output, position) => [P.withoutReshapes(output), position]));
+    const isInput = (node: Node) => inputAt.has(node) && !(writes[inputAt.get(node) as number] && outputAt.has(node));
+    this.savedInputs = values.filter(isInput).map((node) => ({ node, position: inputAt.get(node) as number }));
+    this.savedOutputs = values
+      .filter((node) => !isInput(node))
+      .map((node) => ({ node, position: outputAt.get(node) ?? outputs.push(node) - 1 }));
+    this.forward = new Trace(plain.title, {
+      ...plain.parts,
+      outputs,
+      sizes: [...sizes, ...this.counts.map(({ size }) => size)],
+    });
+  }
+
+  /** The backward graph for when only some of the results have a gradient. It needs no more than the complete one. */
+  backward(hasGradient: readonly boolean[]): BackwardGraph {
+    return hasGradient.includes(false) ? this.#simplified(this.#differentiate(hasGradient)) : this.#complete;
+  }
+
+  #differentiate(hasGradient: readonly boolean[]): BackwardGraph {
+    const { results, sources } = this.call;
+    return inGraph(new Map(), () => {
+      const cotangents = results.map((result, i) => (hasGradient[i] ? P.input(result) : undefined));
+      return { cotangents, gradients: gradientsForLeaves(results, cotangents, sources) };
+    });
+  }
+
+  #simplified({ cotangents, gradients }: BackwardGraph): BackwardGraph {
+    inGraph(this.#graph, () => this.#simplifier.run([...cotangents, ...gradients].filter(isDefined)));
+    const simplified = (node: Change) => node && this.#simplifier.node(node);
+    return { cotangents: cotangents.map(simplified), gradients: gradients.map(simplified) };
+  }
+}
+
+const savingOnlyInputs = ({ parts }: Trace): ForwardPass => ({
+  nodes: parts.inputs,
+  isFree: () => false,
+  canSave: () => false,
+});
+
+function forwardPassOf(trace: Trace): ForwardPass {
+  const { inputs, outputs, writes } = trace.parts;
+  // A selection that the compiler turns into a mask has no size. To save one of its values would bring that back.
+  const masks = new MaskRewrite();
+  const counts = trace.nodes.filter((node) => node.primitive === P.COUNT);
+  const kept = new Set(counts.length > 0 ? masks.trace(trace, trace.title).nodes : []);
+  const dropped = new Set(counts.filter((count) => !kept.has(masks.node(count))));
+  const onlyCounted = new Set([...dropped].map(({ operands }) => operands[0]));
+  const free = new Set([
+    ...inputs.filter((_, i) => !writes[i]),
+    ...outputs.map(P.withoutReshapes).filter(({ primitive }) => primitive.cost !== 0 && primitive !== P.INPUT),
+    ...counts.filter((count) => !dropped.has(count)),
+  ]);
+  return {
+    nodes: trace.nodes,
+    isFree: (node) => free.has(node),
+    canSave: (node, isRequired) =>
+      isRequired ||
+      dropped.size === 0 ||
+      !(onlyCounted.has(node) || countsIn(node).some(({ node }) => dropped.has(node))),
+  };
+}

@@ -1,0 +1,125 @@
+// Partitions a joint graph: which values the forward pass saves, so that the backward pass need not repeat its work.
+//
+// What calls, reductions and scatters gave is saved, and pointwise work on it is recomputed. A recomputed function such
+// as `exp` may differ in its last bit, since another tier or another kernel may compute it. That is harmless until it is
+// compared or rounded, so a mask or an index is never computed from one. The same rule saves the masks of random draws.
+
+import { memoized } from "../base/arrays.js";
+import { isFloat } from "../base/dtype.js";
+import { dependenciesOf, estimate, is, type Node, reachable } from "../ir/node.js";
+import { COSTS } from "../kernel/costs.js";
+import * as P from "../primitives/index.js";
+import * as S from "../sizes/index.js";
+
+export interface ForwardPass {
+  /** What it computes, in order. */
+  readonly nodes: readonly Node[];
+  /** Whether the backward pass can have a value at no cost, as it can an input that keeps its value. */
+  isFree(node: Node): boolean;
+  /** Whether a value may be saved. Unless it `isRequired` for a mask, saving it would only save time. */
+  canSave(node: Node, isRequired: boolean): boolean;
+}
+
+const elementsOf = (node: Node): number => estimate(S.product(node.shape));
+
+/** Whether a node is computed in its readers' kernels, or else costs no more than a copy. */
+const isCheap = (node: Node): boolean =>
+  Boolean(node.primitive.element && node.primitive.cost !== Infinity) ||
+  node.primitive.transparent === true ||
+  node.primitive === P.CONSTANT ||
+  (is(node, P.UPDATE) && P.literalOf(node.operands[0]) !== undefined);
+
+/** Whether the least change in an operand can change all of an element. */
+const isDiscontinuous = (node: Node): boolean =>
+  isFloat(node.dtype) ? P.isStepFunction(node) : node.operands.some(({ dtype }) => isFloat(dtype));
+
+const isSameElements = (node: Node): boolean => P.isReshaped(node) || node.primitive === P.MARK;
+
+class Partition {
+  /** The nodes that the backward pass takes from the forward pass, if it needs them. */
+  readonly #cut = new Set<Node>();
+  /** The forward nodes that might come out otherwise if they were recomputed. */
+  readonly #inexact = new Set<Node>();
+  /** The nodes that depend on a cotangent. */
+  readonly #late = new Set<Node>();
+  readonly #joint: readonly Node[];
+
+  constructor(
+    readonly forward: ForwardPass,
+    readonly gradients: readonly Node[],
+  ) {
+    for (const node of forward.nodes) {
+      const isInexact = node.operands.some((operand) => this.#inexact.has(operand));
+      const isRequired = isInexact && isDiscontinuous(node);
+      const isWorthSaving = isRequired || !isCheap(node);
+      if (node.primitive === P.INPUT || forward.isFree(node) || (isWorthSaving && this.#canSave(node, isRequired)))
+        this.#cut.add(node);
+      else if (isInexact || !isCheap(node) || (node.primitive.cost ?? 1) >= COSTS.function.additions)
+        this.#inexact.add(node);
+      // A mask takes less memory than the rounded float that it comes from, so that is cut again further on.
+      if (isRequired && isFloat(node.dtype)) this.#inexact.add(node);
+    }
+    this.#joint = reachable(gradients);
+    const computed = new Set(forward.nodes);
+    for (const node of this.#joint) {
+      // A call also gives results that only its derivative reads.
+      if (is(node, P.RESULT) && computed.has(node.operands[0]) && this.#canSave(node, false)) this.#cut.add(node);
+      const isCotangent = node.primitive === P.INPUT && !this.#cut.has(node);
+      if (isCotangent || dependenciesOf(node).some((need) => this.#late.has(need))) this.#late.add(node);
+    }
+  }
+
+  #canSave(node: Node, isRequired: boolean): boolean {
+    return !node.elements && this.forward.canSave(node, isRequired);
+  }
+
+  residuals(): Node[] {
+    const needed = this.#needed();
+    const parts = this.#smallParts(needed);
+    for (const part of parts) this.#cut.add(part);
+    return (parts.length > 0 ? this.#needed() : needed).filter((node) => this.#cut.has(node));
+  }
+
+  /** The nodes of the backward pass, as far back as the cut. Cuts at what is inexact, where a mask comes from it. */
+  #needed(): Node[] {
+    const [needed, exact] = [new Set(this.gradients), new Set<Node>()];
+    for (const node of this.#joint.toReversed()) {
+      if (!needed.has(node)) continue;
+      if (exact.has(node) && this.#inexact.has(node) && !P.isView(node) && this.#canSave(node, true))
+        this.#cut.add(node);
+      if (this.#cut.has(node)) continue;
+      for (const need of dependenciesOf(node)) needed.add(need);
+      if (exact.has(node) || (isDiscontinuous(node) && !this.#late.has(node)))
+        for (const operand of node.operands) exact.add(operand);
+    }
+    return this.#joint.filter((node) => needed.has(node));
+  }
+
+  /** The slices and gathers to save in the place of their source, since they are all that is read of it, and little. */
+  #smallParts(needed: readonly Node[]): Node[] {
+    const sources = new Map<Node, Node>();
+    const parts = new Map<Node, Node[]>();
+    const readWhole = new Set<Node | undefined>();
+    for (const node of needed) {
+      if (this.#cut.has(node)) {
+        if (!this.forward.isFree(node)) sources.set(node, node);
+        continue;
+      }
+      const isPart = (is(node, P.VIEW) || is(node, P.GATHER)) && !this.#late.has(node) && this.#canSave(node, false);
+      for (const [i, operand] of node.operands.entries()) {
+        const source = sources.get(operand);
+        if (source && isSameElements(node)) sources.set(node, source);
+        else if (source && isPart && i === 0) memoized(parts, source, () => []).push(node);
+        else readWhole.add(source);
+      }
+    }
+    for (const gradient of this.gradients) readWhole.add(sources.get(gradient));
+    const areSmall = (own: readonly Node[], source: Node) =>
+      2 * own.reduce((total, part) => total + elementsOf(part), 0) <= elementsOf(source);
+    return [...parts].flatMap(([source, own]) => (!readWhole.has(source) && areSmall(own, source) ? own : []));
+  }
+}
+
+/** The values that `gradients` are to be computed from, in order: free ones, inputs, and others that must be saved. */
+export const chooseResiduals = (forward: ForwardPass, gradients: readonly Node[]): Node[] =>
+  new Partition(forward, gradients).residuals();
