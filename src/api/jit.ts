@@ -132,7 +132,9 @@ export function jit<Args extends unknown[], Result>(
     {
       async(this: unknown, ...args: Args) {
         const receiver = usesThis ? (this === jitted ? NO_RECEIVER : this) : undefined;
-        return inTurn(args, (isLate) => plan(receiver, args, isLate)) as Promise<Result>;
+        return inTurn(receiver === NO_RECEIVER ? args : [...args, receiver], (isLate) =>
+          plan(receiver, args, isLate),
+        ) as Promise<Result>;
       },
     },
   );

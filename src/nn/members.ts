@@ -1,9 +1,11 @@
 // Finds what a module owns by looking through its fields.
 
+import { type Observer, observe, peek } from "../base/observed.js";
 import { isCollection } from "../base/tree.js";
+import { describe } from "../frontend/tensor/describe.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 import { type Field, Fields, Followed } from "../frontend/tracing/fields.js";
-import { Parameter } from "./parameter.js";
+import { Parameter, parametersMade } from "./parameter.js";
 
 /** A `transient` is a buffer that is left out of the state dict. A `constant` only moves with the module. */
 export type Role = "parameter" | "buffer" | "transient" | "constant" | "module";
@@ -31,11 +33,51 @@ function roleOf(field: Field): Role | undefined {
   return own instanceof Followed ? "module" : undefined;
 }
 
-/** Nothing sees an assignment to an item of the user's own array or object, so a lost parameter is refused when it is missed. */
-function watchItem(field: Field, role: Role | undefined, name: string): void {
-  if (role === "parameter") parameterFields.add(field);
-  else if (field.own instanceof Tensor && parameterFields.has(field))
-    throw new TypeError(`the parameter ${name} has been replaced by a plain tensor; ${parameterCure(name)}`);
+const isPlainTensor = (value: unknown): boolean => value instanceof Tensor && !(value instanceof Parameter);
+
+/** The name of each guarded item, for the error. */
+const itemNames = new WeakMap<Field, string>();
+
+const KEEPS_PARAMETER: Observer = {
+  write(owner, key, value) {
+    const field = Fields.of(owner).field(key);
+    if (field.displaced || !isPlainTensor(value) || isPlainTensor(field.own)) return;
+    const name = itemNames.get(field) as string;
+    throw new TypeError(`${name} is a parameter, and can't become ${describe(value)}; ${parameterCure(name)}`);
+  },
+};
+
+function guardItem(field: Field, name: string): void {
+  itemNames.set(field, name);
+  observe(field.fields.owner, field.key, KEEPS_PARAMETER);
+}
+
+/** A collection with more items than this is searched again only once another parameter has been made or pushed. */
+const FEW_ITEMS = 64;
+const searchedAt = new WeakMap<object, number>();
+
+function hasGainedParameter(collection: object): boolean {
+  const last = Array.isArray(collection) && String(collection.length - 1);
+  return last && peek(collection, last) instanceof Parameter
+    ? !itemNames.has(Fields.of(collection).field(last))
+    : false;
+}
+
+/** From here on, a plain tensor can't take the place of a parameter in this array or object, or in one nested in it. */
+export function guardParameters(collection: object, name: string): void {
+  if (searchedAt.get(collection) === parametersMade() && !hasGainedParameter(collection)) return;
+  const names = new Map([[collection, name]]);
+  let items = 0;
+  for (const [owner, path] of names) {
+    for (const key of Object.keys(owner)) {
+      const item = peek(owner, key);
+      const spelt = () => (Array.isArray(owner) ? `${path}[${key}]` : `${path}.${key}`);
+      if (item instanceof Parameter) guardItem(Fields.of(owner).field(key), spelt());
+      else if (isCollection(item) && !names.has(item)) names.set(item, spelt());
+      items++;
+    }
+  }
+  if (items > FEW_ITEMS) searchedAt.set(collection, parametersMade());
 }
 
 const ORDER: readonly Role[] = ["parameter", "buffer", "transient", "constant", "module"];
@@ -49,7 +91,7 @@ export function ownMembers(module: object, prefix = ""): Member[] {
     for (const key of Object.keys(fields.proxy)) {
       const field = fields.field(key);
       const role = roleOf(field);
-      if (path !== prefix) watchItem(field, role, path + key);
+      if (role === "parameter" && path !== prefix && !itemNames.has(field)) guardItem(field, path + key);
       if (role) members.push({ name: path + key, role, field });
       else if (isCollection(field.own) && !seen.has(Fields.of(field.own)))
         search(Fields.of(field.get() as object), `${path}${key}.`);

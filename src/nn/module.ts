@@ -5,12 +5,13 @@ import { isCollection } from "../base/tree.js";
 import { describe } from "../frontend/tensor/describe.js";
 import { ambient } from "../frontend/tensor/scope.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
-import { CHECK_FIELD, Fields, Followed } from "../frontend/tracing/fields.js";
+import { CHECK_FIELD, Fields, Followed, GUARD_ITEMS } from "../frontend/tracing/fields.js";
 import {
   allMembers,
   bufferRoles,
   byName,
   distinct,
+  guardParameters,
   type Member,
   ownMembers,
   parameterCure,
@@ -110,6 +111,11 @@ export class Module extends Followed {
     }
     if (bufferRoles.has(field) && !(value instanceof Tensor))
       throw refuse("buffer", `assign a tensor, or write ${key}.fill_(value)`);
+  }
+
+  /** @internal */
+  override [GUARD_ITEMS](key: string, collection: object): void {
+    guardParameters(collection, key);
   }
 
   /** Every parameter, a tied one once. */

@@ -3,6 +3,11 @@ import { describe } from "../frontend/tensor/describe.js";
 import { Variable } from "../frontend/tensor/storage.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 
+let made = 0;
+
+/** @internal */
+export const parametersMade = (): number => made;
+
 /** A tensor that a module owns and an optimizer trains. It shares memory with `data`, and has no history of its own. */
 export class Parameter extends Tensor {
   constructor(data: Tensor, requiresGrad: boolean | { readonly requiresGrad?: boolean } = true) {
@@ -14,5 +19,6 @@ export class Parameter extends Tensor {
     super(new Variable(detached.variable.storage), data.layout, data.steps);
     detached.dispose();
     this.requiresGrad_(wanted);
+    made++;
   }
 }

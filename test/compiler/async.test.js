@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { inspect } from "node:util";
 import * as torch from "../../dist/index.js";
 import "../support/backend.js";
 import { assertTensors, f32, range } from "../support/tensors.js";
@@ -75,4 +76,82 @@ test("a call can't overtake an async one that has yet to set a field which it us
   const pending = f.async(torch.ones([1]));
   assert.throws(() => f(torch.ones([1])), /await that call first/);
   assert.deepEqual([(await pending).item(), f(torch.ones([1])).item(), model.calls], [1, 2, 2]);
+});
+
+/** The ways in which a function reaches an object, each with a new one. `call(fn)` is an async call of `fn(object)`. */
+const HOLDERS = {
+  "an argument": (object) => ({ reach: () => object, call: (fn) => torch.jit(fn).async(object) }),
+  "an object in an instance": (object) => {
+    const box = new (class {
+      object = object;
+    })();
+    return { reach: () => box.object, call: (fn) => torch.jit((given) => fn(given.object)).async(box) };
+  },
+  this: (object) => ({
+    reach: () => object,
+    call: (fn) =>
+      torch
+        .jit(function () {
+          return fn(this);
+        })
+        .async.call(object),
+  }),
+  "an object in a module": (object) => {
+    const model = Object.assign(new torch.nn.Module(), { object });
+    return { reach: () => model.object, call: (fn) => torch.jit(() => fn(model.object)).async() };
+  },
+};
+
+/** A call that sets a field, so that those behind it find their programs only at their turns. */
+const obstacle = () => torch.jit((state) => void state.calls++).async({ calls: 0 });
+
+for (const [name, hold] of Object.entries(HOLDERS)) {
+  test(`an assignment to ${name} comes after the calls made before it, even of the value that is there`, async () => {
+    for (const ahead of [() => {}, obstacle]) {
+      const object = { cache: null, scale: 2 };
+      const { reach, call } = hold(object);
+      const pending = [ahead(), call((own) => (own.cache = torch.ones([1]).mul(own.scale)))];
+      Object.assign(reach(), { cache: null, scale: 3 });
+      assert.equal(inspect(object), "{ cache: null, scale: 3 }");
+      assert.equal((await Promise.all(pending))[1].item(), 2);
+      assert.deepEqual(Reflect.ownKeys(object), ["cache", "scale"]);
+      assert.equal(Object.getOwnPropertyDescriptor(object, "cache").value, null);
+    }
+  });
+
+  test(`a call is rejected if other code updates the same field of ${name}`, async () => {
+    const { reach, call } = hold({ count: 0, other: 0 });
+    const first = call((own) => void own.count++);
+    reach().other++;
+    await first;
+    const second = call((own) => void own.count++);
+    reach().count++;
+    await assert.rejects(second, /both updated count; await that call first/);
+  });
+}
+
+test("a call is rejected if other code steps its scheduler, or adds to its gradient", async () => {
+  const w = torch.ones([1]).requiresGrad_();
+  const schedule = new torch.optim.lrScheduler.ExponentialLR(new torch.optim.SGD([w]), 0.5);
+  for (const update of [() => schedule.step(), () => w.square().sum().backward()]) {
+    const pending = torch.jit(update).async();
+    update();
+    await assert.rejects(pending, /both updated (lastEpoch|grad)/);
+  }
+});
+
+test("a call that waits never reads a closed-over tensor as it became later", async () => {
+  const [table, unrelated] = [torch.ones([1]), torch.ones([1])];
+  const read = torch.jit(() => table.clone());
+  const known = [torch.jit(() => unrelated.neg()).async(), read.async()];
+  table.add_(1);
+  assert.equal((await Promise.all(known))[1].item(), 1);
+  const spared = [obstacle(), read.async()];
+  unrelated.add_(1);
+  assert.equal((await Promise.all(spared))[1].item(), 2);
+  for (const change of [() => table.add_(1), () => table.requiresGrad_()]) {
+    const late = [obstacle(), read.async()];
+    change();
+    await assert.rejects(Promise.all(late), /closes over while it waited; pass the tensor as an argument/);
+  }
 });

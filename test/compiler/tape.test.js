@@ -2,9 +2,10 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { inspect } from "node:util";
 import * as torch from "../../dist/index.js";
 import "../support/backend.js";
-import { assertTensors, f32, f64 } from "../support/tensors.js";
+import { assertTensors, f32, f64, range } from "../support/tensors.js";
 
 const { nn } = torch;
 const MODES = { eagerly: (fn) => fn, "under jit": torch.jit, "under lazy": (fn) => () => torch.lazy(fn) };
@@ -132,6 +133,51 @@ test("a parameter in an array or a child can't become a plain tensor either", ()
   assert.throws(() => Object.assign(model, { weights: [ones] }), /nn\.Parameter/);
   assert.throws(() => Object.assign(model, { child: ones }), /nn\.Parameter/);
   assert.equal(model.parameters().length, 3);
-  model.weights[0] = ones;
-  assert.throws(() => model.stateDict(), /weights\.0 has been replaced.*nn\.Parameter/);
+});
+
+test("an item that is a parameter refuses a plain tensor at once, however it came there", () => {
+  const [plain, parameter] = [torch.ones(1), () => new nn.Parameter(torch.ones(1))];
+  const made = (fill) => {
+    const model = new nn.Module();
+    fill(model);
+    return model;
+  };
+  const pushed = (items) =>
+    made((model) => {
+      model.list = [];
+      for (const item of items) model.list.push(item);
+    });
+  const fills = [
+    () =>
+      new (class extends nn.Module {
+        list = [parameter()];
+      })(),
+    () => made((model) => Object.assign(model, { list: [parameter()] })),
+    () => pushed(range(3, parameter)),
+    () => pushed(range(200, parameter)),
+  ];
+  function assign({ list }, tensor) {
+    list[list.length - 1] = tensor;
+  }
+  const slips = [
+    (model) => assign(model, plain),
+    (model) => model.list.fill(plain),
+    (model) => model.list.splice(-1, 1, plain),
+    (model) => torch.jit(() => assign(model, plain.neg()))(),
+    (model) => torch.lazy(() => assign(model, plain.neg())),
+  ];
+  for (const fill of fills)
+    for (const slip of slips) {
+      const model = fill();
+      assert.throws(() => slip(model), /list\[\d+\] is a parameter.*nn\.Parameter/);
+      assert.equal(model.parameters().length, model.list.length);
+    }
+
+  const own = { gates: [{ bias: parameter(), scale: plain }] };
+  const model = made((each) => Object.assign(each, { own }));
+  assert.throws(() => Object.assign(own.gates[0], { bias: plain }), /own\.gates\[0\]\.bias is a parameter/);
+  const next = parameter();
+  Object.assign(own.gates[0], { bias: next, scale: plain.neg() });
+  assert.ok(model.own === own && model.parameters()[0] === next);
+  assert.doesNotMatch(inspect(own), /Getter/);
 });

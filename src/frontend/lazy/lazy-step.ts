@@ -5,13 +5,13 @@
 import { memoized, unique } from "../../base/arrays.js";
 import { BoundedMap } from "../../base/bounded-map.js";
 import { bytesPerElement } from "../../base/dtype.js";
-import { store } from "../../base/places.js";
 import { Count, estimate, HINTS, type Node, reachable } from "../../ir/node.js";
 import { Rewrite } from "../../ir/rewrite.js";
 import type { Size } from "../../sizes/index.js";
 import * as S from "../../sizes/index.js";
 import { runRecording, traced } from "../programs/deferred.js";
 import { Recording } from "../programs/recording.js";
+import { storeUpdate } from "../tensor/edits.js";
 import { Layout } from "../tensor/layout.js";
 import { withGradMode, withRecorder } from "../tensor/scope.js";
 import type { Storage, Variable } from "../tensor/storage.js";
@@ -189,6 +189,6 @@ export function finishStep(
   }
   for (const [i, group] of computed.entries()) fulfil(group, answers[i]);
   for (const [cell, value] of inCells)
-    if (cell instanceof Slot) store(cell.watch.owner, cell.key, value);
-    else cell.value = value;
+    if (cell instanceof Slot) storeUpdate(cell.watch.owner, cell.key, value);
+    else storeUpdate(cell, "value", value);
 }

@@ -2,6 +2,7 @@
 
 import { isFloat } from "../../base/dtype.js";
 import { Leaf } from "../autograd/tape.js";
+import { noteOverwrite } from "../tensor/edits.js";
 import * as p from "../tensor/parameters.js";
 import { Variable } from "../tensor/storage.js";
 import type { Tensor } from "../tensor/tensor.js";
@@ -39,6 +40,7 @@ export function makeLeaf(tensor: Tensor, requiresGrad: boolean): Leaf {
     fail("call this outside the transform, for a tensor that is from outside it");
   const leaf = leafOf(tensor) ?? new Leaf(tensor.layout, tensor.steps);
   const { storage } = tensor.variable;
+  noteOverwrite(storage);
   leaf.isFrozen = !requiresGrad;
   tensor.variable = requiresGrad ? new Variable(storage, leaf) : new Variable(storage, undefined, leaf);
   return leaf;

@@ -15,8 +15,9 @@ import { evaluate, product, type Size, type Unknown } from "../../sizes/index.js
 import { Derivative } from "../autograd/derivative.js";
 import { Derived, Entry, type Pullback, Saved } from "../autograd/tape.js";
 import type { Cell } from "../tensor/cell.js";
-import { isInTurn } from "../tensor/edits.js";
+import { isInTurn, storeUpdate } from "../tensor/edits.js";
 import { Block, type History, keepingAlive, Lease, Storage, type Variable } from "../tensor/storage.js";
+import type { SymInt } from "../tensor/sym-int.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { UNCHANGED } from "../tracing/choice.js";
 import type { Session } from "../tracing/session.js";
@@ -41,6 +42,10 @@ interface Write {
 }
 
 const ownerOf = ({ owner }: Write, { objects }: Call): object => (typeof owner === "number" ? objects[owner] : owner);
+
+/** Random draws may be counted in any order, so asynchronous calls and other code never race over these. */
+const isDrawCount = ({ owner, value }: Write): boolean =>
+  typeof owner !== "number" && value instanceof Recipe && value.isCount;
 
 /** For each unfinished asynchronous call, the objects whose fields it has yet to set. */
 const unsettled = new Set<readonly object[]>();
@@ -187,11 +192,7 @@ export class Recording {
       objects: [],
     };
     const later = this.#writes.filter((write) => {
-      const count =
-        typeof write.owner !== "number" &&
-        write.value instanceof Recipe &&
-        write.value.isCount &&
-        write.value.of(known);
+      const count = isDrawCount(write) && (write.value as Recipe<SymInt>).of(known);
       if (!count || Number.isNaN(count.size)) return true;
       store(ownerOf(write, call), write.key, count);
       return false;
@@ -209,6 +210,7 @@ export class Recording {
     const locks = Lease.all(written.map((storage) => storage.lock()));
     return {
       tensors: call.tensors,
+      objects: call.objects,
       changesState: later.length > 0 || (this.#derived.length > 0 && written.length > 0),
       run: (asMade) =>
         run(asMade).finally(() => {
@@ -240,7 +242,7 @@ export class Recording {
     const result = make(this.#result, made);
     for (const write of writes) {
       const value = make(write.value, made);
-      if (value !== UNCHANGED) store(ownerOf(write, made.call), write.key, value);
+      if (value !== UNCHANGED) (isDrawCount(write) ? store : storeUpdate)(ownerOf(write, made.call), write.key, value);
     }
     if (!entry) return result;
     if (this.#derivative) this.#saveOutputs(this.#derivative, made, entry.saved);

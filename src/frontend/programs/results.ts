@@ -2,6 +2,7 @@
 // of an input, or an argument itself, and is so again on every call.
 
 import { memoized } from "../../base/arrays.js";
+import { peek } from "../../base/observed.js";
 import { store } from "../../base/places.js";
 import { checkNesting, isCollection, isRigid, mapItems } from "../../base/tree.js";
 import { identityOf } from "../../ir/attributes.js";
@@ -202,8 +203,7 @@ export class Exporter {
 }
 
 /** Its own data, read without calling a getter. */
-const fieldsOf = (object: object): [string, unknown][] =>
-  Object.keys(object).map((key) => [key, Object.getOwnPropertyDescriptor(object, key)?.value]);
+const fieldsOf = (object: object): [string, unknown][] => Object.keys(object).map((key) => [key, peek(object, key)]);
 
 /** Symbolic sizes are reported by the trace, which has them in its key. */
 const formatKnown = (sizes: Shape): string => sizes.map((size) => (typeof size === "number" ? size : "?")).join(" ");

@@ -3,7 +3,7 @@
 
 import { unique } from "../../base/arrays.js";
 import { checkNesting, isCollection } from "../../base/tree.js";
-import { EditLog } from "../tensor/edits.js";
+import { EditLog, unnoted } from "../tensor/edits.js";
 import { ambient, withGradMode } from "../tensor/scope.js";
 import { Lease } from "../tensor/storage.js";
 import { Tensor } from "../tensor/tensor.js";
@@ -15,6 +15,8 @@ export type AsMade = <T>(body: () => T) => T;
 export interface Job<T> {
   /** What it reads besides its arguments. */
   readonly tensors: readonly Tensor[];
+  /** The objects whose fields it uses, where those are known. */
+  readonly objects?: readonly object[];
   /** Whether it may change more than the elements of tensors when it ends. */
   readonly changesState: boolean;
   /** Starts in the state that the call was made in, and leaves that at its first `await`. */
@@ -31,22 +33,26 @@ function partsOf(tree: unknown, depth = 0): unknown[] {
   return isCollection(tree) ? [tree, ...Object.values(tree).flatMap((item) => partsOf(item, depth + 1))] : [tree];
 }
 
+const hasFields = (value: unknown): value is object => isCollection(value) || isInstance(value);
+
 /** Runs the job that `plan` makes for a call with `args`, once all earlier calls have settled. */
 export async function inTurn<T>(args: readonly unknown[], plan: (isLate: boolean) => Job<T>): Promise<T> {
   if (ambient.recorder)
     throw new Error(`an async call can't be made inside ${ambient.recorder.scope.transform}; call the function itself`);
   const { isGradEnabled } = ambient;
-  const parts = unique(args.flatMap((arg) => partsOf(arg)));
+  const parts = unnoted(() => unique(args.flatMap((arg) => partsOf(arg))));
   const given = parts.filter((part) => part instanceof Tensor);
   const early = unsettled.size === 0 ? plan(false) : undefined;
   const held = unfinished > 0 ? new Hold([...given, ...(early?.tensors ?? [])]) : undefined;
-  const log = new EditLog(parts.filter((part) => isCollection(part) || isInstance(part)));
+  const log = new EditLog(hasFields);
+  log.follow([...parts, ...(early?.objects ?? [])]);
   const asMade: AsMade = (body) =>
     log.rewound(() => withGradMode(isGradEnabled, () => (held ? held.restored(body) : body())));
   const start = async () =>
     asMade(() => {
       held?.reservations.release();
       const job = early ?? plan(true);
+      log.follow(job.objects ?? []);
       if (!job.changesState) unsettled.delete(log);
       return job.run(asMade);
     });

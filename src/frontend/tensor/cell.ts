@@ -1,7 +1,7 @@
 // The library's own state lives in cells, so that a traced function can follow it: a read becomes an input of the
 // program or a guard on it, and a write is repeated after each run.
 
-import { noteEdit } from "./edits.js";
+import { noteEdit, noteRead } from "./edits.js";
 import { ambient, type Recorder } from "./scope.js";
 
 /** The part of a `Session` that cells use. */
@@ -31,6 +31,7 @@ export class Cell<T> {
 
   /** The value outside all traces. */
   get value(): T {
+    noteRead(this, "value");
     return this.#value;
   }
 

@@ -1,7 +1,9 @@
 // What other code changes while asynchronous calls are unfinished. A call takes those changes back whenever it works,
-// so it sees the state that it was made in, and its own writes go beneath them.
+// so it sees the state that it was made in, and its own writes go beneath them. Where that can't give what running the
+// call at once would have, the call is rejected.
 
 import { memoized } from "../../base/arrays.js";
+import { type Observer, observe, unobserve } from "../../base/observed.js";
 import { ABSENT, keysOf, load, store } from "../../base/places.js";
 
 /** A field, and what it held before it was changed. The calls that were unfinished then share this. */
@@ -9,46 +11,118 @@ interface Edit {
   readonly owner: object;
   readonly key: string;
   value: unknown;
+  /** When other code had last read the field, by `callsMade`. The new value may come from what it saw. */
+  readonly readAt: number;
 }
 
-/** Nothing tells of a change to an ordinary object, so it is compared with what it last held. */
-interface Polled {
+/** An ordinary object that unfinished calls may use. Keys that come and go are found by comparing. */
+interface Followed {
   contents: ReadonlyMap<string, unknown>;
-  readonly logs: EditLog[];
+  readonly logs: Set<EditLog>;
 }
 
+/** A table this large is followed only if a call is known to use it. */
+const MOST_KEYS_ON_SPEC = 1024;
+
+/** The logs of the unfinished calls, the oldest first. */
 const open: EditLog[] = [];
-const polled = new WeakMap<object, Polled>();
-let isRewound = false;
+const followed = new WeakMap<object, Followed>();
+const tables = new WeakSet<object>();
+const lastReads = new WeakMap<object, Map<string, number>>();
+let callsMade = 0;
+/** The log of the call whose code is running. */
+let inTurn: EditLog | undefined;
+let isBookkeeping = false;
 
-/** Whether the code that is running is that of an asynchronous call. */
-export const isInTurn = (): boolean => isRewound;
+export const isInTurn = (): boolean => inTurn !== undefined;
 
-const contentsOf = (owner: object) => new Map(keysOf(owner).map((key) => [key, load(owner, key)]));
+const isOtherCode = (): boolean => open.length > 0 && !inTurn && !isBookkeeping;
 
-/** Call this before changing a field that an asynchronous call may use. */
+/** Calls `body`, whose reads are not those of other code. */
+export function unnoted<T>(body: () => T): T {
+  const outer = isBookkeeping;
+  isBookkeeping = true;
+  try {
+    return body();
+  } finally {
+    isBookkeeping = outer;
+  }
+}
+
+/** Call this on reading a field that an asynchronous call may use. */
+export function noteRead(owner: object, key: string, value?: unknown): void {
+  if (!isOtherCode()) return;
+  memoized(lastReads, owner, () => new Map<string, number>()).set(key, callsMade);
+  if (typeof value !== "object" || value === null || tables.has(value)) return;
+  // Other code may go on to change this object, and a call that waits may turn out to use it.
+  const logs = newestWhile((log) => log.isWaiting && log.canFollow(value) && !followed.get(value)?.logs.has(log));
+  if (logs.length > 0 && Object.keys(value).length > MOST_KEYS_ON_SPEC) tables.add(value);
+  else if (logs.length > 0) follow(value, logs);
+}
+
+/** Call this before changing such a field. */
 export function noteEdit(owner: object, key: string): void {
+  if (!isOtherCode()) return;
   // A new field is rewound to `undefined`: removing it would change the order of a module's members.
-  if (open.length > 0 && !isRewound) note({ owner, key, value: Reflect.get(owner, key) }, open);
+  const value = unnoted(() => Reflect.get(owner, key));
+  const edit = { owner, key, value, readAt: lastReads.get(owner)?.get(key) ?? 0 };
+  for (const log of newestWhile((each) => !each.has(owner, key))) log.add(edit);
 }
 
-function note(edit: Edit, logs: readonly EditLog[]): void {
-  // A log that has an edit of this field already is older than those that have none.
-  for (let i = logs.length - 1; i >= 0 && logs[i].add(edit); i--);
+/** Stores what a program has computed, perhaps from the field's old value. */
+export function storeUpdate(owner: object, key: string, value: unknown): void {
+  noteRead(owner, key);
+  noteEdit(owner, key);
+  store(owner, key, value);
 }
 
-function poll(owner: object): Polled {
-  const now = contentsOf(owner);
-  const record = memoized(polled, owner, () => ({ contents: now, logs: [] }));
-  const [before, valueIn] = [
-    record.contents,
-    (map: Polled["contents"], key: string) => (map.has(key) ? map.get(key) : ABSENT),
-  ];
-  for (const key of new Set([...before.keys(), ...now.keys()]))
-    if (!Object.is(valueIn(before, key), valueIn(now, key)))
-      note({ owner, key, value: valueIn(before, key) }, record.logs);
-  record.contents = now;
-  return record;
+/** Call this before a change to a storage that can't be taken back. */
+export function noteOverwrite(storage: object): void {
+  if (!isOtherCode()) return;
+  for (const log of newestWhile((each) => each.isWaiting && !each.has(storage, "block") && !each.lost.has(storage)))
+    log.lost.add(storage);
+}
+
+/** Whether the call in turn can no longer have a storage as it was when the call was made. */
+export const isLost = (storage: object): boolean => inTurn?.lost.has(storage) === true;
+
+/** Whatever one log has been told, the older ones were told too. */
+function newestWhile(test: (log: EditLog) => boolean): EditLog[] {
+  return open.slice(open.findLastIndex((log) => !test(log)) + 1);
+}
+
+const OTHER_CODE: Observer = { read: noteRead, write: noteEdit };
+
+const contentsOf = (owner: object) => unnoted(() => new Map(keysOf(owner).map((key) => [key, load(owner, key)])));
+
+function refresh(owner: object, record: Followed): void {
+  record.contents = contentsOf(owner);
+  for (const key of Object.keys(owner)) observe(owner, key, OTHER_CODE);
+}
+
+/** Notes the changes to an object that no accessor saw. */
+function poll(owner: object): void {
+  const record = followed.get(owner) as Followed;
+  const before = record.contents;
+  refresh(owner, record);
+  const valueIn = (contents: Followed["contents"], key: string) => (contents.has(key) ? contents.get(key) : ABSENT);
+  for (const key of new Set([...before.keys(), ...record.contents.keys()])) {
+    if (Object.is(valueIn(before, key), valueIn(record.contents, key))) continue;
+    // A push or a pop starts from the length that it finds.
+    const readAt = Array.isArray(owner) && key === "length" ? Infinity : 0;
+    const edit = { owner, key, value: valueIn(before, key), readAt };
+    for (const log of record.logs) if (!log.has(owner, key)) log.add(edit);
+  }
+}
+
+function follow(owner: object, logs: readonly EditLog[]): void {
+  const record = memoized(followed, owner, () => ({ contents: new Map(), logs: new Set<EditLog>() }));
+  if (inTurn) refresh(owner, record);
+  else poll(owner);
+  for (const log of logs) {
+    record.logs.add(log);
+    log.objects.add(owner);
+  }
 }
 
 /** Puts each edit's value in its field, and the field's in the edit. */
@@ -62,44 +136,63 @@ function exchange(edits: readonly Edit[]): void {
 
 /** The first edit of each field since one call was made. */
 export class EditLog {
+  /** The ordinary objects that it follows. */
+  readonly objects = new Set<object>();
+  /** The storages that other code overwrote while the call waited. */
+  readonly lost = new WeakSet<object>();
+  /** Whether the call has yet to start. */
+  isWaiting = true;
+  readonly #madeAt = ++callsMade;
   readonly #edits = new Map<object, Map<string, Edit>>();
 
-  /** `objects` are those that the call was given. */
-  constructor(readonly objects: readonly object[]) {
-    for (const object of objects) poll(object).logs.push(this);
+  /** `canFollow` tells the ordinary objects from those that report their own edits, or have no fields. */
+  constructor(readonly canFollow: (value: unknown) => value is object) {
     open.push(this);
   }
 
-  /** Says whether it was the first. */
-  add(edit: Edit): boolean {
-    const edits = memoized(this.#edits, edit.owner, () => new Map<string, Edit>());
-    return !edits.has(edit.key) && Boolean(edits.set(edit.key, edit));
+  /** From here on, notes the edits of these objects, which the call uses. */
+  follow(values: readonly unknown[]): void {
+    for (const value of values) if (this.canFollow(value) && !this.objects.has(value)) follow(value, [this]);
+  }
+
+  has(owner: object, key: string): boolean {
+    return this.#edits.get(owner)?.has(key) === true;
+  }
+
+  add(edit: Edit): void {
+    memoized(this.#edits, edit.owner, () => new Map<string, Edit>()).set(edit.key, edit);
   }
 
   /** Calls `body` with the edits taken back. */
   rewound<T>(body: () => T): T {
-    const records = this.objects.map(poll);
+    for (const object of this.objects) poll(object);
     const edits = [...this.#edits.values()].flatMap((own) => [...own.values()]);
-    const lengths = edits
-      .filter(({ owner, key }) => Array.isArray(owner) && key === "length")
-      .map((edit) => ({ ...edit }));
-    const outer = isRewound;
-    isRewound = true;
+    const updates = edits.filter(({ readAt }) => readAt >= this.#madeAt).map((edit) => ({ ...edit }));
+    const outer = inTurn;
+    [inTurn, this.isWaiting] = [this, false];
     exchange(edits);
     try {
       const result = body();
-      if (lengths.some(({ owner, value }) => load(owner, "length") !== value))
-        throw new Error("an async call and other code have both changed the length of an array; await the call first");
+      const raced = updates.find(({ owner, key, value }) => !Object.is(load(owner, key), value));
+      if (raced)
+        throw new Error(`an async call and other code have both updated ${nameOf(raced)}; await that call first`);
       return result;
     } finally {
       exchange(edits);
-      isRewound = outer;
-      for (const [i, record] of records.entries()) record.contents = contentsOf(this.objects[i]);
+      for (const object of this.objects) refresh(object, followed.get(object) as Followed);
+      inTurn = outer;
     }
   }
 
   close(): void {
-    for (const logs of [open, ...this.objects.map((object) => (polled.get(object) as Polled).logs)])
-      logs.splice(logs.indexOf(this), 1);
+    open.splice(open.indexOf(this), 1);
+    for (const object of this.objects) {
+      const { logs } = followed.get(object) as Followed;
+      if (logs.delete(this) && logs.size === 0) unobserve(object, OTHER_CODE);
+    }
   }
 }
+
+/** A cell has a name, and keeps what it holds in `value`. */
+const nameOf = ({ owner, key }: Edit): string =>
+  Array.isArray(owner) ? "an array" : key === "value" && "name" in owner ? String(owner.name) : key;

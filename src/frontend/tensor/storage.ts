@@ -8,7 +8,7 @@ import type { Memory } from "../../device/backend.js";
 import { defaultStream } from "../../device/stream.js";
 import { backendOf, upload } from "../../runtime/devices.js";
 import type { Size } from "../../sizes/index.js";
-import { isInTurn, noteEdit } from "./edits.js";
+import { isInTurn, isLost, noteEdit, noteOverwrite } from "./edits.js";
 
 /** One holder's claim on a storage or a block. */
 export class Lease implements Disposable {
@@ -113,6 +113,10 @@ export class Storage {
   /** Its block, for use now. */
   get ready(): Block {
     if (this.isBusy) throw new Error("an async call is writing this tensor; await that call first");
+    if (isLost(this))
+      throw new Error(
+        "other code changed a tensor that this async call closes over while it waited; pass the tensor as an argument, or await that call first",
+      );
     return this.block as Block;
   }
 
@@ -167,6 +171,7 @@ export class Storage {
         "an async call writes to a tensor that other code changed while it waited; await that call first",
       );
     const overtakes = this.isReserved && !isInTurn();
+    if (!overtakes) noteOverwrite(this);
     if (shared.snapshots === 0 && !overtakes) return;
     const backend = backendOf(this.device);
     const bytes = (this.length as number) * bytesPerElement(this.dtype);

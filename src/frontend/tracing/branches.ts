@@ -1,6 +1,7 @@
 // Carries what the branches of a `cond` write to cells out of them.
 
 import { unique } from "../../base/arrays.js";
+import { peek } from "../../base/observed.js";
 import { ABSENT } from "../../base/places.js";
 import { checkNesting, isCollection, leavesOf, mapItems } from "../../base/tree.js";
 import type { Node } from "../../ir/node.js";
@@ -21,8 +22,7 @@ export interface BodyStart {
   readonly unwatched: ReadonlyMap<object, readonly unknown[]>;
 }
 
-const contentsOf = (object: object): unknown[] =>
-  Object.keys(object).flatMap((key) => [key, Object.getOwnPropertyDescriptor(object, key)?.value]);
+const contentsOf = (object: object): unknown[] => Object.keys(object).flatMap((key) => [key, peek(object, key)]);
 
 export function startOfBody({ journal }: Session): BodyStart {
   const writes = journal.save();

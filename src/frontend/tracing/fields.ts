@@ -2,15 +2,20 @@
 // tells the trace in progress of each use.
 
 import { memoized } from "../../base/arrays.js";
+import { peek } from "../../base/observed.js";
 import { ABSENT, holdsData, type Owner } from "../../base/places.js";
+import { isCollection } from "../../base/tree.js";
 import { identityOf } from "../../ir/attributes.js";
-import { noteEdit } from "../tensor/edits.js";
+import { noteEdit, noteRead } from "../tensor/edits.js";
 import { ambient } from "../tensor/scope.js";
 import { currentSession } from "./session.js";
 import { announced, type Watch } from "./watches.js";
 
 /** The method by which a `Followed` may refuse a value for one of its fields, by throwing. */
 export const CHECK_FIELD = Symbol("check field");
+
+/** The method that is shown each array or plain object in a field, before other code has it in hand. */
+export const GUARD_ITEMS = Symbol("guard items");
 
 /** One field of a module, or of an array or a plain object in one. */
 export class Field {
@@ -27,7 +32,7 @@ export class Field {
     if (this.displaced) return this.displaced.own;
     const { owner } = this.fields;
     const watch = currentSession()?.journal.watches.of(owner);
-    return watch?.owner === owner ? watch.peek(this.key) : Object.getOwnPropertyDescriptor(owner, this.key)?.value;
+    return watch?.owner === owner ? watch.peek(this.key) : peek(owner, this.key);
   }
 
   get(): unknown {
@@ -62,6 +67,10 @@ export class Fields {
   }
 }
 
+function guardItems(owner: object, key: string | symbol, value: unknown): void {
+  if (isCollection(value) && holdsData(owner, key)) (owner as Followed)[GUARD_ITEMS](key, value);
+}
+
 class Announcer implements ProxyHandler<Owner> {
   /** A trace has nothing to follow in what it has made itself. */
   readonly #madeIn = ambient.recorder && identityOf(ambient.recorder);
@@ -89,14 +98,28 @@ class Announcer implements ProxyHandler<Owner> {
   get(owner: Owner, key: string | symbol, receiver: object): unknown {
     // A method may use nothing but private fields.
     const watch = ambient.recorder && this.#watch(owner);
-    if (watch && holdsData(owner, key)) watch.read(key);
-    return Reflect.get(owner, key, receiver);
+    if (watch && holdsData(owner, key)) {
+      guardItems(owner, key, peek(owner, key));
+      watch.read(key);
+    }
+    const value = Reflect.get(owner, key, receiver);
+    if (ambient.recorder || typeof key !== "string") return value;
+    guardItems(owner, key, value);
+    noteRead(owner, key, value);
+    return value;
+  }
+
+  /** A class's fields are defined, not assigned. */
+  defineProperty(owner: Owner, key: string | symbol, descriptor: PropertyDescriptor): boolean {
+    guardItems(owner, key, descriptor.value);
+    return Reflect.defineProperty(owner, key, descriptor);
   }
 
   set(owner: Owner, key: string | symbol, value: unknown, receiver: object): boolean {
     const fields = Fields.of(owner);
     if (!holdsData(owner, key) || receiver !== fields.proxy) return Reflect.set(owner, key, value, receiver);
     if (!fields.field(key).displaced) (receiver as Followed)[CHECK_FIELD](key, value);
+    guardItems(owner, key, value);
     if (ambient.recorder) this.#watch(owner)?.write(key, value);
     else noteEdit(owner, key);
     return Reflect.set(owner, key, value);
@@ -113,13 +136,16 @@ class Announcer implements ProxyHandler<Owner> {
 export class Followed {
   constructor() {
     const { proxy } = new Fields(this as Owner, new Proxy(this as Owner, new Announcer()));
-    announced.add(proxy);
+    announced.add(this).add(proxy);
     // biome-ignore lint/correctness/noConstructorReturn: only a proxy sees the fields that a subclass defines later
     return proxy as unknown as Followed;
   }
 
   /** @internal */
   [CHECK_FIELD](_key: string, _value: unknown): void {}
+
+  /** @internal */
+  [GUARD_ITEMS](_key: string, _collection: object): void {}
 }
 
 /** Calls `body` while each of these fields shows another value. */

@@ -4,6 +4,7 @@
 // ends the objects are as they were, and each run repeats the writes.
 
 import { memoized, range } from "../../base/arrays.js";
+import { suspendObservers } from "../../base/observed.js";
 import { ABSENT, keysOf, load, store } from "../../base/places.js";
 import { isCollection, isRigid, mapItems } from "../../base/tree.js";
 import { identityOf } from "../../ir/attributes.js";
@@ -12,7 +13,7 @@ import { SymInt } from "../tensor/sym-int.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Journal } from "./journal.js";
 
-/** The proxies of objects that tell a trace themselves when they are used, as modules do. */
+/** The objects that tell a trace themselves when they are used, as modules do, and their proxies. */
 export const announced = new WeakSet<object>();
 
 /** Whether `value` is an instance of a class, with fields that a trace must trap to follow. */
@@ -49,6 +50,7 @@ export class Watch {
   readonly #found: PropertyDescriptorMap;
   readonly #slots = new Map<string, Slot>();
   readonly #trapped = new Set<string>();
+  readonly #resumeObservers: () => void;
 
   constructor(
     readonly journal: Journal,
@@ -60,6 +62,7 @@ export class Watch {
     readonly isRoot: boolean,
   ) {
     this.stand = owner;
+    this.#resumeObservers = suspendObservers(owner);
     this.#found = Object.setPrototypeOf(Object.getOwnPropertyDescriptors(owner), null);
   }
 
@@ -164,6 +167,7 @@ export class Watch {
     for (const [i, key] of now.entries())
       if (!(key in this.#found) || (kept >= 0 && i >= kept)) Reflect.deleteProperty(owner, key);
     for (const key of before) Reflect.defineProperty(owner, key, this.#found[key]);
+    this.#resumeObservers();
   }
 }
 

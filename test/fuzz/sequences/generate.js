@@ -73,16 +73,22 @@ const ON_CLOSURES = [
   "y = y.add(box.advance());",
 ];
 
-/** What a caller may do while async calls are unfinished, since it reads nothing that they write. */
+/** What a caller may do while async calls are unfinished. */
 const MODES = [
   () => "net.eval();",
   () => "net.train();",
   (random) => `optimizer.paramGroups[0].lr = ${random.between(1, 4) / 32};`,
   (random) => `torch.manualSeed(${random.below(3)});`,
-  (random) => `net.flag = ${random.oneIn(2)};`,
-  () => "net.cache = null;",
-  // Only a module can tell that a field was given the value that it had, so these get a new one.
-  (random) => `${random.pick("state", "box")}.cache = {};`,
+  (_, a) => `${a}.cache = null;`,
+  (_, a) => `${a}.cache = {};`,
+  (random, a) => `${a}.flag = ${random.oneIn(2)};`,
+  (_, a) => `${a}.count = 0;`,
+  (_, a) => `${a}.list = [];`,
+  (_, a) => `${a}.h = fresh([2]);`,
+  // These race with some functions, and must then be refused.
+  (_, a) => `${a}.count++;`,
+  () => "schedule.step();",
+  () => "table.add_(1);",
 ];
 
 const CHANGES = [
@@ -129,7 +135,13 @@ export function generateSequence(seed, { lines = 4, calls = 6 } = {}) {
     const args = `fresh([${random.pick(...sizes)}, 2]), state, box, ${random.pick(...numbers)}`;
     const call = isAsync && !random.oneIn(4) ? `queue(${args})` : `call(${args})`;
     const how = random.pick(call, call, call, call, `torch.noGrad(() => void ${call})`);
-    const before = random.pick("", "", random.pick(...MODES)(random), `await settle(); ${onHolders(CHANGES, outside)}`);
+    const meanwhile = () => random.pick(...MODES)(random, outside(random.pick(...holders)));
+    const before = random.pick(
+      "",
+      isAsync ? meanwhile() : "",
+      meanwhile(),
+      `await settle(); ${onHolders(CHANGES, outside)}`,
+    );
     const wait = call.startsWith("call") ? "await settle();" : "";
     return `${before} ${wait} ${isAsync || !random.oneIn(30) ? how : `torch.lazy(() => ${how})`};`.trim();
   });
