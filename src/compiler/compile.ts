@@ -5,7 +5,6 @@ import { times } from "../base/metrics.js";
 import { checkTrace } from "../ir/check.js";
 import { build, inGraph } from "../ir/graph.js";
 import type { Node } from "../ir/node.js";
-import { Rewrite, type Rule } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
 import type { KernelHistory } from "../kernel/generalize.js";
 import { MaskRewrite } from "../passes/masks.js";
@@ -13,8 +12,9 @@ import { backendOf } from "../runtime/devices.js";
 import { Executable } from "../runtime/executable.js";
 import { schedule } from "../schedule/schedule.js";
 import { hasBodies } from "../transforms/control-flow.js";
-import { withoutMarkers } from "../transforms/custom-gradient.js";
 import { foldConstants } from "./fold.js";
+import { fallbackFor } from "./inner.js";
+import { simplifier } from "./simplify.js";
 
 export interface CompileOptions {
   readonly history: KernelHistory;
@@ -32,15 +32,15 @@ export function compile(captured: Trace, options: CompileOptions): Compiled {
     inGraph(new Map(), () => {
       const traces = optimize(captured, options);
       options.history.beginProgram();
-      const target = { history: options.history, busyRowsOn: (device: Node["device"]) => backendOf(device).busyRows };
+      const target = {
+        history: options.history,
+        busyRowsOn: (device: Node["device"]) => backendOf(device).busyRows,
+        fallbackFor,
+      };
       return { traces, executable: new Executable(schedule(traces[traces.length - 1], target), backendOf) };
     }),
   );
 }
-
-/** The first pass, after which only what runs is left. A second one changes nothing. `then` has a say in all that stays. */
-export const simplifier = (then?: Rule): Rewrite =>
-  new Rewrite((node, original) => withoutMarkers(node) ?? then?.(node, original));
 
 function optimize(captured: Trace, options: CompileOptions): Trace[] {
   const inBodies = (node: Node): Node | undefined => {

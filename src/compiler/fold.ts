@@ -4,26 +4,18 @@
 import { cpu } from "#cpu";
 import { isFloat, STORAGE_ARRAYS, type TypedArray } from "../base/dtype.js";
 import { bytesOf } from "../base/elements.js";
-import { counters } from "../base/metrics.js";
 import { CheckError } from "../device/checks.js";
-import { Stream } from "../device/stream.js";
 import { mapSizes } from "../ir/attributes.js";
 import { dependenciesOf, is, type Node, reachable } from "../ir/node.js";
 import { Rewrite } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
-import { KernelHistory } from "../kernel/generalize.js";
 import * as P from "../primitives/index.js";
-import { drive } from "../runtime/drivers.js";
-import { Executable } from "../runtime/executable.js";
-import { schedule } from "../schedule/schedule.js";
 import { isStatic, product } from "../sizes/index.js";
+import { InnerProgram } from "./inner.js";
 
 /** The most elements that a folded value has, and the most that are gone through to get it. */
 const LARGEST_RESULT = 2 ** 14;
 const LARGEST_STEP = 2 ** 18;
-
-/** Its own, so that a check which fails while folding is not taken for one of a running program. */
-const stream = new Stream({ mayBlock: true });
 
 const sizeOf = (node: Node): number => product(node.shape) as number;
 
@@ -44,20 +36,11 @@ function knownAmong(nodes: readonly Node[], largestStep = LARGEST_STEP): Set<Nod
 function compute(outputs: readonly Node[]): TypedArray[] {
   const backend = cpu.javascript;
   const trace = new Trace("constants", { arguments: [], inputs: [], outputs, writes: [], checks: [], sizes: [] });
-  const plan = schedule(trace, { busyRowsOn: () => backend.busyRows, history: new KernelHistory() });
-  // Folding is part of compiling, and no launch of the program.
-  const { kernelLaunches, hostSyncs } = counters;
-  try {
-    const run = new Executable(plan, () => backend).stepThrough([], [], stream);
-    return drive(run, stream).outputs.map((memory, i) => {
-      const elements = new STORAGE_ARRAYS[outputs[i].dtype](sizeOf(outputs[i]));
-      backend.read(memory, 0, bytesOf(elements));
-      backend.release(memory);
-      return elements;
-    });
-  } finally {
-    Object.assign(counters, { kernelLaunches, hostSyncs });
-  }
+  return new InnerProgram(trace, backend).run([], [], (memory, i) => {
+    const elements = new STORAGE_ARRAYS[outputs[i].dtype](sizeOf(outputs[i]));
+    backend.read(memory, 0, bytesOf(elements));
+    return elements;
+  });
 }
 
 /** The known nodes that are worth their place as constants. */
@@ -79,7 +62,8 @@ function chooseConstants({ nodes, parts }: Trace): Node[] {
     if (known.has(node) && !wanted.has(node) && node.primitive !== P.COUNT) continue;
     const isSettled = node.primitive === P.CONSTANT || (formulas.has(node) && !results.has(node));
     const isRepeat = P.isView(node) && !results.has(node) && known.has(node) && sizeOf(node) > sizeOf(node.operands[0]);
-    if (known.has(node) && !isSettled && !isRepeat && sizeOf(node) <= LARGEST_RESULT) chosen.push(node);
+    if (known.has(node) && !isSettled && !isRepeat && !node.elements && sizeOf(node) <= LARGEST_RESULT)
+      chosen.push(node);
     else for (const dependency of dependenciesOf(node)) wanted.add(dependency);
   }
   return chosen;

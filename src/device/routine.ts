@@ -3,7 +3,7 @@
 
 import type { DType } from "../base/dtype.js";
 import type { Shape } from "../sizes/index.js";
-import type { Memory } from "./backend.js";
+import type { Backend, Memory } from "./backend.js";
 import type { Stream } from "./stream.js";
 
 /** What is known of a call when it is compiled. Sizes may be symbolic, in the attributes too. */
@@ -11,6 +11,8 @@ export interface Signature<Attributes = unknown> {
   readonly operands: readonly { readonly dtype: DType; readonly shape: Shape }[];
   readonly results: Signature["operands"];
   readonly attributes: Attributes;
+  /** For a composite that is about to run: a routine that runs its decomposition on a backend that has none of its own. */
+  fallback?(backend: Backend): Routine;
 }
 
 /** A tensor in memory, counted in elements. No stride is negative; one may be 0. */

@@ -146,12 +146,13 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
   routine(name: string, signature: Signature): Routine | undefined {
     const baseline = this.#tiers.baseline.routine(name, signature);
     const optimized = this.#tiers.routine(name, signature);
-    if (!optimized || !baseline) return baseline;
+    if (!optimized) return baseline;
+    const unoptimized = baseline ?? signature.fallback?.(this.#tiers.baseline);
     const work: Work<Optimizing, Code, Call> = {
       total: memoized(this.#routineTotals, `${name} ${signature.operands[0].dtype}`, () => ({ spent: 0 })),
       code: optimized.code,
       companions: undefined,
-      onBaseline: (call) => baseline.run(call),
+      onBaseline: (call) => (unoptimized as Routine).run(call),
       optimized: (backend, _, call) => optimized.run(backend, call),
     };
     return {

@@ -194,6 +194,8 @@ interface Rules<Attributes, Type> {
   readonly element?: Methods<Attributes>["element"] | null;
   /** For a primitive that needs a kernel of its own. */
   kernel?(node: Node<Attributes>, lowering: KernelLowering): void;
+  /** For a composite: its value in other operations, which take its place unless a backend claims it. */
+  decompose?(node: Node<Attributes>): Node;
   /** For a primitive that a backend's routine computes. */
   readonly call?: CallingConvention<Attributes>;
   /** What one element costs, in additions. 0 is for views and fills; the default is 1. */
@@ -223,6 +225,10 @@ export type NumberMap = (value: number, domain: Argument["domain"]) => Size;
 /** `shape` with its numbers replaced, but for 0 and 1, which rules treat apart. */
 export const mapShape = (shape: Shape, replace: NumberMap): Size[] =>
   shape.map((size) => (typeof size === "number" && size > 1 ? replace(size, "size") : size));
+
+/** The same for a float. Only a finite one can be an argument. */
+export const mapReal = (value: Size, replace: NumberMap): Size =>
+  typeof value === "number" && Number.isFinite(value) && !Object.is(value, -0) ? replace(value, "real") : value;
 
 /** Inclusive. */
 export type Bounds = readonly [low: Size, high: Size];

@@ -3,7 +3,7 @@
 
 import { type Size, substitute, type Unknown } from "../sizes/index.js";
 import { mapSizes } from "./attributes.js";
-import { adopt, build, withOrigin } from "./graph.js";
+import { adopt, build, currentOrigin, inGraph, nextNodeId, withOrigin } from "./graph.js";
 import { Count, type Node, reachable, type TraceParts } from "./node.js";
 import { Trace } from "./trace.js";
 
@@ -17,6 +17,8 @@ export class Rewrite {
   readonly unknowns = new Map<Unknown, Size>();
 
   readonly rule: Rule | undefined;
+  /** Whether a node that has not changed is built anew too, which keeps its place in the order among those that have. */
+  #renumbers = false;
 
   constructor(rule?: Rule) {
     this.rule = rule;
@@ -53,6 +55,16 @@ export class Rewrite {
     });
   }
 
+  /** For a rule: the decomposition of a composite, whose own nodes have been through the rule too. */
+  decomposed(composite: Node): Node {
+    const [since, origin] = [nextNodeId(), currentOrigin()];
+    // In a graph of their own all of its nodes are new, and so can be told from those that have been rewritten.
+    const value = inGraph(new Map(), () => withOrigin(origin, () => composite.primitive.decompose?.(composite)));
+    const inner = new Rewrite(this.rule);
+    this.#renumbers = inner.#renumbers = true;
+    return inner.run([value as Node], since)[0];
+  }
+
   /** `original` on the rewritten operands and sizes. */
   rebuild(original: Node): Node {
     const operands = original.operands.map(this.node);
@@ -60,7 +72,8 @@ export class Rewrite {
     const attributes = hasSizes ? mapSizes(original.attributes, this.size) : original.attributes;
     const unchanged =
       attributes === original.attributes && operands.every((operand, i) => operand === original.operands[i]);
-    return unchanged ? adopt(original) : build(original.primitive, operands, attributes);
+    const stays = unchanged && (!this.#renumbers || operands.length === 0);
+    return stays ? adopt(original) : build(original.primitive, operands, attributes);
   }
 
   #visit(original: Node): void {

@@ -7,7 +7,7 @@
 
 import { range, without } from "../base/arrays.js";
 import { mapSizes } from "../ir/attributes.js";
-import { build } from "../ir/graph.js";
+import { build, inGraph, nextNodeId } from "../ir/graph.js";
 import { is, type Node, rankOf, reachable } from "../ir/node.js";
 import { Rewrite } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
@@ -39,6 +39,14 @@ const maskOf = ({ selection, dim, dense }: Twin): Node =>
 /** A row's position in the selection is how many were selected before it. */
 const ranksIn = ({ mask }: Selection): Node => P.sub(P.scan("add", P.cast(mask, "int64")), 1);
 
+/** Whether `node` is a composite whose decomposition may do without the count, where its routine or derivative can't. */
+function isWorthDecomposing(node: Node): boolean {
+  if (!node.primitive.decompose || node.primitive.elementwise) return false;
+  const since = nextNodeId();
+  const decomposition = inGraph(new Map(), () => node.primitive.decompose?.(node) as Node);
+  return !reachable([decomposition], since).some(({ primitive }) => primitive.call && !primitive.decompose);
+}
+
 export class MaskRewrite extends Rewrite {
   readonly #selections = new Map<string, Selection>();
   readonly #twins = new Map<Node, Twin>();
@@ -51,6 +59,7 @@ export class MaskRewrite extends Rewrite {
       return undefined;
     }
     if (this.#selections.size === 0) return undefined;
+    if (node.operands.some((x) => this.#twins.has(x)) && isWorthDecomposing(node)) return this.decomposed(node);
     const replacement = this.#consume(node);
     const twin = replacement ? undefined : this.#twinOf(node);
     if (twin) this.#twins.set(node, twin);
@@ -97,9 +106,6 @@ export class MaskRewrite extends Rewrite {
 
   /** A node that does away with the selected dimension, on twins. */
   #consume(node: Node): Node | undefined {
-    // A composite's derivative over a selection would need the count, where that of its decomposition does not.
-    const { transparent, elementwise } = node.primitive;
-    if (transparent && !elementwise && node.operands.slice(1).some((x) => this.#twins.has(x))) return node.operands[0];
     if (is(node, P.REDUCE)) {
       // The shape of what is reduced whole does not matter.
       const [x] = node.operands;

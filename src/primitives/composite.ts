@@ -1,51 +1,45 @@
-// A composite is a function that is computed by a formula, but states its own derivative. That of the formula would
-// saturate, cancel, or multiply zero by an infinity wherever the formula's own steps do.
+// A composite is an operation that is defined by a formula over others, its decomposition. It stays one node until the
+// trace is compiled, for either of two reasons: a backend may have a routine for all of it, or it states its own
+// derivative, since that of the formula would saturate, cancel, or multiply zero by an infinity.
 
 import { build } from "../ir/graph.js";
-import type { Node, Primitive } from "../ir/node.js";
+import type { Node, NumberMap, Primitive } from "../ir/node.js";
 import { asNodes, type Operand } from "./pointwise.js";
 
+type OptionalRules = "type" | "elementwise" | "gradient" | "gradients" | "bounds" | "call";
+
 /**
- * Both functions must take operands with further first dimensions, which is all that `vmap` needs. So `Settings`, which
- * is plain data, counts dimensions from the end.
+ * Its `type` is by default its first operand's. With no `gradient` its decomposition is differentiated; one that is
+ * stated is linear in the cotangent, and its own derivatives are the forward mode and the higher orders. With a `call`,
+ * backends are asked for a routine of its name.
  */
-export interface Composite<Settings> {
+export interface Composite<Attributes> extends Partial<Pick<Primitive<Attributes>, OptionalRules>> {
   readonly name: string;
-  readonly elementwise?: boolean;
-  decompose(operands: readonly Node[], settings: Settings): Node;
-  /**
-   * The cotangent of the operand at `position`; `undefined` is zero. It is linear in `cotangent`, and its own
-   * derivatives are the forward mode and the higher orders.
-   */
-  gradient(cotangent: Node, call: CompositeCall<Settings>, position: number): Node | undefined;
+  /** It runs when the trace is over, so it can neither check nor guard. Several results are a `tuple`. */
+  decompose(operands: readonly Node[], attributes: Attributes): Node;
+  /** Whether all operands may have further first dimensions, which the results then have. `vmap` decomposes others. */
+  readonly takesBatches?: boolean;
+  /** The attributes, with each number replaced that a program could as well be given with each call. */
+  mapNumbers?(attributes: Attributes, replace: NumberMap): Attributes;
 }
 
-export interface CompositeCall<Settings> {
-  readonly operands: readonly Node[];
-  readonly settings: Settings;
-  readonly result: Node;
-}
+export type CompositeBuilder<Attributes> = (operands: readonly Node[], attributes: Attributes) => Node;
 
-/** The function that builds a composite: `(decomposition, ...operands)`, or only the first where nothing is differentiable. */
-export function defineComposite<Settings>({ name, elementwise, decompose, gradient }: Composite<Settings>) {
-  const primitive: Primitive<Settings> = {
-    name,
-    elementwise,
-    transparent: true,
-    type: ([value]) => value,
-    differentiable: ([, ...operands]) => operands.some((operand) => operand.differentiable),
-    gradient: (cotangent, result, operand) =>
-      operand === 0
-        ? undefined
-        : gradient(cotangent, { operands: result.operands.slice(1), settings: result.attributes, result }, operand - 1),
-    batch: (_, settings, { all }) => build(primitive, all(), settings),
+export function defineComposite<Attributes>(composite: Composite<Attributes>): CompositeBuilder<Attributes> {
+  const { decompose, takesBatches = composite.elementwise, mapNumbers, ...rules } = composite;
+  const primitive: Primitive<Attributes> = {
+    type: ([x]) => x,
+    gradient: null,
+    ...rules,
+    decompose: ({ operands, attributes }) => decompose(operands, attributes),
+    batch: takesBatches ? (_, attributes, { all }) => build(primitive, all(), attributes) : null,
+    withNumbers: mapNumbers && ((operands, given, replace) => build(primitive, operands, mapNumbers(given, replace))),
+    element: null,
   };
-  return (operands: readonly Node[], settings: Settings): Node => {
-    const value = decompose(operands, settings);
-    return operands.some((operand) => operand.differentiable)
-      ? build(primitive, [value, ...operands], settings)
-      : value;
-  };
+  return (operands, attributes) =>
+    rules.call || operands.some((operand) => operand.differentiable)
+      ? build(primitive, operands, attributes)
+      : decompose(operands, attributes);
 }
 
 /** The cotangent of one operand of a pointwise function, from that of its result `y`. */
@@ -57,7 +51,7 @@ export function pointwiseComposite(name: string, formula: (...operands: Node[]) 
     name,
     elementwise: true,
     decompose: (operands) => formula(...operands),
-    gradient: (cotangent, { operands, result }, position) => pullbacks[position]?.(cotangent, result, ...operands),
+    gradient: (cotangent, y, operand) => pullbacks[operand]?.(cotangent, y, ...y.operands),
   });
   return (...operands: Operand[]): Node => apply(asNodes(operands), undefined);
 }

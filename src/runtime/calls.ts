@@ -61,7 +61,8 @@ class BoundTensor implements Strided {
 
 export function calling(action: ActionOf<"call">, numbers: Numbers, backend: Backend, stream: Stream): Operation {
   const { name, rows } = action;
-  const routine = backend.routine(name, action);
+  // Later passes may have made the signature more exact than the one that was claimed.
+  const routine = backend.routine(name, action) ?? action.fallback?.(backend);
   if (!routine) throw new Error(`internal error: ${backend.describe()} has no routine for ${name}`);
   const mostRows = Math.min(routine.maxUncountedRows ?? EXACT, BOUNDED);
   const bound = (tensor: PlannedTensor, hasRows: boolean) =>

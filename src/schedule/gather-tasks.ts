@@ -57,7 +57,8 @@ export function gatherTasks(buffered: Map<Node, Buffered>, needed: readonly Node
   const results = new Map<Node, Node[]>();
   for (const node of buffered.keys()) if (is(node, P.RESULT)) memoized(results, node.operands[0], () => []).push(node);
   function callTask(node: Node): Task {
-    const targets = results.get(node) ?? (is(node, P.REQUIRE) || hasBodies(node) ? [] : [node]);
+    // A routine writes all of its results, read or not.
+    const targets = is(node, P.REQUIRE) || hasBodies(node) ? (results.get(node) ?? []) : P.resultsOf(node);
     const counts = unique([...node.counts, ...countsOf([node, ...node.operands].flatMap(({ shape }) => shape))]);
     return { node, targets, counts, reads: unique(sourcesOf(node)) };
   }

@@ -2,6 +2,7 @@
 
 import type { Device } from "../base/device.js";
 import type { DType, TypedArray } from "../base/dtype.js";
+import type { Signature } from "../device/routine.js";
 import type { Node } from "../ir/node.js";
 import type { Trace } from "../ir/trace.js";
 import type { Kernel } from "../kernel/kernel.js";
@@ -54,6 +55,7 @@ export type Action =
       readonly operands: readonly PlannedTensor[];
       readonly results: readonly PlannedTensor[];
       readonly attributes: unknown;
+      readonly fallback: Signature["fallback"];
       /** The count that a dimension of the first operand and of the results is, where the routine may read it from memory. */
       readonly rows?: PlannedCount & { readonly dim: number };
     }

@@ -2,6 +2,7 @@
 
 import { memoized } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
+import type { Signature } from "../device/routine.js";
 import { Count, is, type Node, type TupleType } from "../ir/node.js";
 import { Rewrite } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
@@ -28,6 +29,7 @@ import { isGiven, type Task } from "./task.js";
 export interface Target {
   busyRowsOn(device: Device): number;
   readonly history: KernelHistory;
+  fallbackFor(composite: Node): Signature["fallback"];
 }
 
 export function schedule(optimized: Trace, target: Target): Plan {
@@ -186,8 +188,9 @@ class Planner {
       strides: strides.map((stride, dim) => (shape[dim] === 1 && stride !== 1 ? 0 : stride)),
     });
     const operands = operandsInMemory(node).map((place, i) => planned(node.operands[i], place));
-    const results = [planned(node, inMemory(node))];
-    const call = { kind: "call", name: primitive.name, device, operands, results, attributes } as const;
+    const results = P.resultsOf(node).map((result) => planned(result, inMemory(result)));
+    const fallback = primitive.decompose && this.target.fallbackFor(node);
+    const call = { kind: "call", name: primitive.name, device, operands, results, attributes, fallback } as const;
 
     const dim = primitive.call?.rowDim?.(node);
     if (dim === undefined) return call;

@@ -27,7 +27,7 @@ export class Batching {
 
   /** Maps what `roots` need. No example is older than `since`. */
   run(roots: readonly Node[], since: number): this {
-    for (const node of reachable(roots, since)) {
+    for (const node of reachable(roots, since, this.#mapped)) {
       const mapped = this.#mapped.get(node) ?? withOrigin(node.origin, () => this.#map(node, since));
       if (mapped) this.#mapped.set(node, mapped);
     }
@@ -69,7 +69,11 @@ export class Batching {
     }
     const mapped = node.operands.map((operand) => this.#mapped.has(operand));
     if (!mapped.includes(true)) return undefined;
-    if (!node.primitive.batch) throw unstackable(node);
+    if (!node.primitive.batch) {
+      const decomposition = node.primitive.decompose?.(node);
+      if (!decomposition) throw unstackable(node);
+      return this.run([decomposition], since).all(decomposition);
+    }
     const operands = node.operands.map((operand) => this.#mapped.get(operand) ?? operand);
     const all = () => node.operands.map((operand) => this.all(operand));
     const keep = (checks: readonly Node[]) => void this.checks.push(...checks);

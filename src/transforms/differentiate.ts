@@ -2,7 +2,7 @@
 
 import { memoized } from "../base/arrays.js";
 import { isFloat } from "../base/dtype.js";
-import { withOrigin } from "../ir/graph.js";
+import { currentOrigin, withOrigin } from "../ir/graph.js";
 import { type DerivativeMode, is, type Node, type Origin, reachable } from "../ir/node.js";
 import * as P from "../primitives/index.js";
 import { sumOf } from "./gradient-sums.js";
@@ -37,22 +37,20 @@ export function pullBack(
   for (const [i, output] of outputs.entries()) accumulate(output, cotangents[i]);
 
   function propagate(node: Node, total: Change[]): void {
-    const { operands, primitive } = node;
+    const { operands } = node;
     if (is(node, P.RESULT)) {
       accumulate(operands[0], total[0], node.attributes.position);
       return;
     }
     const wanted = operands.map((operand) => active.has(operand));
     if (!wanted.includes(true)) return;
-    if (!primitive.gradient && !primitive.gradients)
-      throw new Error(`${node.origin?.operator ?? primitive.name} has no derivative`);
-    const changes =
-      primitive.gradients?.(total, node, wanted, mode) ??
-      operands.map((_, i) => (wanted[i] ? primitive.gradient?.(total[0] as Node, node, i) : undefined));
+    const changes = gradientsOf(node, total, wanted, mode);
     for (const [i, operand] of operands.entries()) accumulate(operand, changes[i]);
   }
 
-  const origins = new Map<Origin, Origin>();
+  // A decomposition that is built for its gradient has the origin of that gradient already.
+  const own = currentOrigin();
+  const origins = new Map<Origin, Origin>(own && [[own, own]]);
   const backwardOf = (origin: Origin) =>
     memoized(origins, origin, () => ({ ...origin, operator: `gradient of ${origin.operator}` }));
   for (const node of nodes.toReversed()) {
@@ -60,6 +58,30 @@ export function pullBack(
     if (total) withOrigin(node.origin && backwardOf(node.origin), () => propagate(node, total));
   }
   return targets.map((target) => totals.get(target)?.[0]);
+}
+
+function gradientsOf(node: Node, cotangents: Change[], wanted: readonly boolean[], mode: DerivativeMode): Change[] {
+  const { operands, primitive } = node;
+  const { gradient, gradients, decompose } = primitive;
+  if (gradients) return gradients(cotangents, node, wanted, mode);
+  if (gradient) return operands.map((_, i) => (wanted[i] ? gradient(cotangents[0] as Node, node, i) : undefined));
+  if (!decompose) throw new Error(`${node.origin?.operator ?? primitive.name} has no derivative`);
+  return pullBackThrough((marked) => decompose({ ...node, operands: marked }), operands, wanted, cotangents, mode);
+}
+
+/** The gradients of those of a formula's operands that are `wanted`, given the cotangents of its results. */
+export function pullBackThrough(
+  formula: (operands: readonly Node[]) => Node,
+  operands: readonly Node[],
+  wanted: readonly boolean[],
+  cotangents: readonly Change[],
+  mode?: DerivativeMode,
+): Change[] {
+  // Marks tell operands apart that are equal, or that come from one another.
+  const marked = operands.map((operand, i) => (wanted[i] ? P.mark(operand) : operand));
+  const targets = marked.filter((_, i) => wanted[i]);
+  const gradients = pullBack(P.resultsOf(formula(marked)), cotangents, targets, mode);
+  return wanted.map((isWanted) => (isWanted ? gradients.shift() : undefined));
 }
 
 /** The tangent of each output, given that of each of `sources`. */

@@ -7,8 +7,8 @@ import { test } from "node:test";
 // biome-ignore format: a list
 const ORDER = {
   "": [
-    "base", "sizes", "kernel", "ir", "primitives", "passes", "transforms", "schedule", "host", "device", "codegen",
-    "backends", "runtime", "compiler", "frontend", "ops", "io", "nn", "optim", "inspect", "api", "interop", "hub",
+    "base", "sizes", "kernel", "ir", "primitives", "passes", "transforms", "composites", "host", "device", "schedule",
+    "codegen", "backends", "runtime", "compiler", "frontend", "ops", "io", "nn", "optim", "inspect", "api", "interop", "hub",
     "index.ts", "internal.ts", "models", "cli",
   ],
   "codegen/": ["analysis", "low", "legalize", "math", "simd", "simt"],

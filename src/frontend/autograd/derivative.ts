@@ -2,7 +2,7 @@
 // one that starts from that.
 
 import { unique } from "../../base/arrays.js";
-import { simplifier } from "../../compiler/compile.js";
+import { simplifier } from "../../compiler/simplify.js";
 import { type Graph, inGraph } from "../../ir/graph.js";
 import { Count, is, type Node } from "../../ir/node.js";
 import type { Rewrite } from "../../ir/rewrite.js";

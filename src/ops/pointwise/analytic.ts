@@ -14,7 +14,7 @@ function saturating(name: string, formula: (x: Node) => Node, slope: (y: Node) =
     name,
     elementwise: true,
     decompose: ([x], { dtype }) => asRounded(formula(x), dtype),
-    gradient: (cotangent, { result }) => P.mul(cotangent, slope(result)),
+    gradient: (cotangent, y) => P.mul(cotangent, slope(y)),
   });
   return definePointwise(name, [p.tensor("input")], (input): Tensor => {
     const dtype = asFloat(input.dtype);

@@ -26,14 +26,14 @@ const shifted = (x: Node, along: Along): Node => P.sub(x, acrossRows("max", x, a
 
 const shares = P.defineComposite<Along>({
   name: "softmax",
+  takesBatches: true,
   decompose([x], along) {
     const powers = exp(shifted(x, along));
     // One division for each row, as in PyTorch. The sum is at least 1, so its reciprocal is safe.
     const scale = acrossRows("add", powers, along, (sum) => P.div(1, sum));
     return asRounded(P.mul(powers, scale), along.dtype);
   },
-  gradient: (cotangent, { result, settings }) =>
-    P.mul(result, P.sub(cotangent, acrossRows("add", P.mul(cotangent, result), settings))),
+  gradient: (cotangent, y) => P.mul(y, P.sub(cotangent, acrossRows("add", P.mul(cotangent, y), y.attributes))),
 });
 
 const normalizing = (name: string, formula: (x: Node, along: Along) => Node) =>
