@@ -12,6 +12,7 @@ import { backendOf } from "../runtime/devices.js";
 import { Executable } from "../runtime/executable.js";
 import { schedule } from "../schedule/schedule.js";
 import { hasBodies } from "../transforms/control-flow.js";
+import { withoutDeadResults } from "../transforms/dead-results.js";
 import { foldConstants } from "./fold.js";
 import { fallbackFor } from "./inner.js";
 import { simplifier } from "./simplify.js";
@@ -51,8 +52,9 @@ function optimize(captured: Trace, options: CompileOptions): Trace[] {
     return build(node.primitive, node.operands, { ...node.attributes, bodies });
   };
   const simplified = simplifier(inBodies).trace(captured, "simplified, without dead code");
-  const masked = new MaskRewrite().trace(simplified, "selections turned into masks");
-  const stages = [...new Set([simplified, masked, options.foldConstants ? foldConstants(masked) : masked])];
+  const pruned = withoutDeadResults(simplified, "branches and loops without unused results");
+  const masked = new MaskRewrite().trace(pruned, "selections turned into masks");
+  const stages = [...new Set([simplified, pruned, masked, options.foldConstants ? foldConstants(masked) : masked])];
   if (environment("FULMEN_JIT") === "check" || environment("FULMEN_CHECK_PASSES"))
     for (const stage of [captured, ...stages]) checkTrace(stage, captured);
   return stages;

@@ -44,6 +44,7 @@ function lift(trace: Trace, choose: Choose): { trace: Trace; added: Set<Argument
     const lifted = bodies.map((body) => lift(body, chooseInner).trace);
     const parameters = [...bodies[0].parts.arguments, ...inner.values()];
     return build(original.primitive, operands, {
+      ...original.attributes,
       bodies: lifted.map(({ title, parts }) => new Trace(title, { ...parts, arguments: parameters })),
       sizes: [...sizes, ...[...inner.keys()].map(({ size }) => size)],
     });

@@ -17,8 +17,10 @@ function faultOf(node: Node, inputs: ReadonlySet<Node>): string | undefined {
   if (primitive.name === "input" && !inputs.has(node)) return "is no input of the program";
   const [source] = operands;
   if (primitive.name === "result") {
-    const element = source.elements?.[(node.attributes as { position: number }).position];
-    if (!element || !isSameType(element, node)) return `is no element of a ${formatType(source)}`;
+    const { position, rows } = node.attributes as { position: number; rows?: unknown };
+    const [element, row] = [source.elements?.[position], { ...node, shape: node.shape.slice(1) }];
+    if (!element || !isSameType(element, rows === undefined ? node : row))
+      return `is no element of a ${formatType(source)}`;
   } else if (operands.some(({ elements }) => elements)) return "takes a tuple for a tensor";
   const { dtypes = 1, ranks = 1 } = primitive.alike ?? {};
   if (new Set(operands.slice(-dtypes).map(({ dtype }) => dtype)).size > 1) return "has operands of different dtypes";

@@ -208,6 +208,8 @@ interface Rules<Attributes, Type> {
   readonly opaque?: boolean;
   /** Its value is its first operand's. It is an autodiff marker, which is gone before anything is scheduled. */
   readonly transparent?: boolean;
+  /** It is a loop, some of whose results have a row for each step. */
+  readonly stacks?: boolean;
   /** Each element depends only on the operands' elements at the same index. */
   readonly elementwise?: boolean;
   /** The number that all of its elements are, which a listing then writes in the node's place. */

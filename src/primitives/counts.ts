@@ -14,7 +14,7 @@ import { transfer } from "./transfer.js";
 const symbols = new WeakMap<Node, Count>();
 
 /** Makes a size of a 0-d int64 from 0 to `bound`. Other nodes reach it through that size, never as an operand. */
-export const COUNT: Primitive<{ bound: Size }> = {
+export const COUNT: Primitive<{ bound: Size; canPad?: true }> = {
   name: "count",
   type: ([value]) => value,
   simplify: ([value]) => (value.primitive === SCALAR ? value : undefined),
@@ -27,6 +27,12 @@ export const COUNT: Primitive<{ bound: Size }> = {
 /** The size that the 0-d int64 `value` holds. The caller sees to it that it lies between 0 and `bound`. */
 export function sizeOf(value: Node, bound: Size = Infinity): Size {
   const count = build(COUNT, [value], { bound });
+  return count.primitive.size?.(count) as Size;
+}
+
+/** The same for a length that may as well be greater, so that `vmap` can give all examples the greatest. */
+export function paddableSizeOf(value: Node): Size {
+  const count = build(COUNT, [value], { bound: Infinity, canPad: true });
   return count.primitive.size?.(count) as Size;
 }
 

@@ -3,6 +3,7 @@
 import { isFloat } from "../base/dtype.js";
 import { build } from "../ir/graph.js";
 import { is, type Node, type Primitive, type TensorType, type TupleType } from "../ir/node.js";
+import type { Size } from "../sizes/index.js";
 
 export const typeOf = ({ dtype, shape, device }: TensorType): TensorType => ({ dtype, shape, device });
 
@@ -27,9 +28,13 @@ export const sourcesOfTuple = (node: Node, since: number): Node[] =>
 
 const elementOf = ({ elements }: Node, position: number): TensorType => (elements as TupleType)[position];
 
-export const RESULT: Primitive<{ position: number }> = {
+/** With `rows` it is a loop's stack: the tuple has the type of one row, since the loop itself finds out how many there are. */
+export const RESULT: Primitive<{ position: number; rows?: Size }> = {
   name: "result",
-  type: ([source], { position }) => elementOf(source, position),
+  type([source], { position, rows }) {
+    const element = elementOf(source, position);
+    return rows === undefined ? element : { ...element, shape: [rows, ...element.shape] };
+  },
   simplify: ([source], { position }) => (is(source, TUPLE) ? source.operands[position] : undefined),
   differentiable: ([source], { position }) =>
     is(source, TUPLE)
@@ -40,7 +45,8 @@ export const RESULT: Primitive<{ position: number }> = {
   element: null,
 };
 
-export const result = (source: Node, position: number): Node => build(RESULT, [source], { position });
+export const result = (source: Node, position: number, rows?: Size): Node =>
+  build(RESULT, [source], { position, rows });
 
 /** The elements of a tuple. Any other node is its own only result. */
 export const resultsOf = (node: Node): Node[] => node.elements?.map((_, position) => result(node, position)) ?? [node];

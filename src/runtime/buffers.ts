@@ -60,7 +60,9 @@ export class Buffers {
     this.#loaded = loaded;
     this.#stream = stream;
     this.memories = loaded.constants.map((memory, id) => memory ?? slots[id]);
-    this.#owned = buffers.flatMap(({ role }, id) => (role === "input" || this.memories[id] ? [] : id));
+    this.#owned = buffers.flatMap(({ role }, id) =>
+      role === "input" || role === "donated" || this.memories[id] ? [] : id,
+    );
     this.#keptToEnd = this.#owned.filter((id) => buffers[id].role === "temporary" && !released.has(id));
   }
 

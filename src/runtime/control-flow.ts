@@ -29,36 +29,48 @@ export function branching(
   };
 }
 
+/** The loop owns its *state*: what is carried, and then the stacks. It donates that to each step. */
 export function looping(action: ControlFlow, numbers: Numbers, [test, body]: readonly Body[]): Operation {
-  const argumentsOf = numbers.addAll(action.sizes);
+  const [argumentsOf, rowBytesOf] = [numbers.addAll(action.sizes), numbers.addAll(action.rowBytes)];
+  const carried = action.outputs.length - action.rowBytes.length;
   return function* (run) {
-    const [inputs, args] = [inputsOf(action, run), argumentsOf()];
-    // What is carried starts as copies, so that it is always the loop's own.
-    let carried: Memory[] = [];
+    const [inputs, args, rowBytes] = [inputsOf(action, run), argumentsOf(), rowBytesOf()];
+    const captured = inputs.slice(carried);
+    let state: Memory[] = [];
+
+    /** Moves one part of the state to a new block. */
+    function* move(i: number, source: Memory, bytes: number, capacity: number): Running<void> {
+      const [backend, old] = [body.backendOfResult(i), state[i]];
+      state[i] = backend.allocate(capacity);
+      backend.copy(state[i], source, bytes, run.stream);
+      if (old) run.stream.afterBacklog(() => backend.release(old));
+      if (run.stream.isBehind) yield BACKLOG;
+    }
+
     try {
-      for (let i = 0; i < action.outputs.length; i++) {
-        const backend = body.backendOfResult(i);
-        carried.push(backend.allocate(inputs[i].bytes));
-        backend.copy(carried[i], inputs[i], inputs[i].bytes, run.stream);
-        if (run.stream.isBehind) yield BACKLOG;
-      }
-      for (;;) {
-        inputs.splice(0, carried.length, ...carried);
-        const tested = (yield* test.run(inputs, args, run.isStepped)).outputs;
+      for (let i = 0; i < carried; i++) yield* move(i, inputs[i], inputs[i].bytes, inputs[i].bytes);
+      for (const [i, bytes] of rowBytes.entries()) state.push(body.backendOfResult(carried + i).allocate(bytes));
+      for (let step = 0; ; step++) {
+        const tested = (yield* test.run([...state.slice(0, carried), ...captured], args, run.isStepped)).outputs;
         try {
           if (!(yield* holds(test.backendOfResult(0), tested[0]))) break;
         } finally {
           test.releaseResults(tested);
         }
-        const next = (yield* body.run(inputs, args, run.isStepped)).outputs;
-        body.releaseResults(carried);
-        carried = next;
+        // A full stack doubles, so all its copies together take linear time.
+        for (let i = carried; i < state.length; i++) {
+          const used = step * rowBytes[i - carried];
+          if (used + rowBytes[i - carried] > state[i].bytes) yield* move(i, state[i], used, 2 * used);
+        }
+        const next = (yield* body.run([...state, ...captured], [...args, step], run.isStepped)).outputs;
+        body.releaseResults(state.map((memory) => (next.includes(memory) ? undefined : memory)));
+        state = next;
       }
     } catch (error) {
-      body.releaseResults(carried);
+      body.releaseResults(state);
       throw error;
     }
-    adopt(action, run, body, carried);
+    adopt(action, run, body, state);
   };
 }
 

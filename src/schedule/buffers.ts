@@ -4,7 +4,7 @@
 import { memoized } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
 import { bytesPerElement } from "../base/dtype.js";
-import { is, type Node, type TraceParts } from "../ir/node.js";
+import { is, type Node, type TensorType, type TraceParts } from "../ir/node.js";
 import type { Place } from "../kernel/emit.js";
 import type { Nest } from "../kernel/nest.js";
 import * as P from "../primitives/index.js";
@@ -13,7 +13,7 @@ import type { Effects } from "./effects.js";
 import type { BufferId, PlannedBuffer, PlannedCount } from "./plan.js";
 import { readsOnlyWhatItWrites, type Task } from "./task.js";
 
-export const bytesOf = (node: Node): S.Size => S.mul(S.product(node.shape), bytesPerElement(node.dtype));
+export const bytesOf = (node: TensorType): S.Size => S.mul(S.product(node.shape), bytesPerElement(node.dtype));
 
 export class Buffers {
   readonly planned: PlannedBuffer[] = [];
@@ -33,10 +33,12 @@ export class Buffers {
     parts: TraceParts,
     tasks: readonly Task[],
     readonly effects: Effects,
+    donated: number,
   ) {
     this.#tenants = [...parts.inputs];
     this.#slots = tasks.flatMap((task) => task.targets).filter((target) => target.primitive === P.COUNT).length;
-    for (const input of parts.inputs) this.#put(input, this.#add({ device: input.device, bytes: 0, role: "input" }));
+    for (const [i, input] of parts.inputs.entries())
+      this.#put(input, this.#add({ device: input.device, bytes: 0, role: i < donated ? "donated" : "input" }));
     for (const task of tasks) for (const read of task.reads) this.#lastReaders.set(read, task);
     for (const kept of [...parts.outputs, ...parts.writes]) if (kept) this.#lastReaders.set(kept, undefined);
   }
@@ -92,7 +94,8 @@ export class Buffers {
     const home = this.#homeOf(task, target);
     if (task.base && this.#isDead(task.base) && readsOnlyWhatItWrites(task.nest as Nest, task.base, target)) {
       const buffer = this.of(task.base);
-      if (this.planned[buffer].role === "temporary" || buffer === home) return buffer;
+      const { role } = this.planned[buffer];
+      if (role === "temporary" || role === "donated" || buffer === home) return buffer;
     }
     if (home === undefined) return undefined;
     const tenant = this.#tenants[home];

@@ -15,8 +15,11 @@ export type BufferId = number;
 export interface PlannedBuffer {
   readonly device: Device;
   readonly bytes: Size;
-  /** A result is allocated to fit. A temporary may be allocated by its bound, to save waiting for a count. */
-  role: "input" | "constant" | "temporary" | "result";
+  /**
+   * A result is allocated to fit. A temporary may be allocated by its bound, to save waiting for a count. A donated
+   * buffer is an input that the plan may overwrite, and give back as a result.
+   */
+  role: "input" | "donated" | "constant" | "temporary" | "result";
   readonly contents?: TypedArray;
 }
 
@@ -67,6 +70,8 @@ export type Action =
       readonly inputs: readonly BufferId[];
       readonly sizes: readonly Size[];
       readonly outputs: readonly (BufferId | undefined)[];
+      /** For each of a loop's last outputs, which are stacks, the bytes of a row. */
+      readonly rowBytes: readonly Size[];
     };
 
 export type ActionOf<Kind extends Action["kind"]> = Action & { readonly kind: Kind };

@@ -3,7 +3,7 @@
 import { memoized } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
 import type { Signature } from "../device/routine.js";
-import { Count, is, type Node, type TupleType } from "../ir/node.js";
+import { Argument, Count, is, type Node, type TupleType } from "../ir/node.js";
 import { Rewrite } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
 import type { Surroundings } from "../kernel/emit.js";
@@ -17,7 +17,8 @@ import { inMemory, operandsInMemory, type Strided, sourcesOf } from "../passes/s
 import { Transpositions } from "../passes/transposed.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
-import { COND, hasBodies } from "../transforms/control-flow.js";
+import * as M from "../sizes/index-map.js";
+import { hasBodies, isLoop } from "../transforms/control-flow.js";
 import { Buffers, bytesOf } from "./buffers.js";
 import { Effects, splitOffChecks } from "./effects.js";
 import { countsOf, fuse } from "./fusion.js";
@@ -32,7 +33,8 @@ export interface Target {
   fallbackFor(composite: Node): Signature["fallback"];
 }
 
-export function schedule(optimized: Trace, target: Target): Plan {
+/** The first `donated` inputs are the plan's to overwrite. */
+export function schedule(optimized: Trace, target: Target, donated = 0): Plan {
   const checked = splitOffChecks(optimized);
   const split = splitLongRows(checked, target.busyRowsOn);
   const transpositions = new Transpositions();
@@ -42,7 +44,7 @@ export function schedule(optimized: Trace, target: Target): Plan {
       split(node, original) ?? countRows(node) ?? withoutAddresses(node) ?? transpositions.delayReshape(node) ?? node
     );
   });
-  const trace = withOwnBuffers(prepare.trace(checked, "prepared for scheduling"));
+  const trace = withOwnBuffers(prepare.trace(checked, "prepared for scheduling"), donated);
   const { inputs, outputs, writes, checks, sizes } = trace.parts;
   const kept = [
     ...outputs,
@@ -55,20 +57,42 @@ export function schedule(optimized: Trace, target: Target): Plan {
     base ? [base] : targets.flatMap((node) => inputs[effects.homes.get(node) ?? -1] ?? []);
   const needed = [...kept, ...checks.filter((check) => buffered.has(check))];
   const tasks = order(effects.inOrder(gatherTasks(buffered, needed, effects)), overwrittenBy);
-  return { ...new Planner(trace, new Buffers(trace.parts, tasks, effects), target).run(tasks), trace, buffered };
+  return {
+    ...new Planner(trace, new Buffers(trace.parts, tasks, effects, donated), target).run(tasks),
+    trace,
+    buffered,
+  };
 }
 
 /** Each result, and each input's new value, becomes a node that has a buffer to itself. */
-function withOwnBuffers({ parts }: Trace): Trace {
+function withOwnBuffers({ parts }: Trace, donated: number): Trace {
+  const owned = new Set(parts.inputs.slice(0, donated));
   const taken = new Set<Node>();
   const own = (value: Node): Node => {
     const source = P.withoutReshapes(value);
-    if (isGiven(source) || taken.has(source)) return P.copy(source);
+    if ((isGiven(source) && !owned.has(source)) || taken.has(source)) return P.copy(source);
     taken.add(source);
     return source;
   };
   const writes = parts.writes.map((value) => value && own(value));
   return new Trace("prepared for scheduling", { ...parts, writes, outputs: parts.outputs.map(own) });
+}
+
+/**
+ * A loop's step as it runs: the stacks follow what is carried among its inputs, and it stores a row in each. Its last
+ * argument is the number of that row.
+ */
+function storingRows({ title, parts }: Trace, carried: number): Trace {
+  const step = new Argument("step", 1);
+  const rows = parts.outputs.slice(carried);
+  const stacks = rows.map((row) => P.input({ ...P.typeOf(row), shape: [S.add(step.size, 1), ...row.shape] }));
+  const stored = stacks.map((stack, i) => P.update(stack, M.pick(stack.shape, 0, step.size), rows[i]));
+  return new Trace(title, {
+    ...parts,
+    arguments: [...parts.arguments, step],
+    inputs: parts.inputs.toSpliced(carried, 0, ...stacks),
+    outputs: [...parts.outputs.slice(0, carried), ...stored],
+  });
 }
 
 class Planner {
@@ -112,7 +136,8 @@ class Planner {
     }
 
     const outputs = parts.outputs.map((output) => buffers.of(output));
-    for (const output of outputs) buffers.planned[output].role = "result";
+    for (const output of outputs)
+      if (buffers.planned[output].role !== "donated") buffers.planned[output].role = "result";
     // The host may read counts until the very end.
     for (const { buffer } of buffers.counts) this.#lastUses.delete(buffer);
     for (const [buffer, step] of this.#lastUses)
@@ -146,16 +171,20 @@ class Planner {
     const sources = sourcesOf(node);
     if (!hasBodies(node)) return this.#copy(buffers.of(node), sources[0]);
     const { bodies, sizes } = node.attributes;
+    const elements = node.elements as TupleType;
     const resultAt = (position: number) =>
       targets.find((result) => is(result, P.RESULT) && result.attributes.position === position);
     return {
-      kind: node.primitive === COND ? "cond" : "while",
-      bodies: bodies.map((body) => schedule(body, this.target)),
+      kind: isLoop(node) ? "while" : "cond",
+      bodies: bodies.map((body, which) =>
+        isLoop(node) && which === 1
+          ? schedule(storingRows(body, node.attributes.carried), this.target, elements.length)
+          : schedule(body, this.target),
+      ),
+      rowBytes: isLoop(node) ? elements.slice(node.attributes.carried).map(bytesOf) : [],
       inputs: sources.map((source) => buffers.of(source)),
       sizes,
-      outputs: (node.elements as TupleType)
-        .map((_, position) => resultAt(position))
-        .map((result) => result && buffers.of(result)),
+      outputs: elements.map((_, position) => resultAt(position)).map((result) => result && buffers.of(result)),
     };
   }
 

@@ -2,7 +2,8 @@
 
 import { range } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
-import { withOrigin } from "../ir/graph.js";
+import { mapSizes } from "../ir/attributes.js";
+import { build, withOrigin } from "../ir/graph.js";
 import { Count, is, type Node, reachable } from "../ir/node.js";
 import * as P from "../primitives/index.js";
 import type { Size } from "../sizes/index.js";
@@ -51,9 +52,18 @@ export class Batching {
   readonly #varies = (unknown: S.Unknown): boolean =>
     unknown instanceof Count && this.#mapped.has(unknown.node.operands[0]);
 
+  /** `size` with the greatest of the examples' values for each count that allows it. */
+  readonly #padded = (size: Size): Size =>
+    S.substitute(size, (unknown) => {
+      if (!this.#varies(unknown) || !canPad(unknown as Count)) return unknown.size;
+      const lengths = this.all((unknown as Count).node.operands[0]);
+      return P.paddableSizeOf(P.pointwise("max", P.reduce("max", lengths, [0]), 0));
+    });
+
   #map(node: Node, since: number): Node | undefined {
     if (is(node, P.COUNT)) return undefined;
-    const varying = node.counts.find(this.#varies);
+    const attributes = node.counts.some(this.#varies) ? mapSizes(node.attributes, this.#padded) : node.attributes;
+    const varying = node.counts.find((count) => this.#varies(count) && !canPad(count));
     if (varying) {
       const equivalent = withoutCounts(node, varying.node.device, (size) => S.unknownsOf(size).some(this.#varies));
       if (!equivalent) throw unstackable(varying.node);
@@ -68,7 +78,8 @@ export class Batching {
       return P.uniform({ ...node, shape: [this.size, ...node.shape] }, node.attributes.seed, node.attributes.draw);
     }
     const mapped = node.operands.map((operand) => this.#mapped.has(operand));
-    if (!mapped.includes(true)) return undefined;
+    if (!mapped.includes(true))
+      return attributes === node.attributes ? undefined : this.all(build(node.primitive, node.operands, attributes));
     if (!node.primitive.batch) {
       const decomposition = node.primitive.decompose?.(node);
       if (!decomposition) throw unstackable(node);
@@ -77,9 +88,11 @@ export class Batching {
     const operands = node.operands.map((operand) => this.#mapped.get(operand) ?? operand);
     const all = () => node.operands.map((operand) => this.all(operand));
     const keep = (checks: readonly Node[]) => void this.checks.push(...checks);
-    return node.primitive.batch(operands, node.attributes, { size: this.size, mapped, all, keep });
+    return node.primitive.batch(operands, attributes, { size: this.size, mapped, all, keep });
   }
 }
+
+const canPad = ({ node }: Count): boolean => is(node, P.COUNT) && node.attributes.canPad === true;
 
 const culpritOf = (node: Node): string => node.origin?.operator ?? node.primitive.name;
 

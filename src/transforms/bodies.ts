@@ -2,8 +2,8 @@
 // sizes. Their rules are the transforms themselves, applied to the bodies.
 
 import { attributeKey, mapSizes } from "../ir/attributes.js";
-import { build, inGraph, nextNodeId } from "../ir/graph.js";
-import { Argument, type Batch, Count, estimate, is, type Node, type Primitive, type TupleType } from "../ir/node.js";
+import { inGraph, nextNodeId } from "../ir/graph.js";
+import { Argument, type Batch, Count, estimate, is, type Node, type TupleType } from "../ir/node.js";
 import { inline, Rewrite, type Rule } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
 import { MaskRewrite } from "../passes/masks.js";
@@ -27,6 +27,8 @@ export interface OpenBody {
   /** Nodes that belong outside although they were built with the body: a trace admits an input when it is first used. */
   readonly admitted?: readonly Node[];
 }
+
+export const only = (...outputs: Node[]): OpenBody => ({ outputs, checks: [] });
 
 /** Builds a body apart, so that it shares none of its work with what runs in any case. */
 export const apart = <T>(body: () => T): T => inGraph(new Map(), body);
@@ -125,9 +127,6 @@ export function excused(node: Node, taken: Node): Node | undefined {
   const isSkipped = P.broadcast(P.not(P.transfer(taken, ok.device)), ok.shape);
   return P.check(value, P.or(ok, isSkipped), node.attributes.message, witness);
 }
-
-export const results = <A extends Bodies>(primitive: Primitive<A>, operands: readonly Node[], attributes: A): Node[] =>
-  P.resultsOf(build(primitive, operands, attributes));
 
 /** The types of what a body gives, in the sizes outside it. */
 export function outputTypes({ bodies, sizes }: Bodies, which: number): TupleType {

@@ -1,12 +1,15 @@
-// Branches and loops.
+// Branches and loops. Besides their results they give the residuals that their derivatives might read, so that no
+// derivative runs a body again. `dead-results.ts` removes those that none does.
 
 import { isFloat, workingType } from "../base/dtype.js";
 import { build, nextNodeId } from "../ir/graph.js";
-import { type DerivativeMode, is, type Node, type Primitive } from "../ir/node.js";
+import { type DerivativeMode, is, type Node, type Primitive, type TupleType } from "../ir/node.js";
 import type { Rule } from "../ir/rewrite.js";
 import * as P from "../primitives/index.js";
-import { apart, type Bodies, close, excused, mapBody, type OpenBody, outputTypes, reopen, results } from "./bodies.js";
-import { type Change, pullBack } from "./differentiate.js";
+import type { Size } from "../sizes/index.js";
+import { apart, type Bodies, close, excused, mapBody, type OpenBody, only, outputTypes, reopen } from "./bodies.js";
+import { pullBackBody, residualsBeyond, withOutputs } from "./body-gradients.js";
+import type { Change } from "./differentiate.js";
 import { sumOf } from "./gradient-sums.js";
 
 /** `condition` has the first dimensions of the choices, and may be on another device. */
@@ -21,7 +24,7 @@ function onlyIf(taken: Node): Rule {
     if (!hasBodies(node)) return excused(node, taken);
     const { operands, attributes } = node;
     const since = nextNodeId();
-    const leading = operands.slice(0, is(node, COND) ? 1 : carriedCount(attributes));
+    const leading = operands.slice(0, isLoop(node) ? node.attributes.carried : 1);
     const state = is(node, COND) ? [] : leading.map((x) => P.input(x, isFloat(x.dtype)));
     const open = attributes.bodies.map((_, which) =>
       apart(() => {
@@ -33,7 +36,7 @@ function onlyIf(taken: Node): Rule {
     );
     const titles = attributes.bodies.map(({ title }) => title);
     const { bodies, captured, sizes } = close(open, titles, state, since);
-    return build(node.primitive, [...leading, ...captured], { bodies, sizes });
+    return build(node.primitive, [...leading, ...captured], { ...attributes, bodies, sizes });
   };
   return rule;
 }
@@ -55,20 +58,16 @@ export const COND: Primitive<Bodies> = {
     if (known === undefined || attributes.bodies[known ? 0 : 1].parts.checks.length > 0) return undefined;
     return P.tuple(reopen(attributes, known ? 0 : 1, captured).outputs);
   },
-  gradients(cotangents, { operands: [predicate, ...captured], attributes }, [, ...wanted], mode) {
+  gradients(cotangents, node, [, ...wanted], mode) {
+    const [[predicate, ...operands], saved] = [node.operands, P.resultsOf(node)];
     const since = nextNodeId();
-    const branch = (which: number): OpenBody => {
-      const operands = captured.map((x, i) => (wanted[i] ? P.mark(x) : x));
-      const targets = operands.filter((_, i) => wanted[i]);
-      const gradients = pullBack(reopen(attributes, which, operands).outputs, cotangents, targets, mode);
-      return { outputs: gradients.map((gradient, i) => gradient ?? P.fillLike(targets[i], 0)), checks: [] };
-    };
-    const gradients = cond(
-      predicate,
-      apart(() => branch(0)),
-      apart(() => branch(1)),
-      since,
+    const [ifTrue, ifFalse] = [0, 1].map((which) =>
+      apart(() => {
+        const changes = pullBackBody(node.attributes, which, { operands, saved, cotangents, wanted, mode });
+        return only(...operands.flatMap((x, i) => (wanted[i] ? (changes[i] ?? P.fillLike(x, 0)) : [])));
+      }),
     );
+    const gradients = cond(predicate, ifTrue, ifFalse, since);
     return [undefined, ...wanted.map((isWanted) => (isWanted ? gradients.shift() : undefined))];
   },
   batch(operands, attributes, batch) {
@@ -93,20 +92,37 @@ export const COND: Primitive<Bodies> = {
 /** The bodies give values of the same types, whose sizes do not depend on anything inside them. */
 export function cond(predicate: Node, ifTrue: OpenBody, ifFalse: OpenBody, since: number): Node[] {
   const { bodies, captured, sizes } = close([ifTrue, ifFalse], ["if true", "if false"], [], since);
-  return results(COND, [predicate, ...captured], { bodies, sizes });
+  const isDifferentiable = captured.some((operand) => operand.differentiable);
+  const residuals = bodies.map((body) => (isDifferentiable ? residualsBeyond(body, body.parts.outputs) : []));
+  // Each branch gives zeros for the residuals of the other.
+  const extended = bodies.map((body, which) =>
+    withOutputs(
+      body,
+      residuals.flatMap((own, i) => (i === which ? own : apart(() => own.map((node) => P.fillLike(node, 0))))),
+    ),
+  );
+  const node = build(COND, [predicate, ...captured], { bodies: extended, sizes });
+  return ifTrue.outputs.map((_, position) => P.result(node, position));
 }
 
-/** How many values a loop carries. */
-export const carriedCount = ({ bodies }: Bodies): number => bodies[1].parts.outputs.length;
+export interface Loop extends Bodies {
+  /** How many values it carries. The last is a count of the steps, until a pass finds that nothing reads it. */
+  readonly carried: number;
+}
 
-/** `(...carried, ...captured)`: replaces what is carried by the second body's results while the first gives true. */
-export const WHILE: Primitive<Bodies> = {
+/**
+ * `(...carried, ...captured)`: replaces what is carried by the second body's first results while the first body gives true.
+ * Each further result of the second body is *stacked*: the loop gives its values from all steps, as the rows of a tensor.
+ */
+export const WHILE: Primitive<Loop> = {
   name: "while",
+  stacks: true,
   opaque: true,
-  type: (operands, attributes) => operands.slice(0, carriedCount(attributes)).map(P.typeOf),
+  type: (operands, attributes) =>
+    outputTypes(attributes, 1).map((type, i) => (i < attributes.carried ? P.typeOf(operands[i]) : type)),
   gradients: backThroughLoop,
   batch(operands, attributes, batch) {
-    const carried = carriedCount(attributes);
+    const { carried } = attributes;
     const initial = batch.all().slice(0, carried);
     const mapped = batch.mapped.map((isMapped, i) => isMapped || i < carried);
     const mapStep = (state: readonly Node[], step: (examples: Node[]) => OpenBody) =>
@@ -120,70 +136,86 @@ export const WHILE: Primitive<Bodies> = {
       mapStep(state, (examples) => {
         const [going] = reopen(attributes, 0, examples).outputs;
         const step = reopenIf(going, attributes, 1, examples);
-        return { ...step, outputs: step.outputs.map((next, i) => choose(going, next, examples[i])) };
+        const outputs = step.outputs.map((next, i) => (i < carried ? choose(going, next, examples[i]) : next));
+        return { ...step, outputs };
       });
-    return P.tuple(whileLoop(initial, test, body));
+    return P.tuple(whileLoop(initial, test, body).map((x, i) => (i < carried ? x : P.moveDim(x, 1, 0))));
   },
   element: null,
 };
 
-/** No buffer could be sized for the states of all steps, so the way back computes each of them anew from the first. */
+/** Steps are counted on the host, which thus never waits for a device to know whether to go on. */
+export const clock = (time: Size): Node => P.scalar(time, "int64", "cpu");
+
+export const rowAt = (rows: Node, time: Node): Node => P.gather(rows, [0], [P.transfer(time, rows.device)]);
+
+function resultOfLoop(loop: Node<Loop>, position: number): Node {
+  const { carried } = loop.attributes;
+  return P.result(loop, position, position < carried ? undefined : P.paddableSizeOf(P.result(loop, carried - 1)));
+}
+
+/** A second loop, which takes the steps in reverse, each from its row of the stacks. */
 function backThroughLoop(
   cotangents: readonly Change[],
-  { operands, attributes }: Node<Bodies>,
-  wanted: readonly boolean[],
+  loop: Node<Loop>,
+  isAskedFor: readonly boolean[],
   mode: DerivativeMode,
 ): Change[] {
-  const [initial, captured] = [operands.slice(0, carriedCount(attributes)), operands.slice(carriedCount(attributes))];
-  const only = (...outputs: Node[]): OpenBody => ({ outputs, checks: [] });
-  const zero = P.scalar(0, "int64", attributes.bodies[0].parts.outputs[0].device);
-  const counting = (goesOn: (count: Node, given: Node[]) => Node) =>
-    whileLoop(
-      [zero, ...initial],
-      ([count, ...state]) => only(goesOn(count, [...state, ...captured])),
-      ([count, ...state]) => only(P.add(count, 1), ...reopen(attributes, 1, [...state, ...captured]).outputs),
-    );
-  const [steps] = counting((_, given) => reopen(attributes, 0, given).outputs[0]);
-
-  const followed = [...operands.keys()].filter((i) => (i < initial.length ? isFloat(operands[i].dtype) : wanted[i]));
+  const { operands, attributes } = loop;
+  const { carried } = attributes;
+  const results = (loop.elements as TupleType).map((_, position) => resultOfLoop(loop, position));
+  const wanted = operands.map(({ dtype }, i) => (i < carried ? isFloat(dtype) : isAskedFor[i]));
+  const followed = [...operands.keys()].filter((i) => wanted[i]);
   const start = (i: number) =>
-    i < initial.length
+    i < carried
       ? (cotangents[i] ?? P.fillLike(operands[i], 0))
       : P.fillLike(operands[i], 0, workingType(operands[i].dtype));
   const [, ...totals] = whileLoop(
-    [steps, ...followed.map(start)],
+    [results[carried - 1], ...followed.map(start)],
     ([left]) => only(P.lt(0, left)),
     ([left, ...sofar]) => {
-      const [, ...state] = counting((count) => P.lt(P.add(count, 1), left));
-      const given = [...state, ...captured].map((x, i) => (followed.includes(i) ? P.mark(x) : x));
-      const after = initial.map((_, i) => sofar[followed.indexOf(i)]);
-      const before = pullBack(
-        reopen(attributes, 1, given).outputs,
-        after,
-        followed.map((i) => given[i]),
+      const time = P.sub(left, 1);
+      const changes = pullBackBody(attributes, 1, {
+        operands: operands.map((operand, i) => (i < carried ? undefined : operand)),
+        saved: results.map((stack, i) => (i < carried ? undefined : rowAt(stack, time))),
+        cotangents: results.map((_, i) =>
+          i < carried ? sofar[followed.indexOf(i)] : cotangents[i] && rowAt(cotangents[i], time),
+        ),
+        wanted,
         mode,
-      );
-      const changes = before.map((change, n) => change ?? P.fillLike(sofar[n], 0));
-      return only(
-        P.sub(left, 1),
-        ...changes.map((change, n) => (followed[n] < initial.length ? change : sumOf(sofar[n], change))),
-      );
+      });
+      const next = followed.map((i, n) => {
+        const change = changes[i] ?? P.fillLike(sofar[n], 0);
+        return i < carried ? change : sumOf(sofar[n], change);
+      });
+      return only(time, ...next);
     },
   );
-  return operands.map(({ dtype }, i) =>
-    followed.includes(i) ? P.cast(totals[followed.indexOf(i)], dtype) : undefined,
-  );
+  return operands.map(({ dtype }, i) => (wanted[i] ? P.cast(totals[followed.indexOf(i)], dtype) : undefined));
 }
 
 type Step = (state: readonly Node[]) => OpenBody;
 
-/** `test` gives one 0-d bool, and `body` values of the types of `initial`. */
+/** `test` gives one 0-d bool. `body` gives values of the types of `initial`, and then any that are to be stacked. */
 export function whileLoop(initial: readonly Node[], test: Step, body: Step): Node[] {
   const since = nextNodeId();
-  const state = initial.map((x) => P.input(P.typeOf(x), isFloat(x.dtype)));
-  const open = [test, body].map((step) => apart(() => step(state)));
-  const { bodies, captured, sizes } = close(open, ["while", "do"], state, since);
-  return results(WHILE, [...initial, ...captured], { bodies, sizes });
+  const parameters = [...initial, clock(0)].map((x) => P.input(P.typeOf(x), isFloat(x.dtype)));
+  const [state, count, carried] = [parameters.slice(0, -1), parameters[initial.length], parameters.length];
+  const [tested, stepped] = [test, body].map((step) => apart(() => step(state)));
+  const outputs = stepped.outputs.toSpliced(
+    initial.length,
+    0,
+    apart(() => P.add(count, 1)),
+  );
+  const { bodies, captured, sizes } = close([tested, { ...stepped, outputs }], ["while", "do"], parameters, since);
+
+  const [stacked, before] = [bodies[1].parts.outputs.slice(carried), bodies[1].parts.inputs.slice(0, initial.length)];
+  const residuals = [...before.filter((x) => !stacked.includes(x)), ...residualsBeyond(bodies[1], stacked)];
+  const attributes = { bodies: [bodies[0], withOutputs(bodies[1], residuals)], sizes, carried };
+  const loop = build(WHILE, [...initial, clock(0), ...captured], attributes) as Node<Loop>;
+  return [...outputs.keys()].flatMap((position) => (position === initial.length ? [] : resultOfLoop(loop, position)));
 }
 
-export const hasBodies = (node: Node): node is Node<Bodies> => is(node, COND) || is(node, WHILE);
+export const isLoop = (node: Node): node is Node<Loop> => is(node, WHILE);
+
+export const hasBodies = (node: Node): node is Node<Bodies> => is(node, COND) || isLoop(node);

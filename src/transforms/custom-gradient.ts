@@ -1,9 +1,9 @@
 // Values whose gradient is a program of the user's.
 
-import { nextNodeId } from "../ir/graph.js";
+import { build, nextNodeId } from "../ir/graph.js";
 import { is, type Node, type Primitive } from "../ir/node.js";
 import * as P from "../primitives/index.js";
-import { apart, type Bodies, close, mapBody, type OpenBody, reopen, results } from "./bodies.js";
+import { apart, type Bodies, close, mapBody, type OpenBody, reopen } from "./bodies.js";
 
 interface CustomGradient extends Bodies {
   /** How many values there are. */
@@ -50,7 +50,9 @@ export function withGradient(
   const since = nextNodeId();
   const cotangents = values.map((value) => P.input(P.typeOf(value), true));
   const { bodies, captured, sizes } = close([apart(() => pullback(cotangents))], ["pullback"], cotangents, since);
-  return results(CUSTOM_GRADIENT, [...values, ...inputs, ...captured], { bodies, sizes, count: values.length });
+  return P.resultsOf(
+    build(CUSTOM_GRADIENT, [...values, ...inputs, ...captured], { bodies, sizes, count: values.length }),
+  );
 }
 
 /** The value of `node`, if it is an autodiff marker: one that only says where gradients go. */

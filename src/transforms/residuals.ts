@@ -4,9 +4,10 @@
 // as `exp` may differ in its last bit, since another tier or another kernel may compute it. That is harmless until it is
 // compared or rounded, so a mask or an index is never computed from one. The same rule saves the masks of random draws.
 
-import { memoized } from "../base/arrays.js";
+import { memoized, unique } from "../base/arrays.js";
 import { isFloat } from "../base/dtype.js";
 import { dependenciesOf, estimate, is, type Node, reachable } from "../ir/node.js";
+import type { Trace } from "../ir/trace.js";
 import { COSTS } from "../kernel/costs.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
@@ -25,6 +26,7 @@ const elementsOf = (node: Node): number => estimate(S.product(node.shape));
 /** Whether a node is computed in its readers' kernels, or else costs no more than a copy. */
 const isCheap = (node: Node): boolean =>
   Boolean(node.primitive.element && node.primitive.cost !== Infinity) ||
+  node.primitive.elementwise === true ||
   node.primitive.transparent === true ||
   node.primitive === P.CONSTANT ||
   (is(node, P.UPDATE) && P.literalOf(node.operands[0]) !== undefined);
@@ -32,6 +34,12 @@ const isCheap = (node: Node): boolean =>
 /** Whether the least change in an operand can change all of an element. */
 const isDiscontinuous = (node: Node): boolean =>
   isFloat(node.dtype) ? P.isStepFunction(node) : node.operands.some(({ dtype }) => isFloat(dtype));
+
+/** Whether a node is computed again exactly, and at little cost. */
+const isArithmetic = (node: Node): boolean =>
+  isCheap(node) && !node.primitive.decompose && (node.primitive.cost ?? 1) < COSTS.function.additions;
+
+const isPart = (node: Node): boolean => is(node, P.VIEW) || is(node, P.GATHER);
 
 const isSameElements = (node: Node): boolean => P.isReshaped(node) || node.primitive === P.MARK;
 
@@ -54,8 +62,7 @@ class Partition {
       const isWorthSaving = isRequired || !isCheap(node);
       if (node.primitive === P.INPUT || forward.isFree(node) || (isWorthSaving && this.#canSave(node, isRequired)))
         this.#cut.add(node);
-      else if (isInexact || !isCheap(node) || (node.primitive.cost ?? 1) >= COSTS.function.additions)
-        this.#inexact.add(node);
+      else if (isInexact || !isArithmetic(node)) this.#inexact.add(node);
       // A mask takes less memory than the rounded float that it comes from, so that is cut again further on.
       if (isRequired && isFloat(node.dtype)) this.#inexact.add(node);
     }
@@ -105,11 +112,11 @@ class Partition {
         if (!this.forward.isFree(node)) sources.set(node, node);
         continue;
       }
-      const isPart = (is(node, P.VIEW) || is(node, P.GATHER)) && !this.#late.has(node) && this.#canSave(node, false);
+      const isSavablePart = isPart(node) && !this.#late.has(node) && this.#canSave(node, false);
       for (const [i, operand] of node.operands.entries()) {
         const source = sources.get(operand);
         if (source && isSameElements(node)) sources.set(node, source);
-        else if (source && isPart && i === 0) memoized(parts, source, () => []).push(node);
+        else if (source && isSavablePart && i === 0) memoized(parts, source, () => []).push(node);
         else readWhole.add(source);
       }
     }
@@ -123,3 +130,26 @@ class Partition {
 /** The values that `gradients` are to be computed from, in order: free ones, inputs, and others that must be saved. */
 export const chooseResiduals = (forward: ForwardPass, gradients: readonly Node[]): Node[] =>
   new Partition(forward, gradients).residuals();
+
+/**
+ * The values of a branch or a step that some backward pass might choose. It builds in the graph of the body.
+ *
+ * A value can't leave the body if its size is only known inside, as that of a loop's stack is. What comes from such a
+ * value or such a loop is recomputed too, as far as the next call: a maximum that was saved might equal none of the
+ * recomputed elements.
+ */
+export function possibleResiduals(body: Trace): Node[] {
+  const nodes = reachable(body.parts.outputs);
+  const isCounted = ({ shape }: Node) => shape.some(P.dependsOnValues);
+  const recomputed = new Set(nodes.flatMap((node) => (is(node, P.COUNT) ? node.operands : [])));
+  for (const node of nodes) {
+    const follows = !node.primitive.call && node.operands.some((operand) => recomputed.has(operand));
+    if (follows || isCounted(node) || node.primitive.stacks) recomputed.add(node);
+  }
+  const mightBeChosen = (node: Node) =>
+    isPart(node)
+      ? elementsOf(node) < elementsOf(node.operands[0])
+      : node.primitive !== P.INPUT && (!isArithmetic(node) || isDiscontinuous(node));
+  const chosen = nodes.filter((node) => !recomputed.has(node) && mightBeChosen(node));
+  return unique(chosen.flatMap(P.resultsOf)).filter((node) => !isCounted(node));
+}

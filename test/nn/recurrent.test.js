@@ -1,9 +1,10 @@
-// Long and symbolic sequences run in a loop with a derivative of its own. Short ones are among the operators' samples.
+// Long and symbolic sequences run in a loop. Short ones are among the operators' samples.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
 import "../support/backend.js";
+import { runsOf } from "../support/routines.js";
 import { assertTensors, counted, ramp } from "../support/tensors.js";
 
 const parameters = () => [ramp(8, 3), ramp(8, 2), ramp(8), ramp(8).cos()];
@@ -69,4 +70,10 @@ test("padSequence fills short sequences on either side, and passes gradients on"
   left.square().sum().backward();
   assert.deepEqual(sequences[0].grad.tolist(), [2, 4, 6]);
   assert.throws(() => padSequence([]), /padSequence: .*one or more tensors/);
+});
+
+test("backward() through a long sequence runs no product twice", () => {
+  const leaves = parameters().map((x) => x.requiresGrad_());
+  const products = (steps) => runsOf("matmul", () => whole(ramp(steps, 2, 3), state(), leaves).backward());
+  assert.equal(products(41) - products(40), 3);
 });
