@@ -1,5 +1,5 @@
-// Writes the traces, plans, kernels and sources of many programs, a file for each, into a folder. A pure refactor
-// leaves them unchanged, which `diff -r` shows.
+// Writes the traces, plans, kernels, schedules, low IR and sources of many programs, a file for each, into a folder.
+// A pure refactor leaves them unchanged, which `diff -r` shows.
 //
 //   node scripts/dump.js FOLDER [--only TEXT] [--device cuda]
 //

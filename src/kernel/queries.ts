@@ -2,7 +2,11 @@
 
 import { type Access, type Index, type Instruction, isLoop, type Loop, type Name, type Statement } from "./kernel.js";
 
-export const namesIn = (index: Index): Name[] => index.flatMap((term) => term.factors);
+export function namesIn(index: Index): Name[] {
+  const names: Name[] = [];
+  for (const { factors } of index) names.push(...factors);
+  return names;
+}
 
 const namesInAccess = ({ index, guard }: Access): Name[] => [...namesIn(index), ...(guard ? [guard] : [])];
 

@@ -1,19 +1,40 @@
 // Every stage of a compiled program as text, down to each backend's source.
 
-import { renderKernel as renderC } from "../../dist/backends/c/render/kernel.js";
+import { inspect } from "node:util";
+import { renderKernel as renderC, simdTargetOf } from "../../dist/backends/c/render/kernel.js";
 import { renderKernel as renderCuda } from "../../dist/backends/cuda/render/kernel.js";
 import { renderJs } from "../../dist/backends/js/render.js";
+import { printSubroutine } from "../../dist/codegen/low/print.js";
+import { withCallees } from "../../dist/codegen/low/visit.js";
+import { choose } from "../../dist/codegen/simd/choose/choose.js";
+import { lower } from "../../dist/codegen/simd/lower/lower.js";
 import { VECTOR_UNITS } from "../../dist/host/vector-units.js";
 import { describeSteps } from "../../dist/inspect/steps.js";
 import { formatKernel } from "../../dist/kernel/print.js";
+
+function stagesOn(unit) {
+  const scheduleOf = (kernel) => choose(kernel, simdTargetOf(unit));
+  const lowOf = (kernel) => {
+    const { entry, tasks } = lower(kernel, scheduleOf(kernel));
+    return withCallees([...tasks, entry])
+      .map(printSubroutine)
+      .join("\n\n");
+  };
+  return [
+    [
+      `${unit.isa}.schedule`,
+      (kernel) => inspect(scheduleOf(kernel).versions, { depth: null, breakLength: 120, compact: 5 }),
+    ],
+    [`${unit.isa}.low`, lowOf],
+    [`${unit.isa}.c`, (kernel) => renderC(kernel, unit).text("kernel")],
+  ];
+}
 
 const RENDERERS = {
   kernels: formatKernel,
   js: renderJs,
   cu: (kernel) => renderCuda(kernel).text,
-  ...Object.fromEntries(
-    VECTOR_UNITS.map((unit) => [`${unit.isa}.c`, (kernel) => renderC(kernel, unit).text("kernel")]),
-  ),
+  ...Object.fromEntries(VECTOR_UNITS.flatMap(stagesOn)),
 };
 
 function describeStep({ number, depth, kind, results, after, reason, step }, kernels) {

@@ -17,6 +17,7 @@ import {
   type Statement,
   type Subroutine,
   type Type,
+  type Variable,
 } from "../../codegen/low/ir.js";
 import type { Name } from "../../kernel/kernel.js";
 import { ROUNDED_TO, type ValueType } from "../../kernel/scalar-ops.js";
@@ -113,7 +114,9 @@ export abstract class Printer {
   }
 
   block(block: Block): string[] {
-    return block.flatMap((statement) => this.statement(statement));
+    const lines: string[] = [];
+    for (const statement of block) for (const line of this.statement(statement)) lines.push(line);
+    return lines;
   }
 
   statement(statement: Statement): string[] {
@@ -125,6 +128,8 @@ export abstract class Printer {
       }
       case "assign": {
         const { variable, lane, value } = statement;
+        if (!lane && this.#isIncrement(variable, value))
+          return [`${this.name(variable.name)} += ${this.converted(value.operands[1])};`];
         return [`${this.name(variable.name)}${lane ? `[${this.converted(lane)}]` : ""} = ${this.converted(value)};`];
       }
       case "allocate":
@@ -153,6 +158,11 @@ export abstract class Printer {
       default:
         throw new Error(`this language has no ${statement.kind}`);
     }
+  }
+
+  #isIncrement({ name }: Variable, value: Expression): value is Apply {
+    if (value.kind !== "apply" || value.op !== "add" || !this.#infixOf(value)) return false;
+    return value.operands[0].kind === "variable" && value.operands[0].name === name;
   }
 
   protected loopHead({ counter, start, end, step }: StatementOf<"for">): string {

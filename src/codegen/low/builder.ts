@@ -3,7 +3,19 @@
 import type { Name } from "../../kernel/kernel.js";
 import type { Combiner } from "../../kernel/scalar-ops.js";
 import { elementOf, INT32, like, typeOf, type Value, variable } from "./expressions.js";
-import type { Access, Block, Buffer, Expression, Intrinsic, Operand, Statement, Type, Variable } from "./ir.js";
+import type {
+  Access,
+  Block,
+  Buffer,
+  Expression,
+  Intrinsic,
+  Operand,
+  Parameter,
+  Statement,
+  Subroutine,
+  Type,
+  Variable,
+} from "./ir.js";
 
 export interface Range {
   readonly start?: Value;
@@ -14,6 +26,10 @@ export interface Range {
 
 export class Builder {
   #statements: Statement[] = [];
+
+  get statements(): Block {
+    return this.#statements;
+  }
 
   /** The statements that `write` adds, which go nowhere else. */
   collect(write: () => void): Block {
@@ -58,6 +74,10 @@ export class Builder {
     this.add({ kind: "store", ...access, value: stored, combiner });
   }
 
+  call(callee: Subroutine, ...operands: Operand[]): void {
+    this.add({ kind: "call", callee, operands });
+  }
+
   intrinsic(intrinsic: Intrinsic, ...operands: Operand[]): void {
     this.add({ kind: "intrinsic", intrinsic, operands });
   }
@@ -90,3 +110,33 @@ export class Builder {
     return defined;
   }
 }
+
+/** If there is a `result`, `write` gives it. It runs only if the body is read, which a printer does once for a name. */
+export function subroutine(
+  name: Name,
+  parameters: readonly Parameter[],
+  result: Type | undefined,
+  write: (builder: Builder) => unknown,
+  attributes: Pick<Subroutine, "isInPlace" | "inlining"> = {},
+): Subroutine {
+  return {
+    name,
+    parameters,
+    result,
+    ...attributes,
+    get body(): Block {
+      const builder = new Builder();
+      const value = write(builder);
+      if (result) builder.add({ kind: "return", value: value as Expression });
+      return builder.statements;
+    },
+  };
+}
+
+/** A subroutine's parameter, for which a pointer into any space may be passed. */
+export const bufferParameter = (name: Name, dtype: Buffer["dtype"], written = false): Buffer => ({
+  name,
+  dtype,
+  space: "global",
+  written,
+});

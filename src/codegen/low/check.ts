@@ -132,6 +132,8 @@ export function checkSubroutine(subroutine: Subroutine, checked = new Set<Name>(
   };
   checkBlock(
     subroutine.body,
-    new Map(subroutine.parameters.map((defined) => [defined.name, { defined, mutable: false }])),
+    new Map(
+      subroutine.parameters.map((defined) => [defined.name, { defined, mutable: subroutine.isInPlace ?? false }]),
+    ),
   );
 }

@@ -50,8 +50,13 @@ export const like = (value: Value, type: Type): Expression =>
   typeof value === "number" ? constant(value, type) : splat(value, type.lanes);
 
 function commonType(operands: readonly Value[]): Type {
-  const types = operands.flatMap((operand) => (typeof operand === "number" ? [] : operand.type));
-  return typeOf(types[0].element, Math.max(...types.map(({ lanes }) => lanes)));
+  let common: Type | undefined;
+  for (const operand of operands) {
+    if (typeof operand === "number") continue;
+    common ??= operand.type;
+    if (operand.type.lanes > common.lanes) common = typeOf(common.element, operand.type.lanes);
+  }
+  return common as Type;
 }
 
 /** For operations whose operands have one type, of which at least one is an expression. */
@@ -61,7 +66,8 @@ export function apply(op: Op, ...operands: Value[]): Expression {
   return { kind: "apply", type, op, operands: operands.map((operand) => like(operand, common)) };
 }
 
-const isIndexType = ({ element }: Type): boolean => /int(32|64)$/.test(element);
+const isIndexType = ({ element }: Type): boolean =>
+  element === "int64" || element === "int32" || element === "uint32" || element === "uint64";
 
 /**
  * Arithmetic on floats, or on integers that do not overflow; `apply` wraps around. On indices it leaves out identities
@@ -70,7 +76,8 @@ const isIndexType = ({ element }: Type): boolean => /int(32|64)$/.test(element);
 function arithmetic(op: "add" | "sub" | "mul", identity: number, fold: (a: number, b: number) => number) {
   return (a: Value, b: Value): Expression => {
     const type = commonType([a, b]);
-    const [left, right] = isIndexType(type) ? [constantValue(a), constantValue(b)] : [];
+    const left = isIndexType(type) ? constantValue(a) : undefined;
+    const right = isIndexType(type) ? constantValue(b) : undefined;
     const folded = left === undefined || right === undefined ? -1 : fold(left, right);
     if (folded >= 0 && folded < 2 ** 31 && Number.isSafeInteger(left)) return constant(folded, type);
     if (right === identity) return like(a, type);
@@ -97,10 +104,11 @@ const conversion =
       ? value
       : { kind: "apply", type: typeOf(element, value.type.lanes), op, operands: [value] };
 
-/** A small constant that is not negative is the same number in every type of index. */
+/** A small constant that is not negative is the same number in every type of index, and in float64. */
 export function cast(value: Expression, element: Element): Expression {
   const [type, known] = [typeOf(element, value.type.lanes), constantValue(value) ?? -1];
-  const folds = isIndexType(value.type) && isIndexType(type) && known >= 0 && known < 2 ** 31;
+  const folds =
+    isIndexType(value.type) && (isIndexType(type) || element === "float64") && known >= 0 && known < 2 ** 31;
   return folds ? constant(known, type) : conversion("cast")(value, element);
 }
 
@@ -115,14 +123,14 @@ export function allOf(...conditions: (Expression | undefined)[]): Expression | u
 
 /** An index of the kernel IR, as an int64. */
 export function fromIndex(index: Index, resolve = (name: Name): Expression => variable(name, INT64)): Expression {
-  return index.reduce(
-    (sum, { coefficient, factors }) => {
-      const product = factors.map(resolve).reduce(mul, constant(1, INT64));
-      if (coefficient < 0 && constantValue(sum) !== 0) return sub(sum, mul(product, -coefficient));
-      return add(sum, mul(product, coefficient));
-    },
-    constant(0, INT64),
-  );
+  let sum: Expression | undefined;
+  for (const { coefficient, factors } of index) {
+    const isSubtracted = coefficient < 0 && sum !== undefined;
+    const factor = isSubtracted ? -coefficient : coefficient;
+    const term = factors.length > 0 ? mul(factors.map(resolve).reduce(mul), factor) : constant(factor, INT64);
+    sum = sum ? (isSubtracted ? sub : add)(sum, term) : term;
+  }
+  return sum ?? constant(0, INT64);
 }
 
 /** An operation of the kernel IR on int64 indices. */

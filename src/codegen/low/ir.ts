@@ -45,7 +45,7 @@ export interface Access {
 export type MachineOp =
   /** `a * b + c`, rounded once where the target can. */
   | "fma"
-  /** The same bits as another type. */
+  /** The same bits as another type. The lanes of a mask are integers of all ones or none. */
   | "bitcast"
   /** Of a dividend that is not negative and a divisor that is positive. */
   | "quotient"
@@ -92,7 +92,7 @@ type Computation =
   | { readonly kind: "iota" }
   | { readonly kind: "splat"; readonly operands: readonly [scalar: Expression] }
   | { readonly kind: "extract"; readonly operands: readonly [vector: Expression, lane: Expression] }
-  /** Picks lanes of its operands, which are numbered as if joined. */
+  /** Picks lanes of its operands, vectors or scalars, which are numbered as if joined. */
   | { readonly kind: "shuffle"; readonly operands: readonly Expression[]; readonly picks: readonly number[] }
   | Call;
 
@@ -137,6 +137,10 @@ export interface Subroutine {
   readonly parameters: readonly Parameter[];
   readonly result?: Type;
   readonly body: Block;
+  /** Its parameters stand for mutable variables of the caller, which it assigns. It has no result. */
+  readonly isInPlace?: boolean;
+  /** Without this, it is left to the compiler. */
+  readonly inlining?: "always" | "never";
 }
 
 export const isBuffer = (parameter: Parameter): parameter is Buffer => "space" in parameter;

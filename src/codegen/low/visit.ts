@@ -1,6 +1,6 @@
 // The children of the low IR's nodes, for analyses and tests.
 
-import type { Access, Block, Operand, Statement } from "./ir.js";
+import type { Access, Block, Operand, Statement, Subroutine } from "./ir.js";
 
 const given = (...operands: (Operand | undefined)[]): Operand[] => operands.filter((operand) => operand !== undefined);
 
@@ -51,10 +51,25 @@ export function blocksOf(node: Statement | Operand): Block[] {
 }
 
 /** Every statement and expression, each before its children. Callees are not entered. */
-export function* walk(nodes: readonly (Statement | Operand)[]): Generator<Statement | Operand> {
-  for (const node of nodes) {
-    yield node;
-    yield* walk(operandsOf(node));
-    yield* walk(blocksOf(node).flat());
-  }
+export function walk(nodes: readonly (Statement | Operand)[]): (Statement | Operand)[] {
+  const all: (Statement | Operand)[] = [];
+  const visit = (node: Statement | Operand): void => {
+    all.push(node);
+    operandsOf(node).forEach(visit);
+    for (const block of blocksOf(node)) block.forEach(visit);
+  };
+  nodes.forEach(visit);
+  return all;
+}
+
+/** `roots` and all that they call, each once and after its callees. */
+export function withCallees(roots: readonly Subroutine[]): Subroutine[] {
+  const found = new Map<string, Subroutine>();
+  const visit = (subroutine: Subroutine): void => {
+    if (found.has(subroutine.name)) return;
+    for (const node of walk(subroutine.body)) if (node.kind === "call") visit(node.callee);
+    found.set(subroutine.name, subroutine);
+  };
+  roots.forEach(visit);
+  return [...found.values()];
 }

@@ -6,6 +6,8 @@ import { largeBlocks } from "../../../dist/device/memory/large-blocks.js";
 import { CompilerError, Toolchain } from "../../../dist/host/toolchain.js";
 import { EmulatedBackend } from "./emulated.js";
 
+process.env.FULMEN_CHECK_PASSES = "1";
+
 /** Blocks with no room to spare, so that a sanitizer sees the least step past an end. */
 class ExactHeap extends HostHeap {
   allocate(bytes) {

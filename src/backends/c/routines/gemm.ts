@@ -1,6 +1,9 @@
 // GEMM and GEMV, each made for its dtypes and the vector unit.
 
 import { type DType, isHalf } from "../../../base/dtype.js";
+import { INT64, variable } from "../../../codegen/low/expressions.js";
+import { fold } from "../../../codegen/simd/lower/accumulator.js";
+import { firstLanes } from "../../../codegen/simd/lower/operations.js";
 import type { Target } from "../../../host/vector-units.js";
 import { valueTypeOf } from "../../../kernel/scalar-ops.js";
 import { Definitions } from "../../c-family/definitions.js";
@@ -9,33 +12,35 @@ import GEMM from "../native/gemm.c.js";
 import GEMV_AXPY from "../native/gemv-axpy.c.js";
 import GEMV_DOT from "../native/gemv-dot.c.js";
 import ROUTINE_H from "../native/routine.h.js";
-import { Scalars } from "../scalars.js";
-import { fold } from "../simd/accumulator.js";
+import { CPrinter } from "../render/printer.js";
 import { load, store } from "../simd/memory.js";
-import { transposeSquare } from "../simd/transposition.js";
-import { bytesOf, laneOf, Vectors } from "../simd/vectors.js";
+import { transposeSquare } from "../simd/permutations.js";
+import { bytesOf, laneOf } from "../simd/vectors.js";
 import { nativeUnit, type Unit } from "../unit.js";
 
 /** Defines what native/gemm-vectors.h declares. It has the same include guard, and so takes that header's place. */
-function vectorsHeader(dtype: DType, outDtype: DType, target: Target, scalars: Scalars): string {
+function vectorsHeader(dtype: DType, outDtype: DType, printer: CPrinter): string {
+  const { target } = printer;
   const lane = laneOf(dtype);
   const real = isHalf(dtype) ? "float32" : dtype;
-  const v = new Vectors(scalars, target, target.vectorBytes / bytesOf(lane));
+  const v = printer.vectors({ lanes: target.vectorBytes / bytesOf(lane) });
+  const mask = printer.expression(firstLanes(variable("count", INT64), v.lanes));
+  const sum = printer.subroutine(fold("add", { element: valueTypeOf(dtype), lanes: v.lanes }));
   const loads = (stored: DType): string =>
-    `return count >= ${v.lanes} ? ${load(v, stored, "p")} : ${load(v, stored, "p", v.firstLanes("count"))};`;
+    `return count >= ${v.lanes} ? ${load(v, stored, "p")} : ${load(v, stored, "p", mask)};`;
   const stores = (stored: DType): string =>
-    `if (count >= ${v.lanes}) ${store(v, stored, "p", "x")}; else ${store(v, stored, "p", "x", v.firstLanes("count"))};`;
+    `if (count >= ${v.lanes}) ${store(v, stored, "p", "x")}; else ${store(v, stored, "p", "x", mask)};`;
   return `#define FULMEN_GEMM_VECTORS_H
 typedef ${TYPE_NAMES[dtype]} Element;
 typedef ${lane} Real;
 typedef ${TYPE_NAMES[outDtype]} Result;
 typedef ${v.type(lane)} Vector;
 enum { VECTOR_REGISTERS = ${target.registers} };
-INLINE Real to_real(Element x) { return ${scalars.decode(dtype, "x")}; }
-INLINE Result to_result(Real x) { return ${scalars.encode(outDtype, "x")}; }
+INLINE Real to_real(Element x) { return ${isHalf(dtype) ? printer.decode(dtype, "x") : "x"}; }
+INLINE Result to_result(Real x) { return ${isHalf(outDtype) ? printer.encode(outDtype, "x") : "x"}; }
 INLINE Vector splat(Real x) { return ${v.splat(lane, "x")}; }
 INLINE Vector multiply_add(Vector a, Vector b, Vector c) { return ${v.fma(lane, "a", "b", "c")}; }
-INLINE Real sum_lanes(Vector x) { return ${fold(v, "add", valueTypeOf(dtype), "x")}; }
+INLINE Real sum_lanes(Vector x) { return ${sum}(x); }
 INLINE void transpose(Vector *x) { ${transposeSquare(v, lane)}(x); }
 INLINE Vector load_elements(const Element *p, i64 count) { ${loads(dtype)} }
 INLINE Vector load_reals(const Real *p, i64 count) { ${loads(real)} }
@@ -48,7 +53,7 @@ const specialized =
   (entry: string, source: string) =>
   (dtype: DType, target: Target, outDtype: DType): Unit => {
     const definitions = new Definitions();
-    const header = vectorsHeader(dtype, outDtype, target, new Scalars(definitions));
+    const header = vectorsHeader(dtype, outDtype, new CPrinter(definitions, target));
     return { ...nativeUnit(entry, ROUTINE_H + header + source), definitions };
   };
 

@@ -1,49 +1,51 @@
 // Moves vectors from and to memory. Where there is a mask, the memory of its unset lanes is never touched.
 
-import { type DType, isHalf } from "../../../base/dtype.js";
-import { TYPE_NAMES } from "../../c-family/syntax.js";
+import type { Buffer } from "../../../codegen/low/ir.js";
+import { parenthesized, TYPE_NAMES } from "../../c-family/syntax.js";
 import { decodeHalves, encodeHalves } from "./halves.js";
-import { bytesOf, type Element, type Lane, packed, type Vectors } from "./vectors.js";
+import { bytesOf, type CType, integerOf, type Lane, packed, type Vectors } from "./vectors.js";
 
-const isNarrow = (element: Element): boolean => bytesOf(element) < 4;
+export type BufferDType = Buffer["dtype"];
+
+const isNarrow = (element: CType): boolean => bytesOf(element) < 4;
 
 /** The lane that holds an element's bits. */
-const registerOf = (element: Element): Lane => (isNarrow(element) ? "i32" : (element as Lane));
+const registerOf = (element: CType): Lane => (isNarrow(element) ? "i32" : (element as Lane));
 
 /** The letter for an element's width in x86 instructions. */
-const widthLetter = (element: Element): string => ({ 1: "b", 2: "w", 4: "d", 8: "q" })[bytesOf(element)] as string;
+const widthLetter = (element: CType): string => ({ 1: "b", 2: "w", 4: "d", 8: "q" })[bytesOf(element)] as string;
 
 /** Compilers vectorise a conversion only if it doubles or halves the width. */
-function resize(v: Vectors, vector: string, from: Element, to: Element): string {
+function resize(v: Vectors, vector: string, from: CType, to: CType): string {
   if (bytesOf(from) !== 1 && bytesOf(to) !== 1) return v.convert(vector, from, to);
   return v.convert(v.convert(vector, from, "i16"), "i16", to);
 }
 
 /** The memory operand of inline assembly that moves a whole vector at `p`. */
-const wholeVector = (v: Vectors, element: Element): string => `*(${element}(*)[${v.lanes}])p`;
+const wholeVector = (v: Vectors, element: CType): string => `*(${element}(*)[${v.lanes}])p`;
 
-function loadInstruction(element: Element): string {
+function loadInstruction(element: CType): string {
   if (!isNarrow(element)) return `vmovu${packed(element as Lane)}`;
   return `vpmov${element.startsWith("u") ? "z" : "s"}x${widthLetter(element)}d`;
 }
 
-const storeInstruction = (element: Element): string =>
+const storeInstruction = (element: CType): string =>
   isNarrow(element) ? `vpmovd${widthLetter(element)}` : `vmovu${packed(element as Lane)}`;
 
-const wideMask = (v: Vectors, element: Element): string =>
+const wideMask = (v: Vectors, element: CType): string =>
   v.convert("mask", "i32", bytesOf(element) === 8 ? "i64" : "i32");
 
-function decode(v: Vectors, dtype: DType, bits: string): string {
-  if (isHalf(dtype)) return decodeHalves(v, dtype, bits);
+function decode(v: Vectors, dtype: BufferDType, bits: string): string {
+  if (dtype === "float16" || dtype === "bfloat16") return decodeHalves(v, dtype, bits);
   return dtype === "bool" ? `-${bits}` : bits;
 }
 
-function encode(v: Vectors, dtype: DType, value: string): string {
-  if (isHalf(dtype)) return encodeHalves(v, dtype, value);
-  return dtype === "bool" ? `${value} & 1` : value;
+function encode(v: Vectors, dtype: BufferDType, value: string): string {
+  if (dtype === "float16" || dtype === "bfloat16") return encodeHalves(v, dtype, value);
+  return dtype === "bool" ? `${parenthesized(value)} & 1` : value;
 }
 
-function loadBody(v: Vectors, element: Element): string {
+function loadBody(v: Vectors, element: CType): string {
   if (v.isAvx && isNarrow(element)) {
     return `${v.type("i32")} x;
   __asm__("${loadInstruction(element)} %1, %0" : "=v"(x) : "m"(${wholeVector(v, element)}));
@@ -54,12 +56,12 @@ function loadBody(v: Vectors, element: Element): string {
   return ${resize(v, "x", element, registerOf(element))};`;
 }
 
-const hasMaskedMoves = (v: Vectors, element: Element): boolean => v.isAvx512 || (v.isAvx && !isNarrow(element));
+const hasMaskedMoves = (v: Vectors, element: CType): boolean => v.isAvx512 || (v.isAvx && !isNarrow(element));
 
-const loadWhole = (v: Vectors, element: Element): string =>
+const loadWhole = (v: Vectors, element: CType): string =>
   v.helper(v.type(registerOf(element)), `load_${element}`, `const ${element} *p`, () => loadBody(v, element));
 
-function maskedLoadBody(v: Vectors, element: Element): string {
+function maskedLoadBody(v: Vectors, element: CType): string {
   const start = `${v.type(registerOf(element))} x = {0};`;
   if (!hasMaskedMoves(v, element)) {
     return `if (!${v.any("~mask")}) return ${loadWhole(v, element)}(p);
@@ -75,7 +77,7 @@ function maskedLoadBody(v: Vectors, element: Element): string {
 }
 
 /** Consecutive elements from `pointer` on, and 0 outside `mask`. */
-export function load(v: Vectors, dtype: DType, pointer: string, mask?: string): string {
+export function load(v: Vectors, dtype: BufferDType, pointer: string, mask?: string): string {
   const element = TYPE_NAMES[dtype];
   const [type, p] = [v.type(registerOf(element)), `const ${element} *p`];
   if (mask === undefined && dtype === "float16" && v.isAvx) {
@@ -89,12 +91,22 @@ export function load(v: Vectors, dtype: DType, pointer: string, mask?: string): 
   return decode(v, dtype, `${name}(${pointer}, ${mask})`);
 }
 
-/** The element that `place` names for each lane. */
-export const loadEach = (v: Vectors, dtype: DType, place: (lane: number) => string): string =>
-  decode(v, dtype, v.of(registerOf(TYPE_NAMES[dtype]), place));
+/** The elements at the `offsets` in memory, which are as wide as the lanes. */
+export function loadEach(v: Vectors, dtype: BufferDType, pointer: string, offsets: string): string {
+  const element = TYPE_NAMES[dtype];
+  const lane = registerOf(element);
+  const body = () => `return ${v.of(lane, (position) => `p[offsets[${position}]]`)};`;
+  const name = v.helper(
+    v.type(lane),
+    `load_each_${element}`,
+    `const ${element} *p, const ${integerOf(lane)} *offsets`,
+    body,
+  );
+  return decode(v, dtype, `${name}(${pointer}, ${offsets})`);
+}
 
 /** Elements `stride` apart. */
-export function loadStrided(v: Vectors, dtype: DType, pointer: string, stride: string): string {
+export function loadStrided(v: Vectors, dtype: BufferDType, pointer: string, stride: string): string {
   const element = TYPE_NAMES[dtype];
   const body = () => `return ${v.of(registerOf(element), (lane) => `p[${lane} * stride]`)};`;
   const name = v.helper(
@@ -107,7 +119,7 @@ export function loadStrided(v: Vectors, dtype: DType, pointer: string, stride: s
 }
 
 /** The elements at a vector of int64 `offsets`, and 0 outside `mask`. */
-export function gather(v: Vectors, dtype: DType, pointer: string, offsets: string, mask?: string): string {
+export function gather(v: Vectors, dtype: BufferDType, pointer: string, offsets: string, mask?: string): string {
   const element = TYPE_NAMES[dtype];
   const lane = registerOf(element);
   const body = () => {
@@ -126,7 +138,7 @@ export function gather(v: Vectors, dtype: DType, pointer: string, offsets: strin
   return decode(v, dtype, `${name}(${pointer}, ${offsets}, ${mask ?? v.splat("i32", "-1")})`);
 }
 
-function storeBody(v: Vectors, element: Element): string {
+function storeBody(v: Vectors, element: CType): string {
   if (v.isAvx512 && isNarrow(element)) {
     return `__asm__("${storeInstruction(element)} %1, %0" : "=m"(${wholeVector(v, element)}) : "v"(x));`;
   }
@@ -134,12 +146,12 @@ function storeBody(v: Vectors, element: Element): string {
   __builtin_memcpy(p, &elements, sizeof elements);`;
 }
 
-const storeParameters = (v: Vectors, element: Element): string => `${element} *p, ${v.type(registerOf(element))} x`;
+const storeParameters = (v: Vectors, element: CType): string => `${element} *p, ${v.type(registerOf(element))} x`;
 
-const storeWhole = (v: Vectors, element: Element): string =>
+const storeWhole = (v: Vectors, element: CType): string =>
   v.helper("void", `store_${element}`, storeParameters(v, element), () => storeBody(v, element));
 
-function maskedStoreBody(v: Vectors, element: Element): string {
+function maskedStoreBody(v: Vectors, element: CType): string {
   if (!hasMaskedMoves(v, element)) {
     return `if (!${v.any("~mask")}) ${storeWhole(v, element)}(p, x);
   else
@@ -153,7 +165,7 @@ function maskedStoreBody(v: Vectors, element: Element): string {
 }
 
 /** Stores to consecutive elements from `pointer` on. */
-export function store(v: Vectors, dtype: DType, pointer: string, value: string, mask?: string): string {
+export function store(v: Vectors, dtype: BufferDType, pointer: string, value: string, mask?: string): string {
   const element = TYPE_NAMES[dtype];
   const operands = `${pointer}, ${encode(v, dtype, value)}`;
   if (mask === undefined) return `${storeWhole(v, element)}(${operands})`;
@@ -161,12 +173,8 @@ export function store(v: Vectors, dtype: DType, pointer: string, value: string, 
   return `${v.helper("void", `store_masked_${element}`, parameters, () => maskedStoreBody(v, element))}(${operands}, ${mask})`;
 }
 
-/** The narrowest streaming store of a vector has 16 bytes. */
-export const canStream = (v: Vectors, dtype: DType): boolean =>
-  v.isAvx && (!isNarrow(TYPE_NAMES[dtype]) || (v.isAvx512 && v.lanes * bytesOf(TYPE_NAMES[dtype]) >= 16));
-
-/** A store that goes past the cache if `wanted`, which saves reading the line first. `STREAM_FENCE` must follow. */
-export function stream(v: Vectors, dtype: DType, pointer: string, value: string, wanted: string): string {
+/** A store that goes past the cache if `wanted`, which saves reading the line first. */
+export function stream(v: Vectors, dtype: BufferDType, pointer: string, value: string, wanted: string): string {
   const element = TYPE_NAMES[dtype];
   const narrowed = () => `${v.type(element)} elements;
   __asm__("${storeInstruction(element)} %1, %0" : "=v"(elements) : "v"(x));`;
@@ -176,5 +184,3 @@ export function stream(v: Vectors, dtype: DType, pointer: string, value: string,
   const parameters = `${storeParameters(v, element)}, int wanted`;
   return `${v.helper("void", `stream_${element}`, parameters, body)}(${pointer}, ${encode(v, dtype, value)}, ${wanted})`;
 }
-
-export const STREAM_FENCE = '__asm__ volatile("sfence" ::: "memory")';

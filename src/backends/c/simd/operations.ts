@@ -1,35 +1,32 @@
-// The scalar operations of the kernel IR on whole vectors.
+// The low IR's arithmetic on whole vectors.
 
-import { bytesPerElement, isFloat } from "../../../base/dtype.js";
-import {
-  type Combiner,
-  LOGICAL_COMBINERS,
-  type MathFunction,
-  ROUNDED_TO,
-  type ScalarOp,
-  type ValueType,
-} from "../../../kernel/scalar-ops.js";
+import type { Element, Op } from "../../../codegen/low/ir.js";
+import { LOGICAL_COMBINERS, ROUNDED_TO } from "../../../kernel/scalar-ops.js";
 import { OPERATORS } from "../../c-family/scalar.js";
+import { TYPE_NAMES } from "../../c-family/syntax.js";
 import { roundHalves } from "./halves.js";
-import { elementary } from "./math.js";
-import { integerOf, type Lane, laneOf, packed, type Vectors } from "./vectors.js";
+import { bytesOf, integerOf, type Lane, laneOf, packed, type Vectors } from "./vectors.js";
+
+const isFloat = (type: Element): boolean => type.startsWith("float");
+
+const bitsOf = (type: Element): number => 8 * bytesOf(TYPE_NAMES[type]);
 
 /** Brings a 32-bit lane back into the range of a narrower type. */
-function wrap(type: ValueType, vector: string): string {
+function wrap(type: Element, vector: string): string {
   if (type === "uint8") return `(${vector}) & 255`;
-  const spareBits = 32 - 8 * bytesPerElement(type);
+  const spareBits = 32 - bitsOf(type);
   return spareBits > 0 ? `(${vector}) << ${spareBits} >> ${spareBits}` : vector;
 }
 
-function cast(v: Vectors, vector: string, from: ValueType, to: ValueType): string {
-  if (to === "bool") return v.maskOf(laneOf(from), `${vector} != 0`);
+function cast(v: Vectors, vector: string, from: Element, to: Element): string {
+  if (to === "bool") return `${vector} != 0`;
   if (from === "bool") return v.convert(`${vector} & 1`, "i32", laneOf(to));
   if (isFloat(from) && !isFloat(to))
     return wrap(to, v.convert(v.convert(vector, laneOf(from), "i64"), "i64", laneOf(to)));
   return wrap(to, v.convert(vector, laneOf(from), laneOf(to)));
 }
 
-function extreme(v: Vectors, op: "max" | "min", type: ValueType, operands: readonly string[]): string {
+function extreme(v: Vectors, op: "max" | "min", type: Element, operands: readonly string[]): string {
   const lane = laneOf(type);
   return v.call(op, lane, operands, () => {
     if (v.isAvx512 && isFloat(type)) {
@@ -50,7 +47,7 @@ function extreme(v: Vectors, op: "max" | "min", type: ValueType, operands: reado
   });
 }
 
-function abs(v: Vectors, type: ValueType, operand: string): string {
+function abs(v: Vectors, type: Element, operand: string): string {
   const lane = laneOf(type);
   const bits = v.type(integerOf(lane));
   const magnitude = v.call("abs", lane, [operand], (vector) =>
@@ -61,8 +58,8 @@ function abs(v: Vectors, type: ValueType, operand: string): string {
   return wrap(type, magnitude);
 }
 
-function shift(v: Vectors, op: "shiftLeft" | "shiftRight", type: ValueType, operands: readonly string[]): string {
-  const most = 8 * bytesPerElement(type) - 1;
+function shift(v: Vectors, op: "shiftLeft" | "shiftRight", type: Element, operands: readonly string[]): string {
+  const most = bitsOf(type) - 1;
   return v.call(`${op}_${type}`, laneOf(type), operands, (vector) => {
     const result =
       op === "shiftLeft"
@@ -84,8 +81,7 @@ const INSTRUCTIONS: Record<Instruction, readonly [neon: string, mode?: number]> 
   trunc: ["frintz", 11],
 };
 
-function instruction(v: Vectors, op: Instruction, lane: Lane, operand: string): string | undefined {
-  if (v.target.isa === "generic") return undefined;
+function instruction(v: Vectors, op: Instruction, lane: Lane, operand: string): string {
   const [neon, mode] = INSTRUCTIONS[op];
   const shape = `${v.lanes}${lane === "f32" ? "s" : "d"}`;
   const x86 =
@@ -96,52 +92,50 @@ function instruction(v: Vectors, op: Instruction, lane: Lane, operand: string): 
   return v.call(op, lane, [operand], () => `__asm__(${assembly});\n  return a;`);
 }
 
-/** Each 32-bit word is the low half of a 64-bit lane, whose high half counts for nothing. */
-function philox(v: Vectors, operands: readonly string[]): string {
-  const [words, integers] = [v.type("u64"), v.type("i64")];
-  const product = (word: string, factor: string) =>
-    v.call("multiply_low_words", "u64", [word, v.splat("u64", factor)], () =>
-      v.isAvx
-        ? '__asm__("vpmuludq %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));\n  return a;'
-        : "return (a & 0xffffffff) * b;",
-    );
-  const body = () => `${words} key0 = (${words})seed, key1 = key0 >> 32;
-  ${words} w0 = (${words})element, w1 = w0 >> 32, w2 = (${words})draw, w3 = w2 >> 32;
-  for (int round = 0; round < 10; round++, key0 += 0x9e3779b9u, key1 += 0xbb67ae85u) {
-    ${words} first = ${product("w0", "0xd2511f53u")}, second = ${product("w2", "0xcd9e8d57u")};
-    w0 = second >> 32 ^ w1 ^ key0, w1 = second;
-    w2 = first >> 32 ^ w3 ^ key1, w3 = first;
-  }
-  return ${v.convert(`(${integers})((w0 & 0xffffffe0) << 21 | (w1 & 0xffffffff) >> 6)`, "i64", "f64")} * 0x1p-53;`;
-  const parameters = `${integers} seed, ${integers} draw, ${integers} element`;
-  return `${v.helper(v.type("f64"), "philox_f64", parameters, body)}(${operands.join(", ")})`;
+/** The instruction gives its second operand if either is NaN. */
+export const limit = (v: Vectors, lane: Lane, op: "min" | "max", operands: readonly string[]): string =>
+  v.call(`limit_${op}`, lane, operands, () =>
+    v.isAvx
+      ? `__asm__("v${op}${packed(lane)} %1, %2, %0" : "=v"(a) : "v"(a), "v"(b));\n  return a;`
+      : `return ${v.blend(lane, op === "min" ? "a > b" : "a < b", "b", "a")};`,
+  );
+
+export const multiplyLowWords = (v: Vectors, operands: readonly string[]): string =>
+  v.call("multiply_low_words", "u64", operands, () =>
+    v.isAvx
+      ? '__asm__("vpmuludq %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));\n  return a;'
+      : "return (a & 0xffffffff) * (b & 0xffffffff);",
+  );
+
+export function scale(v: Vectors, lane: Lane, operands: readonly string[]): string {
+  const body = () => `u16 kept;
+  __asm__("vcmpnlt${packed(lane)} %2, %1, %0" : "=k"(kept) : "v"(c), "v"(d));
+  __asm__("vscalef${packed(lane)} %2, %1, %0%{%3%}%{z%}" : "=v"(a) : "v"(a), "v"(b), "Yk"(kept));
+  return a;`;
+  return v.call("scale", lane, operands, body);
 }
 
-/**
- * `op` with a result of `type` and a first operand of `operandType`, or `undefined` if it has to go lane by lane. Each
- * operand is a name or a call.
- */
-export function applyToVectors(
-  v: Vectors,
-  op: ScalarOp,
-  type: ValueType,
-  operands: readonly string[],
-  operandType: ValueType,
-): string | undefined {
-  const [a, b, c] = operands;
+/** `op` with a result of `type` and a first operand of `from`. A comparison is as wide as its operands. */
+export function applyToVectors(v: Vectors, op: Op, type: Element, operands: readonly string[], from: Element): string {
+  const [a, b] = operands;
   switch (op) {
     case "add":
     case "mul":
     case "max":
     case "min":
-    case "and":
-    case "or":
-      return combine(v, op, type, a, b);
+      if (type === "bool") return `${a} ${OPERATORS[LOGICAL_COMBINERS[op]]} ${b}`;
+      return op === "max" || op === "min" ? extreme(v, op, type, operands) : wrap(type, `${a} ${OPERATORS[op]} ${b}`);
     case "sub":
       return type === "bool" ? `${a} ^ ${b}` : wrap(type, `${a} - ${b}`);
     case "div":
+    case "and":
+    case "or":
     case "xor":
       return `${a} ${OPERATORS[op]} ${b}`;
+    case "shl":
+      return `${a} << ${b}`;
+    case "shr":
+      return `${a} >> ${b}`;
     case "neg":
       return wrap(type, `-${a}`);
     case "not":
@@ -153,46 +147,17 @@ export function applyToVectors(
     case "lt":
     case "le":
       // True is -1 in a mask, so masks are in the opposite order.
-      return operandType === "bool"
-        ? `${b} ${OPERATORS[op]} ${a}`
-        : v.maskOf(laneOf(operandType), `${a} ${OPERATORS[op]} ${b}`);
+      return from === "bool" ? `${b} ${OPERATORS[op]} ${a}` : `${a} ${OPERATORS[op]} ${b}`;
     case "shiftLeft":
     case "shiftRight":
       return wrap(type, shift(v, op, type, operands));
-    case "where":
-      return v.select(laneOf(type), a, b, c);
     case "cast":
-      return cast(v, a, operandType, type);
+      return cast(v, a, from, type);
     case "roundToFloat16":
     case "roundToBfloat16":
       return roundHalves(v, ROUNDED_TO[op], a);
-    case "uniform":
-      return philox(v, operands);
-    case "sqrt":
-    case "rint":
-    case "floor":
-    case "ceil":
-    case "trunc":
-      return instruction(v, op, laneOf(type), a);
-    case "floorDiv":
-    case "mod":
-    case "truncDiv":
-    case "rem":
-    case "intPow":
-    case "bitCount":
-    case "logAddExp":
-      return undefined;
     default:
-      return elementary(v, op satisfies MathFunction, type, a);
+      if (op in INSTRUCTIONS) return instruction(v, op as Instruction, laneOf(type), a);
+      throw new Error(`C has no ${op} of vectors`);
   }
-}
-
-export function combine(v: Vectors, combiner: Combiner, type: ValueType, a: string, b: string): string {
-  if (type === "bool") return `${a} ${OPERATORS[LOGICAL_COMBINERS[combiner]]} ${b}`;
-  if (combiner === "max" || combiner === "min") return extreme(v, combiner, type, [a, b]);
-  if (combiner === "logAddExp") {
-    const inEachLane = () => v.of(laneOf(type), (at) => v.scalars.apply(combiner, type, [`a[${at}]`, `b[${at}]`]));
-    return v.call(combiner, laneOf(type), [a, b], () => `return ${inEachLane()};`);
-  }
-  return wrap(type, `${a} ${OPERATORS[combiner]} ${b}`);
 }

@@ -4,31 +4,30 @@
 // register width, and it spares the quarter of a second that reading `immintrin.h` takes.
 
 import type { DType } from "../../../base/dtype.js";
+import type { Element } from "../../../codegen/low/ir.js";
 import type { Target } from "../../../host/vector-units.js";
-import type { Scalars } from "../scalars.js";
+import { TYPE_NAMES } from "../../c-family/syntax.js";
+import SHUFFLE_H from "../native/shuffle.h.js";
+import type { CPrinter } from "../render/printer.js";
 
 /** What a lane holds in a register. A `bool` is an `i32` mask of all ones or none, and narrow integers are widened. */
 export type Lane = "f32" | "f64" | "i32" | "i64" | "u32" | "u64";
 
 /** Narrow elements only pass through vectors on their way to and from memory. */
-export type Element = Lane | "i8" | "u8" | "i16" | "u16";
+export type CType = Lane | "i8" | "u8" | "i16" | "u16";
 
-export function laneOf(dtype: DType): Lane {
-  if (dtype === "float64") return "f64";
-  if (dtype === "int64") return "i64";
-  return dtype === "float32" || dtype === "float16" || dtype === "bfloat16" ? "f32" : "i32";
+export function laneOf(dtype: DType | Element): Lane {
+  if (dtype === "float16" || dtype === "bfloat16") return "f32";
+  return bytesOf(TYPE_NAMES[dtype]) < 4 ? "i32" : (TYPE_NAMES[dtype] as Lane);
 }
 
-export const bytesOf = (element: Element): number => Number(element.slice(1)) / 8;
+export const bytesOf = (element: CType): number => Number(element.slice(1)) / 8;
 
 /** The signed integer of a lane's width. */
 export const integerOf = (lane: Lane): Lane => (bytesOf(lane) === 8 ? "i64" : "i32");
 
 /** The ending of x86 instructions on packed floats. */
 export const packed = (lane: Lane): string => (bytesOf(lane) === 8 ? "pd" : "ps");
-
-/** The result type of a function whose arrays or pointers must become registers. */
-export const ALWAYS_INLINED = "__attribute__((always_inline)) void";
 
 /** GCC would make each of these conversions in two halves. */
 const WIDENINGS: Record<string, string> = {
@@ -41,10 +40,13 @@ const WIDENINGS: Record<string, string> = {
 /** Writes expressions on vectors of one length, and defines the types and functions that they need. */
 export class Vectors {
   constructor(
-    readonly scalars: Scalars,
-    readonly target: Target,
+    readonly printer: CPrinter,
     readonly lanes: number,
   ) {}
+
+  get target(): Target {
+    return this.printer.target;
+  }
 
   get isAvx512(): boolean {
     return this.target.isa === "AVX-512";
@@ -54,17 +56,15 @@ export class Vectors {
     return this.isAvx512 || this.target.isa === "AVX2";
   }
 
-  get hasFma(): boolean {
-    return this.target.isa !== "generic";
-  }
-
   withLanes(lanes: number): Vectors {
-    return new Vectors(this.scalars, this.target, lanes);
+    return this.printer.vectors({ lanes });
   }
 
-  type(element: Element): string {
-    const size = `__attribute__((vector_size(${this.lanes * bytesOf(element)})))`;
-    return this.scalars.definitions.define(`${element}x${this.lanes}`, (name) => `typedef ${element} ${name} ${size};`);
+  type(element: CType): string {
+    return this.printer.definitions.define(
+      `${element}x${this.lanes}`,
+      (name) => `typedef ${element} ${name} __attribute__((vector_size(${this.lanes * bytesOf(element)})));`,
+    );
   }
 
   get mask(): string {
@@ -73,13 +73,13 @@ export class Vectors {
 
   /** Defines the function `name` for this length, and gives what it is called. */
   helper(result: string, name: string, parameters: string, body: () => string): string {
-    return this.scalars.helper(result, `${name}x${this.lanes}`, parameters, body);
+    return this.printer.scalar.helper(result, `${name}x${this.lanes}`, parameters, body);
   }
 
-  /** Calls, and defines, a function whose parameters `a`, `b`, `c` and whose result are all vectors of `lane`. */
+  /** Calls, and defines, a function whose parameters `a`, `b`, … and whose result are all vectors of `lane`. */
   call(name: string, lane: Lane, operands: readonly string[], body: (type: string) => string): string {
     const type = this.type(lane);
-    const parameters = operands.map((_, position) => `${type} ${"abc"[position]}`).join(", ");
+    const parameters = operands.map((_, position) => `${type} ${"abcd"[position]}`).join(", ");
     return `${this.helper(type, `${name}_${lane}`, parameters, () => body(type))}(${operands.join(", ")})`;
   }
 
@@ -101,15 +101,8 @@ export class Vectors {
     return `${this.helper(this.type(lane), `iota_${lane}`, "void", () => `return ${this.of(lane, (position) => position)};`)}()`;
   }
 
-  /** The mask of the lanes before `count`, which may be any index. */
-  firstLanes(count: string): string {
-    const body = () =>
-      `return ${this.iota("i32")} < (i32)(count < 0 ? 0 : count < ${this.lanes} ? count : ${this.lanes});`;
-    return `${this.helper(this.mask, "first_lanes_i32", "i64 count", body)}(${count})`;
-  }
-
   /** Converts each lane as a C cast would. */
-  convert(vector: string, from: Element, to: Element): string {
+  convert(vector: string, from: CType, to: CType): string {
     if (from === to) return vector;
     const [name, type] = [`${from}_to_${to}`, this.type(to)];
     const body = this.#conversion(name, type, this.lanes * Math.max(bytesOf(from), bytesOf(to)));
@@ -122,17 +115,8 @@ export class Vectors {
     if (!this.isAvx || widerBytes !== this.target.vectorBytes) return undefined;
     if (name in WIDENINGS) return `${type} y;\n  __asm__("${WIDENINGS[name]} %1, %0" : "=v"(y) : "v"(x));\n  return y;`;
     if (name !== "i64_to_i32" || this.isAvx512) return undefined;
-    return `union { ${this.type("i64")} whole; ${type} halves[2]; } y = {x};
-  return ${this.shuffle("i32", "y.halves[0]", "y.halves[1]", (position) => 2 * position)};`;
-  }
-
-  /** The mask for a comparison of vectors of `lane`. */
-  maskOf(lane: Lane, comparison: string): string {
-    return this.convert(comparison, integerOf(lane), "i32");
-  }
-
-  select(lane: Lane, mask: string, ifTrue: string, ifFalse: string): string {
-    return this.blend(lane, this.convert(mask, "i32", integerOf(lane)), ifTrue, ifFalse);
+    const [low, high] = [0, 1].map((half) => `(${type})${this.half("i64", "x", half)}`);
+    return `return ${this.shuffle("i32", low, high, (position) => 2 * position)};`;
   }
 
   /** Selects by a condition as wide as the lanes, which a comparison of them gives. */
@@ -166,22 +150,37 @@ export class Vectors {
 
   /** Picks lanes from two vectors laid end to end. */
   shuffle(lane: Lane, a: string, b: string, source: (position: number) => number): string {
-    this.scalars.definitions.define(
-      "SHUFFLE",
-      () => `#ifdef __clang__
-#define SHUFFLE(Positions, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-#define SHUFFLE(Positions, a, b, ...) __builtin_shuffle(a, b, (Positions){__VA_ARGS__})
-#endif`,
-    );
+    this.printer.definitions.define("SHUFFLE", () => SHUFFLE_H);
     const positions = Array.from({ length: this.lanes }, (_, position) => source(position));
     return `SHUFFLE(${this.type(integerOf(lane))}, ${a}, ${b}, ${positions.join(", ")})`;
+  }
+
+  /** The lower (0) or the upper (1) lanes of `vector`. */
+  half(lane: Lane, vector: string, half: number): string {
+    return `(${this.#halves(lane)}){${vector}}.halves[${half}]`;
+  }
+
+  joined(lane: Lane, halves: readonly string[]): string {
+    return `(${this.#halves(lane)}){.halves = {${halves.join(", ")}}}.whole`;
+  }
+
+  #halves(lane: Lane): string {
+    const [whole, half] = [this.type(lane), this.withLanes(this.lanes / 2).type(lane)];
+    const write = (name: string) => `typedef union { ${whole} whole; ${half} halves[2]; } ${name};`;
+    return this.printer.definitions.define(`${whole}_halves`, write);
+  }
+
+  /** The same as `fma`, in the register of `a`. */
+  hornerStep(lane: Lane, a: string, b: string, c: string): string {
+    if (!this.isAvx) return this.fma(lane, a, b, c);
+    const body = () => `__asm__("vfmadd213${packed(lane)} %2, %1, %0" : "+v"(a) : "v"(b), "v"(c));\n  return a;`;
+    return this.call("horner_step", lane, [a, b, c], body);
   }
 
   /** `a * b + c`, rounded once where the CPU can. */
   fma(lane: Lane, a: string, b: string, c: string): string {
     return this.call("fma", lane, [a, b, c], () => {
-      if (!this.hasFma) return "return a * b + c;";
+      if (this.target.isa === "generic") return "return a * b + c;";
       const shape = `${this.lanes}${lane === "f32" ? "s" : "d"}`;
       return this.isAvx
         ? `__asm__("vfmadd231${packed(lane)} %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));\n  return c;`

@@ -1,15 +1,11 @@
 // What a vector loop asks the cache for ahead of its use. The processor's own guesses stop at the end of each page.
 
 import { bytesPerElement } from "../../../base/dtype.js";
-import type { Tiled } from "../../../codegen/analysis/tiles.js";
-import { Uniformity } from "../../../codegen/analysis/uniformity.js";
 import type { Access, Axis, Kernel, Loop, Statement } from "../../../kernel/kernel.js";
 import { constantOf, strideAlong } from "../../../kernel/queries.js";
-
-export interface Prefetch extends Access {
-  /** Whether it is used soon enough to belong in the first cache. */
-  readonly isNear: boolean;
-}
+import type { Staging, TileShape } from "../../analysis/tiles.js";
+import { Uniformity } from "../../analysis/uniformity.js";
+import type { Prefetch } from "../schedule.js";
 
 const AHEAD_BYTES = 2048;
 /** In a shorter run of memory, much of what is fetched ahead would lie past the end. */
@@ -55,7 +51,11 @@ export function loadsOfNextRow({ axes }: Kernel, loop: Loop, uniformity: Uniform
 }
 
 /** What the next tile will stage, one element for each of this tile's and in the order of its memory. */
-export function loadsOfNextTile({ stagings, shape }: Tiled, { axes: [line, position] }: Loop): Prefetch[] {
+export function loadsOfNextTile(
+  stagings: readonly Staging[],
+  shape: TileShape,
+  { axes: [line, position] }: Loop,
+): Prefetch[] {
   return stagings.map(({ source, origin, stride }) => ({
     buffer: source,
     index: [
