@@ -11,7 +11,17 @@ await build({
   input: ["dist/index.js", "dist/internal.js"],
   platform: "node",
   external: ["@dagrejs/dagre", "cli-progress", "unzipit"],
-  // Unlike esbuild, Rolldown keeps names without a call at each closure, which would slow every eager operator.
-  output: { dir: outdir, chunkFileNames: "bundled-[hash].js", hashCharacters: "base36", keepNames: true },
+  output: {
+    dir: outdir,
+    chunkFileNames: "bundled-[hash].js",
+    hashCharacters: "base36",
+    // Unlike esbuild, Rolldown keeps names without a call at each closure, which would slow every eager operator.
+    keepNames: true,
+    // Most of an import is parsing, and one character beyond ASCII doubles the size of a file's text in memory.
+    comments: false,
+    charset: "ascii",
+    // What every import needs is one file, with no bindings to link between its parts.
+    codeSplitting: { groups: [{ name: "core", tags: ["$initial"], test: (id) => !/dist.(hub|internal)/.test(id) }] },
+  },
 });
 cpSync("dist/models", `${outdir}/models`, { recursive: true, filter: (path) => !path.endsWith(".d.ts") });

@@ -3,11 +3,11 @@
 // An artefact is a file named after the digest of its bytes, so it can be checked, and its name never means anything
 // else. A key is a small file that names an artefact. Both appear by a rename, whole or not at all.
 
-import { createHash, randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { environment, warnOnce } from "../base/environment.js";
+import { nodeCrypto } from "./builtins.js";
 
 /** Past this size the files that have gone unused for longest are removed. */
 const MAX_BYTES = 2 ** 30;
@@ -26,7 +26,8 @@ export interface Artefact {
   readonly bytes: Uint8Array;
 }
 
-const digest = (data: string | Uint8Array): string => createHash("sha256").update(data).digest("hex").slice(0, 32);
+const digest = (data: string | Uint8Array): string =>
+  nodeCrypto().createHash("sha256").update(data).digest("hex").slice(0, 32);
 
 /** A key for whatever `parts` determine. Where one part ends and the next begins counts too. */
 export const cacheKey = (...parts: string[]): string => digest(parts.map((part) => `${part.length}:${part}`).join(""));
@@ -127,7 +128,7 @@ function store(path: string, keys: readonly string[], bytes: Uint8Array): string
 }
 
 function writeAtomically(path: string, name: string, data: string | Uint8Array): void {
-  const part = join(path, `${randomUUID()}.part`);
+  const part = join(path, `${nodeCrypto().randomUUID()}.part`);
   fs.writeFileSync(part, data, { mode: 0o600 });
   fs.renameSync(part, join(path, name));
 }

@@ -1,7 +1,7 @@
 // Runs V8's garbage collector on demand, without a command-line flag.
 
-import { setFlagsFromString } from "node:v8";
 import { type Context, createContext, Script } from "node:vm";
+import { nodeV8 } from "./builtins.js";
 
 /** How far a collection looks: at recent objects, which is quick whatever the heap's size, or at all of them. */
 export type Depth = "young" | "all";
@@ -13,7 +13,7 @@ let scavengesAlone = false;
 /** A context that has `gc`, and a microtask queue of its own. */
 function collectorContext(): Context {
   if (context === undefined) {
-    setFlagsFromString("--expose-gc");
+    nodeV8().setFlagsFromString("--expose-gc");
     context = createContext({}, { microtaskMode: "afterEvaluate" });
     new Script("globalThis.collect = gc").runInContext(context);
   }
@@ -27,10 +27,10 @@ function collectorContext(): Context {
 function scavengeAloneForNow(): void {
   if (scavengesAlone) return;
   scavengesAlone = true;
-  setFlagsFromString("--no-parallel-scavenge");
+  nodeV8().setFlagsFromString("--no-parallel-scavenge");
   queueMicrotask(() => {
     scavengesAlone = false;
-    setFlagsFromString("--parallel-scavenge");
+    nodeV8().setFlagsFromString("--parallel-scavenge");
   });
 }
 

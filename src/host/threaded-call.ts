@@ -1,7 +1,7 @@
 // A foreign call on a thread of its own, which synchronous code can wait for. `koffi`'s own threads report only to the
 // event loop.
 
-import { Worker } from "node:worker_threads";
+import { nodeWorkers } from "./builtins.js";
 import { ffi, ffiPath } from "./ffi.js";
 
 /** A C function that gives an `int`. */
@@ -41,6 +41,7 @@ export class ThreadedCall {
 
   /** Offers the call to a new thread. Resolves when that has ended, however it did. */
   start(): Promise<unknown> {
+    const { Worker } = nodeWorkers();
     const workerData = { path: ffiPath(), ...this.callee, values: this.values, shared: this.#shared };
     return new Promise((resolve, reject) => {
       new Worker(THREAD, { eval: true, execArgv: [], env: {}, workerData }).on("exit", resolve).on("error", reject);

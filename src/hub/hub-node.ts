@@ -2,7 +2,6 @@
 
 import { ModelCache, statIfThere } from "./cache.js";
 import { Client, HubError } from "./client.js";
-import { ProgressBar } from "./progress-bar.js";
 import { type Hub, MAIN_FILES, notFound, type Progress, type Repository, type Revision } from "./repository.js";
 import { readSettings, type Settings } from "./settings.js";
 
@@ -90,7 +89,9 @@ class Snapshot implements Repository {
   }
 
   async *#reportedBytes(model: Revision, name: string, expected: number | undefined): AsyncGenerator<Uint8Array> {
-    using bar = this.#settings.showsProgress && process.stderr.isTTY ? new ProgressBar() : undefined;
+    // The bar's package takes longer to import than all of the models.
+    const shown = this.#settings.showsProgress && process.stderr.isTTY ? await import("./progress-bar.js") : undefined;
+    using bar = shown && new shown.ProgressBar();
     const report = this.#onProgress ?? bar?.show;
     let loadedBytes = 0;
     for await (const { chunk, size } of this.#client.bytes(model, name)) {

@@ -1,8 +1,8 @@
-import { randomUUID } from "node:crypto";
 import { lstatSync, readlinkSync, realpathSync, type Stats } from "node:fs";
 import * as fs from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
+import { nodeCrypto } from "../host/builtins.js";
 import type { FileSystem } from "./file-system.js";
 
 const isMissing = (error: unknown): boolean =>
@@ -74,7 +74,7 @@ function destinationOf(path: string): string {
 async function replaceNow(path: string, chunks: Iterable<Uint8Array>): Promise<void> {
   const old = await statIfThere(path);
   if (old && !old.isFile()) throw new Error("it is there already, and is no plain file");
-  const part = join(dirname(path), `.${randomUUID()}.part`);
+  const part = join(dirname(path), `.${nodeCrypto().randomUUID()}.part`);
   try {
     await writeNew(part, chunks, old?.mode);
     await fs.rename(part, path);

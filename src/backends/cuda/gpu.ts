@@ -1,8 +1,8 @@
 // One GPU as this thread sees it: the primary context, and one CUDA stream, on which the work of all our streams is queued.
 
-import { isMainThread } from "node:worker_threads";
 import type { Memory } from "../../device/backend.js";
 import { until } from "../../device/stream.js";
+import { nodeWorkers } from "../../host/builtins.js";
 import { type Address, handleFrom, intFrom, textFrom } from "./api/binding.js";
 import { type Driver, driver, NOT_READY, OUT_OF_MEMORY } from "./api/driver.js";
 import { Batch, type Tracked } from "./batch.js";
@@ -57,7 +57,7 @@ export class Gpu {
     this.#mark = handleFrom((result) => this.driver.createEvent(result, EVENT_WITHOUT_TIMING));
     this.batch = new Batch(() => this.enter(), this.stream);
     // The context belongs to the process, and would keep a worker's memory after the worker.
-    if (!isMainThread) process.once("exit", () => this.#close());
+    if (!nodeWorkers().isMainThread) process.once("exit", () => this.#close());
   }
 
   #close(): void {

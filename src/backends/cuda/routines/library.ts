@@ -21,13 +21,26 @@ export interface KernelFile {
   readonly text: string;
 }
 
+/** A trie over a template's arguments, since to join them into a key would take a good part of a launch's time. */
+class Variants {
+  file: KernelFile | undefined;
+  readonly byArgument = new Map<string | number | boolean, Variants>();
+}
+
+const newVariants = (): Variants => new Variants();
+
 /** Gives the variants of `source`: the same object for the same arguments. */
 export function template<Arguments extends readonly (string | number | boolean)[]>(
   source: string,
   macrosOf: (...args: Arguments) => Macros,
 ): (...args: Arguments) => KernelFile {
-  const files = new Map<string, KernelFile>();
-  return (...args) => memoized(files, args.join(), () => ({ text: withMacros(macrosOf(...args), source) }));
+  const all = new Variants();
+  return (...args) => {
+    let variants = all;
+    for (const argument of args) variants = memoized(variants.byArgument, argument, newVariants);
+    variants.file ??= { text: withMacros(macrosOf(...args), source) };
+    return variants.file;
+  };
 }
 
 /** Blocks that are `x` threads wide. */
@@ -78,7 +91,7 @@ export class Library {
       for (const memory of uses.reads) batch.uses(memory, Access.read);
       for (const memory of uses.writes) batch.uses(memory, Access.write);
       const rounds = uses.mayBeIdle ? Math.ceil(grid.blocks / wave) : 1;
-      batch.launch(handle, { ...grid, blocks: Math.ceil(grid.blocks / rounds) });
+      batch.launch(handle, rounds > 1 ? { ...grid, blocks: Math.ceil(grid.blocks / rounds) } : grid);
     });
   }
 
