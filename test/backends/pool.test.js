@@ -13,7 +13,7 @@ import { collectGarbage } from "../../dist/host/garbage-collector.js";
 import { nativeHandles, standardHandles } from "../../dist/host/weak-handles.js";
 
 const MB = 2 ** 20;
-const TOLERANCE = { warmBytes: 8 * MB, slackBytes: 64 * MB, leastResults: () => 4, roomBytes: 64 * MB };
+const TOLERANCE = { warmBytes: 8 * MB, slackBytes: 64 * MB, leastResults: () => 4, headroomBytes: 64 * MB };
 
 /** A pool over a device that only counts. */
 function countingPool({ capacity = Infinity, watcherFor = createWatcher, tolerance = TOLERANCE } = {}) {
