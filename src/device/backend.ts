@@ -73,7 +73,7 @@ export interface Backend {
   sourceOf(kernel: Kernel): string;
   /** The backend, on the same memory, that work which is repeated ends up on, if that is another. */
   warmed?(): Backend;
-  /** The routine for an operation, or `undefined` to decline it. Only a composite may be declined. It compiles nothing. */
+  /** The routine for an operation, or `undefined` to decline a composite. It compiles nothing. */
   routine(name: string, signature: Signature): Routine | undefined;
 
   /** Starts the work that has been queued, which a device may hold back until then. */

@@ -51,7 +51,7 @@ export interface Tiers<Optimizing, Code> {
   routine(name: string, signature: Signature): OptimizedRoutine<Optimizing, Code> | undefined;
   /** Called when the optimizing backend is first of use. */
   open(): Optimizing;
-  /** Hears of an error from that backend. Unless it throws, all work stays on the baseline from then on. */
+  /** Is given an error from that backend. Unless it throws, all work stays on the baseline from then on. */
   onError(error: unknown): void;
 }
 
@@ -89,7 +89,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
   #optimizing: Optimizing | undefined;
   #hasGivenUp = false;
   #nextPoll = 0;
-  /** The kernels of the program that was loaded last, which is the likeliest to have run into a new routine. */
+  /** The kernels of the latest program. A routine is compiled with them, since that is its likeliest caller. */
   #latestKernels: ((backend: Optimizing) => Code[]) | undefined;
 
   constructor(tiers: Tiers<Optimizing, Code>) {
@@ -217,7 +217,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
     else work.onBaseline(request);
   }
 
-  /** Finds the code of `work`, and does as much towards its compile as it has earned. */
+  /** Finds the code of `work`, and starts or awaits its compile if its cost so far calls for that. */
   #promote<Request>(work: Work<Optimizing, Code, Request>, request: Request, cost: number, stream: Stream) {
     return this.#attempt((backend): Code => {
       const code = work.code(backend, request);
@@ -238,7 +238,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
     });
   }
 
-  /** No callback fires inside a synchronous loop, so finished compiles are looked for. */
+  /** No callback fires inside a synchronous loop, so it polls for finished compiles. */
   #poll(backend: Optimizing): void {
     if (performance.now() < this.#nextPoll) return;
     backend.poll();

@@ -11,7 +11,7 @@ import type { Numbers } from "./numbers.js";
 export class Counts {
   /** The run's arguments, and the counts that the host knows. */
   values = new Map<Unknown, number>();
-  /** How many of the plan's counts have been computed, how many the host knows, and how many the devices' marks follow. */
+  /** How many of the plan's counts are computed, known to the host, and before the devices' last mark. */
   computed = 0;
   #known = 0;
   #marked = 0;

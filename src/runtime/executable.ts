@@ -46,7 +46,7 @@ export class Executable {
     return this.#frames.of(stream).run(inputs, args, true);
   }
 
-  /** Resolves when the devices have finished, and rejects if one of this run's checks failed. Callers take turns. */
+  /** Resolves when the devices have finished, and rejects if one of its checks failed. One may run at a time. */
   async runAsync(inputs: readonly Memory[], args: readonly number[]): Promise<Results> {
     const frame = await driveAsync(this.#compile(asyncStream), asyncStream);
     const start = performance.now();

@@ -28,7 +28,7 @@ interface Command {
   readonly release: readonly BufferId[];
   /** Whether it starts a result whose size the host will have to read from a device that is still at work. */
   readonly startsCounted: boolean;
-  /** If it changes one of the caller's tensors, the devices to ask for failures first: all but one that skips it itself. */
+  /** Before a write to an input, each device is asked for failures, but for a queue that gates the write itself. */
   readonly asks: readonly (Request & { kind: "failures" })[];
   readonly operation: Operation;
 }
@@ -44,9 +44,9 @@ export class Frame implements RunState, Body {
   readonly #buffers: Buffers;
   readonly #counts: Counts;
   readonly #commands: readonly Command[];
-  /** Those that the caller gets. */
+  /** The sizes that the caller gets. */
   readonly #sizes = new Numbers();
-  /** The devices that hold work back until they are told that there is no more. */
+  /** The devices that batch their work until `submit`. */
   readonly #queues: readonly Backend[];
 
   /** The buffers that have one of `slots` are never allocated or released. */

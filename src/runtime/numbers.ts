@@ -3,9 +3,9 @@
 import { Count } from "../ir/node.js";
 import { type Bindings, evaluate, intervalOf, type Size, unknownsOf } from "../sizes/index.js";
 
-/** No bound will do in the place of the value. */
+/** The limit of a size whose exact value is needed. */
 export const EXACT = -Infinity;
-/** Any bound will. */
+/** The limit of one for which any upper bound serves. */
 export const BOUNDED = Number.MAX_SAFE_INTEGER;
 
 interface Demand {

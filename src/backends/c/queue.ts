@@ -8,12 +8,12 @@ import type { NativeBackend, Template } from "./backend.js";
 import { addressOf, CallBlock, type NativeFunction } from "./call.js";
 import type { NativeSymbol } from "./linker.js";
 
-/** From so many elements on, a kernel is worth another thread to a stream that may not block. */
+/** On a stream that may not block, a kernel with this many elements runs on another thread. */
 const LONG_KERNEL = 2 ** 17;
 
 /** An output this large would not be in the cache for its reader anyway, so it is stored past the cache. */
 const NON_TEMPORAL_BYTES = 2 ** 24;
-/** Several blocks take turns to hold a result, so that one of this size has left the cache when its turn comes. */
+/** Results rotate through several blocks, so a block of this size has left the cache before it is reused. */
 const NON_TEMPORAL_RESULT_BYTES = 2 ** 22;
 
 export class NativeQueue {

@@ -25,8 +25,8 @@ const MAX_COSTLY_WAVES = 4;
 
 /** A GPU fills a large result in less time than a collection takes, and has memory to spare. */
 export function toleranceOf({ totalBytes }: Pick<Gpu, "totalBytes">): Tolerance {
-  const roomBytes = Math.min(totalBytes / 16, 2 ** 32);
-  return { warmBytes: roomBytes / 16, slackBytes: roomBytes / 12, leastResults: () => 24, roomBytes };
+  const headroomBytes = Math.min(totalBytes / 16, 2 ** 32);
+  return { warmBytes: headroomBytes / 16, slackBytes: headroomBytes / 12, leastResults: () => 24, headroomBytes };
 }
 
 export class CudaBackend implements Backend {

@@ -1,4 +1,4 @@
-// One GPU as this thread sees it: the primary context, and one CUDA stream, on which the work of all our streams is queued.
+// One GPU as this thread sees it: the primary context, and one CUDA stream that queues the work of all our streams.
 
 import type { Memory } from "../../device/backend.js";
 import { until } from "../../device/stream.js";

@@ -57,9 +57,9 @@ const COLD_RESULT_BYTES = 8 * MB;
 export const HOST_TOLERANCE: Tolerance = {
   warmBytes: 8 * MB,
   slackBytes: 192 * MB,
-  // Cold results gain nothing from an early turn, and push the collector's own data out of the cache.
+  // Large results are out of the cache however soon they are reused, and they evict the collector's own data.
   leastResults: (bytes) => (bytes < COLD_RESULT_BYTES ? 4 : Math.max(4, Math.ceil((128 * MB) / bytes))),
-  roomBytes: 192 * MB,
+  headroomBytes: 192 * MB,
 };
 
 const COPY_CHUNK = 2 ** 30;

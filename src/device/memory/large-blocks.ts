@@ -1,4 +1,4 @@
-// Large blocks on Node. They are ordinary `ArrayBuffer`s, so they go with their thread and can never dangle.
+// Large blocks on Node. They are ordinary `ArrayBuffer`s, so they are freed with their thread and can never dangle.
 
 import { ffi } from "../../host/ffi.js";
 import { HostMemory, type LargeBlocks } from "./host.js";

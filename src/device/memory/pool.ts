@@ -57,24 +57,24 @@ export interface BlockSource<M extends Memory> {
   destroy(memory: M): void;
 }
 
-/** No device has more, so nothing is collected in the hope of it. */
+/** A larger request fails at once, without a collection. */
 const LARGEST_BLOCK = 2 ** 40;
 
-/** So many of the tiniest blocks weigh as much as `warmBytes`, so a flood of them brings on a collection too. */
-const BLOCKS_PER_STRIDE = 1024;
+/** Each block counts for extra bytes, so that this many tiny ones bring on a collection too. */
+const BLOCKS_PER_INTERVAL = 1024;
 
 export class Pool<M extends Memory> implements Reclaimer<M> {
   readonly #source: BlockSource<M>;
   readonly #watcher: Watcher<M>;
   readonly #policy: CollectionPolicy;
   readonly #free = new FreeLists<M>();
-  /** What a block weighs beyond its bytes. */
+  /** The extra bytes that each block counts for in the sums below. */
   readonly #overhead: number;
-  /** The idle blocks may weigh this much, or as much as those in use. */
+  /** The idle blocks may total this much, or as much as those in use. */
   readonly #idleAllowance: number;
-  /** The weight of the blocks in use. */
+  /** The bytes in use. */
   #load = 0;
-  /** The weight of the blocks in the free lists. */
+  /** The bytes in the free lists. */
   #idle = 0;
 
   constructor(source: BlockSource<M>, watcherFor: (reclaimer: Reclaimer<M>) => Watcher<M> = createWatcher) {
@@ -82,8 +82,8 @@ export class Pool<M extends Memory> implements Reclaimer<M> {
     this.#source = source;
     this.#watcher = watcherFor(this);
     this.#policy = new CollectionPolicy(tolerance);
-    this.#overhead = tolerance.warmBytes / BLOCKS_PER_STRIDE;
-    this.#idleAllowance = 4 * tolerance.roomBytes;
+    this.#overhead = tolerance.warmBytes / BLOCKS_PER_INTERVAL;
+    this.#idleAllowance = 4 * tolerance.headroomBytes;
   }
 
   /** May release the memory of any owner that can't be reached, so a caller holds the owners of the blocks it uses. */
@@ -94,7 +94,7 @@ export class Pool<M extends Memory> implements Reclaimer<M> {
       if (this.#policy.isFullDue(this.#load)) this.#collectAll();
     }
     const size = sizeClass(bytes);
-    const memory = this.#reuse(size) ?? this.#source.create(size) ?? this.#makeRoom(size);
+    const memory = this.#reuse(size) ?? this.#source.create(size) ?? this.#reclaim(size);
     if (memory === undefined) throw this.#outOfMemory(bytes);
     this.#load += memory.bytes + this.#overhead;
     counters.liveBytes += memory.bytes;
@@ -105,7 +105,7 @@ export class Pool<M extends Memory> implements Reclaimer<M> {
   /** Takes a block back for reuse, and ends `releaseWith`. */
   release(memory: M): void {
     this.#watcher.unwatch(memory);
-    this.writeOff(memory.bytes);
+    this.forget(memory.bytes);
     this.#free.put(memory);
     this.#idle += memory.bytes + this.#overhead;
     const limit = Math.max(this.#idleAllowance, this.#load);
@@ -118,7 +118,7 @@ export class Pool<M extends Memory> implements Reclaimer<M> {
     this.#policy.recordResult(memory.bytes + this.#overhead);
   }
 
-  writeOff(bytes: number): void {
+  forget(bytes: number): void {
     this.#load -= bytes + this.#overhead;
     counters.liveBytes -= bytes;
   }
@@ -141,7 +141,7 @@ export class Pool<M extends Memory> implements Reclaimer<M> {
     this.#policy.recordFull(before, this.#load);
   }
 
-  #makeRoom(size: number): M | undefined {
+  #reclaim(size: number): M | undefined {
     this.#collectAll();
     const reused = this.#reuse(size);
     if (reused !== undefined) return reused;
@@ -149,7 +149,7 @@ export class Pool<M extends Memory> implements Reclaimer<M> {
     return this.#source.create(size);
   }
 
-  /** Gives idle blocks back to the device until they weigh no more than `limit`. */
+  /** Gives idle blocks back to the device until they total no more than `limit`. */
   #trim(limit: number): void {
     for (const memory of this.#free.drain()) {
       this.#source.destroy(memory);

@@ -49,7 +49,7 @@ export class Generation<M, Handle> {
   }
 }
 
-/** So many polls take a small part of the time of a minor collection. */
+/** This many polls take little time beside a minor collection. */
 const POLLS_IN_A_COLLECTION = 128;
 
 /** Holds owners weakly, and polls them after a collection that it asks for. */

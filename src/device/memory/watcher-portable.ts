@@ -3,10 +3,10 @@ import type { Reclaimer, Watcher } from "./watcher.js";
 
 /**
  * Standard JavaScript reports no death inside a synchronous loop, so a watcher that held on to blocks would fill the
- * machine. This one leaves each block to die with its owner, and only keeps the books.
+ * machine. This one leaves each block to die with its owner, and only updates the counts.
  */
 export function createWatcher<M extends Memory>(reclaimer: Reclaimer<M>): Watcher<M> {
-  const registry = new FinalizationRegistry<number>((bytes) => reclaimer.writeOff(bytes));
+  const registry = new FinalizationRegistry<number>((bytes) => reclaimer.forget(bytes));
   return {
     watch: (owner, memory) => registry.register(owner, memory.bytes, memory),
     unwatch: (memory) => registry.unregister(memory),

@@ -6,7 +6,7 @@ export interface Reclaimer<M extends Memory> {
   /** The owner of `memory` is gone. */
   release(memory: M): void;
   /** An owner is gone, and the garbage collector has taken its memory with it. */
-  writeOff(bytes: number): void;
+  forget(bytes: number): void;
 }
 
 /** Learns when the owners of blocks can no longer be reached. `#watcher` resolves to the best that the host has. */

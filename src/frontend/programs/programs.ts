@@ -88,21 +88,21 @@ const MOST_FAMILIES = 128;
 /** So many families are found without spelling out a key. */
 const RECENT_FAMILIES = 8;
 
-interface Shelf<P extends Program> {
+interface FamilyTable<P extends Program> {
   readonly byKey: BoundedMap<string, Family<P>>;
   readonly recent: Family<P>[];
 }
 
-const newShelf = <P extends Program>(): Shelf<P> => ({ byKey: new BoundedMap(MOST_FAMILIES), recent: [] });
+const newTable = <P extends Program>(): FamilyTable<P> => ({ byKey: new BoundedMap(MOST_FAMILIES), recent: [] });
 
 /** The families of one function. Those for arguments that go by identity last as long as these do. */
 export class Families<P extends Program> {
-  readonly #shelves = new WeakTrie<Shelf<P>>();
+  readonly #tables = new WeakTrie<FamilyTable<P>>();
 
   constructor(readonly changesFor: (signature: Signature) => Changes) {}
 
   of(signature: Signature): Family<P> {
-    const { byKey, recent } = this.#shelves.at(signature.identities, newShelf<P>);
+    const { byKey, recent } = this.#tables.at(signature.identities, newTable<P>);
     for (const family of recent) if (signature.has(family.tokens)) return family;
     const { key, tokens } = signature;
     const family = byKey.get(key) ?? byKey.set(key, new Family(tokens, this.changesFor(signature)));
