@@ -2,11 +2,12 @@ import { environmentChoice, warnOnce } from "../base/environment.js";
 import { checkOptions } from "../base/options.js";
 import type { Transform } from "../frontend/jit/call-trace.js";
 import { JitPrograms } from "../frontend/jit/jit-programs.js";
-import { lazy } from "../frontend/lazy/lazy.js";
+import { lazy, RanInPieces, tracedOrInPieces } from "../frontend/lazy/lazy.js";
+import type { Prepared } from "../frontend/programs/programs.js";
 import { inTurn, type Job } from "../frontend/programs/turns.js";
 import { callSynchronously } from "../frontend/tensor/scope.js";
 import { countersIn } from "../frontend/tracing/counters.js";
-import { currentSession, UntraceableRead } from "../frontend/tracing/session.js";
+import { currentSession } from "../frontend/tracing/session.js";
 import { runBothWays } from "../inspect/both-ways.js";
 import { register, subjectOf } from "../inspect/subjects.js";
 import { identityOf } from "../ir/attributes.js";
@@ -80,10 +81,22 @@ export function jit<Args extends unknown[], Result>(
   }
   const [mode, usesThis] = [environmentChoice("FULMEN_JIT", ["on", "off", "check"]), mayUseThis(fn)];
   let traced = 0;
-  const programs = new JitPrograms(plain, {
+  const mayRunInPieces = options.fallback === "lazy";
+  let readsValues = false;
+  function plainOrInPieces(receiver: unknown, args: readonly unknown[]): Result {
+    return tracedOrInPieces(
+      () => plain(receiver, args),
+      (cause) => {
+        readsValues = true;
+        subjectOf("jit", jitted).fallback = cause;
+      },
+    );
+  }
+  const programs = new JitPrograms(mayRunInPieces ? plainOrInPieces : plain, {
     dynamic: options.dynamic,
     foldConstants: options.foldConstants ?? true,
     transforms: [...transforms],
+    mayRunInPieces,
     isPure: pureFunctions.has(fn),
     onTrace(cause) {
       if (++traced !== SUSPICIOUS_TRACES) return;
@@ -93,16 +106,12 @@ export function jit<Args extends unknown[], Result>(
       );
     },
   });
-  let readsValues = false;
-  /** What `compiled` gives, or `undefined` if the function turns out to need running in pieces. */
-  function unlessItReads<T>(compiled: () => T): T | undefined {
+  function prepare(receiver: unknown, args: Args, isLate = false): Prepared | RanInPieces {
     try {
-      return readsValues ? undefined : compiled();
+      return programs.prepare(receiver, args, isLate);
     } catch (error) {
-      readsValues = options.fallback === "lazy" && error instanceof UntraceableRead;
-      if (!readsValues) throw error;
-      subjectOf("jit", jitted).fallback = (error as UntraceableRead).what;
-      return undefined;
+      if (error instanceof RanInPieces) return error;
+      throw error;
     }
   }
   function call(receiver: unknown, args: Args): Result {
@@ -112,18 +121,18 @@ export function jit<Args extends unknown[], Result>(
       throw new Error(
         "jit: a function with transforms can't be called inside another trace; give them to the outermost jit",
       );
-    const prepared = unlessItReads(() => programs.prepare(receiver, args));
-    if (!prepared) return lazy(() => plain(receiver, args));
+    if (readsValues) return lazy(() => plain(receiver, args));
+    const prepared = prepare(receiver, args);
+    if (prepared instanceof RanInPieces) return prepared.result as Result;
     return (
       mode === "check" ? runBothWays(programs, prepared, () => plain(receiver, args)) : programs.run(prepared)
     ) as Result;
   }
   function plan(receiver: unknown, args: Args, isLate: boolean): Job<unknown> {
-    const prepared =
-      mode === "off" || mode === "check" ? undefined : unlessItReads(() => programs.prepare(receiver, args, isLate));
-    return prepared
-      ? programs.schedule(prepared)
-      : { tensors: [], changesState: true, run: () => call(receiver, args) };
+    const blocking = (run: () => unknown) => ({ tensors: [], changesState: true, run });
+    if (mode === "off" || mode === "check" || readsValues) return blocking(() => call(receiver, args));
+    const prepared = prepare(receiver, args, isLate);
+    return prepared instanceof RanInPieces ? blocking(() => prepared.result) : programs.schedule(prepared);
   }
   const jitted: Jitted<Args, Result> = Object.assign(
     function (this: unknown, ...args: Args) {
@@ -132,9 +141,8 @@ export function jit<Args extends unknown[], Result>(
     {
       async(this: unknown, ...args: Args) {
         const receiver = usesThis ? (this === jitted ? NO_RECEIVER : this) : undefined;
-        return inTurn(receiver === NO_RECEIVER ? args : [...args, receiver], (isLate) =>
-          plan(receiver, args, isLate),
-        ) as Promise<Result>;
+        const given = receiver === NO_RECEIVER ? args : [...args, receiver];
+        return inTurn(given, (isLate) => plan(receiver, args, isLate), mayRunInPieces) as Promise<Result>;
       },
     },
   );

@@ -172,3 +172,46 @@ test("the lazy fallback runs a function that reads values, and only then", () =>
   assertTensors([halve(torch.tensor([2, 4])), halve(torch.tensor([1, 2]))], [f32([1, 2]), f32([-1, -2])]);
   assert.throws(() => torch.jit((x) => x.view(7), { fallback: "lazy" })(torch.ones([2])), /does not fit/);
 });
+
+test("the first call with the lazy fallback runs the function once, before and after its first read", async () => {
+  const run = async (wrap, call) => {
+    torch.manualSeed(3);
+    const [batches, kept, w] = [range(4, (i) => i + 1), [], torch.ones([2]).requiresGrad_()];
+    const state = { h: torch.zeros([2]), sign: 0, calls: 0 };
+    const next = () => batches.shift();
+    const f = wrap((x, own, position) => {
+      const scaled = x.mul(next());
+      const positive = scaled.index(scaled.gt(0));
+      own.h = own.h.add(torch.rand([2]));
+      own.calls++;
+      torch.cond(
+        x.sum().gt(0),
+        () => void Object.assign(own, { sign: 1 }),
+        () => void Object.assign(own, { sign: -1 }),
+      );
+      x.add_(1);
+      const loss = w.mul(scaled).sum();
+      if (loss.item() > 0) loss.backward();
+      own.calls++;
+      kept.push(scaled, positive.mul(positive.symSize(0).add(position)));
+      return x.mul_(2);
+    });
+    const seen = [];
+    for (const x of [torch.tensor([3, -1]), torch.tensor([-4, 1]), torch.tensor([1, 1])])
+      seen.push((await call(f, x, state, torch.symInt(5))) === x, x.tolist(), state.sign);
+    return [seen, batches, state.calls, [...kept, state.h, w.grad].map((each) => each.tolist())];
+  };
+  const directly = (f, ...args) => f(...args);
+  const expected = await run((fn) => fn, directly);
+  for (const dynamic of [undefined, true])
+    for (const call of [directly, (f, ...args) => f.async(...args)])
+      assert.deepEqual(await run((fn) => torch.jit(fn, { fallback: "lazy", dynamic }), call), expected);
+});
+
+test("the lazy fallback may begin inside a derivative or a branch", () => {
+  const bySign = (x) => (x.item() > 0 ? x.square() : x.neg());
+  for (const fn of [torch.grad(bySign), (x) => torch.cond(x.lt(5), bySign, bySign, [x])]) {
+    const f = torch.jit(fn, { fallback: "lazy" });
+    for (const x of [torch.tensor(3), torch.tensor(-2)]) assertTensors(f(x), fn(x));
+  }
+});

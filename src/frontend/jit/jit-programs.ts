@@ -27,6 +27,8 @@ export interface JitProgramOptions {
   readonly dynamic?: boolean;
   readonly foldConstants: boolean;
   readonly transforms: readonly Transform[];
+  /** Whether a trace may have to run as it is, without being traced again. */
+  readonly mayRunInPieces: boolean;
   /** Whether the function is known to depend on nothing that a trace can't follow. */
   readonly isPure: boolean;
   /** Told of each trace that does not just confirm a program. */
@@ -70,12 +72,13 @@ export class JitPrograms {
   readonly #executables: Executables;
   readonly #compilations = new WeakMap<object, Compilation>();
   readonly #makePullback = pullbacksCompiledBy((trace) => this.#executables.instanceFor(trace).instance);
-  #keepsViews = false;
+  #keepsViews: boolean;
 
   constructor(
     readonly fn: (receiver: unknown, args: readonly unknown[]) => unknown,
     readonly options: JitProgramOptions,
   ) {
+    this.#keepsViews = options.mayRunInPieces;
     this.#executables = new Executables(
       { history: new KernelHistory(), foldConstants: options.foldConstants },
       options.dynamic === false,

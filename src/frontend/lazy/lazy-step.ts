@@ -1,25 +1,27 @@
-// Ends one step of `lazy`. JavaScript does not say which of the step's tensors are still in use, and computing them
+// One step of `lazy`. JavaScript does not say which of the step's tensors are still in use, and computing them
 // all would undo the fusion. So the step computes those that are likely to be wanted, and leaves the others *pending*:
 // they keep their recipe, and are computed if they are ever used. The next step on the same path computes those at once.
 
 import { memoized, unique } from "../../base/arrays.js";
 import { BoundedMap } from "../../base/bounded-map.js";
 import { bytesPerElement } from "../../base/dtype.js";
+import { currentOrigin } from "../../ir/graph.js";
 import { Count, estimate, HINTS, type Node, reachable } from "../../ir/node.js";
 import { Rewrite } from "../../ir/rewrite.js";
 import type { Size } from "../../sizes/index.js";
 import * as S from "../../sizes/index.js";
 import { runRecording, traced } from "../programs/deferred.js";
 import { Recording } from "../programs/recording.js";
+import { type Cell, Undecided } from "../tensor/cell.js";
 import { storeUpdate } from "../tensor/edits.js";
 import { Layout } from "../tensor/layout.js";
-import { withGradMode, withRecorder } from "../tensor/scope.js";
+import { type Step, withGradMode, withRecorder } from "../tensor/scope.js";
 import type { Storage, Variable } from "../tensor/storage.js";
 import { SymInt } from "../tensor/sym-int.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Session } from "../tracing/session.js";
 import { Slot } from "../tracing/watches.js";
-import { keepRecorded } from "./kept.js";
+import { keepRecorded, type Recall } from "./kept.js";
 
 const REMEMBERED_STEPS = 1024;
 
@@ -108,87 +110,112 @@ function cheaperThanCopies(session: Session, pending: readonly Group[]): Group[]
     : [];
 }
 
-/** Runs the step that `session` has recorded, of which the user has seen `visible` and now needs `wanted`. */
-export function finishStep(
-  session: Session,
-  path: number,
-  visible: readonly object[],
-  wanted: readonly Tensor[],
-): void {
-  const { scope } = session;
-  const sizes = visible.flatMap((item) => (item instanceof SymInt ? [item.size] : []));
-  const held = visible.filter((item): item is Tensor => item instanceof Tensor && !item.original);
-  // The step's tensors and sizes outlive it, so a field can be given just what was written to it.
-  const inCells = [...session.journal.save()].filter(
-    ([cell, value]) => cell instanceof Slot || value instanceof Tensor,
+/** Whether the step should compute a group. `needed` are the tensors that the user is about to use. */
+function isLikelyWanted(session: Session, { storage, tensors, values }: Group, needed: readonly Tensor[]): boolean {
+  if (tensors.some((tensor) => needed.includes(tensor))) return true;
+  if (values.size === 0) return countsIn(tensors.flatMap((tensor) => sizesOf(tensor.recorded.layout))).length === 0;
+  return !session.values.consumed.has(storage) || storage.length === 1;
+}
+
+/** Takes out of the journal the writes that need no recipe: the step's tensors outlive it, and can be stored as they are. */
+function takeDirectWrites({ journal }: Session): [Cell<unknown>, unknown][] {
+  const writes = [...journal.save()].filter(
+    ([cell, value]) => value instanceof Tensor || (cell instanceof Slot && !(value instanceof Undecided)),
   );
-  session.journal.watches.close();
-  const stored = inCells.flatMap(([, value]) => (value instanceof Tensor ? value : []));
-  const needed = [...wanted, ...stored].filter((tensor) => tensor.scope === scope);
-  const groups = groupsOf(session, unique([...held, ...needed]));
-  const learned = usedLater.get(path) ?? usedLater.set(path, new Set());
+  journal.watches.close();
+  for (const [cell] of writes) journal.writes.delete(cell);
+  return writes;
+}
 
-  const isLikelyWanted = ({ storage, place, tensors, values }: Group) =>
-    learned.has(place) ||
-    tensors.some((tensor) => needed.includes(tensor)) ||
-    (values.size === 0
-      ? countsIn(tensors.flatMap((tensor) => sizesOf(tensor.recorded.layout))).length === 0
-      : !session.values.consumed.has(storage) || storage.length === 1);
-  const unlikely = [...groups.values()].filter((group) => !isLikelyWanted(group));
-  const cheap = new Set(cheaperThanCopies(session, unlikely));
-  const pending = new Map(unlikely.flatMap((group) => (cheap.has(group) ? [] : [[group.storage, group]])));
-  const computed = [...groups.values()].filter(({ storage }) => !pending.has(storage));
+/** What an ended step keeps, to compute its pending tensors from. */
+interface Remains {
+  readonly pending: Map<Storage, Group>;
+  readonly recall: Recall;
+  /** The entry of `usedLater` for the step's path. */
+  readonly usedLater: Set<number>;
+}
 
-  const recall = keepRecorded(session, [...[...pending.values()].flatMap(needsOf), ...countsIn(sizes)]);
-  const computeLater = <T>(nodes: readonly Node[], ask: (later: Session, as: Rewrite) => T): T =>
-    withRecorder(undefined, () =>
-      withGradMode(true, () => traced("lazy", (later) => ask(later, recall(later, nodes)))),
-    );
-  for (const [cell] of inCells) session.journal.writes.delete(cell);
-  const requests = computed.map((group) => request(session, group, new Rewrite()));
-  const recording = new Recording(session, requests);
+export class LazyStep implements Step {
+  /** A hash of the operators called so far. */
+  path = 1;
+  /** The tensors and sizes that the user's code may have in hand. */
+  readonly visible = new Set<object>();
+  #remains: Remains | undefined;
+  #failure: Error | undefined;
 
-  scope.isOpen = false;
-  scope.onMade = undefined;
-  scope.resolve = (size) =>
-    countsIn([size]).length === 0
-      ? S.evaluate(size, HINTS)
-      : (computeLater(countsIn([size]), (_, as) => new SymInt(as.size(size))).size as number);
-  scope.settle = (given) => {
-    const tensor = given as Tensor;
+  /** Without `isToldOfResults` nothing says which tensors an operator returns, so all that it makes count as visible. */
+  constructor(readonly isToldOfResults: boolean) {}
+
+  noteMade(made: object): void {
+    if (!this.isToldOfResults || !currentOrigin()) this.visible.add(made);
+  }
+
+  /** Runs what `session` has recorded. The user now needs `wanted`. */
+  finish(session: Session, wanted: readonly Tensor[]): void {
+    const { scope } = session;
+    const visible = [...this.visible];
+    this.visible.clear();
+    const sizes = visible.flatMap((item) => (item instanceof SymInt ? [item.size] : []));
+    const held = visible.filter((item): item is Tensor => item instanceof Tensor && !item.original);
+    const writes = takeDirectWrites(session);
+    const stored = writes.flatMap(([, value]) => (value instanceof Tensor ? value : []));
+    const needed = [...wanted, ...stored].filter((tensor) => tensor.scope === scope);
+    const groups = [...groupsOf(session, unique([...held, ...needed])).values()];
+
+    const learned = usedLater.get(this.path) ?? usedLater.set(this.path, new Set());
+    const unlikely = groups.filter((group) => !learned.has(group.place) && !isLikelyWanted(session, group, needed));
+    const cheap = new Set(cheaperThanCopies(session, unlikely));
+    const pending = new Map(unlikely.flatMap((group) => (cheap.has(group) ? [] : [[group.storage, group]])));
+    const computed = groups.filter(({ storage }) => !pending.has(storage));
+    const recall = keepRecorded(session, [...[...pending.values()].flatMap(needsOf), ...countsIn(sizes)]);
+    const requests = computed.map((group) => request(session, group, new Rewrite()));
+    const recording = new Recording(session, requests);
+
+    scope.isOpen = false;
+    this.#remains = { pending, recall, usedLater: learned };
+    let answers: typeof requests;
+    try {
+      answers = withRecorder(undefined, () => runRecording(session, recording)) as typeof requests;
+    } catch (error) {
+      this.#failure = error as Error;
+      throw error;
+    }
+    for (const [i, group] of computed.entries()) fulfil(group, answers[i]);
+    for (const [cell, value] of writes)
+      if (cell instanceof Slot) storeUpdate(cell.watch.owner, cell.key, value);
+      else storeUpdate(cell, "value", value);
+  }
+
+  settle(tensor: Tensor): void {
+    const { pending, usedLater } = this.#remains as Remains;
     const { variable, layout } = tensor.recorded;
     const group = pending.get(variable.storage);
     if (group) {
-      learned.add(group.place);
-      fulfil(
-        group,
-        computeLater(needsOf(group), (later, as) => request(later, group, as)),
-      );
+      usedLater.add(group.place);
+      const answer = this.#compute(needsOf(group), (later, as) => request(later, group, as));
+      fulfil(group, answer);
       pending.delete(group.storage);
     }
-    if (!tensor.recorded.isSettled && variable.storage.block)
-      settleWith(
-        tensor,
-        sizesOf(layout).map((size) => scope.resolve?.(size) as number),
-      );
-  };
-
-  let answers: typeof requests;
-  try {
-    answers = withRecorder(undefined, () => runRecording(session, recording)) as typeof requests;
-  } catch (cause) {
-    const { settle } = scope;
-    scope.settle = (tensor) => {
-      settle(tensor);
-      if (!(tensor as Tensor).recorded.isSettled)
-        throw new Error(`lazy: the step that was to compute this tensor failed: ${(cause as Error).message}`, {
-          cause,
-        });
-    };
-    throw cause;
+    if (tensor.recorded.isSettled) return;
+    const cause = this.#failure;
+    if (variable.storage.block) {
+      const sizes = sizesOf(layout).map((size) => this.resolve(size));
+      settleWith(tensor, sizes);
+    } else if (cause)
+      throw new Error(`lazy: the step that was to compute this tensor failed: ${cause.message}`, { cause });
   }
-  for (const [i, group] of computed.entries()) fulfil(group, answers[i]);
-  for (const [cell, value] of inCells)
-    if (cell instanceof Slot) storeUpdate(cell.watch.owner, cell.key, value);
-    else storeUpdate(cell, "value", value);
+
+  resolve(size: Size): number {
+    const counts = countsIn([size]);
+    if (counts.length === 0) return S.evaluate(size, HINTS);
+    return this.#compute(counts, (_, as) => new SymInt(as.size(size))).size as number;
+  }
+
+  /** Runs a program of its own, in which `ask` can use the step's `nodes`. */
+  #compute<T>(nodes: readonly Node[], ask: (later: Session, as: Rewrite) => T): T {
+    const { recall } = this.#remains as Remains;
+    return withRecorder(undefined, () =>
+      withGradMode(true, () => traced("lazy", (later) => ask(later, recall(later, nodes)))),
+    );
+  }
 }

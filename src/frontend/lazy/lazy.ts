@@ -5,7 +5,7 @@
 
 import { BoundedMap } from "../../base/bounded-map.js";
 import { leavesOf, mapTree } from "../../base/tree.js";
-import { currentOrigin, type Graph, inGraph } from "../../ir/graph.js";
+import { type Graph, inGraph } from "../../ir/graph.js";
 import type { Size } from "../../sizes/index.js";
 import { evaluate } from "../programs/deferred.js";
 import { isOperand, standFor } from "../programs/signature.js";
@@ -13,8 +13,8 @@ import type { Parameter } from "../tensor/parameters.js";
 import { ambient, callSynchronously, type Scope, withRecorder } from "../tensor/scope.js";
 import type { Storage } from "../tensor/storage.js";
 import { Tensor } from "../tensor/tensor.js";
-import { type CallHook, currentSession, type LazyHooks, Session } from "../tracing/session.js";
-import { bytesIn, finishStep } from "./lazy-step.js";
+import { type CallHook, currentSession, type LazyHooks, Session, type SessionOptions } from "../tracing/session.js";
+import { bytesIn, LazyStep } from "./lazy-step.js";
 
 /** A step that nobody ends is ended at this many values, which bounds its memory and its compile time. */
 const MOST_NODES_IN_A_STEP = 2048;
@@ -32,35 +32,48 @@ function extended(path: number, operator: string): number {
   return hash;
 }
 
+/** The caller's own tensor, for one that stood for it in a step that has ended. */
+const outside = <T>(value: T): T | Tensor =>
+  value instanceof Tensor && value.original && !value.scope ? value.original.tensor : value;
+
+const tensorsIn = (tree: unknown): Tensor[] => leavesOf(tree).filter((leaf) => leaf instanceof Tensor);
+
 class LazyRecorder implements LazyHooks, CallHook {
-  readonly graph: Graph = new Map();
+  readonly options: SessionOptions = {
+    transform: "lazy",
+    locates: false,
+    evaluate,
+    keepsViews: true,
+    lazy: this,
+    calls: this,
+  };
   #session!: Session;
   #scope!: Scope;
-  #path = 0;
-  /** The tensors and sizes of this step that the user's code has had in hand. */
-  #visible = new Set<object>();
+  #step!: LazyStep;
   #stands = new Map<Tensor, Tensor>();
   #held = new Set<Storage>();
 
-  beginStep(): void {
-    this.graph.clear();
-    this.#session = new Session(
-      { transform: "lazy", locates: false, evaluate, keepsViews: true, lazy: this, calls: this },
-      this.graph,
-    );
-    this.#scope = this.#session.scope;
-    this.#path = 1;
-    this.#visible = new Set();
+  constructor(readonly graph: Graph) {}
+
+  /** Makes what `session` records from here on, and has recorded, the step in progress. */
+  takeOver(session: Session): void {
+    this.#session = session;
+    this.#scope = session.scope;
+    this.#step = session.scope.step = new LazyStep(session.options.calls === this);
     this.#stands = new Map();
     this.#held = new Set();
-    this.#scope.onMade = (made) => void (currentOrigin() || this.#visible.add(made));
+  }
+
+  beginStep(): void {
+    this.graph.clear();
+    this.takeOver(new Session(this.options, this.graph));
     ambient.recorder = this.#session;
   }
 
   endStep(wanted: readonly Tensor[]): boolean {
     if (this.#session.scope !== this.#scope) return false;
     try {
-      finishStep(this.#session, this.#path, [...this.#visible], wanted);
+      this.#step.finish(this.#session, wanted);
     } finally {
       this.beginStep();
     }
@@ -73,8 +86,9 @@ class LazyRecorder implements LazyHooks, CallHook {
     values: unknown[],
     run: (values: unknown[]) => unknown,
   ): unknown {
-    this.#path = extended(this.#path, operator);
-    const seen = numbersSeen.get(this.#path) ?? numbersSeen.set(this.#path, { first: [], changed: [] });
+    const path = extended(this.#step.path, operator);
+    this.#step.path = path;
+    const seen = numbersSeen.get(path) ?? numbersSeen.set(path, { first: [], changed: [] });
     let position = 0;
     const vary = (value: Size): Size => {
       const at = position++;
@@ -87,14 +101,15 @@ class LazyRecorder implements LazyHooks, CallHook {
       leaf instanceof Tensor ? this.#standFor(leaf, vary) : isOperand(leaf) && leaf !== -1 ? vary(leaf) : leaf;
     const varied = parameters.map(({ traits }, i) => {
       const map = traits.mapOperands ?? (traits.isOperand ? mapTree : undefined);
-      return map && values[i] !== null ? map(values[i] as never, replace) : values[i];
+      const value = outside(values[i]);
+      return map && value !== null ? map(value as never, replace) : value;
     });
 
     const result = run(varied);
     const given = result instanceof Tensor ? result.original?.tensor : undefined;
     for (const leaf of given ? [] : leavesOf(result)) {
       if (!(leaf instanceof Tensor)) continue;
-      if (leaf.scope === this.#scope) this.#visible.add(leaf);
+      if (leaf.scope === this.#scope) this.#step.visible.add(leaf);
       this.#noteHeld(leaf.recorded.variable.storage);
     }
     // Not before the call, whose sizes belong to this step.
@@ -131,7 +146,7 @@ class LazyRecorder implements LazyHooks, CallHook {
  */
 export function lazy<Result>(fn: () => Result): Result {
   if (currentSession()) return callSynchronously("lazy", fn);
-  const recorder = new LazyRecorder();
+  const recorder = new LazyRecorder(new Map());
   return withRecorder(undefined, () =>
     inGraph(recorder.graph, () => {
       let result: Result | undefined;
@@ -141,10 +156,41 @@ export function lazy<Result>(fn: () => Result): Result {
         return result;
       } finally {
         // What was done before an error stays done, as it would without `lazy`.
-        recorder.endStep(leavesOf(result).filter((leaf) => leaf instanceof Tensor));
+        recorder.endStep(tensorsIn(result));
       }
     }),
   );
+}
+
+/** Leaves a trace whose function has run in pieces, so that there is nothing to compile. */
+export class RanInPieces extends Error {
+  constructor(readonly result: unknown) {
+    super();
+  }
+}
+
+/**
+ * Calls `fn` in the trace in progress. If it reads a value, `onRead` is told, and the trace so far becomes the first
+ * step of `lazy`. Starting again instead would repeat what the function's JavaScript has done.
+ */
+export function tracedOrInPieces<Result>(fn: () => Result, onRead: (cause: string) => void): Result {
+  const session = currentSession() as Session;
+  const { scope } = session;
+  const recorder = new LazyRecorder(session.graph);
+  recorder.takeOver(session);
+  session.onRead = (cause) => {
+    onRead(cause);
+    return recorder.options;
+  };
+  let result: Result | undefined;
+  try {
+    result = fn();
+  } finally {
+    if (session.options.lazy) recorder.endStep(tensorsIn(result));
+    else scope.step = undefined;
+  }
+  if (session.options.lazy) throw new RanInPieces(outside(result));
+  return result;
 }
 
 /** Inside `lazy`, runs what has been recorded. Elsewhere it does nothing. */

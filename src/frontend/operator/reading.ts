@@ -37,5 +37,5 @@ export function fromStored(elements: TypedArray, dtype: DType, shape: readonly n
     return session.tensorOf(P.constant(elements.slice(), { dtype, shape, device }));
   const tensor = withRecorder(undefined, () => Tensor.over(Storage.holding(elements, dtype, device), shape));
   // As an input rather than a constant, other data of this shape needs no other program.
-  return session && !session.scope.onMade ? session.tensorOf(session.read(tensor)) : tensor;
+  return session && !session.scope.step ? session.tensorOf(session.read(tensor)) : tensor;
 }

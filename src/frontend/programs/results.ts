@@ -155,7 +155,7 @@ export class Exporter {
   }
 
   #tensor(tensor: Tensor, isOnlyHandle: boolean): Recipe<Tensor> {
-    const given = tensor.original?.position ?? this.session.inputs.tensors.lastIndexOf(tensor);
+    const given = (tensor.scope && tensor.original?.position) ?? this.session.inputs.tensors.lastIndexOf(tensor);
     if (given >= 0) return this.#recipe(givenTensor(given), ["tensor", given]);
     if (tensor.constructor !== Tensor && !this.session.options.evaluate)
       throw new Error(

@@ -35,14 +35,21 @@ function partsOf(tree: unknown, depth = 0): unknown[] {
 
 const hasFields = (value: unknown): value is object => isCollection(value) || isInstance(value);
 
-/** Runs the job that `plan` makes for a call with `args`, once all earlier calls have settled. */
-export async function inTurn<T>(args: readonly unknown[], plan: (isLate: boolean) => Job<T>): Promise<T> {
+/**
+ * Runs the job that `plan` makes for a call with `args`, once all earlier calls have settled. With `planMayRun`, making
+ * the job may run the call, and so waits for those too.
+ */
+export async function inTurn<T>(
+  args: readonly unknown[],
+  plan: (isLate: boolean) => Job<T>,
+  planMayRun = false,
+): Promise<T> {
   if (ambient.recorder)
     throw new Error(`an async call can't be made inside ${ambient.recorder.scope.transform}; call the function itself`);
   const { isGradEnabled } = ambient;
   const parts = unnoted(() => unique(args.flatMap((arg) => partsOf(arg))));
   const given = parts.filter((part) => part instanceof Tensor);
-  const early = unsettled.size === 0 ? plan(false) : undefined;
+  const early = (planMayRun ? unfinished : unsettled.size) === 0 ? plan(false) : undefined;
   const held = unfinished > 0 ? new Hold([...given, ...(early?.tensors ?? [])]) : undefined;
   const log = new EditLog(hasFields);
   log.follow([...parts, ...(early?.objects ?? [])]);

@@ -10,10 +10,17 @@ export interface Scope {
   /** How to undo the first write to each variable that is older than the scope. */
   readonly written: Map<Variable, () => void>;
   isOpen: boolean;
-  /** The three of these are for a lazy step, whose tensors and sizes outlive it. */
-  onMade?(tensorOrSize: object): void;
-  settle?(tensor: object): void;
-  resolve?(size: Size): number;
+  /** Set if it is a step of `lazy`, whose tensors and sizes outlive it. */
+  step?: Step;
+}
+
+export interface Step {
+  /** Told of each tensor and size that is made in it. */
+  noteMade(made: object): void;
+  /** Once it has ended: makes one of its tensors an ordinary one, computing it if need be. */
+  settle(tensor: object): void;
+  /** Once it has ended: the value of one of its sizes. */
+  resolve(size: Size): number;
 }
 
 export interface Recorder {

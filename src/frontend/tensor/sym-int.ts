@@ -13,14 +13,14 @@ export class SymInt {
   /** @internal */
   constructor(size: Size) {
     this.#size = size;
-    this.#scope?.onMade?.(this);
+    this.#scope?.step?.noteMade(this);
   }
 
   /** @internal */
   get size(): Size {
     if (typeof this.#size === "number" || this.#scope?.isOpen !== false) return this.#size;
     // A size from a transform inside the trace is still good; one from a lazy step gets its value.
-    if (this.#scope.resolve) this.#size = this.#scope.resolve(this.#size);
+    if (this.#scope.step) this.#size = this.#scope.step.resolve(this.#size);
     else if (!ambient.recorder) pin(this.#size);
     return this.#size;
   }

@@ -27,7 +27,7 @@ export class Tensor {
     this.#layout = layout;
     this.#steps = steps;
     variable.storage.addHandle();
-    this.#scope?.onMade?.(this);
+    this.#scope?.step?.noteMade(this);
   }
 
   /** @internal A tensor on all of a new storage. */
@@ -42,7 +42,7 @@ export class Tensor {
 
   /** @internal The transform that it was made in. */
   get scope(): Scope | undefined {
-    if (this.#scope?.isOpen === false) this.#scope.settle?.(this);
+    if (this.#scope?.isOpen === false) this.#scope.step?.settle(this);
     return this.#scope;
   }
 
@@ -66,7 +66,7 @@ export class Tensor {
 
   /** @internal */
   get layout(): Layout {
-    if (this.#scope?.isOpen === false) this.#scope.settle?.(this);
+    if (this.#scope?.isOpen === false) this.#scope.step?.settle(this);
     return this.#layout;
   }
 

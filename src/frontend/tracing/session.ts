@@ -23,15 +23,6 @@ import { Journal } from "./journal.js";
 import { isOlder, undoWrites, Values } from "./values.js";
 import type { Slot } from "./watches.js";
 
-/** Thrown where a jitted function asks for what is known only when it runs. */
-export class UntraceableRead extends Error {
-  constructor(readonly what: string) {
-    super(
-      `${what} Use symSize for a size, cond for a branch, or nonzero with { size }; or pass { fallback: "lazy" } to jit to run the function in pieces`,
-    );
-  }
-}
-
 export interface SessionOptions {
   readonly transform: string;
   /** Whether to note the user's line for each operator. */
@@ -79,9 +70,11 @@ export class Session implements CellRecorder {
   readonly scopes: Scope[];
   /** How many bodies of operators with programs of their own are running. */
   operatorDepth = 0;
+  /** Gives the options to go on with, which can `evaluate`, once the function reads a value. `cause` says where it did. */
+  onRead: ((cause: string) => SessionOptions) | undefined;
 
   constructor(
-    readonly options: SessionOptions,
+    public options: SessionOptions,
     readonly graph: Graph = new Map(),
   ) {
     this.inputs = new Inputs(options.typical);
@@ -213,9 +206,13 @@ export class Session implements CellRecorder {
     const made = source.origin ? ` It comes from ${source.origin.operator}${at(source.origin.location)}.` : "";
     const reader = currentOrigin();
     const place = reader?.location ? ` by ${reader.operator}${at(reader.location)}` : at(userLocation());
-    throw new UntraceableRead(
-      `${this.scope.transform}: ${what} was read${place}, but is not known while tracing.${made}`,
-    );
+    const cause = `${this.scope.transform}: ${what} was read${place}, but is not known while tracing.${made}`;
+    if (!this.onRead)
+      throw new Error(
+        `${cause} Use symSize for a size, cond for a branch, or nonzero with { size }; or pass { fallback: "lazy" } to jit to run the function in pieces`,
+      );
+    this.options = this.onRead(cause);
+    return this.elementsOf(node, what, source);
   }
 }
 
