@@ -8,6 +8,7 @@ import { ambient, callSynchronously, withGradMode } from "../frontend/tensor/sco
 import { Tensor } from "../frontend/tensor/tensor.js";
 import { BodyWrites, joinWrites, startOfBody } from "../frontend/tracing/branches.js";
 import { currentSession, type Session } from "../frontend/tracing/session.js";
+import { outerWritesOf } from "../frontend/tracing/source-text.js";
 import { fail, requireThat } from "../frontend/tracing/tracing.js";
 import { undoWrites } from "../frontend/tracing/values.js";
 import { nextNodeId, withOrigin } from "../ir/graph.js";
@@ -42,14 +43,21 @@ const flagOf = (session: Session, transform: string, predicate: unknown): Node =
     ? P.scalar(predicate, "bool", "cpu")
     : P.cast(P.reshape(session.read(requireOneElement(transform, predicate)), []), "bool");
 
-/** Records a body in a scope of its own, and takes back what it wrote to cells and to tensors from outside. */
-function recordBody(session: Session, transform: string, body: () => unknown) {
+/** Whether to read the condition and call these bodies as JavaScript would, since they have effects and it can be read. */
+const runsOnHost = (session: Session, ...bodies: unknown[]): boolean =>
+  session.options.evaluate !== undefined &&
+  !session.isMapped &&
+  !session.scopes.some(({ transform }) => transform === "whileLoop") &&
+  bodies.some((body) => typeof body === "function" && outerWritesOf(body).length > 0);
+
+/** Records `body`, which calls `code`, in a scope of its own, and takes back what it wrote to cells and to tensors from outside. */
+function recordBody(session: Session, transform: string, code: object, body: () => unknown) {
   const [firstCheck, before] = [session.checks.count, startOfBody(session)];
   return session.nest(transform, (scope) => {
     const returned = body();
     const outputs = leavesOf(returned).flatMap((leaf) => (leaf instanceof Tensor ? session.read(leaf) : []));
     const written = new Map([...scope.written.keys()].map((variable) => [variable, session.values.tracked(variable)]));
-    const [cells, rebased] = [new BodyWrites(session, before), session.values.rebasedIn(scope)];
+    const [cells, rebased] = [new BodyWrites(session, code, before), session.values.rebasedIn(scope)];
     undoWrites(scope);
     return {
       template: mapTree(returned, (leaf) => (leaf instanceof Tensor ? Tensor : leaf)),
@@ -101,12 +109,19 @@ export function cond<Operands extends unknown[], Result>(
   const session = currentSession();
   const call = (branch: typeof onTrue) => callSynchronously("cond", branch, ...(operands as Operands));
   // The host must wait for the condition in any case, so `lazy` loses little by reading it.
-  if (!session || !(predicate instanceof Tensor) || session.options.lazy?.endStep([predicate]))
+  if (
+    !session ||
+    !(predicate instanceof Tensor) ||
+    session.options.lazy?.endStep([predicate]) ||
+    runsOnHost(session, onTrue, onFalse)
+  )
     return call(holdsNow("cond", predicate) ? onTrue : onFalse);
 
   const flag = flagOf(session, "cond", predicate);
   const since = nextNodeId();
-  const branches = [onTrue, onFalse].map((branch) => apart(() => recordBody(session, "cond", () => call(branch))));
+  const branches = [onTrue, onFalse].map((branch) =>
+    apart(() => recordBody(session, "cond", branch, () => call(branch))),
+  );
   const [first, second] = branches.map(({ template }) => outline(template));
   if (first !== second)
     throw new TypeError(`cond: the branches must return the same structure, but give ${first} and ${second}`);
@@ -165,7 +180,7 @@ export function whileLoop<Carried extends TensorTree[]>(
       `whileLoop: the body must return ${structure(carried)}, as is carried, but gives ${structure(next)}`,
     );
   };
-  if (!session) {
+  if (!session || runsOnHost(session, condition, body)) {
     let state: unknown = [...carried];
     while (holdsNow("whileLoop", test(state))) state = step(state);
     return state as Carried;
@@ -174,7 +189,7 @@ export function whileLoop<Carried extends TensorTree[]>(
   const initial = (leavesOf(carried) as Tensor[]).map((tensor) => session.read(tensor));
   const since = nextNodeId();
   const record = (part: (state: unknown) => unknown) => (state: readonly Node[]) => {
-    const recorded = recordBody(session, "whileLoop", () =>
+    const recorded = recordBody(session, "whileLoop", part === step ? body : condition, () =>
       part(
         withLeaves(
           carried,

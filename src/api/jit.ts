@@ -6,8 +6,8 @@ import { lazy, RanInPieces, tracedOrInPieces } from "../frontend/lazy/lazy.js";
 import type { Prepared } from "../frontend/programs/programs.js";
 import { inTurn, type Job } from "../frontend/programs/turns.js";
 import { callSynchronously } from "../frontend/tensor/scope.js";
-import { countersIn } from "../frontend/tracing/counters.js";
 import { currentSession } from "../frontend/tracing/session.js";
+import { countersIn, mayUseThis } from "../frontend/tracing/source-text.js";
 import { runBothWays } from "../inspect/both-ways.js";
 import { register, subjectOf } from "../inspect/subjects.js";
 import { identityOf } from "../ir/attributes.js";
@@ -42,10 +42,6 @@ export function pure<F extends object>(fn: F): F {
   return fn;
 }
 
-/** A function that never mentions its receiver needs no program for each. The source of a native one says nothing. */
-const mayUseThis = (fn: (...args: never[]) => unknown): boolean =>
-  /\b(this|super)\b|\[native code\]/.test(Function.prototype.toString.call(fn));
-
 /** In `object.method.async(…)` the receiver is the method, and the object is lost. */
 const NO_RECEIVER: object = Object.create(
   new Proxy(
@@ -74,12 +70,15 @@ export function jit<Args extends unknown[], Result>(
   const { transforms = [] } = options;
   if (!Array.isArray(transforms) || transforms.some((transform) => typeof transform !== "function"))
     throw new TypeError("jit: transforms must be an array of functions");
-  const counters = countersIn(fn);
+  const isPure = pureFunctions.has(fn);
+  const counters = isPure ? [] : countersIn(fn);
   function plain(receiver: unknown, args: readonly unknown[]): Result {
     currentSession()?.journal.counters.push(...counters);
     return callSynchronously("jit", fn.bind(receiver), ...(args as Args));
   }
-  const [mode, usesThis] = [environmentChoice("FULMEN_JIT", ["on", "off", "check"]), mayUseThis(fn)];
+  const mode = environmentChoice("FULMEN_JIT", ["on", "off", "check"]);
+  // A function that never mentions its receiver needs no program for each.
+  const usesThis = mayUseThis(fn);
   let traced = 0;
   const mayRunInPieces = options.fallback === "lazy";
   let readsValues = false;
@@ -97,7 +96,7 @@ export function jit<Args extends unknown[], Result>(
     foldConstants: options.foldConstants ?? true,
     transforms: [...transforms],
     mayRunInPieces,
-    isPure: pureFunctions.has(fn),
+    isPure,
     onTrace(cause) {
       if (++traced !== SUSPICIOUS_TRACES) return;
       warnOnce(

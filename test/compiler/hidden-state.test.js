@@ -3,7 +3,7 @@
 import "../support/backend.js";
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { countersIn } from "../../dist/frontend/tracing/counters.js";
+import { countersIn } from "../../dist/frontend/tracing/source-text.js";
 import * as torch from "../../dist/index.js";
 import { counted, range } from "../support/tensors.js";
 
@@ -96,6 +96,13 @@ test("a counter is a number from outside that the function both changes and read
     ["() => ++n", "n"],
     ["(x) => { seen.push(1); return seen.length > 3 ? x : x.neg(); }", "seen"],
     ["(x) => x.mul(rates.next().value)", "rates"],
+    ["(x) => { [a, b] = [b, a + b]; return x.mul(a); }", "a"],
+    ["(x) => { phase = advance(phase); return x.mul(phase); }", "phase"],
+    ["(x) => { isOdd = !isOdd\n return isOdd ? x : x.neg() }", "isOdd"],
+    ["(x) => (seen[kind]++ > 3 ? x : x.neg())", "seen"],
+    [`(x) => tables[\`layer \${n++ % 2}\`].add(x)`, "n"],
+    ["(x, limit = n) => (n++ < limit ? x : x.neg())", "n"],
+    ["(x) => (/[\"'(]/.test(name) && ++n > 3 ? f({ n: x }) : x)", "n"],
   ];
   for (const [source, name] of counters) assert.equal(nameIn(source), name, source);
   for (const source of [
@@ -105,6 +112,11 @@ test("a counter is a number from outside that the function both changes and read
     "(x) => { for (let i = 0, j = 9; i < j; i++, j--) x = x.add(i * j); return x; }",
     "(x, n) => { while (n-- > 0) x = x.add(n); return x; }",
     "n=>n++<3",
+    "(x) => { table = table ?? make(); return x.add(table); }",
+    "(x) => { for (let { length: n } = x, [m] = x; n-- > m++; ) x = x.add(n * m); return x; }",
+    "function (x) { function twice(n) { return n++ * n; } return x.mul(twice(2)); }",
+    "(x) => { table ??= make(); return x.add(table); }",
+    "(x) => { total = total + 1; return f(x, `n++ < 3`); }",
     "(x) => { shapes.push(x.shape); return x; }",
     "(xs) => { const ys = []; for (const x of xs) ys.push(x); return ys.pop(); }",
     "(x) => { let [at, end] = [0, 3]; while (at < end) at += 1; return at; }",
@@ -213,4 +225,121 @@ test("a branch can't set a key of a parameter group, which would be set whicheve
   const f = jit((x) => torch.cond(x.lt(0), lower, (same) => same, [x]));
   assert.throws(() => f(one()), /cond: it can't set momentum/);
   assert.equal(group.momentum, 0.5);
+});
+
+test("the items of a group's arrays are followed like its keys", async () => {
+  const run = async (wrap, call) => {
+    const weight = one().requiresGrad_();
+    const optimizer = new optim.Adam([weight], { lr: 0.25 });
+    const [group] = optimizer.paramGroups;
+    const scaled = wrap((x) => x.mul(group.betas[0]));
+    const update = (grad) => {
+      weight.grad = grad;
+      optimizer.step();
+    };
+    const step = wrap(update);
+    const steps = [(beta) => [group, beta], (beta) => [null, beta]].map((args) => {
+      const f = wrap((given, beta) => {
+        (given ?? group).betas[0] = beta;
+        update(one().mul(beta));
+      });
+      return (beta) => f(...args(beta));
+    });
+    const seen = [];
+    for (const setAndStep of steps)
+      for (const beta of [0.5, 0.5, 0.5, 0.5, 0.25, 0.5]) {
+        setAndStep(beta);
+        seen.push(group.betas[0], scaled(one()).item());
+        const pending = [call(step, one()), call(step, one().neg())];
+        group.betas[0] = 0.75;
+        await Promise.all(pending);
+        seen.push(Math.round(1e4 * weight.item()));
+      }
+    return [seen, optimizer.stateDict().paramGroups];
+  };
+  assert.deepEqual(
+    await run(jit, (f, x) => f.async(x)),
+    await run(
+      (fn) => fn,
+      (f, x) => f(x),
+    ),
+  );
+});
+
+test("the objects in a map or a set are followed, at any depth", () => {
+  class Layers extends nn.Module {
+    caches = new Map([0, 1].map((layer) => [layer, { sum: one(), seen: [] }]));
+    settings = new Map([["scales", new Map([["x", 2]])]]);
+    gates = new Set([{ isOpen: true }]);
+    active = this.caches.get(0);
+    forward(x) {
+      this.active.sum = this.active.sum.mul(this.settings.get("scales").get("x"));
+      for (const cache of this.caches.values()) cache.sum = cache.sum.add(x);
+      this.caches.get(1).seen[0] = x.neg();
+      return [...this.gates][0].isOpen ? this.caches.get(0).sum.add(this.caches.get(1).sum) : x;
+    }
+  }
+  const changes = [
+    (model) => model.settings.get("scales").set("x", 3),
+    (model) => Object.assign([...model.gates][0], { isOpen: false }),
+    (model) => Object.assign(model.caches.get(1), { sum: one() }),
+    (model) => Object.assign(model, { active: model.caches.get(1) }),
+    (model) => model.caches.set(1, { sum: one(), seen: [] }),
+  ];
+  for (const change of changes)
+    assertAsPlain((wrap) => {
+      const model = new Layers();
+      const f = wrap((x) => model.forward(x));
+      return range(8, (i) => {
+        if (i === 5) change(model);
+        return [f(one().mul(i)).item(), model.caches.get(1).seen[0].item()];
+      });
+    });
+});
+
+test("a branch or a loop can't change what no program follows", () => {
+  const model = Object.assign(new nn.Module(), { counts: new Map() });
+  const [stats, log] = [{ skipped: 0 }, []];
+  let scale = 1;
+  const count = () => model.counts.set("calls", model.counts.size + scale++);
+  const effects = {
+    scale: (x) => {
+      scale = 2;
+      return x;
+    },
+    "stats.skipped": (x) => x.add(stats.skipped++),
+    log: (x) => x.add(log.push("taken")),
+    counts: (x) => count() && x,
+  };
+  for (const [name, effect] of Object.entries(effects)) {
+    const refusal = new RegExp(`can't change ${name}, which no program follows; return the value`);
+    const branching = (x) => torch.cond(x.lt(0), effect, (same) => same, [x]);
+    assert.throws(() => jit(branching)(one()), refusal);
+    if (name !== "counts") assert.throws(() => torch.vmap(branching)(one()), refusal);
+  }
+  const doubling = jit((x) =>
+    torch.whileLoop(
+      (v) => v.lt(9),
+      (v) => [v.mul(++scale)],
+      [x],
+    ),
+  );
+  assert.throws(() => doubling(one()), /whileLoop: it can't change scale/);
+});
+
+test("outside jit, a derivative runs only the branch that is taken, and each step of a loop", () => {
+  const taken = [];
+  const slope = torch.grad((x) => {
+    const [grown] = torch.whileLoop(
+      (v) => v.lt(5),
+      (v) => [v.mul(taken.push("step") + 1)],
+      [x],
+    );
+    return torch.cond(
+      grown.gt(0),
+      () => grown.mul(taken.push("true")),
+      () => grown.mul(taken.push("false")),
+    );
+  });
+  assert.deepEqual([slope(torch.tensor(1)).item(), taken], [18, ["step", "step", "true"]]);
 });

@@ -11,9 +11,9 @@ import type { Layout } from "../tensor/layout.js";
 import type { History, Storage, Variable } from "../tensor/storage.js";
 import { SymInt } from "../tensor/sym-int.js";
 import { Tensor } from "../tensor/tensor.js";
-import type { Contents } from "../tracing/contents.js";
+import { type Container, type Contents, itemsIn } from "../tracing/contents.js";
 import type { Session } from "../tracing/session.js";
-import { Slot } from "../tracing/watches.js";
+import { hasFields, Slot, type Watch } from "../tracing/watches.js";
 import type { Call } from "./results.js";
 import { historyKey, type Pattern, type Signature } from "./signature.js";
 
@@ -49,10 +49,13 @@ const identical =
   (value) =>
     typeof value === "object" && value !== null && identityOf(value) === identity;
 
+/** `objects` take the items at some positions. */
 const holding =
-  (contents: Contents, fits: Take): Take =>
-  (value, call) =>
-    fits(value, call) && contents.areThoseOf(value);
+  (contents: Contents, fits: Take, objects: readonly (readonly [number, Take])[]): Take =>
+  (value, call) => {
+    const items = fits(value, call) && itemsIn(value as Container);
+    return items && contents.are(items) && objects.every(([i, take]) => take(items[i], call));
+  };
 
 const size =
   (domain: string | undefined): Take =>
@@ -275,13 +278,19 @@ function takeFor({ journal: { watches, contents } }: Session, cell: Cell<unknown
   if (stand instanceof SymInt)
     return size(cell instanceof Slot ? domainOf((found as SymInt).size as number) : undefined);
   const held = contents.get(cell);
-  if (held) return holding(held, identical(identityOf(found as object)));
+  if (held) {
+    const objects = itemsIn(found as Container).flatMap((item, i) => {
+      const watch = hasFields(item) ? watches.of(item) : undefined;
+      return watch ? [[i, takeObject(watch)] as const] : [];
+    });
+    return holding(held, identical(identityOf(found as object)), objects);
+  }
   const watch = cell instanceof Slot ? watches.of(found as object) : undefined;
-  if (!watch) return constant(found);
-  const fits = Array.isArray(found)
-    ? isArray
-    : isPlainObject(found)
-      ? isPlainObject
-      : identical(identityOf(watch.owner));
-  return objectAt(watch.position, fits);
+  return watch ? takeObject(watch) : constant(found);
+}
+
+/** Any array or plain object can take the place of another, but an instance is known by its identity. */
+function takeObject({ owner, position }: Watch): Take {
+  if (Array.isArray(owner)) return objectAt(position, isArray);
+  return objectAt(position, isPlainObject(owner) ? isPlainObject : identical(identityOf(owner)));
 }

@@ -16,7 +16,7 @@ import { SymInt } from "../tensor/sym-int.js";
 import { Tensor } from "../tensor/tensor.js";
 import { Choice, isWhole } from "../tracing/choice.js";
 import type { Session } from "../tracing/session.js";
-import { isInstance } from "../tracing/watches.js";
+import { hasFields } from "../tracing/watches.js";
 
 /** What a program is given. In each list those of the arguments come first, and then what the function reached. */
 export interface Call {
@@ -92,7 +92,7 @@ export class Exporter {
     const parts = new Set(roots);
     for (const part of parts) {
       if (part instanceof Choice) parts.add(part.ifTrue).add(part.ifFalse);
-      else if ((isCollection(part) || isInstance(part)) && !this.session.journal.watches.of(part))
+      else if (hasFields(part) && !this.session.journal.watches.of(part))
         for (const [, item] of fieldsOf(part)) if (typeof item === "object") parts.add(item);
     }
     return parts;
@@ -128,7 +128,7 @@ export class Exporter {
     }
     const watch = this.session.journal.watches.of(value);
     if (watch) return this.#recipe(givenObject(watch.position), ["object", watch.position]);
-    const isTraced = (isCollection(value) || isInstance(value)) && this.#isTraced(value);
+    const isTraced = hasFields(value) && this.#isTraced(value);
     const traced = isTraced ? fieldsOf(value).filter(([, item]) => this.#isTraced(item)) : [];
     const fields = traced.map(([key, item]) => [key, exported(item)] as const);
     // No copy of an instance would have its private fields, so each call that makes one is traced.

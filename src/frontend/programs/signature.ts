@@ -1,6 +1,6 @@
 // What selects a program for a call. `tokens` are all that must be equal; `numbers` may differ where they are symbolic.
 
-import { checkNesting, isCollection, isPlainObject, mapTree } from "../../base/tree.js";
+import { checkNesting, isPlainObject, mapTree } from "../../base/tree.js";
 import { identityOf } from "../../ir/attributes.js";
 import { domainOf } from "../../ir/node.js";
 import type { Size } from "../../sizes/index.js";
@@ -11,7 +11,7 @@ import type { Storage, Variable } from "../tensor/storage.js";
 import { SymInt } from "../tensor/sym-int.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Session } from "../tracing/session.js";
-import { isInstance } from "../tracing/watches.js";
+import { hasFields, isInstance } from "../tracing/watches.js";
 
 /** `placement` is an offset, a stride or a storage's length. `operand` is a number that an operator only computes with. */
 export type NumberKind = "size" | "placement" | "symInt" | "operand";
@@ -29,8 +29,6 @@ type Token = string | number | boolean | bigint | symbol | null | undefined;
 
 const spell = (token: Token): string =>
   typeof token === "string" ? JSON.stringify(token) : `${typeof token} ${Object.is(token, -0) ? "-0" : String(token)}`;
-
-const isFollowedLazily = (value: unknown): value is object => isCollection(value) || isInstance(value);
 
 export class Signature {
   readonly tokens: Token[] = [ambient.isGradEnabled];
@@ -52,7 +50,7 @@ export class Signature {
     if (receiver === undefined) return;
     this.tokens.push("this");
     // Only those of its fields count that the function uses.
-    if (isFollowedLazily(receiver)) this.#addIdentity(receiver, true);
+    if (hasFields(receiver)) this.#addIdentity(receiver, true);
     else this.#add(receiver, false, 0);
   }
 
@@ -110,10 +108,10 @@ export class Signature {
     } else this.#addIdentity(value, isInstance(value));
   }
 
-  #addIdentity(value: object, hasFields: boolean): void {
+  #addIdentity(value: object, isFollowed: boolean): void {
     this.tokens.push("identity", identityOf(value));
     this.identities.push(value);
-    if (hasFields) this.objects.push(value);
+    if (isFollowed) this.objects.push(value);
   }
 
   #addTensor(tensor: Tensor): void {
@@ -149,7 +147,7 @@ export class Signature {
         return this.operands?.[i] && isOperand(leaf) ? vary(leaf, "operand") : leaf;
       });
     const { args, receiver } = this;
-    return (receiver === undefined || isFollowedLazily(receiver) ? args : [...args, receiver]).map(mapLeaves);
+    return (receiver === undefined || hasFields(receiver) ? args : [...args, receiver]).map(mapLeaves);
   }
 
   /** The kind of each of `numbers`. */
@@ -175,7 +173,7 @@ export class Signature {
     const [stands, { watches }, { receiver }] = [this.instantiate(session, pattern), session.journal, this];
     for (const object of this.objects) watches.objects.push(object);
     const args = this.args.map((arg, i) => watches.adopt(arg, stands[i], `args.${i}`));
-    return [isFollowedLazily(receiver) ? watches.reach(receiver, "this") : stands[args.length], args];
+    return [hasFields(receiver) ? watches.reach(receiver, "this") : stands[args.length], args];
   }
 }
 

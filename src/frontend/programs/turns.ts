@@ -7,7 +7,7 @@ import { EditLog, unnoted } from "../tensor/edits.js";
 import { ambient, withGradMode } from "../tensor/scope.js";
 import { Lease } from "../tensor/storage.js";
 import { Tensor } from "../tensor/tensor.js";
-import { isInstance } from "../tracing/watches.js";
+import { hasFields } from "../tracing/watches.js";
 
 /** Calls `body` in the state that a call was made in. */
 export type AsMade = <T>(body: () => T) => T;
@@ -32,8 +32,6 @@ function partsOf(tree: unknown, depth = 0): unknown[] {
   checkNesting(depth);
   return isCollection(tree) ? [tree, ...Object.values(tree).flatMap((item) => partsOf(item, depth + 1))] : [tree];
 }
-
-const hasFields = (value: unknown): value is object => isCollection(value) || isInstance(value);
 
 /**
  * Runs the job that `plan` makes for a call with `args`, once all earlier calls have settled. With `planMayRun`, making

@@ -11,15 +11,19 @@ import type { Cell } from "../tensor/cell.js";
 import { SymInt } from "../tensor/sym-int.js";
 import { Tensor } from "../tensor/tensor.js";
 import { Choice, isWhole, UNCHANGED } from "./choice.js";
+import { type Container, Contents, itemsIn } from "./contents.js";
 import type { Writes } from "./journal.js";
 import type { Session } from "./session.js";
-import { isInstance, Slot } from "./watches.js";
+import { outerWritesOf } from "./source-text.js";
+import { hasFields, Slot } from "./watches.js";
 
 /** The state at the start of a body. */
 export interface BodyStart {
   readonly writes: Writes;
   /** The objects in those that no watch follows, since the trace made them, with their keys and values. */
   readonly unwatched: ReadonlyMap<object, readonly unknown[]>;
+  /** What the maps, sets and typed arrays in fields hold. */
+  readonly contents: ReadonlyMap<Cell<unknown>, Contents>;
 }
 
 const contentsOf = (object: object): unknown[] => Object.keys(object).flatMap((key) => [key, peek(object, key)]);
@@ -29,12 +33,33 @@ export function startOfBody({ journal }: Session): BodyStart {
   const unwatched = new Map<object, unknown[]>();
   const parts = new Set(writes.values());
   for (const part of parts) {
-    if (!(isCollection(part) || isInstance(part)) || journal.watches.of(part)) continue;
+    if (!hasFields(part) || journal.watches.of(part)) continue;
     const contents = contentsOf(part);
     unwatched.set(part, contents);
     for (const item of contents) parts.add(item);
   }
-  return { writes, unwatched };
+  const contents = new Map([...journal.contents.keys()].map((cell) => [cell, new Contents(itemsOf(cell))]));
+  return { writes, unwatched, contents };
+}
+
+const itemsOf = ({ value }: Cell<unknown>): unknown[] => itemsIn(value as Container);
+
+/** The library's own state, which users assign to as to a field. */
+const CELL_FIELDS = ["grad", "lr"];
+
+/**
+ * A body's JavaScript runs once, while it is traced, however often the program runs that body. So it may change only
+ * what the trace follows. `code` is the body, and `written` are the cells that it changed.
+ */
+function unfollowedWrite({ journal }: Session, code: object, start: BodyStart, written: readonly Cell<unknown>[]) {
+  for (const [cell, found] of journal.contents)
+    if (!(start.contents.get(cell) ?? found).are(itemsOf(cell))) return cell.name;
+  // The text does not say which object a path leads to, so it may be any that the trace follows.
+  const mayBeFollowed = (field: string | undefined) =>
+    written.some((cell) => cell instanceof Slot) ||
+    (field !== undefined &&
+      (CELL_FIELDS.includes(field) || journal.watches.all.some((watch) => watch.hasField(field))));
+  return outerWritesOf(code).find(({ isToObject, field }) => !(isToObject && mayBeFollowed(field)))?.path;
 }
 
 /** What one body left in the cells that it changed. */
@@ -45,11 +70,13 @@ export class BodyWrites {
   readonly #known = new Map<object, () => unknown>();
   #results: readonly Node[] = [];
 
-  /** Call this at the end of the body, whose writes it takes back. */
+  /** Call this at the end of the body `code`, whose writes it takes back. */
   constructor(
     readonly session: Session,
-    { writes: before, unwatched }: BodyStart,
+    code: object,
+    start: BodyStart,
   ) {
+    const { writes: before, unwatched } = start;
     for (const [object, contents] of unwatched) {
       const now = contentsOf(object);
       if (now.length === contents.length && now.every((item, i) => Object.is(item, contents[i]))) continue;
@@ -62,6 +89,11 @@ export class BodyWrites {
       if (!Object.is(valueIn(before, cell), valueIn(after, cell)))
         this.#makers.set(cell, this.#carry(valueIn(after, cell), 0));
     session.journal.restore(before);
+    const unfollowed = unfollowedWrite(session, code, start, this.cells);
+    if (unfollowed)
+      throw new Error(
+        `${session.scope.transform}: it can't change ${unfollowed}, which no program follows; return the value, or keep it in a public field of an argument or of a Module`,
+      );
   }
 
   get cells(): Cell<unknown>[] {
@@ -118,11 +150,10 @@ const valueIn = (writes: Writes, cell: Cell<unknown>): unknown => (writes.has(ce
 /** Leaves in each cell what the branch that `flag` picks has written there. */
 export function joinWrites(session: Session, flag: Node, ifTrue: Writes, ifFalse: Writes): void {
   const cells = session.journal.save();
-  const isMapped = session.scopes.some(({ transform }) => transform === "vmap");
   let holds: boolean | undefined;
   function join(cell: Cell<unknown>, a: unknown, b: unknown): unknown {
     if (Object.is(a, b)) return a;
-    if (isMapped) return furthest(session, cell, a, b);
+    if (session.isMapped) return furthest(session, cell, a, b);
     if (!session.options.evaluate) return choice(cell, flag, a, b);
     // This trace is for one call, whose values can be read.
     holds ??= session.elementsOf(flag, "a condition")[0] !== 0;

@@ -7,8 +7,20 @@ export type Container = ReadonlyMap<unknown, unknown> | ReadonlySet<unknown> | (
 export const isContainer = (value: unknown): value is Container =>
   value instanceof Map || value instanceof Set || (ArrayBuffer.isView(value) && Symbol.iterator in value);
 
-const itemsOf = (container: Container): unknown[] =>
-  container instanceof Map ? [...container.keys(), ...container.values()] : [...container];
+/** All that is in a container, and in the containers in it. Each of those starts with its size. */
+export function itemsIn(container: Container): unknown[] {
+  const containers = new Set([container]);
+  const all: unknown[] = [];
+  for (const each of containers) {
+    const items = each instanceof Map ? [...each.keys(), ...each.values()] : [...each];
+    all.push(items.length);
+    for (const item of items) {
+      all.push(item);
+      if (isContainer(item)) containers.add(item);
+    }
+  }
+  return all;
+}
 
 const isObject = (item: unknown): item is object => Object(item) === item;
 
@@ -16,13 +28,11 @@ const isObject = (item: unknown): item is object => Object(item) === item;
 export class Contents {
   readonly #items: readonly unknown[];
 
-  constructor(container: Container) {
-    this.#items = itemsOf(container).map((item) => (isObject(item) ? [identityOf(item)] : item));
+  constructor(items: readonly unknown[]) {
+    this.#items = items.map((item) => (isObject(item) ? [identityOf(item)] : item));
   }
 
-  areThoseOf(value: unknown): boolean {
-    if (!isContainer(value)) return false;
-    const items = itemsOf(value);
+  are(items: readonly unknown[]): boolean {
     return (
       items.length === this.#items.length &&
       this.#items.every((kept, i) => {

@@ -1,12 +1,14 @@
 // Numbers that JavaScript works out anew for each call of a program, such as a learning rate. A formula is a function
 // of the state outside all traces. While a function is traced that state stands still, and a write is only a formula.
 
+import { memoized } from "../../base/arrays.js";
 import type { Device } from "../../base/device.js";
 import { holdsData } from "../../base/places.js";
+import { isCollection } from "../../base/tree.js";
 import { defaultStream } from "../../device/stream.js";
 import { backendOf } from "../../runtime/devices.js";
 import { Cell } from "../tensor/cell.js";
-import { noteEdit } from "../tensor/edits.js";
+import { noteEdit, noteRead } from "../tensor/edits.js";
 import { SymInt } from "../tensor/sym-int.js";
 import { currentSession } from "./session.js";
 
@@ -35,22 +37,40 @@ export function supplied(name: string, formula: Formula): SymInt | number {
 /** The formula's value, which a trace then relies on. */
 export const guarded = <T>(name: string, formula: Formula<T>): T => new Computed(name, formula).get();
 
-/** `record` for users' code, while formulas read it directly: a trace relies on what it reads, and notes a write. */
-export function guardedRecord<T extends object>(record: T): T {
-  return new Proxy(record, {
-    get: (_, key) => (holdsData(record, key) ? guarded(key, () => Reflect.get(record, key)) : Reflect.get(record, key)),
-    set(_, key, value) {
-      if (holdsData(record, key)) noteWrite(record, key);
-      return Reflect.set(record, key, value);
+const guards = new WeakMap<object, object>();
+const unguarded = new WeakMap<object, object>();
+
+/**
+ * `record` for users' code, while formulas read it directly: a trace relies on what it reads, and notes a write. So it
+ * is with the arrays and plain objects in it, whose items go by the `name` of the field that holds them.
+ */
+export function guardedRecord<T extends object>(record: T, name?: string): T {
+  const handler: ProxyHandler<T> = {
+    get(_, key) {
+      if (!holdsData(record, key)) return Reflect.get(record, key);
+      noteRead(record, key);
+      const value: unknown = guarded(name ?? key, () => Reflect.get(record, key));
+      return isCollection(value) ? guardedRecord(value, name ?? key) : value;
     },
-  });
+    set(_, key, value) {
+      if (holdsData(record, key)) noteWrite(record, key, name ?? key);
+      return Reflect.set(record, key, unguarded.get(value) ?? value);
+    },
+    deleteProperty(_, key) {
+      if (holdsData(record, key)) noteWrite(record, key, name ?? key);
+      return Reflect.deleteProperty(record, key);
+    },
+  };
+  const guard = memoized(guards, record, () => new Proxy(record, handler));
+  unguarded.set(guard, record);
+  return guard as T;
 }
 
-function noteWrite(record: object, key: string): void {
+function noteWrite(record: object, key: string, name: string): void {
   const session = currentSession();
   const body = session?.scopes.find(({ transform }) => transform === "cond" || transform === "whileLoop");
-  if (body) throw new Error(`${body.transform}: it can't set ${key}, which no program follows; set it outside`);
-  if (session) session.journal.directWrite = key;
+  if (body) throw new Error(`${body.transform}: it can't set ${name}, which no program follows; set it outside`);
+  if (session) session.journal.directWrite = name;
   else noteEdit(record, key);
 }
 

@@ -1,14 +1,13 @@
 // What a trace has read from cells and written to them.
 
-import { isCollection } from "../../base/tree.js";
 import { type Cell, Undecided } from "../tensor/cell.js";
 import { withRecorder } from "../tensor/scope.js";
 import { SymInt } from "../tensor/sym-int.js";
 import { Tensor } from "../tensor/tensor.js";
-import { Contents, isContainer } from "./contents.js";
-import { privateCountersOf } from "./counters.js";
+import { type Container, Contents, isContainer, itemsIn } from "./contents.js";
 import type { Session } from "./session.js";
-import { isInstance, Slot, Watches } from "./watches.js";
+import { privateCountersOf } from "./source-text.js";
+import { hasFields, Slot, Watches } from "./watches.js";
 
 export type Writes = ReadonlyMap<Cell<unknown>, unknown>;
 
@@ -58,9 +57,12 @@ export class Journal {
     const { session } = this;
     if (value instanceof SymInt && typeof value.size === "number")
       return new SymInt(session.inputs.addNumber(value.size, cell.name, cell.isReal ? "real" : undefined));
-    if (cell instanceof Slot && (isCollection(value) || isInstance(value))) return this.watches.reach(value, cell.path);
-    if (cell instanceof Slot && isContainer(value) && !session.options.evaluate)
-      this.contents.set(cell, new Contents(value));
+    if (cell instanceof Slot && hasFields(value)) return this.watches.reach(value, cell.path);
+    if (cell instanceof Slot && isContainer(value) && !session.options.evaluate) {
+      const items = itemsIn(value);
+      this.contents.set(cell, new Contents(items));
+      for (const [i, item] of items.entries()) if (hasFields(item)) this.watches.reach(item, `${cell.path}.${i}`);
+    }
     if (!(value instanceof Tensor) || session.options.evaluate || value.scope?.isOpen) return value;
     // A parameter stays itself, since it may be a key in a map. For any other tensor a handle of its own tells what
     // came through the cell from what the function reached in another way.
@@ -73,13 +75,17 @@ export class Journal {
     return stand;
   }
 
+  /** The name of a field whose map, set or typed array the trace has changed. */
+  get changedContainer(): string | undefined {
+    return [...this.contents].find(([{ value }, found]) => !found.are(itemsIn(value as Container)))?.[0].name;
+  }
+
   /** The name of some state that the function changes and no program can. */
   get unrepeatable(): string | undefined {
-    const fields = [...this.reads.keys()].filter((cell) => cell instanceof Slot);
-    const isFollowed = (path: string) => fields.some(({ key }) => path.endsWith(`.${key}`));
+    const isFollowed = (path: string) => [...this.reads.keys()].some(({ name }) => path.endsWith(`.${name}`));
     return (
       this.directWrite ??
-      [...this.contents].find(([{ value }, found]) => !found.areThoseOf(value))?.[0].name ??
+      this.changedContainer ??
       this.counters.find((path) => !isFollowed(path)) ??
       this.watches.all.flatMap(({ owner }) => privateCountersOf(owner))[0]
     );

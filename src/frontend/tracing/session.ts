@@ -86,6 +86,10 @@ export class Session implements CellRecorder {
     return this.scopes[this.scopes.length - 1];
   }
 
+  get isMapped(): boolean {
+    return this.scopes.some(({ transform }) => transform === "vmap");
+  }
+
   /** Records what `body` does. The session's tensors end when it returns. */
   record<T>(body: () => T): T {
     try {

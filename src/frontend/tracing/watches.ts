@@ -23,6 +23,9 @@ export const isInstance = (value: unknown): value is object =>
   !(value instanceof Tensor || value instanceof SymInt || isCollection(value) || announced.has(value)) &&
   Object.prototype.toString.call(value) === "[object Object]";
 
+/** Whether `value` is an ordinary object, which does not tell of the use of its fields. */
+export const hasFields = (value: unknown): value is object => isCollection(value) || isInstance(value);
+
 /** One field of a watched object. Its value is the one that the trace found. */
 export class Slot extends Cell<unknown> {
   /** Whether it is part of an argument, and so of the call's signature. */
@@ -68,6 +71,10 @@ export class Watch {
 
   #slot(key: string): Slot {
     return memoized(this.#slots, key, () => new Slot(this, key, key in this.#found ? this.#found[key].value : ABSENT));
+  }
+
+  hasField(key: string): boolean {
+    return key in this.#found || this.#slots.has(key);
   }
 
   relyOnKeys(): void {

@@ -16,8 +16,10 @@ import { Graph, type Implementation } from "./graph.js";
 const boxed = (value: unknown, { device }: Context): Tensor =>
   value instanceof Tensor ? value : scalarTensor(value as Size, { dtype: "int64", device });
 
-const unboxed = (tensors: readonly Tensor[], like: readonly unknown[]): unknown[] =>
-  tensors.map((tensor, i) => (like[i] instanceof Tensor ? tensor : integerIn(tensor, "a number")));
+const areNumbers = (values: readonly unknown[]): boolean[] => values.map((value) => !(value instanceof Tensor));
+
+const unboxed = (tensors: readonly Tensor[], numbers: readonly boolean[]): unknown[] =>
+  tensors.map((tensor, i) => (numbers[i] ? integerIn(tensor, "a number") : tensor));
 
 const predicateOf = (value: unknown, context: Context): Tensor | boolean =>
   typeof value === "number" || typeof value === "boolean" ? Boolean(value) : boxed(value, context);
@@ -32,12 +34,12 @@ const unevenDims = (a: Graph, b: Graph): [result: number, dim: number][] =>
 function branch([predicate, onTrue, onFalse, operands]: [unknown, Graph, Graph, unknown[]], context: Context) {
   const condition = predicateOf(predicate, context);
   function choose(run: (graph: Graph) => unknown[]): unknown[] {
-    let returned: unknown[] = [];
     const taking = (graph: Graph) => () => {
-      returned = run(graph);
-      return returned.map((value) => boxed(value, context));
+      const results = run(graph);
+      return { tensors: results.map((value) => boxed(value, context)), numbers: areNumbers(results) };
     };
-    return unboxed(cond(condition, taking(onTrue), taking(onFalse)), returned);
+    const { tensors, numbers } = cond(condition, taking(onTrue), taking(onFalse));
+    return unboxed(tensors, numbers);
   }
 
   const uneven = currentSession() && condition instanceof Tensor ? unevenDims(onTrue, onFalse) : [];
@@ -59,14 +61,15 @@ function branch([predicate, onTrue, onFalse, operands]: [unknown, Graph, Graph, 
 }
 
 function loop([condition, body, carried, others]: [Graph, Graph, unknown[], unknown[]], context: Context) {
-  const run = (graph: Graph, state: Tensor[]) => graph.run([...unboxed(state, carried), ...others], context);
+  const run = (graph: Graph, state: Tensor[]) =>
+    graph.run([...unboxed(state, areNumbers(carried)), ...others], context);
   const box = (values: unknown[]) => values.map((value) => boxed(value, context));
   const last = whileLoop<Tensor[]>(
     (...state) => predicateOf(run(condition, state)[0], context),
     (...state) => box(run(body, state)),
     box(carried),
   );
-  return unboxed(last, carried);
+  return unboxed(last, areNumbers(carried));
 }
 
 const map = ([body, mapped, others]: [Graph, Tensor[], unknown[]], context: Context) =>

@@ -10,17 +10,19 @@ const REFUSALS = [
   /^cond: .* keys of an object/,
   /^jit: a reshape made it trace this call again.*; keep that state/,
   /^cond: it can't change an array or an object .*; assign a changed copy/,
+  /^cond: it can't change .*, which no program follows; return the value/,
+  /^cond: it can't set .*; set it outside/,
   /await (that|the) call first/,
 ];
 
-export const sourceOf = ({ dynamic, body, result, steps }) => `
+export const sourceOf = ({ dynamic, fallback, body, result, steps }) => `
 let [state, box] = [newState(), new Box()];
 const owner = newFields();
 owner.f = wrap(function (x, state, box, k) {
   let y = x.clone();
   ${body.join("\n  ")}
   return ${result};
-}, { dynamic: ${dynamic} });
+}, { dynamic: ${dynamic}, fallback: ${JSON.stringify(fallback)} });
 
 const queued = [];
 const see = (...values) => seen.push(snapshot([...values, state, box, owner, ...everything()]));

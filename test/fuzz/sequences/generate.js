@@ -3,7 +3,7 @@
 import { Random } from "../random.js";
 
 /** The objects whose fields `jit` follows, as the function reaches them and as its caller does. */
-const HOLDERS = ["state", "state.inner", "box", "net", "net.state", "net.box", "this"];
+const HOLDERS = ["state", "state.inner", "box", "net", "net.state", "net.box", "this", 'net.caches.get("first")'];
 const outside = (holder) => holder.replace("this", "owner");
 
 /** `a` and `b` are holders. `y` has two columns, and `sum()` adds up its rows. */
@@ -46,6 +46,9 @@ const ON_TENSORS = [
   "x.t().reshape(-1).add_(1);",
   "x.t().contiguous().mul_(2);",
   "y = y.add(x.mul_(0.5).clone());",
+  'y = y.mul(net.scales.get("rows").get("first"));',
+  "y = y.add(net.weights[0]);",
+  "y = y.mul(optimizer.paramGroups[0].betas[0]);",
   "net.eval();",
   "net.dropout.training = !net.dropout.training;",
 ];
@@ -60,7 +63,18 @@ const TRAINING = [
   "optimizer.zeroGrad();",
   "schedule.step();",
   "optimizer.paramGroups[0].lr = k / 16;",
+  "optimizer.paramGroups[0].betas[0] = k / 4;",
 ];
+
+/** These need the lazy fallback. What comes before a read must not happen twice. */
+const READS = [
+  "if (y.sum().item() > 0) y = y.neg();",
+  "y = y.add(y.gt(0).nonzero().shape[0]);",
+  "y = y.add(take()); if (y.sum().item() > 1) y = y.mul(take());",
+];
+
+/** A branch must refuse these, unless it runs alone. */
+const IN_BRANCHES = ["hidden.taken++;", 'net.scales.get("rows").set("first", 2);'];
 
 /** State that no trace can see. Each changes with every call, or after the first, as a second trace must notice. */
 const ON_CLOSURES = [
@@ -82,6 +96,7 @@ const MODES = [
   (_, a) => `${a}.cache = null;`,
   (_, a) => `${a}.cache = {};`,
   (random, a) => `${a}.flag = ${random.oneIn(2)};`,
+  (random) => `optimizer.paramGroups[0].betas[0] = ${random.between(1, 3) / 4};`,
   (_, a) => `${a}.count = 0;`,
   (_, a) => `${a}.list = [];`,
   (_, a) => `${a}.h = fresh([2]);`,
@@ -100,6 +115,9 @@ const CHANGES = [
   (a) => `${a}.flag = !${a}.flag;`,
   (a, b) => `${a}.h = ${b}.h;`,
   (a, b) => `${a}.list = ${b}.list;`,
+  () => 'net.scales.get("rows").set("first", 3);',
+  () => 'net.caches.set("first", newFields());',
+  () => "net.weights[0] = new torch.nn.Parameter(fresh([2]), false);",
   () => "state = newState();",
   () => "box = new Box();",
   () => "net.state = newFields();",
@@ -124,11 +142,14 @@ export function generateSequence(seed, { lines = 4, calls = 6 } = {}) {
     if (kind < 6) return onHolders(ON_FIELDS);
     if (kind < 9) return random.pick(...ON_TENSORS);
     if (kind < 11 || depth > 1) return random.pick(...TRAINING);
-    const branch = () => `(y) => { ${random.oneIn(3) ? "" : statement(depth + 1)} return y.clone(); }`;
+    const inner = () => (random.oneIn(20) ? random.pick(...IN_BRANCHES) : statement(depth + 1));
+    const branch = () => `(y) => { ${random.oneIn(3) ? "" : inner()} return y.clone(); }`;
     return `y = torch.cond(y.sum().gt(${random.pick(0, 1)}), ${branch()}, ${branch()}, [y]);`;
   }
   const body = some(lines, () => statement(0));
   if (hasClosures && !isAsync) body.splice(random.below(body.length), 0, random.pick(...ON_CLOSURES));
+  const fallback = random.oneIn(8) ? "lazy" : undefined;
+  if (fallback && !random.oneIn(4)) body.splice(random.between(0, body.length), 0, random.pick(...READS));
 
   const [sizes, numbers] = [some(3, () => random.between(1, 3)), some(3, () => random.between(1, 7) / 2)];
   const steps = Array.from({ length: random.between(3, calls) }, () => {
@@ -148,6 +169,7 @@ export function generateSequence(seed, { lines = 4, calls = 6 } = {}) {
   return {
     optimizer: random.pick("SGD", "Adam"),
     dynamic: random.pick(undefined, undefined, true, false),
+    fallback,
     body,
     result: random.pick(...RESULTS),
     steps,

@@ -12,11 +12,11 @@ function snapshot(value, seen = new Map()) {
   if (typeof value !== "object" || value === null) return typeof value === "function" ? "a function" : value;
   if (seen.has(value)) return `object ${seen.get(value)} again`;
   seen.set(value, seen.size);
-  return Object.entries(value).map(([key, item]) => [key, snapshot(item, seen)]);
+  return (value instanceof Map ? [...value] : Object.entries(value)).map(([key, item]) => [key, snapshot(item, seen)]);
 }
 
 export function makeWorld(optimizerName) {
-  let made = 0;
+  let [made, batches] = [0, 0];
   const fresh = (shape) => {
     const data = Array.from({ length: shape.reduce((a, b) => a * b) }, () => 2 * Math.sin(1.7 * ++made));
     return torch.tensor(data, { ...FLOAT, shape });
@@ -39,6 +39,9 @@ export function makeWorld(optimizerName) {
     dropout = new nn.Dropout(0.25);
     state = newFields();
     box = new Box();
+    caches = new Map([["first", newFields()]]);
+    scales = new Map([["rows", new Map([["first", 1]])]]);
+    weights = [new nn.Parameter(fresh([2]), false)];
     constructor() {
       super();
       Object.assign(this, newFields());
@@ -53,8 +56,10 @@ export function makeWorld(optimizerName) {
   torch.manualSeed(9);
   const net = new Net();
   const settings = optimizerName === "SGD" ? { momentum: 0.5, dampening: 0.25 } : { eps: 0.01 };
-  const optimizer = new optim[optimizerName](net.linear.parameters(), { lr: 1 / 16, ...settings });
+  const groups = [{ params: net.linear.parameters(), betas: [0.875, 0.75] }];
+  const optimizer = new optim[optimizerName](groups, { lr: 1 / 16, ...settings });
   const buffer = zeros();
+  const hidden = { taken: 0, rate: 1, weight: zeros(), calls: 0, total: zeros(), memo: new Map() };
   const schedule = new optim.lrScheduler.ExponentialLR(optimizer, 0.75);
   return {
     torch,
@@ -68,7 +73,8 @@ export function makeWorld(optimizerName) {
     newFields,
     newState: () => ({ ...newFields(), inner: newFields() }),
     table: fresh([4, 2]),
-    hidden: { rate: 1, weight: zeros(), calls: 0, total: zeros(), memo: new Map() },
+    hidden,
+    take: () => ++batches,
     sum: (y) => y.detach().sum(0),
     append: (rows, y) => (rows ? torch.cat([rows, y.detach()]) : y.detach().clone()),
     loss: (y) => net.linear.forward(y.detach()).tanh().sum(),
@@ -76,6 +82,7 @@ export function makeWorld(optimizerName) {
     everything: () => [
       net,
       buffer,
+      hidden.taken,
       net.linear.weight.grad,
       optimizer.stateDict(),
       schedule.lastEpoch,
