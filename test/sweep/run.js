@@ -7,7 +7,7 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import * as torch from "../../dist/index.js";
-import "../support/backend.js";
+import { backendShare } from "../support/backend.js";
 import { make } from "../support/tensors.js";
 import { CALLS, expressionOf, functionOf } from "./calls.js";
 import { DTYPES, distorted, grid, isPointwise } from "./examples.js";
@@ -94,7 +94,8 @@ function report({ source, dtype, quantity, cases, faults }) {
 }
 
 mkdirSync(CACHE, { recursive: true });
-const questions = CALLS.filter(({ op }) => options.op?.split(",").includes(op) ?? true).flatMap(questionsAbout);
+const calls = CALLS.filter(({ op }) => options.op?.split(",").includes(op) ?? true);
+const questions = backendShare(calls).flatMap(questionsAbout);
 const open = questions.filter(({ file }) => !existsSync(`${file}.answers.json`)).map(({ file }) => `${file}.json`);
 if (open.length > 0) execFileSync(process.env.PYTHON ?? "python3", [ORACLE, ...open], { stdio: "inherit" });
 
