@@ -1,26 +1,37 @@
-// Variances and standard deviations, in two passes: squares are taken around the mean, so a large mean does no harm.
+// Variances and standard deviations, in float64: squares may overflow or vanish in float32 where their root does not.
 
-import { defineOperator, fail, type Node, overloaded, P, p, type Tensor } from "../toolkit/index.js";
+import { defineOperator, fail, type Node, overloaded, P, p, S, type Tensor } from "../toolkit/index.js";
 import { powerFlatAtZero } from "./powers.js";
 import { requireFloat, Span, workingNode } from "./span.js";
 
 type Finish<Result> = (moments: { variance: Node; mean: Node }, toTensor: (reduced: Node) => Tensor) => Result;
 
+/** The sum of the squared deviations of `x` from `centre`, and by how much it exceeds that from the mean. */
+function squaresAround(x: Node, centre: Node, span: Span): [squares: Node, excess: Node] {
+  const deviations = P.sub(x, span.spread(centre));
+  const [squares, total] = [P.square(deviations), deviations].map((terms) => span.reduce("add", terms));
+  const excess = P.mul(total, P.div(total, P.fillLike(total, S.max(span.count, 1))));
+  return [squares, P.stopGradient(P.pointwise("min", excess, squares))];
+}
+
+function inTwoPasses(x: Node, span: Span): Node {
+  const [squares, excess] = squaresAround(x, span.mean(x), span);
+  return P.sub(squares, P.where(P.lt(squares, Infinity), excess, 0));
+}
+
+/** Around the first element at most log2(count) bits cancel, which float64 can spare for a narrower input. */
+function inOnePass(x: Node, span: Span): Node {
+  const first = span.dims.reduce((part, dim) => P.slice(part, dim, 0, S.min(x.shape[dim], 1)), x);
+  return P.reroute(P.sub(...squaresAround(x, span.reduce("add", first), span)), inTwoPasses(x, span));
+}
+
 function dispersion<Result>(name: string, finish: Finish<Result>) {
   function measure(input: Tensor, span: Span, correction: number): Result {
     requireFloat(input.dtype);
-    // Squares may overflow or vanish in float32 where their root does not.
     const x = workingNode(input, "float64");
     const mean = span.mean(x);
-    const deviations = P.sub(x, span.spread(mean));
-    const freedom = P.pointwise("max", P.sub(P.fillLike(mean, span.count), correction), 0);
-    const squares = span.reduce("add", P.mul(deviations, deviations));
-    // The deviations add up to the rounding error of the mean, whose share of the squares is taken out again.
-    const drift = span.mean(deviations);
-    const excess = P.stopGradient(
-      P.pointwise("min", P.mul(P.mul(drift, drift), P.fillLike(mean, span.count)), squares),
-    );
-    const variance = P.div(P.sub(squares, P.where(P.lt(squares, Infinity), excess, 0)), freedom);
+    const squares = input.dtype === "float64" ? inTwoPasses(x, span) : inOnePass(x, span);
+    const variance = P.div(squares, P.pointwise("max", P.sub(P.fillLike(mean, span.count), correction), 0));
     return finish({ variance, mean }, (reduced) => span.result(reduced, input.dtype));
   }
   return overloaded(
