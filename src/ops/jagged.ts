@@ -3,6 +3,7 @@
 
 import { isFloat } from "../base/dtype.js";
 import { type Combiner, identityOf } from "../kernel/scalar-ops.js";
+import { sharedByWinners } from "./indexing/combining.js";
 import {
   checked,
   defineOperator,
@@ -147,7 +148,8 @@ const perRow = (name: string, formula: (rows: Rows, x: Node) => Node, others?: "
 function extreme(combiner: Combiner) {
   return (rows: Rows, x: Node): Node => {
     const found = rows.combine(combiner, x);
-    return P.where(along(P.eq(rows.lengths, 0), found), 0, found);
+    const extremes = P.where(along(P.eq(rows.lengths, 0), found), 0, found);
+    return sharedByWinners(extremes, P.fillLike(found, 0), { dims: [0], indices: [rows.owners] }, x);
   };
 }
 

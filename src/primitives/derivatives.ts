@@ -2,7 +2,7 @@
 
 import type { Node } from "../ir/node.js";
 import { type Formula, forEachFunction, type UnaryFunction } from "../kernel/unary-functions.js";
-import { digamma, lead, logistic, sign, square } from "./formulas.js";
+import { cosine, digamma, lead, logistic, sign, square } from "./formulas.js";
 import {
   add,
   and,
@@ -87,8 +87,8 @@ export const DERIVATIVES: Record<PointwiseOp, Derivative> = {
     (a, _, b) => neg(overSquaredRadius(a, b)),
   ),
   hypot: slopes(
-    (a, y) => div(a, y),
-    (_, y, b) => div(b, y),
+    (a, _, b) => cosine(a, b),
+    (a, _, b) => cosine(b, a),
   ),
   logAddExp: slopes(
     (a, _, b) => logistic(lead(a, b)),

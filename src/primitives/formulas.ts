@@ -24,6 +24,14 @@ export const scaledBy = pointwiseComposite(
   (cotangent, _, change): Node => scaledBy(change, cotangent),
 );
 
+/** `a / hypot(a, b)`. The quotient rule would cancel where `a` is far the greater. */
+export const cosine = pointwiseComposite(
+  "cosine",
+  (a, b) => div(a, pointwise("hypot", a, b)),
+  (cotangent, _, a, b): Node => mul(cotangent, div(square(cosine(b, a)), pointwise("hypot", a, b))),
+  (cotangent, y, a, b): Node => mul(cotangent, div(neg(mul(y, cosine(b, a))), pointwise("hypot", a, b))),
+);
+
 /** The Bernoulli numbers B₂, B₄, … of the asymptotic series, which hold from about `SHIFT` on. */
 const BERNOULLI = [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6];
 const SHIFT = 10;

@@ -12,7 +12,7 @@ import type { Shape } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 import { boundsOf } from "./counts.js";
 import { cast, div, where } from "./pointwise.js";
-import { throughProducts } from "./products.js";
+import { type Grouping, throughProducts } from "./products.js";
 import { isChosen } from "./reductions.js";
 import { fill, fillLike, IOTA, iotaAlong } from "./sources.js";
 import { moveDim } from "./views.js";
@@ -88,6 +88,12 @@ export const GATHER: Primitive<{ dims: readonly number[] }, TensorType> = {
 export const gather = (x: Node, dims: readonly number[], indices: readonly Node[]): Node =>
   build(GATHER, [x, ...indices], { dims });
 
+/** From each row, the element at one position or the elements at a row of positions. */
+export function takeFromRows(rows: Node, positions: Node): Node {
+  const leading = range(rankOf(rows) - 1).map((dim) => iotaAlong(positions, dim));
+  return gather(rows, range(rankOf(rows)), [...leading, positions]);
+}
+
 /** `(base, values, ...indices)`: writes or combines `values` into what the same gather would read. */
 export const SCATTER: Primitive<{ dims: readonly number[]; combiner?: Combiner }> = {
   name: "scatter",
@@ -99,14 +105,15 @@ export const SCATTER: Primitive<{ dims: readonly number[]; combiner?: Combiner }
     const { dims, combiner } = node.attributes;
     const pick = (from: Node) => gather(from, dims, indices);
     const put = (into: Node, what: Node, how?: Combiner) => scatter(into, dims, indices, what, how);
-    const towards = (whole: Node) => (operand === 0 ? whole : pick(whole));
+    const same = (whole: Node) => whole;
+    const towards = operand === 0 ? same : pick;
     if (combiner === "add") return towards(cotangent);
     if (combiner === undefined) return operand === 0 ? put(cotangent, fillLike(values, 0)) : pick(cotangent);
 
     const own = node.operands[operand];
     if (combiner === "mul") {
-      const combine = (how: Combiner, term: (x: Node) => Node) => put(term(base), term(values), how);
-      return throughProducts(cotangent, node, own, { combine, collect: towards });
+      const combine: Grouping["combine"] = (how, term) => put(term(base, same), term(values, pick), how);
+      return throughProducts(cotangent, own, { combine, collect: towards });
     }
     const tally = (inBase: Node, inValues: Node) => put(cast(inBase, base.dtype), cast(inValues, base.dtype), "add");
     const winners = tally(isChosen(base, node), isChosen(values, pick(node)));

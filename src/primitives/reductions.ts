@@ -9,9 +9,26 @@ import { type Combiner, identityOf, valueTypeOf } from "../kernel/scalar-ops.js"
 import type { Shape, Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 import { sizeOf } from "./counts.js";
-import { add, and, cast, div, eq, isNotANumber, mul, neg, or, pointwise, roundedTo, sub, where } from "./pointwise.js";
-import { throughProducts, withoutZeros } from "./products.js";
-import { fill } from "./sources.js";
+import { lead } from "./formulas.js";
+import { takeFromRows } from "./indexing.js";
+import {
+  add,
+  and,
+  cast,
+  div,
+  eq,
+  isNotANumber,
+  lt,
+  mul,
+  neg,
+  or,
+  pointwise,
+  roundedTo,
+  sub,
+  where,
+} from "./pointwise.js";
+import { throughProducts, throughRunningProducts, withoutZeros } from "./products.js";
+import { fill, iotaAlong } from "./sources.js";
 import { reroute, stopGradient } from "./transfer.js";
 import { broadcastAlong, flip } from "./views.js";
 
@@ -36,8 +53,8 @@ export const REDUCE: Primitive<{ combiner: Combiner; dims: readonly number[] }, 
     const spread = (reduced: Node) => broadcastAlong(reduced, x.shape, dims);
     if (combiner === "add") return spread(cotangent);
     if (combiner === "mul")
-      return throughProducts(cotangent, node, x, {
-        combine: (how, term) => reduce(how, term(x), dims),
+      return throughProducts(cotangent, x, {
+        combine: (how, term) => reduce(how, term(x, spread), dims),
         collect: spread,
       });
     const wins = isChosen(x, spread(node));
@@ -98,13 +115,11 @@ export const SCAN: Primitive<{ combiner: Combiner; chunk?: number }> = {
   simplify: ([x]) => (x.shape.at(-1) === 1 || x.shape.includes(0) ? x : undefined),
   gradient(cotangent, node) {
     const [x] = node.operands;
-    const last = rankOf(x) - 1;
-    const sumToEnd = (values: Node) => flip(scan("add", flip(values, last)), last);
     if (node.attributes.combiner === "add") return sumToEnd(cotangent);
-    if (node.attributes.combiner === "logAddExp") return throughRunningLogSum(cotangent, node);
+    if (node.attributes.combiner === "logAddExp") return throughRunningLogSum(cotangent, withGapsNarrowed(x));
     if (node.attributes.combiner !== "mul")
       throw new Error("a running extreme has no derivative; gather at its positions");
-    return throughProducts(cotangent, node, x, { combine: (how, term) => scan(how, term(x)), collect: sumToEnd });
+    return throughRunningProducts(cotangent, x);
   },
   batch: ([x], { combiner }) => scan(combiner, x),
   kernel({ operands: [x, carries], attributes: { combiner, chunk }, dtype }, lowering) {
@@ -117,12 +132,23 @@ export const SCAN: Primitive<{ combiner: Combiner; chunk?: number }> = {
   },
 };
 
+/** Beside a term whose logarithm is this much greater, a term vanishes. */
+const VANISHING_GAP = 750;
+
+/** Moves `x` near 0, and narrows the leaps of its running maximum. Each keeps its share in every running log-sum. */
+function withGapsNarrowed(x: Node): Node {
+  const highs = stopGradient(scan("max", x));
+  const before = takeFromRows(highs, pointwise("max", sub(iotaAlong(x, rankOf(x) - 1), 1), 0));
+  const rises = pointwise("min", lead(highs, before), VANISHING_GAP);
+  return add(sub(x, where(lt(pointwise("abs", highs), Infinity), highs, 0)), scan("add", rises));
+}
+
 /**
- * For a running log-sum `y` of `x`, the sum of `cotangent[i] * exp(x[j] - y[i])` over all `i` from each `j` on. Only
+ * For the running log-sum `y` of `x`, the sum of `cotangent[i] * exp(x[j] - y[i])` over all `i` from each `j` on. Only
  * logarithms keep that in range, so the cotangent is taken as the difference of two rows that are not negative.
  */
-function throughRunningLogSum(cotangent: Node, y: Node): Node {
-  const [x, last] = [y.operands[0], rankOf(y) - 1];
+function throughRunningLogSum(cotangent: Node, x: Node): Node {
+  const [y, last] = [scan("logAddExp", x), rankOf(x) - 1];
   const weigh = (part: Node) => {
     // Nothing has an effect while the sum is still empty.
     const logs = flip(where(eq(y, -Infinity), -Infinity, sub(pointwise("log", part), y)), last);
@@ -136,6 +162,9 @@ function throughRunningLogSum(cotangent: Node, y: Node): Node {
 }
 
 export const scan = (combiner: Combiner, x: Node): Node => build(SCAN, [x], { combiner });
+
+/** The sum from each element to the end of the last dimension. */
+export const sumToEnd = (x: Node): Node => flip(scan("add", flip(x, rankOf(x) - 1)), rankOf(x) - 1);
 
 /** A 1-d mask as int32s, with its first element in the lowest bit. */
 export const PACK_BITS: Primitive<undefined> = {

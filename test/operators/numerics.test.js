@@ -71,6 +71,89 @@ test("products have their third derivatives at any number of zeros", () => {
   }
 });
 
+test("the Hessian of a product is exact beside tiny and huge factors", () => {
+  const others = (x, ...left) => x.reduce((product, factor, i) => (left.includes(i) ? product : product * factor), 1);
+  const exact = (x, length) => (i, j) => (i === j || Math.max(i, j) >= length ? 0 : others(x.slice(0, length), i, j));
+  const into = (x) => torch.ones([1]).scatterReduce(0, torch.zeros([4], { dtype: "int64" }), x, "prod");
+  const [whole, scattered, running] = [(x) => x.prod(), (x) => into(x).sum(), (x) => x.cumprod(0)].map((f) =>
+    jit(jacrev(jacrev(f))),
+  );
+  const rows = [
+    [2, 1e-30, 3, 0.7],
+    [1e-10, 1e-20, 1e-30, 7e20],
+    [3e30, 1e-30, 1e-30, 0.7],
+    [0.3, 1e-30, 0, 7],
+  ];
+  for (const row of rows.map((values) => values.map(Math.fround))) {
+    const x = tensor(row);
+    const found = [
+      [whole(x), 4],
+      [scattered(x), 4],
+      ...running(x)
+        .unbind()
+        .map((part, i) => [part, i + 1]),
+    ];
+    for (const [got, length] of found) {
+      const want = tensor(range(4, (i) => range(4, (j) => exact(row, length)(i, j))));
+      const diagonal = torch.eye(4).bool();
+      torch.testing.assertClose(got.maskedFill(diagonal, 0), want, { rtol: 1e-6, atol: 1e-44 });
+      assert.ok(got.diagonal().abs().max().item() <= 1e-12 * want.abs().max().item(), String(got));
+    }
+  }
+});
+
+test("the tangent of a scattered product is that of the product", () => {
+  const into = (base, values) => base.scatterReduce(0, tensor([0n, 0n, 1n]), values, "prod");
+  const given = [tensor([2, 0, 5]), tensor([3, 4, 7])];
+  assertTensors(
+    jvp(
+      into,
+      given,
+      given.map((x) => torch.onesLike(x)),
+    )[1],
+    f32([26, 7, 1]),
+  );
+});
+
+test("a norm and its derivatives are right at every scale", () => {
+  const close = (got, want) => torch.testing.assertClose(got, want, { rtol: 1e-5, atol: 0 });
+  const x = tensor([3, -4, 1]);
+  for (const ord of [2, 3, 0.5, -1]) {
+    const norm = (v) => torch.linalg.vectorNorm(v, ord);
+    const byHand = (v) =>
+      v
+        .abs()
+        .pow(ord)
+        .sum()
+        .pow(1 / ord);
+    const [got, want] = [norm, byHand].map((f) => jit((v) => [f(v), grad(f)(v), hessian(f)(v)]));
+    for (const scale of [1e-30, 1e-15, 1, 1e30])
+      for (const [order, derivative] of got(x.mul(scale)).entries())
+        close(derivative.mul(scale ** (order - 1)), want(x)[order]);
+  }
+});
+
+test("the terms of a running log-sum keep their shares however large they are", () => {
+  const f = (x) => x.logcumsumexp(0);
+  const x = tensor([-1e30, -1e30, 1, 1e30, 1e30]);
+  const shares = [
+    [1, 0, 0, 0, 0],
+    [0.5, 0.5, 0, 0, 0],
+    [0, 0, 1, 0, 0],
+    [0, 0, 0, 1, 0],
+    [0, 0, 0, 0.5, 0.5],
+  ];
+  for (const jacobian of [jacrev, jacfwd]) torch.testing.assertClose(jacobian(f)(x), tensor(shares));
+});
+
+test("a variance is right when its first element is far from the rest, and NaN with an infinity", () => {
+  const x = torch.cat([tensor([1e6]), torch.arange(50000).remainder(7).float()]);
+  for (const row of [x, x.add(1e7), x.mul(1e-30), x.mul(1e30)])
+    torch.testing.assertClose(row.std(), row.double().std().float(), { rtol: 2e-7, atol: 0 });
+  const infinite = tensor([Infinity, 1, 1, -Infinity]).view(2, 2);
+  assertTensors(infinite.var(1), f32([Number.NaN, Number.NaN]));
+});
+
 test("16-bit gradients add up in float32", () => {
   const ids = torch.zeros([600], { dtype: "int64" });
   const often = (x) => torch.stack(range(300, () => x.mul(2))).sum();

@@ -20,7 +20,7 @@ import {
   workingType,
 } from "../../ops/toolkit/index.js";
 import { floatNodes, nodesAs, resultLike } from "./arguments.js";
-import { atLeast, logistic, logLogistic, square } from "./formulas.js";
+import { atLeast, logLogistic, square } from "./formulas.js";
 import { chosen, REDUCE, REDUCTION, REDUCTIONS, reduced, SIZE_AVERAGE, total } from "./loss-reduction.js";
 
 const PAIR = [p.tensor("input"), p.tensor("target")] as const;
@@ -173,8 +173,12 @@ const bernoulliLoss = P.pointwiseComposite(
 const logitLoss = P.pointwiseComposite(
   "binaryCrossEntropyWithLogits",
   (x, y, gain) => P.sub(P.mul(P.sub(y, 1), logLogistic(P.neg(x))), P.mul(P.mul(y, gain), logLogistic(x))),
-  (cotangent, _, x, y, gain) =>
-    P.mul(cotangent, P.sub(P.mul(P.sub(1, y), logistic(x)), P.mul(P.mul(y, gain), logistic(P.neg(x))))),
+  (cotangent, _, x, y, gain) => {
+    // The slope is taken from the limit that it is nearer to.
+    const tail = P.div(P.decay(x), P.add(P.decay(x), 1));
+    const gap = P.literalOf(gain) === 1 ? tail : P.mul(P.add(P.sub(1, y), P.mul(y, gain)), tail);
+    return P.mul(cotangent, P.where(P.lt(x, 0), P.sub(gap, P.mul(y, gain)), P.sub(P.sub(1, y), gap)));
+  },
   (cotangent, _, x, __, gain) =>
     P.mul(cotangent, P.literalOf(gain) === 1 ? P.neg(x) : P.sub(logLogistic(P.neg(x)), P.mul(gain, logLogistic(x)))),
   (cotangent, _, x, y) => P.mul(cotangent, P.neg(P.mul(y, logLogistic(x)))),

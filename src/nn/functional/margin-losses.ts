@@ -153,7 +153,7 @@ export const multiMarginLoss = defineOperator(
     const excess = P.add(P.sub(margin, overRow(own)), scores);
     const counted = P.where(P.and(P.ne(P.iotaAlong(scores, 1), overRow(labels)), P.lt(0, excess)), excess, 0);
     const means = P.div(P.reduce("add", p === 1 ? counted : square(counted), [1]), P.fillLike(own, classes));
-    const losses = nodes.weight ? P.mul(means, P.gather(nodes.weight, [0], [labels])) : means;
+    const losses = nodes.weight ? P.scaledBy(means, P.gather(nodes.weight, [0], [labels])) : means;
     const shaped = P.reshape(losses, input.ndim === 2 ? [rows] : target.sizes);
     return resultLike(input, reduced(shaped, chosen(sizeAverage, reduce, reduction)));
   },

@@ -19,7 +19,8 @@ const lpPool = (rank: number, avgPool: typeof avgPool1d) =>
     ],
     (input, normType, kernelSize, stride, ceilMode): Tensor => {
       if (normType === 0 || !Number.isFinite(normType)) fail(`normType can't be ${normType}`, RangeError);
-      const powers = P.pointwise("pow", floatNodes({ input }).input, normType);
+      // Powers may overflow or vanish in float32 where their root and its derivatives do not.
+      const powers = P.pointwise("pow", P.cast(floatNodes({ input }).input, "float64"), normType);
       const means = nodeOf(avgPool(tensorOf(powers), kernelSize, stride, 0, ceilMode));
       const taps = forEachDim("kernelSize", kernelSize, rank).reduce((a, b) => a * b);
       return resultLike(input, powerFlatAtZero(P.mul(means, taps), 1 / normType));

@@ -12,6 +12,22 @@ export type Reduction = keyof typeof COMBINERS;
 
 export const reduction = p.choice("sum", "prod", "mean", "amax", "amin");
 
+/**
+ * The `extremes` that were found of `values` at some places. Only those values share the gradient, and not the infinity
+ * that the search started from. Other places pass theirs to `others`, which is zero at these.
+ */
+export function sharedByWinners(
+  extremes: Node,
+  others: Node,
+  { dims, indices }: Pick<Places, "dims" | "indices">,
+  values: Node,
+): Node {
+  if (!extremes.differentiable) return extremes;
+  const wins = P.isChosen(values, P.gather(extremes, dims, indices));
+  const winners = P.gather(P.addOntoZeros(extremes, dims, indices, P.cast(wins, values.dtype)), dims, indices);
+  return P.reroute(extremes, P.scatter(others, dims, indices, P.where(wins, P.div(values, winners), 0), "add"));
+}
+
 /** The input with `values` reduced into its `places`. Without `includeSelf`, what those held takes no part. */
 export function reduceInto(places: Places, values: Node, how: Reduction, includeSelf = true): Tensor {
   const dtype = workingType(values.dtype);
@@ -20,6 +36,8 @@ export function reduceInto(places: Places, values: Node, how: Reduction, include
   const [base, given] = [places.base, values].map((x) => P.cast(x, dtype));
   const start = includeSelf ? base : places.write(base, P.fillLike(given, identityOf(combiner, dtype)));
   const total = places.write(start, given, combiner);
+  if (!includeSelf && (how === "amax" || how === "amin"))
+    return places.result(sharedByWinners(total, places.write(base, P.fillLike(given, 0)), places, given));
   if (how !== "mean") return places.result(total);
 
   const tally = places.write(P.fillLike(base, includeSelf, "int64"), P.fillLike(given, 1, "int64"), "add");

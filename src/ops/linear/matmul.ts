@@ -1,5 +1,6 @@
 // Products of matrices.
 
+import { workingNode } from "../reduction/span.js";
 import {
   broadcastShapes,
   defineOperator,
@@ -66,6 +67,12 @@ export const multiDot = defineOperator("linalg.multiDot", [p.tensors("tensors")]
   return tensors.reduce((product, next) => matmul(product, next));
 });
 
+function raised(matrices: Tensor, n: number): Tensor {
+  if (n === 1) return matrices;
+  const half = raised(matrices, Math.floor(n / 2));
+  return n % 2 ? matmul(matmul(half, half), matrices) : matmul(half, half);
+}
+
 /** Each square matrix multiplied by itself `n` times. */
 export const matrixPower = defineOperator("linalg.matrixPower", [p.tensor("input"), p.int("n")], (input, n): Tensor => {
   const misfit = S.message`input must hold square matrices, but has shape ${input.sizes}`;
@@ -73,10 +80,8 @@ export const matrixPower = defineOperator("linalg.matrixPower", [p.tensor("input
   requireThat(S.eq(input.sizes[input.ndim - 2], input.sizes[input.ndim - 1]), misfit);
   if (n < 0) fail("a negative power needs the inverse, which fulmen can't compute", RangeError);
   if (n === 1) return input;
-  if (n > 1) {
-    const half = matrixPower(input, Math.floor(n / 2));
-    return n % 2 ? matmul(matmul(half, half), input) : matmul(half, half);
-  }
+  // In a 16-bit float, a lower power could overflow where the result does not.
+  if (n > 1) return tensorOf(P.cast(nodeOf(raised(tensorOf(workingNode(input)), n)), input.dtype));
   const [row, column] = [2, 1].map((back) => P.iotaAlong(nodeOf(input), input.ndim - back));
   return tensorOf(P.cast(P.eq(row, column), input.dtype));
 });

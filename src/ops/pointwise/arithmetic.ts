@@ -23,13 +23,21 @@ function requireFactor(name: string, factor: P.Scalar, dtype: DType): void {
     fail(`${name} must be a whole number, since the operands are ${dtype}`, TypeError);
 }
 
+/** The product may overflow where the sum does not. Half of it then fits, and halving is exact. */
+function withScaled(op: "add" | "sub", a: Node, b: Node, scale: Node): Node {
+  const sum = P.pointwise(op, a, P.mul(b, scale));
+  if (!isFloat(a.dtype) || Math.abs(Number(P.literalOf(scale))) <= 1) return sum;
+  const doubled = P.mul(P.pointwise(op, P.mul(a, 0.5), P.mul(b, P.mul(scale, 0.5))), 2);
+  return P.reroute(P.where(P.lt(magnitude(sum), Infinity), sum, doubled), sum);
+}
+
 function scaledSum(op: "add" | "sub", input: Operand, other: Operand, alpha: P.Scalar, guard: Guard): Tensor {
   const dtype = resultType(input, other);
   requireFactor("alpha", alpha, dtype);
   if (op === "sub" && [input, other].some((operand) => resultType(operand) === "bool"))
     fail("subtraction is not defined for bool; use logicalXor or logicalNot", TypeError);
   const formula = (a: Node, b: Node, scale: Node) =>
-    dtype === "bool" ? P.or(a, P.and(b, scale)) : P.pointwise(op, a, P.mul(b, scale));
+    dtype === "bool" ? P.or(a, P.and(b, scale)) : withScaled(op, a, b, scale);
   return guard(elementwise([input, other, alpha], dtype, formula), [input, other, alpha], formula);
 }
 

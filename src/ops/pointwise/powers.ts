@@ -22,12 +22,24 @@ const inverseSquare = P.pointwiseComposite(
   (cotangent, y, x) => P.mul(cotangent, P.mul(P.div(y, x), -2)),
 );
 
+const inverseRoot = P.pointwiseComposite(
+  "inverseRoot",
+  (x) => P.div(1, P.pointwise("sqrt", x)),
+  (cotangent, _, x) => P.mul(cotangent, P.mul(P.pointwise("pow", x, -1.5), -0.5)),
+);
+
+const root = P.pointwiseComposite(
+  "root",
+  (x) => P.pointwise("sqrt", x),
+  (cotangent, _, x) => P.mul(cotangent, P.mul(inverseRoot(x), 0.5)),
+);
+
 /** The powers that have a formula cheaper than the general one. */
 const SIMPLE_POWERS = new Map<unknown, (x: Node) => Node>([
   [2, squared],
   [3, (x) => P.mul(squared(x), x)],
-  [0.5, (x) => P.pointwise("sqrt", x)],
-  [-0.5, (x) => P.div(1, P.pointwise("sqrt", x))],
+  [0.5, root],
+  [-0.5, inverseRoot],
   [-1, (x) => P.div(1, x)],
   [-2, inverseSquare],
 ]);

@@ -1,8 +1,9 @@
 // Norms of vectors and matrices. Where a norm has a kink at 0, its gradient there is 0.
 
+import { without } from "../../base/arrays.js";
 import { type DType, promoteTypes } from "../../base/dtype.js";
+import { magnitude } from "../pointwise/formulas.js";
 import { defineOperator, fail, type Node, P, p, S, type Tensor, wrapDims } from "../toolkit/index.js";
-import { powerFlatAtZero } from "./powers.js";
 import { requireFloat, Span, workingNode } from "./span.js";
 
 const ORDER = p.either(p.number, p.choice("fro", "nuc"));
@@ -11,14 +12,48 @@ const KEEPDIM_AND_DTYPE = [p.flag("keepdim").or(false), p.dtype("dtype").or(null
 /** The greatest of no magnitudes is 0. */
 const atLeastZero = (x: Node): Node => P.where(P.lt(x, 0), 0, x);
 
-/** The norm of order `ord` of `x` over `span`. */
-export function normOver(x: Node, ord: number, span: Span): Node {
-  const magnitudes = P.pointwise("abs", x);
+interface Powers {
+  readonly ord: number;
+  /** Counted from the end. */
+  readonly dims: readonly number[];
+  readonly powerType: DType;
+}
+
+const dimsOf = (x: Node, { dims }: Powers): number[] => dims.map((dim) => dim + x.shape.length);
+
+const asDivisor = (size: Node): Node => P.where(P.eq(size, 0), Infinity, size);
+
+/** The slope is a function of the vector scaled to a norm of 1, so that no derivative overflows with the powers. */
+const rootOfPowers = P.defineComposite<Powers>({
+  name: "vectorNorm",
+  takesBatches: true,
+  type: ([x], powers) => ({ dtype: x.dtype, device: x.device, shape: without(x.shape, dimsOf(x, powers)) }),
+  decompose([x], powers) {
+    const [{ ord }, terms] = [powers, P.cast(x, powers.powerType)];
+    const raised = ord === 2 ? P.square(terms) : P.pointwise("pow", magnitude(terms), ord);
+    const sum = P.reduce("add", raised, dimsOf(x, powers));
+    return P.cast(ord === 2 ? P.pointwise("sqrt", sum) : P.pointwise("pow", sum, 1 / ord), x.dtype);
+  },
+  gradient(cotangent, norm) {
+    const [[x], { ord }] = [norm.operands, norm.attributes];
+    const spread = (reduced: Node) => P.broadcastAlong(reduced, x.shape, dimsOf(x, norm.attributes));
+    if (ord === 2) return P.mul(spread(cotangent), P.div(x, spread(asDivisor(norm))));
+    const [own, whole] = [magnitude(x), spread(norm)].map((size) => P.cast(size, "float64"));
+    const ratio = ord > 1 ? P.div(own, asDivisor(whole)) : P.div(whole, asDivisor(own));
+    const steepness = P.pointwise("pow", P.where(P.eq(x, 0), 1, ratio), Math.abs(ord - 1));
+    const slope = P.mul(P.sign(x), P.cast(steepness, x.dtype));
+    return P.scaledBy(spread(cotangent), slope);
+  },
+});
+
+/** The norm of order `ord` of `x` over `span`. Powers are taken and added in `powerType`. */
+export function normOver(x: Node, ord: number, span: Span, powerType: DType = x.dtype): Node {
+  const magnitudes = magnitude(x);
   if (ord === 0) return P.cast(span.tally(P.ne(x, 0)), x.dtype);
   if (ord === 1) return span.reduce("add", magnitudes);
   if (ord === -Infinity) return span.reduce("min", magnitudes);
   if (ord === Infinity) return atLeastZero(span.reduce("max", magnitudes));
-  return powerFlatAtZero(span.reduce("add", ord === 2 ? P.mul(x, x) : powerFlatAtZero(magnitudes, ord)), 1 / ord);
+  return rootOfPowers([x], { ord, dims: span.dims.map((dim) => dim - x.shape.length), powerType });
 }
 
 function normType(input: Tensor, dtype: DType | null): DType {
@@ -34,7 +69,7 @@ export const vectorNorm = defineOperator(
   [p.tensor("x"), p.number("ord").or(2), p.ints("dim").or(null), ...KEEPDIM_AND_DTYPE],
   (x, ord, dim, keepdim, dtype): Tensor => {
     const [span, type] = [new Span(x, dim, keepdim), normType(x, dtype)];
-    const result = normOver(workingNode(x, type), ord, span);
+    const result = normOver(workingNode(x, type), ord, span, "float64");
     return span.result(ord < 0 || ord === Infinity ? span.nonEmpty(result) : result, type);
   },
 );

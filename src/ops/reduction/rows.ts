@@ -26,11 +26,7 @@ export function rowsOver(x: Node, { dims, shape, count }: Span): Node {
   return P.reshape(P.permute(x, [...kept, ...dims]), [...without(shape, dims), count]);
 }
 
-/** From each row, the element at one position or the elements at a row of positions. */
-export function takeFromRows(rows: Node, positions: Node): Node {
-  const leading = range(lastDim(rows)).map((dim) => P.iotaAlong(positions, dim));
-  return P.gather(rows, range(rows.shape.length), [...leading, positions]);
-}
+export const { takeFromRows } = P;
 
 /** Repeats one value for each row along a new last dimension. */
 export const repeatAlongRows = (values: Node, length: Size): Node =>
