@@ -21,15 +21,13 @@ export interface AttentionAttributes<Real extends Size = number> {
 function groupedMatmul(a: Node, b: Node): Node {
   const [[heads, rows, inner], [shared, , columns]] = [a.shape.slice(-3), b.shape.slice(-3)];
   const batch = a.shape.slice(0, -3);
-  const [matrices, height] = [
-    S.product([...batch, shared]),
-    S.same(heads, shared) ? rows : S.mul(S.floorDiv(heads, shared), rows),
-  ];
-  const product = P.matmul(
-    P.reshape(a, [matrices, height, inner]),
-    P.reshape(b, [matrices, b.shape[batch.length + 1], columns]),
-  );
-  return P.reshape(product, [...batch, heads, rows, columns]);
+  const height = S.same(heads, shared) ? rows : S.mul(S.floorDiv(heads, shared), rows);
+  return P.reshape(P.multiplyMatrices(P.reshape(a, [...batch, shared, height, inner]), b), [
+    ...batch,
+    heads,
+    rows,
+    columns,
+  ]);
 }
 
 const masked = (scores: Node, mask: Node): Node =>

@@ -164,7 +164,7 @@ type States<Rule extends keyof Rules<unknown, unknown>> = Rule extends unknown
 /** The rules that may be `null`. As methods, they let a primitive pass for one with unknown attributes. */
 interface Methods<Attributes> {
   gradient(cotangent: Node, node: Node<Attributes>, operand: number): Node | undefined;
-  batch(operands: readonly Node[], attributes: Attributes, batch: Batch): Node;
+  batch(operands: readonly Node[], attributes: Attributes, batch: Batch): Node | undefined;
   element(node: Node<Attributes>, index: Shape, lowering: Lowering): Expression;
 }
 
@@ -187,7 +187,7 @@ interface Rules<Attributes, Type> {
     wanted: readonly boolean[],
     mode: DerivativeMode,
   ): (Node | undefined)[];
-  /** The mapped result, from operands of which at least one is mapped. */
+  /** The mapped result, from operands of which at least one is mapped. A composite may decline. */
   readonly batch?: Methods<Attributes>["batch"] | null;
 
   /** One element, which lets the node be computed inside its readers' kernels. `null` is for what no generated kernel computes. */

@@ -6,18 +6,18 @@ import { build } from "../ir/graph.js";
 import type { Node, NumberMap, Primitive } from "../ir/node.js";
 import { asNodes, type Operand } from "./pointwise.js";
 
-type OptionalRules = "type" | "elementwise" | "gradient" | "gradients" | "bounds" | "call";
+type OptionalRules = "type" | "elementwise" | "gradient" | "gradients" | "batch" | "bounds" | "call";
 
 /**
- * Its `type` is by default its first operand's. With no `gradient` its decomposition is differentiated; one that is
- * stated is linear in the cotangent, and its own derivatives are the forward mode and the higher orders. With a `call`,
- * backends are asked for a routine of its name.
+ * Its `type` is by default its first operand's. Where it has no rule for `grad` or `vmap`, they transform its
+ * decomposition. A `gradient` is linear in the cotangent, and its own derivatives are the forward mode and the higher
+ * orders. With a `call`, backends are asked for a routine of its name.
  */
 export interface Composite<Attributes> extends Partial<Pick<Primitive<Attributes>, OptionalRules>> {
   readonly name: string;
   /** It runs when the trace is over, so it can neither check nor guard. Several results are a `tuple`. */
   decompose(operands: readonly Node[], attributes: Attributes): Node;
-  /** Whether all operands may have further first dimensions, which the results then have. `vmap` decomposes others. */
+  /** Whether all operands may have further first dimensions, which the results then have. That is a `batch` rule. */
   readonly takesBatches?: boolean;
   /** The attributes, with each number replaced that a program could as well be given with each call. */
   mapNumbers?(attributes: Attributes, replace: NumberMap): Attributes;
@@ -30,9 +30,9 @@ export function defineComposite<Attributes>(composite: Composite<Attributes>): C
   const primitive: Primitive<Attributes> = {
     type: ([x]) => x,
     gradient: null,
+    batch: takesBatches ? (_, attributes, { all }) => build(primitive, all(), attributes) : null,
     ...rules,
     decompose: ({ operands, attributes }) => decompose(operands, attributes),
-    batch: takesBatches ? (_, attributes, { all }) => build(primitive, all(), attributes) : null,
     withNumbers: mapNumbers && ((operands, given, replace) => build(primitive, operands, mapNumbers(given, replace))),
     element: null,
   };

@@ -1,11 +1,13 @@
 // Primitives that every backend has a routine for.
 
-import type { DType } from "../base/dtype.js";
+import { type DType, isFloat } from "../base/dtype.js";
 import { build } from "../ir/graph.js";
 import { is, type Node, type OperandLayout, type Primitive, rankOf, type TensorType } from "../ir/node.js";
 import * as S from "../sizes/index.js";
+import { mul } from "./pointwise.js";
+import { reduce } from "./reductions.js";
 import { fill } from "./sources.js";
-import { permute, reshape, VIEW } from "./views.js";
+import { broadcastAlong, permute, reshape, VIEW } from "./views.js";
 
 /** Stored by rows or by columns. */
 export const MATRICES: OperandLayout = { unitStride: [-1, -2] };
@@ -55,6 +57,18 @@ export const MATMUL: Primitive<{ dtype: DType } | undefined, TensorType> = {
 
 export const matmul = (a: Node, b: Node, dtype = a.dtype): Node =>
   build(MATMUL, [a, b], dtype === a.dtype ? undefined : { dtype });
+
+/** `[...batch, m, k]` times `[...batch, k, n]`. Integers have no library, and are multiplied out. */
+export function multiplyMatrices(a: Node, b: Node): Node {
+  const batch = a.shape.slice(0, -2);
+  const [[m, k], n] = [a.shape.slice(-2), b.shape[batch.length + 1]];
+  if (isFloat(a.dtype)) {
+    const stacked = (x: Node) => reshape(x, [S.product(batch), ...x.shape.slice(-2)]);
+    return reshape(matmul(stacked(a), stacked(b)), [...batch, m, n]);
+  }
+  const spread = (x: Node, dim: number) => broadcastAlong(x, [...batch, m, k, n], [batch.length + dim]);
+  return reduce("add", mul(spread(a, 2), spread(b, 0)), [batch.length + 1]);
+}
 
 /** The positions that put the last dimension in order. Equal keys keep their order, and NaN is the greatest. */
 export const ARGSORT: Primitive<{ descending: boolean }> = {

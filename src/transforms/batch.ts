@@ -80,15 +80,14 @@ export class Batching {
     const mapped = node.operands.map((operand) => this.#mapped.has(operand));
     if (!mapped.includes(true))
       return attributes === node.attributes ? undefined : this.all(build(node.primitive, node.operands, attributes));
-    if (!node.primitive.batch) {
-      const decomposition = node.primitive.decompose?.(node);
-      if (!decomposition) throw unstackable(node);
-      return this.run([decomposition], since).all(decomposition);
-    }
     const operands = node.operands.map((operand) => this.#mapped.get(operand) ?? operand);
     const all = () => node.operands.map((operand) => this.all(operand));
     const keep = (checks: readonly Node[]) => void this.checks.push(...checks);
-    return node.primitive.batch(operands, attributes, { size: this.size, mapped, all, keep });
+    const byRule = node.primitive.batch?.(operands, attributes, { size: this.size, mapped, all, keep });
+    if (byRule) return byRule;
+    const decomposition = node.primitive.decompose?.(node);
+    if (!decomposition) throw unstackable(node);
+    return this.run([decomposition], since).all(decomposition);
   }
 }
 

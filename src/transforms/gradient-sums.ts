@@ -49,8 +49,22 @@ function widened(term: Node): Node {
     : P.cast(term, wide);
 }
 
-/** The sum of two gradients, in their working type. */
-export function sumOf(first: Node, second: Node): Node {
-  const [a, b] = [first, second].map(widened);
+function sumNow(terms: readonly Node[]): Node {
+  const [a, b] = terms.map(widened);
   return addSparse(a, b, MOST_STEPS_REPEATED) ?? addSparse(b, a, MOST_STEPS_REPEATED) ?? P.add(a, b);
 }
+
+/** Whether a composite's gradient is sparse shows only once that has been decomposed, so the sum waits as well. */
+const sumLater = P.defineComposite<undefined>({
+  name: "gradientSum",
+  elementwise: true,
+  type: ([term]) => ({ ...term, dtype: workingType(term.dtype) }),
+  decompose: sumNow,
+  gradient: (cotangent, { operands }, operand) => P.cast(cotangent, operands[operand].dtype),
+});
+
+const isOfComposite = (term: Node): boolean => is(term, P.RESULT) && term.operands[0].primitive.decompose !== undefined;
+
+/** The sum of two gradients, in their working type. */
+export const sumOf = (...terms: [Node, Node]): Node =>
+  terms.some(isOfComposite) ? sumLater(terms, undefined) : sumNow(terms);

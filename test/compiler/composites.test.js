@@ -69,26 +69,67 @@ const attend = (q, k, v, attnMask) =>
 const heads = () => [wave(2, 5, 4, 3).transpose(1, 2), wave(2, 2, 6, 3).cos(), wave(2, 2, 6, 7), wave(2, 1, 1, 6)];
 
 /** The composite's name, a function of float tensors, and its arguments. */
-const DIFFERENTIABLE = [["attention", attend, heads]];
+const DIFFERENTIABLE = [
+  ["attention", attend, heads],
+  [
+    "convolution",
+    (...args) => F.conv2d(...args, { stride: [2, 1], padding: 1, groups: 2 }),
+    () => [wave(2, 5, 4, 4).permute(0, 3, 1, 2), wave(6, 2, 3, 2), wave(6)],
+  ],
+  [
+    "convolution",
+    (x, weight) => F.convTranspose1d(x, weight, { stride: 2, dilation: 3 }),
+    () => [wave(2, 3, 4), wave(3, 2, 2)],
+  ],
+  ["norm", (x, weight, bias) => F.layerNorm(x, [5], weight, bias), () => [wave(3, 5), wave(5), wave(5).cos()]],
+  ["norm", (x, weight) => F.rmsNorm(x, [5], weight), () => [wave(3, 5), wave(5)]],
+  ["norm", (x, bias) => F.groupNorm(x, 2, { bias }), () => [wave(3, 4, 5), wave(4)]],
+  ["norm", (x, weight) => F.batchNorm(x, null, null, { weight, training: true }), () => [wave(3, 4, 5), wave(4)]],
+  ["logSoftmax", (x, gain) => x.logSoftmax(0).mul(gain), () => [wave(3, 5), wave(5)]],
+  [
+    "crossEntropy",
+    (x, gain) => F.crossEntropy(x, torch.tensor([4, -100, 1], { dtype: "int64" })).mul(gain),
+    () => [wave(3, 5), wave(2)],
+  ],
+];
 
-for (const [name, fn, argumentsOf] of DIFFERENTIABLE) {
+for (const [i, [name, fn, argumentsOf]] of DIFFERENTIABLE.entries()) {
   const both = [name, `${name}Backward`];
 
-  test(`${name} and its backward pass are one call each, whichever is claimed`, () => {
+  test(`${i}: ${name} and its backward pass are one call each, whichever is claimed`, () => {
     const args = argumentsOf();
     assert.deepEqual(callsOf(both, fn, ...args), [name]);
     for (const names of [both, [both[0]], [both[1]]])
       assert.deepEqual(callsOf(names, gradients(fn, args.length), ...args), names);
   });
 
-  test(`${name} stays a call under vmap, and has second derivatives`, () => {
+  test(`${i}: ${name} stays a call under vmap, and has second derivatives`, () => {
     const [first, ...others] = argumentsOf();
     const mapped = (xs, ...rest) => torch.vmap((x) => gradients(fn, 1)(x, ...rest)[0])(xs);
-    assert.deepEqual(callsOf(both, mapped, torch.stack([first, first.cos()]), ...others), both);
+    // Where examples share weights, only the decomposition keeps their gradients apart.
+    const expected = ["convolution", "norm"].includes(name) ? [name] : both;
+    assert.deepEqual(callsOf(both, mapped, torch.stack([first, first.cos()]), ...others), expected);
     const second = gradients((...args) => gradients(fn, 1)(...args)[0], 2);
     assert.ok(callsOf(both, second, first, ...others).includes(name));
   });
 }
+
+test("the gradient of a norm stays finite where the cotangent times the input would not", () => {
+  const x = torch.tensor([[1e30, -1e30, 3e29]]);
+  for (const norm of [F.layerNorm, F.rmsNorm])
+    assertTensors(torch.grad((y) => norm(y, [3]).mul(1e20).sum())(x), torch.zeros(1, 3));
+});
+
+test("softmax is a call, and its gradient reads the result", () => {
+  assert.deepEqual(
+    callsOf(
+      ["softmax"],
+      gradients((x) => x.softmax(0), 1),
+      wave(3, 5),
+    ),
+    ["softmax"],
+  );
+});
 
 test("a routine gets its operands where they lie, and a mask without its repeats", () => {
   const [{ operands, attributes }] = claiming(["attention"], () => torch.jit(attend)(...heads())).calls;

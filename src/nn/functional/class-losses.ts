@@ -2,7 +2,7 @@
 
 import { range, without } from "../../base/arrays.js";
 import { isFloat } from "../../base/dtype.js";
-import { logSoftmax } from "../../ops/reduction/softmax.js";
+import { atLabels, logSoftmax, crossEntropy as lossOfLogits } from "../../composites/softmax.js";
 import {
   checked,
   commonDevice,
@@ -15,7 +15,6 @@ import {
   requireSameShape,
   S,
   type Tensor,
-  tensorOf,
   toNode,
 } from "../../ops/toolkit/index.js";
 import { floatNodes, requireProbability, resultLike } from "./arguments.js";
@@ -46,14 +45,6 @@ class Classes {
     return P.reduce("add", this.weight ? P.mul(x, P.broadcastAlong(this.weight, x.shape, others)) : x, [this.dim]);
   }
 
-  /** The element of `x` at each example's label. As a masked sum its gradient needs no scatter, and so fuses. */
-  pick(x: Node, labels: Node): Node {
-    const positions = range(labels.shape.length).map((dim) => P.iotaAlong(labels, dim));
-    const picked = P.gather(x, range(x.shape.length), positions.toSpliced(this.dim, 0, labels));
-    const isLabel = P.eq(P.iotaAlong(x, this.dim), P.broadcastAlong(labels, x.shape, [this.dim]));
-    return P.reroute(picked, P.reduce("add", P.where(isLabel, x, 0), [this.dim]));
-  }
-
   /** Each example's class, checked when the program runs, and whether the example counts. */
   labelsOf(target: Tensor, ignoreIndex: number): { labels: Node; counts: Node } {
     if (target.dtype !== "int64" && target.dtype !== "uint8")
@@ -69,18 +60,23 @@ class Classes {
     return { labels, counts: P.ne(labels, ignoreIndex) };
   }
 
-  /** The loss of log-probabilities against labels, with the share `smoothing` of each spread over all classes. */
-  labelLoss(logs: Node, target: Tensor, ignoreIndex: number, reduction: Reduction, smoothing = 0): Node {
+  /** Weighs what `lossAt` gives for the labels, lets `smooth` mix in the other classes, and reduces that. */
+  labelLoss(
+    lossAt: (labels: Node) => Node,
+    target: Tensor,
+    ignoreIndex: number,
+    reduction: Reduction,
+    smooth = (loss: Node) => loss,
+  ): Node {
     const { labels, counts } = this.labelsOf(target, ignoreIndex);
     const weights = this.weight
       ? P.where(counts, P.gather(this.weight, [0], [labels]), 0)
-      : P.fillLike(labels, 1, logs.dtype);
-    const hard = P.mul(this.pick(logs, labels), weights);
-    const mixed = smoothing === 0 ? hard : this.smoothed(hard, this.weightedSum(logs), smoothing);
-    return reduced(P.where(counts, P.neg(mixed), 0), reduction, P.where(counts, weights, 0));
+      : P.fillLike(labels, 1, this.scores.dtype);
+    const losses = smooth(P.mul(lossAt(labels), weights));
+    return reduced(P.where(counts, losses, 0), reduction, P.where(counts, weights, 0));
   }
 
-  /** The same against a probability for each class. */
+  /** The loss of log-probabilities against a probability for each class. */
   distributionLoss(logs: Node, target: Tensor, reduction: Reduction, smoothing: number): Node {
     const misfit = S.message`a target of probabilities must have the shape of input, ${logs.shape}, but has ${target.sizes}`;
     requireSameShape(target.sizes, logs.shape, misfit);
@@ -89,7 +85,7 @@ class Classes {
     return reduced(P.neg(this.weightedSum(P.mul(logs, probabilities))), reduction);
   }
 
-  private smoothed(own: Node, ofAllClasses: Node, smoothing: number): Node {
+  smoothed(own: Node, ofAllClasses: Node, smoothing: number): Node {
     return P.add(P.mul(own, 1 - smoothing), P.div(P.mul(ofAllClasses, smoothing), P.fillLike(own, this.count)));
   }
 }
@@ -112,7 +108,8 @@ export const nllLoss = defineOperator(
     commonDevice([input, target]);
     const classes = new Classes(input, weight);
     const how = chosen(sizeAverage, reduce, reduction);
-    return resultLike(input, classes.labelLoss(classes.scores, target, ignoreIndex, how));
+    const lossAt = (labels: Node) => P.neg(atLabels(classes.scores, labels, classes.dim));
+    return resultLike(input, classes.labelLoss(lossAt, target, ignoreIndex, how));
   },
 );
 
@@ -124,10 +121,18 @@ export const crossEntropy = defineOperator(
     requireProbability("labelSmoothing", labelSmoothing);
     commonDevice([input, target]);
     const classes = new Classes(input, weight);
-    const logs = nodeOf(logSoftmax(tensorOf(classes.scores), classes.dim));
+    const along = { dims: [classes.dim - input.ndim] };
+    const logs = logSoftmax([classes.scores], along);
     const how = chosen(sizeAverage, reduce, reduction);
-    if (!isFloat(target.dtype))
-      return resultLike(input, classes.labelLoss(logs, target, ignoreIndex, how, labelSmoothing));
+    if (!isFloat(target.dtype)) {
+      const lossAt = (labels: Node) =>
+        labelSmoothing === 0
+          ? lossOfLogits([nodeOf(input), labels], along)
+          : P.neg(atLabels(logs, labels, classes.dim));
+      const smooth = (loss: Node) =>
+        labelSmoothing === 0 ? loss : classes.smoothed(loss, P.neg(classes.weightedSum(logs)), labelSmoothing);
+      return resultLike(input, classes.labelLoss(lossAt, target, ignoreIndex, how, smooth));
+    }
     if (ignoreIndex >= 0) fail("ignoreIndex needs a target of class indices, not of probabilities");
     return resultLike(input, classes.distributionLoss(logs, target, how, labelSmoothing));
   },

@@ -1,6 +1,6 @@
-// Convolutions as matrix products: one for each group, between the weights and the windows of the whole batch.
-
-import { inverse, range } from "../../base/arrays.js";
+import { type ConvolutionAttributes, channelsOf, convolution } from "../../composites/convolution.js";
+import { extentCovered, overlapped, reachOf, type Sliding } from "../../composites/windows.js";
+import { requireAlike } from "../../ops/linear/operands.js";
 import {
   defineOperator,
   fail,
@@ -11,50 +11,25 @@ import {
   requireSameShape,
   requireThat,
   S,
-  type Shape,
   type Size,
   type Tensor,
   tensorOf,
-  workingType,
 } from "../../ops/toolkit/index.js";
 import { floatNodes, nodesAs, requireOneDType, resultLike } from "./arguments.js";
-import { product } from "./formulas.js";
-import {
-  countWindows,
-  extentCovered,
-  forEachDim,
-  overlapped,
-  reachOf,
-  requireSpatial,
-  type Sliding,
-  slidingsOf,
-  windowsOf,
-} from "./windows.js";
-
-/** The order that makes `[batch, channels, ...counts, ...taps]` into `[channels, ...taps, batch, ...counts]`. */
-const columnOrder = (rank: number): number[] => [
-  1,
-  ...range(rank).map((d) => 2 + rank + d),
-  0,
-  ...range(rank).map((d) => 2 + d),
-];
-
-const swapFirstTwo = (x: Node): Node => P.moveDim(x, 0, 1);
+import { countWindows, forEachDim, requireSpatial, slidingsOf, windowsOf } from "./windows.js";
 
 const batched = (x: Node, rank: number): Node => (x.shape.length > rank + 1 ? x : P.reshape(x, [1, ...x.shape]));
 
 const unbatchedLike = (input: Tensor, rank: number, result: Node): Node =>
   input.ndim > rank + 1 ? result : P.reshape(result, result.shape.slice(1));
 
-/** `weight` as a matrix for each group. Its first dimension is the one that the groups divide. */
-function groupMatrices(weight: Node, groups: number): Node {
-  const [first, ...others] = weight.shape;
+/** The first dimension of `weight` is the one that the groups divide. */
+function requireGroups(weight: Node, groups: number): void {
   if (groups < 1) fail(`groups must be positive, but is ${groups}`, RangeError);
   requireThat(
-    S.and(S.eq(S.mod(first, groups), 0), S.gt(S.product(weight.shape.toSpliced(1, 1)), 0)),
+    S.and(S.eq(S.mod(weight.shape[0], groups), 0), S.gt(S.product(weight.shape.toSpliced(1, 1)), 0)),
     S.message`weight, of shape ${weight.shape}, does not divide into ${groups} groups of kernels`,
   );
-  return P.reshape(weight, [groups, S.floorDiv(first, groups), S.product(others)]);
 }
 
 function requireChannels(x: Node, channels: Size, weight: Node): void {
@@ -62,47 +37,22 @@ function requireChannels(x: Node, channels: Size, weight: Node): void {
   requireThat(S.eq(x.shape[1], channels), misfit);
 }
 
-function correlate(x: Node, weight: Node, groups: number, slidings: readonly Sliding[]): Node {
-  const matrices = groupMatrices(weight, groups);
-  requireChannels(x, S.mul(weight.shape[1], groups), weight);
-  const windows = windowsOf(x, slidings);
-  const places = [x.shape[0], ...windows.shape.slice(2, x.shape.length)];
-  const columns = P.permute(windows, columnOrder(slidings.length));
-  const rows = product(matrices, P.reshape(columns, [groups, matrices.shape[2], S.product(places)]));
-  return swapFirstTwo(P.reshape(rows, [weight.shape[0], ...places]));
-}
-
-function correlateTransposed(
-  x: Node,
-  weight: Node,
-  groups: number,
-  slidings: readonly Sliding[],
-  extents: Shape,
-): Node {
-  const matrices = groupMatrices(weight, groups);
-  requireChannels(x, weight.shape[0], weight);
-  const places = x.shape.toSpliced(1, 1);
-  const rows = P.reshape(swapFirstTwo(x), [groups, matrices.shape[1], S.product(places)]);
-  const columns = product(P.moveDim(matrices, 1, 2), rows);
-  const shape = [S.mul(weight.shape[1], groups), ...weight.shape.slice(2), ...places];
-  return overlapped(P.permute(P.reshape(columns, shape), inverse(columnOrder(slidings.length))), slidings, extents);
-}
-
 type Operands = { input: Tensor; weight: Tensor; bias: Tensor | null };
 
-/** Checks the tensors, gives `apply` an input that has a batch, and adds the bias to its result. */
-function convolve(rank: number, operands: Operands, apply: (x: Node, weight: Node) => Node): Tensor {
-  const { input, weight, bias } = nodesAs(workingType(requireOneDType(operands)), operands);
-  requireSpatial(operands.input, rank);
+/** Checks the tensors, and asks `describe` for the convolution of an input that has a batch. */
+function convolve(rank: number, tensors: Operands, describe: (x: Node, weight: Node) => ConvolutionAttributes): Tensor {
+  const { input, weight, bias } = nodesAs(requireOneDType(tensors), tensors);
+  requireAlike(tensors.input, tensors.weight);
+  requireSpatial(tensors.input, rank);
   if (weight.shape.length !== rank + 2)
     fail(S.message`weight must have ${rank + 2} dimensions, but has shape ${weight.shape}`);
-  let result = apply(batched(input, rank), weight);
+  const x = batched(input, rank);
+  const attributes = describe(x, weight);
   if (bias) {
-    const channels = [result.shape[1]];
+    const channels = [channelsOf(weight, attributes)];
     requireSameShape(bias.shape, channels, S.message`bias must have shape ${channels}, but has ${bias.shape}`);
-    result = P.add(result, P.broadcastAlong(bias, result.shape, range(rank + 2).toSpliced(1, 1)));
   }
-  return resultLike(operands.input, unbatchedLike(operands.input, rank, result));
+  return tensorOf(unbatchedLike(tensors.input, rank, convolution(bias ? [x, weight, bias] : [x, weight], attributes)));
 }
 
 /** Margins that keep the size. An odd element goes at the end. */
@@ -118,26 +68,29 @@ const PADDING = p.ints("padding").or([0]);
 const DILATION = p.ints("dilation").or([1]);
 const GROUPS = p.int("groups").or(1);
 
-const convolution = (rank: number) =>
+const plainConvolution = (rank: number) =>
   defineOperator(
     `conv${rank}d`,
     [...TENSORS, STRIDE, p.either(p.ints, p.choice("valid", "same"))("padding").or([0]), DILATION, GROUPS],
     (input, weight, bias, stride, padding, dilation, groups): Tensor =>
       convolve(rank, { input, weight, bias }, (x, kernels) => {
         const spacing = { stride, padding: typeof padding === "string" ? [0] : padding, dilation };
-        const slidings = slidingsOf(kernels.shape.slice(2), spacing);
-        return correlate(x, kernels, groups, padding === "same" ? slidings.map(keepingSize) : slidings);
+        const given = slidingsOf(kernels.shape.slice(2), spacing);
+        const slidings = padding === "same" ? given.map(keepingSize) : given;
+        requireGroups(kernels, groups);
+        requireChannels(x, S.mul(kernels.shape[1], groups), kernels);
+        return { groups, slidings, extents: countWindows(x.shape.slice(2), slidings), isTransposed: false };
       }),
   );
 
 /** Slides `weight`, `[out, channels / groups, taps]`, over `[batch, channels, length]`. The batch is optional. */
-export const conv1d = convolution(1);
+export const conv1d = plainConvolution(1);
 
 /** Slides `weight`, `[out, channels / groups, ...taps]`, over `[batch, channels, height, width]`. The batch is optional. */
-export const conv2d = convolution(2);
+export const conv2d = plainConvolution(2);
 
 /** `conv2d` in three dimensions. */
-export const conv3d = convolution(3);
+export const conv3d = plainConvolution(3);
 
 /** The size that has `count` windows, and `extra` elements beyond the last. */
 function extentFor(count: Size, sliding: Sliding, extra: number): Size {
@@ -160,7 +113,9 @@ const transposedConvolution = (rank: number) =>
         const slidings = slidingsOf(kernels.shape.slice(2), { stride, padding, dilation });
         const extras = forEachDim("outputPadding", outputPadding, rank, 0);
         const extents = slidings.map((sliding, dim) => extentFor(x.shape[2 + dim], sliding, extras[dim]));
-        return correlateTransposed(x, kernels, groups, slidings, extents);
+        requireGroups(kernels, groups);
+        requireChannels(x, kernels.shape[0], kernels);
+        return { groups, slidings, extents, isTransposed: true };
       }),
   );
 

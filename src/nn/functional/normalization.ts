@@ -1,6 +1,5 @@
-// Normalisations. Variances are taken around the mean, in a second pass, so that a large mean does no harm.
-
 import { range, without } from "../../base/arrays.js";
+import { affine, deviations, norm, rescaled } from "../../composites/norm.js";
 import { requireFloat, Span } from "../../ops/reduction/span.js";
 import {
   assign,
@@ -21,47 +20,51 @@ import {
   workingType,
 } from "../../ops/toolkit/index.js";
 import { floatNodes, nodesAs, resultLike } from "./arguments.js";
-import { square } from "./formulas.js";
 
 const WEIGHT_AND_BIAS = [p.tensor("weight").or(null), p.tensor("bias").or(null)] as const;
 const EPS = p.number("eps").or(1e-5);
 
-interface Moments {
-  readonly mean: Node;
-  readonly variance: Node;
-}
-
-function momentsOf(x: Node, span: Span): Moments {
-  // A sum that is rounded to float32 would leave a constant row a deviation, which a small `eps` then blows up.
-  const mean = P.reroute(P.cast(span.mean(P.cast(x, "float64")), x.dtype), span.mean(x));
-  return { mean, variance: span.mean(square(P.sub(x, span.spread(mean)))) };
-}
-
-const rescaled = (x: Node, span: Span, meanSquare: Node, eps: number): Node =>
-  P.mul(x, span.spread(P.div(1, P.pointwise("sqrt", P.add(meanSquare, eps)))));
-
-const standardized = (x: Node, span: Span, eps: number, { mean, variance } = momentsOf(x, span)): Node =>
-  rescaled(P.sub(x, span.spread(mean)), span, variance, eps);
-
-/** A weight, a bias or a statistic, which must have the sizes of `shape` along `dims`, repeated along the others. */
-function spanning(name: string, values: Node, shape: Shape, dims: readonly number[]): Node {
+/** A weight, a bias or a statistic must have the sizes of `shape` along `dims`. */
+function requireSpanning(named: Record<string, Node | null | undefined>, shape: Shape, dims: readonly number[]): void {
   const sizes = dims.map((dim) => shape[dim]);
-  requireSameShape(values.shape, sizes, S.message`${name} must have shape ${sizes}, but has ${values.shape}`);
-  return P.broadcastAlong(values, shape, without(range(shape.length), dims));
+  for (const [name, values] of Object.entries(named)) {
+    if (values)
+      requireSameShape(values.shape, sizes, S.message`${name} must have shape ${sizes}, but has ${values.shape}`);
+  }
 }
 
-function affine(x: Node, dims: readonly number[], { weight, bias }: { weight: Node | null; bias?: Node | null }): Node {
-  const scaled = weight ? P.mul(x, spanning("weight", weight, x.shape, dims)) : x;
-  return bias ? P.add(scaled, spanning("bias", bias, x.shape, dims)) : scaled;
+type Affine = { readonly weight: Node | null; readonly bias?: Node | null };
+
+/** The results of the composite `norm`, for dimensions that count from 0. */
+function normalized(
+  x: Node,
+  { weight, bias }: Affine,
+  dims: readonly number[],
+  affineDims: readonly number[],
+  eps: number,
+  isCentered = true,
+): Node[] {
+  const fromEnd = (given: readonly number[]) => given.map((dim) => dim - x.shape.length);
+  const operands = [x, ...(weight ? [weight] : []), ...(bias ? [bias] : [])];
+  const attributes = {
+    dims: fromEnd(dims),
+    affineDims: fromEnd(affineDims),
+    hasWeight: weight !== null,
+    isCentered,
+    eps,
+  };
+  return P.resultsOf(norm(operands, attributes));
 }
 
-/** The last dimensions of `input`, which must have the sizes `normalizedShape`. */
-function trailingSpan(input: Tensor, normalizedShape: Shape): Span {
+/** The last dimensions of `input`, which must have the sizes `normalizedShape`, as must the weight and the bias. */
+function trailingDims(input: Tensor, normalizedShape: Shape, { weight, bias }: Affine): number[] {
   const count = normalizedShape.length;
   if (count === 0) fail("normalizedShape must have at least one size");
   const misfit = S.message`the shape of input, ${input.sizes}, must end in normalizedShape, ${normalizedShape}`;
   requireSameShape(input.sizes.slice(-count), normalizedShape, misfit);
-  return new Span(input, range(input.ndim).slice(-count));
+  const dims = range(input.ndim).slice(-count);
+  requireSpanning({ weight, bias }, input.sizes, dims);
+  return dims;
 }
 
 /** Gives the last dimensions, of sizes `normalizedShape`, a mean of 0 and a variance of 1; then scales and shifts. */
@@ -69,8 +72,9 @@ export const layerNorm = defineOperator(
   "layerNorm",
   [p.tensor("input"), p.sizes("normalizedShape"), ...WEIGHT_AND_BIAS, EPS],
   (input, normalizedShape, weight, bias, eps): Tensor => {
-    const [span, nodes] = [trailingSpan(input, normalizedShape), floatNodes({ input, weight, bias })];
-    return resultLike(input, affine(standardized(nodes.input, span, eps), span.dims, nodes));
+    const nodes = floatNodes({ input, weight, bias });
+    const dims = trailingDims(input, normalizedShape, nodes);
+    return tensorOf(normalized(nodeOf(input), nodes, dims, dims, eps)[0]);
   },
 );
 
@@ -82,11 +86,10 @@ export const rmsNorm = defineOperator(
   "rmsNorm",
   [p.tensor("input"), p.sizes("normalizedShape"), p.tensor("weight").or(null), p.number("eps").or(null)],
   (input, normalizedShape, weight, eps): Tensor => {
-    const span = trailingSpan(input, normalizedShape);
     const nodes = nodesAs(workingType(requireFloat(input.dtype)), { input, weight });
-    const x = nodes.input;
-    const normalized = rescaled(x, span, span.mean(square(x)), eps ?? 2 ** (x.dtype === "float64" ? -52 : -23));
-    return resultLike(input, affine(normalized, span.dims, nodes));
+    const dims = trailingDims(input, normalizedShape, nodes);
+    const least = eps ?? 2 ** (input.dtype === "float64" ? -52 : -23);
+    return tensorOf(normalized(nodeOf(input), nodes, dims, dims, least, false)[0]);
   },
 );
 
@@ -110,9 +113,11 @@ export const groupNorm = defineOperator(
     if (numGroups < 1) fail(`numGroups must be positive, but is ${numGroups}`, RangeError);
     const misfit = S.message`the channels of the shape ${input.sizes} don't divide into ${numGroups} groups`;
     requireThat(S.eq(S.mod(channels, numGroups), 0), misfit);
-    const groups = P.reshape(nodes.input, [batch, numGroups, S.floorDiv(channels, numGroups), S.product(extents)]);
-    const normalized = standardized(groups, new Span(tensorOf(groups), [2, 3]), eps);
-    return resultLike(input, affine(P.reshape(normalized, input.sizes), CHANNELS, nodes));
+    requireSpanning({ weight: nodes.weight, bias: nodes.bias }, input.sizes, CHANNELS);
+    const grouped = [numGroups, S.floorDiv(channels, numGroups)];
+    const x = P.reshape(nodeOf(input), [batch, ...grouped, S.product(extents)]);
+    const [scales, shifts] = [nodes.weight, nodes.bias].map((values) => values && P.reshape(values, grouped));
+    return tensorOf(P.reshape(normalized(x, { weight: scales, bias: shifts }, [2, 3], [1, 2], eps)[0], input.sizes));
   },
 );
 
@@ -131,27 +136,31 @@ function normalizeChannels(tensors: ChannelTensors, measured: number[] | null, m
   const { input, runningMean, runningVar } = tensors;
   const nodes = floatNodes(tensors);
   if (!runningMean !== !runningVar) fail("give both runningMean and runningVar, or neither", TypeError);
-  const [mean, variance] = (["runningMean", "runningVar"] as const).map((name) => {
-    const statistic = nodes[name];
-    if (statistic) spanning(name, statistic, input.sizes, CHANNELS);
-    return statistic && P.stopGradient(statistic);
-  });
-  const running = mean && variance && { mean, variance };
-  const span = new Span(input, measured ?? without(range(input.ndim), CHANNELS));
-  const moments = measured
-    ? momentsOf(nodes.input, span)
-    : (running ?? fail("runningMean and runningVar are needed unless the input's own statistics are used", TypeError));
+  const { weight, bias } = nodes;
+  requireSpanning(
+    { runningMean: nodes.runningMean, runningVar: nodes.runningVar, weight, bias },
+    input.sizes,
+    CHANNELS,
+  );
+  const [meanBefore, varianceBefore] = [nodes.runningMean, nodes.runningVar].map((x) => x && P.stopGradient(x));
+  if (!measured) {
+    if (!meanBefore || !varianceBefore)
+      fail("runningMean and runningVar are needed unless the input's own statistics are used", TypeError);
+    const others = without(range(input.ndim), CHANNELS);
+    const standard = rescaled(deviations(nodes.input, meanBefore, others), varianceBefore, others, eps);
+    return resultLike(input, affine(standard, CHANNELS, weight, bias));
+  }
 
-  if (measured) {
-    const complaint = S.message`statistics need more than one value for each channel, but input has shape ${input.sizes}`;
-    requireThat(S.ne(span.count, 1), complaint);
+  const span = new Span(input, measured);
+  const complaint = S.message`statistics need more than one value for each channel, but input has shape ${input.sizes}`;
+  requireThat(S.ne(span.count, 1), complaint);
+  const [result, variance, mean] = normalized(nodeOf(input), nodes, measured, CHANNELS, eps);
+  if (runningMean && runningVar && meanBefore && varianceBefore) {
+    const count = P.fillLike(variance, span.count);
+    track(runningMean, meanBefore, mean, span, momentum);
+    track(runningVar, varianceBefore, P.mul(variance, P.div(count, P.sub(count, 1))), span, momentum);
   }
-  if (measured && running && runningMean && runningVar) {
-    const count = P.fillLike(moments.variance, span.count);
-    track(runningMean, running.mean, moments.mean, span, momentum);
-    track(runningVar, running.variance, P.mul(moments.variance, P.div(count, P.sub(count, 1))), span, momentum);
-  }
-  return resultLike(input, affine(standardized(nodes.input, span, eps, moments), CHANNELS, nodes));
+  return tensorOf(result);
 }
 
 const WITH_STATISTICS = [

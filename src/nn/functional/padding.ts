@@ -1,4 +1,5 @@
 import { range } from "../../base/arrays.js";
+import { cropped, type Margins, padded } from "../../composites/windows.js";
 import {
   defineOperator,
   fail,
@@ -13,26 +14,6 @@ import {
   type Tensor,
   tensorOf,
 } from "../../ops/toolkit/index.js";
-
-/** How many elements are added at the two ends of a dimension. A negative number removes some. */
-export type Margins = readonly [before: Size, after: Size];
-
-function cropped(x: Node, dim: number, [before, after]: Margins): Node {
-  const [start, end] = [S.max(S.neg(before), 0), S.add(x.shape[dim], S.min(after, 0))];
-  return P.slice(x, dim, start, S.sub(end, start));
-}
-
-/** `x` with `value` around its last dimensions, one for each of `margins`. */
-export function padded(x: Node, margins: readonly Margins[], value: P.Scalar = 0): Node {
-  const first = x.shape.length - margins.length;
-  return margins.reduce((inner, ends, i) => {
-    const [dim, kept] = [first + i, cropped(inner, first + i, ends)];
-    const [before, after] = ends.map((width) =>
-      P.fill(value, { ...kept, shape: kept.shape.with(dim, S.max(width, 0)) }),
-    );
-    return P.concat([before, kept, after], dim);
-  }, x);
-}
 
 /** `x` with dimension `dim` replaced by the elements at `positions`, which may have several dimensions. */
 export function takeAlong(x: Node, dim: number, positions: Node): Node {

@@ -2,6 +2,7 @@
 
 import { range } from "../../base/arrays.js";
 import { isFloat } from "../../base/dtype.js";
+import { padded, reachOf, type Sliding } from "../../composites/windows.js";
 import type { SizeLike } from "../../frontend/tensor/sym-int.js";
 import { identityOf } from "../../kernel/scalar-ops.js";
 import { requireFloat, workingNode } from "../../ops/reduction/span.js";
@@ -19,8 +20,8 @@ import {
   tensorOf,
 } from "../../ops/toolkit/index.js";
 import { floatNodes, resultLike } from "./arguments.js";
-import { padded, takeAlong } from "./padding.js";
-import { forEachDim, reachOf, requireSpatial, type Sliding, slidingsOf, windowsOf } from "./windows.js";
+import { takeAlong } from "./padding.js";
+import { forEachDim, requireSpatial, slidingsOf, windowsOf } from "./windows.js";
 
 /** Cuts `[...leading, ...extents]` into `[...leading, ...counts, ...taps]`. A tap beyond its window holds `outside`. */
 type Cut = (x: Node, outside: P.Scalar) => Node;

@@ -1,4 +1,5 @@
 import { range } from "../../base/arrays.js";
+import { extentCovered } from "../../composites/windows.js";
 import {
   checkIndices,
   defineOperator,
@@ -12,7 +13,7 @@ import {
   type Tensor,
   tensorOf,
 } from "../../ops/toolkit/index.js";
-import { extentCovered, forEachDim, requireSpatial, slidingsOf, spatialSizes } from "./windows.js";
+import { forEachDim, requireSpatial, slidingsOf, spatialSizes } from "./windows.js";
 
 const maxUnpool = (rank: number) =>
   defineOperator(

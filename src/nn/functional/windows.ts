@@ -1,18 +1,17 @@
-// Windows that slide over the last dimensions of a tensor, however many those are.
+// Sliding windows from an operator's options, which are checked.
 
 import { range } from "../../base/arrays.js";
-import { fail, M, type Node, P, requireThat, S, type Shape, type Size, type Tensor } from "../../ops/toolkit/index.js";
-import type { IndexMap } from "../../sizes/index-map.js";
-import { type Margins, padded } from "./padding.js";
-
-/** How windows lie along one dimension. */
-export interface Sliding {
-  /** How many elements a window has. */
-  readonly taps: Size;
-  readonly stride: Size;
-  readonly dilation: number;
-  readonly margins: Margins;
-}
+import { reachOf, type Sliding, windowed, withMargins } from "../../composites/windows.js";
+import {
+  fail,
+  type Node,
+  type P,
+  requireThat,
+  S,
+  type Shape,
+  type Size,
+  type Tensor,
+} from "../../ops/toolkit/index.js";
 
 /** An option with a number for each of `rank` dimensions, given that or one number for all. */
 export function forEachDim<T extends Size>(name: string, given: readonly T[], rank: number, least = 0): T[] {
@@ -55,15 +54,6 @@ export function spatialSizes(outputSize: Shape, ndim: number, rank: number): Sha
   return outputSize.slice(-rank);
 }
 
-/** The distance from a window's first element to just past its last. */
-export const reachOf = ({ taps, dilation }: Sliding): Size => S.add(S.mul(S.sub(taps, 1), dilation), 1);
-
-/** The least size along which `count` windows fit. */
-export const extentCovered = (count: Size, sliding: Sliding): Size =>
-  S.sub(S.add(S.mul(S.sub(count, 1), sliding.stride), reachOf(sliding)), S.sum(sliding.margins));
-
-const withMargins = (length: Size, { margins }: Sliding): Size => S.sum([length, ...margins]);
-
 /** How many windows fit along each of the dimensions `extents`. There must be at least one. */
 export function countWindows(extents: Shape, slidings: readonly Sliding[]): Shape {
   const [rooms, reaches] = [slidings.map((sliding, dim) => withMargins(extents[dim], sliding)), slidings.map(reachOf)];
@@ -74,32 +64,6 @@ export function countWindows(extents: Shape, slidings: readonly Sliding[]): Shap
   });
 }
 
-/** The view of a padded tensor whose sizes are `leading`, then `counts`, then the taps. */
-function windowMap(leading: Shape, counts: Shape, slidings: readonly Sliding[]): IndexMap {
-  const rank = leading.length + slidings.length;
-  return {
-    shape: [...leading, ...counts, ...slidings.map(({ taps }) => taps)],
-    offsets: M.along(rank, -1),
-    steps: [
-      ...leading.map((_, dim) => M.along(rank, dim)),
-      ...slidings.map(({ stride }, dim) => M.along(rank, leading.length + dim, stride)),
-      ...slidings.map(({ dilation }, dim) => M.along(rank, leading.length + dim, dilation)),
-    ],
-  };
-}
-
 /** `[...leading, ...extents]` as `[...leading, ...counts, ...taps]`, with `outside` in the margins. */
-export function windowsOf(x: Node, slidings: readonly Sliding[], outside: P.Scalar = 0): Node {
-  const counts = countWindows(x.shape.slice(-slidings.length), slidings);
-  const margins = slidings.map((sliding) => sliding.margins);
-  return P.view(padded(x, margins, outside), windowMap(x.shape.slice(0, -slidings.length), counts, slidings));
-}
-
-/** The transpose of `windowsOf`: adds up the windows where they overlap, in dimensions of the sizes `extents`. */
-export function overlapped(windows: Node, slidings: readonly Sliding[], extents: Shape): Node {
-  const rank = slidings.length;
-  const [leading, counts] = [windows.shape.slice(0, -2 * rank), windows.shape.slice(-2 * rank, -rank)];
-  const shape = [...leading, ...slidings.map((sliding, dim) => withMargins(extents[dim], sliding))];
-  const whole = P.spreadOver(P.fill(0, { ...windows, shape }), windowMap(leading, counts, slidings), windows);
-  return slidings.reduce((x, { margins }, dim) => P.slice(x, leading.length + dim, margins[0], extents[dim]), whole);
-}
+export const windowsOf = (x: Node, slidings: readonly Sliding[], outside: P.Scalar = 0): Node =>
+  windowed(x, slidings, countWindows(x.shape.slice(-slidings.length), slidings), outside);

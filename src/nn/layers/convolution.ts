@@ -1,10 +1,11 @@
+import { extentCovered } from "../../composites/windows.js";
 import * as p from "../../frontend/tensor/parameters.js";
 import { pin } from "../../frontend/tensor/scope.js";
 import type { SizeLike } from "../../frontend/tensor/sym-int.js";
 import type { Tensor } from "../../frontend/tensor/tensor.js";
 import { defineDirect, requireThat, S } from "../../ops/toolkit/index.js";
 import * as F from "../functional/index.js";
-import { extentCovered, requireSpatial, slidingsOf, spatialSizes } from "../functional/windows.js";
+import { requireSpatial, slidingsOf, spatialSizes } from "../functional/windows.js";
 import type { Module } from "../module.js";
 import type { Parameter } from "../parameter.js";
 import { type Arguments, count, PLACEMENT, positiveCount, type Signature } from "../settings.js";

@@ -18,7 +18,6 @@ import {
   toNode,
   workingType,
 } from "../toolkit/index.js";
-import { multiplyMatrices } from "./operands.js";
 
 /** A node with a distinct label for each dimension. Dimensions that share a label have one size. */
 interface Term {
@@ -75,7 +74,7 @@ function contract(first: Term, second: Term, kept: readonly string[]): Term {
       arranged(term, groups.flat()),
       groups.map((group) => S.product(sizesOf(term, group))),
     );
-  const product = multiplyMatrices(matrices(a, batch, rows, inner), matrices(b, batch, inner, columns));
+  const product = P.multiplyMatrices(matrices(a, batch, rows, inner), matrices(b, batch, inner, columns));
   return { node: P.reshape(product, shape), labels };
 }
 

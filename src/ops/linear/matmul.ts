@@ -16,7 +16,7 @@ import {
   type Tensor,
   tensorOf,
 } from "../toolkit/index.js";
-import { multiplyMatrices, requireAlike, requireEqualBatches, requireRank } from "./operands.js";
+import { requireAlike, requireEqualBatches, requireRank } from "./operands.js";
 
 /** The matrix product. A 1-d operand is a row or a column, and dimensions before the last two broadcast. */
 export const matmul = defineOperator("matmul", [p.tensor("input"), p.tensor("other")], (input, other): Tensor => {
@@ -33,9 +33,11 @@ export const matmul = defineOperator("matmul", [p.tensor("input"), p.tensor("oth
 
   // Against one matrix, a batch is just more rows.
   if (S.product(other.sizes.slice(0, -2)) === 1)
-    return shaped(multiplyMatrices(P.reshape(a, [S.product(input.sizes.slice(0, -1)), k]), P.reshape(b, rightMatrix)));
+    return shaped(
+      P.multiplyMatrices(P.reshape(a, [S.product(input.sizes.slice(0, -1)), k]), P.reshape(b, rightMatrix)),
+    );
   const stacked = (x: Node, matrix: Shape) => expandNode(x, [...batch, ...matrix]);
-  return shaped(multiplyMatrices(stacked(a, [S.product(rows), k]), stacked(b, rightMatrix)));
+  return shaped(P.multiplyMatrices(stacked(a, [S.product(rows), k]), stacked(b, rightMatrix)));
 });
 
 /** The product of two matrices, without broadcasting. */

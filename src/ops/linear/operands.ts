@@ -1,7 +1,6 @@
-// What all products share: the checks on their operands, and the way to the `matmul` primitive.
+// What all products share: the checks on their operands.
 
-import { isFloat } from "../../base/dtype.js";
-import { commonDevice, fail, type Node, P, requireThat, S, type Tensor } from "../toolkit/index.js";
+import { commonDevice, fail, requireThat, S, type Tensor } from "../toolkit/index.js";
 
 /** Products promote nothing: a silent cast would copy a whole matrix. */
 export function requireAlike(a: Tensor, b: Tensor): void {
@@ -23,16 +22,4 @@ export function requireEqualBatches(batches: Record<string, Tensor>): void {
     S.and(S.eq(a[0], b[0]), S.eq(a[2], b[1])),
     S.message`the shapes must be [b, m, k] and [b, k, n], but are ${a} and ${b}`,
   );
-}
-
-/** `[...batch, m, k]` times `[...batch, k, n]`. Integers have no library, and are multiplied out. */
-export function multiplyMatrices(a: Node, b: Node): Node {
-  const batch = a.shape.slice(0, -2);
-  const [[m, k], n] = [a.shape.slice(-2), b.shape[batch.length + 1]];
-  if (isFloat(a.dtype)) {
-    const stacked = (x: Node) => P.reshape(x, [S.product(batch), ...x.shape.slice(-2)]);
-    return P.reshape(P.matmul(stacked(a), stacked(b)), [...batch, m, n]);
-  }
-  const spread = (x: Node, dim: number) => P.broadcastAlong(x, [...batch, m, k, n], [batch.length + dim]);
-  return P.reduce("add", P.mul(spread(a, 2), spread(b, 0)), [batch.length + 1]);
 }

@@ -1,4 +1,4 @@
-import { multiplyMatrices, requireAlike } from "../linear/operands.js";
+import { requireAlike } from "../linear/operands.js";
 import {
   broadcastNodes,
   broadcastShapes,
@@ -36,7 +36,7 @@ export const dist = defineOperator(
 /** Euclidean distances from `|a|² - 2 a·b + |b|²`, which is quick for long rows but cancels for near ones. */
 function throughProduct(a: Node, b: Node): Node {
   const last = lastDim(a);
-  const products = multiplyMatrices(a, P.moveDim(b, last, last - 1));
+  const products = P.multiplyMatrices(a, P.moveDim(b, last, last - 1));
   const squares = (x: Node, across: number) =>
     P.broadcastAlong(P.reduce("add", P.mul(x, x), [last]), products.shape, [across]);
   const squared = P.sub(P.add(squares(a, last), squares(b, last - 1)), P.mul(products, 2));

@@ -1,0 +1,102 @@
+// All the norms are one composite. Variances are taken around the mean, in a second pass, so a large mean does no harm.
+
+import { range, without } from "../base/arrays.js";
+import { workingType } from "../base/dtype.js";
+import { mapReal, type Node, type TensorType } from "../ir/node.js";
+import * as P from "../primitives/index.js";
+import type { Size } from "../sizes/index.js";
+import * as S from "../sizes/index.js";
+import { defineWithBackward } from "./backward.js";
+
+/** Dimensions count from the end. */
+export interface NormAttributes<Real extends Size = number> {
+  /** Those that statistics are taken over. */
+  readonly dims: readonly number[];
+  /** Those that the weight and the bias have. */
+  readonly affineDims: readonly number[];
+  readonly hasWeight: boolean;
+  /** Whether the mean is taken away, as it is by all but `rmsNorm`. */
+  readonly isCentered: boolean;
+  readonly eps: Real;
+}
+
+type Dims = readonly number[];
+
+const fromStart = (dims: Dims, { shape }: Node): Dims => dims.map((dim) => dim + shape.length);
+
+function meanOver(x: Node, dims: Dims): Node {
+  const total = P.reduce("add", x, dims);
+  return P.div(total, P.fillLike(total, S.product(dims.map((dim) => x.shape[dim]))));
+}
+
+export const deviations = (x: Node, mean: Node, dims: Dims): Node => P.sub(x, P.broadcastAlong(mean, x.shape, dims));
+
+/** `x / sqrt(meanSquare + eps)`, with one division for each statistic. */
+export function rescaled(x: Node, meanSquare: Node, dims: Dims, eps: Size): Node {
+  const scale = P.div(1, P.pointwise("sqrt", P.add(meanSquare, P.fillLike(meanSquare, eps))));
+  return P.mul(x, P.broadcastAlong(scale, x.shape, dims));
+}
+
+type Standardizing = Pick<NormAttributes<Size>, "dims" | "isCentered" | "eps">;
+
+function statisticsOf(x: Node, { dims: fromEnd, isCentered }: Standardizing) {
+  const dims = fromStart(fromEnd, x);
+  // A sum that is rounded to float32 would leave a constant row a deviation, which a small `eps` then blows up.
+  const mean = isCentered && P.reroute(P.cast(meanOver(P.cast(x, "float64"), dims), x.dtype), meanOver(x, dims));
+  const centered = mean ? deviations(x, mean, dims) : x;
+  return { dims, mean, centered, meanSquare: meanOver(P.square(centered), dims) };
+}
+
+/** Its gradient comes from its result, since a cotangent times the input may overflow where that does not. */
+const standardize = P.defineComposite<Standardizing>({
+  name: "standardize",
+  takesBatches: true,
+  decompose([x], attributes) {
+    const { dims, centered, meanSquare } = statisticsOf(x, attributes);
+    return rescaled(centered, meanSquare, dims, attributes.eps);
+  },
+  gradient(cotangent, y) {
+    const { dims, mean, meanSquare } = statisticsOf(y.operands[0], y.attributes);
+    const alongResult = P.mul(y, P.broadcastAlong(meanOver(P.mul(cotangent, y), dims), y.shape, dims));
+    const centered = mean ? deviations(cotangent, meanOver(cotangent, dims), dims) : cotangent;
+    return rescaled(P.sub(centered, alongResult), meanSquare, dims, y.attributes.eps);
+  },
+});
+
+export function affine(x: Node, dims: Dims, weight?: Node | null, bias?: Node | null): Node {
+  const spread = (values: Node) => P.broadcastAlong(values, x.shape, without(range(x.shape.length), dims));
+  const scaled = weight ? P.mul(x, spread(weight)) : x;
+  return bias ? P.add(scaled, spread(bias)) : scaled;
+}
+
+function decompose([input, ...others]: readonly Node[], attributes: NormAttributes<Size>): Node {
+  const { affineDims, hasWeight, ...standardizing } = attributes;
+  const [weight, bias] = hasWeight ? others : [undefined, ...others];
+  const x = P.cast(input, workingType(input.dtype));
+  const { mean, meanSquare } = statisticsOf(x, standardizing);
+  const result = affine(standardize([x], standardizing), fromStart(affineDims, x), weight, bias);
+  return P.tuple([P.cast(result, input.dtype), meanSquare, ...(mean ? [mean] : [])]);
+}
+
+/**
+ * Of a float input, then an optional weight and an optional bias in its working dtype: the normalised input, and in the
+ * working dtype its mean square after any centering. If it `isCentered`, its mean is a third result.
+ */
+export const norm: P.CompositeBuilder<NormAttributes<Size>> = defineWithBackward<NormAttributes<Size>>(
+  {
+    name: "norm",
+    type([x], { dims, isCentered }) {
+      const statistic: TensorType = {
+        dtype: workingType(x.dtype),
+        shape: without(x.shape, fromStart(dims, x)),
+        device: x.device,
+      };
+      return [P.typeOf(x), statistic, ...(isCentered ? [statistic] : [])];
+    },
+    decompose,
+    batch: (operands, attributes, { mapped }) => (mapped.includes(true, 1) ? undefined : norm(operands, attributes)),
+    mapNumbers: (attributes, replace) => ({ ...attributes, eps: mapReal(attributes.eps, replace) }),
+    call: { layouts: ["strided", "contiguous", "contiguous"] },
+  },
+  { cotangent: "strided", savesResults: true },
+);
