@@ -35,6 +35,8 @@ function sanitized(context, args) {
 for (const args of [
   ["test/backends/c-kernels.test.js"],
   ["test/backends/c-library.test.js"],
+  ["test/backends/attention.test.js"],
+  ["test/backends/topk.test.js"],
   ["test/fuzz/run.js", "--count", "40", "--modes", "dynamic,jitOfVmap,jitOfGrad", "--calls", "2"],
 ]) {
   test(`${args[0]} stays in bounds and does nothing undefined`, (context) => {

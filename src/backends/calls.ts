@@ -1,8 +1,10 @@
-// The calls that every backend has a routine for, with their arguments by name.
+// The calls that several backends have a routine for, with their arguments by name.
 
 import type { DType } from "../base/dtype.js";
+import { LONGEST_COUNTED, type TopkAttributes } from "../composites/topk.js";
 import type { Memory } from "../device/backend.js";
-import type { Call, Strided } from "../device/routine.js";
+import type { Call, Signature, Strided } from "../device/routine.js";
+import * as S from "../sizes/index.js";
 
 /** A batch of matrices in memory, in elements. `rowStride` or `columnStride` is 1; the others may be anything, or 0. */
 export interface Matrices {
@@ -74,3 +76,16 @@ export function sortOf({ operands, results, attributes }: SortCall): Sort {
   const rows = shape.reduce((count, size) => count * size) / length;
   return { dtype, rows, length, descending: attributes.descending, keys: memory, out: results[0].memory };
 }
+
+/** Writes only the first `k` positions of each row's order, where `k` is from 1 to `length`. */
+export interface Topk extends Sort {
+  readonly k: number;
+}
+
+export type TopkCall = Call<TopkAttributes>;
+
+export const topkOf = (call: TopkCall): Topk => ({ ...sortOf(call), k: call.attributes.k });
+
+/** The decomposition of so short a row is no call, and fuses with its neighbours. */
+export const fusesTopk = ({ operands: [{ shape }] }: Signature): boolean =>
+  S.provesAtMost(shape[shape.length - 1], LONGEST_COUNTED);

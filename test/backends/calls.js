@@ -2,7 +2,7 @@
 
 import { defaultStream } from "../../dist/device/stream.js";
 
-const contiguous = (dtype, memory, shape) => ({
+export const contiguous = (dtype, memory, shape) => ({
   dtype,
   memory,
   offset: 0,
@@ -11,7 +11,7 @@ const contiguous = (dtype, memory, shape) => ({
 });
 
 /** A call is its own signature. */
-const run = (backend, name, call) => backend.routine(name, call).run({ stream: defaultStream, ...call });
+export const run = (backend, name, call) => backend.routine(name, call).run({ stream: defaultStream, ...call });
 
 export function multiply(backend, { dtype, outDtype, batch, m, n, k, a, b, out, rows }) {
   const matrices = ({ memory, offset, batchStride, rowStride, columnStride }, shape) => {

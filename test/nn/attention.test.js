@@ -3,13 +3,15 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
-import "../support/backend.js";
+import { device } from "../support/backend.js";
+import { runsOf } from "../support/routines.js";
 import { assertTensors } from "../support/tensors.js";
 
 const attend = torch.nn.functional.scaledDotProductAttention;
 
+/** No routine takes a fifth dimension, so these go through the decomposition. */
 const inputs = (queries, keys) => [
-  torch.randn([4, queries, 2]),
+  torch.randn([1, 1, 4, queries, 2]),
   torch.randn([2, keys, 2]),
   torch.randn([2, keys, 3]),
   torch.rand([queries, keys]).gt(0.3),
@@ -62,5 +64,30 @@ test("16-bit attention rounds neither its scores nor those of its gradients", ()
     const qkv = [0, 300, 0].map((shared) => torch.randn([2, 40, 16]).mul(2).add(shared).to(dtype));
     const exact = both(...qkv.map((x) => x.double())).map((x) => x.to(dtype));
     for (const run of [both, torch.jit(both)]) assertTensors(run(...qkv), exact);
+  }
+});
+
+const hasRoutines = device === "cpu" && process.env.FULMEN_CPU === "native";
+
+test("routines give what the decomposition does", { skip: !hasRoutines && "JavaScript has none" }, () => {
+  torch.manualSeed(0);
+  const both = (packed, attnMask, isCausal) => {
+    const attendPacked = (x) =>
+      attend(...x.transpose(-3, -2).split([4, 2, 2], -3), { attnMask, isCausal, enableGqa: true });
+    const [result, pullback] = torch.vjp(attendPacked, packed);
+    return [result, ...pullback(result.cos())];
+  };
+  const packed = torch.randn([2, 75, 8, 24]);
+  const isSeen = torch.rand([2, 1, 75, 75]).gt(0.4).logicalAnd(torch.arange(75).ne(3).view(-1, 1));
+  for (const [mask, isCausal] of [
+    [isSeen, true],
+    [torch.randn([75]), false],
+  ]) {
+    const decomposed = both(packed.unsqueeze(0), mask, isCausal).map((x) => x.squeeze(0));
+    for (const run of [both, torch.jit(both)])
+      assert.equal(
+        runsOf("attentionBackward", () => assertTensors(run(packed, mask, isCausal), decomposed)),
+        1,
+      );
   }
 });

@@ -1,12 +1,9 @@
 // GEMM. A task is a block of the result. It packs its columns of b into panels that stay in the second cache, and runs
 // the microkernel, a tile of registers, over them. The order of each sum depends on k alone.
 
-#include "gemm.h"
+#include "microkernel.h"
 
 enum {
-  TILE_ROWS = 6,
-  TILE_VECTORS = VECTOR_REGISTERS / 8,
-  PANEL = TILE_VECTORS * LANES,
   MAX_DEPTH = 512,
   MAX_COLUMNS = 512 / sizeof(Real),
   MAX_ROWS = 1536,
@@ -20,15 +17,6 @@ typedef struct {
   Real sums[MAX_ROWS * MAX_COLUMNS];
 } Scratch;
 _Static_assert(sizeof(Scratch) <= SCRATCH_BYTES, "a block must fit in a thread's scratch memory");
-
-// Copies lines of contiguous elements, and pads each with zeros to whole vectors.
-static void copy_lines(Real *target, i64 target_stride, const Element *source, i64 stride, i64 lines, i64 length) {
-  for (i64 line = 0; line < lines; line++, target += target_stride, source += stride)
-    for (i64 at = 0; at < length; at += LANES) {
-      __builtin_prefetch(source + 8 * stride + at);
-      store_reals(target + at, load_elements(source + at, length - at), LANES);
-    }
-}
 
 // Fills a panel from contiguous columns. Those past the edge repeat the last.
 static void transpose_columns(Real *panel, const Element *source, i64 stride, i64 columns, i64 depth) {
@@ -57,53 +45,6 @@ static void pack_panels(Real *panels, const Matrices *m, const Element *b, i64 c
       if (m->column_stride == 1) copy_lines(panel, PANEL, source, m->row_stride, min(band, depth - at), width);
       else transpose_columns(panel, source, m->column_stride, width, depth);
     }
-}
-
-// Some rows of a, a panel, and the part of the result that they make or add to.
-typedef struct {
-  const Real *a, *panel;
-  Real *out;
-  i64 a_row_stride, a_step, out_stride, rows, columns, depth;
-  int adds;
-} Tile;
-
-// Rows past the edge repeat the last, and are not stored.
-INLINE void microkernel(int rows, int vectors, const Tile *t, i64 row, i64 column) {
-  Vector sums[TILE_ROWS][TILE_VECTORS];
-  i64 offsets[TILE_ROWS];
-  Real *out = t->out + row * t->out_stride + column;
-  EACH(i, rows) {
-    offsets[i] = min(row + i, t->rows - 1) * t->a_row_stride;
-    EACH(j, vectors) {
-      sums[i][j] = (Vector){0};
-      __builtin_prefetch(out + i * t->out_stride + j * LANES, 1, 2);
-    }
-  }
-  const Real *a = t->a;
-  for (const Real *b = t->panel + column, *end = b + t->depth * PANEL; b < end; b += PANEL, a += t->a_step) {
-    Vector columns[TILE_VECTORS];
-    EACH(j, vectors) columns[j] = load_reals(b + j * LANES, LANES);
-    EACH(i, rows) {
-      Vector factor = splat(a[offsets[i]]);
-      EACH(j, vectors) sums[i][j] = multiply_add(factor, columns[j], sums[i][j]);
-    }
-  }
-#pragma GCC unroll 16
-  for (int i = 0; i < rows; i++, out += t->out_stride) {
-    if (row + i >= t->rows) break;
-    EACH(j, vectors) {
-      i64 count = vectors == TILE_VECTORS ? LANES : t->columns - column;
-      store_reals(out + j * LANES, t->adds ? load_reals(out + j * LANES, count) + sums[i][j] : sums[i][j], count);
-    }
-  }
-}
-
-static __attribute__((noinline)) void multiply_tile(const Tile *t) {
-  if (t->columns < PANEL)
-    for (i64 column = 0; column < t->columns; column += LANES) microkernel(TILE_ROWS, 1, t, 0, column);
-  else if (t->rows > 4) microkernel(TILE_ROWS, TILE_VECTORS, t, 0, 0);
-  else
-    for (i64 row = 0; row < t->rows; row += 2) microkernel(2, TILE_VECTORS, t, row, 0);
 }
 
 typedef struct {

@@ -3,8 +3,8 @@
 #ifndef FULMEN_GEMM_H
 #define FULMEN_GEMM_H
 
-#include "gemm-vectors.h"
 #include "routine.h"
+#include "vectors.h"
 
 enum {
   LANES = sizeof(Vector) / sizeof(Real),

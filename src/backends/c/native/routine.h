@@ -10,6 +10,7 @@
 #define EACH(name, count) _Pragma("GCC unroll 16") for (int name = 0; name < (count); name++)
 
 INLINE i64 min(i64 a, i64 b) { return a < b ? a : b; }
+INLINE i64 max(i64 a, i64 b) { return a > b ? a : b; }
 INLINE i64 ceil_div(i64 a, i64 b) { return (a + b - 1) / b; }
 
 #endif

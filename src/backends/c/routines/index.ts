@@ -1,6 +1,8 @@
 import type { RoutineTable } from "../../../device/routine.js";
+import { attention, attentionBackward } from "./attention.js";
 import { matmul } from "./products.js";
 import type { NativeRoutine } from "./routine.js";
 import { argsort } from "./sort.js";
+import { topk } from "./topk.js";
 
-export const ROUTINES: RoutineTable<NativeRoutine> = { matmul, argsort };
+export const ROUTINES: RoutineTable<NativeRoutine> = { matmul, argsort, topk, attention, attentionBackward };

@@ -5,14 +5,23 @@ import type { HostMemory } from "../../../device/memory/host.js";
 import { type Matrices, type Product, productOf } from "../../calls.js";
 import type { Template } from "../backend.js";
 import { addressOf } from "../call.js";
+import GEMM from "../native/gemm.c.js";
+import GEMV_AXPY from "../native/gemv-axpy.c.js";
+import GEMV_DOT from "../native/gemv-dot.c.js";
 import type { NativeQueue } from "../queue.js";
-import { GEMV_MAX_ROWS, gemmUnit, gemvAxpyUnit, gemvDotUnit } from "./gemm.js";
 import type { NativeRoutine } from "./routine.js";
+import { vectorTemplate } from "./vectors.js";
 
 /** From so many multiplications on, a product in the background is worth another thread. */
 const LONG_PRODUCT = 2 ** 22;
 /** In JavaScript, packing the other operand takes as long as multiplying this many rows by it. */
 const PACKING_ROWS = 4;
+/** The most rows of `a` that a GEMV is for. */
+const GEMV_MAX_ROWS = 8;
+
+const gemmUnit = vectorTemplate("gemm", GEMM);
+const gemvDotUnit = vectorTemplate("gemv_dot", GEMV_DOT);
+const gemvAxpyUnit = vectorTemplate("gemv_axpy", GEMV_AXPY);
 
 const transposed = (m: Matrices): Matrices => ({ ...m, rowStride: m.columnStride, columnStride: m.rowStride });
 

@@ -1,36 +1,37 @@
-// GEMM and GEMV, each made for its dtypes and the vector unit.
+// Hand-written C on vectors of floats, made for its dtypes and the vector unit.
 
 import { type DType, isHalf } from "../../../base/dtype.js";
 import { INT64, variable } from "../../../codegen/low/expressions.js";
+import { elementary } from "../../../codegen/math/elementary.js";
 import { fold } from "../../../codegen/simd/lower/accumulator.js";
 import { firstLanes } from "../../../codegen/simd/lower/operations.js";
 import type { Target } from "../../../host/vector-units.js";
 import { valueTypeOf } from "../../../kernel/scalar-ops.js";
 import { Definitions } from "../../c-family/definitions.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
-import GEMM from "../native/gemm.c.js";
-import GEMV_AXPY from "../native/gemv-axpy.c.js";
-import GEMV_DOT from "../native/gemv-dot.c.js";
 import ROUTINE_H from "../native/routine.h.js";
+import { simdTargetOf } from "../render/kernel.js";
 import { CPrinter } from "../render/printer.js";
 import { load, store } from "../simd/memory.js";
 import { transposeSquare } from "../simd/permutations.js";
 import { bytesOf, laneOf } from "../simd/vectors.js";
 import { nativeUnit, type Unit } from "../unit.js";
 
-/** Defines what native/gemm-vectors.h declares. It has the same include guard, and so takes that header's place. */
+/** Defines what native/vectors.h declares. It has the same include guard, and so takes that header's place. */
 function vectorsHeader(dtype: DType, outDtype: DType, printer: CPrinter): string {
   const { target } = printer;
   const lane = laneOf(dtype);
   const real = isHalf(dtype) ? "float32" : dtype;
   const v = printer.vectors({ lanes: target.vectorBytes / bytesOf(lane) });
   const mask = printer.expression(firstLanes(variable("count", INT64), v.lanes));
-  const sum = printer.subroutine(fold("add", { element: valueTypeOf(dtype), lanes: v.lanes }));
+  const type = { element: valueTypeOf(dtype), lanes: v.lanes };
+  const sum = printer.subroutine(fold("add", type));
+  const exp = printer.subroutine(elementary("exp", type, simdTargetOf(target)));
   const loads = (stored: DType): string =>
     `return count >= ${v.lanes} ? ${load(v, stored, "p")} : ${load(v, stored, "p", mask)};`;
   const stores = (stored: DType): string =>
     `if (count >= ${v.lanes}) ${store(v, stored, "p", "x")}; else ${store(v, stored, "p", "x", mask)};`;
-  return `#define FULMEN_GEMM_VECTORS_H
+  return `#define FULMEN_VECTORS_H
 typedef ${TYPE_NAMES[dtype]} Element;
 typedef ${lane} Real;
 typedef ${TYPE_NAMES[outDtype]} Result;
@@ -41,6 +42,7 @@ INLINE Result to_result(Real x) { return ${isHalf(outDtype) ? printer.encode(out
 INLINE Vector splat(Real x) { return ${v.splat(lane, "x")}; }
 INLINE Vector multiply_add(Vector a, Vector b, Vector c) { return ${v.fma(lane, "a", "b", "c")}; }
 INLINE Real sum_lanes(Vector x) { return ${sum}(x); }
+INLINE Vector exp_lanes(Vector x) { return ${exp}(x); }
 INLINE void transpose(Vector *x) { ${transposeSquare(v, lane)}(x); }
 INLINE Vector load_elements(const Element *p, i64 count) { ${loads(dtype)} }
 INLINE Vector load_reals(const Real *p, i64 count) { ${loads(real)} }
@@ -49,17 +51,11 @@ INLINE void store_results(Result *p, Vector x, i64 count) { ${stores(outDtype)} 
 `;
 }
 
-const specialized =
+/** The template of the function `entry` in a file that includes native/vectors.h. */
+export const vectorTemplate =
   (entry: string, source: string) =>
   (dtype: DType, target: Target, outDtype: DType): Unit => {
     const definitions = new Definitions();
     const header = vectorsHeader(dtype, outDtype, new CPrinter(definitions, target));
     return { ...nativeUnit(entry, ROUTINE_H + header + source), definitions };
   };
-
-/** The most rows of `a` that a GEMV is for. */
-export const GEMV_MAX_ROWS = 8;
-
-export const gemmUnit = specialized("gemm", GEMM);
-export const gemvDotUnit = specialized("gemv_dot", GEMV_DOT);
-export const gemvAxpyUnit = specialized("gemv_axpy", GEMV_AXPY);

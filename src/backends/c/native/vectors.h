@@ -1,10 +1,10 @@
-// The vectors of GEMM and GEMV. An Element is read, a Real is added up, and a Result is written.
+// The vectors of the routines on floats. An Element is read, a Real is added up, and a Result is written.
 //
 // This is the interface, with the types of float32. The backend puts a header of its own making in this one's place,
 // for the dtypes and the vector unit, with the loads, stores and shuffles that generated kernels use.
 
-#ifndef FULMEN_GEMM_VECTORS_H
-#define FULMEN_GEMM_VECTORS_H
+#ifndef FULMEN_VECTORS_H
+#define FULMEN_VECTORS_H
 
 #include "../../c-family/native/types.h"
 
@@ -19,6 +19,7 @@ Result to_result(Real x);
 Vector splat(Real x);
 Vector multiply_add(Vector a, Vector b, Vector c);
 Real sum_lanes(Vector x);
+Vector exp_lanes(Vector x);
 // Transposes as many vectors as they have lanes.
 void transpose(Vector *x);
 

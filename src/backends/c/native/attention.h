@@ -1,0 +1,220 @@
+// What attention and its gradient share. A task keeps a block of queries, and streams the keys past them a step at a
+// time. The queries lie across the lanes, in panels: so GEMM's microkernel does the products, keys and values need no
+// transposing, and the softmax of a row stays in its lane.
+
+#ifndef FULMEN_ATTENTION_H
+#define FULMEN_ATTENTION_H
+
+#include "microkernel.h"
+
+enum { MAX_WIDTH = 256, STEP = 16 * TILE_ROWS };
+_Static_assert(STEP % LANES == 0, "a step must hold whole vectors of keys");
+
+#define MINUS_INFINITY ((Real) - __builtin_inf())
+
+// A tensor of shape [batch, heads, rows, columns], with its strides in bytes.
+typedef struct {
+  const char *data;
+  i64 batch_stride, head_stride, row_stride, column_stride;
+} Heads;
+
+// Each head of key and value serves a group of neighbouring heads of query.
+typedef struct {
+  Heads query, key, value, mask;
+  i64 batch, key_heads, group, queries, keys, key_width, value_width, is_causal, is_mask_boolean;
+  Real scale;
+} Attention;
+enum { ATTENTION_ARGUMENTS = 30 };
+
+INLINE Heads read_heads(const f64 *x) { return (Heads){POINTER(x[0]), x[1], x[2], x[3], x[4]}; }
+
+INLINE Attention read_attention(const f64 *x) {
+  return (Attention){read_heads(x),
+                     read_heads(x + 5),
+                     read_heads(x + 10),
+                     read_heads(x + 15),
+                     x[20],
+                     x[21],
+                     x[22],
+                     x[23],
+                     x[24],
+                     x[25],
+                     x[26],
+                     x[27],
+                     x[28],
+                     x[29]};
+}
+
+// The cycles that the two products of the forward pass take.
+INLINE f64 attention_cycles(const Attention *p) {
+  return (f64)p->batch * p->key_heads * (p->group * p->queries + 4) * (p->keys + 4) *
+         (p->key_width + p->value_width + 16) / LANES;
+}
+
+// Some rows of the queries of one head of keys. They run through the group's heads first.
+typedef struct {
+  const Attention *p;
+  i64 batch, key_head, first, count;
+} Rows;
+
+INLINE Rows block_of(const Attention *p, i64 matrix, i64 first, i64 most) {
+  return (Rows){p, matrix / p->key_heads, matrix % p->key_heads, first, min(most, p->group * p->queries - first)};
+}
+
+INLINE Rows panel_of(Rows block, i64 first) {
+  return (Rows){block.p, block.batch, block.key_head, block.first + first, min(PANEL, block.count - first)};
+}
+
+// Rows past the end repeat the last.
+INLINE i64 query_of(Rows r, i64 row) { return (r.first + min(row, r.count - 1)) / r.p->group; }
+INLINE i64 head_of(Rows r, i64 row) { return r.key_head * r.p->group + (r.first + min(row, r.count - 1)) % r.p->group; }
+INLINE i64 keys_seen(Rows r, i64 row) { return r.p->is_causal ? min(r.p->keys, query_of(r, row) + 1) : r.p->keys; }
+
+// The row's place in a contiguous [batch, heads, queries].
+INLINE i64 place_of(Rows r, i64 row) {
+  return (r.batch * r.p->key_heads * r.p->group + head_of(r, row)) * r.p->queries + query_of(r, row);
+}
+
+INLINE const void *row_in(const Heads *x, Rows r, i64 row) {
+  return x->data + r.batch * x->batch_stride + head_of(r, row) * x->head_stride + query_of(r, row) * x->row_stride;
+}
+
+INLINE const Element *key_in(const Heads *x, Rows r, i64 key) {
+  return (const Element *)(x->data + r.batch * x->batch_stride + r.key_head * x->head_stride + key * x->row_stride);
+}
+
+typedef __typeof__((Vector){0} < (Vector){0}) Truths;
+
+INLINE Vector load(const Real *p) { return load_reals(p, LANES); }
+INLINE void store(Real *p, Vector x) { store_reals(p, x, LANES); }
+INLINE Vector choose(Truths t, Vector a, Vector b) { return (Vector)((t & (Truths)a) | (~t & (Truths)b)); }
+INLINE Vector greater(Vector a, Vector b) { return choose(a > b, a, b); }
+
+// What to subtract from the scores of a row with this maximum. One that is masked out whole then gets weights of 0.
+INLINE Vector offset_of(Vector maximum) { return choose(maximum == MINUS_INFINITY, splat(0), maximum); }
+INLINE Real reciprocal_or_zero(Real total) { return total == 0 ? 0 : 1 / total; }
+
+// A weight that is nearly subnormal becomes 0, since some processors are very slow to multiply those.
+INLINE Vector weight_of(Vector x) {
+  return exp_lanes(choose(x < (Real)(sizeof(Real) == 4 ? -80 : -700), splat(MINUS_INFINITY), x));
+}
+
+// The elements of a row of the mask for some keys, as Reals. Only the first `count` lanes are read.
+static Vector load_mask(const Attention *p, const char *row, i64 first_key, i64 count) {
+  const i64 stride = p->mask.column_stride;
+  const char *start = row + first_key * stride;
+  if (!p->is_mask_boolean && stride == sizeof(Real)) return load_reals((const Real *)start, count);
+  if (p->is_mask_boolean && stride == 1 && count >= LANES) {
+    Truths bytes;
+    EACH(i, LANES) bytes[i] = (u8)start[i];
+    return __builtin_convertvector(bytes, Vector);
+  }
+  Vector lanes = {0};
+  for (int i = 0; i < min(count, LANES); i++, start += stride)
+    lanes[i] = p->is_mask_boolean ? *start : *(const Real *)start;
+  return lanes;
+}
+
+INLINE void mask_scores(const Attention *p, Real *scores, Vector mask) {
+  store(scores, p->is_mask_boolean ? choose(mask == 0, splat(MINUS_INFINITY), load(scores)) : load(scores) + mask);
+}
+
+// The keys and values of a step, as Reals. Each row is padded to whole vectors.
+typedef struct {
+  i64 first, count, key_pitch, value_pitch;
+  Real keys[STEP * MAX_WIDTH] __attribute__((aligned(64))), values[STEP * MAX_WIDTH];
+} Step;
+
+static void load_step(Step *step, Rows block, i64 first) {
+  const Attention *p = block.p;
+  step->first = first, step->count = min(STEP, keys_seen(block, block.count) - first);
+  step->key_pitch = ceil_div(p->key_width, LANES) * LANES, step->value_pitch = ceil_div(p->value_width, LANES) * LANES;
+  copy_lines(step->keys, step->key_pitch, key_in(&p->key, block, first), p->key.row_stride / sizeof(Element),
+             step->count, p->key_width);
+  copy_lines(step->values, step->value_pitch, key_in(&p->value, block, first), p->value.row_stride / sizeof(Element),
+             step->count, p->value_width);
+}
+
+// Fills a panel with the transpose of its rows in x.
+static void pack_rows(Real *target, const Heads *x, Rows panel, i64 width) {
+  for (i64 lane = 0; lane < panel.count; lane += LANES) {
+    const Element *rows[LANES];
+    for (int i = 0; i < LANES; i++) rows[i] = row_in(x, panel, lane + i);
+    for (i64 at = 0; at < width; at += LANES) {
+      Vector square[LANES];
+      EACH(i, LANES) square[i] = load_elements(rows[i] + at, width - at);
+      transpose(square);
+      EACH(i, LANES) store(target + (at + i) * PANEL + lane, square[i]);
+    }
+  }
+}
+
+// The reverse, into a contiguous result, with a factor for each row.
+static void unpack_rows(Result *out, const Real *source, const Real *factors, Rows panel, i64 width) {
+  for (i64 lane = 0; lane < panel.count; lane += LANES) {
+    Result *rows[LANES];
+    for (int i = 0; i < LANES; i++) rows[i] = out + place_of(panel, lane + i) * width;
+    for (i64 at = 0; at < width; at += LANES) {
+      Vector square[LANES];
+      EACH(i, LANES) square[i] = load(source + (at + i) * PANEL + lane) * load(factors + lane);
+      transpose(square);
+      for (int i = 0; i < min(LANES, panel.count - lane); i++) store_results(rows[i] + at, square[i], width - at);
+    }
+  }
+}
+
+// The same as multiply_tile, for any number of rows.
+static void multiply_panel(Tile tile) {
+  for (i64 left = tile.rows; left > 0; left -= TILE_ROWS) {
+    tile.rows = min(TILE_ROWS, left);
+    multiply_tile(&tile);
+    tile.a += TILE_ROWS * tile.a_row_stride, tile.out += TILE_ROWS * tile.out_stride;
+  }
+}
+
+INLINE i64 lanes_of(Rows panel) { return ceil_div(panel.count, LANES) * LANES; }
+
+// out, a panel of `count` rows, = as many rows of a step times a panel.
+INLINE void multiply_step(Real *out, const Real *rows, i64 pitch, i64 count, i64 width, const Real *by, Rows panel) {
+  multiply_panel((Tile){rows, by, out, pitch, 1, PANEL, count, lanes_of(panel), width, 0});
+}
+
+// out, a panel of `width` rows, += the transpose of `count` rows of a step times a panel.
+INLINE void add_transposed_step(Real *out, const Real *rows, i64 pitch, i64 count, i64 width, const Real *by,
+                                Rows panel) {
+  multiply_panel((Tile){rows, by, out, 1, pitch, PANEL, width, lanes_of(panel), count, 1});
+}
+
+static void mask_panel(Real *scores, Rows panel, i64 first, i64 count) {
+  const Attention *p = panel.p;
+  for (i64 lane = 0; lane < panel.count; lane += LANES) {
+    const char *rows[LANES];
+    for (int i = 0; i < LANES; i++) rows[i] = row_in(&p->mask, panel, lane + i);
+    for (i64 key = 0; key < count; key += LANES) {
+      Vector square[LANES];
+      for (int i = 0; i < LANES; i++)
+        square[i] = i > 0 && rows[i] == rows[i - 1] ? square[i - 1] : load_mask(p, rows[i], first + key, count - key);
+      transpose(square);
+      EACH(i, LANES) mask_scores(p, scores + (key + i) * PANEL + lane, square[i]);
+    }
+  }
+}
+
+// Fills a panel with scaled and masked scores, one row for each key of the step that it sees. Gives their number.
+static i64 compute_scores(Real *scores, const Real *queries, const Step *step, Rows panel) {
+  const Attention *p = panel.p;
+  const i64 count = min(step->count, keys_seen(panel, panel.count) - step->first);
+  if (count <= 0) return 0;
+  multiply_step(scores, step->keys, step->key_pitch, count, p->key_width, queries, panel);
+  const Vector scale = splat(p->scale);
+  for (i64 lane = 0; lane < panel.count; lane += LANES)
+    for (Real *x = scores + lane; x < scores + count * PANEL; x += PANEL) store(x, load(x) * scale);
+  if (p->mask.data) mask_panel(scores, panel, step->first, count);
+  if (keys_seen(panel, 0) < step->first + count)
+    for (i64 lane = 0; lane < panel.count; lane++)
+      for (i64 key = max(keys_seen(panel, lane) - step->first, 0); key < count; key++)
+        scores[key * PANEL + lane] = MINUS_INFINITY;
+  return count;
+}
+
+#endif

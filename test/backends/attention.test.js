@@ -1,0 +1,76 @@
+import assert from "node:assert/strict";
+import { describe, test } from "node:test";
+import { isHalf } from "../../dist/base/dtype.js";
+import { BACKENDS, needsCompiler } from "./c/harness.js";
+import { assertAttention } from "./cases/attention.js";
+
+const FORWARD_ONLY = [false, false, false];
+
+/** `[batch, heads, keyHeads, queries, keys]`: the edges of blocks and steps, groups, decoding, and nothing to do. */
+const SIZES = [
+  [1, 1, 1, 1, 1],
+  [2, 2, 2, 17, 33],
+  [1, 6, 2, 70, 131],
+  [1, 2, 1, 200, 97],
+  [2, 4, 2, 1, 1100],
+  [1, 2, 2, 3, 0],
+  [1, 2, 1, 0, 5],
+];
+
+/** Adds the tests of one dtype and one pair of widths, which a GPU compiles for. */
+function testWidths(open, dtype, widths, hasGradients, masks) {
+  const check = (sizes, options) =>
+    assertAttention(open(), dtype, [...sizes, ...widths], {
+      ...options,
+      ...(!hasGradients && { wanted: FORWARD_ONLY }),
+    });
+
+  test(`${dtype}, ${widths.join(" and ")} wide, at any size`, () => {
+    for (const [i, sizes] of SIZES.entries())
+      for (const isCausal of [false, true])
+        check(sizes, { isCausal, layout: ["interleaved", "shared", "dense"][i % 3] });
+    check(SIZES[1], { scale: -0.1, wanted: [false, true, false] });
+    check(SIZES[2], { scale: 0, wanted: [true, false, true] });
+  });
+
+  if (!masks) return;
+  test(`${dtype}, ${widths.join(" and ")} wide, with masks, infinities and unaligned rows`, () => {
+    for (const sizes of SIZES.slice(1, 5)) {
+      for (const [i, mask] of ["padding", "random", "bias", "key bias"].entries())
+        check(sizes, { mask, isCausal: (i + sizes[3]) % 2 === 0 });
+      check(sizes, { mask: "least" });
+      check(sizes, { layout: "unaligned" });
+    }
+    for (const special of [NaN, Infinity]) {
+      const edit = (name, at) => (name === "key" && at === 5 * widths[0] ? special : undefined);
+      for (const sizes of [SIZES[1], SIZES[4]]) {
+        check(sizes, { edit, wanted: FORWARD_ONLY });
+        check(sizes, { edit, wanted: FORWARD_ONLY, mask: "padding" });
+      }
+    }
+  });
+}
+
+describe("attention in C", needsCompiler, () => {
+  for (const [isa, backend] of BACKENDS)
+    describe(isa, () => testWidths(() => backend, "float32", [13, 37], true, true));
+  const [widest] = BACKENDS.values();
+  testWidths(() => widest, "float32", [256, 256], true, false);
+  for (const dtype of ["float64", "bfloat16", "float16"])
+    testWidths(() => widest, dtype, [20, 9], !isHalf(dtype), true);
+
+  test("gives the same bits on any number of threads", (context) => {
+    const { threads } = widest;
+    context.after(() => widest.setThreads(threads));
+    for (const sizes of [
+      [1, 2, 1, 150, 300, 24, 24],
+      [1, 2, 1, 1, 3000, 24, 24],
+    ]) {
+      const [alone, together] = [1, 5].map((count) => {
+        widest.setThreads(count);
+        return assertAttention(widest, "float32", sizes);
+      });
+      assert.deepEqual(together, alone);
+    }
+  });
+});
