@@ -93,7 +93,8 @@ export class Generator {
 
 /** The generator of all calls that name none. Until it is given a seed, each process draws other numbers. */
 export const defaultGenerator = new Generator();
-defaultGenerator.seed();
+// `seed()` would add the loading of Web Crypto to every import.
+defaultGenerator.manualSeed(Math.floor(Math.random() * 2 ** 53));
 
 export const GENERATOR = p
   .kind<Generator>("a Generator", (given) => (given instanceof Generator ? given : undefined))("generator")
