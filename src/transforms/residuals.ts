@@ -6,7 +6,7 @@
 
 import { memoized, unique } from "../base/arrays.js";
 import { isFloat } from "../base/dtype.js";
-import { dependenciesOf, estimate, is, type Node, reachable } from "../ir/node.js";
+import { dependenciesOf, estimate, is, type Node, rankOf, reachable } from "../ir/node.js";
 import type { Trace } from "../ir/trace.js";
 import { COSTS } from "../kernel/costs.js";
 import * as P from "../primitives/index.js";
@@ -39,9 +39,36 @@ const isDiscontinuous = (node: Node): boolean =>
 const isArithmetic = (node: Node): boolean =>
   isCheap(node) && !node.primitive.decompose && (node.primitive.cost ?? 1) < COSTS.function.additions;
 
+const isExtremum = (node: Node): boolean => is(node, P.REDUCE) && ["max", "min"].includes(node.attributes.combiner);
+
 const isPart = (node: Node): boolean => is(node, P.VIEW) || is(node, P.GATHER);
 
 const isSameElements = (node: Node): boolean => P.isReshaped(node) || node.primitive === P.MARK;
+
+/** The longest row whose reduction can be expected to run inside the kernel that reads it. */
+const LONGEST_FUSED_ROW = 2 ** 15;
+
+const reducesShortRows = (node: Node): boolean =>
+  is(node, P.REDUCE) &&
+  node.attributes.dims.every((dim) => dim >= rankOf(node)) &&
+  estimate(S.product(node.operands[0].shape.slice(rankOf(node)))) <= LONGEST_FUSED_ROW;
+
+/**
+ * The reductions that are spread over their own rows again, as in a softmax or a norm, and those that follow in the same
+ * rows. They share one kernel while a row is in the cache, which saving any of them would split.
+ */
+function rowStatistics(nodes: readonly Node[]): Set<Node> {
+  const [spread, fused] = [new Set<Node>(), new Set<Node>()];
+  for (const node of nodes.toReversed()) {
+    const isBroadcast = is(node, P.VIEW) && elementsOf(node) > elementsOf(node.operands[0]);
+    if (isBroadcast || (spread.has(node) && isCheap(node))) for (const operand of node.operands) spread.add(operand);
+  }
+  for (const node of nodes) {
+    const follows = node.operands.some((operand) => fused.has(operand));
+    if (reducesShortRows(node) ? follows || spread.has(node) : follows && isCheap(node)) fused.add(node);
+  }
+  return fused;
+}
 
 class Partition {
   /** The nodes that the backward pass takes from the forward pass, if it needs them. */
@@ -56,13 +83,14 @@ class Partition {
     readonly forward: ForwardPass,
     readonly gradients: readonly Node[],
   ) {
+    const statistics = rowStatistics(forward.nodes);
     for (const node of forward.nodes) {
       const isInexact = node.operands.some((operand) => this.#inexact.has(operand));
       const isRequired = isInexact && isDiscontinuous(node);
-      const isWorthSaving = isRequired || !isCheap(node);
+      const isWorthSaving = isRequired || !(isCheap(node) || statistics.has(node));
       if (node.primitive === P.INPUT || forward.isFree(node) || (isWorthSaving && this.#canSave(node, isRequired)))
         this.#cut.add(node);
-      else if (isInexact || !isArithmetic(node)) this.#inexact.add(node);
+      else if (isInexact || !(isArithmetic(node) || isExtremum(node))) this.#inexact.add(node);
       // A mask takes less memory than the rounded float that it comes from, so that is cut again further on.
       if (isRequired && isFloat(node.dtype)) this.#inexact.add(node);
     }

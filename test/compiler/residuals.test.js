@@ -116,6 +116,13 @@ test("calls and reductions are saved, and pointwise work is not", () => {
   );
 });
 
+test("the statistics of short rows stay in their kernel, and others are saved", () => {
+  const centred = (dim) => (a) => a.sub(a.mean(dim, true)).square().sum(dim).sin().sum();
+  assert.deepEqual(savedBy(centred(1), leaf(3, 4)), []);
+  assert.deepEqual(savedBy(centred(0), leaf(3, 4)), ["f32[4]", "f32[4]"]);
+  assert.deepEqual(savedBy(centred(1), leaf(2, 40000)), ["f32[2]", "f32[2]"]);
+});
+
 test("a result is not saved a second time", () => {
   assert.deepEqual(
     savedBy((a, b) => [a.mm(b), a.mm(b).sin().sum()], leaf(3, 4), leaf(4, 5)),
@@ -140,6 +147,17 @@ test("a mask is saved if it could come out otherwise", () => {
   assert.deepEqual(
     savedBy((a) => F.dropout(a, 0.5).sum(), x),
     ["bool[3, 4]"],
+  );
+});
+
+test("what a saved maximum is compared with is saved too, unless it is exact", () => {
+  assert.deepEqual(
+    savedBy((a) => a.mul(2).amax(1).sum(), leaf(3, 4)),
+    ["f32[3]"],
+  );
+  assert.deepEqual(
+    savedBy((a) => a.exp().amax(1).sum(), leaf(3, 4)),
+    ["f32[3, 4]", "f32[3]"],
   );
 });
 
