@@ -1,6 +1,6 @@
 // The pointwise family: one primitive for each scalar operation, on operands of one shape and dtype.
 
-import { type DType, integerRange, isFloat, isInteger, promoteTypes } from "../base/dtype.js";
+import { bytesPerElement, type DType, integerRange, isFloat, isInteger, promoteTypes } from "../base/dtype.js";
 import { build } from "../ir/graph.js";
 import { type Bounds, is, type Node, type Primitive } from "../ir/node.js";
 import { COSTS } from "../kernel/costs.js";
@@ -144,6 +144,9 @@ export const CAST: Primitive<{ dtype: DType }> = {
 };
 
 export const cast = (x: Node, dtype: DType): Node => build(CAST, [x], { dtype });
+
+export const isWidening = (node: Node): boolean =>
+  is(node, CAST) && bytesPerElement(node.dtype) > bytesPerElement(node.operands[0].dtype);
 
 export const neg = (x: Node): Node => pointwise("neg", x);
 export const not = (x: Node): Node => pointwise("not", x);

@@ -5,7 +5,6 @@
 
 import { memoized } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
-import { bytesPerElement } from "../base/dtype.js";
 import { Argument, Count, estimate, is, type Node } from "../ir/node.js";
 import type { Trace } from "../ir/trace.js";
 import { COSTS } from "../kernel/costs.js";
@@ -47,9 +46,6 @@ export const countsOf = (sizes: S.Shape): Count[] =>
   sizes.flatMap(S.unknownsOf).filter((unknown) => unknown instanceof Count);
 
 export const hasKernel = ({ primitive }: Node): boolean => Boolean(primitive.element ?? primitive.kernel);
-
-const isWidening = (node: Node): boolean =>
-  is(node, P.CAST) && bytesPerElement(node.dtype) > bytesPerElement(node.operands[0].dtype);
 
 /** The nodes that get a buffer. `kept` must. */
 export function fuse(trace: Trace, kept: readonly Node[], busyRowsOn: (device: Device) => number): Map<Node, Buffered> {
@@ -151,7 +147,7 @@ class Fusion implements Supplier {
     if (view && requests.some((request) => defeatsTiles(view, request)))
       return "it is transposed, and its reader can't go by tiles";
     // A buffer for the operand of a widening cast takes fewer bytes.
-    if (cost === 0 || isWidening(node)) return undefined;
+    if (cost === 0 || P.isWidening(node)) return undefined;
     const isCheap = cost !== Infinity && (this.#costs.get(node) as number) <= CHEAP;
     if (isCheap && requests.length <= MOST_CHEAP_COPIES) return undefined;
 

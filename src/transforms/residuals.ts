@@ -70,6 +70,13 @@ function rowStatistics(nodes: readonly Node[]): Set<Node> {
   return fused;
 }
 
+/** The pointwise values that get a buffer because a call reads them. A call can widen its operands by itself. */
+function pointwiseOperandsOfCalls(nodes: readonly Node[]): Set<Node> {
+  const sourceOf = (node: Node): Node => (P.isView(node) ? sourceOf(node.operands[0]) : node);
+  const sources = nodes.flatMap(({ primitive, operands }) => (primitive.call ? operands.map(sourceOf) : []));
+  return new Set(sources.filter((source) => source.primitive.elementwise && !P.isWidening(source)));
+}
+
 class Partition {
   /** The nodes that the backward pass takes from the forward pass, if it needs them. */
   readonly #cut = new Set<Node>();
@@ -83,24 +90,28 @@ class Partition {
     readonly forward: ForwardPass,
     readonly gradients: readonly Node[],
   ) {
+    const computed = new Set(forward.nodes);
+    this.#joint = reachable(gradients);
+    for (const node of this.#joint) {
+      const isCotangent = node.primitive === P.INPUT && !computed.has(node);
+      if (isCotangent || dependenciesOf(node).some((need) => this.#late.has(need))) this.#late.add(node);
+      // A call also gives results that only its derivative reads.
+      if (is(node, P.RESULT) && computed.has(node.operands[0]) && this.#canSave(node, false)) this.#cut.add(node);
+    }
+
     const statistics = rowStatistics(forward.nodes);
+    const [storedEarly, storedLate] = [forward.nodes, [...this.#late]].map(pointwiseOperandsOfCalls);
+    const isCostly = (node: Node) =>
+      isCheap(node) ? storedEarly.has(node) && storedLate.has(node) : !statistics.has(node);
     for (const node of forward.nodes) {
       const isInexact = node.operands.some((operand) => this.#inexact.has(operand));
       const isRequired = isInexact && isDiscontinuous(node);
-      const isWorthSaving = isRequired || !(isCheap(node) || statistics.has(node));
+      const isWorthSaving = isRequired || isCostly(node);
       if (node.primitive === P.INPUT || forward.isFree(node) || (isWorthSaving && this.#canSave(node, isRequired)))
         this.#cut.add(node);
       else if (isInexact || !(isArithmetic(node) || isExtremum(node))) this.#inexact.add(node);
       // A mask takes less memory than the rounded float that it comes from, so that is cut again further on.
       if (isRequired && isFloat(node.dtype)) this.#inexact.add(node);
-    }
-    this.#joint = reachable(gradients);
-    const computed = new Set(forward.nodes);
-    for (const node of this.#joint) {
-      // A call also gives results that only its derivative reads.
-      if (is(node, P.RESULT) && computed.has(node.operands[0]) && this.#canSave(node, false)) this.#cut.add(node);
-      const isCotangent = node.primitive === P.INPUT && !this.#cut.has(node);
-      if (isCotangent || dependenciesOf(node).some((need) => this.#late.has(need))) this.#late.add(node);
     }
   }
 
@@ -174,10 +185,11 @@ export function possibleResiduals(body: Trace): Node[] {
     const follows = !node.primitive.call && node.operands.some((operand) => recomputed.has(operand));
     if (follows || isCounted(node) || node.primitive.stacks) recomputed.add(node);
   }
+  const stored = pointwiseOperandsOfCalls(nodes);
   const mightBeChosen = (node: Node) =>
     isPart(node)
       ? elementsOf(node) < elementsOf(node.operands[0])
-      : node.primitive !== P.INPUT && (!isArithmetic(node) || isDiscontinuous(node));
+      : node.primitive !== P.INPUT && (!isArithmetic(node) || isDiscontinuous(node) || stored.has(node));
   const chosen = nodes.filter((node) => !recomputed.has(node) && mightBeChosen(node));
   return unique(chosen.flatMap(P.resultsOf)).filter((node) => !isCounted(node));
 }
