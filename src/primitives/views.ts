@@ -9,6 +9,7 @@ import type { Shape, Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 import type { IndexMap } from "../sizes/index-map.js";
 import * as M from "../sizes/index-map.js";
+import { defineComposite } from "./composite.js";
 import { addOntoZeros, SCATTER, scatter } from "./indexing.js";
 import { add, mul, roundedTo } from "./pointwise.js";
 import { reduce } from "./reductions.js";
@@ -217,16 +218,24 @@ const lengthOf = (parts: readonly Node[], dim: number): Size => S.sum(parts.map(
 /** Each element of a `concat` tests every part, so beyond this many they are written one after another. */
 const MOST_PARTS_TESTED = 8;
 
-export function concat(parts: readonly Node[], dim: number): Node {
-  if (parts.length <= MOST_PARTS_TESTED) return build(CONCAT, parts, { dim });
-  let whole = fill(0, CONCAT.type(parts, { dim }));
-  let start: Size = 0;
-  for (const part of parts) {
-    whole = update(whole, M.slice(whole.shape, dim, start, part.shape[dim]), part);
-    start = S.add(start, part.shape[dim]);
-  }
-  return whole;
-}
+/** It has the gradient of a `concat`. That of its updates would clear each part of the cotangent in turn. */
+const concatByUpdates = defineComposite<{ dim: number }>({
+  name: "concatByUpdates",
+  type: CONCAT.type,
+  gradient: CONCAT.gradient,
+  decompose(parts, { dim }) {
+    let whole = fill(0, CONCAT.type(parts, { dim }));
+    let start: Size = 0;
+    for (const part of parts) {
+      whole = update(whole, M.slice(whole.shape, dim, start, part.shape[dim]), part);
+      start = S.add(start, part.shape[dim]);
+    }
+    return whole;
+  },
+});
+
+export const concat = (parts: readonly Node[], dim: number): Node =>
+  parts.length <= MOST_PARTS_TESTED ? build(CONCAT, parts, { dim }) : concatByUpdates(parts, { dim });
 
 /** A step along a dimension of size 1 is never taken; forgetting it lets equal views look equal. */
 const canonical = ({ shape, offsets, steps }: IndexMap): IndexMap => ({

@@ -65,3 +65,15 @@ test("the gradient of a write to one row costs that row", (t) => {
   assertTensors(x.grad, torch.full([64], 276));
   assert.ok(whole.length <= 3, `${whole.length} blocks have the size of the table`);
 });
+
+test("the gradient of a stack of many parts is their slices of its own", () => {
+  const [x, weights] = [ramp(24, 8), ramp(24, 8).cos()];
+  const slope = grad((y, w) =>
+    torch
+      .stack(y.unbind(0).map((row) => row.sin()))
+      .mul(w)
+      .sum(),
+  );
+  assertTensors(slope(x, weights), x.cos().mul(weights));
+  assert.ok(planOf(slope, x, weights).steps.length <= 24 + 2);
+});

@@ -116,6 +116,26 @@ test("calls and reductions are saved, and pointwise work is not", () => {
   );
 });
 
+test("a pointwise value that products read is saved, since it is in memory", () => {
+  const [x, w] = [leaf(3, 4), leaf(4, 4)];
+  assert.deepEqual(
+    savedBy((a, b) => a.mm(b).tanh().mm(b).sum(), x, w),
+    ["f32[3, 4]"],
+  );
+  assert.deepEqual(
+    savedBy((a, b) => a.mm(b).sin().mm(b).sum(), x, w),
+    ["f32[1, 3, 4]", "f32[3, 4]"],
+  );
+  assert.deepEqual(
+    savedBy((a, b) => a.sin().mm(b).sum(), x, w.detach()),
+    [],
+  );
+  assert.deepEqual(
+    savedBy((a, b) => a.float().mm(b).sum(), x.detach().half(), w),
+    [],
+  );
+});
+
 test("the statistics of short rows stay in their kernel, and others are saved", () => {
   const centred = (dim) => (a) => a.sub(a.mean(dim, true)).square().sum(dim).sin().sum();
   assert.deepEqual(savedBy(centred(1), leaf(3, 4)), []);
