@@ -36,7 +36,7 @@ export class LRScheduler {
     readonly advance: Advance = (epoch, _, initial, group) => curve(epoch, initial, group),
   ) {
     requireOptimizer(new.target.name, optimizer);
-    if (typeof curve !== "function")
+    if (typeof curve !== "function" || "getLr" in this)
       throw new TypeError("LRScheduler can't be extended; give LambdaLR your own function");
     for (const group of optimizer.paramGroups) group.initialLr ??= group.lr;
     this.#setRates(() => 0);

@@ -241,3 +241,13 @@ test("a group that is added late follows the schedule from its own rate", () => 
     }
   }
 });
+
+test("a scheduler whose getLr would never be called is refused", () => {
+  class Own extends lrScheduler.StepLR {
+    getLr() {
+      return [7];
+    }
+  }
+  const optimizer = new optim.SGD([torch.ones([1]).requiresGrad_()], { lr: 1 });
+  assert.throws(() => new Own(optimizer, 1), /can't be extended; give LambdaLR/);
+});
