@@ -5,6 +5,7 @@ import { leavesOf, mapTree, withLeaves } from "../base/tree.js";
 import { dataOf } from "../frontend/operator/reading.js";
 import { describe } from "../frontend/tensor/describe.js";
 import { ambient, callSynchronously, withGradMode } from "../frontend/tensor/scope.js";
+import { nextStorageSerial } from "../frontend/tensor/storage.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 import { BodyWrites, joinWrites, startOfBody } from "../frontend/tracing/branches.js";
 import { currentSession, type Session } from "../frontend/tracing/session.js";
@@ -14,7 +15,7 @@ import { undoWrites } from "../frontend/tracing/values.js";
 import { nextNodeId, withOrigin } from "../ir/graph.js";
 import { Count, type Node, reachable } from "../ir/node.js";
 import { formatType } from "../ir/print.js";
-import { requireSameShape } from "../ops/toolkit/index.js";
+import { contiguousCopy, requireSameShape } from "../ops/toolkit/index.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import { apart } from "../transforms/bodies.js";
@@ -49,6 +50,13 @@ const runsOnHost = (session: Session, ...bodies: unknown[]): boolean =>
   !session.isMapped &&
   !session.scopes.some(({ transform }) => transform === "whileLoop") &&
   bodies.some((body) => typeof body === "function" && outerWritesOf(body).length > 0);
+
+/** What `make` gives, with copies of the tensors whose memory is older. A trace can't share memory on a condition. */
+function unshared<T>(make: () => T): T {
+  const firstNew = nextStorageSerial();
+  const isOlder = (leaf: unknown): leaf is Tensor => leaf instanceof Tensor && leaf.variable.storage.serial < firstNew;
+  return mapTree(make(), (leaf) => (isOlder(leaf) ? contiguousCopy(leaf) : leaf)) as T;
+}
 
 /** Records `body`, which calls `code`, in a scope of its own, and takes back what it wrote to cells and to tensors from outside. */
 function recordBody(session: Session, transform: string, code: object, body: () => unknown) {
@@ -108,14 +116,10 @@ export function cond<Operands extends unknown[], Result>(
 ): Result {
   const session = currentSession();
   const call = (branch: typeof onTrue) => callSynchronously("cond", branch, ...(operands as Operands));
+  if (!(predicate instanceof Tensor)) return call(holdsNow("cond", predicate) ? onTrue : onFalse);
   // The host must wait for the condition in any case, so `lazy` loses little by reading it.
-  if (
-    !session ||
-    !(predicate instanceof Tensor) ||
-    session.options.lazy?.endStep([predicate]) ||
-    runsOnHost(session, onTrue, onFalse)
-  )
-    return call(holdsNow("cond", predicate) ? onTrue : onFalse);
+  if (!session || session.options.lazy?.endStep([predicate]) || runsOnHost(session, onTrue, onFalse))
+    return unshared(() => call(holdsNow("cond", predicate) ? onTrue : onFalse));
 
   const flag = flagOf(session, "cond", predicate);
   const since = nextNodeId();
@@ -181,9 +185,11 @@ export function whileLoop<Carried extends TensorTree[]>(
     );
   };
   if (!session || runsOnHost(session, condition, body)) {
-    let state: unknown = [...carried];
-    while (holdsNow("whileLoop", test(state))) state = step(state);
-    return state as Carried;
+    return unshared(() => {
+      let state: unknown = unshared(() => carried);
+      while (holdsNow("whileLoop", test(state))) state = step(state);
+      return state as Carried;
+    });
   }
 
   const initial = (leavesOf(carried) as Tensor[]).map((tensor) => session.read(tensor));

@@ -203,3 +203,30 @@ test("under vmap, a condition on the CPU steers work on the default device", () 
     [9, 10],
   ]);
 });
+
+test("a branch or a loop shares no memory with what it was given, traced or not", () => {
+  const passOn = (x) =>
+    torch.cond(
+      x.sum().gt(0),
+      (a) => a.view(2),
+      (a) => a.neg(),
+      [x],
+    );
+  const count = (limit) => (x) =>
+    torch.whileLoop(
+      (a) => a.sum().lt(limit),
+      (a) => [a.add_(1)],
+      [x],
+    )[0];
+  for (const [f, result] of [
+    [passOn, [10, 20]],
+    [count(0), [10, 20]],
+    [count(7), [30, 40]],
+  ]) {
+    const scaled = (x) => f(x).mul_(10);
+    for (const way of [scaled, torch.jit(scaled), (x) => torch.lazy(() => scaled(x))]) {
+      const x = torch.tensor([1, 2]);
+      assert.deepEqual([way(x).tolist(), x.tolist()], [result, [1, 2]]);
+    }
+  }
+});
