@@ -26,6 +26,10 @@ const SELECTIONS = {
     (lanes) => E.apply("fma", vector("float32", lanes, "sum"), vector("float32", lanes), 0.5),
     { AVX2: ["vfmadd213ps"], NEON: ["fmla"] },
   ],
+  "a minimum of integers": [
+    (lanes) => E.apply("min", vector("int32", lanes), 3),
+    { "AVX-512": ["vpminsd"], AVX2: ["vpminsd"], generic: [] },
+  ],
   "a widening of floats": [
     (lanes) => E.cast(vector("float32", lanes / 2), "float64"),
     { "AVX-512": ["vcvtps2pd"], AVX2: ["vcvtps2pd"] },
@@ -46,11 +50,6 @@ const SELECTIONS = {
   "a gather": [
     (lanes) => E.load(at("float32", { index: vector("int64", lanes / 2) })),
     { "AVX-512": ["vpmovd2m", "vgatherqps"], AVX2: [] },
-  ],
-  "a compaction": [
-    () =>
-      E.intrinsic({ name: "storePositions" }, E.INT64, E.pointer(at("int64").buffer), vector("int64"), vector("int32")),
-    { "AVX-512": ["vpcompressq"] },
   ],
 };
 

@@ -4,9 +4,10 @@ import type { Expression, Pointer } from "../../../codegen/low/ir.js";
 import type { SimdIntrinsic } from "../../../codegen/low/simd-intrinsics.js";
 import type { IntrinsicCall } from "../../c-family/printer.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
+import STORE_POSITIONS_H from "../native/store-positions.h.js";
 import { loadEach, stream } from "../simd/memory.js";
 import { limit, multiplyLowWords, scale } from "../simd/operations.js";
-import { countBelow, permute, storePositions, transpose } from "../simd/permutations.js";
+import { countBelow, permute, transpose } from "../simd/permutations.js";
 import { bytesOf, laneOf } from "../simd/vectors.js";
 import type { CPrinter } from "./printer.js";
 
@@ -22,7 +23,6 @@ export function printIntrinsic(printer: CPrinter, call: IntrinsicCall): string {
   const dtype = () => (call.operands[0] as Pointer).buffer.dtype;
   const vectors = () => [printer.vectors(type()), laneOf(type().element)] as const;
   const elementBytes = () => bytesOf(TYPE_NAMES[dtype()]);
-  const registers = (laneBytes: number) => printer.vectors({ lanes: printer.target.vectorBytes / laneBytes });
 
   switch (intrinsic.name) {
     case "any":
@@ -46,10 +46,12 @@ export function printIntrinsic(printer: CPrinter, call: IntrinsicCall): string {
       return '__asm__ volatile("sfence" ::: "memory")';
     case "loadEach":
       return loadEach(printer.vectors((call as Expression).type), dtype(), a, b);
-    case "countBelow":
-      return countBelow(registers(Math.max(4, elementBytes())), dtype(), intrinsic.orEqual, operands);
+    case "countBelow": {
+      const lanes = printer.target.vectorBytes / bytesOf(laneOf(dtype()));
+      return countBelow(printer.vectors({ lanes }), dtype(), intrinsic.orEqual, operands);
+    }
     case "storePositions":
-      return storePositions(registers(8), operands);
+      return `${printer.definitions.define("store_positions", () => STORE_POSITIONS_H)}(${a}, ${b}, ${c})`;
     case "transpose":
       return transpose(printer.vectors({ lanes: intrinsic.side }), elementBytes(), operands);
     case "unlikely":

@@ -42,6 +42,8 @@ function extreme(v: Vectors, op: "max" | "min", type: Element, operands: readonl
   __asm__("v${op}${packed(lane)} %2, %1, %0" : "=x"(a) : "x"(a), "x"(b));
   return (${v.type(lane)})((${v.type(integerOf(lane))})a | unordered);`;
     }
+    if ((v.isAvx && lane === "i32") || (v.isAvx512 && lane === "i64"))
+      return `__asm__("vp${op}s${lane === "i32" ? "d" : "q"} %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));\n  return a;`;
     const wins = `(a ${op === "max" ? ">" : "<"} b)${isFloat(type) ? " | (a != a)" : ""}`;
     return `return ${v.blend(lane, wins, "a", "b")};`;
   });

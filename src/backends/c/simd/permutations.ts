@@ -1,8 +1,6 @@
-// Instructions that move values between lanes: for searches, compactions and transpositions.
+// Instructions that move values between lanes: for searches and transpositions.
 
-import { range } from "../../../base/arrays.js";
 import type { DType } from "../../../base/dtype.js";
-import { WORD_BITS } from "../../../kernel/kernel.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
 import { type BufferDType, load, store } from "./memory.js";
 import { bytesOf, integerOf, type Lane, laneOf, packed, type Vectors } from "./vectors.js";
@@ -49,41 +47,6 @@ export function countBelow(v: Vectors, dtype: BufferDType, orEqual: boolean, ope
   };
   const parameters = `const ${TYPE_NAMES[dtype]} *p, ${lane} value`;
   return `${v.helper("i32", `count_${predicate}_${dtype}`, parameters, body)}(${operands.join(", ")})`;
-}
-
-/** The table of the lanes that each mask keeps. */
-function keptLanes(v: Vectors): string {
-  const rows = range(2 ** v.lanes).map((bits) => range(v.lanes).filter((lane) => (bits >> lane) & 1));
-  const write = (name: string) =>
-    `static const ${v.type("i64")} ${name}[] = {${rows.map((row) => `{${row.join(", ") || 0}}`).join(", ")}};`;
-  return v.printer.definitions.define(`kept_lanes_of_${v.lanes}`, write);
-}
-
-function storePositionsBody(v: Vectors): string {
-  if (!v.isAvx) {
-    return `i64 count = 0;
-  for (; bits != 0; bits &= bits - 1) p[count++] = first + __builtin_ctz(bits);
-  return count;`;
-  }
-  const positions = v.isAvx512
-    ? `firsts + (${v.iota("i64")} + bit);\n    __asm__("vpcompressq %0, %0%{%1%}" : "+v"(x) : "Yk"((u16)kept));`
-    : `firsts + bit + ${keptLanes(v)}[kept];`;
-  // Unless the vector is opaque, GCC adds in a scalar register and broadcasts each sum.
-  return `i64 count = 0;
-  ${v.type("i64")} firsts = ${v.splat("i64", "first")};
-  __asm__("" : "+v"(firsts));
-  ${UNROLLED} (int bit = 0; bit < ${WORD_BITS}; bit += ${v.lanes}) {
-    const u32 kept = bits >> bit & ${2 ** v.lanes - 1};
-    ${v.type("i64")} x = ${positions}
-    ${store(v, "int64", "p + count", "x")};
-    count += __builtin_popcount(kept);
-  }
-  return count;`;
-}
-
-export function storePositions(v: Vectors, operands: readonly string[]): string {
-  const name = v.helper("i64", "store_positions_i64", "i64 *p, i64 first, u32 bits", () => storePositionsBody(v));
-  return `${name}(${operands.join(", ")})`;
 }
 
 /** The function that transposes an array of as many vectors as they have lanes. */
