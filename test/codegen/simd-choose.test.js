@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { choose } from "../../dist/codegen/simd/choose/choose.js";
 import * as torch from "../../dist/index.js";
 import { constantOf } from "../../dist/kernel/queries.js";
+import { kernel, load, reduce, store } from "../backends/cases/build.js";
 import { kernelsOf } from "../support/plans.js";
 import { TARGETS, versionsOf } from "../support/simd.js";
 
@@ -83,6 +84,7 @@ test("a tail is left out where steps divide the extent, and folded in where the 
     [64, 65, 7].map((length) => tailOf(torch.neg, length)),
     ["none", "masked", "folded"],
   );
+  assert.equal(tailOf(torch.tanh, 40), "masked");
   const long = (x) => Array.from({ length: 110 }).reduce((y) => y.mul(x).add(x), x);
   assert.equal(tailOf(long, 64), "folded");
 });
@@ -131,13 +133,21 @@ test("stores stream where the target can, the kernel does not read them, and gat
   );
 });
 
-test("long rows of an odd length have an alignment peel, but not where lanes are combined", () => {
+test("long rows of an odd length have an alignment peel", () => {
   const peels = (isa) =>
     versionOf(isa, softmax, torch.zeros([256, 1023])).loops.map((loop) => loop.alignmentPeel?.shortest);
   assert.deepEqual(peels("AVX2"), [undefined, undefined, 512]);
   assert.deepEqual(peels("NEON"), [undefined, undefined, undefined]);
   const { rows } = versionOf("AVX-512", torch.gt, torch.zeros([256, 1023]), torch.zeros([1023]));
   assert.deepEqual([rows.streamed.length, rows.alignmentPeel], [1, undefined]);
+});
+
+test("a reduction has none, since its rounding must not depend on an address", () => {
+  const steps = [load("x", "float32", "xs", "i"), store("copy", "i", "x")];
+  const body = [reduce({ i: 1023 }, steps, { name: "total", type: "float32", combiner: "add", value: "x" })];
+  const copying = kernel({ inputs: { xs: "float32" }, outputs: { copy: "float32" }, body });
+  const [loop] = choose(copying, TARGETS.AVX2).versions[0].loops;
+  assert.deepEqual(pick(loop, "streamed", "tail", "alignmentPeel"), [["copy"], "masked", undefined]);
 });
 
 test("a long run of memory is prefetched, and a short one is not", () => {

@@ -43,6 +43,13 @@ export function* accesses() {
         store("out", "i", "x"),
       ],
       "a guarded gather": [...gathered, load("x", dtype, "xs", "at", "ok"), store("out", "2 * i", "x")],
+      "a guarded, strided comparison": [
+        inRange("ok", "2 * i", "n"),
+        load("x", dtype, "xs", "2 * i", "ok"),
+        constant("one", type, 1),
+        apply("isOne", "bool", "eq", "x", "one"),
+        store("out", "i", "isOne"),
+      ],
       "a guard that no lane passes": [
         inRange("never", "i", 0),
         load("x", dtype, "xs", `i + ${2 ** 44}`, "never"),
@@ -225,6 +232,25 @@ export function* transpositions() {
       })),
     };
   }
+  const difference = [
+    load("x", "float32", "xs", "i * 96 + r"),
+    load("y", "float64", "ys", "i * 96 + r"),
+    apply("narrow", "float32", "cast", "y"),
+    apply("z", "float32", "sub", "x", "narrow"),
+    store("out", "r * 160 + i", "z"),
+  ];
+  yield {
+    label: "two transposed loads",
+    kernel: kernel({
+      inputs: { xs: "float32", ys: "float64" },
+      outputs: { out: "float32" },
+      rows: { r: 96, i: 160 },
+      body: difference,
+    }),
+    runs: [
+      { arrays: [smallNumbers("float32", 96 * 160), smallNumbers("float64", 96 * 160, 1), blank("float32", 96 * 160)] },
+    ],
+  };
   for (const dtype of ["bool", "bfloat16", "float32", "int64"]) {
     for (const [m, n] of [
       [96, 160],
