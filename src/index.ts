@@ -9,7 +9,14 @@ export * from "./api/dtypes.js";
 export { hessian, type JacobianOptions, jacfwd, jacrev } from "./api/jacobians.js";
 export { type JitOptions, type Jitted, jit, lastTraces } from "./api/jit.js";
 export type { GradOptions } from "./api/linearize.js";
-export { describeBackend, finishCompiling, getNumThreads, setNumThreads } from "./api/machine.js";
+export {
+  describeBackend,
+  finishCompiling,
+  getFloat32MatmulPrecision,
+  getNumThreads,
+  setFloat32MatmulPrecision,
+  setNumThreads,
+} from "./api/machine.js";
 export { type PrintOptions, setPrintoptions } from "./api/printing.js";
 export { symInt } from "./api/sym-int.js";
 export * as testing from "./api/testing.js";

@@ -1,5 +1,7 @@
 import { cpu } from "#cpu";
 import type { Device } from "../base/device.js";
+import { MATMUL_PRECISIONS, type MatmulPrecision, precision } from "../device/precision.js";
+import { ambient } from "../frontend/tensor/scope.js";
 import { getDefaultDevice } from "../ops/toolkit/index.js";
 import { backendOf, parseDevice } from "../runtime/devices.js";
 
@@ -11,6 +13,18 @@ export function setNumThreads(count: number): void {
   if (!Number.isInteger(count) || count < 1)
     throw new RangeError(`setNumThreads takes a whole number of at least 1, but got ${count}`);
   cpu.setThreads(count);
+}
+
+/** How exact products of float32 matrices must be: `"highest"` unless that has been changed. */
+export const getFloat32MatmulPrecision = (): MatmulPrecision => precision.float32Matmul;
+
+/** With `"high"` or `"medium"`, large float32 matrices on a GPU are multiplied in TF32, in compiled functions too. */
+export function setFloat32MatmulPrecision(level: MatmulPrecision): void {
+  if (!MATMUL_PRECISIONS.includes(level))
+    throw new RangeError(`setFloat32MatmulPrecision takes "highest", "high" or "medium", but got ${String(level)}`);
+  if (ambient.recorder)
+    throw new Error("setFloat32MatmulPrecision holds for whole runs, so call it outside jit, lazy and the transforms");
+  precision.float32Matmul = level;
 }
 
 /** Waits for the compiles that repeated work has set off in the background, so that what follows runs at full speed. */

@@ -15,10 +15,11 @@ const CUBLAS: Component = {
 
 const DATA_TYPES: Record<FloatDType, number> = { float32: 0, float64: 1, float16: 2, bfloat16: 14 };
 const DEFAULT_ALGORITHM = -1;
-/** The default math mode, which has no TF32, and partial sums that are never rounded to 16 bits. */
+/** The default math mode, which brings no TF32 of its own, and partial sums that are never rounded to 16 bits. */
 const FULL_PRECISION_REDUCTIONS = 16;
 
 const IN_FLOAT32 = { computeType: 68, one: Float32Array.of(1), zero: Float32Array.of(0) };
+const IN_TF32 = { ...IN_FLOAT32, computeType: 77 };
 const IN_FLOAT64 = { computeType: 70, one: Float64Array.of(1), zero: Float64Array.of(0) };
 
 export interface Operand {
@@ -38,6 +39,7 @@ export interface Gemm extends ProductTypes {
   readonly a: Operand;
   readonly b: Operand;
   readonly out: Address;
+  readonly allowsTf32: boolean;
 }
 
 /** Gives a function that queues products on `stream`. The stream's context must be current, now and for each call. */
@@ -60,10 +62,11 @@ export function loadGemm(driverMajor: number, stream: bigint): (gemm: Gemm) => v
     `${problem}, void *, ${matrices}, ${matrices}, void *, ${matrices}, int64, int, int`,
   );
 
-  return ({ dtype, outDtype, batch, m, n, k, a, b, out }) => {
+  return ({ dtype, outDtype, batch, m, n, k, a, b, out, allowsTf32 }) => {
     if (!isFloat(dtype) || !isFloat(outDtype)) throw new Error(`cuBLAS does not multiply ${dtype} matrices`);
     const [type, outType] = [DATA_TYPES[dtype], DATA_TYPES[outDtype]];
-    const { computeType, one, zero } = dtype === "float64" ? IN_FLOAT64 : IN_FLOAT32;
+    const narrow = dtype === "float32" && allowsTf32 ? IN_TF32 : IN_FLOAT32;
+    const { computeType, one, zero } = dtype === "float64" ? IN_FLOAT64 : narrow;
     const inBatch = (value: number): number[] => (batch === 1 ? [] : [value]);
     (batch === 1 ? single : batched)(
       ...[handle, Number(a.transposed), Number(b.transposed), m, n, k],

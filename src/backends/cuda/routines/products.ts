@@ -2,6 +2,7 @@
 
 import { memoized } from "../../../base/arrays.js";
 import { bytesPerElement, type DType } from "../../../base/dtype.js";
+import { allowsTf32 } from "../../../device/precision.js";
 import type { Routine, Signature } from "../../../device/routine.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
 import { type Matrices, type Product, productOf } from "../../calls.js";
@@ -57,7 +58,7 @@ class Products {
         this.#library.enqueue(() => {
           const { major } = gpu.afterLaunches();
           const gemm = memoized(gemms, gpu, () => loadGemm(major, gpu.stream));
-          gemm({ dtype, outDtype, batch, m: n, n: m, k, a: b, b: a, out: addressOf(out) });
+          gemm({ dtype, outDtype, batch, m: n, n: m, k, a: b, b: a, out: addressOf(out), allowsTf32: allowsTf32() });
         });
       });
     });
