@@ -82,8 +82,7 @@ function recordBody(session: Session, transform: string, code: object, body: () 
 /** A branch or a loop that can fail runs even if nothing uses its `results`. */
 function keepChecks(session: Session, results: readonly Node[], since: number): void {
   for (const node of unique(P.sourcesOf(results, since)))
-    if (flow.hasBodies(node) && node.attributes.bodies.some(({ parts }) => parts.checks.length > 0))
-      session.checks.add(node);
+    if (node.primitive.hasEffect?.(node)) session.checks.add(node);
 }
 
 const outline = (template: unknown): string =>

@@ -1,4 +1,4 @@
-// The pipeline from a captured trace to something that runs.
+// The pipeline from a captured trace to something that runs: the passes, then the scheduler.
 
 import { environment } from "../base/environment.js";
 import { times } from "../base/metrics.js";
@@ -10,7 +10,7 @@ import type { KernelHistory } from "../kernel/generalize.js";
 import { MaskRewrite } from "../passes/masks.js";
 import { backendOf } from "../runtime/devices.js";
 import { Executable } from "../runtime/executable.js";
-import { schedule } from "../schedule/schedule.js";
+import { schedule, type Target } from "../schedule/schedule.js";
 import { hasBodies } from "../transforms/control-flow.js";
 import { withoutDeadResults } from "../transforms/dead-results.js";
 import { foldConstants } from "./fold.js";
@@ -28,34 +28,53 @@ export interface Compiled {
   readonly executable: Executable;
 }
 
+interface Pass {
+  /** Heads the listing of what it gives. */
+  readonly title: string;
+  /** Gives the very same trace if it finds nothing to do. */
+  run(trace: Trace, title: string, options: CompileOptions): Trace;
+}
+
+const PASSES: readonly Pass[] = [
+  {
+    title: "simplified, without dead code",
+    run: (trace, title, options) => simplifier((node) => withOptimizedBodies(node, options)).trace(trace, title),
+  },
+  { title: "branches and loops without unused results", run: withoutDeadResults },
+  { title: "selections turned into masks", run: (trace, title) => new MaskRewrite().trace(trace, title) },
+  {
+    title: "constants folded",
+    run: (trace, title, options) => (options.foldConstants ? foldConstants(trace, title) : trace),
+  },
+];
+
+/** What each pass that changed anything gave. */
+function optimize(captured: Trace, options: CompileOptions): Trace[] {
+  const stages = [captured];
+  for (const { title, run } of PASSES) {
+    const trace = run(stages[stages.length - 1], title, options);
+    if (!stages.includes(trace)) stages.push(trace);
+  }
+  if (environment("FULMEN_JIT") === "check" || environment("FULMEN_CHECK_PASSES"))
+    for (const stage of stages) checkTrace(stage, captured);
+  return stages.slice(1);
+}
+
+/** A branch or a loop, with each body put through all the passes. */
+function withOptimizedBodies(node: Node, options: CompileOptions): Node | undefined {
+  if (!hasBodies(node)) return undefined;
+  const optimized = (body: Trace) => new Trace(body.title, (optimize(body, options).at(-1) as Trace).parts);
+  return build(node.primitive, node.operands, { ...node.attributes, bodies: node.attributes.bodies.map(optimized) });
+}
+
 export function compile(captured: Trace, options: CompileOptions): Compiled {
+  const { history } = options;
+  const target: Target = { history, busyRowsOn: (device) => backendOf(device).busyRows, fallbackFor };
   return times.compile.time(() =>
     inGraph(new Map(), () => {
       const traces = optimize(captured, options);
-      options.history.beginProgram();
-      const target = {
-        history: options.history,
-        busyRowsOn: (device: Node["device"]) => backendOf(device).busyRows,
-        fallbackFor,
-      };
+      history.beginProgram();
       return { traces, executable: new Executable(schedule(traces[traces.length - 1], target), backendOf) };
     }),
   );
-}
-
-function optimize(captured: Trace, options: CompileOptions): Trace[] {
-  const inBodies = (node: Node): Node | undefined => {
-    if (!hasBodies(node)) return undefined;
-    const bodies = node.attributes.bodies.map(
-      (body) => new Trace(body.title, (optimize(body, options).at(-1) as Trace).parts),
-    );
-    return build(node.primitive, node.operands, { ...node.attributes, bodies });
-  };
-  const simplified = simplifier(inBodies).trace(captured, "simplified, without dead code");
-  const pruned = withoutDeadResults(simplified, "branches and loops without unused results");
-  const masked = new MaskRewrite().trace(pruned, "selections turned into masks");
-  const stages = [...new Set([simplified, pruned, masked, options.foldConstants ? foldConstants(masked) : masked])];
-  if (environment("FULMEN_JIT") === "check" || environment("FULMEN_CHECK_PASSES"))
-    for (const stage of [captured, ...stages]) checkTrace(stage, captured);
-  return stages;
 }

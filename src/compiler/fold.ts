@@ -35,7 +35,7 @@ function knownAmong(nodes: readonly Node[], largestStep = LARGEST_STEP): Set<Nod
 /** The elements of nodes that are known. */
 function compute(outputs: readonly Node[]): TypedArray[] {
   const backend = cpu.javascript;
-  const trace = new Trace("constants", { arguments: [], inputs: [], outputs, writes: [], checks: [], sizes: [] });
+  const trace = new Trace("constants", { arguments: [], inputs: [], outputs, writes: [], sizes: [] });
   return new InnerProgram(trace, backend).run([], [], (memory, i) => {
     const elements = new STORAGE_ARRAYS[outputs[i].dtype](sizeOf(outputs[i]));
     backend.read(memory, 0, bytesOf(elements));
@@ -56,7 +56,7 @@ function chooseConstants({ nodes, parts }: Trace): Node[] {
   }
 
   const results = new Set(parts.outputs);
-  const wanted = new Set([...results, ...parts.checks, ...parts.writes.filter((node) => node !== undefined)]);
+  const wanted = new Set([...results, ...parts.writes.filter((node) => node !== undefined)]);
   const chosen: Node[] = [];
   for (const node of nodes.toReversed()) {
     if (known.has(node) && !wanted.has(node) && node.primitive !== P.COUNT) continue;
@@ -70,7 +70,7 @@ function chooseConstants({ nodes, parts }: Trace): Node[] {
 }
 
 /** Folds what can be. Where a count became a number, what it sized is folded next. */
-function foldOnce(trace: Trace): { folded: Trace; again: boolean } {
+function foldOnce(trace: Trace, title: string): { folded: Trace; again: boolean } {
   const chosen = chooseConstants(trace);
   if (chosen.length === 0) return { folded: trace, again: false };
   const values = compute(chosen.map((node) => (node.primitive === P.COUNT ? node.operands[0] : node)));
@@ -81,15 +81,15 @@ function foldOnce(trace: Trace): { folded: Trace; again: boolean } {
     rewrite.nodes.set(node, results.has(node) ? P.storedConstant(values[i], node) : P.constant(values[i], node));
   }
   // Past a requirement that fails, sizes mean nothing. The run tests it before it relies on them.
-  if (trace.parts.checks.some((check) => is(check, P.REQUIRE) && rewrite.size(check.attributes.holds) === 0))
+  if (trace.nodes.some((node) => is(node, P.REQUIRE) && rewrite.size(node.attributes.holds) === 0))
     return { folded: trace, again: false };
-  return { folded: rewrite.trace(trace, "constants folded"), again: chosen.some((node) => node.primitive === P.COUNT) };
+  return { folded: rewrite.trace(trace, title), again: chosen.some((node) => node.primitive === P.COUNT) };
 }
 
-export function foldConstants(trace: Trace): Trace {
+export function foldConstants(trace: Trace, title = trace.title): Trace {
   let state = { folded: trace, again: true };
   try {
-    while (state.again) state = foldOnce(state.folded);
+    while (state.again) state = foldOnce(state.folded, title);
   } catch (error) {
     // A check that fails belongs to the run, which may never reach it.
     if (!(error instanceof CheckError)) throw error;
@@ -105,7 +105,6 @@ export function constantValue(node: Node): TypedArray | undefined {
     inputs: [],
     outputs: [node],
     writes: [],
-    checks: [],
     sizes: [],
   });
   const folded = foldConstants(trace);

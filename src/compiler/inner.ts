@@ -70,7 +70,6 @@ function traceOf({ primitive, device }: Node, { operands, attributes }: Call): T
     inputs,
     outputs,
     writes: [],
-    checks: [],
     sizes: [],
   });
 }

@@ -1,6 +1,6 @@
 // What must hold of a trace after every pass. A fault is reported in the name of the pass that made the trace.
 
-import { dependenciesOf, type Node, type TensorType } from "./node.js";
+import { dependenciesOf, isToken, type Node, type TensorType } from "./node.js";
 import { formatType } from "./print.js";
 import type { Trace } from "./trace.js";
 
@@ -21,7 +21,8 @@ function faultOf(node: Node, inputs: ReadonlySet<Node>): string | undefined {
     const [element, row] = [source.elements?.[position], { ...node, shape: node.shape.slice(1) }];
     if (!element || !isSameType(element, rows === undefined ? node : row))
       return `is no element of a ${formatType(source)}`;
-  } else if (operands.some(({ elements }) => elements)) return "takes a tuple for a tensor";
+  } else if (isToken(node)) return source && !isToken(source) ? "follows no token" : undefined;
+  else if (operands.some(({ elements }) => elements)) return "takes a tuple for a tensor";
   const { dtypes = 1, ranks = 1 } = primitive.alike ?? {};
   if (new Set(operands.slice(-dtypes).map(({ dtype }) => dtype)).size > 1) return "has operands of different dtypes";
   if (new Set(operands.slice(0, ranks).map(({ shape }) => shape.length)).size > 1)

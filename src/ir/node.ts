@@ -206,6 +206,8 @@ interface Rules<Attributes, Type> {
   readonly overwrites?: boolean;
   /** Its value is not a function of its operands and attributes alone, so it is never a constant. */
   readonly opaque?: boolean;
+  /** Whether it must run, and in its turn, even if nothing reads it. See `primitives/effects.ts`. */
+  hasEffect?(node: Node<Attributes>): boolean;
   /** Its value is its first operand's. It is an autodiff marker, which is gone before anything is scheduled. */
   readonly transparent?: boolean;
   /** It is a loop, some of whose results have a row for each step. */
@@ -244,15 +246,18 @@ export interface TraceParts {
   readonly outputs: readonly Node[];
   /** For each input, the value that its buffer is left with, if that changes. */
   readonly writes: readonly (Node | undefined)[];
-  /** Nodes that can fail, and so run whether or not anything reads them. */
-  readonly checks: readonly Node[];
-  /** For each input that is written, how many of the checks come before its last write. */
-  readonly checksBefore?: readonly number[];
+  /** The last token of its effects: its checks, and the writes that follow any of them. */
+  readonly effects?: Node;
   /** Sizes that the host wants to know after each run. */
   readonly sizes: readonly Size[];
 }
 
 export const is = <A>(node: Node, primitive: Primitive<A>): node is Node<A> => node.primitive === primitive;
+
+/** The type of what orders effects. It has no value, and takes no memory. */
+export const TOKEN: TupleType = [];
+
+export const isToken = ({ elements }: Node): boolean => elements === TOKEN;
 
 export const rankOf = (type: TensorType): number => type.shape.length;
 

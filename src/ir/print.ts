@@ -4,7 +4,7 @@ import type { DType } from "../base/dtype.js";
 import { formatShape, formatSize, Unknown } from "../sizes/index.js";
 import { type IndexMap, sourceIndex } from "../sizes/index-map.js";
 import { formatAttribute } from "./attributes.js";
-import type { Node, Origin, TensorType, TraceParts } from "./node.js";
+import { isToken, type Node, type Origin, type TensorType, type TraceParts } from "./node.js";
 
 const abbreviate = (dtype: DType): string => dtype.replace("float", "f").replace("uint", "u").replace("int", "i");
 
@@ -45,7 +45,7 @@ export function formatTrace(title: string, parts: TraceParts, nodes: readonly No
   let origin: Origin | undefined;
   let values = 0;
   for (const node of nodes) {
-    if (names.has(node)) continue;
+    if (names.has(node) || isToken(node)) continue;
     const literal = results.has(node) ? undefined : node.primitive.literal?.(node);
     if (literal !== undefined) {
       names.set(node, literal);
@@ -61,6 +61,10 @@ export function formatTrace(title: string, parts: TraceParts, nodes: readonly No
     lines.push(`  ${nameOf(node)}: ${type} = ${node.primitive.name}(${call.join(", ")})`);
   }
 
+  const effects: string[] = [];
+  for (let link = parts.effects; link?.operands.length; link = link.operands[0])
+    effects.unshift(`${link.primitive.name} ${nameOf(link.operands[1])}`);
+  if (effects.length > 0) lines.push(`  in order: ${effects.join(", ")}`);
   for (const [i, value] of parts.writes.entries()) if (value) lines.push(`  in${i} <- ${nameOf(value)}`);
   return [...lines, `  return [${parts.outputs.map(nameOf).join(", ")}]`, "}"].join("\n");
 }

@@ -4,7 +4,7 @@
 import { type Size, substitute, type Unknown } from "../sizes/index.js";
 import { mapSizes } from "./attributes.js";
 import { adopt, build, currentOrigin, inGraph, nextNodeId, withOrigin } from "./graph.js";
-import { Count, type Node, reachable, type TraceParts } from "./node.js";
+import { Count, type Node, reachable } from "./node.js";
 import { Trace } from "./trace.js";
 
 /** Gives a node to stand for `node`, or `undefined` to keep it. `original` is what `node` was rebuilt from. */
@@ -42,7 +42,7 @@ export class Rewrite {
 
   trace(trace: Trace, title: string): Trace {
     for (const original of trace.nodes) this.#visit(original);
-    const { inputs, outputs, writes, sizes } = trace.parts;
+    const { inputs, outputs, writes, effects, sizes } = trace.parts;
     return new Trace(title, {
       arguments: trace.parts.arguments,
       inputs: inputs.map(this.node),
@@ -50,7 +50,7 @@ export class Rewrite {
       writes: writes.map((value, i) =>
         value && this.node(value) !== this.node(inputs[i]) ? this.node(value) : undefined,
       ),
-      ...keptChecks(trace.parts, this.node),
+      effects: effects && this.node(effects),
       sizes: sizes.map(this.size),
     });
   }
@@ -83,17 +83,6 @@ export class Rewrite {
       this.nodes.set(original, this.rule?.(rebuilt, original) ?? rebuilt);
     });
   }
-}
-
-/** What has become of a trace's checks. One that has turned into something else was found to hold. */
-export function keptChecks({ checks, checksBefore }: TraceParts, rewritten: (check: Node) => Node) {
-  const kept: Node[] = [];
-  const counts = [0];
-  for (const check of checks) {
-    if (rewritten(check).primitive === check.primitive) kept.push(rewritten(check));
-    counts.push(kept.length);
-  }
-  return { checks: kept, checksBefore: checksBefore?.map((count) => counts[count]) };
 }
 
 /** The results of `trace` for other inputs and arguments, built into the current graph. */

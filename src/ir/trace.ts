@@ -19,9 +19,9 @@ export class Trace {
 
   /** @internal */
   get roots(): Node[] {
-    const { inputs, outputs, writes, checks, sizes } = this.parts;
+    const { inputs, outputs, writes, effects, sizes } = this.parts;
     const counts = sizes.flatMap(unknownsOf).flatMap((unknown) => (unknown instanceof Count ? unknown.node : []));
-    return [...inputs, ...outputs, ...writes.filter((node) => node !== undefined), ...checks, ...counts];
+    return [...inputs, ...outputs, ...[...writes, effects].filter((node) => node !== undefined), ...counts];
   }
 
   /** @internal In an order to evaluate in. */
@@ -44,13 +44,13 @@ export class Trace {
       const details = abstracted(node) ? node.dtype + node.device : node.key.slice(node.key.indexOf(")"));
       return `${node.primitive.name}(${list(node.operands)}${details}${list(node.counts.map((count) => count.node))}`;
     });
-    const { inputs, outputs, writes, checks, checksBefore, sizes } = this.parts;
+    const { inputs, outputs, writes, effects, sizes } = this.parts;
     const reported = [
       ...this.parts.arguments.map(({ key, domain }) => `${key} ${domain}`),
       ...sizes.map((size) => (typeof size === "number" ? size : size.key)),
     ];
     const names = new Map<string, number>();
-    return [...lines, ...[inputs, outputs, writes, checks].map(list), checksBefore, reported]
+    return [...lines, ...[inputs, outputs, writes, [effects]].map(list), reported]
       .join(";")
       .replace(/[$@]\d+/g, (name) => `$${names.get(name) ?? names.set(name, names.size).size - 1}`);
   }

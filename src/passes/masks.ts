@@ -69,8 +69,9 @@ export class MaskRewrite extends Rewrite {
   override trace(trace: Trace, title: string): Trace {
     if (!trace.nodes.some((node) => is(node, P.COMPACT))) return trace;
     const { parts } = super.trace(trace, title);
-    const others = new Trace(title, { ...parts, checks: [] }).roots;
-    return new Trace(title, { ...parts, checks: this.checks(parts.checks, others) });
+    const others = new Trace(title, { ...parts, effects: undefined }).roots;
+    const checks = this.checks(P.checksOf(parts.effects), others);
+    return new Trace(title, { ...parts, effects: P.withChecks(parts.effects, checks) });
   }
 
   /** The rewritten `checks`, dense where they alone would keep a selection alive beside `roots`. */

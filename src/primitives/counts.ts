@@ -61,6 +61,7 @@ export function computeSize(size: Size, device: Device): Node | undefined {
  */
 export const CHECK: Primitive<{ message: Message }> = {
   name: "check",
+  hasEffect: () => true,
   elementwise: true,
   type: ([value]) => value,
   simplify: ([value, ok]) => (literalOf(ok) || value.shape.includes(0) ? value : undefined),
@@ -84,6 +85,7 @@ export const check = (value: Node, ok: Node, message: Message, witness = fillLik
 /** A condition on sizes that depend on values. The host tests it before any kernel that relies on it runs. */
 export const REQUIRE: Primitive<{ holds: Size; message: Message }> = {
   name: "require",
+  hasEffect: () => true,
   opaque: true,
   type: () => ({ dtype: "bool", shape: [], device: "cpu" }),
   simplify: (_, { holds }) => (holds === 1 ? scalar(true, "bool", "cpu") : undefined),

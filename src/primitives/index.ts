@@ -4,6 +4,7 @@
 export * from "./composite.js";
 export * from "./counts.js";
 export { isStepFunction } from "./derivatives.js";
+export * from "./effects.js";
 export * from "./formulas.js";
 export * from "./indexing.js";
 export * from "./library.js";

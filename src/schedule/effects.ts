@@ -4,34 +4,39 @@
 // A CPU then throws before the write. A GPU, which the host does not wait for, skips the kernel that would make it.
 
 import { isFloat } from "../base/dtype.js";
-import { is, type Node, type TraceParts } from "../ir/node.js";
-import { keptChecks, Rewrite } from "../ir/rewrite.js";
-import { Trace } from "../ir/trace.js";
+import { is, isToken, type Node, type TraceParts } from "../ir/node.js";
+import { Rewrite } from "../ir/rewrite.js";
+import type { Trace } from "../ir/trace.js";
 import * as P from "../primitives/index.js";
 import type { BufferId } from "./plan.js";
 import { isGiven, needsOf, type Task } from "./task.js";
 
-/** How many checks come before the last write to `input`. */
-const checksBefore = ({ writes, checksBefore }: TraceParts, input: BufferId): number =>
-  (writes[input] && checksBefore?.[input]) ?? 0;
+/** What the chain of tokens says: the checks in order, and for each input how many of them come before its write. */
+function turnsOf({ inputs, writes, effects }: TraceParts): { checks: Node[]; checksBefore: number[] } {
+  const checks: Node[] = [];
+  const turns = new Map<Node, number>();
+  for (const { primitive, operands } of P.linksTo(effects)) {
+    if (primitive === P.RUN) checks.push(operands[1]);
+    else turns.set(operands[1], checks.length);
+  }
+  return { checks, checksBefore: inputs.map((input, i) => (writes[i] && turns.get(input)) ?? 0) };
+}
 
 /** Each check that comes before a write becomes a node that nothing reads, and that keeps a byte for each element. */
 export function splitOffChecks(trace: Trace): Trace {
-  const { parts } = trace;
-  const early = new Set(parts.checks.slice(0, Math.max(0, ...parts.writes.map((_, i) => checksBefore(parts, i)))));
+  const { checks, checksBefore } = turnsOf(trace.parts);
+  const early = new Set(checks.slice(0, Math.max(0, ...checksBefore)));
   if (early.size === 0) return trace;
   const alone = new Map<Node, Node>();
-  const rewrite = new Rewrite((node, original) => {
+  const rewrite: Rewrite = new Rewrite((node, original) => {
+    const check = is(original, P.RUN) && alone.get(original.operands[1]);
+    if (check) return P.thenRun(rewrite.node(original.operands[0]), check);
     if (!early.has(original) || !is(node, P.CHECK)) return undefined;
     const [value, ok, witness] = node.operands;
     alone.set(original, P.check(ok, ok, node.attributes.message, witness));
     return value;
   });
-  const rewritten = rewrite.trace(trace, trace.title).parts;
-  return new Trace(trace.title, {
-    ...rewritten,
-    ...keptChecks(parts, (check) => alone.get(check) ?? rewrite.node(check)),
-  });
+  return rewrite.trace(trace, trace.title);
 }
 
 /** For an input's new value, and the values that it overwrites on the way there: that input's position. */
@@ -47,8 +52,9 @@ function findHomes({ nodes, parts: { writes, outputs } }: Trace): Map<Node, Buff
     }
   }
   // Kernels rely on what is proved of indices and masks, which would not hold of the elements that a skipped write leaves.
-  for (const { primitive, operands } of homes.size > 0 ? nodes : []) {
-    if (primitive === P.RESHAPE) continue;
+  for (const node of homes.size > 0 ? nodes : []) {
+    const { primitive, operands } = node;
+    if (primitive === P.RESHAPE || isToken(node)) continue;
     for (const operand of operands.slice(primitive.overwrites ? 1 : 0).map(P.withoutReshapes))
       if (!isFloat(operand.dtype) && !operand.primitive.overwrites) homes.delete(operand);
   }
@@ -62,19 +68,23 @@ const checksIn = ({ node, nest }: Task): number[] =>
 export class Effects {
   /** The input whose buffer a value is best computed into. */
   readonly homes: ReadonlyMap<Node, BufferId>;
-  readonly #parts: TraceParts;
+  readonly checks: readonly Node[];
+  readonly #writes: TraceParts["writes"];
+  /** For each input, how many of the checks come before its write. */
+  readonly #turns: readonly number[];
   /** The place of each check among all, by its id. */
   readonly #places: ReadonlyMap<number, number>;
 
   constructor(trace: Trace) {
     this.homes = findHomes(trace);
-    this.#parts = trace.parts;
-    this.#places = new Map(trace.parts.checks.map(({ id }, place): [number, number] => [id, place]).reverse());
+    ({ checks: this.checks, checksBefore: this.#turns } = turnsOf(trace.parts));
+    this.#writes = trace.parts.writes;
+    this.#places = new Map(this.checks.map(({ id }, place): [number, number] => [id, place]).reverse());
   }
 
   /** The checks that must have run before `value` is written to its home. */
   awaitedBy(value: Node): readonly Node[] {
-    return this.#parts.checks.slice(0, this.#checksBefore(value));
+    return this.checks.slice(0, this.#checksBefore(value));
   }
 
   /** Whether it is harmless to skip these tasks: they fail no check, and leave no index or mask unwritten for others. */
@@ -93,7 +103,7 @@ export class Effects {
 
   /** `tasks`, with each effect and what it needs pulled ahead of the effects that follow it, where its needs allow. */
   inOrder(tasks: readonly Task[]): readonly Task[] {
-    const { checks, writes } = this.#parts;
+    const { checks } = this;
     if (checks.length === 0 || this.homes.size === 0) return tasks;
     const producers = new Map(tasks.flatMap((task) => [task.node, ...task.targets].map((node) => [node, task])));
     const positions = new Map(tasks.map((task, position) => [task, position]));
@@ -101,7 +111,7 @@ export class Effects {
     const earlierEffects = (task: Task): Task[] => {
       const place = Math.min(...checksIn(task).map((id) => this.#places.get(id) ?? Infinity));
       const awaited = Math.max(0, ...task.targets.map((target) => this.#checksBefore(target)));
-      const written = place < Infinity ? writes.filter((_, input) => checksBefore(this.#parts, input) <= place) : [];
+      const written = place < Infinity ? this.#writes.filter((_, input) => this.#turns[input] <= place) : [];
       return tasksOf([...checks.slice(0, awaited), ...written.filter((value) => value !== undefined)]);
     };
 
@@ -125,6 +135,6 @@ export class Effects {
 
   #checksBefore(value: Node): number {
     const home = this.homes.get(value);
-    return home === undefined ? 0 : checksBefore(this.#parts, home);
+    return home === undefined ? 0 : this.#turns[home];
   }
 }

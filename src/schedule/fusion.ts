@@ -102,7 +102,7 @@ class Fusion implements Supplier {
 
   run(kept: readonly Node[]): Map<Node, Buffered> {
     for (const node of kept) this.needInMemory(node, "it is a result");
-    const checks = new Set(this.trace.parts.checks);
+    const checks = new Set(P.checksOf(this.trace.parts.effects));
     const drafts = new Map<Node, { reason: string; draft?: Draft }>();
     for (const node of this.trace.nodes.toReversed()) {
       const requests = this.#requests.get(node) ?? [];

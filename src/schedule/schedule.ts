@@ -1,31 +1,26 @@
-// From a trace to a plan: split long rows, fuse, form tasks, order them, place their results, and emit kernels.
+// From a trace to a plan: prepare it, fuse, form tasks, order them, place their results, and emit kernels.
 
 import { memoized } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
 import type { Signature } from "../device/routine.js";
 import { Argument, Count, is, type Node, type TupleType } from "../ir/node.js";
-import { Rewrite } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
 import type { Surroundings } from "../kernel/emit.js";
 import type { KernelHistory } from "../kernel/generalize.js";
 import type { Nest } from "../kernel/nest.js";
-import { countRows } from "../passes/counted-rows.js";
-import { withoutAddresses } from "../passes/few-places.js";
-import { narrowOperands } from "../passes/narrow-products.js";
-import { splitLongRows } from "../passes/split-rows.js";
 import { inMemory, operandsInMemory, type Strided, sourcesOf } from "../passes/strides.js";
-import { Transpositions } from "../passes/transposed.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import * as M from "../sizes/index-map.js";
 import { hasBodies, isLoop } from "../transforms/control-flow.js";
 import { Buffers, bytesOf } from "./buffers.js";
-import { Effects, splitOffChecks } from "./effects.js";
+import { Effects } from "./effects.js";
 import { countsOf, fuse } from "./fusion.js";
 import { gatherTasks } from "./gather-tasks.js";
 import { order } from "./order.js";
 import type { Action, BufferId, Plan, PlannedTensor, Step, Work } from "./plan.js";
-import { isGiven, type Task } from "./task.js";
+import { prepare } from "./prepare.js";
+import type { Task } from "./task.js";
 
 export interface Target {
   busyRowsOn(device: Device): number;
@@ -35,17 +30,8 @@ export interface Target {
 
 /** The first `donated` inputs are the plan's to overwrite. */
 export function schedule(optimized: Trace, target: Target, donated = 0): Plan {
-  const checked = splitOffChecks(optimized);
-  const split = splitLongRows(checked, target.busyRowsOn);
-  const transpositions = new Transpositions();
-  const prepare = new Rewrite((rebuilt, original) => {
-    const node = narrowOperands(rebuilt);
-    return (
-      split(node, original) ?? countRows(node) ?? withoutAddresses(node) ?? transpositions.delayReshape(node) ?? node
-    );
-  });
-  const trace = withOwnBuffers(prepare.trace(checked, "prepared for scheduling"), donated);
-  const { inputs, outputs, writes, checks, sizes } = trace.parts;
+  const trace = prepare(optimized, target.busyRowsOn, donated);
+  const { inputs, outputs, writes, sizes } = trace.parts;
   const kept = [
     ...outputs,
     ...writes.filter((value) => value !== undefined),
@@ -55,27 +41,13 @@ export function schedule(optimized: Trace, target: Target, donated = 0): Plan {
   const effects = new Effects(trace);
   const overwrittenBy = ({ base, targets }: Task): Node[] =>
     base ? [base] : targets.flatMap((node) => inputs[effects.homes.get(node) ?? -1] ?? []);
-  const needed = [...kept, ...checks.filter((check) => buffered.has(check))];
+  const needed = [...kept, ...effects.checks.filter((check) => buffered.has(check))];
   const tasks = order(effects.inOrder(gatherTasks(buffered, needed, effects)), overwrittenBy);
   return {
     ...new Planner(trace, new Buffers(trace.parts, tasks, effects, donated), target).run(tasks),
     trace,
     buffered,
   };
-}
-
-/** Each result, and each input's new value, becomes a node that has a buffer to itself. */
-function withOwnBuffers({ parts }: Trace, donated: number): Trace {
-  const owned = new Set(parts.inputs.slice(0, donated));
-  const taken = new Set<Node>();
-  const own = (value: Node): Node => {
-    const source = P.withoutReshapes(value);
-    if ((isGiven(source) && !owned.has(source)) || taken.has(source)) return P.copy(source);
-    taken.add(source);
-    return source;
-  };
-  const writes = parts.writes.map((value) => value && own(value));
-  return new Trace("prepared for scheduling", { ...parts, writes, outputs: parts.outputs.map(own) });
 }
 
 /**

@@ -77,15 +77,22 @@ export function close(
       return inner;
     });
     return open.map(({ outputs, checks }, i) => {
-      const rewritten = { outputs: rewrite.run(outputs, since), checks: rewrite.run(checks, since) };
+      const rewritten = { outputs: rewrite.run(outputs, since), effects: P.chainOf(rewrite.run(checks, since)) };
       return new Trace(titles[i], { arguments: given, inputs, ...rewritten, writes: [], sizes: [] });
     });
   });
   return { bodies, captured, sizes: [...free].map((unknown) => unknown.size) };
 }
 
-export const reopen = ({ bodies, sizes }: Bodies, which: number, operands: readonly Node[], rule?: Rule): OpenBody =>
-  inline(bodies[which], operands, sizes, rule).parts;
+export function reopen({ bodies, sizes }: Bodies, which: number, operands: readonly Node[], rule?: Rule): OpenBody {
+  const { outputs, effects } = inline(bodies[which], operands, sizes, rule).parts;
+  return { outputs, checks: P.checksOf(effects) };
+}
+
+export const canFail = ({ parts }: Trace): boolean => P.linksTo(parts.effects).length > 0;
+
+/** The `hasEffect` rule of a primitive with bodies. */
+export const anyBodyCanFail = ({ attributes }: Node<Bodies>): boolean => attributes.bodies.some(canFail);
 
 /** Builds a body on one example of each mapped operand, and maps it. */
 export function mapBody(

@@ -7,7 +7,19 @@ import { type DerivativeMode, is, type Node, type Primitive, type TupleType } fr
 import type { Rule } from "../ir/rewrite.js";
 import * as P from "../primitives/index.js";
 import type { Size } from "../sizes/index.js";
-import { apart, type Bodies, close, excused, mapBody, type OpenBody, only, outputTypes, reopen } from "./bodies.js";
+import {
+  anyBodyCanFail,
+  apart,
+  type Bodies,
+  canFail,
+  close,
+  excused,
+  mapBody,
+  type OpenBody,
+  only,
+  outputTypes,
+  reopen,
+} from "./bodies.js";
 import { pullBackBody, residualsBeyond, withOutputs } from "./body-gradients.js";
 import type { Change } from "./differentiate.js";
 import { sumOf } from "./gradient-sums.js";
@@ -50,12 +62,13 @@ function reopenIf(taken: Node, attributes: Bodies, which: number, operands: read
 /** `(predicate, ...captured)`: runs the first body if the 0-d predicate is true, and otherwise the second. */
 export const COND: Primitive<Bodies> = {
   name: "cond",
+  hasEffect: anyBodyCanFail,
   opaque: true,
   type: (_, attributes) => outputTypes(attributes, 0),
   simplify([predicate, ...captured], attributes) {
     const known = P.literalOf(predicate);
     // An opened body's checks would have nothing to keep them.
-    if (known === undefined || attributes.bodies[known ? 0 : 1].parts.checks.length > 0) return undefined;
+    if (known === undefined || canFail(attributes.bodies[known ? 0 : 1])) return undefined;
     return P.tuple(reopen(attributes, known ? 0 : 1, captured).outputs);
   },
   gradients(cotangents, node, [, ...wanted], mode) {
@@ -116,6 +129,7 @@ export interface Loop extends Bodies {
  */
 export const WHILE: Primitive<Loop> = {
   name: "while",
+  hasEffect: anyBodyCanFail,
   stacks: true,
   opaque: true,
   type: (operands, attributes) =>

@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
+import { linksTo } from "../../dist/primitives/index.js";
 import { device } from "../support/backend.js";
 import { planOf } from "../support/plans.js";
 import { range } from "../support/tensors.js";
@@ -162,4 +163,20 @@ test("writes stay in place, and the host waits for no check", () => {
   torch.resetMetrics();
   for (const _ of range(5)) compiled(...batch);
   assert.equal(torch.metrics().hostSyncs, 0);
+});
+
+test("a trace keeps its effects in order through the passes, less the checks that are found to hold", () => {
+  const step = torch.jit((x, y, i, j) => {
+    y.add_(1);
+    x.indexSelect(0, i);
+    x.indexSelect(0, indices(1, 3, 0).mul(indices(2, 1, 5)));
+    x.add_(1);
+    y.indexSelect(0, j);
+  });
+  step(torch.zeros(4), torch.zeros(4), indices(0), indices(1));
+  const kinds = (trace) => linksTo(trace.parts.effects).map(({ primitive }) => primitive.name);
+  const traces = torch.lastTraces(step);
+  assert.deepEqual(kinds(traces[0]), ["run", "run", "write", "run"]);
+  assert.deepEqual(kinds(traces.at(-1)), ["run", "write", "run"]);
+  assert.match(String(traces.at(-1)), /in order: run v\d+, write in0, run v\d+/);
 });

@@ -1,6 +1,8 @@
 // Evaluates a trace node by node and element by element. It reads the IR as plain data, and shares no code with the
 // passes, the scheduler or the backends. It knows the primitives and the arithmetic that the fuzzer's programs reach.
 
+import { inGraph } from "../../dist/ir/graph.js";
+import { isToken, reachable } from "../../dist/ir/node.js";
 import { convert, countOf, isFloat, range } from "./model/elements.js";
 
 const floorDiv = (a, b) => (b === 0 ? 0 : Math.floor(a / b));
@@ -173,6 +175,12 @@ function run({ nodes, parts }, inputs, numbers) {
         given.map(({ data }) => data),
         attributes.sizes.map(size),
       ).outputs;
+    if (isToken(node)) return undefined;
+    if (node.primitive.decompose) {
+      const decomposition = inGraph(new Map(), () => node.primitive.decompose(node));
+      for (const part of reachable([decomposition], 0, values)) values.set(part, evaluate(part));
+      return values.get(decomposition);
+    }
     if (name === "result") return operands[0][attributes.position];
     if (name === "tuple") return operands;
     if (name === "cond") return body(operands[0].data[0] ? 0 : 1, operands.slice(1));

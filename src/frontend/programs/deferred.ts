@@ -47,7 +47,6 @@ export function evaluate(session: Session, node: Node): TypedArray {
     inputs,
     outputs: [node],
     writes: [],
-    checks: [],
     sizes: [product(node.shape)],
   };
   const memories = [...session.inputs.nodes.keys()].map(({ ready }) => ready.memory);
@@ -75,8 +74,8 @@ export function traced<T>(transform: string, body: (session: Session) => T): T {
 
 /** Runs what a session with real inputs has recorded. */
 export function runRecording(session: Session, recording: Recording): unknown {
-  const { outputs, writes, checks, sizes } = recording.trace.parts;
-  const isIdle = outputs.length + checks.length === 0 && !writes.some(Boolean) && !sizes.some(P.dependsOnValues);
+  const { outputs, writes, effects, sizes } = recording.trace.parts;
+  const isIdle = outputs.length === 0 && !effects && !writes.some(Boolean) && !sizes.some(P.dependsOnValues);
   const executable = isIdle
     ? { run: () => ({ outputs: [], sizes: sizes.map((size) => evaluateSize(size, HINTS)) }) }
     : compileByStructure(recording.forward);

@@ -132,8 +132,7 @@ export class Recording {
       inputs: [...session.inputs.nodes.values()],
       outputs,
       writes,
-      checks: session.checks.nodes,
-      checksBefore: [...session.inputs.nodes.keys()].map((storage) => session.checks.countBefore(storage)),
+      effects: session.checks.chain(session.inputs.nodes),
       sizes,
     };
     this.trace = new Trace("as captured", parts, session.options.locates ? [...session.graph.values()] : []);

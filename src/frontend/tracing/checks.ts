@@ -1,7 +1,9 @@
 // The checks of a trace in program order, and where among them each write to an input falls. A run that fails a check
 // must make no write that follows it.
 
+import { memoized } from "../../base/arrays.js";
 import type { Node } from "../../ir/node.js";
+import * as P from "../../primitives/index.js";
 import type { Storage } from "../tensor/storage.js";
 
 export class Checks {
@@ -35,8 +37,15 @@ export class Checks {
     this.#beforeWrite.set(storage, this.count);
   }
 
-  /** How many came before the last write to a storage. */
-  countBefore(storage: Storage): number {
-    return Math.min(this.#beforeWrite.get(storage) ?? 0, this.count);
+  /** The token of all the checks, and of the last write to each of `inputs` that follows any of them. */
+  chain(inputs: ReadonlyMap<Storage, Node>): Node | undefined {
+    const writes = new Map<number, Node[]>();
+    for (const [storage, count] of this.#beforeWrite) {
+      const input = inputs.get(storage);
+      if (input) memoized(writes, Math.min(count, this.count), () => []).push(input);
+    }
+    const link = (token: Node | undefined, check: Node, i: number) =>
+      (writes.get(i + 1) ?? []).reduce(P.thenWrite, P.thenRun(token, check));
+    return this.#nodes.reduce(link, undefined);
   }
 }

@@ -77,6 +77,6 @@ export function checked(value: Node, ok: Node, text: Message | string, witness?:
 }
 
 function keep(check: Node): Node {
-  if (check.primitive === P.CHECK || check.primitive === P.REQUIRE) session().checks.add(check);
+  if (check.primitive.hasEffect?.(check)) session().checks.add(check);
   return check;
 }

@@ -1,0 +1,44 @@
+// The rewrites that only the scheduler needs. They change how a value is computed, by the sizes and the device.
+
+import type { Device } from "../base/device.js";
+import type { Node } from "../ir/node.js";
+import { Rewrite } from "../ir/rewrite.js";
+import { Trace } from "../ir/trace.js";
+import { countRows } from "../passes/counted-rows.js";
+import { withoutAddresses } from "../passes/few-places.js";
+import { narrowOperands } from "../passes/narrow-products.js";
+import { splitLongRows } from "../passes/split-rows.js";
+import { Transpositions } from "../passes/transposed.js";
+import * as P from "../primitives/index.js";
+import { splitOffChecks } from "./effects.js";
+import { isGiven } from "./task.js";
+
+const TITLE = "prepared for scheduling";
+
+export function prepare(optimized: Trace, busyRowsOn: (device: Device) => number, donated: number): Trace {
+  const trace = splitOffChecks(optimized);
+  const split = splitLongRows(trace, busyRowsOn);
+  const transpositions = new Transpositions();
+  // These share one sweep, in which the first that applies to a node has it.
+  const rewrite = new Rewrite((rebuilt, original) => {
+    const node = narrowOperands(rebuilt);
+    return (
+      split(node, original) ?? countRows(node) ?? withoutAddresses(node) ?? transpositions.delayReshape(node) ?? node
+    );
+  });
+  return withOwnBuffers(rewrite.trace(trace, TITLE), donated);
+}
+
+/** Each result, and each input's new value, becomes a node that has a buffer to itself. */
+function withOwnBuffers({ parts }: Trace, donated: number): Trace {
+  const owned = new Set(parts.inputs.slice(0, donated));
+  const taken = new Set<Node>();
+  const own = (value: Node): Node => {
+    const source = P.withoutReshapes(value);
+    if ((isGiven(source) && !owned.has(source)) || taken.has(source)) return P.copy(source);
+    taken.add(source);
+    return source;
+  };
+  const writes = parts.writes.map((value) => value && own(value));
+  return new Trace(TITLE, { ...parts, writes, outputs: parts.outputs.map(own) });
+}
