@@ -18,12 +18,10 @@ class BoundTensor implements Strided {
   offset = 0;
   readonly shape: number[];
   readonly strides: number[];
-  isEmpty = false;
-  readonly #buffer: BufferId;
+  readonly buffer: BufferId;
   readonly #values: readonly number[];
   /** Where its offset is among the values. Its shape and its strides follow. */
   readonly #first: number;
-  readonly #isStatic: boolean;
 
   /** `limitOf` gives the greatest bound that serves in the place of a dimension's size. */
   constructor(
@@ -34,28 +32,20 @@ class BoundTensor implements Strided {
     this.dtype = dtype;
     this.shape = shape.map(() => 0);
     this.strides = shape.map(() => 0);
-    this.#buffer = buffer;
+    this.buffer = buffer;
     this.#values = numbers.values;
     this.#first = numbers.add(offset);
     for (const [dim, size] of shape.entries()) numbers.add(size, limitOf(dim));
     for (const stride of strides) numbers.add(stride);
-    this.#isStatic = [offset, ...shape, ...strides].every((size) => typeof size === "number");
-    this.#readSizes();
   }
 
-  bind(memories: readonly (Memory | undefined)[]): void {
-    this.memory = memories[this.#buffer] as Memory;
-    if (!this.#isStatic) this.#readSizes();
-  }
-
-  #readSizes(): void {
+  readSizes(): void {
     const { shape, strides } = this;
     this.offset = this.#values[this.#first];
     for (let dim = 0; dim < shape.length; dim++) {
       shape[dim] = this.#values[this.#first + 1 + dim];
       strides[dim] = this.#values[this.#first + 1 + shape.length + dim];
     }
-    this.isEmpty = shape.includes(0);
   }
 }
 
@@ -72,19 +62,21 @@ export function calling(action: ActionOf<"call">, numbers: Numbers, backend: Bac
   const firstSize = numbers.values.length;
   const hasSizes = mapSizes(action.attributes, (size) => numbers.add(size)) !== action.attributes;
   const call: Mutable<Call> = { stream, operands, results, attributes: action.attributes, rows: undefined };
+  const tensors = [...operands, ...results];
+  let [version, isEmpty] = [-1, false];
+
+  function readSizes(): void {
+    let next = firstSize;
+    for (const tensor of tensors) tensor.readSizes();
+    if (hasSizes) call.attributes = mapSizes(action.attributes, () => numbers.values[next++]);
+    isEmpty = results.every(({ shape }) => shape.includes(0));
+    version = numbers.version;
+  }
 
   return ({ memories, values }): undefined => {
-    let isEmpty = true;
-    for (let i = 0; i < results.length; i++) {
-      results[i].bind(memories);
-      isEmpty &&= results[i].isEmpty;
-    }
+    if (version !== numbers.version) readSizes();
     if (isEmpty) return;
-    for (let i = 0; i < operands.length; i++) operands[i].bind(memories);
-    if (hasSizes) {
-      let next = firstSize;
-      call.attributes = mapSizes(action.attributes, () => numbers.values[next++]);
-    }
+    for (let i = 0; i < tensors.length; i++) tensors[i].memory = memories[tensors[i].buffer] as Memory;
     const isUncounted = rows !== undefined && values.get(rows.unknown) === undefined;
     call.rows = isUncounted ? { memory: memories[rows.buffer] as Memory, offset: rows.slot } : undefined;
     routine.run(call);

@@ -22,7 +22,11 @@ const restsOnCountsAlone = (size: Size): boolean =>
 
 export class Numbers {
   readonly values: number[] = [];
+  /** Grows whenever one of `values` changes, so that what is derived from them can be kept until then. */
+  version = 0;
   readonly #demands: Demand[] = [];
+  /** Whether every value is a constant or a static bound, and so the same in each run that has read no count. */
+  #isSettled = false;
 
   /** Gives the size's place among `values`. */
   add(size: Size, limit = EXACT): number {
@@ -46,13 +50,17 @@ export class Numbers {
 
   /** Fills in `values`, and says whether they all serve. If not, they are bounds, and counts must be read. */
   resolve(bindings: Bindings, knowsCounts: boolean): boolean {
+    if (this.#isSettled && !knowsCounts) return true;
     let serves = true;
+    this.#isSettled = !knowsCounts;
     for (const { at, size, limit, staticBound } of this.#demands) {
       let value = knowsCounts || staticBound === undefined ? evaluate(size, bindings) : staticBound;
+      this.#isSettled &&= staticBound !== undefined;
       if (Number.isNaN(value)) {
         value = intervalOf(size, bindings)[1];
         serves &&= value <= limit;
       }
+      if (value !== this.values[at]) this.version++;
       this.values[at] = value;
     }
     return serves;

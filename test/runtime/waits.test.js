@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { cpu } from "../../dist/backends/cpu/device-node.js";
 import * as torch from "../../dist/index.js";
 import { Executable } from "../../dist/runtime/executable.js";
+import { BOUNDED, Numbers } from "../../dist/runtime/numbers.js";
 import { planOf } from "../support/plans.js";
 
 process.env.FULMEN_CPU = "js";
@@ -57,4 +58,25 @@ test("one that turns out small is moved to a block that fits, and the next waits
   find(LENGTH);
   assert.deepEqual(find(128), { asked: ["mark", "result", "read at mark"], bytes: 8 * 128 });
   assert.deepEqual(find(128), { asked: ["read", "result"], bytes: 8 * 128 });
+});
+
+test("a static bound serves until a run has read its count, and again in the next run", () => {
+  const {
+    counts: [{ unknown }],
+    sizes,
+  } = planOf((x) => x.index(x.gt(0)), torch.zeros([LENGTH]));
+  const numbers = new Numbers();
+  numbers.add(sizes[0], BOUNDED);
+  const resolved = (count) => {
+    const { version } = numbers;
+    numbers.resolve(new Map(count ? [[unknown, count]] : []), count !== undefined);
+    return [numbers.values[0], numbers.version !== version];
+  };
+  assert.deepEqual([undefined, undefined, 5, 5, undefined].map(resolved), [
+    [LENGTH, true],
+    [LENGTH, false],
+    [5, true],
+    [5, false],
+    [LENGTH, true],
+  ]);
 });
