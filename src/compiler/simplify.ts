@@ -14,7 +14,7 @@ function isClaimed(node: Node, backends: Backends): boolean {
   return Boolean(primitive.call && backends(device).routine(primitive.name, { operands, results, attributes }));
 }
 
-/** A second sweep changes nothing. `then` has a say in all that stays. */
+/** The rule `then` is applied to each node that stays. A second sweep changes nothing. */
 export function simplifier(then?: Rule, backends: Backends = backendOf): Rewrite {
   const rewrite: Rewrite = new Rewrite((node, original) =>
     node.primitive.decompose && !isClaimed(node, backends)

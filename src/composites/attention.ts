@@ -1,3 +1,6 @@
+// Attention stays one node until `compiler/simplify.ts` asks the device for a routine of its name, which is a row in
+// `backends/NAME/routines/index.ts`. If there is none, the decomposition here takes its place.
+
 import { range } from "../base/arrays.js";
 import { type DType, isFloat, workingType } from "../base/dtype.js";
 import { mapReal, type Node, type OperandLayout } from "../ir/node.js";

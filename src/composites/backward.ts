@@ -1,5 +1,6 @@
 // Composites whose backward pass is a composite too, so that a backend can have a routine for either or both.
 
+import { withOrigin } from "../ir/graph.js";
 import type { Node, OperandLayout } from "../ir/node.js";
 import * as P from "../primitives/index.js";
 import { pullBackThrough } from "../transforms/differentiate.js";
@@ -41,7 +42,7 @@ export function defineWithBackward<Attributes extends object>(
     ...forward,
     gradients([cotangent], node, wanted) {
       if (!cotangent) return [];
-      const saved = [...node.operands, ...(savesResults ? P.resultsOf(node) : [])];
+      const saved = [...node.operands, ...(savesResults ? withOrigin(node.origin, () => P.resultsOf(node)) : [])];
       const gradients: Node[] = P.resultsOf(backward([cotangent, ...saved], { ...node.attributes, wanted }));
       return wanted.map((isWanted) => (isWanted ? gradients.shift() : undefined));
     },

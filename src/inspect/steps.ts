@@ -35,7 +35,8 @@ export interface Described {
 /** What a step computes on the way to its targets, in order. */
 function nodesOf({ work }: Step, plan: Plan): Node[] {
   const nodes = new Set(work.targets);
-  for (const node of nodes) for (const operand of node.operands) if (!plan.buffered.has(operand)) nodes.add(operand);
+  for (const node of nodes)
+    for (const operand of node.operands) if (!plan.materialized.has(operand)) nodes.add(operand);
   return [...nodes].sort((a, b) => a.id - b.id);
 }
 
@@ -48,7 +49,7 @@ export function describeSteps(plan: Plan, described: Described[] = [], depth = 0
     const working = nodesOf(step, plan).filter((node) => node.primitive.cost !== 0 || work.targets.includes(node));
     const calls = unique(working.flatMap(({ origin }) => origin ?? []));
     const reasons = work.targets.map((node) =>
-      results.has(node) ? "it is a result" : plan.buffered.get(node)?.reason,
+      results.has(node) ? "it is a result" : plan.materialized.get(node)?.reason,
     );
     const number = described.length + 1;
     described.push({

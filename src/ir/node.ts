@@ -35,7 +35,7 @@ export interface Node<Attributes = unknown> extends TensorType {
   readonly counts: readonly Count[];
   /** Set if its value is a tuple. It then passes for a 0-d tensor, which is a float if any element is. */
   readonly elements: TupleType | undefined;
-  /** Whether a derivative that somebody may ask for passes through. */
+  /** Whether a gradient can flow through it to a mark or to an input that requires one. */
   readonly differentiable: boolean;
   readonly origin?: Origin;
   /** Equal for nodes that compute the same. */
@@ -49,7 +49,7 @@ export class Argument extends Unknown {
     readonly hint: number,
     /** A `size` is never negative. A `real` is a float, and never takes part in the algebra of sizes. */
     readonly domain: "size" | "integer" | "real" = "size",
-    /** The value that choices between correct ways go by. A trace that is to agree with an earlier one has that one's. */
+    /** The value that tuning choices go by. A retrace that must agree with an earlier trace keeps that one's. */
     readonly typical = hint,
   ) {
     super(name, domain === "size" ? 0 : -Infinity);
@@ -84,7 +84,7 @@ export function estimate(size: Size, bindings = TYPICAL): number {
   return Number.isFinite(most) ? most : UNBOUNDED_ESTIMATE;
 }
 
-/** What a primitive has to hand while it turns into a kernel's arithmetic. */
+/** What a primitive lowers one element with, into a kernel's arithmetic. */
 export interface Lowering {
   readonly math: Expressions;
   /** Where this is false the element being lowered is not wanted, and its index may be out of range. */
@@ -124,7 +124,7 @@ export interface Batch {
   readonly mapped: readonly boolean[];
   /** Every operand with a first dimension, repeated if it is not mapped. */
   all(): Node[];
-  /** Has checks run that the mapped result does not hold. */
+  /** Keeps alive checks that the mapped result does not depend on. */
   keep(checks: readonly Node[]): void;
 }
 
@@ -156,7 +156,7 @@ export type Primitive<Attributes = unknown, Type = TensorType | TupleType> = Rul
   States<"batch"> &
   States<"element" | "kernel" | "transparent">;
 
-/** Has one of these rules, or `null` to say that it can do without. So none can be forgotten. */
+/** Requires one of these rules to be stated, if only as `null`, so that the type check finds a forgotten one. */
 type States<Rule extends keyof Rules<unknown, unknown>> = Rule extends unknown
   ? Readonly<Record<Rule, unknown>>
   : never;
@@ -198,6 +198,8 @@ interface Rules<Attributes, Type> {
   decompose?(node: Node<Attributes>): Node;
   /** For a primitive that a backend's routine computes. */
   readonly call?: CallingConvention<Attributes>;
+  /** Each element is a loop over its operand, so it is fused only into a kernel whose rows are its own. */
+  readonly reduces?: boolean;
   /** What one element costs, in additions. 0 is for views and fills; the default is 1. */
   readonly cost?: number;
   /** Whether computing all of the node's elements computes all of an operand's. The default is yes. */
@@ -216,7 +218,7 @@ interface Rules<Attributes, Type> {
   readonly elementwise?: boolean;
   /** The number that all of its elements are, which a listing then writes in the node's place. */
   literal?(node: Node<Attributes>): string | undefined;
-  /** An equal node, in which each number is replaced that a program could as well be given with each call. */
+  /** The node with its literal numbers replaced, so that traces which differ only in those can share an executable. */
   withNumbers?(operands: readonly Node[], attributes: Attributes, replace: NumberMap): Node;
   /** The size that a 0-d int64 result stands for. */
   size?(node: Node<Attributes>): Size;

@@ -5,7 +5,7 @@ import { memoized } from "../base/arrays.js";
 import type { DType } from "../base/dtype.js";
 import type { Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
-import { axesOf, type CheckSite, ComputedIndex, type Expression, LoopAxis, type Source } from "./expression.js";
+import { axesOf, type CheckSite, ComputedIndex, type Expression, LoopAxis, type Stored } from "./expression.js";
 import type * as K from "./kernel.js";
 import { mergeAxes } from "./merge-axes.js";
 import type { Nest, Store, Walk } from "./nest.js";
@@ -18,10 +18,10 @@ export interface Place {
   readonly offset: number;
 }
 
-export interface Surroundings {
-  placeOf(source: Source): Place;
+export interface EmitContext {
+  placeOf(source: Stored): Place;
   /** The source that holds a size in memory, if the host does not pass it. */
-  sourceOf(unknown: S.Unknown): Source | undefined;
+  sourceOf(unknown: S.Unknown): Stored | undefined;
   siteNumber(site: CheckSite): number;
   /** Whether the constant at this position, in the order of emission, is to be passed rather than written out. */
   isPassed(position: number): boolean;
@@ -61,7 +61,7 @@ class Scope {
   constructor(readonly axes: readonly LoopAxis[] = []) {}
 }
 
-export const emit = (nest: Nest, surroundings: Surroundings): Emitted => new Emitter(nest, surroundings).run();
+export const emit = (nest: Nest, context: EmitContext): Emitted => new Emitter(nest, context).run();
 
 class Emitter {
   readonly #buffers = new Map<number, { name: K.Name; dtype: DType; written: boolean }>();
@@ -76,7 +76,7 @@ class Emitter {
 
   constructor(
     readonly nest: Nest,
-    readonly surroundings: Surroundings,
+    readonly context: EmitContext,
   ) {
     this.#extents = mergeAxes(nest);
   }
@@ -182,20 +182,20 @@ class Emitter {
   #stores(stores: readonly Store[]): K.Effect[] {
     return stores.map(({ target, index, value, guard, combiner }) => ({
       kind: "store",
-      value: this.#value(combiner ? value : beforeRounding(value, this.surroundings.placeOf(target).dtype)),
+      value: this.#value(combiner ? value : beforeRounding(value, this.context.placeOf(target).dtype)),
       combiner,
       ...this.#access(target, index, guard, true),
     }));
   }
 
-  #buffer(source: Source, written: boolean): { buffer: K.Name; offset: number } {
-    const { buffer, dtype, offset } = this.surroundings.placeOf(source);
+  #buffer(source: Stored, written: boolean): { buffer: K.Name; offset: number } {
+    const { buffer, dtype, offset } = this.context.placeOf(source);
     const parameter = memoized(this.#buffers, buffer, () => ({ name: this.#name("buffer"), dtype, written }));
     parameter.written ||= written;
     return { buffer: parameter.name, offset };
   }
 
-  #access(source: Source, index: Size, guard: Expression | undefined, written = false): K.Access {
+  #access(source: Stored, index: Size, guard: Expression | undefined, written = false): K.Access {
     const { buffer, offset } = this.#buffer(source, written);
     return { buffer, index: this.#index(S.add(index, offset), true), guard: guard && this.#value(guard) };
   }
@@ -207,7 +207,7 @@ class Emitter {
   }
 
   #isPassed(value: number, isIncidental: boolean): boolean {
-    return this.surroundings.isPassed(this.#constants.push({ value, isIncidental }) - 1);
+    return this.context.isPassed(this.#constants.push({ value, isIncidental }) - 1);
   }
 
   #index(size: Size, isAddress = false): K.Index {
@@ -258,7 +258,7 @@ class Emitter {
         unsigned && factor.op === "floorDiv" ? "quotient" : unsigned && factor.op === "mod" ? "remainder" : factor.op;
       return define({ kind: "index", op, operands: factor.operands.map((operand) => this.#index(operand)) });
     }
-    const source = this.surroundings.sourceOf(factor);
+    const source = this.context.sourceOf(factor);
     if (!source) return this.#pass(factor.size, "index");
     // Where a count lies is passed, so that kernels which differ in nothing else are one.
     const { buffer, offset } = this.#buffer(source, false);
@@ -326,7 +326,7 @@ class Emitter {
         return define({ kind: "apply", op: form.op, operands: form.operands.map((operand) => this.#value(operand)) });
       case "checked": {
         const [value, ok, witness] = [form.value, form.ok, form.witness].map((operand) => this.#value(operand));
-        statements.push({ kind: "check", ok, witness, site: this.surroundings.siteNumber(form.site) });
+        statements.push({ kind: "check", ok, witness, site: this.context.siteNumber(form.site) });
         return value;
       }
       case "reduce":

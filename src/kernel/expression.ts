@@ -35,7 +35,7 @@ export class ComputedIndex extends S.Unknown {
 }
 
 /** Whatever the scheduler keeps in a buffer. */
-export interface Source {
+export interface Stored {
   readonly id: number;
 }
 
@@ -46,7 +46,7 @@ export interface CheckSite {
 }
 
 interface Read {
-  readonly source: Source;
+  readonly source: Stored;
   readonly index: Size;
   readonly guard?: Expression;
 }

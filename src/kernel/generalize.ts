@@ -6,7 +6,7 @@ import { memoized } from "../base/arrays.js";
 import { BoundedMap } from "../base/bounded-map.js";
 import { environment } from "../base/environment.js";
 import { checkKernel } from "./check.js";
-import { type Emitted, emit, isPassable, type Surroundings } from "./emit.js";
+import { type EmitContext, type Emitted, emit, isPassable } from "./emit.js";
 import type { Kernel } from "./kernel.js";
 import type { Nest } from "./nest.js";
 import type { ValueType } from "./scalar-ops.js";
@@ -65,15 +65,15 @@ export class KernelHistory {
   }
 
   /** Emits the kernels of a plan. Equal ones are one object. */
-  emit(nests: readonly (readonly [Nest, Omit<Surroundings, "isPassed">])[]): Emitted[] {
-    const exact = nests.map(([nest, surroundings]) => emit(nest, { ...surroundings, isPassed: () => false }));
+  emit(nests: readonly (readonly [Nest, Omit<EmitContext, "isPassed">])[]): Emitted[] {
+    const exact = nests.map(([nest, context]) => emit(nest, { ...context, isPassed: () => false }));
     const forms = exact.map(formOf);
     const kernels = new Map<Variant, Kernel>();
     const isChecking = environment("FULMEN_CHECK_PASSES");
     return sharedConstants(exact, forms).map((wanted, i) => {
-      const [[nest, surroundings], variant] = [nests[i], this.#variantFor(forms[i], wanted)];
+      const [[nest, context], variant] = [nests[i], this.#variantFor(forms[i], wanted)];
       const emitted = variant.constants.includes(undefined)
-        ? emit(nest, { ...surroundings, isPassed: (position) => variant.constants[position] === undefined })
+        ? emit(nest, { ...context, isPassed: (position) => variant.constants[position] === undefined })
         : exact[i];
       if (isChecking) checkKernel(emitted.kernel);
       return { ...emitted, kernel: memoized(kernels, variant, () => emitted.kernel) };

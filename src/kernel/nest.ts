@@ -1,11 +1,11 @@
 // A whole kernel as expressions: its loops, and what it stores.
 
 import type { Size } from "../sizes/index.js";
-import { computedIn, type Expression, indicesOf, inputsOf, type LoopAxis, type Source } from "./expression.js";
+import { computedIn, type Expression, indicesOf, inputsOf, type LoopAxis, type Stored } from "./expression.js";
 import type { Combiner } from "./scalar-ops.js";
 
 export interface Store {
-  readonly target: Source;
+  readonly target: Stored;
   readonly index: Size;
   readonly value: Expression;
   readonly guard?: Expression;

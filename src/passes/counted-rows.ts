@@ -1,5 +1,5 @@
-// A matrix product can read its number of rows from memory, and so start without a wait. That takes the number to be
-// a count of its own, and everything else about the operands to be known to the host. This rule sees to both.
+// A matmul can read its number of rows from device memory, so that the host need not wait for it. That number must be a
+// single count, and the operand's offset and strides must depend on none. This rule arranges both.
 
 import { is, type Node } from "../ir/node.js";
 import * as P from "../primitives/index.js";

@@ -6,7 +6,7 @@ import { is, type Node, rankOf } from "../ir/node.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 
-/** Each place is compared with each index. */
+/** A limit on the indices times the places that they choose among. */
 const MOST_COMPARISONS = 4;
 /** Above this, going through all of a tensor would cost more than a launch. */
 const MOST_ELEMENTS = 2 ** 15;

@@ -1,9 +1,9 @@
-// Removes the size from selections that don't need one.
+// Turns selections into masks, where nothing needs their size.
 //
 // `x[mask]` is a gather at the positions that `compact` finds. For each value that has one row per selected position,
 // this pass also builds its *dense* twin, with one row per element of the mask. A reduction over the selection, or a
 // scatter of it, then takes the twin and the mask instead, and unless something else needs the positions they and
-// their count are dead. Matrix products have no twin: there the work saved by selecting is the point.
+// their count are dead. A matmul has no twin: there the work saved by selecting is the point.
 
 import { range, without } from "../base/arrays.js";
 import { mapSizes } from "../ir/attributes.js";
@@ -50,7 +50,7 @@ function isWorthDecomposing(node: Node): boolean {
 export class MaskRewrite extends Rewrite {
   readonly #selections = new Map<string, Selection>();
   readonly #twins = new Map<Node, Twin>();
-  /** Positions that are each that of their own row, in the selection that they index. */
+  /** For indices into a selection whose twin is each row's own rank in it: that selection. */
   readonly #rowsOf = new Map<Node, Selection>();
 
   override readonly rule = (node: Node): Node | undefined => {
@@ -60,7 +60,7 @@ export class MaskRewrite extends Rewrite {
     }
     if (this.#selections.size === 0) return undefined;
     if (node.operands.some((x) => this.#twins.has(x)) && isWorthDecomposing(node)) return this.decomposed(node);
-    const replacement = this.#consume(node);
+    const replacement = this.#maskedReduction(node) ?? this.#maskedStore(node);
     const twin = replacement ? undefined : this.#twinOf(node);
     if (twin) this.#twins.set(node, twin);
     return replacement;
@@ -81,7 +81,7 @@ export class MaskRewrite extends Rewrite {
     return checks.map((check) => (alive.has(check) ? check : (this.#twins.get(check)?.dense ?? check)));
   }
 
-  /** A selection from a selection has the rows of the first one's mask too. */
+  /** Gives the positions that `compact` finds their twin. A nested selection is a mask over the outer one's rows. */
   #select(positions: Node): void {
     const [[mask], [count]] = [positions.operands, positions.shape];
     const outer = this.#twins.get(mask);
@@ -105,22 +105,25 @@ export class MaskRewrite extends Rewrite {
     return { ...twin, dense: source.dense.differentiable ? P.where(maskOf(twin), dense, 1) : dense };
   }
 
-  /** A node that does away with the selected dimension, on twins. */
-  #consume(node: Node): Node | undefined {
-    if (is(node, P.REDUCE)) {
-      // The shape of what is reduced whole does not matter.
-      const [x] = node.operands;
-      const source = rankOf(node) === 0 && !this.#twins.has(x) ? P.withoutReshapes(x) : x;
-      const twin = this.#twins.get(source);
-      const { combiner } = node.attributes;
-      const dims = source === x ? node.attributes.dims : range(rankOf(source));
-      if (!twin || !dims.includes(twin.dim)) return undefined;
-      return P.reduce(
-        combiner,
-        P.where(maskOf(twin), twin.dense, P.fillLike(twin.dense, identityOf(combiner, node.dtype))),
-        dims,
-      );
-    }
+  /** A reduction over a selection reduces the twin, with the combiner's identity where the mask is false. */
+  #maskedReduction(node: Node): Node | undefined {
+    if (!is(node, P.REDUCE)) return undefined;
+    // The shape of what is reduced whole does not matter.
+    const [x] = node.operands;
+    const source = rankOf(node) === 0 && !this.#twins.has(x) ? P.withoutReshapes(x) : x;
+    const twin = this.#twins.get(source);
+    const { combiner } = node.attributes;
+    const dims = source === x ? node.attributes.dims : range(rankOf(source));
+    if (!twin || !dims.includes(twin.dim)) return undefined;
+    const identity = P.fillLike(twin.dense, identityOf(combiner, node.dtype));
+    return P.reduce(combiner, P.where(maskOf(twin), twin.dense, identity), dims);
+  }
+
+  /**
+   * `x[mask] = values` is a scatter at the selected positions, and becomes `where(mask, values, x)`. At other selected
+   * indices it stays a scatter, whose masked-out rows get the index -1 and so write nothing.
+   */
+  #maskedStore(node: Node): Node | undefined {
     if (!is(node, P.SCATTER)) return undefined;
     const [base, ...rest] = node.operands;
     const { dims, combiner } = node.attributes;
@@ -143,6 +146,7 @@ export class MaskRewrite extends Rewrite {
     return scattered;
   }
 
+  /** The same operation on the twins of its operands, if it treats each selected row by itself. */
   #twinOf(node: Node): Twin | undefined {
     const dim = node.shape.findIndex((size) => this.#selections.has(S.keyOf(size)));
     if (dim < 0) return undefined;

@@ -1,4 +1,4 @@
-// Views whose elements lie in another order than their own.
+// Finds large transposed views: those whose last dimension is not the one that is contiguous in memory.
 
 import { memoized, range } from "../base/arrays.js";
 import { bytesPerElement } from "../base/dtype.js";
@@ -12,7 +12,7 @@ const LARGE = 2 ** 16;
 const LONG = 32;
 const SEARCH_DEPTH = 12;
 
-/** How far apart the neighbours along each dimension of a large view lie, if the nearest are not along the last. */
+/** The strides of `node`, if it is such a view. */
 function crossedStrides(node: Node): number[] | undefined {
   if (!is(node, P.VIEW) || estimate(S.product(node.shape)) < LARGE) return undefined;
   const dense = S.contiguousStrides(node.operands[0].shape);
@@ -24,12 +24,12 @@ function crossedStrides(node: Node): number[] | undefined {
 const isElementwise = (node: Node): boolean => P.opOf(node) !== undefined || is(node, P.CAST);
 
 /** Follows such views through the arithmetic on them. Nodes are added after their operands. */
-export class Transpositions {
+export class TransposeAnalysis {
   /** What is in memory, and what is computed from that in its order. */
   readonly #inOrder = new Set<Node>();
-  /** What is computed, element by element, from at least one view that crosses those. */
+  /** What is computed, element by element, from at least one view that is transposed against those. */
   readonly #crossing = new Set<Node>();
-  /** Of those, what is computed from such views and single numbers alone, with one of the views. */
+  /** What is computed from transposed views and scalars alone, mapped to one of those views. */
   readonly #views = new Map<Node, Node>();
 
   add(node: Node): Node {
@@ -56,8 +56,8 @@ export class Transpositions {
     return view && bytesPerElement(node.dtype) <= bytesPerElement(view.dtype) ? view : undefined;
   }
 
-  /** A rule that does arithmetic on a reshaped transposition before the reshape, while it has two dimensions to tile. */
-  delayReshape(node: Node): Node | undefined {
+  /** A rule that sinks the reshape of a transposed view below the arithmetic on it, which can then go by tiles. */
+  sinkReshape(node: Node): Node | undefined {
     const reshaped = node.operands.find((operand) => is(operand, P.RESHAPE) && this.#crossing.has(operand.operands[0]));
     this.add(node);
     if (!reshaped || !isElementwise(node)) return undefined;
@@ -76,7 +76,7 @@ function onLeaves(x: Node, arrange: (leaf: Node) => Node, done = new Map<Node, N
   });
 }
 
-/** The elements of `x`, in the order that those lie in which they are computed from, if that is another. */
+/** If `x` is computed from a transposed view: its elements, permuted into the order of that view's memory. */
 export function inMemoryOrder(x: Node): Node | undefined {
   let level = new Set([P.withoutReshapes(x)]);
   for (let depth = 0; depth < SEARCH_DEPTH; depth++) {

@@ -19,7 +19,7 @@ export interface Composite<Attributes> extends Partial<Pick<Primitive<Attributes
   decompose(operands: readonly Node[], attributes: Attributes): Node;
   /** Whether all operands may have further first dimensions, which the results then have. That is a `batch` rule. */
   readonly takesBatches?: boolean;
-  /** The attributes, with each number replaced that a program could as well be given with each call. */
+  /** The attributes with their literal numbers replaced, for the rule `withNumbers`. */
   mapNumbers?(attributes: Attributes, replace: NumberMap): Attributes;
 }
 

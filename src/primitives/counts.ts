@@ -69,7 +69,7 @@ export const CHECK: Primitive<{ message: Message }> = {
   batch: (_, attributes, { all }) => build(CHECK, all(), attributes),
   element({ id, shape, operands, attributes: { message } }, index, { math, guard, read }) {
     const [value, ok, witness] = operands.map((operand) => read(operand, index));
-    // A check leaves the loops that it does not vary in, and those may have no steps.
+    // A check is hoisted out of the loops that it does not vary in, and must not fail if those have no steps.
     const isHoisted = axesOf(index).some((axis) => !ok.axes.includes(axis));
     const applies = math.both(guard, isHoisted ? math.inRange(0, S.product(shape)) : undefined);
     return math.checked(value, applies ? math.apply("or", ok, math.apply("not", applies)) : ok, witness, {

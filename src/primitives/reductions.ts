@@ -41,7 +41,7 @@ function chunkOf(length: Size, chunk: number, part: Size): [start: Size, steps: 
 /** Combines over `dims`, which ascend. */
 export const REDUCE: Primitive<{ combiner: Combiner; dims: readonly number[] }, TensorType> = {
   name: "reduce",
-  cost: Infinity,
+  reduces: true,
   type: ([x], { dims }) => ({ ...x, shape: without(x.shape, dims) }),
   simplify([x], { combiner, dims }) {
     if (dims.length === 0) return x;
@@ -89,7 +89,7 @@ export const reduce = (combiner: Combiner, x: Node, dims: readonly number[]): No
 /** Reduces each chunk of the last dimension. The chunks are the result's first dimension. */
 export const REDUCE_CHUNKS: Primitive<{ combiner: Combiner; chunk: number }> = {
   name: "reduceChunks",
-  cost: Infinity,
+  reduces: true,
   type: ([x], { chunk }) => ({ ...x, shape: [S.ceilDiv(x.shape[rankOf(x) - 1], chunk), ...x.shape.slice(0, -1)] }),
   element({ operands: [x], attributes: { combiner, chunk } }, [part, ...row], lowering) {
     const [start, steps] = chunkOf(x.shape[row.length], chunk, part);
@@ -169,7 +169,7 @@ export const sumToEnd = (x: Node): Node => flip(scan("add", flip(x, rankOf(x) - 
 /** A 1-d mask as int32s, with its first element in the lowest bit. */
 export const PACK_BITS: Primitive<undefined> = {
   name: "packBits",
-  cost: Infinity,
+  reduces: true,
   type: ([mask]) => ({ dtype: "int32", shape: [S.ceilDiv(mask.shape[0], WORD_BITS)], device: mask.device }),
   element({ operands: [mask] }, [word], { math, read, reduce }) {
     const [start, steps] = chunkOf(mask.shape[0], WORD_BITS, word);

@@ -83,7 +83,7 @@ export const COPY: Primitive<{ tag: string }> = {
 
 export const copy = (x: Node): Node => build(COPY, [x], { tag: freshTag() });
 
-/** A value as no view of another, so that a library call finds it in row-major order. Only the scheduler builds these. */
+/** A value as no view of another, so that a routine finds it in row-major order. Only the scheduler builds these. */
 const PACK: Primitive<undefined> = {
   name: "pack",
   type: ([x]) => x,

@@ -7,7 +7,7 @@ import type { Size } from "../sizes/index.js";
 
 export const typeOf = ({ dtype, shape, device }: TensorType): TensorType => ({ dtype, shape, device });
 
-/** Stands in for a node with several results once those are known apart. */
+/** Groups values, so that they can replace a node with several results. `result` sees through it. */
 const TUPLE: Primitive<undefined> = {
   name: "tuple",
   type: (values) => values.map(typeOf),
@@ -18,11 +18,11 @@ const TUPLE: Primitive<undefined> = {
 
 export const tuple = (values: readonly Node[]): Node => build(TUPLE, values, undefined);
 
-/** The nodes with several results that `values` are some of. One older than `since` only had a result passed through. */
+/** The tuples that `values` are elements of. Those older than `since` are left out, as they were only passed through. */
 export const sourcesOf = (values: readonly Node[], since: number): Node[] =>
   values.flatMap((value) => (is(value, RESULT) && value.operands[0].id >= since ? value.operands[0] : []));
 
-/** The same for what a tuple stands for. Any other node stands for itself. */
+/** `sourcesOf` the elements of a `tuple`. Any other node is its own source. */
 export const sourcesOfTuple = (node: Node, since: number): Node[] =>
   is(node, TUPLE) ? sourcesOf(node.operands, since) : [node];
 

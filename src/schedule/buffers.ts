@@ -20,8 +20,8 @@ export class Buffers {
   readonly counts: PlannedCount[] = [];
   readonly #places = new Map<Node, Place>();
   /** The value in each input's buffer. */
-  readonly #tenants: Node[];
-  /** The task after which each value is not needed. */
+  readonly #inputValues: Node[];
+  /** The last task to read each value. It is `undefined` for one that outlives the program. */
   readonly #lastReaders = new Map<Node, Task | undefined>();
   readonly #finished = new Set<Task>();
   /** The nodes of the tasks before the present one. */
@@ -35,7 +35,7 @@ export class Buffers {
     readonly effects: Effects,
     donated: number,
   ) {
-    this.#tenants = [...parts.inputs];
+    this.#inputValues = [...parts.inputs];
     this.#slots = tasks.flatMap((task) => task.targets).filter((target) => target.primitive === P.COUNT).length;
     for (const [i, input] of parts.inputs.entries())
       this.#put(input, this.#add({ device: input.device, bytes: 0, role: i < donated ? "donated" : "input" }));
@@ -82,26 +82,27 @@ export class Buffers {
     return fresh;
   }
 
-  /** The input that `task` may write `target` into. A write that is not its turn waits in a temporary until the end. */
-  #homeOf(task: Task, target: Node): BufferId | undefined {
+  /** The input that `task` may write `target` into. A write that precedes its checks goes to a temporary instead. */
+  #aliasedInput(task: Task, target: Node): BufferId | undefined {
     const { effects } = this;
-    const home = effects.homes.get(target);
-    if (home === undefined || !effects.canBeSkipped([task])) return undefined;
-    return effects.awaitedBy(target).every((check) => this.#computed.has(check)) ? home : undefined;
+    const input = effects.aliases.get(target);
+    if (input === undefined || !effects.canBeSkipped([task])) return undefined;
+    return effects.awaitedBy(target).every((check) => this.#computed.has(check)) ? input : undefined;
   }
 
+  /** The buffer of a dead value that `target` can be computed into, in place. */
   #reusable(task: Task, target: Node): BufferId | undefined {
-    const home = this.#homeOf(task, target);
+    const input = this.#aliasedInput(task, target);
     if (task.base && this.#isDead(task.base) && readsOnlyWhatItWrites(task.nest as Nest, task.base, target)) {
       const buffer = this.of(task.base);
       const { role } = this.planned[buffer];
-      if (role === "temporary" || role === "donated" || buffer === home) return buffer;
+      if (role === "temporary" || role === "donated" || buffer === input) return buffer;
     }
-    if (home === undefined) return undefined;
-    const tenant = this.#tenants[home];
+    if (input === undefined) return undefined;
+    const current = this.#inputValues[input];
     const isSafe =
-      !task.reads.includes(tenant) || (!task.base && task.nest && readsOnlyWhatItWrites(task.nest, tenant, target));
-    return this.#isDead(tenant) && isSafe ? home : undefined;
+      !task.reads.includes(current) || (!task.base && task.nest && readsOnlyWhatItWrites(task.nest, current, target));
+    return this.#isDead(current) && isSafe ? input : undefined;
   }
 
   #isDead(node: Node): boolean {
@@ -115,6 +116,6 @@ export class Buffers {
 
   #put(node: Node, buffer: BufferId, offset = 0): void {
     this.#places.set(node, { buffer, offset, dtype: node.dtype });
-    if (buffer < this.#tenants.length) this.#tenants[buffer] = node;
+    if (buffer < this.#inputValues.length) this.#inputValues[buffer] = node;
   }
 }

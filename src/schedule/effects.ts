@@ -1,4 +1,4 @@
-// Checks and writes to inputs are a program's effects, and keep their order: no write is made after a check has failed.
+// Schedules the chain of effects (`primitives/effects.ts`), so that no write is made after a check has failed.
 //
 // A kernel goes on past a failed check, so one that comes before a write is split off into a kernel that runs first.
 // A CPU then throws before the write. A GPU, which the host does not wait for, skips the kernel that would make it.
@@ -22,7 +22,7 @@ function turnsOf({ inputs, writes, effects }: TraceParts): { checks: Node[]; che
   return { checks, checksBefore: inputs.map((input, i) => (writes[i] && turns.get(input)) ?? 0) };
 }
 
-/** Each check that comes before a write becomes a node that nothing reads, and that keeps a byte for each element. */
+/** Each check that comes before a write leaves its readers' kernels for one of its own, which stores its condition. */
 export function splitOffChecks(trace: Trace): Trace {
   const { checks, checksBefore } = turnsOf(trace.parts);
   const early = new Set(checks.slice(0, Math.max(0, ...checksBefore)));
@@ -39,26 +39,26 @@ export function splitOffChecks(trace: Trace): Trace {
   return rewrite.trace(trace, trace.title);
 }
 
-/** For an input's new value, and the values that it overwrites on the way there: that input's position. */
-function findHomes({ nodes, parts: { writes, outputs } }: Trace): Map<Node, BufferId> {
-  const homes = new Map<Node, BufferId>();
+/** Input-output aliasing: an input's new value, and the partial writes that lead to it, can live in its buffer. */
+function findAliases({ nodes, parts: { writes, outputs } }: Trace): Map<Node, BufferId> {
+  const aliases = new Map<Node, BufferId>();
   const results = new Set(outputs);
-  for (const [position, value] of writes.entries()) if (value) homes.set(value, position);
+  for (const [position, value] of writes.entries()) if (value) aliases.set(value, position);
   for (const [position, value] of writes.entries()) {
     for (let node = value; node?.primitive.overwrites; ) {
       node = P.withoutReshapes(node.operands[0]);
-      if (isGiven(node) || homes.has(node) || results.has(node)) break;
-      homes.set(node, position);
+      if (isGiven(node) || aliases.has(node) || results.has(node)) break;
+      aliases.set(node, position);
     }
   }
-  // Kernels rely on what is proved of indices and masks, which would not hold of the elements that a skipped write leaves.
-  for (const node of homes.size > 0 ? nodes : []) {
+  // A skipped write leaves old elements, of which the bounds that kernels rely on for indices and masks need not hold.
+  for (const node of aliases.size > 0 ? nodes : []) {
     const { primitive, operands } = node;
     if (primitive === P.RESHAPE || isToken(node)) continue;
     for (const operand of operands.slice(primitive.overwrites ? 1 : 0).map(P.withoutReshapes))
-      if (!isFloat(operand.dtype) && !operand.primitive.overwrites) homes.delete(operand);
+      if (!isFloat(operand.dtype) && !operand.primitive.overwrites) aliases.delete(operand);
   }
-  return homes;
+  return aliases;
 }
 
 /** The ids of the nodes that can make `task` fail. */
@@ -67,7 +67,7 @@ const checksIn = ({ node, nest }: Task): number[] =>
 
 export class Effects {
   /** The input whose buffer a value is best computed into. */
-  readonly homes: ReadonlyMap<Node, BufferId>;
+  readonly aliases: ReadonlyMap<Node, BufferId>;
   readonly checks: readonly Node[];
   readonly #writes: TraceParts["writes"];
   /** For each input, how many of the checks come before its write. */
@@ -76,20 +76,20 @@ export class Effects {
   readonly #places: ReadonlyMap<number, number>;
 
   constructor(trace: Trace) {
-    this.homes = findHomes(trace);
+    this.aliases = findAliases(trace);
     ({ checks: this.checks, checksBefore: this.#turns } = turnsOf(trace.parts));
     this.#writes = trace.parts.writes;
     this.#places = new Map(this.checks.map(({ id }, place): [number, number] => [id, place]).reverse());
   }
 
-  /** The checks that must have run before `value` is written to its home. */
+  /** The checks that must have run before `value` is written to its input. */
   awaitedBy(value: Node): readonly Node[] {
     return this.checks.slice(0, this.#checksBefore(value));
   }
 
   /** Whether it is harmless to skip these tasks: they fail no check, and leave no index or mask unwritten for others. */
   canBeSkipped(tasks: readonly Task[]): boolean {
-    const isSafe = (target: Node) => isFloat(target.dtype) || this.homes.has(target);
+    const isSafe = (target: Node) => isFloat(target.dtype) || this.aliases.has(target);
     // A library call can't be skipped.
     const isPlain = (task: Task) => (task.nest ? checksIn(task).length === 0 : task.node.primitive === P.COPY);
     return tasks.every((task) => isPlain(task) && task.targets.every(isSafe));
@@ -97,14 +97,14 @@ export class Effects {
 
   /** Whether the writes among these tasks could still be made in place if all were one kernel. */
   canShareKernel(tasks: readonly Task[]): boolean {
-    const turns = new Set(tasks.flatMap(({ node }) => (this.homes.has(node) ? this.#checksBefore(node) : [])));
+    const turns = new Set(tasks.flatMap(({ node }) => (this.aliases.has(node) ? this.#checksBefore(node) : [])));
     return turns.size === 0 || (turns.size === 1 && this.canBeSkipped(tasks));
   }
 
   /** `tasks`, with each effect and what it needs pulled ahead of the effects that follow it, where its needs allow. */
   inOrder(tasks: readonly Task[]): readonly Task[] {
     const { checks } = this;
-    if (checks.length === 0 || this.homes.size === 0) return tasks;
+    if (checks.length === 0 || this.aliases.size === 0) return tasks;
     const producers = new Map(tasks.flatMap((task) => [task.node, ...task.targets].map((node) => [node, task])));
     const positions = new Map(tasks.map((task, position) => [task, position]));
     const tasksOf = (nodes: readonly Node[]) => nodes.flatMap((node) => producers.get(node) ?? []);
@@ -134,7 +134,7 @@ export class Effects {
   }
 
   #checksBefore(value: Node): number {
-    const home = this.homes.get(value);
-    return home === undefined ? 0 : this.#turns[home];
+    const input = this.aliases.get(value);
+    return input === undefined ? 0 : this.#turns[input];
   }
 }

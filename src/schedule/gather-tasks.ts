@@ -1,4 +1,4 @@
-// Turns the nodes that get a buffer into units of work: kernels, library calls and control flow.
+// Turns the nodes that get a buffer into units of work: kernels, calls and control flow.
 
 import { memoized, unique } from "../base/arrays.js";
 import { is, type Node } from "../ir/node.js";
@@ -6,30 +6,34 @@ import type { Nest } from "../kernel/nest.js";
 import { sourcesOf } from "../passes/strides.js";
 import * as P from "../primitives/index.js";
 import { hasBodies } from "../transforms/control-flow.js";
-import { Draft, type Supplier } from "./draft.js";
 import type { Effects } from "./effects.js";
-import { type Buffered, countsOf, hasKernel } from "./fusion.js";
+import { countsOf, hasKernel, type Materialization } from "./fusion.js";
+import { KernelBuilder, type OperandResolver } from "./kernel-builder.js";
 import { groupSiblings } from "./siblings.js";
 import { isGiven, needsOf, readsOnlyWhatItWrites, rowCountOf, type Task } from "./task.js";
 
 /** The tasks that `kept` and the checks need, in an order that they can run in. */
-export function gatherTasks(buffered: Map<Node, Buffered>, needed: readonly Node[], effects: Effects): Task[] {
+export function gatherTasks(
+  materialized: Map<Node, Materialization>,
+  needed: readonly Node[],
+  effects: Effects,
+): Task[] {
   const formed = new Map<Node, Task>();
   /** For each node that is computed where it is read, the first targets of those kernels. */
   const inliners = new Map<Node, Node[]>();
 
   function lower(targets: readonly Node[]): Nest {
-    const supplier: Supplier = {
-      supply(node, request) {
-        if (buffered.has(node) && !targets.includes(node)) return request.draft.load(node, request);
+    const resolver: OperandResolver = {
+      resolve(node, request) {
+        if (materialized.has(node) && !targets.includes(node)) return request.builder.load(node, request);
         memoized(inliners, node, () => []).push(targets[0]);
-        return request.draft.inline(node, request);
+        return request.builder.inline(node, request);
       },
       needInMemory: () => {},
     };
-    const draft = new Draft(supplier, rowCountOf(targets, buffered));
-    for (const target of targets) draft.compute(target);
-    return draft.finish();
+    const builder = new KernelBuilder(resolver, rowCountOf(targets, materialized));
+    for (const target of targets) builder.compute(target);
+    return builder.finish();
   }
 
   function kernelTask(targets: readonly Node[]): Task {
@@ -39,10 +43,10 @@ export function gatherTasks(buffered: Map<Node, Buffered>, needed: readonly Node
     if (base && !readsOnlyWhatItWrites(nest, base, node)) {
       // What the write computes from the old values is computed first, so that it can still be done in place.
       // It keeps the write's rows, since any reduction in it was fused on those.
-      const staged = { reason: "it reads what its reader overwrites", rowCount: buffered.get(node)?.rowCount };
+      const staged = { reason: "it reads what its reader overwrites", rowCount: materialized.get(node)?.rowCount };
       for (const operand of node.operands.slice(1)) {
-        if (buffered.has(operand) || !loads(operand, base, buffered)) continue;
-        buffered.set(operand, staged);
+        if (materialized.has(operand) || !loads(operand, base, materialized)) continue;
+        materialized.set(operand, staged);
         for (const outdated of inliners.get(operand) ?? []) formed.delete(outdated);
       }
       nest = lower(targets);
@@ -55,7 +59,8 @@ export function gatherTasks(buffered: Map<Node, Buffered>, needed: readonly Node
   }
 
   const results = new Map<Node, Node[]>();
-  for (const node of buffered.keys()) if (is(node, P.RESULT)) memoized(results, node.operands[0], () => []).push(node);
+  for (const node of materialized.keys())
+    if (is(node, P.RESULT)) memoized(results, node.operands[0], () => []).push(node);
   function callTask(node: Node): Task {
     // A routine writes all of its results, read or not.
     const targets = is(node, P.REQUIRE) || hasBodies(node) ? (results.get(node) ?? []) : P.resultsOf(node);
@@ -79,15 +84,15 @@ export function gatherTasks(buffered: Map<Node, Buffered>, needed: readonly Node
 
   const groups = groupSiblings(
     gather().sort((a, b) => a.node.id - b.node.id),
-    buffered,
+    materialized,
     effects,
   );
   return groups.map((group) => (group.length === 1 ? group[0] : kernelTask(group.map(({ node }) => node))));
 }
 
 /** Whether computing `node` where it is read would load `source`. */
-function loads(node: Node, source: Node, buffered: Map<Node, Buffered>): boolean {
+function loads(node: Node, source: Node, materialized: Map<Node, Materialization>): boolean {
   const seen = new Set([node]);
-  for (const next of seen) if (!buffered.has(next)) for (const operand of next.operands) seen.add(operand);
+  for (const next of seen) if (!materialized.has(next)) for (const operand of next.operands) seen.add(operand);
   return seen.has(source);
 }

@@ -22,7 +22,7 @@ export function order(tasks: readonly Task[], overwrittenBy: (task: Task) => rea
       .flatMap((need) => producers.get(need) ?? [])
       .filter((other) => !done.has(other));
 
-  /** `task` after what it waits for, unless that takes in a count, a write or `barred`. */
+  /** The pending tasks that `task` needs, and then itself. There is none if they include a count, a write or `barred`. */
   function chainTo(task: Task, barred: Task, room = LONGEST_PULL): Task[] | undefined {
     const chain: Task[] = [];
     for (const other of awaited(task)) {

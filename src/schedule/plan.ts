@@ -7,7 +7,7 @@ import type { Node } from "../ir/node.js";
 import type { Trace } from "../ir/trace.js";
 import type { Kernel } from "../kernel/kernel.js";
 import type { Message, Shape, Size, Unknown } from "../sizes/index.js";
-import type { Buffered } from "./fusion.js";
+import type { Materialization } from "./fusion.js";
 
 /** A position in `Plan.buffers`. The inputs come first. */
 export type BufferId = number;
@@ -94,7 +94,7 @@ export function writtenBy(action: Action): BufferId[] {
 
 /** What a step does, in terms of the trace. Only explanations need this. */
 export interface Work {
-  /** The nodes that it computes. A copy that the buffers call for computes none. */
+  /** The nodes that it computes. A copy between buffers computes none. */
   readonly targets: readonly Node[];
   readonly reads: readonly Node[];
 }
@@ -111,7 +111,7 @@ export interface Step {
 export interface Plan {
   /** As it was scheduled, and which of its nodes got a buffer. */
   readonly trace: Trace;
-  readonly buffered: ReadonlyMap<Node, Buffered>;
+  readonly materialized: ReadonlyMap<Node, Materialization>;
   readonly arguments: readonly Unknown[];
   readonly buffers: readonly PlannedBuffer[];
   /** In the order that they are computed in. */

@@ -6,9 +6,9 @@ import { Rewrite } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
 import { countRows } from "../passes/counted-rows.js";
 import { withoutAddresses } from "../passes/few-places.js";
-import { narrowOperands } from "../passes/narrow-products.js";
+import { narrowOperands } from "../passes/narrow-matmuls.js";
 import { splitLongRows } from "../passes/split-rows.js";
-import { Transpositions } from "../passes/transposed.js";
+import { TransposeAnalysis } from "../passes/transposed.js";
 import * as P from "../primitives/index.js";
 import { splitOffChecks } from "./effects.js";
 import { isGiven } from "./task.js";
@@ -18,13 +18,11 @@ const TITLE = "prepared for scheduling";
 export function prepare(optimized: Trace, busyRowsOn: (device: Device) => number, donated: number): Trace {
   const trace = splitOffChecks(optimized);
   const split = splitLongRows(trace, busyRowsOn);
-  const transpositions = new Transpositions();
+  const transposes = new TransposeAnalysis();
   // These share one sweep, in which the first that applies to a node has it.
   const rewrite = new Rewrite((rebuilt, original) => {
     const node = narrowOperands(rebuilt);
-    return (
-      split(node, original) ?? countRows(node) ?? withoutAddresses(node) ?? transpositions.delayReshape(node) ?? node
-    );
+    return split(node, original) ?? countRows(node) ?? withoutAddresses(node) ?? transposes.sinkReshape(node) ?? node;
   });
   return withOwnBuffers(rewrite.trace(trace, TITLE), donated);
 }

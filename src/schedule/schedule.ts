@@ -5,7 +5,7 @@ import type { Device } from "../base/device.js";
 import type { Signature } from "../device/routine.js";
 import { Argument, Count, is, type Node, type TupleType } from "../ir/node.js";
 import { Trace } from "../ir/trace.js";
-import type { Surroundings } from "../kernel/emit.js";
+import type { EmitContext } from "../kernel/emit.js";
 import type { KernelHistory } from "../kernel/generalize.js";
 import type { Nest } from "../kernel/nest.js";
 import { inMemory, operandsInMemory, type Strided, sourcesOf } from "../passes/strides.js";
@@ -37,16 +37,16 @@ export function schedule(optimized: Trace, target: Target, donated = 0): Plan {
     ...writes.filter((value) => value !== undefined),
     ...countsOf(sizes).map((count) => count.node),
   ];
-  const buffered = fuse(trace, kept, target.busyRowsOn);
+  const materialized = fuse(trace, kept, target.busyRowsOn);
   const effects = new Effects(trace);
   const overwrittenBy = ({ base, targets }: Task): Node[] =>
-    base ? [base] : targets.flatMap((node) => inputs[effects.homes.get(node) ?? -1] ?? []);
-  const needed = [...kept, ...effects.checks.filter((check) => buffered.has(check))];
-  const tasks = order(effects.inOrder(gatherTasks(buffered, needed, effects)), overwrittenBy);
+    base ? [base] : targets.flatMap((node) => inputs[effects.aliases.get(node) ?? -1] ?? []);
+  const needed = [...kept, ...effects.checks.filter((check) => materialized.has(check))];
+  const tasks = order(effects.inOrder(gatherTasks(materialized, needed, effects)), overwrittenBy);
   return {
     ...new Planner(trace, new Buffers(trace.parts, tasks, effects, donated), target).run(tasks),
     trace,
-    buffered,
+    materialized,
   };
 }
 
@@ -79,7 +79,7 @@ class Planner {
     readonly target: Target,
   ) {}
 
-  run(tasks: readonly Task[]): Omit<Plan, "trace" | "buffered"> {
+  run(tasks: readonly Task[]): Omit<Plan, "trace" | "materialized"> {
     const { buffers } = this;
     const { parts } = this.trace;
     const placed = tasks.map((task) => ({ task, counted: buffers.counts.length, fresh: buffers.assign(task) }));
@@ -161,14 +161,12 @@ class Planner {
   }
 
   #launches(tasks: readonly Task[]): Map<Task, Action> {
-    const surroundingsOn = (device: Device): Omit<Surroundings, "isPassed"> => ({
+    const contextOn = (device: Device): Omit<EmitContext, "isPassed"> => ({
       placeOf: (source) => this.buffers.placeOf(source as Node),
       sourceOf: (unknown) => (unknown instanceof Count && unknown.node.device === device ? unknown.node : undefined),
       siteNumber: ({ id, message }) => memoized(this.#sites, id, () => this.#messages.push(message) - 1),
     });
-    const emitted = this.target.history.emit(
-      tasks.map(({ nest, node }) => [nest as Nest, surroundingsOn(node.device)]),
-    );
+    const emitted = this.target.history.emit(tasks.map(({ nest, node }) => [nest as Nest, contextOn(node.device)]));
     return new Map(
       tasks.map((task, i) => {
         const { kernel, buffers, scalars, rows, steps } = emitted[i];

@@ -1,4 +1,4 @@
-// Finds the kernels that are better as one with several results.
+// Sibling fusion: finds the kernels that are better as one with several results.
 
 import { memoized } from "../base/arrays.js";
 import type { Node } from "../ir/node.js";
@@ -6,12 +6,12 @@ import { strideAlong } from "../kernel/merge-axes.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import type { Effects } from "./effects.js";
-import type { Buffered } from "./fusion.js";
+import type { Materialization } from "./fusion.js";
 import { needsOf, readsOnlyWhatItWrites, rowCountOf, type Task } from "./task.js";
 
 const MOST_TARGETS = 16;
 const MOST_EXPRESSIONS = 400;
-/** Of a pointwise kernel that joins one with rows, each of whose loops may repeat them. */
+/** The size limit for a pointwise kernel that joins one with reductions, since each of its loops may repeat that work. */
 const MOST_REPEATED_EXPRESSIONS = 24;
 /** How many earlier kernels a new one is tried against. */
 const MERGE_WINDOW = 32;
@@ -35,14 +35,14 @@ function suitsRows({ nest }: Task): boolean {
   return nest.expressions.every(({ form }) => form.kind !== "search" && (form.kind !== "load" || isAlong(form.index)));
 }
 
-/** Whether the tasks all have the same rows, but for those that can take any. */
-function agreeOnRows(tasks: readonly Task[], buffered: Map<Node, Buffered>): boolean {
+/** Whether the tasks all have the same rows, except small pointwise ones, which fit any. */
+function agreeOnRows(tasks: readonly Task[], materialized: Map<Node, Materialization>): boolean {
   const rowCount = rowCountOf(
     tasks.map(({ node }) => node),
-    buffered,
+    materialized,
   );
   return tasks.every((task) => {
-    const own = buffered.get(task.node)?.rowCount;
+    const own = materialized.get(task.node)?.rowCount;
     return own === rowCount || (own === undefined && suitsRows(task));
   });
 }
@@ -51,7 +51,11 @@ function agreeOnRows(tasks: readonly Task[], buffered: Map<Node, Buffered>): boo
  * Kernels of one shape become one that has several results if they read the same data, if one reads the other element
  * by element, or if they give single numbers.
  */
-export function groupSiblings(tasks: readonly Task[], buffered: Map<Node, Buffered>, effects: Effects): Task[][] {
+export function groupSiblings(
+  tasks: readonly Task[],
+  materialized: Map<Node, Materialization>,
+  effects: Effects,
+): Task[][] {
   const groups: Task[][] = [];
   const open = new Map<string, Task[][]>();
   const positions = new Map<Node, number>();
@@ -68,7 +72,7 @@ export function groupSiblings(tasks: readonly Task[], buffered: Map<Node, Buffer
         members.length < MOST_TARGETS &&
         sizeOf([...members, task]) <= MOST_EXPRESSIONS &&
         members.some(isRelated) &&
-        agreeOnRows([...members, task], buffered) &&
+        agreeOnRows([...members, task], materialized) &&
         effects.canShareKernel([...members, task]) &&
         needsOf(task).every((need) => comesInTime(need, positions.get(members[0].node) as number)),
     );

@@ -1,10 +1,10 @@
-// A unit of work: a kernel, a library call or control flow.
+// A unit of work: a kernel, a call of a routine or control flow.
 
 import type { Count, Node } from "../ir/node.js";
 import type { Nest } from "../kernel/nest.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
-import type { Buffered } from "./fusion.js";
+import type { Materialization } from "./fusion.js";
 
 export interface Task {
   readonly node: Node;
@@ -13,7 +13,7 @@ export interface Task {
   readonly nest?: Nest;
   /** The nodes whose buffers it reads, `base` among them. */
   readonly reads: readonly Node[];
-  /** The node that it changes some elements of. */
+  /** For a partial write, such as a scatter: the value that it starts from. */
   readonly base?: Node;
   readonly counts: readonly Count[];
 }
@@ -31,6 +31,6 @@ export function readsOnlyWhatItWrites(nest: Nest, source: Node, target: Node): b
   });
 }
 
-/** How many axes are rows in the kernel of `targets`, if a reduction has a say in that. */
-export const rowCountOf = (targets: readonly Node[], buffered: Map<Node, Buffered>): number | undefined =>
-  targets.map((target) => buffered.get(target)?.rowCount).find((count) => count !== undefined);
+/** How many axes are rows in the kernel of `targets`, if a fused reduction has fixed that. */
+export const rowCountOf = (targets: readonly Node[], materialized: Map<Node, Materialization>): number | undefined =>
+  targets.map((target) => materialized.get(target)?.rowCount).find((count) => count !== undefined);

@@ -25,7 +25,7 @@ const elementsOf = (node: Node): number => estimate(S.product(node.shape));
 
 /** Whether a node is computed in its readers' kernels, or else costs no more than a copy. */
 const isCheap = (node: Node): boolean =>
-  Boolean(node.primitive.element && node.primitive.cost !== Infinity) ||
+  Boolean(node.primitive.element && !node.primitive.reduces) ||
   node.primitive.elementwise === true ||
   node.primitive.transparent === true ||
   node.primitive === P.CONSTANT ||

@@ -1,3 +1,5 @@
+// The operator checks and broadcasts its arguments. What it computes is the composite in `composites/attention.ts`.
+
 import { isFloat } from "../../base/dtype.js";
 import { attend, attention } from "../../composites/attention.js";
 import { estimate, HINTS, type TensorType } from "../../ir/node.js";
@@ -26,11 +28,11 @@ import { dropout } from "./dropout.js";
 
 /** Long queries go in blocks, so that only about so many scores are held at a time. */
 const SCORES_IN_A_BLOCK = 2 ** 22;
-/** Fewer rows would make slow products, and more blocks a long program. */
+/** Fewer rows would make slow matmuls, and more blocks a long program. */
 const [FEWEST_ROWS, MOST_BLOCKS] = [256, 32];
 
 /** The shape before the last two dimensions of a product of `a` and `b`, where with `isGrouped` heads need only divide. */
-function batchOfProduct(a: Shape, b: Shape, isGrouped: boolean): Shape {
+function batchOfMatmul(a: Shape, b: Shape, isGrouped: boolean): Shape {
   if (!isGrouped) return broadcastShapes([a, b]);
   const [[heads], [shared]] = [a.slice(-1), b.slice(-1)];
   const misfit = S.message`the ${heads} heads of query don't divide among the ${shared} of key or value`;
@@ -47,6 +49,28 @@ function spreadOver(scores: TensorType, mask: Tensor): Node {
 function stacked(x: Node, batch: Shape): Node {
   const ones = Array<Size>(Math.max(0, 2 - batch.length)).fill(1);
   return expandNode(x, [...ones, ...batch, ...x.shape.slice(-2)]);
+}
+
+/** The operands of the composite `attention`, and the shape that the result has before its last two dimensions. */
+function operandsOf(query: Tensor, key: Tensor, value: Tensor, attnMask: Tensor | null, enableGqa: boolean) {
+  const { dtype, device } = floatNodes({ query, key, value }).query;
+  const [ofQuery, ofKey, ofValue] = [query, key, value].map(({ sizes }) => sizes.slice(0, -2));
+  const ofScores = batchOfMatmul(ofQuery, ofKey, enableGqa);
+  const batch = batchOfMatmul(ofScores, ofValue, enableGqa);
+  const rows = query.sizes[query.ndim - 2];
+  // Once the trace assumes that they are equal, routines see one size for both.
+  if (enableGqa) known(S.eq(ofKey[ofKey.length - 1], ofValue[ofValue.length - 1]));
+  // Keys and values keep their own heads where several of the query's share each.
+  const shared = (x: Tensor) => {
+    const heads = x.sizes.at(-3) ?? 1;
+    return stacked(nodeOf(x), batch.length > 0 && (enableGqa || heads === 1) ? batch.with(-1, heads) : batch);
+  };
+  const operands = [stacked(nodeOf(query), batch), shared(key), shared(value)];
+  if (attnMask)
+    operands.push(
+      stacked(spreadOver({ dtype, device, shape: [...ofScores, rows, key.sizes[key.ndim - 2]] }, attnMask), batch),
+    );
+  return { batch, operands };
 }
 
 /** Routines are compiled for a width, so the trace assumes the present one, unless that depends on values. */
@@ -83,26 +107,14 @@ const attendInBlocks = defineOperator(
     requireThat(S.eq(width, keyWidth), [...shapes, ", but query and key must end in the same size"]);
     requireThat(S.eq(length, value.sizes[value.ndim - 2]), [...shapes, ", but there must be one value for each key"]);
 
-    const { dtype, device } = floatNodes({ query, key, value }).query;
-    const [ofQuery, ofKey, ofValue] = [query, key, value].map(({ sizes }) => sizes.slice(0, -2));
-    const ofScores = batchOfProduct(ofQuery, ofKey, enableGqa);
-    const batch = batchOfProduct(ofScores, ofValue, enableGqa);
-    const rows = query.sizes[query.ndim - 2];
-    // Once the trace assumes that they are equal, routines see one size for both.
-    if (enableGqa) known(S.eq(ofKey[ofKey.length - 1], ofValue[ofValue.length - 1]));
-    // Keys and values keep their own heads where several of the query's share each.
-    const shared = (x: Tensor) => {
-      const heads = x.sizes.at(-3) ?? 1;
-      return stacked(nodeOf(x), batch.length > 0 && (enableGqa || heads === 1) ? batch.with(-1, heads) : batch);
-    };
-    const operands = [stacked(nodeOf(query), batch), shared(key), shared(value)];
-    if (attnMask)
-      operands.push(stacked(spreadOver({ dtype, device, shape: [...ofScores, rows, length] }, attnMask), batch));
-
+    const { batch, operands } = operandsOf(query, key, value, attnMask, enableGqa);
     const attributes = { scale, isCausal, widths: [key, value].map(fixedWidth), blocks };
+    // A draw belongs to the trace, so with dropout the composite is decomposed at once.
     const drop = (weights: Node) => nodeOf(dropout(tensorOf(weights), dropoutP));
     const results = dropoutP === 0 ? attention(operands, attributes) : attend(operands, attributes, drop);
-    return tensorOf(P.reshape(P.result(results, 0), [...batch, rows, value.sizes[value.ndim - 1]]));
+    return tensorOf(
+      P.reshape(P.result(results, 0), [...batch, query.sizes[query.ndim - 2], value.sizes[value.ndim - 1]]),
+    );
   },
 );
 

@@ -131,6 +131,7 @@ export function resolvePicks(view: Tensor, picks: Picks): Picking {
       S.message`a mask of shape ${pick.sizes} does not fit the sizes ${covered} of a tensor of shape ${view.sizes}`,
     );
     shape.splice(dim, pick.ndim, S.product(covered));
+    // A mask indexes by the positions where it is true. The pass in `passes/masks.ts` makes it a mask again if it can.
     indices.push(P.compact(P.reshape(P.cast(P.transfer(nodeOf(pick), view.device), "bool"), [shape[dim]])));
   }
 

@@ -1,5 +1,4 @@
-// One kernel under construction. Primitives lower themselves into it; whoever owns it decides, for each operand that
-// they read, whether it is computed on the spot or loaded.
+// One kernel under construction. Primitives lower themselves into it, and its resolver supplies what they read.
 
 import { memoized } from "../base/arrays.js";
 import type { KernelLowering, Lowering, Node } from "../ir/node.js";
@@ -13,13 +12,14 @@ import * as S from "../sizes/index.js";
 
 /** One element that a kernel wants. */
 export interface Request {
-  readonly draft: Draft;
+  readonly builder: KernelBuilder;
   readonly index: Shape;
   readonly guard: Expression | undefined;
 }
 
-export interface Supplier {
-  supply(node: Node, request: Request): Expression;
+/** Decides whether an operand is inlined or loaded. */
+export interface OperandResolver {
+  resolve(node: Node, request: Request): Expression;
   /** `node` is read from memory in a way that no element describes. */
   needInMemory(node: Node, reason: string): void;
 }
@@ -31,20 +31,20 @@ const indexOf = (extents: Shape, axes: readonly LoopAxis[]): Shape => {
 
 const long = (extents: Shape): Shape => extents.filter((extent) => extent !== 1);
 
-export class Draft {
+export class KernelBuilder {
   readonly math = new Expressions();
-  /** What each step of the kernel computes one of. */
+  /** The iteration space: one element is computed for each index within these. */
   axes: readonly LoopAxis[] = [];
   /** The axes of each reduction, by their extents. Equal loops share them, and so share their expressions. */
   readonly loops = new Map<string, readonly LoopAxis[]>();
-  readonly #supplied = new Map<string, Expression>();
+  readonly #resolved = new Map<string, Expression>();
   readonly #stores: Store[] = [];
   #walk: Walk | undefined;
   #collides = false;
 
   /** `rowCount` says how many of the axes are rows, which reductions are computed once for. */
   constructor(
-    readonly supplier: Supplier,
+    readonly resolver: OperandResolver,
     public rowCount?: number,
   ) {}
 
@@ -60,8 +60,8 @@ export class Draft {
       target.primitive.kernel(target, lowering);
     } else {
       const index = lowering.rows(target.shape);
-      if (target.primitive.cost === Infinity) this.rowCount = this.axes.length;
-      lowering.store(index, this.inline(target, { draft: this, index, guard: undefined }));
+      if (target.primitive.reduces) this.rowCount = this.axes.length;
+      lowering.store(index, this.inline(target, { builder: this, index, guard: undefined }));
     }
     return this;
   }
@@ -98,15 +98,15 @@ export class Draft {
   }
 
   #lowering(guard: Expression | undefined): Lowering {
-    const { math, supplier } = this;
+    const { math, resolver } = this;
     return {
       math,
       guard,
       read: (node, index, further) => {
         if (node.shape.includes(0)) return math.constant(valueTypeOf(node.dtype), 0);
-        const request = { draft: this, index, guard: math.both(guard, further) };
+        const request = { builder: this, index, guard: math.both(guard, further) };
         const key = `${node.id} ${index.map(S.keyOf)} ${request.guard?.id}`;
-        return memoized(this.#supplied, key, () => supplier.supply(node, request));
+        return memoized(this.#resolved, key, () => resolver.resolve(node, request));
       },
       reduce: (combiner, extents, element) => {
         const axes = this.#axesFor(extents);
@@ -116,7 +116,7 @@ export class Draft {
         const last = rankOf(table) - 1;
         if (table.shape[last] === 0) return math.constant("int64", 0);
         const { source, offset, strides } = inMemory(table, { unitStride: [-1] });
-        supplier.needInMemory(source, "it is searched");
+        resolver.needInMemory(source, "it is searched");
         return math.search(
           { source, index: S.add(offset, S.dot(row, strides)), guard },
           table.shape[last],

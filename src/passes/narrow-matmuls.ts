@@ -1,4 +1,4 @@
-// Products of 16-bit floats add up in float32 anyway. So a float32 product of widened ones reads them as they are,
+// A matmul of 16-bit floats adds up in float32 anyway. So a float32 matmul of widened ones reads them as they are,
 // which saves their copies, and on a GPU goes to the tensor cores.
 
 import { isHalf } from "../base/dtype.js";
