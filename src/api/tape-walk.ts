@@ -4,8 +4,10 @@ import { memoized } from "../base/arrays.js";
 import { type DType, workingType } from "../base/dtype.js";
 import { Derived, type Entry, Leaf, type Source } from "../frontend/autograd/tape.js";
 import { defineOperator } from "../frontend/operator/operator.js";
+import { refuseIfVoid, unconfirmedRun } from "../frontend/programs/after-failure.js";
 import { readThrough } from "../frontend/tensor/layout.js";
 import * as p from "../frontend/tensor/parameters.js";
+import { ambient } from "../frontend/tensor/scope.js";
 import { type History, Variable } from "../frontend/tensor/storage.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 import { currentSession, type Session } from "../frontend/tracing/session.js";
@@ -25,6 +27,8 @@ export function accumulate(leaf: Leaf, gradient: Tensor): void {
   const sofar = leaf.grad.get();
   if (sofar) sofar.add_(gradient);
   else leaf.grad.set(gradient);
+  const unconfirmed = sofar || ambient.recorder ? undefined : unconfirmedRun([gradient.device]);
+  if (unconfirmed) refuseIfVoid(unconfirmed, [gradient.variable.storage]);
 }
 
 /** The gradient of the whole storage under `view`, given that of the view. */

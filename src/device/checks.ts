@@ -21,17 +21,26 @@ export interface SiteRange {
   readonly bindings: Bindings;
   /** Whether the run may launch more kernels. */
   isOpen: boolean;
-  /** How to take back what the host has counted between this run and the next, for each owner of a count. */
-  undo: Map<object, () => void> | undefined;
+  /** Whether it, or an earlier run, has turned out to fail a check, so that its writes in place were skipped. */
+  readonly verdict: { isVoid: boolean };
+  /** What to add to its error. */
+  annotate: ((error: CheckError) => void) | undefined;
+  /** How to take back what the host has stored between this run and the next, by owner and key. */
+  undo: Map<object, Map<string, () => void>> | undefined;
+  /** The share of `MOST_UNDOS` that those take. */
+  weight: number;
 }
 
 /** A loop that never reads a value waits for its device once in this many checked runs, or counts to take back. */
 const MOST_RANGES = 8192;
 const MOST_UNDOS = 2 ** 18;
+/** An undo keeps its owner alive. So it waits once in this many new owners that may hold tensors, too. */
+const MOST_HOLDERS = 16;
 
 /** The runs of one stream whose checks a device has yet to be asked about. */
 export class PendingChecks {
   readonly #ranges = new Map<Backend, SiteRange[]>();
+  readonly #holders = new WeakSet<object>();
   #nextSite = 0;
   #undos = 0;
 
@@ -41,7 +50,16 @@ export class PendingChecks {
 
   /** Numbers the `sites` of a run that starts on `backends`. The run closes the range when it ends. */
   open(backends: readonly Backend[], sites: readonly Message[], bindings: Bindings): SiteRange {
-    const range = { firstSite: this.#nextSite, sites, bindings, isOpen: true, undo: undefined };
+    const range = {
+      firstSite: this.#nextSite,
+      sites,
+      bindings,
+      isOpen: true,
+      verdict: { isVoid: false },
+      annotate: undefined,
+      undo: undefined,
+      weight: 0,
+    };
     this.#nextSite += sites.length;
     for (const backend of backends) memoized(this.#ranges, backend, () => []).push(range);
     return range;
@@ -56,12 +74,21 @@ export class PendingChecks {
     return (this.#ranges.get(backend)?.length ?? 0) >= MOST_RANGES || this.#undos >= MOST_UNDOS;
   }
 
-  /** Has `undo` called if `backend` turns out to have skipped the writes queued now, since a check had failed. */
-  undoIfSkipped(backend: Backend, owner: object, undo: () => void): void {
-    const range = backend.synchronous ? undefined : this.#ranges.get(backend)?.at(-1);
-    if (!range || range.undo?.has(owner)) return;
-    range.undo = (range.undo ?? new Map()).set(owner, undo);
-    this.#undos++;
+  /** The last run whose checks a device with a queue has yet to be asked about. */
+  latestOn(backend: Backend): SiteRange | undefined {
+    return backend.synchronous ? undefined : this.#ranges.get(backend)?.at(-1);
+  }
+
+  /** Has `undo` called if `range` turns out to be void. Only the first for each field counts. */
+  undoIfVoid(range: SiteRange, owner: object, key: string, undo: () => void, holdsTensors = false): void {
+    range.undo ??= new Map();
+    const own = memoized(range.undo, owner, () => new Map<string, () => void>());
+    if (own.has(key)) return;
+    own.set(key, undo);
+    const isNewHolder = holdsTensors && !this.#holders.has(owner) && this.#holders.add(owner);
+    const weight = isNewHolder ? MOST_UNDOS / MOST_HOLDERS : 1;
+    range.weight += weight;
+    this.#undos += weight;
   }
 
   /** Takes `backend`'s answer about the sites below `end`, and throws if that is a failure. */
@@ -72,13 +99,18 @@ export class PendingChecks {
     let kept = 0;
     for (const range of ranges) {
       if (range.isOpen || (!failure && range.firstSite >= end)) ranges[kept++] = range;
-      else this.#undos -= range.undo?.size ?? 0;
+      else this.#undos -= range.weight;
     }
     ranges.length = kept;
     if (!failure || !skipped) return;
-    for (const { undo } of skipped.toReversed()) for (const takeBack of undo?.values() ?? []) takeBack();
-    const [{ sites, firstSite, bindings }] = skipped;
+    for (const { undo, verdict } of skipped.toReversed()) {
+      verdict.isVoid = true;
+      for (const own of undo?.values() ?? []) for (const takeBack of own.values()) takeBack();
+    }
+    const [{ sites, firstSite, bindings, annotate }] = skipped;
     const message = formatMessage(sites[failure.site - firstSite], bindings);
-    throw new CheckError(message.replace("{}", String(failure.witness)));
+    const error = new CheckError(message.replace("{}", String(failure.witness)));
+    annotate?.(error);
+    throw error;
   }
 }

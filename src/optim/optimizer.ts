@@ -1,3 +1,4 @@
+import type { Device } from "../base/device.js";
 import type { DType } from "../base/dtype.js";
 import { snakeCase } from "../base/names.js";
 import { isPlainObject, mapTree } from "../base/tree.js";
@@ -33,6 +34,9 @@ const rates = new WeakMap<object, HostNumber>();
 
 /** What is behind a group's `lr`. */
 export const rateOf = (group: object): HostNumber => rates.get(group) as HostNumber;
+
+/** Where the steps of these parameters are taken. */
+export const deviceOf = (params: readonly Tensor[]): Device => params[0]?.device ?? "cpu";
 
 /** A name without its case and underscores. */
 const gist = (name: string): string => name.replaceAll("_", "").toLowerCase().replace("learningrate", "lr");
@@ -114,7 +118,7 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
     }
     const stated = Object.entries(options).filter(([, value]) => value !== undefined);
     const { lr, ...settings } = this.#checked({ ...this.#defaults, ...Object.fromEntries(stated) });
-    const rate = new HostNumber("lr", lr);
+    const rate = new HostNumber("lr", lr, () => deviceOf(params));
     const group = Object.defineProperty({ params: Object.freeze(params), ...settings }, "lr", {
       enumerable: true,
       get: () => rate.value,

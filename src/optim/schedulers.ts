@@ -5,7 +5,7 @@ import * as p from "../frontend/tensor/parameters.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 import { type Formula, HostNumber } from "../frontend/tracing/host-numbers.js";
 import { type Arguments, count, numberThat, positiveCount, readSettings } from "../nn/settings.js";
-import { amount, Optimizer, rateOf } from "./optimizer.js";
+import { amount, deviceOf, Optimizer, rateOf } from "./optimizer.js";
 
 /** A group's rate at an epoch, from the one that it started with. */
 type Curve = (epoch: number, initial: number, group: number) => number;
@@ -25,7 +25,7 @@ function requireOptimizer(name: string, optimizer: unknown): void {
 
 /** The base of the schedulers that go by the number of steps. */
 export class LRScheduler {
-  readonly #epoch = new HostNumber("lastEpoch", 0);
+  readonly #epoch = new HostNumber("lastEpoch", 0, () => deviceOf(this.optimizer.paramGroups[0].params));
 
   /** @internal Without `advance` a step sets the rate. With it, it changes the rate, and so combines with other changes. */
   constructor(

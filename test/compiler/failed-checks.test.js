@@ -130,6 +130,60 @@ for (const [mode, wrap] of Object.entries(MODES)) {
   });
 }
 
+for (const [mode, wrap] of Object.entries(MODES)) {
+  test(`a scheduler and a gradient keep nothing of a batch that failed, ${mode}`, () => {
+    const w = torch.ones(3).requiresGrad_();
+    const optimizer = new torch.optim.SGD([w], { lr: 1 });
+    const schedule = new torch.optim.lrScheduler.ExponentialLR(optimizer, 0.5);
+    const step = wrap((i) => {
+      optimizer.zeroGrad();
+      w.index(i).sum().backward();
+      optimizer.step();
+      schedule.step();
+    });
+    step(indices(0));
+    assertFails(() => [7, 1].map((i) => step(indices(i))));
+    assert.deepEqual([schedule.lastEpoch, schedule.getLastLr()], [1, [0.5]]);
+    if (device !== "cpu") assert.throws(() => w.grad.tolist(), /after a check had failed.*zeroGrad/);
+    step(indices(2));
+    assert.deepEqual(
+      [w.tolist(), w.grad.tolist()],
+      [
+        [0, 1, 0.5],
+        [0, 0, 1],
+      ],
+    );
+  });
+}
+
+test("fields keep nothing of a compiled call that failed: a number is as it was, and a tensor is too, or throws", () => {
+  const [table, state] = [tensor([1, 2]), { h: tensor([0]), steps: 0, seen: [] }];
+  const step = torch.jit((own, i) => {
+    own.h = own.h.add(table.index(i));
+    own.seen.push(own.steps++);
+    return own.h.neg();
+  });
+  step(state, indices(1));
+  const { h } = state;
+  assertFails(() => [7, 0].map((i) => step(state, indices(i))));
+  assert.deepEqual([state.steps, state.seen], [1, [0]]);
+  if (device === "cpu") assert.ok(state.h === h);
+  else assert.throws(() => step(state, indices(0)), /after a check had failed.*assign the field anew/);
+  state.h = h;
+  assert.equal(step(state, indices(0)).item(), -3);
+});
+
+test("the error says so where a write from before the check may be lost", async () => {
+  const [x, bad] = [torch.zeros(3), indices(3)];
+  const WARNS =
+    /out of range.*left out writes from before this check; make those that must last in a call of their own/;
+  const twice = torch.jit((i) => void x.add_(1).add_(x.index(i)));
+  assertFails(() => twice(bad), WARNS);
+  await assert.rejects(twice.async(bad), WARNS);
+  assertFails(() => torch.jit((state, i) => x.index(i).add(++state.calls))({ calls: 0 }, bad), WARNS);
+  assertFails(() => torch.jit((i) => void x.add_(x.index(i)))(bad), /^(?!.*left out).*out of range/);
+});
+
 test("a failed async call makes no write, and stops none of other code", async () => {
   const [x, other] = [torch.zeros(3), torch.zeros(3)];
   const pending = torch.jit((i) => void x.indexPut_([i], 1)).async(indices(0, 3));

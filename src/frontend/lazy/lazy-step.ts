@@ -4,12 +4,20 @@
 
 import { memoized, unique } from "../../base/arrays.js";
 import { BoundedMap } from "../../base/bounded-map.js";
+import type { Device } from "../../base/device.js";
 import { bytesPerElement } from "../../base/dtype.js";
 import { currentOrigin } from "../../ir/graph.js";
 import { Count, estimate, HINTS, type Node, reachable } from "../../ir/node.js";
 import { Rewrite } from "../../ir/rewrite.js";
 import type { Size } from "../../sizes/index.js";
 import * as S from "../../sizes/index.js";
+import {
+  confirmIfOverdue,
+  refuseIfVoid,
+  restoreIfVoid,
+  unconfirmedRun,
+  warnOfLostWrites,
+} from "../programs/after-failure.js";
 import { runRecording, traced } from "../programs/deferred.js";
 import { Recording } from "../programs/recording.js";
 import { type Cell, Undecided } from "../tensor/cell.js";
@@ -127,6 +135,28 @@ function takeDirectWrites({ journal }: Session): [Cell<unknown>, unknown][] {
   return writes;
 }
 
+function storeWrites(
+  writes: readonly [Cell<unknown>, unknown][],
+  computed: readonly Group[],
+  devices: readonly Device[],
+): void {
+  const unconfirmed = unconfirmedRun(devices);
+  for (const [cell, value] of writes) {
+    const [owner, key] = cell instanceof Slot ? [cell.watch.owner, cell.key] : [cell, "value"];
+    if (unconfirmed) restoreIfVoid(unconfirmed, owner, key, value);
+    storeUpdate(owner, key, value);
+  }
+  if (!unconfirmed) return;
+  const stored = new Set(writes.map(([, value]) => value));
+  const kept = computed.filter(
+    ({ tensors, values }) => values.size > 0 && tensors.some((tensor) => stored.has(tensor)),
+  );
+  refuseIfVoid(
+    unconfirmed,
+    kept.map(({ storage }) => storage),
+  );
+}
+
 /** What an ended step keeps, to compute its pending tensors from. */
 interface Remains {
   readonly pending: Map<Storage, Group>;
@@ -173,17 +203,17 @@ export class LazyStep implements Step {
 
     scope.isOpen = false;
     this.#remains = { pending, recall, usedLater: learned };
+    const devices = writes.length > 0 ? unique(recording.trace.roots.map(({ device }) => device)) : [];
     let answers: typeof requests;
     try {
+      confirmIfOverdue(devices);
       answers = withRecorder(undefined, () => runRecording(session, recording)) as typeof requests;
     } catch (error) {
       this.#failure = error as Error;
-      throw error;
+      throw writes.length > 0 ? warnOfLostWrites(error) : error;
     }
     for (const [i, group] of computed.entries()) fulfil(group, answers[i]);
-    for (const [cell, value] of writes)
-      if (cell instanceof Slot) storeUpdate(cell.watch.owner, cell.key, value);
-      else storeUpdate(cell, "value", value);
+    storeWrites(writes, computed, devices);
   }
 
   settle(tensor: Tensor): void {

@@ -1,16 +1,19 @@
 // A finished trace, with all that it takes to run it on tensors: which go in, what comes out, which cells change, and
 // what autograd must remember.
 
+import { unique } from "../../base/arrays.js";
+import type { Device } from "../../base/device.js";
 import { withUsersFrames } from "../../base/location.js";
 import { type Place, store } from "../../base/places.js";
 import type { Instance } from "../../compiler/executables.js";
 import type { Memory } from "../../device/backend.js";
+import type { SiteRange } from "../../device/checks.js";
 import { identityOf } from "../../ir/attributes.js";
 import { inGraph } from "../../ir/graph.js";
 import { type Node, reachable } from "../../ir/node.js";
 import { Rewrite } from "../../ir/rewrite.js";
 import { Trace } from "../../ir/trace.js";
-import type { Executable } from "../../runtime/executable.js";
+import type { Executable, Results } from "../../runtime/executable.js";
 import { evaluate, product, type Size, type Unknown } from "../../sizes/index.js";
 import { Derivative } from "../autograd/derivative.js";
 import { Derived, Entry, type Pullback, Saved } from "../autograd/tape.js";
@@ -22,6 +25,7 @@ import type { Tensor } from "../tensor/tensor.js";
 import { UNCHANGED } from "../tracing/choice.js";
 import type { Session } from "../tracing/session.js";
 import { Slot } from "../tracing/watches.js";
+import { confirmIfOverdue, refuseIfVoid, restoreIfVoid, unconfirmedRun, warnOfLostWrites } from "./after-failure.js";
 import { type Call, Exporter, type Made, make, Recipe, spellTemplate } from "./results.js";
 import type { AsMade, Job } from "./turns.js";
 
@@ -80,6 +84,10 @@ export class Recording {
   readonly #isTrainingStep: boolean;
   /** The storage of each of the trace's outputs. */
   readonly #outputs: readonly Recipe<Storage>[];
+  /** Whether a failed check may cost a write that comes before it. */
+  readonly #mayLoseWrites: boolean;
+  /** Those that it uses, if it has to know how their checks came out. */
+  readonly #devices: readonly Device[];
   #derivative: Derivative | undefined;
   #pullback: Pullback | undefined;
 
@@ -136,6 +144,9 @@ export class Recording {
       sizes,
     };
     this.trace = new Trace("as captured", parts, session.options.locates ? [...session.graph.values()] : []);
+    const setsFields = !this.#writes.every(isDrawCount);
+    this.#mayLoseWrites = session.checks.count > 0 && (setsFields || session.checks.followWrites);
+    this.#devices = setsFields || this.#mayLoseWrites ? unique(this.trace.roots.map(({ device }) => device)) : [];
   }
 
   /** Equal for recordings that do the same with the same call. */
@@ -172,11 +183,23 @@ export class Recording {
   /** `call` stands for the session's. */
   run({ executable, literals }: Runnable, call: Call, makePullback: MakePullback): unknown {
     if (unsettled.size > 0) requireSettled(call);
+    confirmIfOverdue(this.#devices);
     const storages = this.storagesOf(call.tensors);
     const entry = this.#derived.length > 0 ? this.#remember(call, storages, makePullback) : undefined;
     const [memories, args] = [this.#memoriesOf(storages), withLiterals(call.values, literals)];
-    const made = { call, results: keepingAlive(storages, () => executable.run(memories, args)), objects: [] };
-    return this.#conclude(made, this.#writes, entry);
+    let results: Results;
+    try {
+      results = keepingAlive(storages, () => executable.run(memories, args));
+    } catch (error) {
+      throw this.#explained(error);
+    }
+    const unconfirmed = unconfirmedRun(this.#devices);
+    if (unconfirmed && this.#mayLoseWrites) unconfirmed.annotate = warnOfLostWrites;
+    return this.#conclude({ call, results, objects: [] }, this.#writes, entry, unconfirmed);
+  }
+
+  #explained(error: unknown): unknown {
+    return this.#mayLoseWrites ? warnOfLostWrites(error) : error;
   }
 
   /** The same off the event loop. From now until it settles, other code can't use what it writes. */
@@ -201,7 +224,10 @@ export class Recording {
       const memories = this.#memoriesOf(storages);
       // What it reads is copied on a write.
       const snapshots = Lease.all(storages.map((storage) => storage.snapshot()));
-      const results = await executable.runAsync(memories, args).finally(() => snapshots.release());
+      const results = await executable
+        .runAsync(memories, args)
+        .catch((error) => Promise.reject(this.#explained(error)))
+        .finally(() => snapshots.release());
       return asMade(() => this.#conclude({ call, results, objects: [] }, later, entry));
     };
     const owners = later.flatMap(({ owner }) => (typeof owner === "number" ? [call.objects[owner]] : []));
@@ -237,12 +263,20 @@ export class Recording {
     });
   }
 
-  #conclude(made: Made, writes: readonly Write[], entry: Entry | undefined): unknown {
-    const result = make(this.#result, made);
+  #conclude(made: Made, writes: readonly Write[], entry: Entry | undefined, unconfirmed?: SiteRange): unknown {
     for (const write of writes) {
-      const value = make(write.value, made);
-      if (value !== UNCHANGED) (isDrawCount(write) ? store : storeUpdate)(ownerOf(write, made.call), write.key, value);
+      const [owner, value] = [ownerOf(write, made.call), make(write.value, made)];
+      if (value === UNCHANGED) continue;
+      if (unconfirmed) restoreIfVoid(unconfirmed, owner, write.key, value);
+      (isDrawCount(write) ? store : storeUpdate)(owner, write.key, value);
     }
+    // So far only the storages have been made that those writes keep.
+    if (unconfirmed)
+      refuseIfVoid(
+        unconfirmed,
+        this.#outputs.flatMap(({ slot }) => (made.objects[slot] as Storage) ?? []),
+      );
+    const result = make(this.#result, made);
     if (!entry) return result;
     if (this.#derivative) this.#saveOutputs(this.#derivative, made, entry.saved);
     for (const [position, { variable }] of this.#derived.entries())

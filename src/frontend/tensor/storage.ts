@@ -85,6 +85,8 @@ export const nextStorageSerial = (): number => storagesMade;
 
 export class Storage {
   readonly serial = storagesMade++;
+  /** For one that a run left in a field before its device had reported on the checks so far. */
+  verdict: { readonly isVoid: boolean } | undefined;
   /** Tensors that were made on it and not disposed. */
   #handles = 0;
   /** The unfinished asynchronous calls that write it. */
@@ -113,6 +115,10 @@ export class Storage {
   /** Its block, for use now. */
   get ready(): Block {
     if (this.isBusy) throw new Error("an async call is writing this tensor; await that call first");
+    if (this.verdict?.isVoid)
+      throw new Error(
+        "this tensor was put in a field or a grad after a check had failed on its device; assign the field anew, or call zeroGrad()",
+      );
     if (isLost(this))
       throw new Error(
         "other code changed a tensor that this async call closes over while it waited; pass the tensor as an argument, or await that call first",

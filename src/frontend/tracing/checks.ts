@@ -10,6 +10,9 @@ export class Checks {
   readonly #nodes: Node[] = [];
   readonly #beforeWrite = new Map<Storage, number>();
 
+  /** Whether any comes after a write. */
+  followWrites = false;
+
   get nodes(): readonly Node[] {
     return this.#nodes;
   }
@@ -20,6 +23,7 @@ export class Checks {
 
   add(check: Node): void {
     this.#nodes.push(check);
+    this.followWrites ||= this.#beforeWrite.size > 0;
   }
 
   /** Takes out those from `first` on, and gives them. */

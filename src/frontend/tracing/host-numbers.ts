@@ -74,8 +74,8 @@ function noteWrite(record: object, key: string, name: string): void {
   else noteEdit(record, key);
 }
 
-/** A count of writes on a device. It goes back when the device turns out to have skipped them. */
-class WriteCount extends Cell<SymInt> {
+/** A number that moves with the writes on a device. It goes back when the device turns out to have skipped them. */
+class Provisional extends Cell<SymInt> {
   constructor(
     name: string,
     value: SymInt,
@@ -89,10 +89,14 @@ class WriteCount extends Cell<SymInt> {
   }
 
   override set value(value: SymInt) {
-    const before = super.value;
-    defaultStream.checks.undoIfSkipped(backendOf(this.device()), this, () => {
-      super.value = before;
-    });
+    const { checks } = defaultStream;
+    const run = checks.latestOn(backendOf(this.device()));
+    if (run) {
+      const before = super.value;
+      checks.undoIfVoid(run, this, "value", () => {
+        super.value = before;
+      });
+    }
     super.value = value;
   }
 }
@@ -104,9 +108,9 @@ const written = new WeakMap<SymInt, Formula>();
 export class HostNumber {
   readonly #cell: Cell<SymInt>;
 
-  /** With `writtenOn`, it counts writes that are made on that device. */
+  /** With `writtenOn`, it moves with writes that are made on that device. */
   constructor(name: string, value: number, writtenOn?: () => Device) {
-    this.#cell = writtenOn ? new WriteCount(name, new SymInt(value), writtenOn) : new Cell(name, new SymInt(value));
+    this.#cell = writtenOn ? new Provisional(name, new SymInt(value), writtenOn) : new Cell(name, new SymInt(value));
   }
 
   /** What it holds at this point of the trace in progress, or now. */
