@@ -7,7 +7,7 @@ import type { Prepared } from "../frontend/programs/programs.js";
 import { inTurn, type Job } from "../frontend/programs/turns.js";
 import { callSynchronously } from "../frontend/tensor/scope.js";
 import { currentSession } from "../frontend/tracing/session.js";
-import { countersIn, mayUseThis } from "../frontend/tracing/source-text.js";
+import { mayUseThis } from "../frontend/tracing/source-text.js";
 import { runBothWays } from "../inspect/both-ways.js";
 import { register, subjectOf } from "../inspect/subjects.js";
 import { identityOf } from "../ir/attributes.js";
@@ -71,9 +71,8 @@ export function jit<Args extends unknown[], Result>(
   if (!Array.isArray(transforms) || transforms.some((transform) => typeof transform !== "function"))
     throw new TypeError("jit: transforms must be an array of functions");
   const isPure = pureFunctions.has(fn);
-  const counters = isPure ? [] : countersIn(fn);
   function plain(receiver: unknown, args: readonly unknown[]): Result {
-    currentSession()?.journal.counters.push(...counters);
+    if (!isPure) currentSession()?.journal.functions.add(fn);
     return callSynchronously("jit", fn.bind(receiver), ...(args as Args));
   }
   const mode = environmentChoice("FULMEN_JIT", ["on", "off", "check"]);

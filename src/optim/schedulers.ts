@@ -4,6 +4,7 @@ import { describe } from "../frontend/tensor/describe.js";
 import * as p from "../frontend/tensor/parameters.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 import { type Formula, HostNumber } from "../frontend/tracing/host-numbers.js";
+import { currentSession } from "../frontend/tracing/session.js";
 import { type Arguments, count, numberThat, positiveCount, readSettings } from "../nn/settings.js";
 import { amount, deviceOf, Optimizer, rateOf } from "./optimizer.js";
 
@@ -258,6 +259,8 @@ export class ReduceLROnPlateau {
   /** Takes the metric's latest value. It reads that, so it is for use outside `jit`. */
   step(metric: number | Tensor): void {
     const value = metric instanceof Tensor ? metric.item() : metric;
+    if (currentSession() && !currentSession()?.options.evaluate)
+      throw new Error("ReduceLROnPlateau: its step decides on the host; call it outside jit");
     if (typeof value !== "number") throw new TypeError(`step takes the metric, but got ${describe(metric)}`);
     const { mode, factor, patience, threshold, thresholdMode, cooldown, minLr, eps } = this.#settings;
     const { best, numBadEpochs, cooldownCounter } = this.#state;

@@ -343,3 +343,85 @@ test("outside jit, a derivative runs only the branch that is taken, and each ste
   });
   assert.deepEqual([slope(torch.tensor(1)).item(), taken], [18, ["step", "step", "true"]]);
 });
+
+test("a counter keeps counting wherever a module's method or the function keeps it", () => {
+  const signed = (x, count) => (count % 4 ? x : x.neg());
+  const counting = function* () {
+    for (let i = 1; ; i++) yield i;
+  };
+  const makers = [
+    () => {
+      let calls = 0;
+      return Object.assign(new nn.Module(), { forward: (x) => signed(x, ++calls) });
+    },
+    () =>
+      new (class Counted extends nn.Module {
+        static calls = 0;
+        forward(x) {
+          return signed(x, ++Counted.calls);
+        }
+      })(),
+    () =>
+      new (class extends nn.Module {
+        #seen = [];
+        forward(x) {
+          this.#seen.push(x.ndim);
+          return signed(x, this.#seen.length);
+        }
+      })(),
+    () =>
+      new (class extends nn.Module {
+        steps = counting();
+        forward(x) {
+          return signed(x, this.steps.next().value);
+        }
+      })(),
+    () => {
+      const counts = new Map();
+      const forward = (x) => {
+        counts.set("calls", (counts.get("calls") ?? 0) + 1);
+        return signed(x, counts.get("calls"));
+      };
+      return Object.assign(new nn.Module(), { forward });
+    },
+    () => {
+      const forward = (x) => {
+        forward.calls = (forward.calls ?? 0) + 1;
+        return signed(x, forward.calls);
+      };
+      return Object.assign(new nn.Module(), { forward });
+    },
+  ];
+  for (const make of makers)
+    assertAsPlain((wrap) => {
+      const model = make();
+      const f = wrap((x) => model.forward(x));
+      return range(9, () => f(one()).item());
+    });
+});
+
+test("a function that calls Math.random draws anew on every call", (t) => {
+  const draws = [0.1, 0.2, 0.3, 0.9];
+  t.mock.method(Math, "random", () => draws.shift() ?? 0);
+  const f = jit((x) => (Math.random() < 0.5 ? x : x.neg()));
+  assert.deepEqual(
+    range(4, () => f(one()).item()),
+    [1, 1, 1, -1],
+  );
+});
+
+test("a field that is not enumerable is followed", () => {
+  assertAsPlain((wrap) => {
+    const settings = Object.defineProperty(new (class {})(), "scale", { value: 1, writable: true });
+    const f = wrap((given, x) => x.mul(given.scale));
+    return [1, 1, 1, 3].map((scale) => f(Object.assign(settings, { scale }), one()).item());
+  });
+});
+
+test("a scheduler that waits for a plateau can't be stepped under jit", () => {
+  const schedule = new optim.lrScheduler.ReduceLROnPlateau(new optim.SGD([one().requiresGrad_()]));
+  assert.throws(
+    jit(() => schedule.step(1)),
+    /call it outside jit/,
+  );
+});

@@ -103,6 +103,7 @@ class Announcer implements ProxyHandler<Owner> {
       watch.read(key);
     }
     const value = Reflect.get(owner, key, receiver);
+    if (watch && typeof value === "function" && key !== "constructor") watch.journal.functions.add(value);
     if (ambient.recorder || typeof key !== "string") return value;
     guardItems(owner, key, value);
     noteRead(owner, key, value);

@@ -6,10 +6,14 @@ import { SymInt } from "../tensor/sym-int.js";
 import { Tensor } from "../tensor/tensor.js";
 import { type Container, Contents, isContainer, itemsIn } from "./contents.js";
 import type { Session } from "./session.js";
-import { privateCountersOf } from "./source-text.js";
+import { countersIn, privateCountersOf } from "./source-text.js";
 import { hasFields, Slot, Watches } from "./watches.js";
 
 export type Writes = ReadonlyMap<Cell<unknown>, unknown>;
+
+/** A generator has no field that says how far it is. */
+const isBuiltInIterator = (value: unknown): boolean =>
+  /(Generator|Iterator)\]$/.test(Object.prototype.toString.call(value));
 
 export class Journal {
   /** Each cell that was read before it was written, with what stands for its value. */
@@ -22,8 +26,8 @@ export class Journal {
   readonly contents = new Map<Cell<unknown>, Contents>();
   /** The name of something that the trace has written to directly, which no run of its program would repeat. */
   directWrite: string | undefined;
-  /** The counters in the text of each jitted function that the trace has entered. */
-  readonly counters: string[] = [];
+  /** The jitted functions and the methods of modules that the trace has entered, whose text may show counters. */
+  readonly functions = new Set<object>();
 
   constructor(readonly session: Session) {}
 
@@ -82,13 +86,23 @@ export class Journal {
 
   /** The name of some state that the function changes and no program can. */
   get unrepeatable(): string | undefined {
-    const isFollowed = (path: string) => [...this.reads.keys()].some(({ name }) => path.endsWith(`.${name}`));
     return (
       this.directWrite ??
       this.changedContainer ??
-      this.counters.find((path) => !isFollowed(path)) ??
+      [...this.functions].flatMap(countersIn).find((path) => !this.#mayFollow(path)) ??
       this.watches.all.flatMap(({ owner }) => privateCountersOf(owner))[0]
     );
+  }
+
+  /** Whether the end of a path in a function's text names something that the trace follows. */
+  #mayFollow(path: string): boolean {
+    const [root, ...fields] = path.split(".");
+    const name = fields.at(-1);
+    if (name === undefined) return false;
+    const cells = [...this.reads.keys()].filter((cell) => cell.name === name);
+    // A path through `this` may lie in code that has not run.
+    if (cells.length === 0) return root === "this" && this.watches.all.some((watch) => watch.hasField(name));
+    return cells.some(({ value }) => !isBuiltInIterator(value));
   }
 
   /** What has been written so far. */

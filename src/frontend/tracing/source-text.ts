@@ -2,7 +2,7 @@
 // variables, and no number of traces can stand in for that: two of `if (++step % 4 === 0)` agree, and the fourth would
 // not. The text of a helper is out of reach, so what is found here is real, but need not be all.
 
-import { memoized, unique } from "../../base/arrays.js";
+import { memoized } from "../../base/arrays.js";
 import { BoundedMap } from "../../base/bounded-map.js";
 import { endsOperand, type Token, tokenize } from "../../base/tokens.js";
 
@@ -170,8 +170,8 @@ class FunctionText {
       // `cache = cache ?? make()` and `weight = weight.to(device)` count nothing.
       const isOldValue = (other: Mention) =>
         isInside(other) &&
-        other.names.length === names.length &&
-        !["??", "||"].includes(this.#text(other.end) as string);
+        (isCall || other.names.length === names.length) &&
+        !(this.#text(other.start - 1) === "=" && ["??", "||"].includes(this.#text(other.end) as string));
       const isUsed = (other: Mention) => {
         const own = this.#writeTo(other);
         return !(own && this.#isStatement(own.start, own.end)) && !isInside(other);
@@ -199,9 +199,11 @@ export const outerWritesOf = (code: object): readonly OuterWrite[] =>
 /** The text of a native or a bound function says nothing. */
 export const mayUseThis = (fn: object): boolean => /\b(this|super)\b|\[native code\]/.test(sourceOf(fn));
 
-/** The counters that a function closes over. */
-export const countersIn = (fn: object): string[] =>
-  unique(outerWritesOf(fn).flatMap(({ path, isCounter }) => (isCounter ? path : [])));
+/** The counters that a function closes over. The engine's random numbers have one too. */
+export function countersIn(fn: object): string[] {
+  const paths = outerWritesOf(fn).flatMap(({ path, isCounter }) => (isCounter ? path : []));
+  return sourceOf(fn).includes("Math.random(") ? [...paths, "the state of Math.random"] : paths;
+}
 
 const byClass = new WeakMap<object, readonly string[]>();
 

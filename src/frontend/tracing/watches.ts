@@ -95,7 +95,7 @@ export class Watch {
   trapAll(): void {
     this.relyOnKeys();
     const { owner } = this;
-    for (const key of Array.isArray(owner) ? range(owner.length).map(String) : (this.keys as string[])) {
+    for (const key of Array.isArray(owner) ? range(owner.length).map(String) : Object.keys(this.#found)) {
       const found: PropertyDescriptor | undefined = this.#found[key];
       if (found?.configurable && found.writable) this.#trapped.add(key);
       if (this.#trapped.has(key)) this.#trap(key);
@@ -105,7 +105,12 @@ export class Watch {
 
   #trap(key: string): void {
     const [get, set] = [() => this.read(key), (value: unknown) => this.write(key, value)];
-    Object.defineProperty(this.owner, key, { get, set, enumerable: true, configurable: true });
+    Object.defineProperty(this.owner, key, {
+      get,
+      set,
+      enumerable: this.#found[key]?.enumerable ?? true,
+      configurable: true,
+    });
   }
 
   read(key: string): unknown {

@@ -85,6 +85,8 @@ const ON_CLOSURES = [
   'if (!hidden.memo.has("m")) hidden.memo.set("m", sum(y)); y = y.add(hidden.memo.get("m").add_(1));',
   "if (!hidden.memo.has(box)) hidden.memo.set(box, sum(y)); y = y.add(hidden.memo.get(box).add_(1));",
   "y = y.add(box.advance());",
+  "y = y.add(net.everyFourth());",
+  "hidden.phase = (hidden.phase + 1) % 4; if (hidden.phase === 0) y = y.neg();",
 ];
 
 /** What a caller may do while async calls are unfinished. */

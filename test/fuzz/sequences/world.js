@@ -16,7 +16,7 @@ function snapshot(value, seen = new Map()) {
 }
 
 export function makeWorld(optimizerName) {
-  let [made, batches] = [0, 0];
+  let [made, batches, uses] = [0, 0, 0];
   const fresh = (shape) => {
     const data = Array.from({ length: shape.reduce((a, b) => a * b) }, () => 2 * Math.sin(1.7 * ++made));
     return torch.tensor(data, { ...FLOAT, shape });
@@ -46,6 +46,9 @@ export function makeWorld(optimizerName) {
       super();
       Object.assign(this, newFields());
     }
+    everyFourth() {
+      return ++uses % 4 === 0 ? 1 : 0;
+    }
   }
   class Wrapped {
     constructor(y) {
@@ -59,7 +62,7 @@ export function makeWorld(optimizerName) {
   const groups = [{ params: net.linear.parameters(), betas: [0.875, 0.75] }];
   const optimizer = new optim[optimizerName](groups, { lr: 1 / 16, ...settings });
   const buffer = zeros();
-  const hidden = { taken: 0, rate: 1, weight: zeros(), calls: 0, total: zeros(), memo: new Map() };
+  const hidden = { taken: 0, phase: 0, rate: 1, weight: zeros(), calls: 0, total: zeros(), memo: new Map() };
   const schedule = new optim.lrScheduler.ExponentialLR(optimizer, 0.75);
   return {
     torch,
