@@ -182,7 +182,7 @@ export class JitPrograms {
         calls,
         standFor,
         typical,
-        standIns: fitted?.program.trial?.standsFor(fitted.call),
+        standIns: fitted?.program.trial?.standInsFor(fitted.call),
         keepsViews: this.#keepsViews,
       });
       const record = () => new Recording(session, this.fn(...signature.enter(session, pattern)), earlier?.recording);

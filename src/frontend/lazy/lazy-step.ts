@@ -37,7 +37,7 @@ const REMEMBERED_STEPS = 1024;
 const usedLater = new BoundedMap<number, Set<number>>(REMEMBERED_STEPS);
 
 /** One storage with all that the user has on it. */
-interface Group {
+interface AliasGroup {
   readonly storage: Storage;
   readonly place: number;
   readonly tensors: Tensor[];
@@ -50,13 +50,13 @@ const sizesOf = ({ shape, strides, offset }: Layout): Size[] => [...shape, ...st
 const countsIn = (sizes: readonly Size[]): Node[] =>
   sizes.flatMap(S.unknownsOf).flatMap((unknown) => (unknown instanceof Count ? unknown.node : []));
 
-const needsOf = ({ values, tensors }: Group): Node[] => [
+const needsOf = ({ values, tensors }: AliasGroup): Node[] => [
   ...values.values(),
   ...countsIn(tensors.flatMap((tensor) => sizesOf(tensor.recorded.layout))),
 ];
 
 /** What a program must give to make a group real. */
-const request = (session: Session, { values, tensors }: Group, as: Rewrite) => ({
+const request = (session: Session, { values, tensors }: AliasGroup, as: Rewrite) => ({
   wholes: [...values.values()].map((node) => session.tensorOf(as.node(node))),
   sizes: tensors.map((tensor) => sizesOf(tensor.recorded.layout).map((size) => new SymInt(as.size(size)))),
 });
@@ -71,7 +71,7 @@ function settleWith(tensor: Tensor, sizes: readonly number[]): void {
   );
 }
 
-function fulfil({ storage, values, tensors }: Group, { wholes, sizes }: ReturnType<typeof request>): void {
+function fulfil({ storage, values, tensors }: AliasGroup, { wholes, sizes }: ReturnType<typeof request>): void {
   for (const [i, variable] of [...values.keys()].entries()) {
     const made = wholes[i].variable;
     if (i === 0) [storage.block, storage.length] = [made.storage.block, made.storage.length];
@@ -84,8 +84,8 @@ function fulfil({ storage, values, tensors }: Group, { wholes, sizes }: ReturnTy
     );
 }
 
-function groupsOf(session: Session, tensors: readonly Tensor[]): Map<Storage, Group> {
-  const groups = new Map<Storage, Group>();
+function groupsOf(session: Session, tensors: readonly Tensor[]): Map<Storage, AliasGroup> {
+  const groups = new Map<Storage, AliasGroup>();
   for (const tensor of tensors) {
     const { variable } = tensor.recorded;
     const { storage } = variable;
@@ -102,7 +102,7 @@ export const bytesIn = ({ length, dtype }: Storage): number => estimate(length) 
  * A pending tensor keeps the inputs that it needs, so one that the step overwrites must be copied. Gives the groups
  * that it is cheaper to compute than that.
  */
-function cheaperThanCopies(session: Session, pending: readonly Group[]): Group[] {
+function cheaperThanCopies(session: Session, pending: readonly AliasGroup[]): AliasGroup[] {
   const overwritten = [...session.inputs.nodes].filter(([storage, input]) => session.values.of(storage) !== input);
   const affected = new Set(overwritten.map(([, input]) => input));
   if (affected.size === 0) return [];
@@ -119,7 +119,11 @@ function cheaperThanCopies(session: Session, pending: readonly Group[]): Group[]
 }
 
 /** Whether the step should compute a group. `needed` are the tensors that the user is about to use. */
-function isLikelyWanted(session: Session, { storage, tensors, values }: Group, needed: readonly Tensor[]): boolean {
+function isLikelyWanted(
+  session: Session,
+  { storage, tensors, values }: AliasGroup,
+  needed: readonly Tensor[],
+): boolean {
   if (tensors.some((tensor) => needed.includes(tensor))) return true;
   if (values.size === 0) return countsIn(tensors.flatMap((tensor) => sizesOf(tensor.recorded.layout))).length === 0;
   return !session.values.consumed.has(storage) || storage.length === 1;
@@ -137,7 +141,7 @@ function takeDirectWrites({ journal }: Session): [Cell<unknown>, unknown][] {
 
 function storeWrites(
   writes: readonly [Cell<unknown>, unknown][],
-  computed: readonly Group[],
+  computed: readonly AliasGroup[],
   devices: readonly Device[],
 ): void {
   const unconfirmed = unconfirmedRun(devices);
@@ -159,7 +163,7 @@ function storeWrites(
 
 /** What an ended step keeps, to compute its pending tensors from. */
 interface Remains {
-  readonly pending: Map<Storage, Group>;
+  readonly pending: Map<Storage, AliasGroup>;
   readonly recall: Recall;
   /** The entry of `usedLater` for the step's path. */
   readonly usedLater: Set<number>;

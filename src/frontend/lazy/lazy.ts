@@ -50,7 +50,7 @@ class LazyRecorder implements LazyHooks, CallHook {
   #session!: Session;
   #scope!: Scope;
   #step!: LazyStep;
-  #stands = new Map<Tensor, Tensor>();
+  #standIns = new Map<Tensor, Tensor>();
   #held = new Set<Storage>();
 
   constructor(readonly graph: Graph) {}
@@ -60,7 +60,7 @@ class LazyRecorder implements LazyHooks, CallHook {
     this.#session = session;
     this.#scope = session.scope;
     this.#step = session.scope.step = new LazyStep(session.options.calls === this);
-    this.#stands = new Map();
+    this.#standIns = new Map();
     this.#held = new Set();
   }
 
@@ -96,7 +96,7 @@ class LazyRecorder implements LazyHooks, CallHook {
       seen.changed[at] ||= seen.first[at] !== value;
       return seen.changed[at] ? this.#session.inputs.addNumber(value as number) : value;
     };
-    // Among sizes, -1 is a word rather than a number.
+    // In a shape, -1 asks for a size to be inferred, so it must stay a plain number.
     const replace = (leaf: unknown) =>
       leaf instanceof Tensor ? this.#standFor(leaf, vary) : isOperand(leaf) && leaf !== -1 ? vary(leaf) : leaf;
     const varied = parameters.map(({ traits }, i) => {
@@ -112,7 +112,7 @@ class LazyRecorder implements LazyHooks, CallHook {
       if (leaf.scope === this.#scope) this.#step.visible.add(leaf);
       this.#noteHeld(leaf.recorded.variable.storage);
     }
-    // Not before the call, whose sizes belong to this step.
+    // A full step ends after the call, not before it: the call's symbolic numbers belong to this step.
     if (this.graph.size > MOST_NODES_IN_A_STEP || this.#heldBytes() > MOST_BYTES_IN_A_STEP) this.endStep([]);
     return given ?? result;
   }
@@ -132,11 +132,11 @@ class LazyRecorder implements LazyHooks, CallHook {
 
   #standFor(tensor: Tensor, vary: (value: Size) => Size): Tensor {
     if (tensor.scope) return tensor;
-    const known = this.#stands.get(tensor);
+    const known = this.#standIns.get(tensor);
     if (known && known.recorded.variable === tensor.variable && known.scope?.isOpen) return known;
-    const stand = standFor(this.#session, tensor, vary);
-    this.#stands.set(tensor, stand);
-    return stand;
+    const standIn = standFor(this.#session, tensor, vary);
+    this.#standIns.set(tensor, standIn);
+    return standIn;
   }
 }
 

@@ -11,7 +11,7 @@ import type { Layout } from "../tensor/layout.js";
 import type { History, Storage, Variable } from "../tensor/storage.js";
 import { SymInt } from "../tensor/sym-int.js";
 import { Tensor } from "../tensor/tensor.js";
-import { type Container, type Contents, itemsIn } from "../tracing/contents.js";
+import { type Container, type Contents, itemsIn } from "../tracing/journal.js";
 import type { Session } from "../tracing/session.js";
 import { hasFields, Slot, type Watch } from "../tracing/watches.js";
 import type { Call } from "./results.js";
@@ -137,7 +137,7 @@ export class Captures {
   constructor(session: Session, signature: Signature, patterns?: ReadonlyMap<Cell<unknown>, Pattern>) {
     this.#argumentCount = signature.tensors.length;
     const supplied = new Set<number>();
-    for (const [cell, stand] of session.journal.reads) {
+    for (const [cell, standIn] of session.journal.reads) {
       if (cell instanceof Slot && cell.isGiven) continue;
       const [found, at] = [cell.value, session.journal.inputs.get(cell)];
       if (at !== undefined) supplied.add(at);
@@ -146,7 +146,9 @@ export class Captures {
         object: cell instanceof Slot ? cell.watch.position : -1,
         name: cell.name,
         take:
-          at === undefined ? takeFor(session, cell, stand) : this.#takeTensor(at, found, stand, patterns?.get(cell)),
+          at === undefined
+            ? takeFor(session, cell, standIn)
+            : this.#takeTensor(at, found, standIn, patterns?.get(cell)),
         found: show(found),
       });
     }
@@ -180,10 +182,10 @@ export class Captures {
       );
   }
 
-  #takeTensor(at: number, found: unknown, stand: unknown, pattern: Pattern | undefined): Take {
+  #takeTensor(at: number, found: unknown, standIn: unknown, pattern: Pattern | undefined): Take {
     if (pattern) return tensorAt(at, laidOutAs(pattern));
     this.#described.add(at);
-    return tensorAt(at, stand === found ? identical(identityOf(found as object)) : undefined);
+    return tensorAt(at, standIn === found ? identical(identityOf(found as object)) : undefined);
   }
 
   /** The call with all that the program needs, or `undefined` if something has changed. `values` is added to. */
@@ -273,9 +275,9 @@ const valueFor = ({ cell, object, name }: Read, { objects }: Gathered): unknown 
   cell ? cell.value : load(objects[object], name);
 
 /** For a read that made no input. */
-function takeFor({ journal: { watches, contents } }: Session, cell: Cell<unknown>, stand: unknown): Take {
+function takeFor({ journal: { watches, contents } }: Session, cell: Cell<unknown>, standIn: unknown): Take {
   const found = cell.value;
-  if (stand instanceof SymInt)
+  if (standIn instanceof SymInt)
     return size(cell instanceof Slot ? domainOf((found as SymInt).size as number) : undefined);
   const held = contents.get(cell);
   if (held) {

@@ -22,7 +22,7 @@ import { isInTurn, storeUpdate } from "../tensor/edits.js";
 import { Block, type History, keepingAlive, Lease, Storage, type Variable } from "../tensor/storage.js";
 import type { SymInt } from "../tensor/sym-int.js";
 import type { Tensor } from "../tensor/tensor.js";
-import { UNCHANGED } from "../tracing/choice.js";
+import { UNCHANGED } from "../tracing/branches.js";
 import type { Session } from "../tracing/session.js";
 import { Slot } from "../tracing/watches.js";
 import { confirmIfOverdue, refuseIfVoid, restoreIfVoid, unconfirmedRun, warnOfLostWrites } from "./after-failure.js";

@@ -14,7 +14,7 @@ import { Layout, readThrough } from "../tensor/layout.js";
 import { Block, Storage, Variable } from "../tensor/storage.js";
 import { SymInt } from "../tensor/sym-int.js";
 import { Tensor } from "../tensor/tensor.js";
-import { Choice, isWhole } from "../tracing/choice.js";
+import { Choice, isWhole } from "../tracing/branches.js";
 import type { Session } from "../tracing/session.js";
 import { hasFields } from "../tracing/watches.js";
 
@@ -65,7 +65,7 @@ export class Exporter {
   readonly #recipes = new Map<object, Recipe<unknown>>();
   readonly #handles = new Map<Storage, number>();
   /** The handles that stand for tensors in cells. */
-  readonly #stands: ReadonlySet<unknown>;
+  readonly #standIns: ReadonlySet<unknown>;
 
   /** `recurring` has the identities of the collections that an earlier trace gave. */
   constructor(
@@ -74,7 +74,7 @@ export class Exporter {
     readonly recurring?: ReadonlySet<number>,
   ) {
     const reads = [...session.journal.inputs.keys()].map((cell) => session.journal.reads.get(cell));
-    this.#stands = new Set(reads.filter((stand) => stand?.constructor === Tensor));
+    this.#standIns = new Set(reads.filter((standIn) => standIn?.constructor === Tensor));
     for (const part of this.#partsOf(roots)) {
       if (!(part instanceof Tensor && part.scope)) continue;
       const { storage } = session.variableOf(part);
@@ -103,7 +103,7 @@ export class Exporter {
     if (typeof value !== "object") return false;
     return [...this.#partsOf([value])].some((part) =>
       part instanceof Tensor
-        ? part.scope !== undefined || this.#stands.has(part)
+        ? part.scope !== undefined || this.#standIns.has(part)
         : part instanceof SymInt && typeof part.size !== "number",
     );
   }

@@ -170,10 +170,10 @@ export class Signature {
 
   /** The receiver and the arguments themselves, which show the same until the trace ends. */
   enter(session: Session, pattern: Pattern): [receiver: unknown, args: unknown[]] {
-    const [stands, { watches }, { receiver }] = [this.instantiate(session, pattern), session.journal, this];
+    const [standIns, { watches }, { receiver }] = [this.instantiate(session, pattern), session.journal, this];
     for (const object of this.objects) watches.objects.push(object);
-    const args = this.args.map((arg, i) => watches.adopt(arg, stands[i], `args.${i}`));
-    return [hasFields(receiver) ? watches.reach(receiver, "this") : stands[args.length], args];
+    const args = this.args.map((arg, i) => watches.adopt(arg, standIns[i], `args.${i}`));
+    return [hasFields(receiver) ? watches.reach(receiver, "this") : standIns[args.length], args];
   }
 }
 
@@ -246,9 +246,9 @@ export function standFor(session: Session, tensor: Tensor, vary: Vary): Tensor {
   const { variable, layout } = tensor;
   const [symbolic, length] = varied(layout, variable.storage.length, vary);
   const [steps, position] = [stepsOf(symbolic, length), session.inputs.tensors.length];
-  const stand =
+  const standIn =
     session.options.standIns?.[position]?.renewed(variable, symbolic, steps) ??
     new Tensor(variable, symbolic, steps, { tensor, position });
-  session.inputs.addTensor(tensor, stand, length);
-  return stand;
+  session.inputs.addTensor(tensor, standIn, length);
+  return standIn;
 }

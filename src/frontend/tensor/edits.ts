@@ -16,17 +16,17 @@ interface Edit {
 }
 
 /** An ordinary object that unfinished calls may use. Keys that come and go are found by comparing. */
-interface Followed {
+interface Tracked {
   contents: ReadonlyMap<string, unknown>;
   readonly logs: Set<EditLog>;
 }
 
-/** A table this large is followed only if a call is known to use it. */
-const MOST_KEYS_ON_SPEC = 1024;
+/** An object with more keys is a table, such as a vocabulary. It is followed only if a call is known to use it. */
+const MOST_KEYS_IN_A_RECORD = 1024;
 
 /** The logs of the unfinished calls, the oldest first. */
 const open: EditLog[] = [];
-const followed = new WeakMap<object, Followed>();
+const tracked = new WeakMap<object, Tracked>();
 const tables = new WeakSet<object>();
 const lastReads = new WeakMap<object, Map<string, number>>();
 let callsMade = 0;
@@ -55,8 +55,8 @@ export function noteRead(owner: object, key: string, value?: unknown): void {
   memoized(lastReads, owner, () => new Map<string, number>()).set(key, callsMade);
   if (typeof value !== "object" || value === null || tables.has(value)) return;
   // Other code may go on to change this object, and a call that waits may turn out to use it.
-  const logs = newestWhile((log) => log.isWaiting && log.canFollow(value) && !followed.get(value)?.logs.has(log));
-  if (logs.length > 0 && Object.keys(value).length > MOST_KEYS_ON_SPEC) tables.add(value);
+  const logs = newestWhile((log) => log.isWaiting && log.canFollow(value) && !tracked.get(value)?.logs.has(log));
+  if (logs.length > 0 && Object.keys(value).length > MOST_KEYS_IN_A_RECORD) tables.add(value);
   else if (logs.length > 0) follow(value, logs);
 }
 
@@ -95,17 +95,17 @@ const OTHER_CODE: Observer = { read: noteRead, write: noteEdit };
 
 const contentsOf = (owner: object) => unnoted(() => new Map(keysOf(owner).map((key) => [key, load(owner, key)])));
 
-function refresh(owner: object, record: Followed): void {
+function refresh(owner: object, record: Tracked): void {
   record.contents = contentsOf(owner);
   for (const key of Object.keys(owner)) observe(owner, key, OTHER_CODE);
 }
 
 /** Notes the changes to an object that no accessor saw. */
 function poll(owner: object): void {
-  const record = followed.get(owner) as Followed;
+  const record = tracked.get(owner) as Tracked;
   const before = record.contents;
   refresh(owner, record);
-  const valueIn = (contents: Followed["contents"], key: string) => (contents.has(key) ? contents.get(key) : ABSENT);
+  const valueIn = (contents: Tracked["contents"], key: string) => (contents.has(key) ? contents.get(key) : ABSENT);
   for (const key of new Set([...before.keys(), ...record.contents.keys()])) {
     if (Object.is(valueIn(before, key), valueIn(record.contents, key))) continue;
     // A push or a pop starts from the length that it finds.
@@ -116,7 +116,7 @@ function poll(owner: object): void {
 }
 
 function follow(owner: object, logs: readonly EditLog[]): void {
-  const record = memoized(followed, owner, () => ({ contents: new Map(), logs: new Set<EditLog>() }));
+  const record = memoized(tracked, owner, () => ({ contents: new Map(), logs: new Set<EditLog>() }));
   if (inTurn) refresh(owner, record);
   else poll(owner);
   for (const log of logs) {
@@ -179,7 +179,7 @@ export class EditLog {
       return result;
     } finally {
       exchange(edits);
-      for (const object of this.objects) refresh(object, followed.get(object) as Followed);
+      for (const object of this.objects) refresh(object, tracked.get(object) as Tracked);
       inTurn = outer;
     }
   }
@@ -187,7 +187,7 @@ export class EditLog {
   close(): void {
     open.splice(open.indexOf(this), 1);
     for (const object of this.objects) {
-      const { logs } = followed.get(object) as Followed;
+      const { logs } = tracked.get(object) as Tracked;
       if (logs.delete(this) && logs.size === 0) unobserve(object, OTHER_CODE);
     }
   }

@@ -10,7 +10,7 @@ export class Checks {
   readonly #nodes: Node[] = [];
   readonly #beforeWrite = new Map<Storage, number>();
 
-  /** Whether any comes after a write. */
+  /** Whether a check comes after a write to an input. */
   followWrites = false;
 
   get nodes(): readonly Node[] {

@@ -24,14 +24,14 @@ export const viewTest =
 export class ViewNeeded extends Error {}
 
 /** Storages that would be one if their copies were views. */
-interface Group {
+interface MaybeAliases {
   /** The value of each when it joined. */
   readonly values: Map<Storage, Node>;
   readonly tests: ViewTest[];
 }
 
 export class Copies {
-  readonly #groups = new Map<Storage, Group>();
+  readonly #groups = new Map<Storage, MaybeAliases>();
 
   constructor(readonly valueIn: (storage: Storage) => Node) {}
 

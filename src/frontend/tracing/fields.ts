@@ -96,7 +96,7 @@ class Announcer implements ProxyHandler<Owner> {
   }
 
   get(owner: Owner, key: string | symbol, receiver: object): unknown {
-    // A method may use nothing but private fields.
+    // Fetching a method starts the watch too: it may use only private fields, which no trap sees.
     const watch = ambient.recorder && this.#watch(owner);
     if (watch && holdsData(owner, key)) {
       guardItems(owner, key, peek(owner, key));

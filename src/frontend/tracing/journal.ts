@@ -1,13 +1,55 @@
 // What a trace has read from cells and written to them.
 
+import { identityOf } from "../../ir/attributes.js";
 import { type Cell, Undecided } from "../tensor/cell.js";
 import { withRecorder } from "../tensor/scope.js";
 import { SymInt } from "../tensor/sym-int.js";
 import { Tensor } from "../tensor/tensor.js";
-import { type Container, Contents, isContainer, itemsIn } from "./contents.js";
 import type { Session } from "./session.js";
 import { countersIn, privateCountersOf } from "./source-text.js";
 import { hasFields, Slot, Watches } from "./watches.js";
+
+/** These have no fields for a trace to trap. One that it finds in a field counts as read whole. */
+export type Container = ReadonlyMap<unknown, unknown> | ReadonlySet<unknown> | (ArrayBufferView & Iterable<unknown>);
+
+export const isContainer = (value: unknown): value is Container =>
+  value instanceof Map || value instanceof Set || (ArrayBuffer.isView(value) && Symbol.iterator in value);
+
+/** All that is in a container, and in the containers in it. Each of those starts with its size. */
+export function itemsIn(container: Container): unknown[] {
+  const containers = new Set([container]);
+  const all: unknown[] = [];
+  for (const each of containers) {
+    const items = each instanceof Map ? [...each.keys(), ...each.values()] : [...each];
+    all.push(items.length);
+    for (const item of items) {
+      all.push(item);
+      if (isContainer(item)) containers.add(item);
+    }
+  }
+  return all;
+}
+
+const isObject = (item: unknown): item is object => Object(item) === item;
+
+/** What a container held at one time. Objects go by their numbers, so that it keeps none alive. */
+export class Contents {
+  readonly #items: readonly unknown[];
+
+  constructor(items: readonly unknown[]) {
+    this.#items = items.map((item) => (isObject(item) ? [identityOf(item)] : item));
+  }
+
+  are(items: readonly unknown[]): boolean {
+    return (
+      items.length === this.#items.length &&
+      this.#items.every((kept, i) => {
+        const item = items[i];
+        return Array.isArray(kept) ? isObject(item) && identityOf(item) === kept[0] : Object.is(item, kept);
+      })
+    );
+  }
+}
 
 export type Writes = ReadonlyMap<Cell<unknown>, unknown>;
 
@@ -42,7 +84,7 @@ export class Journal {
   found<T>(cell: Cell<T>): T {
     if (!this.reads.has(cell)) {
       const { value } = cell;
-      // This read goes before those of the value's own fields.
+      // Guards are tested in the order of `reads`, and those on the value's own fields need this one first.
       this.reads.set(cell, undefined);
       try {
         this.reads.set(
@@ -73,10 +115,10 @@ export class Journal {
     const at = session.inputs.tensors.length;
     const isPlain = value.constructor === Tensor;
     const symbolic = isPlain && cell instanceof Slot ? session.options.standFor?.(cell, value) : undefined;
-    const stand = symbolic ?? (isPlain ? withRecorder(undefined, () => value.alias()) : value);
-    session.variableOf(stand);
+    const standIn = symbolic ?? (isPlain ? withRecorder(undefined, () => value.alias()) : value);
+    session.variableOf(standIn);
     if (session.inputs.tensors.length > at) this.inputs.set(cell, at);
-    return stand;
+    return standIn;
   }
 
   /** The name of a field whose map, set or typed array the trace has changed. */

@@ -49,7 +49,7 @@ export class Watch {
   /** The keys that the trace relies on. An object that is announced has them only if they were asked for. */
   keys: readonly string[] | undefined;
   /** What the function sees: the owner, or a copy if that can't show other values. */
-  stand: object;
+  standIn: object;
   readonly #found: PropertyDescriptorMap;
   readonly #slots = new Map<string, Slot>();
   readonly #trapped = new Set<string>();
@@ -64,7 +64,7 @@ export class Watch {
     /** Whether the function reaches it other than through its arguments and cells, so that it is always the same. */
     readonly isRoot: boolean,
   ) {
-    this.stand = owner;
+    this.standIn = owner;
     this.#resumeObservers = suspendObservers(owner);
     this.#found = Object.setPrototypeOf(Object.getOwnPropertyDescriptors(owner), null);
   }
@@ -81,13 +81,13 @@ export class Watch {
     this.keys ??= Object.keys(this.#found).filter((key) => this.#found[key].enumerable);
   }
 
-  /** Takes it that the trace has read all fields, for which `stands` has what it sees. */
-  adopt(stands: object): void {
-    for (const [key, stand] of Object.entries(stands)) {
+  /** Takes it that the trace has read all fields, for which `standIns` has what it sees. */
+  adopt(standIns: object): void {
+    for (const [key, standIn] of Object.entries(standIns)) {
       if (!this.#found[key] || !("value" in this.#found[key])) continue;
       this.#slot(key).isGiven = true;
-      this.journal.reads.set(this.#slot(key), stand);
-      this.#show(key, stand);
+      this.journal.reads.set(this.#slot(key), standIn);
+      this.#show(key, standIn);
     }
   }
 
@@ -216,35 +216,35 @@ export class Watches {
   /** Follows a collection or an instance from here on, and gives what stands for it. */
   reach(owner: object, path: string): object {
     const known = this.of(owner);
-    if (known) return known.stand;
+    if (known) return known.standIn;
     const watch = this.#open(owner, path, false);
     if (!isRigid(owner)) watch.trapAll();
     else {
       watch.relyOnKeys();
-      this.#standIn(
+      this.#showCopy(
         watch,
         mapItems(owner, (item, key) => watch.journal.read(new Slot(watch, String(key), item))),
       );
     }
-    return watch.stand;
+    return watch.standIn;
   }
 
-  /** The same for an argument, all of whose collections are known. `stands` is a copy with what the trace sees. */
-  adopt(given: unknown, stands: unknown, path: string): unknown {
-    if (!isCollection(given)) return isInstance(given) ? this.reach(given, path) : stands;
+  /** The same for an argument, all of whose collections are known. `standIns` is a copy with what the trace sees. */
+  adopt(given: unknown, standIns: unknown, path: string): unknown {
+    if (!isCollection(given)) return isInstance(given) ? this.reach(given, path) : standIns;
     const known = this.of(given);
-    if (known) return known.stand;
+    if (known) return known.standIn;
     const watch = this.#open(given, path, false);
-    const items = mapItems(stands as object, (stand, key) =>
-      this.adopt(load(given, String(key)), stand, `${path}.${key}`),
+    const items = mapItems(standIns as object, (standIn, key) =>
+      this.adopt(load(given, String(key)), standIn, `${path}.${key}`),
     );
-    if (isRigid(given)) this.#standIn(watch, items);
+    if (isRigid(given)) this.#showCopy(watch, items);
     else watch.adopt(items);
-    return watch.stand;
+    return watch.standIn;
   }
 
-  #standIn(watch: Watch, copy: object): void {
-    watch.stand = Object.freeze(copy);
+  #showCopy(watch: Watch, copy: object): void {
+    watch.standIn = Object.freeze(copy);
     this.#byObject.set(copy, watch);
   }
 
