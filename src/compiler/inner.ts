@@ -10,6 +10,7 @@ import type { Call, Routine, Strided } from "../device/routine.js";
 import { Stream } from "../device/stream.js";
 import { build, inGraph } from "../ir/graph.js";
 import { Argument, mapShape, type Node, type NumberMap } from "../ir/node.js";
+import { Rewrite } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
 import { KernelHistory } from "../kernel/generalize.js";
 import * as P from "../primitives/index.js";
@@ -74,30 +75,44 @@ function traceOf({ primitive, device }: Node, { operands, attributes }: Call): T
   });
 }
 
+/** Symbolic sizes are slow to compile, so the programs of one trace have its numbers written in until those change. */
+class Decomposition {
+  #program: InnerProgram | undefined;
+  /** The arguments that the program is for, unless it takes any. */
+  #fixed: readonly number[] | undefined;
+
+  programFor(trace: Trace, args: readonly number[], backend: Backend): InnerProgram {
+    if (this.#program && (this.#fixed ?? args).every((value, i) => value === args[i])) return this.#program;
+    this.#fixed = this.#program ? undefined : args;
+    const rewrite = new Rewrite();
+    for (const [i, value] of this.#fixed?.entries() ?? []) rewrite.unknowns.set(trace.parts.arguments[i], value);
+    this.#program = new InnerProgram(rewrite.trace(trace, trace.title), backend);
+    return this.#program;
+  }
+}
+
 const MOST_DECOMPOSITIONS = 64;
-const decompositions = new Map<Backend, BoundedMap<string, InnerProgram>>();
+const decompositions = new Map<Backend, BoundedMap<string, Decomposition>>();
+
+function runDecomposed(composite: Node, call: Call, backend: Backend): void {
+  const known = memoized(decompositions, backend, () => new BoundedMap(MOST_DECOMPOSITIONS));
+  const [program, args] = inGraph(new Map(), () => {
+    const trace = traceOf(composite, call);
+    const hints = trace.parts.arguments.map(({ hint }) => hint);
+    const decomposition = known.get(trace.key) ?? known.set(trace.key, new Decomposition());
+    return [decomposition.programFor(trace, hints, backend), hints] as const;
+  });
+  const inputs = call.operands.map(({ memory }) => memory);
+  program.run(inputs, args, (output, position) => {
+    const { dtype, shape, memory } = call.results[position];
+    const bytes = (product(shape) as number) * bytesPerElement(dtype);
+    if (bytes > 0) backend.copy(memory, output, bytes, stream);
+  });
+}
 
 /** Makes the routine that runs the decomposition of `composite` on a backend. */
 export const fallbackFor =
   (composite: Node) =>
   (backend: Backend): Routine => ({
-    run(call) {
-      const compiled = memoized(decompositions, backend, () => new BoundedMap(MOST_DECOMPOSITIONS));
-      const [program, args] = inGraph(new Map(), () => {
-        const trace = traceOf(composite, call);
-        const found = compiled.get(trace.key) ?? compiled.set(trace.key, new InnerProgram(trace, backend));
-        return [found, trace.parts.arguments.map(({ hint }) => hint)] as const;
-      });
-      call.stream.enqueue(() =>
-        program.run(
-          call.operands.map(({ memory }) => memory),
-          args,
-          (output, position) => {
-            const { dtype, shape, memory } = call.results[position];
-            const bytes = (product(shape) as number) * bytesPerElement(dtype);
-            if (bytes > 0) backend.copy(memory, output, bytes, stream);
-          },
-        ),
-      );
-    },
+    run: (call) => call.stream.enqueue(() => runDecomposed(composite, call, backend)),
   });

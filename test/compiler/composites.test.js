@@ -191,6 +191,14 @@ test("topk is a call, also over a selection, under vmap, and with a k that chang
   );
 });
 
+test("a decomposition stands in for a routine at each size that a symbolic program is called with", () => {
+  const run = () => {
+    const jitted = torch.jit((...args) => attend(...args), { dynamic: true });
+    return [11, 11, 13, 17].map((length) => jitted(wave(2, 4, 5, 3), wave(2, 2, length, 3), wave(2, 2, length, 7)));
+  };
+  assertTensors(claiming(["attention"], run).result, claiming([], run).result);
+});
+
 test("a claimed composite of constants is folded", () => {
   const fn = (x) => x.add(torch.arange(40).sin().topk(3).values);
   const { steps } = claiming(["topk"], () => planOf(fn, wave(3))).result;
