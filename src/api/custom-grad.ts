@@ -6,8 +6,7 @@ import { Tensor } from "../frontend/tensor/tensor.js";
 import type { Session } from "../frontend/tracing/session.js";
 import type { Node } from "../ir/node.js";
 import * as P from "../primitives/index.js";
-import { withGradient } from "../transforms/custom-gradient.js";
-import { otherSources, refusingGradients } from "../transforms/lost-gradients.js";
+import { otherSources, refusingGradients, withGradient } from "../transforms/custom-gradient.js";
 import type { TensorTree } from "./derivatives.js";
 import { readChanges } from "./linearize.js";
 

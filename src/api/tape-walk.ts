@@ -2,7 +2,7 @@
 
 import { memoized } from "../base/arrays.js";
 import { type DType, workingType } from "../base/dtype.js";
-import { Derived, type Entry, Leaf, type Source } from "../frontend/autograd/tape.js";
+import { Derived, type Edge, type Entry, Leaf } from "../frontend/autograd/tape.js";
 import { defineOperator } from "../frontend/operator/operator.js";
 import { refuseIfVoid, unconfirmedRun } from "../frontend/programs/after-failure.js";
 import { readThrough } from "../frontend/tensor/layout.js";
@@ -76,7 +76,7 @@ class Total {
   }
 
   /** The same for a sender that adds in place and hands it back. The only sender has nothing to add to. */
-  lend({ device, length }: Source): Tensor | undefined {
+  lend({ device, length }: Edge): Tensor | undefined {
     const dtype = workingType(this.dtype);
     return this.take(dtype) ?? (this.senders > 1 ? zeros([length as number], { dtype, device }) : undefined);
   }

@@ -30,7 +30,7 @@ export interface OpenBody {
 
 export const only = (...outputs: Node[]): OpenBody => ({ outputs, checks: [] });
 
-/** Builds a body apart, so that it shares none of its work with what runs in any case. */
+/** Builds a body in a graph of its own, so that none of its nodes is merged with one that runs unconditionally. */
 export const apart = <T>(body: () => T): T => inGraph(new Map(), body);
 
 /** Closes bodies that were built from the id `since` on. Each takes `parameters`, then everything `captured`. */

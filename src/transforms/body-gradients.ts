@@ -1,13 +1,13 @@
 // The derivative of a branch, or of one step of a loop, from the residuals that it gave among its outputs.
 
 import { adopt } from "../ir/graph.js";
-import { type DerivativeMode, is, type Node } from "../ir/node.js";
+import type { DerivativeMode, Node } from "../ir/node.js";
 import { Rewrite } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
 import * as P from "../primitives/index.js";
 import { apart, type Bodies } from "./bodies.js";
 import { type Change, pullBack } from "./differentiate.js";
-import { chooseResiduals, possibleResiduals } from "./residuals.js";
+import { chooseResiduals, possibleResiduals, withoutChecks } from "./residuals.js";
 
 /** Builds in a graph that has the nodes of `body`, so that none of them is built a second time. */
 const inGraphOf = <T>(body: Trace, build: () => T): T =>
@@ -29,10 +29,10 @@ export const withOutputs = ({ title, parts }: Trace, more: readonly Node[]): Tra
 export interface BodyRun {
   /** The value of each input. One that is missing is among the outputs that were saved. */
   readonly operands: readonly (Node | undefined)[];
-  /** The value of each output that is still to be had. */
+  /** The value of each output that the forward run kept. */
   readonly saved: readonly (Node | undefined)[];
   readonly cotangents: readonly Change[];
-  /** For each input, whether its gradient is. */
+  /** Whether the gradient of each input is needed. */
   readonly wanted: readonly boolean[];
   readonly mode: DerivativeMode;
 }
@@ -57,8 +57,7 @@ export function pullBackBody({ bodies, sizes }: Bodies, which: number, run: Body
     roots,
   );
 
-  // The forward run has passed its checks.
-  const rewrite = new Rewrite((node) => (is(node, P.CHECK) ? node.operands[0] : undefined));
+  const rewrite = new Rewrite(withoutChecks);
   for (const [i, argument] of body.parts.arguments.entries()) rewrite.unknowns.set(argument, sizes[i]);
   for (const [inner, outer] of pairs(cotangents, run.cotangents)) rewrite.nodes.set(inner, outer);
   for (const node of residuals)

@@ -1,8 +1,11 @@
 // Partitions a joint graph: which values the forward pass saves, so that the backward pass need not repeat its work.
 //
-// What calls, reductions and scatters gave is saved, and pointwise work on it is recomputed. A recomputed function such
-// as `exp` may differ in its last bit, since another tier or another kernel may compute it. That is harmless until it is
-// compared or rounded, so a mask or an index is never computed from one. The same rule saves the masks of random draws.
+// The rule is to save what the forward pass has in memory in any case, and to recompute what it fused. So the results of
+// calls, scatters and most reductions are saved, and the operands of calls. Other pointwise work is recomputed.
+//
+// A recomputed sum or `exp` may differ in its last bit, since another tier or another kernel may compute it. That is
+// harmless until it is compared or rounded, so a mask or an index is never computed from such an *inexact* value. The
+// same rule saves the masks of random draws.
 
 import { memoized, unique } from "../base/arrays.js";
 import { isFloat } from "../base/dtype.js";
@@ -15,7 +18,7 @@ import * as S from "../sizes/index.js";
 export interface ForwardPass {
   /** What it computes, in order. */
   readonly nodes: readonly Node[];
-  /** Whether the backward pass can have a value at no cost, as it can an input that keeps its value. */
+  /** Whether saving a value costs nothing, as for a result or for an input that is not overwritten. */
   isFree(node: Node): boolean;
   /** Whether a value may be saved. Unless it `isRequired` for a mask, saving it would only save time. */
   canSave(node: Node, isRequired: boolean): boolean;
@@ -83,7 +86,7 @@ class Partition {
   /** The forward nodes that might come out otherwise if they were recomputed. */
   readonly #inexact = new Set<Node>();
   /** The nodes that depend on a cotangent. */
-  readonly #late = new Set<Node>();
+  readonly #backwardOnly = new Set<Node>();
   readonly #joint: readonly Node[];
 
   constructor(
@@ -94,15 +97,16 @@ class Partition {
     this.#joint = reachable(gradients);
     for (const node of this.#joint) {
       const isCotangent = node.primitive === P.INPUT && !computed.has(node);
-      if (isCotangent || dependenciesOf(node).some((need) => this.#late.has(need))) this.#late.add(node);
+      if (isCotangent || dependenciesOf(node).some((need) => this.#backwardOnly.has(need)))
+        this.#backwardOnly.add(node);
       // A call also gives results that only its derivative reads.
       if (is(node, P.RESULT) && computed.has(node.operands[0]) && this.#canSave(node, false)) this.#cut.add(node);
     }
 
     const statistics = rowStatistics(forward.nodes);
-    const [storedEarly, storedLate] = [forward.nodes, [...this.#late]].map(pointwiseOperandsOfCalls);
+    const [storedForward, storedBackward] = [forward.nodes, [...this.#backwardOnly]].map(pointwiseOperandsOfCalls);
     const isCostly = (node: Node) =>
-      isCheap(node) ? storedEarly.has(node) && storedLate.has(node) : !statistics.has(node);
+      isCheap(node) ? storedForward.has(node) && storedBackward.has(node) : !statistics.has(node);
     for (const node of forward.nodes) {
       const isInexact = node.operands.some((operand) => this.#inexact.has(operand));
       const isRequired = isInexact && isDiscontinuous(node);
@@ -135,7 +139,7 @@ class Partition {
         this.#cut.add(node);
       if (this.#cut.has(node)) continue;
       for (const need of dependenciesOf(node)) needed.add(need);
-      if (exact.has(node) || (isDiscontinuous(node) && !this.#late.has(node)))
+      if (exact.has(node) || (isDiscontinuous(node) && !this.#backwardOnly.has(node)))
         for (const operand of node.operands) exact.add(operand);
     }
     return this.#joint.filter((node) => needed.has(node));
@@ -151,7 +155,7 @@ class Partition {
         if (!this.forward.isFree(node)) sources.set(node, node);
         continue;
       }
-      const isSavablePart = isPart(node) && !this.#late.has(node) && this.#canSave(node, false);
+      const isSavablePart = isPart(node) && !this.#backwardOnly.has(node) && this.#canSave(node, false);
       for (const [i, operand] of node.operands.entries()) {
         const source = sources.get(operand);
         if (source && isSameElements(node)) sources.set(node, source);
@@ -193,3 +197,6 @@ export function possibleResiduals(body: Trace): Node[] {
   const chosen = nodes.filter((node) => !recomputed.has(node) && mightBeChosen(node));
   return unique(chosen.flatMap(P.resultsOf)).filter((node) => !isCounted(node));
 }
+
+/** A rule for what is recomputed, whose checks the forward pass has run. */
+export const withoutChecks = (node: Node): Node | undefined => (is(node, P.CHECK) ? node.operands[0] : undefined);

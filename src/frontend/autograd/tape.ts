@@ -61,8 +61,8 @@ export interface Pullback {
   run(saved: Saved, cotangents: Gradients, takeTotal: (source: number) => Tensor | undefined): Gradients;
 }
 
-/** An input of a call that has a history of its own. */
-export interface Source extends Pick<Storage, "dtype" | "device" | "length"> {
+/** From a call to one of its *sources*: an input that has a history of its own. */
+export interface Edge extends Pick<Storage, "dtype" | "device" | "length"> {
   readonly history: History;
 }
 
@@ -76,7 +76,7 @@ export class Entry {
   constructor(
     private pullback: Pullback | undefined,
     readonly saved: Saved,
-    readonly sources: readonly Source[],
+    readonly sources: readonly Edge[],
   ) {}
 
   pull(cotangents: Gradients, takeTotal: (source: number) => Tensor | undefined): Gradients {

@@ -33,11 +33,11 @@ interface Read {
   readonly object: number;
   readonly name: string;
   readonly take: Take;
-  /** What the trace found, for people. */
+  /** What the trace found, as text for `explain`. */
   readonly found: string;
 }
 
-// These are made out here, where they can't keep a session alive. Objects go by their numbers for the same reason.
+// These closures are made at the top level, and know objects by their identity numbers, so as to keep no session alive.
 
 const constant =
   (found: unknown): Take =>
@@ -102,7 +102,7 @@ interface Fixed {
   readonly leaf: History | boolean;
 }
 
-/** The tensors that last fitted, with no argument on their storages. It goes by serial numbers, to keep none alive. */
+/** The captured tensors that last passed the guards, none aliasing an argument. Serial numbers keep none of them alive. */
 interface Verified {
   readonly facts: readonly { readonly serial: number; readonly history: string; readonly layout: Layout }[];
   readonly storages: ReadonlySet<number>;
@@ -236,7 +236,7 @@ export class Captures {
     });
   }
 
-  /** What has changed, for people, once `complete` has said that something has. */
+  /** Why `complete` refused the call, as text for `explain`. */
   change({ tensors, objects }: Signature): string {
     const call = {
       tensors: tensors.concat(this.#tensors as Tensor[]),

@@ -36,13 +36,13 @@ export class Program {
     this.captures = new Captures(session, signature, fields);
   }
 
-  /** The call with this signature, if the program fits it but for its assumptions. */
+  /** The call with this signature, if its numbers and the captures fit. The guards on sizes are not tested. */
   gather(signature: Signature): Call | undefined {
     const values: number[] = [];
     return this.pattern.take(signature.numbers, values) ? this.captures.complete(signature, values) : undefined;
   }
 
-  /** The same, if it fits in all. */
+  /** The same, if those guards hold too. */
   match(signature: Signature): Call | undefined {
     const call = this.gather(signature);
     return call && this.assumptions.holdFor(this.arguments, call.values) ? call : undefined;
@@ -57,7 +57,7 @@ export interface Prepared<P extends Program = Program> {
 
 const MOST_IN_A_FAMILY = 64;
 
-/** The programs for one key. */
+/** The programs whose signatures have the same tokens. They differ in sizes, guards or captures. */
 export class Family<P extends Program> {
   /** The arguments whose `grad` its programs use. Such a program serves one tensor, and goes when that does. */
   #pinned: readonly number[] = [];
@@ -85,7 +85,7 @@ const NONE: readonly object[] = [];
 const newList = <T>(): T[] => [];
 
 const MOST_FAMILIES = 128;
-/** So many families are found without spelling out a key. */
+/** How many families are compared token by token, before a key is made for the lookup. */
 const RECENT_FAMILIES = 8;
 
 interface FamilyTable<P extends Program> {
@@ -95,7 +95,7 @@ interface FamilyTable<P extends Program> {
 
 const newTable = <P extends Program>(): FamilyTable<P> => ({ byKey: new BoundedMap(MOST_FAMILIES), recent: [] });
 
-/** The families of one function. Those for arguments that go by identity last as long as these do. */
+/** The families of one function. A family that is keyed on an object's identity is collected with that object. */
 export class Families<P extends Program> {
   readonly #tables = new WeakTrie<FamilyTable<P>>();
 

@@ -3,12 +3,13 @@
 
 import { memoized } from "../../base/arrays.js";
 import { mapSizes } from "../../ir/attributes.js";
-import { Argument, is, type Node } from "../../ir/node.js";
+import { Argument, type Node } from "../../ir/node.js";
 import { Rewrite } from "../../ir/rewrite.js";
 import type { Trace } from "../../ir/trace.js";
 import * as P from "../../primitives/index.js";
 import * as S from "../../sizes/index.js";
 import { addSparse, isSparse } from "../../transforms/gradient-sums.js";
+import { withoutChecks } from "../../transforms/residuals.js";
 import type { BackwardGraph, Derivative } from "../autograd/derivative.js";
 import type { Gradients, Pullback, Saved } from "../autograd/tape.js";
 import { Layout } from "../tensor/layout.js";
@@ -71,8 +72,7 @@ class RecordedPullback implements Pullback {
     const { forward, savedInputs, savedOutputs, counts } = this.derivative;
     const typical = forward.parts.arguments.map((argument) => argument.typical);
     const session = new Session({ transform: "backward", locates: false, typical });
-    // The forward call has passed its checks.
-    const rewrite = new Rewrite((node) => (is(node, P.CHECK) ? node.operands[0] : undefined));
+    const rewrite = new Rewrite(withoutChecks);
 
     /** Makes the flat `tensor` an input of the shape that `like` has. */
     function admit(tensor: Tensor, like: Node): Tensor {
@@ -90,12 +90,10 @@ class RecordedPullback implements Pullback {
 
     return session.record(() => {
       for (const [i, unknown] of [...forward.parts.arguments, ...counts].entries()) {
-        const [hint, domain] =
-          unknown instanceof Argument ? [unknown.hint, unknown.domain] : [saved.numbers[i], "size"];
-        rewrite.unknowns.set(unknown, session.inputs.addNumber(hint, unknown.name, domain as Argument["domain"]));
+        const domain = unknown instanceof Argument ? unknown.domain : "size";
+        rewrite.unknowns.set(unknown, session.inputs.addNumber(saved.numbers[i], unknown.name, domain));
       }
-      for (const { node } of counts)
-        rewrite.nodes.set(node, P.scalar(rewrite.size(sizeOf(node)), "int64", node.device));
+      for (const { node, size } of counts) rewrite.nodes.set(node, P.scalar(rewrite.size(size), "int64", node.device));
       for (const [i, { node }] of [...savedInputs, ...savedOutputs].entries()) bind(node, saved.tensors[i]);
       const donors = new Map(
         variant.cotangents.flatMap((node, i) => (node ? [bind(node, cotangents[i] as Tensor)] : [])),
@@ -119,8 +117,6 @@ class RecordedPullback implements Pullback {
     });
   }
 }
-
-const sizeOf = (count: Node): S.Size => count.primitive.size?.(count) as S.Size;
 
 const addTo = (total: Node, gradient: Node): Node =>
   addSparse(total, gradient) ?? P.add(total, P.cast(gradient, total.dtype));

@@ -79,7 +79,7 @@ export class Recording {
   /** The call's tensors that gradients go to, and the variables that they come from. */
   readonly #sources: readonly { tensor: number; mark: Node }[];
   readonly #derived: readonly { variable: Recipe<Variable>; node: Node }[];
-  /** Whether `backward()` has been through the history of all of them, so that no input need be saved. */
+  /** Whether `backward()` has been through the history of all of them, so that nothing need be saved. */
   readonly #isFreed: boolean;
   readonly #isTrainingStep: boolean;
   /** The storage of each of the trace's outputs. */
@@ -202,7 +202,7 @@ export class Recording {
     return this.#mayLoseWrites ? warnOfLostWrites(error) : error;
   }
 
-  /** The same off the event loop. From now until it settles, other code can't use what it writes. */
+  /** The same off the event loop. The tensors that it writes are locked until it settles. */
   schedule({ executable, literals }: Instance, call: Call, makePullback: MakePullback): Job<unknown> {
     const [storages, args] = [this.storagesOf(call.tensors), withLiterals(call.values, literals)];
     const written = storages.filter((_, i) => this.trace.parts.writes[i]);

@@ -217,7 +217,7 @@ export function spellTemplate(template: unknown): string {
     : `${typeof template} ${Object.is(template, -0) ? "-0" : String(template)}`;
 }
 
-// The closures that outlive the trace are made out here, where they can't keep its session alive.
+// The closures that outlive the trace are made at the top level, so that they keep no session alive.
 
 type Reported = (made: Made) => readonly number[];
 
