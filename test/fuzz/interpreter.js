@@ -185,8 +185,17 @@ function run({ nodes, parts }, inputs, numbers) {
     if (name === "tuple") return operands;
     if (name === "cond") return body(operands[0].data[0] ? 0 : 1, operands.slice(1));
     if (name === "while") {
-      while (body(0, operands)[0].data[0]) operands.splice(0, node.elements.length, ...body(1, operands));
-      return operands;
+      const [{ carried }, steps] = [attributes, []];
+      while (body(0, operands)[0].data[0]) {
+        steps.push(body(1, operands));
+        operands.splice(0, carried, ...steps.at(-1).slice(0, carried));
+      }
+      const stack = (row, i) =>
+        new Value(
+          [steps.length, ...row.shape.map(size)],
+          steps.flatMap((step) => step[i].data),
+        );
+      return node.elements.map((type, i) => (i < carried ? operands[i] : stack(type, i)));
     }
     const shape = node.shape.map(size);
     if (name === "input") return new Value(shape, Array.from(inputs[parts.inputs.indexOf(node)], Number));

@@ -9,7 +9,7 @@ import type { Rewrite } from "../../ir/rewrite.js";
 import { Trace } from "../../ir/trace.js";
 import { MaskRewrite } from "../../passes/masks.js";
 import * as P from "../../primitives/index.js";
-import { type Size, type Unknown, unknownsOf } from "../../sizes/index.js";
+import { product, type Size, type Unknown, unknownsOf } from "../../sizes/index.js";
 import { type Change, gradientsForLeaves } from "../../transforms/differentiate.js";
 import { chooseResiduals, type ForwardPass } from "../../transforms/residuals.js";
 
@@ -42,7 +42,10 @@ const isDefined = (node: Change): node is Node => node !== undefined;
 const countsIn = ({ shape }: Node): Count[] => shape.flatMap(unknownsOf).filter((unknown) => unknown instanceof Count);
 
 export class Derivative {
-  /** The call's program. The values that only the backward graph needs follow its outputs, and `counts` its sizes. */
+  /**
+   * The call's program. Its outputs go on with the values that only the backward graph needs, and its sizes with the
+   * length of each of `savedOutputs` and then with `counts`.
+   */
   readonly forward: Trace;
   readonly savedInputs: readonly Residual[];
   readonly savedOutputs: readonly Residual[];
@@ -79,7 +82,11 @@ export class Derivative {
     this.forward = new Trace(plain.title, {
       ...plain.parts,
       outputs,
-      sizes: [...sizes, ...this.counts.map(({ size }) => size)],
+      sizes: [
+        ...sizes,
+        ...this.savedOutputs.map(({ node }) => product(node.shape)),
+        ...this.counts.map(({ size }) => size),
+      ],
     });
   }
 

@@ -14,7 +14,7 @@ import { type Node, reachable } from "../../ir/node.js";
 import { Rewrite } from "../../ir/rewrite.js";
 import { Trace } from "../../ir/trace.js";
 import type { Executable, Results } from "../../runtime/executable.js";
-import { evaluate, product, type Size, type Unknown } from "../../sizes/index.js";
+import { evaluate, type Size, type Unknown } from "../../sizes/index.js";
 import { Derivative } from "../autograd/derivative.js";
 import { Derived, Entry, type Pullback, Saved } from "../autograd/tape.js";
 import type { Cell } from "../tensor/cell.js";
@@ -298,19 +298,16 @@ export class Recording {
     return new Entry(this.#pullback, saved, sources);
   }
 
-  #saveOutputs({ forward, savedOutputs, counts }: Derivative, made: Made, saved: Saved): void {
+  #saveOutputs({ savedOutputs, counts }: Derivative, made: Made, saved: Saved): void {
     const { outputs, sizes } = made.results;
-    if (counts.length > 0) saved.numbers = [...saved.numbers, ...sizes.slice(-counts.length)];
-    const numbers = {
-      get: (unknown: Unknown) => saved.numbers[[...forward.parts.arguments, ...counts].indexOf(unknown as never)],
-    };
-    for (const { node, position } of savedOutputs) {
-      const { dtype, device, shape } = node;
+    const first = this.trace.parts.sizes.length;
+    for (const [i, { node, position }] of savedOutputs.entries()) {
+      const borrowed = this.#outputs[position]?.of(made).snapshot();
       saved.add(
-        this.#outputs[position]?.of(made).snapshot() ??
-          new Storage(dtype, device, evaluate(product(shape), numbers), new Block(device, outputs[position])),
+        borrowed ?? new Storage(node.dtype, node.device, sizes[first + i], new Block(node.device, outputs[position])),
       );
     }
+    if (counts.length > 0) saved.numbers = [...saved.numbers, ...sizes.slice(-counts.length)];
   }
 
   #differentiate(): Derivative {
