@@ -188,6 +188,35 @@ test("a small part of a value is saved in its place", () => {
   );
 });
 
+test("a value that is read whole is saved without its parts", () => {
+  const loss = (a) => a.mm(a).sin().sum().add(a.mm(a).index(-1).cos().sum());
+  assert.deepEqual(savedBy(loss, leaf(8, 8)), ["f32[1, 8, 8]"]);
+});
+
+test("a branch saves no maximum of elements that it can't save", () => {
+  const inBranch = (fn) => (a, flag) =>
+    torch.cond(
+      flag,
+      () => fn(a).exp().amax().sin(),
+      () => a.sum(),
+    );
+  const args = [leaf(6), torch.tensor(true)];
+  assert.deepEqual(
+    savedBy(
+      inBranch((a) => a),
+      ...args,
+    ),
+    ["f32[6]", "f32[]"],
+  );
+  assert.deepEqual(
+    savedBy(
+      inBranch((a) => a.index(a.gt(0))),
+      ...args,
+    ),
+    [],
+  );
+});
+
 test("a selection that became a mask stays one", () => {
   const [x, loss] = [leaf(40), jit((a) => a.index(a.gt(0)).exp().sum())];
   torch.resetMetrics();
