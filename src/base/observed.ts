@@ -60,10 +60,14 @@ function uninstall(owner: object, key: string): void {
   if (box) Reflect.defineProperty(owner, key, { value: box.value, writable: true });
 }
 
-export function observe(owner: object, key: string, observer: Observer): void {
+/** Says whether the observer is new to that field. */
+export function observe(owner: object, key: string, observer: Observer): boolean {
   const { observers, suspensions } = recordOf(owner);
-  const own = memoized(observers, key, () => new Set<Observer>()).add(observer);
+  const own = memoized(observers, key, () => new Set<Observer>());
+  const isNew = !own.has(observer);
+  own.add(observer);
   if (suspensions === 0) install(owner, key, own);
+  return isNew;
 }
 
 /** Takes `observer` off all of an object's fields. */

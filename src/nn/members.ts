@@ -47,37 +47,35 @@ const KEEPS_PARAMETER: Observer = {
   },
 };
 
-function guardItem(field: Field, name: string): void {
-  itemNames.set(field, name);
-  observe(field.fields.owner, field.key, KEEPS_PARAMETER);
+/** Says whether the item had no guard yet. */
+function guardItem(field: Field, name: string): boolean {
+  if (!itemNames.has(field)) itemNames.set(field, name);
+  return observe(field.fields.owner, field.key, KEEPS_PARAMETER);
 }
 
-/** A collection with more items than this is searched again only once another parameter has been made or pushed. */
-const FEW_ITEMS = 64;
-const searchedAt = new WeakMap<object, number>();
-
-function hasGainedParameter(collection: object): boolean {
-  const last = Array.isArray(collection) && String(collection.length - 1);
-  return last && peek(collection, last) instanceof Parameter
-    ? !itemNames.has(Fields.of(collection).field(last))
-    : false;
-}
+/**
+ * Nothing tells of a new item, and a search on every use would slow `forward` down. So a collection is left alone after
+ * this many searches in vain, until another parameter is made.
+ */
+const SEARCHES_IN_VAIN = 8;
+const searches = new WeakMap<object, { parametersMade: number; inVain: number }>();
 
 /** From here on, a plain tensor can't take the place of a parameter in this array or object, or in one nested in it. */
 export function guardParameters(collection: object, name: string): void {
-  if (searchedAt.get(collection) === parametersMade() && !hasGainedParameter(collection)) return;
+  const last = searches.get(collection);
+  const inVain = last?.parametersMade === parametersMade() ? last.inVain : 0;
+  if (inVain >= SEARCHES_IN_VAIN) return;
   const names = new Map([[collection, name]]);
-  let items = 0;
+  let hasFound = false;
   for (const [owner, path] of names) {
     for (const key of Object.keys(owner)) {
       const item = peek(owner, key);
       const spelt = () => (Array.isArray(owner) ? `${path}[${key}]` : `${path}.${key}`);
-      if (item instanceof Parameter) guardItem(Fields.of(owner).field(key), spelt());
+      if (item instanceof Parameter) hasFound = guardItem(Fields.of(owner).field(key), spelt()) || hasFound;
       else if (isCollection(item) && !names.has(item)) names.set(item, spelt());
-      items++;
     }
   }
-  if (items > FEW_ITEMS) searchedAt.set(collection, parametersMade());
+  searches.set(collection, { parametersMade: parametersMade(), inVain: hasFound ? 0 : inVain + 1 });
 }
 
 const ORDER: readonly Role[] = ["parameter", "buffer", "transient", "constant", "module"];
@@ -91,7 +89,7 @@ export function ownMembers(module: object, prefix = ""): Member[] {
     for (const key of Object.keys(fields.proxy)) {
       const field = fields.field(key);
       const role = roleOf(field);
-      if (role === "parameter" && path !== prefix && !itemNames.has(field)) guardItem(field, path + key);
+      if (role === "parameter" && path !== prefix) guardItem(field, path + key);
       if (role) members.push({ name: path + key, role, field });
       else if (isCollection(field.own) && !seen.has(Fields.of(field.own)))
         search(Fields.of(field.get() as object), `${path}${key}.`);

@@ -6,6 +6,7 @@ import { describe } from "../frontend/tensor/describe.js";
 import { ambient } from "../frontend/tensor/scope.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 import { CHECK_FIELD, Fields, Followed, GUARD_ITEMS } from "../frontend/tracing/fields.js";
+import { hasNoCounters } from "../frontend/tracing/source-text.js";
 import {
   allMembers,
   bufferRoles,
@@ -297,6 +298,8 @@ export class Module extends Followed {
     return this.toString();
   }
 }
+
+hasNoCounters(Module);
 
 function outline(module: Module, ancestors: readonly Module[]): string {
   const { name } = module.constructor;

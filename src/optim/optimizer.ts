@@ -8,6 +8,7 @@ import { withGradMode, withRecorder } from "../frontend/tensor/scope.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 import { type Formula, guardedRecord, HostNumber } from "../frontend/tracing/host-numbers.js";
 import { currentSession } from "../frontend/tracing/session.js";
+import { hasNoCounters } from "../frontend/tracing/source-text.js";
 import { clearGradients } from "../nn/module.js";
 import { numberThat, readSettings, type Signature } from "../nn/settings.js";
 import { zeros } from "../ops/creation/factories.js";
@@ -245,3 +246,5 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
     }
   }
 }
+
+hasNoCounters(Optimizer);

@@ -96,6 +96,10 @@ const HOLDERS = {
         })
         .async.call(object),
   }),
+  "an object in a map": (object) => {
+    const model = Object.assign(new torch.nn.Module(), { objects: new Map([[0, object]]) });
+    return { reach: () => model.objects.get(0), call: (fn) => torch.jit(() => fn(model.objects.get(0))).async() };
+  },
   "an object in a module": (object) => {
     const model = Object.assign(new torch.nn.Module(), { object });
     return { reach: () => model.object, call: (fn) => torch.jit(() => fn(model.object)).async() };
@@ -154,4 +158,16 @@ test("a call that waits never reads a closed-over tensor as it became later", as
     change();
     await assert.rejects(Promise.all(late), /closes over while it waited; pass the tensor as an argument/);
   }
+});
+
+test("a call that waits sees a module's maps, sets and typed arrays as they were", async () => {
+  const tables = { scales: new Map([["x", [2]]]), flags: new Set(), shifts: new Float32Array([1]) };
+  const model = Object.assign(new torch.nn.Module(), tables);
+  const f = torch.jit((x) => x.mul(model.scales.get("x")[0]).add(model.shifts[0] + 10 * model.flags.size));
+  const changes = [() => model.scales.set("x", [3]), () => model.flags.add("on"), () => model.shifts.fill(2), () => {}];
+  const ahead = obstacle();
+  const calls = changes.map((change) => [f.async(torch.ones([1])), change()][0]);
+  await ahead;
+  assert.deepEqual(torch.cat(await Promise.all(calls)).tolist(), [3, 4, 14, 15]);
+  assert.deepEqual([[...model.scales], [...model.flags], model.shifts[0]], [[["x", [3]]], ["on"], 2]);
 });

@@ -1,6 +1,7 @@
 // What a traced function reached beyond its arguments: tensors that it closes over, cells, and the fields of objects.
 // A program is reused only while these are still as it found them.
 
+import { type Container, itemsIn } from "../../base/containers.js";
 import { ABSENT, load } from "../../base/places.js";
 import { isPlainObject } from "../../base/tree.js";
 import { identityOf } from "../../ir/attributes.js";
@@ -11,7 +12,7 @@ import type { Layout } from "../tensor/layout.js";
 import type { History, Storage, Variable } from "../tensor/storage.js";
 import { SymInt } from "../tensor/sym-int.js";
 import { Tensor } from "../tensor/tensor.js";
-import { type Container, type Contents, itemsIn } from "../tracing/journal.js";
+import type { Contents } from "../tracing/journal.js";
 import type { Session } from "../tracing/session.js";
 import { hasFields, Slot, type Watch } from "../tracing/watches.js";
 import type { Call } from "./results.js";

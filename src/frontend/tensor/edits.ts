@@ -3,6 +3,7 @@
 // call at once would have, the call is rejected.
 
 import { memoized } from "../../base/arrays.js";
+import { asField, type Container, isContainer, sizeOf } from "../../base/containers.js";
 import { type Observer, observe, unobserve } from "../../base/observed.js";
 import { ABSENT, keysOf, load, store } from "../../base/places.js";
 
@@ -28,6 +29,7 @@ const MOST_KEYS_IN_A_RECORD = 1024;
 const open: EditLog[] = [];
 const tracked = new WeakMap<object, Tracked>();
 const tables = new WeakSet<object>();
+const containerFields = new WeakMap<Container, ReturnType<typeof asField>>();
 const lastReads = new WeakMap<object, Map<string, number>>();
 let callsMade = 0;
 /** The log of the call whose code is running. */
@@ -53,11 +55,22 @@ export function unnoted<T>(body: () => T): T {
 export function noteRead(owner: object, key: string, value?: unknown): void {
   if (!isOtherCode()) return;
   memoized(lastReads, owner, () => new Map<string, number>()).set(key, callsMade);
-  if (typeof value !== "object" || value === null || tables.has(value)) return;
-  // Other code may go on to change this object, and a call that waits may turn out to use it.
-  const logs = newestWhile((log) => log.isWaiting && log.canFollow(value) && !tracked.get(value)?.logs.has(log));
-  if (logs.length > 0 && Object.keys(value).length > MOST_KEYS_IN_A_RECORD) tables.add(value);
-  else if (logs.length > 0) follow(value, logs);
+  followWhileWaiting(value);
+}
+
+/** Other code may go on to change what it has read, and a call that waits may turn out to use that. */
+function followWhileWaiting(value: unknown): void {
+  if (typeof value !== "object" || value === null || tables.has(value) || !open.at(-1)?.isWaiting) return;
+  const container = isContainer(value) ? value : undefined;
+  if (container && sizeOf(container) > MOST_KEYS_IN_A_RECORD) return;
+  const owner = container ? memoized(containerFields, container, asField) : value;
+  const logs = newestWhile(
+    (log) => log.isWaiting && (container !== undefined || log.canFollow(value)) && !tracked.get(owner)?.logs.has(log),
+  );
+  if (logs.length === 0) return;
+  if (Object.keys(owner).length > MOST_KEYS_IN_A_RECORD) return void tables.add(value);
+  follow(owner, logs);
+  if (container) for (const item of containerFields.get(container)?.items ?? []) followWhileWaiting(item);
 }
 
 /** Call this before changing such a field. */
@@ -108,8 +121,8 @@ function poll(owner: object): void {
   const valueIn = (contents: Tracked["contents"], key: string) => (contents.has(key) ? contents.get(key) : ABSENT);
   for (const key of new Set([...before.keys(), ...record.contents.keys()])) {
     if (Object.is(valueIn(before, key), valueIn(record.contents, key))) continue;
-    // A push or a pop starts from the length that it finds.
-    const readAt = Array.isArray(owner) && key === "length" ? Infinity : 0;
+    // A push starts from the length that it finds, and a change to a map from the other items.
+    const readAt = key === (Array.isArray(owner) ? "length" : "items") ? Infinity : 0;
     const edit = { owner, key, value: valueIn(before, key), readAt };
     for (const log of record.logs) if (!log.has(owner, key)) log.add(edit);
   }
@@ -188,7 +201,10 @@ export class EditLog {
     open.splice(open.indexOf(this), 1);
     for (const object of this.objects) {
       const { logs } = tracked.get(object) as Tracked;
-      if (logs.delete(this) && logs.size === 0) unobserve(object, OTHER_CODE);
+      logs.delete(this);
+      if (logs.size > 0) continue;
+      unobserve(object, OTHER_CODE);
+      tracked.delete(object);
     }
   }
 }

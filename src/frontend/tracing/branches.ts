@@ -1,6 +1,7 @@
 // Carries what the branches of a `cond` write to cells out of them, and refuses the effects that can't be carried.
 
 import { unique } from "../../base/arrays.js";
+import { type Container, itemsIn } from "../../base/containers.js";
 import { peek } from "../../base/observed.js";
 import { ABSENT } from "../../base/places.js";
 import { checkNesting, isCollection, leavesOf, mapItems } from "../../base/tree.js";
@@ -10,7 +11,7 @@ import * as S from "../../sizes/index.js";
 import { type Cell, Undecided } from "../tensor/cell.js";
 import { SymInt } from "../tensor/sym-int.js";
 import { Tensor } from "../tensor/tensor.js";
-import { type Container, Contents, itemsIn, type Writes } from "./journal.js";
+import { Contents, type Writes } from "./journal.js";
 import type { Session } from "./session.js";
 import { outerWritesOf } from "./source-text.js";
 import { hasFields, Slot } from "./watches.js";

@@ -1,5 +1,6 @@
 // What a trace has read from cells and written to them.
 
+import { type Container, isContainer, itemsIn } from "../../base/containers.js";
 import { identityOf } from "../../ir/attributes.js";
 import { type Cell, Undecided } from "../tensor/cell.js";
 import { withRecorder } from "../tensor/scope.js";
@@ -9,30 +10,12 @@ import type { Session } from "./session.js";
 import { countersIn, privateCountersOf } from "./source-text.js";
 import { hasFields, Slot, Watches } from "./watches.js";
 
-/** These have no fields for a trace to trap. One that it finds in a field counts as read whole. */
-export type Container = ReadonlyMap<unknown, unknown> | ReadonlySet<unknown> | (ArrayBufferView & Iterable<unknown>);
-
-export const isContainer = (value: unknown): value is Container =>
-  value instanceof Map || value instanceof Set || (ArrayBuffer.isView(value) && Symbol.iterator in value);
-
-/** All that is in a container, and in the containers in it. Each of those starts with its size. */
-export function itemsIn(container: Container): unknown[] {
-  const containers = new Set([container]);
-  const all: unknown[] = [];
-  for (const each of containers) {
-    const items = each instanceof Map ? [...each.keys(), ...each.values()] : [...each];
-    all.push(items.length);
-    for (const item of items) {
-      all.push(item);
-      if (isContainer(item)) containers.add(item);
-    }
-  }
-  return all;
-}
-
 const isObject = (item: unknown): item is object => Object(item) === item;
 
-/** What a container held at one time. Objects go by their numbers, so that it keeps none alive. */
+/**
+ * What a container held at one time: a trace that finds one in a field counts as having read it whole. Objects go by
+ * their numbers, so that it keeps none alive.
+ */
 export class Contents {
   readonly #items: readonly unknown[];
 

@@ -207,6 +207,9 @@ export function countersIn(fn: object): string[] {
 
 const byClass = new WeakMap<object, readonly string[]>();
 
+/** Marks a base class of the library's own whose private fields count nothing, which saves reading its text. */
+export const hasNoCounters = ({ prototype }: { prototype: object }): void => void byClass.set(prototype, []);
+
 /** Those among an object's private fields. Lists are left out, since classes fill most of them once. */
 export function privateCountersOf(object: object): readonly string[] {
   const prototype: object | null = Object.getPrototypeOf(object);

@@ -106,6 +106,7 @@ const MODES = [
   (_, a) => `${a}.count++;`,
   () => "schedule.step();",
   () => "table.add_(1);",
+  (random) => `net.scales.get("rows").set("first", ${random.between(1, 3)});`,
 ];
 
 const CHANGES = [
