@@ -7,7 +7,7 @@ import { CUDA_MAJORS } from "../../dist/backends/cuda/api/libraries.js";
 import { loadCompiler } from "../../dist/backends/cuda/api/nvrtc.js";
 import { Access, dependencies, useOf } from "../../dist/backends/cuda/batch.js";
 import { compilerOptions, fileText, moduleText } from "../../dist/backends/cuda/modules.js";
-import { renderKernel } from "../../dist/backends/cuda/render/kernel.js";
+import { renderKernel } from "../../dist/backends/cuda/render.js";
 import { copyFile } from "../../dist/backends/cuda/routines/copy.js";
 import { gemmFile } from "../../dist/backends/cuda/routines/gemm.js";
 import { gemvFile, gemvMmaFile } from "../../dist/backends/cuda/routines/gemv.js";

@@ -20,7 +20,7 @@ import {
   type Variable,
 } from "../../codegen/low/ir.js";
 import type { Name } from "../../kernel/kernel.js";
-import { ROUNDED_TO, type ValueType } from "../../kernel/scalar-ops.js";
+import { MATH_FUNCTIONS, ROUNDED_TO, type ValueType } from "../../kernel/scalar-ops.js";
 import type { Definitions } from "./definitions.js";
 import { ScalarText, type SharedOp } from "./scalar.js";
 import { type Dialect, literalText, parenthesized, TYPE_NAMES } from "./syntax.js";
@@ -52,7 +52,8 @@ const INFIX: Partial<Record<Op, readonly [operator: string, binding: number]>> =
   remainder: ["%", BINDING.product],
 };
 
-const TYPE_WORDS: ReadonlySet<string> = new Set(Object.values(TYPE_NAMES));
+/** The text's own words that a name could hide. */
+const RESERVED: ReadonlySet<string> = new Set([...Object.values(TYPE_NAMES), ...MATH_FUNCTIONS]);
 
 const isFloat = (element: Element): boolean => element === "float32" || element === "float64";
 
@@ -90,7 +91,7 @@ export abstract class Printer {
   }
 
   name(name: Name): string {
-    return TYPE_WORDS.has(name) ? `${name}_` : name;
+    return RESERVED.has(name) ? `${name}_` : name;
   }
 
   parameter(parameter: Parameter): string {

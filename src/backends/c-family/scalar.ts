@@ -1,19 +1,17 @@
 // The text of scalar operations. No result depends on signed overflow, which CUDA leaves undefined.
 
 import { bytesPerElement, isFloat } from "../../base/dtype.js";
-import type { IndexOp } from "../../kernel/kernel.js";
 import type {
   BitOp,
   Comparison,
   IntegerOp,
-  Literal,
   MathFunction,
   Rounding,
   ScalarOp,
   ValueType,
 } from "../../kernel/scalar-ops.js";
 import type { Definitions } from "./definitions.js";
-import { type Dialect, literalText, parenthesized, TYPE_NAMES } from "./syntax.js";
+import { type Dialect, TYPE_NAMES } from "./syntax.js";
 
 /** The operations that are an operator of C, for scalars and vectors alike. */
 export const OPERATORS = {
@@ -78,10 +76,6 @@ export class ScalarText {
     return this.definitions.define(name, () => `${qualifier} ${result} ${name}(${parameters}) {\n  ${body()}\n}`);
   }
 
-  literal(value: Literal, type: ValueType): string {
-    return literalText(value, type, this.dialect);
-  }
-
   /** `op` with a result of `type`. Each operand is a name, a literal, a call, an element or in parentheses. */
   apply(op: SharedOp, type: ValueType, operands: readonly string[]): string {
     const [a, b, c] = operands;
@@ -118,17 +112,6 @@ export class ScalarText {
       default:
         return isIn(OPERATORS, op) ? `${a} ${OPERATORS[op]} ${b}` : this.#math(op, type, operands);
     }
-  }
-
-  /** `op` on indices of `type`, given as any expressions. */
-  index(op: IndexOp, operands: readonly string[], type: "int32" | "int64" = "int64"): string {
-    const [a, b] = operands;
-    if (op === "isZero") return `${a} == 0`;
-    if (op === "nonNegative") return `${a} >= 0`;
-    if (op !== "quotient" && op !== "remainder") return this.apply(op, type, operands);
-    const unsigned = `(${unsignedOf(type)})`;
-    const division = `${unsigned}${parenthesized(a)} ${op === "quotient" ? "/" : "%"} ${parenthesized(b)}`;
-    return /^[1-9]\d*$/.test(b) ? division : `${b} == 0 ? 0 : ${division}`;
   }
 
   /** Equal operands are set apart because two infinities can't be subtracted. */

@@ -1,8 +1,7 @@
-// Types, literals and index expressions, spelled so that C and CUDA both take them without any header.
+// Types and literals, spelled so that C and CUDA both take them without any header.
 
 import type { DType } from "../../base/dtype.js";
 import type { Element } from "../../codegen/low/ir.js";
-import type { Index, Name, Term } from "../../kernel/kernel.js";
 import type { Literal, ScalarOp } from "../../kernel/scalar-ops.js";
 
 /** The type of each dtype in memory, which is also that of a value. The 16-bit floats are their bits. */
@@ -54,21 +53,6 @@ export function literalText(value: Literal, type: Element, dialect: Dialect): st
   // Nine digits name a float32 exactly.
   const digits = String(type === "float32" ? Number(number.toPrecision(9)) : number);
   return `${digits}${/[.e]/.test(digits) ? "" : ".0"}${type === "float32" ? "f" : ""}`;
-}
-
-function magnitudeText({ coefficient, factors: names }: Term, spell: (name: Name) => string): string {
-  const factors = names.map(spell);
-  const magnitude = Math.abs(coefficient);
-  return (magnitude === 1 && factors.length > 0 ? factors : [...factors, BigInt(magnitude)]).join(" * ");
-}
-
-/** An index as a sum, without parentheses around it. */
-export function indexText(index: Index, spell: (name: Name) => string = (name) => name): string {
-  const signed = index.map((term, position) => {
-    if (position === 0) return `${term.coefficient < 0 ? "-" : ""}${magnitudeText(term, spell)}`;
-    return ` ${term.coefficient < 0 ? "-" : "+"} ${magnitudeText(term, spell)}`;
-  });
-  return signed.join("") || "0";
 }
 
 /** Makes an expression safe as an operand. A name, a number, a call or a group is so already. */

@@ -1,5 +1,6 @@
 // The backend of one NVIDIA GPU.
 
+import { blockOf } from "../../codegen/simt/geometry.js";
 import type { Backend, Failure, Launcher, Memory } from "../../device/backend.js";
 import type { Tolerance } from "../../device/memory/collection-policy.js";
 import { Pool } from "../../device/memory/pool.js";
@@ -10,18 +11,14 @@ import { Access } from "./batch.js";
 import { FailureRecord } from "./failure-record.js";
 import { addressOf, type DeviceMemory, Gpu } from "./gpu.js";
 import { type Entry, Modules } from "./modules.js";
-import { MAX_BLOCKS } from "./render/geometry.js";
-import { type RenderedKernel, renderKernel } from "./render/kernel.js";
+import { type RenderedKernel, renderKernel } from "./render.js";
 import { copy } from "./routines/copy.js";
 import { ROUTINES } from "./routines/index.js";
 import { Library } from "./routines/library.js";
+import { MAX_BLOCKS } from "./target.js";
 
 const THREADS_PER_MULTIPROCESSOR = 2048;
 const BUSY_ROWS_PER_MULTIPROCESSOR = 16;
-/** How often a launch may fill the device if the bound on its rows can be loose. Idle blocks are not free. */
-const MAX_COUNTED_WAVES = 16;
-/** The same for blocks that are costly to start. With a single wave, all would wait for the slowest. */
-const MAX_COSTLY_WAVES = 4;
 
 /** A GPU fills a large result in less time than a collection takes, and has memory to spare. */
 export function toleranceOf({ totalBytes }: Pick<Gpu, "totalBytes">): Tolerance {
@@ -109,13 +106,13 @@ export class CudaBackend implements Backend {
   }
 
   #launcher(kernel: Kernel, rendered: RenderedKernel, entry: Entry): Launcher {
-    const { chooseBlock, checks, costlyStart, isCounted, maxThreads } = rendered;
+    const { schedule, checks, maxThreads } = rendered;
     const gpu = this.#gpu;
     const { batch } = gpu;
     const accesses = kernel.buffers.map(({ written }) => (written ? Access.write : Access.read));
     const isIndex = kernel.scalars.map(({ type }) => type === "index");
     const deviceThreads = THREADS_PER_MULTIPROCESSOR * gpu.multiprocessors;
-    const waves = costlyStart ? MAX_COSTLY_WAVES : isCounted ? MAX_COUNTED_WAVES : Infinity;
+    const waves = schedule.maxWaves ?? Infinity;
     const maxBlocks = Math.min(gpu.residentBlocks(entry.handle, maxThreads) * waves, MAX_BLOCKS);
     return ({ stream, buffers, scalars, rows, steps, firstSite, isWrite }) => {
       if (rows === 0) return;
@@ -138,7 +135,7 @@ export class CudaBackend implements Backend {
         batch.integer(record.memory.address);
         batch.uses(record.memory, Access.read);
       } else batch.integer(0);
-      const block = chooseBlock(rows, steps, deviceThreads);
+      const block = blockOf(schedule, rows, steps, deviceThreads);
       batch.launch(entry.handle, { blocks: Math.min(Math.ceil(rows / block.rows), maxBlocks), x: block.x, y: block.y });
     };
   }

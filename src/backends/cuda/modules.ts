@@ -10,7 +10,7 @@ import { Definitions } from "../c-family/definitions.js";
 import { handleFrom } from "./api/binding.js";
 import { type Compilation, type Compiler, loadCompiler } from "./api/nvrtc.js";
 import type { Gpu } from "./gpu.js";
-import { PREAMBLE } from "./render/preamble.js";
+import PREAMBLE from "./native/preamble.cuh.js";
 
 /** A `__global__` function that has no name yet. */
 export interface Source {

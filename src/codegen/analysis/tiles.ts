@@ -143,7 +143,7 @@ export function inTiles(kernel: Kernel, shapeFor: (staged: readonly DType[]) => 
   const stagings: Staging[] = [];
   const body = bodyInTiles(kernel, tiled, shape.side).map((load): Instruction => {
     if (load.kind !== "load" || !staged.some(({ name }) => name === load.name)) return load;
-    const target = `$staged${stagings.length}`;
+    const target = `$staged_${stagings.length}`;
     stagings.push({
       target,
       dtype: dtypeOf(load),

@@ -11,6 +11,7 @@ import type {
   Intrinsic,
   Operand,
   Parameter,
+  Space,
   Statement,
   Subroutine,
   Type,
@@ -84,25 +85,32 @@ export class Builder {
 
   for(counter: Variable, range: Range, write: (counter: Variable) => void): void {
     const [start, end, step] = [range.start ?? 0, range.end, range.step ?? 1].map((each) => like(each, counter.type));
-    const body = this.collect(() => write(counter));
+    const body = this.#body(() => write(counter));
     this.add({ kind: "for", counter, start, end, step, unrolled: range.unrolled ?? false, body });
   }
 
   while(condition: Expression, write: () => void): void {
-    this.add({ kind: "while", condition, body: this.collect(write) });
+    this.add({ kind: "while", condition, body: this.#body(write) });
   }
 
   /** Without a condition, it is just what `write` adds. */
   if(condition: Expression | undefined, write: () => void, writeOtherwise?: () => void): void {
     if (condition === undefined) write();
     else {
-      const [body, otherwise] = [this.collect(write), writeOtherwise ? this.collect(writeOtherwise) : []];
+      const [body, otherwise] = [this.#body(write), writeOtherwise ? this.#body(writeOtherwise) : []];
       this.add({ kind: "if", condition, body, otherwise });
     }
   }
 
   block(write: () => void): void {
-    this.add({ kind: "block", body: this.collect(write) });
+    this.add({ kind: "block", body: this.#body(write) });
+  }
+
+  /** A block at the end of a body is merged into it, since the names of both end there. */
+  #body(write: () => void): Block {
+    const body = this.collect(write);
+    const last = body.at(-1);
+    return last?.kind === "block" ? [...body.slice(0, -1), ...last.body] : body;
   }
 
   #define(defined: Variable, value: Expression | undefined, mutable: boolean): Variable {
@@ -133,10 +141,7 @@ export function subroutine(
   };
 }
 
-/** A subroutine's parameter, for which a pointer into any space may be passed. */
-export const bufferParameter = (name: Name, dtype: Buffer["dtype"], written = false): Buffer => ({
-  name,
-  dtype,
-  space: "global",
-  written,
-});
+/** A subroutine's parameter. Only on a CPU may a pointer into another space be passed for it. */
+export function bufferParameter(name: Name, dtype: Buffer["dtype"], written = false, space: Space = "global"): Buffer {
+  return { name, dtype, space, written };
+}

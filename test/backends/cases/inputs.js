@@ -4,7 +4,10 @@ import { DTYPES, isHalf } from "../../../dist/base/dtype.js";
 import { filled, scrambled, smallNumbers } from "./compare.js";
 
 /** Longer than needed, so that a write past the end shows. */
-export const blank = (dtype, length) => filled(dtype, length + 9, () => 1);
+export function blank(dtype, length) {
+  const { data } = filled(dtype, 1, () => 1);
+  return { dtype, data: new data.constructor(length + 9).fill(data[0]) };
+}
 
 export const LENGTHS = [0, 1, 2, 3, 31, 32, 33, 255, 256, 257, 2048, 2051, 9001];
 export const SHAPES = [

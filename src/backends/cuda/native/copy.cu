@@ -2,7 +2,7 @@
 
 #include "routine.cuh"
 
-using Bytes = Pack<u8, 16>;
+using Bytes = Vector<u8, 16>;
 
 KERNEL void copy(u8 *__restrict__ target, const u8 *__restrict__ source, i64 bytes, const Failure *gate) {
   if (has_failed(gate)) return;

@@ -12,7 +12,7 @@ constexpr int LOADS = STAGED / THREADS, ROOM = STAGED + STAGED / 4;
 KERNEL void gemm(MATMUL_PARAMETERS) {
   const int rows = rows_of(counted_rows, m);
   if (rows <= 0) return;
-  typedef Pack<Sum, 4> Four;
+  typedef Vector<Sum, 4> Four;
   __shared__ Four room[2 * ROOM / 4];
   Sum *const staged = (Sum *)room;
   // The launch tells the side by the shape of its blocks.

@@ -1,25 +1,26 @@
 // GEMV on tensor cores, for 16-bit floats with a contiguous depth.
 //
 // A warp multiplies 16 columns of b by 8 rows of a. Four of its threads share a line: one row, and two columns that are
-// 8 apart. A sum does not care which depths a thread holds, so each just takes a pack.
+// 8 apart. A sum does not care which depths a thread holds, so each just takes a vector.
 
+#include "group.cuh"
 #include "matmul.cuh"
 
-using Line = Pack<Element, 8>;
+using Line = Vector<Element, 8>;
 constexpr int TILE_COLUMNS = 16, WARP_DEPTH = 4 * 8;
 // The loads that a thread starts before it waits for one.
 constexpr int LOADS = 4;
 
-// These give a pack, or zeros. They are assembly because the compiler would branch, and then wait for each load in
+// These give a vector, or zeros. They are assembly because the compiler would branch, and then wait for each load in
 // turn.
 #define DEFINE_LOAD(name, cache_hints)                                                                                 \
   INLINE Line name(const Element *from, bool exists) {                                                                 \
-    Line pack = {};                                                                                                    \
+    Line vector = {};                                                                                                  \
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.global.nc" cache_hints                                   \
                  ".v4.u32 {%0, %1, %2, %3}, [%4]; }"                                                                   \
-                 : "+r"(pack.words[0]), "+r"(pack.words[1]), "+r"(pack.words[2]), "+r"(pack.words[3])                  \
+                 : "+r"(vector.words[0]), "+r"(vector.words[1]), "+r"(vector.words[2]), "+r"(vector.words[3])          \
                  : "l"(from), "r"((u32)exists));                                                                       \
-    return pack;                                                                                                       \
+    return vector;                                                                                                     \
   }
 DEFINE_LOAD(load_cached, "")
 DEFINE_LOAD(load_once, ".L1::no_allocate.L2::256B")
@@ -45,7 +46,7 @@ KERNEL void gemv_mma(MATMUL_PARAMETERS) {
       };
       // Each round fetches for the next. Within one, the assembler would put each load just before its use.
       const int step = warps.size * LOADS * WARP_DEPTH;
-      i64 start = warps.worker * LOADS * WARP_DEPTH;
+      i64 start = warps.member * LOADS * WARP_DEPTH;
       EACH(load, LOADS) fetch(start, load);
 #pragma unroll 1
       for (; start < k; start += step) {

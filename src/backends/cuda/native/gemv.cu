@@ -1,8 +1,9 @@
 // GEMV, for a few rows of a, as in decoding. Its time is that of reading b once.
 //
-// A block takes a strip of columns, and its threads split the depth, k. They load packs along whichever dimension of b
-// is contiguous.
+// A block takes a strip of columns, and its threads split the depth, k. They load vectors along whichever dimension of
+// b is contiguous.
 
+#include "group.cuh"
 #include "matmul.cuh"
 
 // The backend defines these; see routines/gemv.ts. Those below stand in where the file is compiled alone.
@@ -20,8 +21,8 @@ constexpr int ROWS = 4;
 KERNEL void gemv(MATMUL_PARAMETERS) {
   const int rows = rows_of(counted_rows, m);
   if (rows <= 0) return;
-  typedef Pack<Element, DEPTH * COLUMNS> Weights;
-  typedef Pack<Element, DEPTH> Inputs;
+  typedef Vector<Element, DEPTH * COLUMNS> Weights;
+  typedef Vector<Element, DEPTH> Inputs;
   if (DEPTH > 1) a_column = b_row = 1;
   const Group group = ALONG_DEPTH ? Group::along_x(blockDim.x, blockDim.y) : Group::along_y(blockDim.y, blockDim.x);
   const int step = group.size * DEPTH, strip_width = group.slots * COLUMNS;
@@ -33,24 +34,25 @@ KERNEL void gemv(MATMUL_PARAMETERS) {
     for (int first = 0; first < rows; first += ROWS) {
       const Element *const inputs = a + matrix * a_batch + first * a_row;
       Sum sums[ROWS * COLUMNS] = {};
-      const auto add = [&](i64 at, const Weights &pack, int row) {
+      const auto add = [&](i64 at, const Weights &vector, int row) {
         const Inputs input = *(const Inputs *)(inputs + row * a_row + at * a_column);
         EACH(d, DEPTH)
           EACH(c, COLUMNS)
-            sums[row * COLUMNS + c] = fma(DTYPE::decode(input[d]), DTYPE::decode(pack[d + c]), sums[row * COLUMNS + c]);
+            sums[row * COLUMNS + c] =
+                fma(DTYPE::decode(input[d]), DTYPE::decode(vector[d + c]), sums[row * COLUMNS + c]);
       };
-      i64 at = group.worker * DEPTH;
+      i64 at = group.member * DEPTH;
       for (; at + (LOADS - 1) * step < end; at += LOADS * step) {
-        Weights packs[LOADS];
-        EACH(load, LOADS) packs[load] = *(const Weights *)(weights + (at + load * step) * b_row);
+        Weights vectors[LOADS];
+        EACH(load, LOADS) vectors[load] = *(const Weights *)(weights + (at + load * step) * b_row);
         EACH(row, ROWS)
           if (row == 0 || first + row < rows)
-            EACH(load, LOADS) add(at + load * step, packs[load], row);
+            EACH(load, LOADS) add(at + load * step, vectors[load], row);
       }
       for (; at < end; at += step) {
-        const Weights pack = *(const Weights *)(weights + at * b_row);
+        const Weights vector = *(const Weights *)(weights + at * b_row);
         EACH(row, ROWS)
-          if (first + row < rows) add(at, pack, row);
+          if (first + row < rows) add(at, vector, row);
       }
       group.add_each<THREADS, ALONG_DEPTH ? 1 : STRIP_PACKS>(sums, [&](int part, Sum sum) {
         const int row = first + part / COLUMNS;

@@ -25,15 +25,28 @@ KERNEL void sort_runs(const Key *__restrict__ input, Key *__restrict__ keys, i64
   }
 }
 
+// How many of `size` ascending keys are below `key`, or with OR_EQUAL not above it.
+template <bool OR_EQUAL>
+INLINE i64 count_before(const Key *keys, i64 size, Key key) {
+  i64 first = 0;
+  while (size > 0) {
+    const i64 half = size >> 1;
+    const Key middle = keys[first + half];
+    if (OR_EQUAL ? middle <= key : middle < key) first += half + 1, size -= half + 1;
+    else size = half;
+  }
+  return first;
+}
+
 KERNEL void merge_runs(const Key *__restrict__ keys, const i64 *__restrict__ positions, Key *__restrict__ merged_keys,
                        i64 *__restrict__ merged_positions, i64 count, i64 length, i64 run) {
   GRID_STRIDE(element, count) {
     const i64 place = element % length, row = element - place;
     const i64 own = place & -run, other = own ^ run, size = max(0LL, min(run, length - other));
     const auto key = keys[element];
-    const auto read = [&](i64 at) { return keys[row + other + at]; };
+    const Key *const others = keys + row + other;
     // Of equal keys, those of the earlier run come first.
-    const i64 before = other < own ? bisect<true>(read, size, key, 0, size) : bisect<false>(read, size, key, 0, size);
+    const i64 before = other < own ? count_before<true>(others, size, key) : count_before<false>(others, size, key);
     const i64 target = row + min(own, other) + (place - own) + before;
     merged_keys[target] = key;
     merged_positions[target] = positions[element];

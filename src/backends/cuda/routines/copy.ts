@@ -3,7 +3,7 @@
 import type { Memory } from "../../../device/backend.js";
 import { addressOf } from "../gpu.js";
 import COPY from "../native/copy.cu.js";
-import { PACK_BYTES } from "../render/geometry.js";
+import { TARGET } from "../target.js";
 import { gridOf, type Library, THREADS, template } from "./library.js";
 
 /** A longer copy takes long enough to hide the end of a batch. */
@@ -20,7 +20,7 @@ export function copy(library: Library, target: Memory, source: Memory, bytes: nu
     library.launch(
       copyFile(),
       "copy",
-      gridOf(bytes / PACK_BYTES / THREADS),
+      gridOf(bytes / TARGET.vectorBytes / THREADS),
       [to, from, bytes, gate ? addressOf(gate) : 0],
       {
         reads: gate ? [source, gate] : [source],

@@ -1,10 +1,11 @@
 // Products of a few rows with a large matrix, as in decoding. The number of rows may be known to the device alone.
 
 import { bytesPerElement, type DType, isHalf } from "../../../base/dtype.js";
+import { ceilPowerOfTwo, clamp } from "../../../codegen/simt/geometry.js";
 import type { Product } from "../../calls.js";
 import GEMV from "../native/gemv.cu.js";
 import GEMV_MMA from "../native/gemv-mma.cu.js";
-import { ceilPowerOfTwo, clamp, PACK_BYTES, WARP } from "../render/geometry.js";
+import { TARGET } from "../target.js";
 import { launchMatmul, matmulMacros } from "./gemm.js";
 import { gridOf, type Library, TENSOR_CORE_CAPABILITY, THREADS, template } from "./library.js";
 
@@ -16,7 +17,7 @@ const TILE_COLUMNS = 16;
 const LOADS_IN_FLIGHT = 4;
 /** With a contiguous depth: the most threads that share a column. */
 const MAX_COLUMN_WORKERS = 64;
-/** With contiguous columns: the neighbouring packs that a block takes. */
+/** With contiguous columns: the neighbouring vectors that a block takes. */
 const STRIP_PACKS = 4;
 
 /** The elements of `b` in one load: `depth` by `columns`, of which one at least is 1. */
@@ -40,9 +41,9 @@ export const gemvFile = template(
 
 export const gemvMmaFile = template(GEMV_MMA, matmulMacros);
 
-/** Packs are whole and aligned, or else single elements. */
+/** Vectors are whole and aligned, or else single elements. */
 function layoutOf({ dtype, n, k, a, b }: Product): Layout {
-  const width = PACK_BYTES / bytesPerElement(dtype);
+  const width = TARGET.vectorBytes / bytesPerElement(dtype);
   // The width is a power of two, so the low bits of all the numbers can be tested at once.
   const widthIfDivides = (numbers: number): number => (numbers & (width - 1) ? 1 : width);
   if (b.columnStride === 1 && n > 1) {
@@ -57,7 +58,7 @@ export function gemv(library: Library, product: Product): void {
   const { dtype, outDtype, batch, n, k } = product;
   const { alongDepth, depth, columns } = layoutOf(product);
   if (isHalf(dtype) && depth > 1 && library.gpu.capability >= TENSOR_CORE_CAPABILITY) {
-    const grid = gridOf(batch * Math.ceil(n / TILE_COLUMNS), WARP);
+    const grid = gridOf(batch * Math.ceil(n / TILE_COLUMNS), TARGET.subgroupSize);
     launchMatmul(library, gemvMmaFile(dtype, outDtype), "gemv_mma", grid, product);
     return;
   }

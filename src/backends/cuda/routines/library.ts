@@ -8,7 +8,7 @@ import { type Macros, withMacros } from "../../c-family/macros.js";
 import { Access, type Grid } from "../batch.js";
 import type { DeviceMemory, Gpu } from "../gpu.js";
 import type { Entry, Modules } from "../modules.js";
-import { MAX_BLOCKS } from "../render/geometry.js";
+import { MAX_BLOCKS } from "../target.js";
 
 /** The threads of a library kernel's block, as in native/routine.cuh. */
 export const THREADS = 256;

@@ -1,0 +1,43 @@
+// What every module starts with, generated or hand-written. It needs none of CUDA's headers, and what a kernel does not
+// use costs only its parsing. Each header here may use those before it.
+
+// clang-format off
+#include "basics.cuh"
+#include "halves.cuh"
+#include "vectors.cuh"
+#include "atomics.cuh"
+// clang-format on
+
+// The first failure stays: sites are recorded from 1.
+struct Failure {
+  u64 site;
+  i64 witness;
+};
+
+INLINE void fail(Failure *failure, i64 site, i64 witness) {
+  if (atomicCAS(&failure->site, 0, site + 1) == 0) failure->witness = witness;
+}
+
+// No check runs beside a kernel that is given a record here, so all of its threads get one answer.
+INLINE bool has_failed(const Failure *record) { return record && record->site != 0; }
+
+// These give NaN if either operand is, which takes older GPUs three instructions.
+INLINE f32 max_or_nan(f32 a, f32 b) {
+#if __CUDA_ARCH__ >= 800
+  f32 x;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(x) : "f"(a), "f"(b));
+  return x;
+#else
+  return a > b || a != a ? a : b;
+#endif
+}
+
+INLINE f32 min_or_nan(f32 a, f32 b) {
+#if __CUDA_ARCH__ >= 800
+  f32 x;
+  asm("min.NaN.f32 %0, %1, %2;" : "=f"(x) : "f"(a), "f"(b));
+  return x;
+#else
+  return a < b || a != a ? a : b;
+#endif
+}
