@@ -24,6 +24,7 @@ export const transfer = (x: Node, device: Device): Node => build(TRANSFER, [x], 
 export const MARK: Primitive<{ tag: string }> = {
   name: "mark",
   transparent: true,
+  elementwise: true,
   type: ([x]) => x,
   differentiable: () => true,
   gradient: (cotangent) => cotangent,

@@ -6,6 +6,7 @@ import * as torch from "../../dist/index.js";
 import { backendOf } from "../../dist/runtime/devices.js";
 import { device } from "../support/backend.js";
 import { planOf } from "../support/plans.js";
+import { elsewhere } from "../support/process.js";
 import { assertTensors, counted, describe, ramp } from "../support/tensors.js";
 
 const F = torch.nn.functional;
@@ -197,6 +198,30 @@ test("a decomposition stands in for a routine at each size that a symbolic progr
     return [11, 11, 13, 17].map((length) => jitted(wave(2, 4, 5, 3), wave(2, 2, length, 3), wave(2, 2, length, 7)));
   };
   assertTensors(claiming(["attention"], run).result, claiming([], run).result);
+});
+
+test("without a compiler, what the C backend claims runs as its decomposition, in asynchronous calls too", () => {
+  const job = async (torch) => {
+    const fn = (x) => {
+      const attended = (y) => torch.nn.functional.scaledDotProductAttention(y, y.cos(), y, { isCausal: true });
+      return torch
+        .grad((y) => attended(y).square().sum())(x)
+        .flatten()
+        .topk(5).values;
+    };
+    const x = torch
+      .arange(2 * 40 * 16)
+      .sin()
+      .view(1, 2, 40, 16);
+    const plain = torch.jit(fn);
+    const values = [plain(x).tolist(), (await plain.async(x)).tolist()];
+    return { values, isClaimed: String(torch.explain(plain)).includes("× attentionBackward") };
+  };
+  const [tiered, plain] = ["auto", "js"].map(
+    (FULMEN_CPU) => elsewhere(job, { FULMEN_CPU, CC: "no-such-compiler" }).result,
+  );
+  assert.deepEqual([tiered.isClaimed, plain.isClaimed], [true, false]);
+  assertTensors(torch.tensor(tiered.values), torch.tensor(plain.values));
 });
 
 test("a claimed composite of constants is folded", () => {

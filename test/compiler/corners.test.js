@@ -131,6 +131,13 @@ test("selections of selections, and labels of selected rows, need no size", () =
     (row) => [row.index(row.gt(0))].map((kept) => kept.index(kept.lt(3)).square().sum())[0],
     (row) => x.mul(row).index(row.gt(0)).flatten().sum(),
     (row) => torch.nn.functional.crossEntropy(x.mul(row).index(row.gt(0)), labels.index(row.gt(0))),
+    (row) =>
+      torch.nn.functional
+        .layerNorm(x.mul(row).index(row.gt(0)), [3], row)
+        .sin()
+        .sum(),
+    (row) => x.mul(row).index(row.gt(0)).logSoftmax(1).softmax(1).sin().sum(),
+    (row) => row.index(row.gt(0)).logSoftmax(0).sin().sum(),
   ];
   const byTape = (f) => (row) => {
     const leaf = row.clone().requiresGrad_();
