@@ -30,7 +30,9 @@ function dispersion<Result>(name: string, finish: Finish<Result>) {
     requireFloat(input.dtype);
     const x = workingNode(input, "float64");
     const mean = span.mean(x);
-    const squares = input.dtype === "float64" ? inTwoPasses(x, span) : inOnePass(x, span);
+    // To find the first element of a selection would keep it from becoming a mask.
+    const isSelection = P.dependsOnValues(span.count);
+    const squares = input.dtype === "float64" || isSelection ? inTwoPasses(x, span) : inOnePass(x, span);
     const variance = P.div(squares, P.pointwise("max", P.sub(P.fillLike(mean, span.count), correction), 0));
     return finish({ variance, mean }, (reduced) => span.result(reduced, input.dtype));
   }
