@@ -1,7 +1,7 @@
 // The calls that several backends have a routine for, with their arguments by name.
 
 import type { DType } from "../base/dtype.js";
-import { LONGEST_COUNTED, type TopkAttributes } from "../composites/topk.js";
+import { LONGEST_COUNTED } from "../composites/topk.js";
 import type { Memory } from "../device/backend.js";
 import type { Call, Signature, Strided } from "../device/routine.js";
 import * as S from "../sizes/index.js";
@@ -63,6 +63,8 @@ export interface Sort {
   readonly dtype: DType;
   readonly rows: number;
   readonly length: number;
+  /** How many positions of each row are written: all, or for `topk` the first 1 or more. */
+  readonly k: number;
   readonly descending: boolean;
   readonly keys: Memory;
   readonly out: Memory;
@@ -74,17 +76,9 @@ export function sortOf({ operands, results, attributes }: SortCall): Sort {
   const { dtype, shape, memory } = operands[0];
   const length = shape[shape.length - 1];
   const rows = shape.reduce((count, size) => count * size) / length;
-  return { dtype, rows, length, descending: attributes.descending, keys: memory, out: results[0].memory };
+  const [{ descending }, out] = [attributes, results[0]];
+  return { dtype, rows, length, k: out.shape[shape.length - 1], descending, keys: memory, out: out.memory };
 }
-
-/** Writes only the first `k` positions of each row's order, where `k` is from 1 to `length`. */
-export interface Topk extends Sort {
-  readonly k: number;
-}
-
-export type TopkCall = Call<TopkAttributes>;
-
-export const topkOf = (call: TopkCall): Topk => ({ ...sortOf(call), k: call.attributes.k });
 
 /** The decomposition of so short a row is no call, and fuses with its neighbours. */
 export const fusesTopk = ({ operands: [{ shape }] }: Signature): boolean =>

@@ -3,6 +3,7 @@ import { describe, test } from "node:test";
 import { isHalf } from "../../dist/base/dtype.js";
 import { BACKENDS, needsCompiler } from "./c/harness.js";
 import { assertAttention } from "./cases/attention.js";
+import { gpu, needsGpu } from "./cuda/harness.js";
 
 const FORWARD_ONLY = [false, false, false];
 
@@ -72,5 +73,29 @@ describe("attention in C", needsCompiler, () => {
       });
       assert.deepEqual(together, alone);
     }
+  });
+});
+
+describe("attention in CUDA", needsGpu, () => {
+  testWidths(gpu, "bfloat16", [64, 64], true, true);
+  testWidths(gpu, "bfloat16", [128, 128], true, false);
+  testWidths(gpu, "bfloat16", [192, 256], false, false);
+  testWidths(gpu, "float16", [128, 64], true, false);
+  testWidths(gpu, "float16", [40, 24], true, true);
+  testWidths(gpu, "bfloat16", [5, 7], true, false);
+  testWidths(gpu, "float32", [20, 36], true, true);
+  testWidths(gpu, "float32", [64, 64], true, false);
+
+  test("with enough rows for large blocks", () => {
+    for (const dtype of ["bfloat16", "float32"]) {
+      assertAttention(gpu(), dtype, [14, 10, 10, 133, 140, 16, 16], { isCausal: true });
+      assertAttention(gpu(), dtype, [14, 20, 10, 70, 140, 16, 16], { mask: "padding" });
+    }
+    assertAttention(gpu(), "bfloat16", [14, 10, 10, 133, 140, 128, 128], { isCausal: true, wanted: FORWARD_ONLY });
+  });
+
+  test("what all keys share does not swamp the query's gradient in 16 bits", () => {
+    const edit = (name, at) => (name === "key" && at % 4 === 0 ? 200 : undefined);
+    for (const width of [16, 64]) assertAttention(gpu(), "bfloat16", [1, 2, 2, 40, 40, width, width], { edit });
   });
 });

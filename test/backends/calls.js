@@ -10,8 +10,9 @@ export const contiguous = (dtype, memory, shape) => ({
   strides: shape.map((_, dim) => shape.slice(dim + 1).reduce((a, b) => a * b, 1)),
 });
 
-/** A call is its own signature. */
-export const run = (backend, name, call) => backend.routine(name, call).run({ stream: defaultStream, ...call });
+/** By default a call is its own signature. */
+export const run = (backend, name, call, signature = call) =>
+  backend.routine(name, signature).run({ stream: defaultStream, ...call });
 
 export function multiply(backend, { dtype, outDtype, batch, m, n, k, a, b, out, rows }) {
   const matrices = ({ memory, offset, batchStride, rowStride, columnStride }, shape) => {

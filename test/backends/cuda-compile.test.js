@@ -8,11 +8,13 @@ import { loadCompiler } from "../../dist/backends/cuda/api/nvrtc.js";
 import { Access, dependencies, useOf } from "../../dist/backends/cuda/batch.js";
 import { compilerOptions, fileText, moduleText } from "../../dist/backends/cuda/modules.js";
 import { renderKernel } from "../../dist/backends/cuda/render.js";
+import { hasVariant, maxWidthOf, variantOf } from "../../dist/backends/cuda/routines/attention-variants.js";
 import { copyFile } from "../../dist/backends/cuda/routines/copy.js";
 import { gemmFile } from "../../dist/backends/cuda/routines/gemm.js";
 import { gemvFile, gemvMmaFile } from "../../dist/backends/cuda/routines/gemv.js";
 import { denseCopyFile } from "../../dist/backends/cuda/routines/products.js";
-import { sortFile } from "../../dist/backends/cuda/routines/sort.js";
+import { radixSortFile, sortFile } from "../../dist/backends/cuda/routines/sort.js";
+import { topkFile } from "../../dist/backends/cuda/routines/topk.js";
 import * as torch from "../../dist/index.js";
 import { kernelsOf } from "../support/plans.js";
 import { CHECKED_GATHER, FAMILIES } from "./cases/kernels.js";
@@ -33,6 +35,29 @@ function assertCompiles(sources, capability) {
   const cubin = Buffer.from(compile(moduleText(named), compilerOptions(capability)).finish());
   for (const [name] of named) assert.ok(cubin.includes(`.text.${name}\0`), `${name} is missing`);
 }
+
+const HOPPER = { capability: 90, multiprocessors: 132, maxSharedBytes: 227 * 1024 };
+const AMPERE = { capability: 86, multiprocessors: 84, maxSharedBytes: 99 * 1024 };
+
+const problemOf = (isBackward, dtype, width, maskDtype) => ({
+  isBackward,
+  dtype,
+  keyWidth: width,
+  valueWidth: width,
+  maskDtype,
+});
+
+test("attention's tiles are whole, and fit the shared memory of any GPU that claims it", () => {
+  for (const gpu of [HOPPER, AMPERE])
+    for (const dtype of ["float16", "float32"])
+      for (const isBackward of [false, true])
+        for (let width = 1; width <= maxWidthOf(dtype, isBackward); width++) {
+          const problem = problemOf(isBackward, dtype, width);
+          if (!hasVariant(gpu, problem)) continue;
+          const { stepRows, sharedBytes } = variantOf(gpu, problem, true, true);
+          assert.ok(stepRows >= 16 && sharedBytes <= gpu.maxSharedBytes, JSON.stringify(problem));
+        }
+});
 
 describe("NVRTC", { skip: !compile && "NVRTC is not installed" }, () => {
   test("compiles a kernel of each family for an old GPU", () => {
@@ -55,10 +80,25 @@ describe("NVRTC", { skip: !compile && "NVRTC is not installed" }, () => {
     [copyFile(), "copy"],
     [denseCopyFile("bfloat16"), "dense_copy"],
     [sortFile("bfloat16"), "sort_runs", "merge_runs"],
+    [radixSortFile("int64"), "count_digits", "scan_counts", "move_keys"],
+    [topkFile("float16", 256, 32, 1024), "topk"],
   ];
   for (const [{ text }, ...names] of FILES) {
     test(`compiles the hand-written ${names.join(", ")}`, () => {
       const cubin = Buffer.from(compile(fileText(text), compilerOptions(80)).finish());
+      for (const name of names) assert.ok(cubin.includes(`.text.${name}\0`), `${name} is missing`);
+    });
+  }
+
+  for (const [gpu, problem, ...names] of [
+    [HOPPER, problemOf(false, "bfloat16", 128), "attention", "merge_splits"],
+    [HOPPER, problemOf(true, "float16", 64), "query_gradient"],
+    [AMPERE, problemOf(false, "float32", 7, "float32"), "attention"],
+    [AMPERE, problemOf(true, "bfloat16", 32, "bool"), "key_and_value_gradients"],
+  ]) {
+    test(`compiles the hand-written ${names.join(", ")} in ${problem.dtype}, for sm_${gpu.capability}`, () => {
+      const { text } = variantOf(gpu, problem, true, problem.keyWidth % 8 === 0).file;
+      const cubin = Buffer.from(compile(fileText(text), compilerOptions(gpu.capability)).finish());
       for (const name of names) assert.ok(cubin.includes(`.text.${name}\0`), `${name} is missing`);
     });
   }

@@ -108,6 +108,8 @@ describe("CUDA sorts", needsGpu, () => {
     [5, 257],
     [2, 1000],
     [1, 40_001],
+    // Sorted by radix.
+    [17, 16_385],
   ];
   for (const dtype of DTYPES) {
     test(`${dtype} is stable in both directions`, () => {
@@ -123,4 +125,12 @@ describe("CUDA sorts", needsGpu, () => {
       }
     });
   }
+
+  test("a row of more tiles than a warp scans at once", () => {
+    const [dtype, length] = ["int16", 2_100_001];
+    const arrays = [filled(dtype, length, (i) => scrambled(i, 2 ** 16)), filled("int64", length, () => -1)];
+    assertSameOnBoth("a long row", arrays, (backend, [keys, out]) =>
+      sort(backend, { dtype, rows: 1, length, descending: true, keys, out }),
+    );
+  });
 });

@@ -7,12 +7,14 @@ import { DTYPES } from "../../dist/base/dtype.js";
 import { BACKENDS, needsCompiler } from "./c/harness.js";
 import { contiguous, run, sort } from "./calls.js";
 import { edgeValues, filled, runOn, scrambled } from "./cases/compare.js";
+import { gpu, needsGpu } from "./cuda/harness.js";
 
 /** `[rows, length, ...ks]`: around the sizes of buffers and chunks, and with too great a k for either. */
 const SHAPES = [
   [70, 33, 1, 2, 33],
   [9, 256, 8, 256],
-  [3, 257, 1, 41, 200],
+  [3, 257, 1, 41, 200, 257],
+  [9, 1024, 5],
   [2, 8193, 3, 1024, 1025],
 ];
 const LONG_SHAPES = [[2, 70_001, 50, 1000, 70_000]];
@@ -46,7 +48,10 @@ function assertSelects(backend, dtype, pattern, [rows, length, ...ks]) {
   }
 }
 
-for (const [name, options, open] of [["C", needsCompiler, () => [...BACKENDS.values()][0]]]) {
+for (const [name, options, open] of [
+  ["C", needsCompiler, () => [...BACKENDS.values()][0]],
+  ["CUDA", needsGpu, gpu],
+]) {
   describe(`topk in ${name}`, options, () => {
     for (const dtype of DTYPES) {
       test(`${dtype} gives the start of the stable order`, () => {

@@ -67,7 +67,7 @@ test("16-bit attention rounds neither its scores nor those of its gradients", ()
   }
 });
 
-const hasRoutines = device === "cpu" && process.env.FULMEN_CPU === "native";
+const hasRoutines = device !== "cpu" || process.env.FULMEN_CPU === "native";
 
 test("routines give what the decomposition does", { skip: !hasRoutines && "JavaScript has none" }, () => {
   torch.manualSeed(0);

@@ -11,6 +11,8 @@ export interface Grid {
   readonly blocks: number;
   readonly x: number;
   readonly y: number;
+  /** Each block's dynamic shared memory. It is the same for all launches of a kernel. */
+  readonly sharedBytes?: number;
 }
 
 /** A block of memory, as batches tell it from others. */
@@ -40,9 +42,9 @@ const MOST_GRAPHS = 128;
 const MOST_SIGHTINGS_KEPT = 1024;
 
 /** The words of a `CUDA_KERNEL_NODE_PARAMS_v2`, and where its fields start. */
-const [NODE_WORDS, GRID, BLOCK, PARAMETERS] = [18, 2, 5, 10];
+const [NODE_WORDS, GRID, BLOCK, SHARED_BYTES, PARAMETERS] = [18, 2, 5, 8, 10];
 
-interface Launch extends Grid {
+interface Launch extends Required<Grid> {
   readonly entry: bigint;
   /** Its slots among the batch's arguments, and its end in the batch's pattern. */
   readonly start: number;
@@ -113,10 +115,10 @@ export class Batch {
     this.#pattern.push(useOf(tracked.number, access));
   }
 
-  launch(entry: bigint, { blocks, x, y }: Grid): void {
+  launch(entry: bigint, { blocks, x, y, sharedBytes = 0 }: Grid): void {
     const start = this.#launches.at(-1)?.end ?? 0;
     const patternEnd = this.#pattern.push(Number(entry));
-    const count = this.#launches.push({ entry, blocks, x, y, start, end: this.#slots, patternEnd });
+    const count = this.#launches.push({ entry, blocks, x, y, sharedBytes, start, end: this.#slots, patternEnd });
     if (count === MOST_LAUNCHES || this.#slots > CAPACITY - MAX_PARAMETERS) this.submit();
   }
 
@@ -134,8 +136,9 @@ export class Batch {
       driver.launchGraph(graph.executable, this.stream);
       return;
     }
-    for (const { entry, blocks, x, y, start } of launches) {
-      const status = driver.tryLaunch(entry, blocks, 1, 1, x, y, 1, 0, this.stream, this.#table + 8 * start, 0);
+    for (const { entry, blocks, x, y, sharedBytes, start } of launches) {
+      const parameters = this.#table + 8 * start;
+      const status = driver.tryLaunch(entry, blocks, 1, 1, x, y, 1, sharedBytes, this.stream, parameters, 0);
       driver.check("cuLaunchKernel", status);
     }
   }
@@ -200,12 +203,13 @@ export class Batch {
     graph.launches = launches;
   }
 
-  #describe({ entry, blocks, x, y, start }: Launch): Uint32Array {
+  #describe({ entry, blocks, x, y, sharedBytes, start }: Launch): Uint32Array {
     const node = this.#node;
     const parameters = this.#table + 8 * start;
     node.set([Number(entry & 0xffffffffn), Number(entry >> 32n)]);
     node.set([blocks, 1, 1], GRID);
     node.set([x, y, 1], BLOCK);
+    node[SHARED_BYTES] = sharedBytes;
     node.set([parameters, Math.floor(parameters / 2 ** 32)], PARAMETERS);
     return node;
   }

@@ -16,6 +16,9 @@ export const addressOf = (memory: Memory): Address => (memory as DeviceMemory).a
 const MULTIPROCESSOR_COUNT = 16;
 const CAPABILITY_MAJOR = 75;
 const CAPABILITY_MINOR = 76;
+const MAX_SHARED_BYTES = 97;
+/** An attribute of a function. */
+const MAX_DYNAMIC_SHARED_BYTES = 8;
 /** Keeps the stream from waiting for what other libraries put on the default one. */
 const NON_BLOCKING = 1;
 const EVENT_WITHOUT_TIMING = 2;
@@ -29,6 +32,8 @@ export class Gpu {
   /** The compute capability, as in `sm_90`. */
   readonly capability: number;
   readonly multiprocessors: number;
+  /** The most shared memory that a block may be allowed. */
+  readonly maxSharedBytes: number;
   readonly totalBytes: number;
   readonly stream: bigint;
   readonly batch: Batch;
@@ -50,6 +55,7 @@ export class Gpu {
     this.name = textFrom(256, (result) => getDeviceName(result, 256, device));
     this.capability = 10 * attribute(CAPABILITY_MAJOR) + attribute(CAPABILITY_MINOR);
     this.multiprocessors = attribute(MULTIPROCESSOR_COUNT);
+    this.maxSharedBytes = attribute(MAX_SHARED_BYTES);
     this.totalBytes = Number(handleFrom((result) => this.driver.getTotalMemory(result, device)));
     this.#context = handleFrom((result) => retainPrimaryContext(result, device));
     this.stream = handleFrom((result) => this.enter().createStream(result, NON_BLOCKING));
@@ -138,6 +144,11 @@ export class Gpu {
 
   synchronize(): void {
     this.afterLaunches().synchronizeStream(this.stream);
+  }
+
+  /** Without this, the blocks of `entry` can have 48 KiB of shared memory at most. */
+  allowSharedBytes(entry: bigint, bytes: number): void {
+    this.enter().setFunctionAttribute(entry, MAX_DYNAMIC_SHARED_BYTES, bytes);
   }
 
   /** How many blocks of `threads` threads can run `entry` at once. */

@@ -22,8 +22,11 @@ export interface Source {
   readonly definitions: Definitions;
 }
 
+/** Only this compute capability has wgmma, and only in code that is compiled for it alone. */
+export const WGMMA_CAPABILITY = 90;
+
 export const compilerOptions = (capability: number): string[] => [
-  `--gpu-architecture=sm_${capability}`,
+  `--gpu-architecture=sm_${capability}${capability === WGMMA_CAPABILITY ? "a" : ""}`,
   "--std=c++17",
   "--fmad=false",
 ];

@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { decodeElements } from "../../../dist/base/elements.js";
+import { Unknown } from "../../../dist/sizes/index.js";
 import { contiguous, run } from "../calls.js";
 import { filled, runOn, scrambled } from "./compare.js";
 
@@ -40,6 +41,12 @@ function tensor(dtype, shape, [offset, ...strides], valueAt) {
   const values = decodeElements(array.data, dtype);
   const start = (b, h, row) => offset + b * strides[0] + h * strides[1] + row * strides[2];
   return { dtype, shape, offset, strides, array, values, start };
+}
+
+/** A routine that was claimed for any number of rows must also take those that it would decline. */
+function runForAnyRows(backend, name, call) {
+  const operands = call.operands.map((x) => ({ ...x, shape: x.shape.with(2, new Unknown("rows", 0).size) }));
+  run(backend, name, call, { ...call, operands });
 }
 
 /** The output, the log-sum-exp, and the gradients of query, key and value. */
@@ -116,10 +123,14 @@ export function assertAttention(backend, dtype, sizes, options = {}) {
   const arrays = runOn(backend, [...blanks, cotangent.array, ...inputs.map(({ array }) => array)], (_, memories) => {
     const [out, logSumExp, ...gradients] = outputs.map(([, type, shape], i) => contiguous(type, memories[i], shape));
     const [bound, ...operands] = [cotangent, ...inputs].map((each, i) => ({ ...each, memory: memories[5 + i] }));
-    if (queries > 0) run(backend, "attention", { operands, results: [out, logSumExp], attributes });
+    if (queries > 0) runForAnyRows(backend, "attention", { operands, results: [out, logSumExp], attributes });
     const results = gradients.filter((_, i) => wanted[i]);
     if (results.length > 0)
-      run(backend, "attentionBackward", { operands: [bound, ...operands, out, logSumExp], results, attributes });
+      runForAnyRows(backend, "attentionBackward", {
+        operands: [bound, ...operands, out, logSumExp],
+        results,
+        attributes,
+      });
   });
 
   for (const [i, [name, type]] of outputs.entries()) {

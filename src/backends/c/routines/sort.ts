@@ -1,7 +1,7 @@
 import { bytesPerElement, type DType } from "../../../base/dtype.js";
 import type { HostMemory } from "../../../device/memory/host.js";
 import { sortKeyMacros } from "../../c-family/macros.js";
-import { type SortCall, sortOf, type Topk } from "../../calls.js";
+import { type Sort, type SortCall, sortOf } from "../../calls.js";
 import type { Template } from "../backend.js";
 import { addressOf, SCRATCH_BYTES } from "../call.js";
 import SORT from "../native/sort.c.js";
@@ -19,7 +19,7 @@ const BYTES_PER_KEY = 24;
 export const sortUnit = (dtype: DType): Unit => nativeUnit("sort", SORT, sortKeyMacros(dtype));
 
 /** Calls a function that takes the arguments of native/sort.h, and needs `bytes` of working memory for each row. */
-export function invokeOnRows(queue: NativeQueue, template: Template, work: Topk, bytes: number): void {
+export function invokeOnRows(queue: NativeQueue, template: Template, work: Sort, bytes: number): void {
   const { dtype, rows, length, k, descending, keys, out } = work;
   const symbol = queue.instantiate(template, dtype);
   const values = queue.arguments;
@@ -47,6 +47,6 @@ export const argsort = (): NativeRoutine<SortCall["attributes"]> => ({
   symbol: (queue, { operands }) => queue.instantiate(sortUnit, operands[0].dtype),
   run(queue, call) {
     const work = sortOf(call);
-    invokeOnRows(queue, sortUnit, { ...work, k: work.length }, work.length * BYTES_PER_KEY);
+    invokeOnRows(queue, sortUnit, work, work.length * BYTES_PER_KEY);
   },
 });

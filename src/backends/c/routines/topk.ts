@@ -1,7 +1,7 @@
 import type { DType } from "../../../base/dtype.js";
 import type { Signature } from "../../../device/routine.js";
 import { sortKeyMacros } from "../../c-family/macros.js";
-import { fusesTopk, type TopkCall, topkOf } from "../../calls.js";
+import { fusesTopk, type SortCall, sortOf } from "../../calls.js";
 import TOPK from "../native/topk.c.js";
 import { nativeUnit, type Unit } from "../unit.js";
 import type { NativeRoutine } from "./routine.js";
@@ -12,11 +12,14 @@ const topkUnit = (dtype: DType): Unit => nativeUnit("topk", TOPK, sortKeyMacros(
 /** As in native/topk.c. */
 const workspaceBytes = (k: number): number => 16 * (2 * k + 256) + 16 * k;
 
-const ROUTINE: NativeRoutine<TopkCall["attributes"]> = {
+const ROUTINE: NativeRoutine<SortCall["attributes"]> = {
   // The decomposition sorts.
   cost: argsort().cost,
   symbol: (queue, { operands }) => queue.instantiate(topkUnit, operands[0].dtype),
-  run: (queue, call) => invokeOnRows(queue, topkUnit, topkOf(call), workspaceBytes(call.attributes.k)),
+  run(queue, call) {
+    const work = sortOf(call);
+    invokeOnRows(queue, topkUnit, work, workspaceBytes(work.k));
+  },
 };
 
 export const topk = (signature: Signature) => (fusesTopk(signature) ? undefined : ROUTINE);

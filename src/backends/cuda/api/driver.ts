@@ -66,6 +66,7 @@ function bindDriver() {
     loadModule: binder.checked("cuModuleLoadData", "void *, void *"),
     unloadModule: binder.checked("cuModuleUnload", "uint64"),
     getFunction: binder.checked("cuModuleGetFunction", "void *, uint64, str"),
+    setFunctionAttribute: binder.checked("cuFuncSetAttribute", "uint64, int, int"),
     getOccupancy: binder.checked("cuOccupancyMaxActiveBlocksPerMultiprocessor", "void *, uint64, int, size_t"),
     createEvent: binder.checked("cuEventCreate", "void *, uint"),
     recordEvent: binder.checked("cuEventRecord", "uint64, uint64"),

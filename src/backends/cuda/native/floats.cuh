@@ -25,6 +25,7 @@ struct float16 {
   using Value = f32;
   static INLINE f32 decode(u16 x) { return from_float16(x); }
   static INLINE u16 encode(f32 x) { return to_float16(x); }
+  static INLINE u32 encode_pair(f32 low, f32 high) { return to_float16x2(low, high); }
   static INLINE void mma(f32 (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) { MMA_M16N8K16("f16"); }
 };
 
@@ -33,6 +34,7 @@ struct bfloat16 {
   using Value = f32;
   static INLINE f32 decode(u16 x) { return from_bfloat16(x); }
   static INLINE u16 encode(f32 x) { return to_bfloat16(x); }
+  static INLINE u32 encode_pair(f32 low, f32 high) { return to_bfloat16x2(low, high); }
   static INLINE void mma(f32 (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) { MMA_M16N8K16("bf16"); }
 };
 

@@ -1,4 +1,4 @@
-// What the hand-written kernels share. Each of their parameters is an i64 or an address.
+// What the hand-written kernels share. Each parameter is an i64 or an address, or all are in one struct of those.
 
 #ifndef FULMEN_ROUTINE_CUH
 #define FULMEN_ROUTINE_CUH

@@ -1,6 +1,14 @@
 import type { Routine, RoutineTable } from "../../../device/routine.js";
+import { attention, attentionBackward } from "./attention.js";
 import type { Library } from "./library.js";
 import { matmul } from "./products.js";
 import { argsort } from "./sort.js";
+import { topk } from "./topk.js";
 
-export const ROUTINES: RoutineTable<Routine, [library: Library]> = { matmul, argsort };
+export const ROUTINES: RoutineTable<Routine, [library: Library]> = {
+  matmul,
+  argsort,
+  topk,
+  attention,
+  attentionBackward,
+};

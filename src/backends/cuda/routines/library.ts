@@ -6,7 +6,7 @@ import type { Pool } from "../../../device/memory/pool.js";
 import type { Stream } from "../../../device/stream.js";
 import { type Macros, withMacros } from "../../c-family/macros.js";
 import { Access, type Grid } from "../batch.js";
-import type { DeviceMemory, Gpu } from "../gpu.js";
+import { addressOf, type DeviceMemory, type Gpu } from "../gpu.js";
 import type { Entry, Modules } from "../modules.js";
 import { MAX_BLOCKS } from "../target.js";
 
@@ -15,6 +15,9 @@ export const THREADS = 256;
 
 /** The first compute capability whose tensor cores take both 16-bit floats. */
 export const TENSOR_CORE_CAPABILITY = 80;
+
+/** That of a cache line. */
+const ALIGNMENT = 128;
 
 /** A hand-written file with its macros defined. */
 export interface KernelFile {
@@ -50,6 +53,9 @@ export const gridOf = (blocks: number, x = THREADS): Grid => ({
   y: THREADS / x,
 });
 
+/** For a kernel with no grid-stride loop. */
+export const exactGrid = (blocks: number): Grid => ({ blocks: Math.ceil(blocks), x: THREADS, y: 1 });
+
 /** The memory that a launch touches. */
 export interface Uses {
   readonly reads: readonly Memory[];
@@ -68,7 +74,7 @@ export class Library {
   readonly #stream: Stream;
   readonly #modules: Modules;
   readonly #pool: Pool<DeviceMemory>;
-  readonly #files = new Map<KernelFile, (name: string) => LibraryKernel>();
+  readonly #files = new Map<KernelFile, (name: string, grid: Grid) => LibraryKernel>();
 
   constructor(
     readonly gpu: Gpu,
@@ -81,11 +87,11 @@ export class Library {
     this.#pool = pool;
   }
 
-  /** Queues the kernel `name` of `file`. All of its parameters are int64s or addresses. */
+  /** Queues the kernel `name` of `file`. It takes `values`, which are int64s or addresses, one by one or as one struct. */
   launch(file: KernelFile, name: string, grid: Grid, values: readonly number[], uses: Uses): void {
     const kernelNamed = memoized(this.#files, file, this.#request);
     this.enqueue(() => {
-      const { handle, wave } = kernelNamed(name);
+      const { handle, wave } = kernelNamed(name, grid);
       const { batch } = this.gpu;
       for (const value of values) batch.integer(value);
       for (const memory of uses.reads) batch.uses(memory, Access.read);
@@ -100,18 +106,33 @@ export class Library {
     this.#stream.enqueue(work);
   }
 
+  /** Lends one block with an aligned array of each size, in bytes, and gives their addresses. */
+  withWorkspace(sizes: readonly number[], queue: (workspace: Memory, addresses: number[]) => void): void {
+    let end = 0;
+    const starts = sizes.map((size) => {
+      const start = end;
+      end += Math.ceil(size / ALIGNMENT) * ALIGNMENT;
+      return start;
+    });
+    this.withScratch(end, (workspace) => {
+      const addresses = starts.map((start) => addressOf(workspace) + start);
+      queue(workspace, addresses);
+    });
+  }
+
   /** Lends memory to the work that `queue` queues. */
   withScratch(bytes: number, queue: (scratch: Memory) => void): void {
     this.#stream.withScratch(this.#pool, bytes, queue);
   }
 
-  readonly #request = (file: KernelFile): ((name: string) => LibraryKernel) => {
+  readonly #request = (file: KernelFile): ((name: string, grid: Grid) => LibraryKernel) => {
     const entryNamed = this.#modules.requestFile(file.text, this.#stream);
     const kernels = new Map<string, LibraryKernel>();
-    const load = (name: string): LibraryKernel => {
+    const load = (name: string, { x, y, sharedBytes }: Grid): LibraryKernel => {
       const entry = entryNamed(name);
-      return { ...entry, wave: this.gpu.residentBlocks(entry.handle, THREADS) };
+      if (sharedBytes) this.gpu.allowSharedBytes(entry.handle, sharedBytes);
+      return { ...entry, wave: this.gpu.residentBlocks(entry.handle, x * y) };
     };
-    return (name) => memoized(kernels, name, load);
+    return (name, grid) => memoized(kernels, name, () => load(name, grid));
   };
 }

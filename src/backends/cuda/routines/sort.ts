@@ -1,18 +1,21 @@
-import { bytesPerElement } from "../../../base/dtype.js";
+import { bytesPerElement, type DType } from "../../../base/dtype.js";
 import type { Memory } from "../../../device/backend.js";
 import type { Routine, Signature } from "../../../device/routine.js";
 import { sortKeyMacros } from "../../c-family/macros.js";
 import { type Sort, type SortCall, sortOf } from "../../calls.js";
 import { addressOf } from "../gpu.js";
+import RADIX_SORT from "../native/radix-sort.cu.js";
 import SORT from "../native/sort.cu.js";
-import { gridOf, type Library, THREADS, template } from "./library.js";
+import { TARGET } from "../target.js";
+import { exactGrid, gridOf, type Library, THREADS, template } from "./library.js";
 
 /** Rows up to this length take a single kernel. */
 const FIRST_RUN = 128;
 
 export const sortFile = template(SORT, sortKeyMacros);
+export const radixSortFile = template(RADIX_SORT, sortKeyMacros);
 
-function sort(library: Library, { dtype, rows, length, descending, keys, out }: Sort): void {
+function mergeSort(library: Library, { dtype, rows, length, descending, keys, out }: Sort): void {
   const count = rows * length;
   const grid = gridOf(count / THREADS);
   const sortFirstRuns = (runKeys: number, positions: number, writes: Memory[]): void => {
@@ -43,6 +46,38 @@ function sort(library: Library, { dtype, rows, length, descending, keys, out }: 
     }
   });
 }
+
+/** As in native/radix-sort.cu. */
+const RADIX = 256;
+const tileOf = (dtype: DType): number => THREADS * (bytesPerElement(dtype) === 8 ? 8 : 16);
+
+function radixSort(library: Library, { dtype, rows, length, descending, keys, out }: Sort): void {
+  const [file, keyBytes, tiles] = [radixSortFile(dtype), bytesPerElement(dtype), Math.ceil(length / tileOf(dtype))];
+  const count = rows * length;
+  const sizes = [keyBytes * count, 4 * count, keyBytes * count, 4 * count, 4 * rows * RADIX * tiles, 4 * rows * RADIX];
+  library.withWorkspace(sizes, (workspace, [keysA, positionsA, keysB, positionsB, counts, totals]) => {
+    const sides = [
+      [keysA, positionsA],
+      [keysB, positionsB],
+    ];
+    const uses = { reads: [keys], writes: [out, workspace] };
+    for (let byte = 0; byte < keyBytes; byte++) {
+      const [from, to] = [byte === 0 ? [addressOf(keys), 0] : sides[byte % 2], sides[1 - (byte % 2)]];
+      const pass = [...from, ...to, addressOf(out), counts, totals, rows, length, tiles, byte, Number(descending)];
+      library.launch(file, "count_digits", exactGrid(rows * tiles), pass, uses);
+      library.launch(file, "scan_counts", exactGrid((rows * RADIX * TARGET.subgroupSize) / THREADS), pass, uses);
+      library.launch(file, "move_keys", exactGrid(rows * tiles), pass, uses);
+    }
+  });
+}
+
+/** A radix sort takes three launches for each byte, and needs long rows to fill its tiles. Its positions have 32 bits. */
+function suitsRadix({ dtype, rows, length }: Sort): boolean {
+  const passes = bytesPerElement(dtype);
+  return length >= 2 ** 11 * passes && rows * length >= 2 ** 15 * passes && length < 2 ** 32;
+}
+
+export const sort = (library: Library, work: Sort): void => (suitsRadix(work) ? radixSort : mergeSort)(library, work);
 
 export const argsort = (_: Signature, library: Library): Routine => ({
   run: (call: SortCall) => sort(library, sortOf(call)),

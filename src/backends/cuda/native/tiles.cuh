@@ -1,0 +1,132 @@
+// Tiles of matrices: in shared memory, where a block loads them ahead of their use, and in the registers of a warp.
+//
+// It needs compute capability 8.0. The including file defines DTYPE, WARPS, USES_WGMMA and IS_ALIGNED, which says that
+// all rows in global memory are whole, aligned vectors.
+
+#ifndef FULMEN_TILES_CUH
+#define FULMEN_TILES_CUH
+
+#include "floats.cuh"
+
+using Element = DTYPE::Element;
+constexpr int BLOCK_THREADS = 32 * WARPS, VECTOR = 16 / sizeof(Element);
+// The elements of one access to global memory.
+constexpr int ACCESS = IS_ALIGNED ? VECTOR : 1;
+
+INLINE int warp_index() { return threadIdx.x / 32; }
+INLINE int lane_index() { return threadIdx.x % 32; }
+INLINE u32 shared_address(const void *pointer) { return __cvta_generic_to_shared(pointer); }
+
+// Starts to copy 16 bytes to shared memory, or zeros if the source does not exist.
+INLINE void copy_async(void *target, const void *source, bool exists) {
+  const u32 to = shared_address(target), size = exists ? 16 : 0;
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(source), "r"(size));
+}
+
+// Double buffering: the block loads the tiles of the next step while it uses those of this one. Copies that it started
+// earlier have also arrived by the first use.
+template <typename Stage, typename Load, typename Use>
+INLINE void pipeline(Stage (&stages)[2], int begin, int end, Load load, Use use) {
+#pragma unroll 1
+  for (int step = begin - 1; step < end; step++) {
+    if (step + 1 < end) load(stages[~step & 1], step + 1);
+    if (step >= begin) use(stages[step & 1], step);
+    asm volatile("cp.async.wait_all;" ::: "memory");
+    if constexpr (USES_WGMMA) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    __syncthreads();
+  }
+}
+
+// A matrix in shared memory, padded with zeros to whole products. To spread its rows over the banks, each has one more
+// vector. wgmma wants bands of 64 columns instead, in which a vector's place is XORed with its row.
+template <int ROWS, int WIDTH>
+struct alignas(USES_WGMMA ? 1024 : 16) Tile {
+  static constexpr int COLUMNS = (WIDTH + 15) / 16 * 16;
+  static constexpr int PITCH = USES_WGMMA ? COLUMNS : COLUMNS + VECTOR;
+  Element elements[ROWS * PITCH];
+
+  static INLINE int place(u32 row, u32 column) {
+    return USES_WGMMA ? (column / 64 * ROWS + row) * 64 + (column % 64 ^ row % 8 * 8) : row * PITCH + column;
+  }
+  INLINE const Element *at(int row, int column) const { return elements + place(row, column); }
+
+  // The block starts to load `count` rows, from where row_at(row) points.
+  template <typename RowAt>
+  INLINE void load(int count, RowAt row_at) {
+    constexpr u32 PER_ROW = COLUMNS / ACCESS, COUNT = ROWS * PER_ROW;
+#pragma unroll(IS_ALIGNED ? 32 : 4)
+    for (u32 first = 0; first < COUNT; first += BLOCK_THREADS) {
+      const u32 index = first + threadIdx.x % BLOCK_THREADS;
+      if (index >= COUNT) break;
+      const int row = BLOCK_THREADS % PER_ROW ? index / PER_ROW : first / PER_ROW + threadIdx.x / PER_ROW;
+      const int column = (BLOCK_THREADS % PER_ROW ? index : threadIdx.x) % PER_ROW * ACCESS;
+      const bool exists = row < count && column < WIDTH;
+      if constexpr (IS_ALIGNED) copy_async(elements + place(row, column), row_at(row) + column, exists);
+      else elements[place(row, column)] = exists ? row_at(row)[column] : 0;
+    }
+  }
+};
+
+// A warp is 8 quads of 4 threads. Tensor cores want those to be neighbours. For float32 two quads are interleaved,
+// since shared memory is twice as fast if lanes that are 1 apart, or else those 2 apart, read the same vector.
+constexpr int QUAD_STRIDE = sizeof(Element) == 2 ? 2 : 4;
+
+INLINE int place_in_quad() { return lane_index() % 2 + lane_index() / QUAD_STRIDE % 2 * 2; }
+INLINE int quad_index() { return QUAD_STRIDE == 2 ? lane_index() / 4 : lane_index() / 8 * 2 + lane_index() / 2 % 2; }
+
+INLINE f32 from_quad(f32 x, int place) {
+  return __shfl_sync(~0u, x, (lane_index() & ~(1 + QUAD_STRIDE)) + place % 2 + place / 2 * QUAD_STRIDE);
+}
+
+INLINE f32 sum_in_quad(f32 x) {
+  x += __shfl_xor_sync(~0u, x, 1);
+  return x + __shfl_xor_sync(~0u, x, QUAD_STRIDE);
+}
+
+INLINE f32 max_in_quad(f32 x) {
+  x = fmaxf(x, __shfl_xor_sync(~0u, x, 1));
+  return fmaxf(x, __shfl_xor_sync(~0u, x, QUAD_STRIDE));
+}
+
+// A thread's part of its warp's matrix, in the layout of the tensor cores' sums: its quad has one of each 8 rows, and
+// of each 8 columns it has two neighbours. Each warp has the ROWS rows after those of the last.
+template <int ROWS, int WIDTH>
+struct Fragment {
+  static constexpr int OWN_ROWS = ROWS / 8, OWN_COLUMNS = (WIDTH + 15) / 16 * 4;
+  f32 at[OWN_ROWS][OWN_COLUMNS];
+
+  static INLINE int row(int i) { return warp_index() * ROWS + 8 * i + quad_index(); }
+  static INLINE int column(int j) { return j / 2 * 8 + j % 2 + place_in_quad() * 2; }
+
+  template <typename Use>
+  INLINE void each(Use use) {
+    EACH(i, OWN_ROWS)
+      EACH(j, OWN_COLUMNS) use(at[i][j], i, j);
+  }
+
+  // The square of 16 by 16 at (m, n), rounded to 16 bits, as the tensor cores take a left operand.
+  template <typename Type>
+  INLINE void encode_square(int m, int n, u32 (&words)[4]) const {
+    EACH(word, 4) {
+      const f32 *const pair = at[2 * m + word % 2] + 4 * n + word / 2 * 2;
+      words[word] = Type::encode_pair(pair[0], pair[1]);
+    }
+  }
+
+  // Stores the thread's part of its row i, times a factor, in the contiguous row at `target`.
+  template <typename Type>
+  INLINE void store_row(int i, typename Type::Element *target, f32 factor) const {
+    EACH(pair, OWN_COLUMNS / 2) {
+      const int first = column(2 * pair);
+      const auto low = Type::encode(at[i][2 * pair] * factor), high = Type::encode(at[i][2 * pair + 1] * factor);
+      struct alignas(2 * sizeof(low)) Pair {
+        typename Type::Element low, high;
+      };
+      if (WIDTH % 2 == 0 && first < WIDTH) *(Pair *)(target + first) = {low, high};
+      if (WIDTH % 2 == 1 && first < WIDTH) target[first] = low;
+      if (WIDTH % 2 == 1 && first + 1 < WIDTH) target[first + 1] = high;
+    }
+  }
+};
+
+#endif
