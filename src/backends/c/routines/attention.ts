@@ -17,8 +17,7 @@ import { addressOf } from "../call.js";
 import ATTENTION from "../native/attention.c.js";
 import ATTENTION_BACKWARD from "../native/attention-backward.c.js";
 import type { NativeQueue } from "../queue.js";
-import type { NativeRoutine } from "./routine.js";
-import { vectorTemplate } from "./vectors.js";
+import { type NativeRoutine, vectorTemplate } from "./routine.js";
 
 /** As in native/attention.h. */
 const MAX_WIDTH = 256;

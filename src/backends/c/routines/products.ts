@@ -9,8 +9,7 @@ import GEMM from "../native/gemm.c.js";
 import GEMV_AXPY from "../native/gemv-axpy.c.js";
 import GEMV_DOT from "../native/gemv-dot.c.js";
 import type { NativeQueue } from "../queue.js";
-import type { NativeRoutine } from "./routine.js";
-import { vectorTemplate } from "./vectors.js";
+import { type NativeRoutine, vectorTemplate } from "./routine.js";
 
 /** From so many multiplications on, a product in the background is worth another thread. */
 const LONG_PRODUCT = 2 ** 22;

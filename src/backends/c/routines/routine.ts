@@ -1,6 +1,8 @@
 import type { Call, Routine } from "../../../device/routine.js";
+import type { Template } from "../backend.js";
 import type { NativeSymbol } from "../linker.js";
 import type { NativeQueue } from "../queue.js";
+import { vectorUnit } from "./vectors.js";
 
 /** A routine in C. It is claimed before any compiler has been looked for, so only its methods get a queue. */
 export interface NativeRoutine<Attributes = unknown> extends Pick<Routine, "maxUncountedRows"> {
@@ -10,3 +12,9 @@ export interface NativeRoutine<Attributes = unknown> extends Pick<Routine, "maxU
   symbol(queue: NativeQueue, call: Call<Attributes>): NativeSymbol;
   run(queue: NativeQueue, call: Call<Attributes>): void;
 }
+
+/** The template of the function `entry` in a file that includes native/vectors.h. */
+export const vectorTemplate =
+  (entry: string, source: string): Template =>
+  (dtype, target, outDtype) =>
+    vectorUnit(entry, source, dtype, target, outDtype);

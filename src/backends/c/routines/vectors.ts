@@ -51,11 +51,9 @@ INLINE void store_results(Result *p, Vector x, i64 count) { ${stores(outDtype)} 
 `;
 }
 
-/** The template of the function `entry` in a file that includes native/vectors.h. */
-export const vectorTemplate =
-  (entry: string, source: string) =>
-  (dtype: DType, target: Target, outDtype: DType): Unit => {
-    const definitions = new Definitions();
-    const header = vectorsHeader(dtype, outDtype, new CPrinter(definitions, target));
-    return { ...nativeUnit(entry, ROUTINE_H + header + source), definitions };
-  };
+/** The function `entry` of a file that includes native/vectors.h. */
+export function vectorUnit(entry: string, source: string, dtype: DType, target: Target, outDtype: DType): Unit {
+  const definitions = new Definitions();
+  const header = vectorsHeader(dtype, outDtype, new CPrinter(definitions, target));
+  return { ...nativeUnit(entry, ROUTINE_H + header + source), definitions };
+}
