@@ -27,21 +27,32 @@ export function itemsIn(container: Container): unknown[] {
   return all;
 }
 
-/** An object whose one field, `items`, is all that `container` holds. It is the same array until that changes. */
-export function asField(container: Container): { items: readonly unknown[] } {
-  let last = ownItems(container);
-  return {
-    get items() {
+function refill(container: Container, items: readonly unknown[]): void {
+  if (container instanceof Map) {
+    container.clear();
+    for (let i = 0; i < items.length; i += 2) container.set(items[i], items[i + 1]);
+  } else if (container instanceof Set) {
+    container.clear();
+    for (const item of items) container.add(item);
+  } else (container as Uint8Array).set(items as number[]);
+}
+
+/** An object whose one field is all that a container holds. */
+export class ContainerField {
+  /** The same array until the container changes. */
+  declare items: readonly unknown[];
+
+  constructor(container: Container) {
+    let last: readonly unknown[] = ownItems(container);
+    const get = () => {
       const now = ownItems(container);
       if (now.length !== last.length || now.some((item, i) => !Object.is(item, last[i]))) last = now;
       return last;
-    },
-    set items(items) {
-      last = items as unknown[];
-      if (ArrayBuffer.isView(container)) (container as Uint8Array).set(items as number[]);
-      else (container as Set<unknown>).clear();
-      if (container instanceof Set) for (const item of items) container.add(item);
-      if (container instanceof Map) for (let i = 0; i < items.length; i += 2) container.set(items[i], items[i + 1]);
-    },
-  };
+    };
+    const set = (items: readonly unknown[]) => {
+      last = items;
+      refill(container, items);
+    };
+    Object.defineProperty(this, "items", { get, set, enumerable: true });
+  }
 }

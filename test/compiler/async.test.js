@@ -171,3 +171,12 @@ test("a call that waits sees a module's maps, sets and typed arrays as they were
   assert.deepEqual(torch.cat(await Promise.all(calls)).tolist(), [3, 4, 14, 15]);
   assert.deepEqual([[...model.scales], [...model.flags], model.shifts[0]], [[["x", [3]]], ["on"], 2]);
 });
+
+test("an object may be a later call's argument, and an earlier one's through a module", async () => {
+  const model = Object.assign(new torch.nn.Module(), { list: [1] });
+  const { list } = model;
+  const length = (items) => torch.tensor(items.length);
+  const calls = [obstacle(), torch.jit(() => length(model.list)).async(), torch.jit(length).async(list)];
+  model.list.push(2);
+  assert.deepEqual(torch.stack((await Promise.all(calls)).slice(1)).tolist(), [1, 1]);
+});

@@ -112,6 +112,7 @@ test("a counter is a number from outside that the function both changes and read
     "(x) => { for (let i = 0, j = 9; i < j; i++, j--) x = x.add(i * j); return x; }",
     "(x, n) => { while (n-- > 0) x = x.add(n); return x; }",
     "n=>n++<3",
+    "(x) => /n-- < 3/.test(x)",
     "(x) => { table = table ?? make(); return x.add(table); }",
     "(x) => { for (let { length: n } = x, [m] = x; n-- > m++; ) x = x.add(n * m); return x; }",
     "function (x) { function twice(n) { return n++ * n; } return x.mul(twice(2)); }",
@@ -284,6 +285,7 @@ test("the objects in a map or a set are followed, at any depth", () => {
     (model) => Object.assign([...model.gates][0], { isOpen: false }),
     (model) => Object.assign(model.caches.get(1), { sum: one() }),
     (model) => Object.assign(model, { active: model.caches.get(1) }),
+    (model) => Object.assign(model, { active: { sum: one(), seen: [] } }),
     (model) => model.caches.set(1, { sum: one(), seen: [] }),
   ];
   for (const change of changes)

@@ -3,7 +3,7 @@
 // call at once would have, the call is rejected.
 
 import { memoized } from "../../base/arrays.js";
-import { asField, type Container, isContainer, sizeOf } from "../../base/containers.js";
+import { type Container, ContainerField, isContainer, sizeOf } from "../../base/containers.js";
 import { type Observer, observe, unobserve } from "../../base/observed.js";
 import { ABSENT, keysOf, load, store } from "../../base/places.js";
 
@@ -29,7 +29,7 @@ const MOST_KEYS_IN_A_RECORD = 1024;
 const open: EditLog[] = [];
 const tracked = new WeakMap<object, Tracked>();
 const tables = new WeakSet<object>();
-const containerFields = new WeakMap<Container, ReturnType<typeof asField>>();
+const containerFields = new WeakMap<Container, ContainerField>();
 const lastReads = new WeakMap<object, Map<string, number>>();
 let callsMade = 0;
 /** The log of the call whose code is running. */
@@ -63,14 +63,12 @@ function followWhileWaiting(value: unknown): void {
   if (typeof value !== "object" || value === null || tables.has(value) || !open.at(-1)?.isWaiting) return;
   const container = isContainer(value) ? value : undefined;
   if (container && sizeOf(container) > MOST_KEYS_IN_A_RECORD) return;
-  const owner = container ? memoized(containerFields, container, asField) : value;
-  const logs = newestWhile(
-    (log) => log.isWaiting && (container !== undefined || log.canFollow(value)) && !tracked.get(owner)?.logs.has(log),
-  );
+  const owner = container ? memoized(containerFields, container, () => new ContainerField(container)) : value;
+  const logs = open.filter((log) => log.isWaiting && !log.objects.has(owner) && (container || log.canFollow(value)));
   if (logs.length === 0) return;
   if (Object.keys(owner).length > MOST_KEYS_IN_A_RECORD) return void tables.add(value);
   follow(owner, logs);
-  if (container) for (const item of containerFields.get(container)?.items ?? []) followWhileWaiting(item);
+  if (owner instanceof ContainerField) for (const item of owner.items) followWhileWaiting(item);
 }
 
 /** Call this before changing such a field. */
@@ -79,7 +77,7 @@ export function noteEdit(owner: object, key: string): void {
   // A new field is rewound to `undefined`: removing it would change the order of a module's members.
   const value = unnoted(() => Reflect.get(owner, key));
   const edit = { owner, key, value, readAt: lastReads.get(owner)?.get(key) ?? 0 };
-  for (const log of newestWhile((each) => !each.has(owner, key))) log.add(edit);
+  for (const log of open) log.add(edit);
 }
 
 /** Stores what a program has computed, perhaps from the field's old value. */
@@ -92,17 +90,11 @@ export function storeUpdate(owner: object, key: string, value: unknown): void {
 /** Call this before a change to a storage that can't be taken back. */
 export function noteOverwrite(storage: object): void {
   if (!isOtherCode()) return;
-  for (const log of newestWhile((each) => each.isWaiting && !each.has(storage, "block") && !each.lost.has(storage)))
-    log.lost.add(storage);
+  for (const log of open) if (log.isWaiting && !log.has(storage, "block")) log.lost.add(storage);
 }
 
 /** Whether the call in turn can no longer have a storage as it was when the call was made. */
 export const isLost = (storage: object): boolean => inTurn?.lost.has(storage) === true;
-
-/** Whatever one log has been told, the older ones were told too. */
-function newestWhile(test: (log: EditLog) => boolean): EditLog[] {
-  return open.slice(open.findLastIndex((log) => !test(log)) + 1);
-}
 
 const OTHER_CODE: Observer = { read: noteRead, write: noteEdit };
 
@@ -122,9 +114,9 @@ function poll(owner: object): void {
   for (const key of new Set([...before.keys(), ...record.contents.keys()])) {
     if (Object.is(valueIn(before, key), valueIn(record.contents, key))) continue;
     // A push starts from the length that it finds, and a change to a map from the other items.
-    const readAt = key === (Array.isArray(owner) ? "length" : "items") ? Infinity : 0;
+    const readAt = owner instanceof ContainerField || (Array.isArray(owner) && key === "length") ? Infinity : 0;
     const edit = { owner, key, value: valueIn(before, key), readAt };
-    for (const log of record.logs) if (!log.has(owner, key)) log.add(edit);
+    for (const log of record.logs) log.add(edit);
   }
 }
 
@@ -173,7 +165,8 @@ export class EditLog {
   }
 
   add(edit: Edit): void {
-    memoized(this.#edits, edit.owner, () => new Map<string, Edit>()).set(edit.key, edit);
+    const own = memoized(this.#edits, edit.owner, () => new Map<string, Edit>());
+    if (!own.has(edit.key)) own.set(edit.key, edit);
   }
 
   /** Calls `body` with the edits taken back. */
@@ -209,6 +202,8 @@ export class EditLog {
   }
 }
 
-/** A cell has a name, and keeps what it holds in `value`. */
-const nameOf = ({ owner, key }: Edit): string =>
-  Array.isArray(owner) ? "an array" : key === "value" && "name" in owner ? String(owner.name) : key;
+function nameOf({ owner, key }: Edit): string {
+  if (Array.isArray(owner) || owner instanceof ContainerField) return "the items of an array, a map or a set";
+  // A cell has a name, and keeps what it holds in `value`.
+  return key === "value" && "name" in owner ? String(owner.name) : key;
+}
