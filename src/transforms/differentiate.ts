@@ -29,10 +29,13 @@ export function pullBack(
 
   // For each node, the cotangent of each of its results.
   const totals = new Map<Node, Change[]>();
+  // The same before they are rounded, so that 16-bit terms add up in float32.
+  const sums = new Map<Node, Change[]>();
   function accumulate(node: Change, change: Change, position = 0): void {
     if (!node || !change || !active.has(node)) return;
-    const total = memoized(totals, node, () => []);
-    total[position] = total[position] ? P.cast(sumOf(total[position], change), change.dtype) : change;
+    const sum = memoized(sums, node, () => []);
+    sum[position] = sum[position] ? sumOf(sum[position], change) : change;
+    memoized(totals, node, () => [])[position] = P.cast(sum[position], change.dtype);
   }
   for (const [i, output] of outputs.entries()) accumulate(output, cotangents[i]);
 
