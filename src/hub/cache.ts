@@ -7,10 +7,10 @@
 //
 // Each appears whole or not at all, so processes need no locks and one that dies leaves nothing that loads.
 
-import { createHash, randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
 import * as fs from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
+import { nodeCrypto } from "../host/builtins.js";
 import { isPlainName } from "./client.js";
 
 const PARTIAL = ".incomplete";
@@ -22,6 +22,7 @@ export const statIfThere = (path: string) => fs.stat(path).catch(() => undefined
 /** The ETag of a large file is its SHA-256, and that of a small one its name in Git. Mirrors have other kinds too. */
 async function fitsEtag(path: string, size: number, etag: string): Promise<boolean> {
   if (!/^([0-9a-f]{40}|[0-9a-f]{64})$/.test(etag)) return true;
+  const { createHash } = nodeCrypto();
   const hashes =
     etag.length === 64 ? [createHash("sha256")] : [createHash("sha1").update(`blob ${size}\0`), createHash("sha1")];
   for await (const chunk of createReadStream(path, { highWaterMark: 2 ** 20 }))
@@ -96,7 +97,7 @@ export class ModelCache {
 
   async #publish(path: string, write: (partial: string) => Promise<void>, move = fs.rename): Promise<void> {
     for (const folder of [this.#blobs, dirname(path)]) await fs.mkdir(folder, { recursive: true });
-    const partial = join(this.#blobs, `${randomUUID()}${PARTIAL}`);
+    const partial = join(this.#blobs, `${nodeCrypto().randomUUID()}${PARTIAL}`);
     try {
       await write(partial);
       await move(partial, path);

@@ -1,6 +1,6 @@
 // Chat templates: Jinja programs that write a conversation as the text that a model was trained on.
 
-import { Template } from "@huggingface/jinja";
+import type { Template } from "@huggingface/jinja";
 import { describe, isPlainObject, p, quote, readText, refuse, type Settings } from "../../internal.js";
 import type { Folder, JsonFile } from "../folder.js";
 import type { TokenizerConfig } from "./config.js";
@@ -55,10 +55,10 @@ class ChatTemplate {
     readonly source: string,
   ) {}
 
-  render(variables: Record<string, unknown>): string {
+  render(parse: (source: string) => Template, variables: Record<string, unknown>): string {
     try {
       // Python's Jinja reads every kind of line end as "\n".
-      this.#parsed ??= new Template(this.source.replace(/\r\n?/g, "\n"));
+      this.#parsed ??= parse(this.source.replace(/\r\n?/g, "\n"));
       return this.#parsed.render(variables);
     } catch (cause) {
       const fault = this.#parsed ? "fails on these messages" : "can't be parsed";
@@ -104,6 +104,7 @@ export class ChatTemplates {
     readonly folder: string,
     readonly templates: ReadonlyMap<string, ChatTemplate>,
     readonly specialTokens: Readonly<Record<string, string>>,
+    readonly parse: (source: string) => Template,
   ) {}
 
   /** Files of their own win over the config's field. A hub can't list a folder offline, so their names are fixed. */
@@ -113,7 +114,8 @@ export class ChatTemplates {
       found.push(...(await templateAt(folder, "tool_use", "additional_chat_templates/tool_use.jinja")));
     else found = templatesIn(config);
     if (found.length === 0) found = templatesIn(await folder.findJson("chat_template.json"));
-    return new ChatTemplates(folder.name, new Map(found), config.named);
+    const jinja = await import("@huggingface/jinja");
+    return new ChatTemplates(folder.name, new Map(found), config.named, (source) => new jinja.Template(source));
   }
 
   #choose(wanted: string | null, hasTools: boolean): ChatTemplate {
@@ -131,7 +133,7 @@ export class ChatTemplates {
     const { addGenerationPrompt, continueFinalMessage, tools, documents, chatTemplate, variables } = settings;
     const template = this.#choose(chatTemplate, tools !== null);
     const write = (messages: readonly Message[]) =>
-      template.render({
+      template.render(this.parse, {
         ...this.specialTokens,
         ...variables,
         // JSON leaves out fields that are undefined, which a template would find to be there.

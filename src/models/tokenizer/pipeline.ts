@@ -1,6 +1,6 @@
 // From `tokenizer.json` to a pipeline of @huggingface/tokenizers that gives the tokens of the library in Rust.
 
-import { Tokenizer as Pipeline } from "@huggingface/tokenizers";
+import type { Tokenizer as Pipeline } from "@huggingface/tokenizers";
 import { isPlainObject, type JsonObject } from "../../internal.js";
 import type { TokenizerConfig } from "./config.js";
 
@@ -91,7 +91,7 @@ function addedTokens(file: JsonObject, config: TokenizerConfig): JsonObject[] {
   return [...tokens.values()];
 }
 
-export function buildPipeline(file: JsonObject, config: TokenizerConfig): Pipeline {
+export async function buildPipeline(file: JsonObject, config: TokenizerConfig): Promise<Pipeline> {
   if (!isPlainObject(file.model) || !file.model.vocab) throw new Error("it has no model with a vocabulary");
   const [normalizers, preTokenizers] = configuredStages(file, config);
   if (normalizers.some((stage) => stage.handle_chinese_chars)) preTokenizers.push(isolate(ASTRAL_HAN));
@@ -103,6 +103,7 @@ export function buildPipeline(file: JsonObject, config: TokenizerConfig): Pipeli
     normalizer: normalizers.length > 0 ? { type: "Sequence", normalizers: rewrite(normalizers, NORMALIZERS) } : null,
     pre_tokenizer: { type: "Sequence", pretokenizers: rewrite(preTokenizers, PRE_TOKENIZERS) },
   };
+  const { Tokenizer } = await import("@huggingface/tokenizers");
   // A model of whole words takes its unknown token from the second argument.
-  return new Pipeline(fields, { unk_token: file.model.unk_token });
+  return new Tokenizer(fields, { unk_token: file.model.unk_token });
 }

@@ -100,8 +100,7 @@ export class Tokenizer {
   readonly #paddingSide: Side;
   readonly #truncationSide: Side;
 
-  private constructor(file: JsonObject, config: TokenizerConfig, templates: ChatTemplates) {
-    const pipeline = buildPipeline(file, config);
+  private constructor(file: JsonObject, config: TokenizerConfig, pipeline: Pipeline, templates: ChatTemplates) {
     const idOf = (token: string) => pipeline.token_to_id(token) ?? null;
     const { padding, truncation } = file as Record<string, JsonObject | null | undefined>;
     const sideOf = (setting?: JsonObject | null) => (setting?.direction === "Left" ? "left" : "right");
@@ -133,7 +132,7 @@ export class Tokenizer {
     const templates = await ChatTemplates.read(folder, config);
     const main = await folder.finish(readMainFile(folder));
     try {
-      return new Tokenizer(main.fields, config, templates);
+      return new Tokenizer(main.fields, config, await buildPipeline(main.fields, config), templates);
     } catch (error) {
       return refuse(main, `this is no tokenizer that can be used: ${(error as Error).message}`);
     }
