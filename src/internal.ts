@@ -8,7 +8,7 @@ export { snakeCase } from "./base/names.js";
 export { checkOptions } from "./base/options.js";
 export { isPlainObject } from "./base/tree.js";
 export { describe } from "./frontend/tensor/describe.js";
-export * as p from "./frontend/tensor/parameters.js";
+export * as param from "./frontend/tensor/parameters.js";
 export type { Progress, Repository } from "./hub/repository.js";
 export { type Checkpoint, isInsideFolder, openCheckpointIn, WEIGHTS_FILE } from "./io/checkpoint.js";
 export { byteLength, readParameter, readTensor } from "./io/elements.js";

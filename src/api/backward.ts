@@ -2,7 +2,7 @@ import { Leaf } from "../frontend/autograd/tape.js";
 import { leafOf, makeLeaf, requiresGrad } from "../frontend/operator/leaves.js";
 import { defineDirect } from "../frontend/operator/operator.js";
 import { readThrough } from "../frontend/tensor/layout.js";
-import * as p from "../frontend/tensor/parameters.js";
+import * as param from "../frontend/tensor/parameters.js";
 import { ambient, callSynchronously, type Scope, withGradMode, withRecorder } from "../frontend/tensor/scope.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 import { currentSession, type Session } from "../frontend/tracing/session.js";
@@ -49,7 +49,7 @@ export function setGrad(input: Tensor, grad: Tensor | null): void {
 /** Adds the gradient of this tensor, weighted by `gradient` unless it has one element, to the `grad` of every leaf. */
 export const backward = defineDirect(
   "backward",
-  [p.tensor("input"), p.tensor("gradient").or(null), p.flag("retainGraph").or(false)],
+  [param.tensor("input"), param.tensor("gradient").or(null), param.flag("retainGraph").or(false)],
   (input, gradient, retainGraph): void => {
     if (!requiresGrad(input)) fail("this tensor does not depend on any that requires grad");
     if (gradient)

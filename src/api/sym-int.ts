@@ -3,11 +3,11 @@ import { dataOf } from "../frontend/operator/reading.js";
 import { SymInt, toSize } from "../frontend/tensor/sym-int.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 import { currentSession } from "../frontend/tracing/session.js";
-import { checked, defineDirect, fail, nodeOf, P, p, requireThat, S } from "../ops/toolkit/index.js";
+import { checked, defineDirect, fail, nodeOf, P, param, requireThat, S } from "../ops/toolkit/index.js";
 
 const NEGATIVE = "a size can't be negative, but the tensor holds {}";
 
-const sizeFromValue = defineDirect("symInt", [p.tensor("value")], (value): SymInt => {
+const sizeFromValue = defineDirect("symInt", [param.tensor("value")], (value): SymInt => {
   if (!isInteger(value.dtype)) fail(`the tensor must hold an integer, but is ${value.dtype}`, TypeError);
   requireThat(
     S.eq(S.product(value.sizes), 1),

@@ -6,7 +6,7 @@ import { Derived, type Edge, type Entry, Leaf } from "../frontend/autograd/tape.
 import { defineOperator } from "../frontend/operator/operator.js";
 import { refuseIfVoid, unconfirmedRun } from "../frontend/programs/after-failure.js";
 import { readThrough } from "../frontend/tensor/layout.js";
-import * as p from "../frontend/tensor/parameters.js";
+import * as param from "../frontend/tensor/parameters.js";
 import { ambient } from "../frontend/tensor/scope.js";
 import { type History, Variable } from "../frontend/tensor/storage.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
@@ -34,7 +34,7 @@ export function accumulate(leaf: Leaf, gradient: Tensor): void {
 /** The gradient of the whole storage under `view`, given that of the view. */
 const spreadOverStorage = defineOperator(
   "backward",
-  [p.tensor("view"), p.tensor("gradient")],
+  [param.tensor("view"), param.tensor("gradient")],
   (view, gradient): Tensor => {
     const whole = P.mark((currentSession() as Session).values.of(view.variable.storage));
     const [spread] = pullBack([readThrough(whole, view.steps)], [toNode(gradient, view.dtype, view.device)], [whole]);
@@ -44,7 +44,7 @@ const spreadOverStorage = defineOperator(
 
 const addWidened = defineOperator(
   "backward",
-  [p.tensor("sum"), p.tensor("gradient")],
+  [param.tensor("sum"), param.tensor("gradient")],
   (sum, gradient): Tensor => tensorOf(sumOf(nodeOf(sum), nodeOf(gradient))),
 );
 

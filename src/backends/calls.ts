@@ -15,14 +15,14 @@ export interface Matrices {
   readonly columnStride: number;
 }
 
-/** The float dtype of a product's operands, and its result's: the same, or float32 for 16-bit floats, which add up in that. */
-export interface ProductTypes {
+/** The float dtype of a matmul's operands, and its result's: the same, or float32 for 16-bit floats, which add up in that. */
+export interface MatmulTypes {
   readonly dtype: DType;
   readonly outDtype: DType;
 }
 
 /** `out[batch, m, n] = a[batch, m, k] @ b[batch, k, n]`, where `out` is contiguous. Only `k` may be 0. */
-export interface Product extends ProductTypes {
+export interface Matmul extends MatmulTypes {
   readonly batch: number;
   readonly m: number;
   readonly n: number;
@@ -42,7 +42,7 @@ const matricesOf = ({ memory, offset, shape, strides }: Strided): Matrices => ({
   columnStride: strides[2],
 });
 
-export const productOf = ({ operands, results, rows }: Call): Product => ({
+export const matmulOf = ({ operands, results, rows }: Call): Matmul => ({
   dtype: operands[0].dtype,
   outDtype: results[0].dtype,
   batch: results[0].shape[0],

@@ -1,14 +1,14 @@
 // `nn.init`. Each function fills a tensor in place, with gradients off, and returns it.
 
 import { defineDirect } from "../frontend/operator/operator.js";
-import * as p from "../frontend/tensor/parameters.js";
+import * as param from "../frontend/tensor/parameters.js";
 import { withGradMode } from "../frontend/tensor/scope.js";
 import type { Tensor } from "../frontend/tensor/tensor.js";
 import { fail } from "../frontend/tracing/tracing.js";
 import { rand, randn } from "../ops/creation/random.js";
 import { defineMutation, workingType } from "../ops/toolkit/index.js";
 
-const TENSOR = p.tensor("tensor");
+const TENSOR = param.tensor("tensor");
 
 const fill = (tensor: Tensor, values: Tensor | number): Tensor => withGradMode(false, () => tensor.copy_(values));
 
@@ -17,7 +17,7 @@ const like = ({ dtype, device }: Tensor) => ({ dtype: workingType(dtype), device
 /** Draws uniformly between `a` and `b`. */
 export const uniform_ = defineMutation(
   "uniform_",
-  [TENSOR, p.scalar("a").or(0), p.scalar("b").or(1)],
+  [TENSOR, param.scalar("a").or(0), param.scalar("b").or(1)],
   (tensor, a, b): Tensor => {
     const u = rand(tensor.sizes, like(tensor));
     return fill(tensor, u.mul(b).add(u.neg().add(1).mul(a)));
@@ -27,14 +27,14 @@ export const uniform_ = defineMutation(
 /** Draws from a normal distribution. */
 export const normal_ = defineMutation(
   "normal_",
-  [TENSOR, p.scalar("mean").or(0), p.scalar("std").or(1)],
+  [TENSOR, param.scalar("mean").or(0), param.scalar("std").or(1)],
   (tensor, mean, std): Tensor => fill(tensor, randn(tensor.sizes, like(tensor)).mul(std).add(mean)),
 );
 
 /** Fills with `val`. */
 export const constant_ = defineDirect(
   "constant_",
-  [TENSOR, p.number("val")],
+  [TENSOR, param.number("val")],
   (tensor, val): Tensor => fill(tensor, val),
 );
 
@@ -53,12 +53,12 @@ const LINEAR = [
   "conv_transpose2d",
   "conv_transpose3d",
 ] as const;
-const nonlinearity = p.choice(...LINEAR, "sigmoid", "tanh", "relu", "leaky_relu", "selu")("nonlinearity");
+const nonlinearity = param.choice(...LINEAR, "sigmoid", "tanh", "relu", "leaky_relu", "selu")("nonlinearity");
 
 /** The factor by which weights should grow to make up for a nonlinearity. `param` is the slope of `"leaky_relu"`. */
 export const calculateGain = defineDirect(
   "calculateGain",
-  [nonlinearity, p.number("param").or(0.01)],
+  [nonlinearity, param.number("param").or(0.01)],
   (nonlinearity, param): number => {
     const gains: Record<string, number> = {
       tanh: 5 / 3,
@@ -84,7 +84,7 @@ const uniform: Distribution = (tensor, std) => uniform_(tensor, -Math.sqrt(3) * 
 const normal: Distribution = (tensor, std) => normal_(tensor, 0, std);
 
 const xavier = (name: string, draw: Distribution) =>
-  defineDirect(name, [TENSOR, p.number("gain").or(1)], (tensor, gain): Tensor => {
+  defineDirect(name, [TENSOR, param.number("gain").or(1)], (tensor, gain): Tensor => {
     const { fan_in, fan_out } = fans(tensor);
     return draw(tensor, gain * Math.sqrt(2 / (fan_in + fan_out)));
   });
@@ -92,7 +92,12 @@ const xavier = (name: string, draw: Distribution) =>
 const kaiming = (name: string, draw: Distribution) =>
   defineDirect(
     name,
-    [TENSOR, p.number("a").or(0), p.choice("fan_in", "fan_out")("mode").or("fan_in"), nonlinearity.or("leaky_relu")],
+    [
+      TENSOR,
+      param.number("a").or(0),
+      param.choice("fan_in", "fan_out")("mode").or("fan_in"),
+      nonlinearity.or("leaky_relu"),
+    ],
     (tensor, a, mode, nonlinearity): Tensor =>
       draw(tensor, calculateGain(nonlinearity, a) / Math.sqrt(fans(tensor)[mode])),
   );

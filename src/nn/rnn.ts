@@ -1,17 +1,17 @@
 // `nn.utils.rnn`.
 
 import { stack } from "../ops/shape/joining.js";
-import { defineOperator, fail, p, S, type Tensor } from "../ops/toolkit/index.js";
+import { defineOperator, fail, param, S, type Tensor } from "../ops/toolkit/index.js";
 import { pad } from "./functional/padding.js";
 
 /** Stacks `sequences`, each `[length, ...]`, as `[longest, batch, ...]`. The shorter ones are filled with `paddingValue`. */
 export const padSequence = defineOperator(
   "padSequence",
   [
-    p.tensors("sequences"),
-    p.flag("batchFirst").or(false),
-    p.scalar("paddingValue").or(0),
-    p.choice("right", "left")("paddingSide").or("right"),
+    param.tensors("sequences"),
+    param.flag("batchFirst").or(false),
+    param.scalar("paddingValue").or(0),
+    param.choice("right", "left")("paddingSide").or("right"),
   ],
   (sequences, batchFirst, paddingValue, paddingSide): Tensor => {
     if (sequences.length === 0 || sequences.some(({ ndim }) => ndim === 0))

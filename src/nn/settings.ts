@@ -2,7 +2,7 @@
 
 import { bind, Misfit } from "../frontend/operator/binding.js";
 import type { Parameter } from "../frontend/tensor/parameters.js";
-import * as p from "../frontend/tensor/parameters.js";
+import * as param from "../frontend/tensor/parameters.js";
 
 export type Signature = readonly Parameter[];
 
@@ -40,10 +40,10 @@ export function readSettings<Ps extends Signature>(
 }
 
 export const numberThat = (expected: string, fits: (value: number) => boolean) =>
-  p.kind<number>(expected, (given) => (typeof given === "number" && fits(given) ? given : undefined));
+  param.kind<number>(expected, (given) => (typeof given === "number" && fits(given) ? given : undefined));
 
 export const count = numberThat("a whole number, 0 or more", (value) => Number.isSafeInteger(value) && value >= 0);
 export const positiveCount = numberThat("a whole number above 0", (value) => Number.isSafeInteger(value) && value > 0);
 export const probability = numberThat("a number from 0 to 1", (value) => value >= 0 && value <= 1);
 
-export const PLACEMENT = [p.device("device").or(null), p.dtype("dtype").or(null)] as const;
+export const PLACEMENT = [param.device("device").or(null), param.dtype("dtype").or(null)] as const;

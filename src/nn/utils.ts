@@ -1,7 +1,7 @@
 // `nn.utils`.
 
 import { defineMutation, defineOperator } from "../frontend/operator/operator.js";
-import * as p from "../frontend/tensor/parameters.js";
+import * as param from "../frontend/tensor/parameters.js";
 import { withGradMode } from "../frontend/tensor/scope.js";
 import type { Tensor } from "../frontend/tensor/tensor.js";
 import { scalarTensor } from "../ops/creation/factories.js";
@@ -13,21 +13,21 @@ import { type Arguments, readSettings } from "./settings.js";
 export { skipInit } from "./layers/layer.js";
 export * as rnn from "./rnn.js";
 
-const PARAMETERS = p.oneOrMore(p.tensor)("parameters");
-const CLIP_NORM = [PARAMETERS, p.number("maxNorm"), p.number("normType").or(2)] as const;
-const CLIP_VALUE = [PARAMETERS, p.number("clipValue")] as const;
+const PARAMETERS = param.oneOrMore(param.tensor)("parameters");
+const CLIP_NORM = [PARAMETERS, param.number("maxNorm"), param.number("normType").or(2)] as const;
+const CLIP_VALUE = [PARAMETERS, param.number("clipValue")] as const;
 
 const gradientsOf = (parameters: readonly Tensor[]): Tensor[] => parameters.flatMap(({ grad }) => grad ?? []);
 
 /** In float64, which holds the square of any float32. */
 const normOf = defineOperator(
   "clipGradNorm_",
-  [p.tensor("grad"), p.number("normType")],
+  [param.tensor("grad"), param.number("normType")],
   (grad, normType): Tensor => vectorNorm(grad.to("float64"), normType),
 );
 
 /** The factor may be too small for a 16-bit float. */
-const scale = defineMutation("clipGradNorm_", [p.tensor("grad"), p.tensor("factor")], (grad, factor): void => {
+const scale = defineMutation("clipGradNorm_", [param.tensor("grad"), param.tensor("factor")], (grad, factor): void => {
   const wide = workingType(grad.dtype);
   grad.copy_(grad.to(wide).mul(factor.to(wide)));
 });

@@ -12,7 +12,7 @@ import {
   type Node,
   nodeOf,
   P,
-  p,
+  param,
   requireThat,
   S,
   type Size,
@@ -22,7 +22,7 @@ import {
   workingType,
 } from "./toolkit/index.js";
 
-const [VALUES, OFFSETS] = [p.tensor("values"), p.tensor("offsets")];
+const [VALUES, OFFSETS] = [param.tensor("values"), param.tensor("offsets")];
 
 /** Offsets that are checked when the program runs. */
 class Rows {
@@ -87,10 +87,10 @@ function rowsLike(dense: Tensor, name: string, rank: number, offsets: Tensor, to
 const along = (x: Node, like: Node): Node =>
   P.broadcastAlong(x, like.shape, [...like.shape.keys()].slice(x.shape.length));
 
-const TOTAL = p.size("total").or(null);
+const TOTAL = param.size("total").or(null);
 
 /** The offsets of rows with these lengths. */
-export const offsetsFromLengths = defineOperator("offsetsFromLengths", [p.tensor("lengths")], (lengths): Tensor => {
+export const offsetsFromLengths = defineOperator("offsetsFromLengths", [param.tensor("lengths")], (lengths): Tensor => {
   if (lengths.ndim !== 1) fail(S.message`lengths must have one dimension, but has shape ${lengths.sizes}`);
   const given = indexNode(lengths, lengths.device, "lengths");
   const ends = P.scan("add", checked(given, P.le(0, given), "a length can't be negative, but one is {}", given));
@@ -100,14 +100,14 @@ export const offsetsFromLengths = defineOperator("offsetsFromLengths", [p.tensor
 /** Each row of `dense`, `[rows, …]`, once for each of that row's values. Give their `total`, and no size depends on values. */
 export const expand = defineOperator(
   "expand",
-  [p.tensor("dense"), OFFSETS, TOTAL],
+  [param.tensor("dense"), OFFSETS, TOTAL],
   (dense, offsets, total): Tensor => tensorOf(rowsLike(dense, "dense", 1, offsets, total).spread(nodeOf(dense))),
 );
 
 /** The rows as `[rows, maxLength, …]`, cut short or filled up with `paddingValue`. By default `maxLength` is the longest row's. */
 export const toPadded = defineOperator(
   "toPadded",
-  [VALUES, OFFSETS, p.size("maxLength").or(null), p.scalar("paddingValue").or(0)],
+  [VALUES, OFFSETS, param.size("maxLength").or(null), param.scalar("paddingValue").or(0)],
   (values, offsets, maxLength, paddingValue): Tensor => {
     const { count, starts, ends, lengths, total } = rowsOf(values, offsets);
     const longest = P.pointwise(
@@ -127,7 +127,7 @@ export const toPadded = defineOperator(
 /** The values of `padded`, `[rows, maxLength, …]`, without the padding. Give their `total`, and no size depends on values. */
 export const fromPadded = defineOperator(
   "fromPadded",
-  [p.tensor("padded"), OFFSETS, TOTAL],
+  [param.tensor("padded"), OFFSETS, TOTAL],
   (padded, offsets, total): Tensor => {
     const rows = rowsLike(padded, "padded", 2, offsets, total);
     const fits = P.le(rows.lengths, P.fillLike(rows.lengths, padded.sizes[1]));

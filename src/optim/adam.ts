@@ -1,5 +1,5 @@
 import { guarded, supplied } from "../frontend/tracing/host-numbers.js";
-import { defineMutation, p, type Tensor, workingType } from "../ops/toolkit/index.js";
+import { defineMutation, param, type Tensor, workingType } from "../ops/toolkit/index.js";
 import { amount, Optimizer, type Params, type Update } from "./optimizer.js";
 
 export interface AdamOptions {
@@ -15,7 +15,7 @@ export interface AdamOptions {
   readonly maximize?: boolean;
 }
 
-const betas = p.kind<readonly number[]>("two numbers from 0 to below 1", (given) =>
+const betas = param.kind<readonly number[]>("two numbers from 0 to below 1", (given) =>
   Array.isArray(given) && given.length === 2 && given.every((beta) => typeof beta === "number" && beta >= 0 && beta < 1)
     ? [...given]
     : undefined,
@@ -26,22 +26,27 @@ const settingsWith = (weightDecay: number) => [
   betas("betas").or([0.9, 0.999]),
   amount("eps").or(1e-8),
   amount("weightDecay").or(weightDecay),
-  ...(["amsgrad", "maximize"] as const).map((name) => p.flag(name).or(false)),
+  ...(["amsgrad", "maximize"] as const).map((name) => param.flag(name).or(false)),
 ];
 
 const adamStep = defineMutation(
   "adam",
   [
     ...([
-      p.tensor("parameter"),
-      p.tensor("grad"),
-      p.tensor("mean"),
-      p.tensor("square"),
-      p.tensor("peak").or(null),
+      param.tensor("parameter"),
+      param.tensor("grad"),
+      param.tensor("mean"),
+      param.tensor("square"),
+      param.tensor("peak").or(null),
     ] as const),
-    ...([p.scalar("beta1"), p.scalar("meanShare"), p.scalar("beta2"), p.scalar("squareShare")] as const),
-    ...([p.scalar("stepSize"), p.scalar("gain"), p.scalar("eps")] as const),
-    ...([p.scalar("decay").or(null), p.scalar("kept").or(null), p.flag("maximize")] as const),
+    ...([
+      param.scalar("beta1"),
+      param.scalar("meanShare"),
+      param.scalar("beta2"),
+      param.scalar("squareShare"),
+    ] as const),
+    ...([param.scalar("stepSize"), param.scalar("gain"), param.scalar("eps")] as const),
+    ...([param.scalar("decay").or(null), param.scalar("kept").or(null), param.flag("maximize")] as const),
   ],
   (
     parameter,

@@ -1,7 +1,7 @@
 // `optim.lrScheduler`. A rate is a formula of the number of steps, so `step()` may be called inside a jitted function too.
 
 import { describe } from "../frontend/tensor/describe.js";
-import * as p from "../frontend/tensor/parameters.js";
+import * as param from "../frontend/tensor/parameters.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 import { type Formula, HostNumber } from "../frontend/tracing/host-numbers.js";
 import { currentSession } from "../frontend/tracing/session.js";
@@ -78,7 +78,7 @@ export class LRScheduler {
   loadStateDict(state: SchedulerState): void {
     const { lastEpoch, lastLr } = readSettings(
       "loadStateDict",
-      [count("lastEpoch"), p.listOf(amount)("lastLr")],
+      [count("lastEpoch"), param.listOf(amount)("lastLr")],
       [state],
     );
     if (lastLr.length !== this.optimizer.paramGroups.length)
@@ -134,7 +134,7 @@ export class StepLR extends LRScheduler {
   }
 }
 
-const MULTI_STEP = [p.listOf(count)("milestones"), amount("gamma").or(0.1)] as const;
+const MULTI_STEP = [param.listOf(count)("milestones"), amount("gamma").or(0.1)] as const;
 
 /** Multiplies the rate by `gamma` at each of the `milestones`. */
 export class MultiStepLR extends LRScheduler {
@@ -202,8 +202,8 @@ export class CosineAnnealingLR extends LRScheduler {
   }
 }
 
-const scheduler = p.kind<LRScheduler>("a scheduler", (given) => (given instanceof LRScheduler ? given : undefined));
-const SEQUENTIAL = [p.listOf(scheduler)("schedulers"), p.listOf(count)("milestones")] as const;
+const scheduler = param.kind<LRScheduler>("a scheduler", (given) => (given instanceof LRScheduler ? given : undefined));
+const SEQUENTIAL = [param.listOf(scheduler)("schedulers"), param.listOf(count)("milestones")] as const;
 
 /** Follows each of `schedulers` from its start, and moves to the next at each of the `milestones`. */
 export class SequentialLR extends LRScheduler {
@@ -227,11 +227,11 @@ export class SequentialLR extends LRScheduler {
 }
 
 const PLATEAU = [
-  p.choice("min", "max")("mode").or("min"),
+  param.choice("min", "max")("mode").or("min"),
   fraction("factor").or(0.1),
   count("patience").or(10),
   amount("threshold").or(1e-4),
-  p.choice("rel", "abs")("thresholdMode").or("rel"),
+  param.choice("rel", "abs")("thresholdMode").or("rel"),
   count("cooldown").or(0),
   amount("minLr").or(0),
   amount("eps").or(1e-8),
@@ -292,7 +292,7 @@ export class ReduceLROnPlateau {
 
   /** Resumes from what `stateDict` gave. */
   loadStateDict(state: PlateauState): void {
-    const fields = [p.number("best").or(null), count("numBadEpochs"), count("cooldownCounter")] as const;
+    const fields = [param.number("best").or(null), count("numBadEpochs"), count("cooldownCounter")] as const;
     this.#state = readSettings("loadStateDict", fields, [state]);
   }
 }

@@ -1,5 +1,5 @@
 import { guarded, supplied } from "../frontend/tracing/host-numbers.js";
-import { defineMutation, p, type Tensor, workingType } from "../ops/toolkit/index.js";
+import { defineMutation, param, type Tensor, workingType } from "../ops/toolkit/index.js";
 import { amount, Optimizer, type Params, type Update } from "./optimizer.js";
 
 export interface SGDOptions {
@@ -15,15 +15,15 @@ export interface SGDOptions {
 const SETTINGS = [
   amount("lr").or(1e-3),
   ...(["momentum", "dampening", "weightDecay"] as const).map((name) => amount(name).or(0)),
-  ...(["nesterov", "maximize"] as const).map((name) => p.flag(name).or(false)),
+  ...(["nesterov", "maximize"] as const).map((name) => param.flag(name).or(false)),
 ];
 
 const sgdStep = defineMutation(
   "sgd",
   [
-    ...([p.tensor("parameter"), p.tensor("grad"), p.tensor("velocity").or(null)] as const),
-    ...([p.scalar("lr"), p.scalar("momentum"), p.scalar("share"), p.scalar("decay").or(null)] as const),
-    ...([p.flag("nesterov"), p.flag("maximize")] as const),
+    ...([param.tensor("parameter"), param.tensor("grad"), param.tensor("velocity").or(null)] as const),
+    ...([param.scalar("lr"), param.scalar("momentum"), param.scalar("share"), param.scalar("decay").or(null)] as const),
+    ...([param.flag("nesterov"), param.flag("maximize")] as const),
   ],
   (parameter, grad, velocity, lr, momentum, share, decay, nesterov, maximize): void => {
     const wide = (tensor: Tensor) => tensor.to(workingType(tensor.dtype));

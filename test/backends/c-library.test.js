@@ -3,7 +3,7 @@ import { DTYPES } from "../../dist/base/dtype.js";
 import { defaultStream } from "../../dist/device/stream.js";
 import { BACKENDS, needsCompiler } from "./c/harness.js";
 import { multiply, sort } from "./calls.js";
-import { assertAsJavaScript, edgeValues, filled, PRODUCT_TYPES, scrambled, smallNumbers } from "./cases/compare.js";
+import { assertAsJavaScript, edgeValues, filled, MATMUL_TYPES, scrambled, smallNumbers } from "./cases/compare.js";
 import { blank } from "./cases/inputs.js";
 
 /** `[batch, m, n, k]`: the edges of tiles, panels and blocks, few rows, one column, and long sums. */
@@ -33,7 +33,7 @@ function operand(dtype, batch, rows, columns, isTransposed, isShared) {
   return { array, layout: { offset: 5, batchStride: isShared ? 0 : size, ...strides } };
 }
 
-function assertProduct(backend, [dtype, outDtype], [batch, m, n, k], transposed, trueRows) {
+function assertMatmul(backend, [dtype, outDtype], [batch, m, n, k], transposed, trueRows) {
   const a = operand(dtype, batch, m, k, transposed & 1, false);
   const b = operand(dtype, batch, k, n, transposed & 2, batch === 3);
   const arrays = [a.array, b.array, blank(outDtype, batch * m * n), filled("int64", 2, () => trueRows ?? 0)];
@@ -57,11 +57,11 @@ function assertProduct(backend, [dtype, outDtype], [batch, m, n, k], transposed,
 
 describe("the C library agrees with JavaScript", needsCompiler, () => {
   for (const [isa, backend] of BACKENDS) {
-    for (const dtypes of PRODUCT_TYPES) {
+    for (const dtypes of MATMUL_TYPES) {
       test(`${isa}: products of ${dtypes.join(" in ")}`, () => {
         for (const transposed of [0, 1, 2, 3]) {
-          for (const shape of SHAPES) assertProduct(backend, dtypes, shape, transposed);
-          for (const rows of [0, 1, 2, 11]) assertProduct(backend, dtypes, [1, 20, 67, 35], transposed, rows);
+          for (const shape of SHAPES) assertMatmul(backend, dtypes, shape, transposed);
+          for (const rows of [0, 1, 2, 11]) assertMatmul(backend, dtypes, [1, 20, 67, 35], transposed, rows);
         }
       });
     }

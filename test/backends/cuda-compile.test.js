@@ -12,7 +12,7 @@ import { hasVariant, maxWidthOf, variantOf } from "../../dist/backends/cuda/rout
 import { copyFile } from "../../dist/backends/cuda/routines/copy.js";
 import { gemmFile } from "../../dist/backends/cuda/routines/gemm.js";
 import { gemvFile, gemvMmaFile } from "../../dist/backends/cuda/routines/gemv.js";
-import { denseCopyFile } from "../../dist/backends/cuda/routines/products.js";
+import { denseCopyFile } from "../../dist/backends/cuda/routines/matmul.js";
 import { radixSortFile, sortFile } from "../../dist/backends/cuda/routines/sort.js";
 import { topkFile } from "../../dist/backends/cuda/routines/topk.js";
 import * as torch from "../../dist/index.js";

@@ -1,7 +1,7 @@
 import { describe, test } from "node:test";
 import { DTYPES } from "../../dist/base/dtype.js";
 import { multiply, sort } from "./calls.js";
-import { edgeValues, filled, PRODUCT_TYPES, scrambled, smallNumbers } from "./cases/compare.js";
+import { edgeValues, filled, MATMUL_TYPES, scrambled, smallNumbers } from "./cases/compare.js";
 import { assertSameOnBoth, needsGpu } from "./cuda/harness.js";
 
 /** Ways to lay out a batch of `rows` by `columns` matrices. */
@@ -20,7 +20,7 @@ const LAYOUTS = {
 };
 
 /** With `count`, that is the true number of rows, and only they are compared. */
-function assertProduct([dtype, outDtype], [batch, m, n, k], [aName, bName], count) {
+function assertMatmul([dtype, outDtype], [batch, m, n, k], [aName, bName], count) {
   const arrays = [
     smallNumbers(dtype, 4 * (m + 3) * (k + 3)),
     smallNumbers(dtype, 4 * (k + 3) * (n + 3), 5),
@@ -57,20 +57,20 @@ describe("CUDA products", needsGpu, () => {
     [2, 17, 24, 4100],
   ];
 
-  for (const dtypes of PRODUCT_TYPES) {
+  for (const dtypes of MATMUL_TYPES) {
     const dtype = dtypes.join(" to ");
     test(`${dtype} in any layout`, () => {
-      for (const size of sizes) for (const pair of pairs) assertProduct(dtypes, size, pair);
+      for (const size of sizes) for (const pair of pairs) assertMatmul(dtypes, size, pair);
     });
 
     test(`${dtype} in tiles of each size`, () => {
       for (const side of [70, 390, 770])
-        for (const layout of ["dense", "transposed"]) assertProduct(dtypes, [1, side, side + 1, 131], [layout, layout]);
+        for (const layout of ["dense", "transposed"]) assertMatmul(dtypes, [1, side, side + 1, 131], [layout, layout]);
     });
 
     test(`${dtype} with the number of rows in memory`, () => {
       for (const b of ["dense", "transposed", "padded"]) {
-        for (const count of [0, 1, 2, 5, 16]) assertProduct(dtypes, [1, 16, 72, 2600], ["dense", b], count);
+        for (const count of [0, 1, 2, 5, 16]) assertMatmul(dtypes, [1, 16, 72, 2600], ["dense", b], count);
       }
     });
   }

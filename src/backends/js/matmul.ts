@@ -1,11 +1,11 @@
-// Matrix products. Both operands are copied into float64 panels, so one inner loop serves every dtype and layout.
+// Matmuls. Both operands are copied into float64 panels, so one inner loop serves every dtype and layout.
 
 import { type DType, isHalf } from "../../base/dtype.js";
 import { HALF_CODECS } from "../../base/half.js";
 import type { Memory } from "../../device/backend.js";
 import type { HostMemory } from "../../device/memory/host.js";
 import type { Routine } from "../../device/routine.js";
-import { type Matrices, type Product, productOf } from "../calls.js";
+import { type Matmul, type Matrices, matmulOf } from "../calls.js";
 
 /** The side of the square of sums that the inner loop keeps in variables. */
 const TILE = 4;
@@ -76,8 +76,8 @@ function createPanels(k: number, count: number): Float64Array[] {
 const tile = new Float64Array(TILE * TILE);
 
 /** Stops after each strip of the result. */
-function* multiply(product: Product): Generator<void> {
-  const { dtype, outDtype, batch: batches, m: bound, n, k, a, b, out, rows: count } = product;
+function* multiply(work: Matmul): Generator<void> {
+  const { dtype, outDtype, batch: batches, m: bound, n, k, a, b, out, rows: count } = work;
   const m = count ? Number((count.memory as HostMemory).view("int64")[count.offset]) : bound;
   if (m === 0) return;
   const rows = new Lines(dtype, a, m, a.rowStride, a.columnStride);
@@ -116,7 +116,7 @@ export const matmul = (): Routine => ({
   maxUncountedRows: Infinity,
   run(call) {
     const { stream } = call;
-    const strips = multiply(productOf(call));
+    const strips = multiply(matmulOf(call));
     if (!stream.defers(true)) while (!strips.next().done);
     else
       stream.defer(async () => {

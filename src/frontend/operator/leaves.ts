@@ -3,7 +3,7 @@
 import { isFloat } from "../../base/dtype.js";
 import { Leaf } from "../autograd/tape.js";
 import { noteOverwrite } from "../tensor/edits.js";
-import * as p from "../tensor/parameters.js";
+import * as param from "../tensor/parameters.js";
 import { Variable } from "../tensor/storage.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { currentSession } from "../tracing/session.js";
@@ -18,12 +18,12 @@ export function requiresGrad(input: Tensor): boolean {
 }
 
 /** The very handle that was passed, which nothing may stand in for. */
-const handle = p.kind<Tensor>(p.tensor.expected, p.tensor.accept);
+const handle = param.kind<Tensor>(param.tensor.expected, param.tensor.accept);
 
 /** Makes the tensor a leaf whose `grad` is filled by `backward()`, or with `false` ends that. `grad` stays. */
 export const requiresGrad_ = defineDirect(
   "requiresGrad_",
-  [handle("input"), p.flag("requiresGrad").or(true)],
+  [handle("input"), param.flag("requiresGrad").or(true)],
   (input, wanted): Tensor => {
     if (wanted === requiresGrad(input)) return input;
     if (!wanted && !leafOf(input)) fail("only a leaf can stop requiring grad; use detach()");

@@ -5,7 +5,7 @@ import type { DType, TypedArray } from "../../base/dtype.js";
 import { decodeElements } from "../../base/elements.js";
 import * as P from "../../primitives/index.js";
 import { product } from "../../sizes/index.js";
-import * as p from "../tensor/parameters.js";
+import * as param from "../tensor/parameters.js";
 import { withGradMode, withRecorder } from "../tensor/scope.js";
 import { Storage } from "../tensor/storage.js";
 import { Tensor } from "../tensor/tensor.js";
@@ -15,7 +15,7 @@ import { defineOperator } from "./operator.js";
 /** A tensor's elements in row-major order. The two 16-bit floats come as a `Float32Array`. */
 export type TensorData = Exclude<TypedArray, Uint16Array>;
 
-const packed = defineOperator("data", [p.tensor("input")], (input): Tensor => input);
+const packed = defineOperator("data", [param.tensor("input")], (input): Tensor => input);
 
 /** The elements in row-major order, as the dtype keeps them in memory. */
 export function storedElements(tensor: Tensor): TypedArray {

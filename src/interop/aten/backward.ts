@@ -4,19 +4,19 @@ import { vjp } from "../../api/derivatives.js";
 import { range } from "../../base/arrays.js";
 import * as F from "../../nn/functional/index.js";
 import { zerosLike } from "../../ops/functions.js";
-import { defineDirect, p, type Size, type Tensor, workingType } from "../../ops/toolkit/index.js";
+import { defineDirect, param, type Size, type Tensor, workingType } from "../../ops/toolkit/index.js";
 import { CONVOLVING, convolution } from "./layers.js";
 
-const GRADIENT = [p.tensor("gradOutput"), p.tensor("input")] as const;
-const STATISTICS = [p.tensor("mean"), p.tensor("rstd"), p.tensor("weight").or(null)] as const;
-const OUTPUT_MASK = p.listOf(p.flag)("outputMask");
+const GRADIENT = [param.tensor("gradOutput"), param.tensor("input")] as const;
+const STATISTICS = [param.tensor("mean"), param.tensor("rstd"), param.tensor("weight").or(null)] as const;
+const OUTPUT_MASK = param.listOf(param.flag)("outputMask");
 
 const masked = (gradients: readonly Tensor[], outputMask: readonly boolean[]): (Tensor | null)[] =>
   gradients.map((gradient, i) => (outputMask[i] ? gradient : null));
 
 export const ofConvolution = defineDirect(
   "convolutionBackward",
-  [...GRADIENT, p.tensor("weight"), ...CONVOLVING, OUTPUT_MASK],
+  [...GRADIENT, param.tensor("weight"), ...CONVOLVING, OUTPUT_MASK],
   (gradOutput, input, weight, stride, padding, dilation, transposed, outputPadding, groups, outputMask) => {
     const convolve = (x: Tensor, w: Tensor) =>
       convolution(x, w, null, stride, padding, dilation, transposed, outputPadding, groups);
@@ -28,11 +28,11 @@ export const ofConvolution = defineDirect(
 export const ofEmbedding = defineDirect(
   "embeddingBackward",
   [
-    p.tensor("gradOutput"),
-    p.tensor("indices"),
-    p.size("numWeights"),
-    p.int("paddingIdx").or(null),
-    p.flag("scaleGradByFreq"),
+    param.tensor("gradOutput"),
+    param.tensor("indices"),
+    param.size("numWeights"),
+    param.int("paddingIdx").or(null),
+    param.flag("scaleGradByFreq"),
   ],
   (gradOutput, indices, numWeights, paddingIdx, scaleGradByFreq): Tensor => {
     const table = gradOutput.newZeros([numWeights, ...gradOutput.sizes.slice(-1)]);
@@ -43,7 +43,7 @@ export const ofEmbedding = defineDirect(
 
 export const ofAdaptiveAvgPool = defineDirect(
   "adaptiveAvgPoolBackward",
-  [...GRADIENT, p.int("rank")],
+  [...GRADIENT, param.int("rank")],
   (gradOutput, input, rank): Tensor => {
     const pool = [F.adaptiveAvgPool1d, F.adaptiveAvgPool2d, F.adaptiveAvgPool3d][rank - 1];
     const [, pullback] = vjp((x) => pool(x, gradOutput.sizes.slice(-rank)), input);
@@ -54,7 +54,7 @@ export const ofAdaptiveAvgPool = defineDirect(
 /** The indices decide where each gradient goes, whatever `input` holds. */
 export const ofMaxPool = defineDirect(
   "maxPoolBackward",
-  [...GRADIENT, p.tensor("indices"), p.int("rank")],
+  [...GRADIENT, param.tensor("indices"), param.int("rank")],
   (gradOutput, input, indices, rank): Tensor =>
     zerosLike(input).flatten(-rank).scatterAdd(-1, indices.flatten(-rank), gradOutput.flatten(-rank)).reshapeAs(input),
 );
@@ -73,7 +73,7 @@ function ofNorm([gradOutput, input, mean, rstd]: Tensor[], weight: Tensor, dims:
 
 export const ofLayerNorm = defineDirect(
   "layerNormBackward",
-  [...GRADIENT, p.sizes("normalizedShape"), ...STATISTICS, OUTPUT_MASK],
+  [...GRADIENT, param.sizes("normalizedShape"), ...STATISTICS, OUTPUT_MASK],
   (gradOutput, input, normalizedShape, mean, rstd, weight, outputMask) => {
     const dims = range(input.ndim).slice(-normalizedShape.length);
     return masked(ofNorm([gradOutput, input, mean, rstd], weight ?? input.newOnes(normalizedShape), dims), outputMask);
@@ -82,7 +82,7 @@ export const ofLayerNorm = defineDirect(
 
 export const ofGroupNorm = defineDirect(
   "groupNormBackward",
-  [...GRADIENT, ...STATISTICS, p.size("N"), p.size("C"), p.size("HxW"), p.int("group"), OUTPUT_MASK],
+  [...GRADIENT, ...STATISTICS, param.size("N"), param.size("C"), param.size("HxW"), param.int("group"), OUTPUT_MASK],
   (gradOutput, input, mean, rstd, weight, batch, channels, area, group, outputMask) => {
     const scales = (weight ?? input.newOnes([channels])).reshape(group, -1, 1);
     const grouped = (x: Tensor, ...within: Size[]) => x.reshape([batch, group, ...within]);

@@ -4,7 +4,7 @@ import { inverse, range } from "../../base/arrays.js";
 import { type DType, isFloat, isHalf } from "../../base/dtype.js";
 import { pin } from "../../frontend/tensor/scope.js";
 import { scalarTensor } from "../../ops/functions.js";
-import { type p, S, Tensor, workingType } from "../../ops/toolkit/index.js";
+import { type param, S, Tensor, workingType } from "../../ops/toolkit/index.js";
 import { SymFloat } from "./numbers.js";
 import type { Overload } from "./overloads.js";
 import { type Context, RECORDED, type Recorded, type RecordedTensor } from "./recorded.js";
@@ -26,7 +26,7 @@ const PROMOTED = new Set(["self", "other", "exponent", "min", "max"]);
 const REDUCTIONS = ["none", "mean", "sum"];
 
 /** An argument as the library takes it, where ATen has a convention of its own. */
-function respelt(name: string, value: unknown, parameter: p.Parameter): unknown {
+function respelt(name: string, value: unknown, parameter: param.Parameter): unknown {
   if (name === "reduction" && typeof value === "number") return REDUCTIONS[value];
   if (name === "stride" && Array.isArray(value) && value.length === 0 && parameter.traits.fallback) return null;
   // A slice's open end is the greatest or least int64.

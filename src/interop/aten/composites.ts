@@ -11,19 +11,19 @@ import {
   fail,
   fromStart,
   P,
-  p,
+  param,
   type Size,
   type Tensor,
   workingType,
   wrapDim,
 } from "../../ops/toolkit/index.js";
 
-const INPUT = p.tensor("input");
+const INPUT = param.tensor("input");
 
 /** `selu` and `celu` decompose into this. */
 export const scaledElu = defineOperator(
   "elu",
-  [INPUT, p.number("alpha").or(1), p.number("scale").or(1), p.number("inputScale").or(1)],
+  [INPUT, param.number("alpha").or(1), param.number("scale").or(1), param.number("inputScale").or(1)],
   (input, alpha, scale, inputScale): Tensor =>
     elementwise([input], input.dtype, (x) => {
       const isPositive = P.lt(0, x);
@@ -35,7 +35,7 @@ export const scaledElu = defineOperator(
 /** A row that is masked throughout gives zeros. */
 export const safeSoftmax = defineDirect(
   "softmax",
-  [INPUT, p.int("dim"), p.dtype("dtype").or(null)],
+  [INPUT, param.int("dim"), param.dtype("dtype").or(null)],
   (input, dim, dtype): Tensor => {
     const isMasked = input.isneginf().all(dim, true);
     return input.maskedFill(isMasked, 0).softmax(dim, dtype).maskedFill(isMasked, 0);
@@ -45,7 +45,7 @@ export const safeSoftmax = defineDirect(
 /** A `dim` of -1 stands for none. */
 export const normExceptDim = defineDirect(
   "weightNorm",
-  [p.tensor("v"), p.number("pow").or(2), p.int("dim").or(0)],
+  [param.tensor("v"), param.number("pow").or(2), param.int("dim").or(0)],
   (v, pow, dim): Tensor => {
     if (dim === -1) return vectorNorm(v, pow);
     const others = without(range(v.ndim), [wrapDim(dim, v.ndim)]);
@@ -56,7 +56,7 @@ export const normExceptDim = defineDirect(
 /** The weight, and the norms of `v`. */
 export const weightNorm = defineDirect(
   "weightNorm",
-  [p.tensor("v"), p.tensor("g"), p.int("dim").or(0)],
+  [param.tensor("v"), param.tensor("g"), param.int("dim").or(0)],
   (v, g, dim): Tensor[] => {
     const norms = normExceptDim(v.to(workingType(v.dtype)), 2, dim);
     return [v.mul(g.div(norms)).to(v.dtype), norms];
@@ -67,13 +67,13 @@ export const weightNorm = defineDirect(
 export const trilinear = defineDirect(
   "bilinear",
   [
-    p.tensor("i1"),
-    p.tensor("i2"),
-    p.tensor("i3"),
-    p.ints("expand1"),
-    p.ints("expand2"),
-    p.ints("expand3"),
-    p.ints("sumdim"),
+    param.tensor("i1"),
+    param.tensor("i2"),
+    param.tensor("i3"),
+    param.ints("expand1"),
+    param.ints("expand2"),
+    param.ints("expand3"),
+    param.ints("sumdim"),
   ],
   (i1, i2, i3, expand1, expand2, expand3, sumdim): Tensor => {
     const rank = i1.ndim + expand1.length;
@@ -87,7 +87,7 @@ export const trilinear = defineDirect(
 
 export const tensordot = defineDirect(
   "tensordot",
-  [INPUT, p.tensor("other"), p.ints("dimsSelf"), p.ints("dimsOther")],
+  [INPUT, param.tensor("other"), param.ints("dimsSelf"), param.ints("dimsOther")],
   (input, other, dimsSelf, dimsOther): Tensor => contracted(input, other, [dimsSelf, dimsOther]),
 );
 
@@ -98,7 +98,7 @@ const groupsOf = (ends: Tensor, length: Size): Tensor =>
 /** The matrix of each expert times its own rows, columns or terms of the other operand, which end at `offs`. */
 export const groupedMm = defineDirect(
   "groupedMm",
-  [INPUT, p.tensor("mat2"), p.tensor("offs").or(null), p.tensor("bias").or(null)],
+  [INPUT, param.tensor("mat2"), param.tensor("offs").or(null), param.tensor("bias").or(null)],
   (input, mat2, offs, bias): Tensor => {
     if (bias) fail("a bias is not supported");
     if (!offs) return input.bmm(mat2);
@@ -119,14 +119,14 @@ export const groupedMm = defineDirect(
 export const embeddingBag = defineDirect(
   "embeddingBag",
   [
-    p.tensor("weight"),
-    p.tensor("indices"),
-    p.tensor("offsets"),
-    p.flag("scaleGradByFreq").or(false),
-    p.choice("sum", "mean", "max")("mode").or("sum"),
-    p.tensor("perSampleWeights").or(null),
-    p.flag("includeLastOffset").or(false),
-    p.int("paddingIdx").or(null),
+    param.tensor("weight"),
+    param.tensor("indices"),
+    param.tensor("offsets"),
+    param.flag("scaleGradByFreq").or(false),
+    param.choice("sum", "mean", "max")("mode").or("sum"),
+    param.tensor("perSampleWeights").or(null),
+    param.flag("includeLastOffset").or(false),
+    param.int("paddingIdx").or(null),
   ],
   (weight, indices, offsets, scaleGradByFreq, mode, perSampleWeights, includeLastOffset, paddingIdx): Tensor[] => {
     const options = { scaleGradByFreq, mode, perSampleWeights, includeLastOffset, paddingIdx };
@@ -147,7 +147,7 @@ export const embeddingBag = defineDirect(
 /** Shrinks in place the rows that `indices` name. */
 export const embeddingRenorm = defineDirect(
   "embedding",
-  [INPUT, p.tensor("indices"), p.number("maxNorm"), p.number("normType")],
+  [INPUT, param.tensor("indices"), param.number("maxNorm"), param.number("normType")],
   (input, indices, maxNorm, normType): Tensor => {
     F.embedding(indices, input, { maxNorm, normType });
     return input;
@@ -157,7 +157,7 @@ export const embeddingRenorm = defineDirect(
 /** `dropout` of whole channels, in any number of dimensions. */
 export const featureDropout = defineDirect(
   "dropout",
-  [INPUT, p.number("p"), p.flag("training")],
+  [INPUT, param.number("p"), param.flag("training")],
   (input, p, training): Tensor =>
     training ? F.dropout1d(input.unsqueeze(-1).flatten(2), p).reshapeAs(input) : input.alias(),
 );
@@ -165,7 +165,13 @@ export const featureDropout = defineDirect(
 /** Gives the slopes too, where ATen's other form writes them to `noise`. */
 export const rreluWithNoise = defineDirect(
   "rrelu",
-  [INPUT, p.tensor("noise"), p.number("lower").or(1 / 8), p.number("upper").or(1 / 3), p.flag("training").or(false)],
+  [
+    INPUT,
+    param.tensor("noise"),
+    param.number("lower").or(1 / 8),
+    param.number("upper").or(1 / 3),
+    param.flag("training").or(false),
+  ],
   (input, noise, lower, upper, training): Tensor[] => {
     if (!training) return [F.rrelu(input, lower, upper), noise.clone()];
     const slopes = noise.clone().uniform_(lower, upper).maskedFill(input.gt(0), 1);

@@ -4,24 +4,24 @@
 import { range } from "../../base/arrays.js";
 import * as F from "../../nn/functional/index.js";
 import { onesLike, varMean } from "../../ops/functions.js";
-import { defineDirect, fail, p, S, type Tensor, workingType } from "../../ops/toolkit/index.js";
+import { defineDirect, fail, param, S, type Tensor, workingType } from "../../ops/toolkit/index.js";
 import { RECORDED, type Recorded } from "./recorded.js";
 
-const INPUT = p.tensor("input");
-const WEIGHT_AND_BIAS = [p.tensor("weight").or(null), p.tensor("bias").or(null)] as const;
+const INPUT = param.tensor("input");
+const WEIGHT_AND_BIAS = [param.tensor("weight").or(null), param.tensor("bias").or(null)] as const;
 
 export const CONVOLVING = [
-  p.ints("stride"),
-  p.ints("padding"),
-  p.ints("dilation"),
-  p.flag("transposed"),
-  p.ints("outputPadding"),
-  p.int("groups"),
+  param.ints("stride"),
+  param.ints("padding"),
+  param.ints("dilation"),
+  param.flag("transposed"),
+  param.ints("outputPadding"),
+  param.int("groups"),
 ] as const;
 
 export const convolution = defineDirect(
   "convolution",
-  [INPUT, p.tensor("weight"), p.tensor("bias").or(null), ...CONVOLVING],
+  [INPUT, param.tensor("weight"), param.tensor("bias").or(null), ...CONVOLVING],
   (input, weight, bias, stride, padding, dilation, transposed, outputPadding, groups): Tensor => {
     const rank = weight.ndim - 2;
     if (rank !== 1 && rank !== 2 && rank !== 3) fail(`weight must have 3 to 5 dimensions, but has ${weight.ndim}`);
@@ -46,7 +46,7 @@ function statistics(input: Tensor, dim: number[], keepdim: boolean, eps: number,
 
 export const nativeLayerNorm = defineDirect(
   "layerNorm",
-  [INPUT, p.sizes("normalizedShape"), ...WEIGHT_AND_BIAS, p.number("eps"), RECORDED],
+  [INPUT, param.sizes("normalizedShape"), ...WEIGHT_AND_BIAS, param.number("eps"), RECORDED],
   (input, normalizedShape, weight, bias, eps, recorded): Tensor[] => [
     F.layerNorm(input, normalizedShape, weight, bias, eps),
     ...statistics(input, range(input.ndim).slice(-normalizedShape.length), true, eps, recorded),
@@ -55,7 +55,7 @@ export const nativeLayerNorm = defineDirect(
 
 export const nativeGroupNorm = defineDirect(
   "groupNorm",
-  [INPUT, ...WEIGHT_AND_BIAS, p.int("group"), p.number("eps"), RECORDED],
+  [INPUT, ...WEIGHT_AND_BIAS, param.int("group"), param.number("eps"), RECORDED],
   (input, weight, bias, group, eps, recorded): Tensor[] => [
     F.groupNorm(input, group, weight, bias, eps),
     ...statistics(input.unflatten(1, [group, -1]).flatten(2), [2], false, eps, recorded),
@@ -68,13 +68,13 @@ export const nativeBatchNorm = defineDirect(
   [
     INPUT,
     ...WEIGHT_AND_BIAS,
-    p.tensor("runningMean").or(null),
-    p.tensor("runningVar").or(null),
-    p.flag("training"),
-    p.number("momentum"),
-    p.number("eps"),
-    p.flag("workspace").or(false),
-    p.flag("functional").or(false),
+    param.tensor("runningMean").or(null),
+    param.tensor("runningVar").or(null),
+    param.flag("training"),
+    param.number("momentum"),
+    param.number("eps"),
+    param.flag("workspace").or(false),
+    param.flag("functional").or(false),
     RECORDED,
   ],
   (input, weight, bias, runningMean, runningVar, training, momentum, eps, workspace, functional, recorded) => {
@@ -92,7 +92,7 @@ export const nativeBatchNorm = defineDirect(
 
 export const nativeDropout = defineDirect(
   "dropout",
-  [INPUT, p.number("p"), p.flag("training").or(true)],
+  [INPUT, param.number("p"), param.flag("training").or(true)],
   (input, p, training): Tensor[] => {
     const scales = F.dropout(onesLike(input), p, training);
     return [input.mul(scales), scales.bool()];
@@ -102,7 +102,7 @@ export const nativeDropout = defineDirect(
 /** ATen is told the output's size, where the library's functions work it out from the windows. */
 export const unpool = defineDirect(
   "maxUnpool",
-  [INPUT, p.tensor("indices"), p.sizes("outputSize")],
+  [INPUT, param.tensor("indices"), param.sizes("outputSize")],
   (input, indices, outputSize): Tensor => {
     const rank = outputSize.length;
     const planes = input.newZeros([...input.sizes.slice(0, -rank), S.product(outputSize)]);
@@ -110,20 +110,20 @@ export const unpool = defineDirect(
   },
 );
 
-const scale = <const Name extends string>(name: Name) => p.number(name).or(null);
+const scale = <const Name extends string>(name: Name) => param.number(name).or(null);
 
 /** The factors place the samples. They are given only where the size was computed from them. */
 export const upsample = defineDirect(
   "interpolate",
   [
     INPUT,
-    p.sizes("outputSize"),
-    p.flag("alignCorners").or(null),
+    param.sizes("outputSize"),
+    param.flag("alignCorners").or(null),
     scale("scalesD"),
     scale("scalesH"),
     scale("scalesW"),
-    p.text("mode"),
-    p.flag("antialias"),
+    param.text("mode"),
+    param.flag("antialias"),
   ],
   (input, outputSize, alignCorners, depth, height, width, mode, antialias): Tensor => {
     const factors = [depth, height, width].slice(-outputSize.length);

@@ -11,7 +11,7 @@ import * as functionsAndMethods from "../../ops/functions-and-methods.js";
 import * as linalg from "../../ops/linalg.js";
 import * as methods from "../../ops/methods.js";
 import * as special from "../../ops/special.js";
-import { p, S, Tensor } from "../../ops/toolkit/index.js";
+import { param, S, Tensor } from "../../ops/toolkit/index.js";
 import { RECORDED } from "./recorded.js";
 import { type Arguments, type Mapping, TABLE } from "./table.js";
 import { resize } from "./tensors.js";
@@ -19,8 +19,8 @@ import { resize } from "./tensors.js";
 /** An overload, for one list of arguments. */
 export interface Overload {
   /** The parameter that each argument goes to, by its ATen name. One that changes no result is missing. */
-  readonly targets: ReadonlyMap<string, p.Parameter>;
-  readonly parameters: readonly p.Parameter[];
+  readonly targets: ReadonlyMap<string, param.Parameter>;
+  readonly parameters: readonly param.Parameter[];
   /** Whether any form of the operator takes this value for the argument of this ATen name. */
   readonly takes: (name: string, value: unknown) => boolean;
   /** `args` go by the names of `parameters`. */
@@ -61,10 +61,10 @@ function mappingsOf(name: string, overload: string): Mapping[] {
 }
 
 /** The parameter for each argument, if `parameters` take them all. */
-function targetsOf(mapping: Mapping, parameters: readonly p.Parameter[], names: readonly string[]) {
+function targetsOf(mapping: Mapping, parameters: readonly param.Parameter[], names: readonly string[]) {
   const { renames = {}, ignores = [] } = mapping;
   const named = (wanted: string | undefined) => parameters.find(({ name }) => name === wanted);
-  const targets = new Map<string, p.Parameter>();
+  const targets = new Map<string, param.Parameter>();
   for (const name of names) {
     const target = named(own(renames, name) ?? camelCase(name)) ?? named(own(PYTHON_NAMES, name));
     if (target && !ignores.includes(name)) targets.set(name, target);
@@ -82,7 +82,8 @@ function direct(name: string, overload: string, names: readonly string[]): Overl
     const fitting = (parametersOf(to) ?? []).flatMap((parameters) => {
       const targets = targetsOf(mapping, parameters, names);
       if (!targets) return [];
-      const isGiven = (parameter: p.Parameter) => parameter.name in fixed || [...targets.values()].includes(parameter);
+      const isGiven = (parameter: param.Parameter) =>
+        parameter.name in fixed || [...targets.values()].includes(parameter);
       const isWhole = parameters.every((each) => each.traits.fallback || each === RECORDED || isGiven(each));
       return isWhole ? [{ targets, parameters }] : [];
     });
@@ -114,7 +115,7 @@ function withTensor(
   call: (base: Overload, tensor: Tensor, args: Arguments) => unknown,
 ): Overload | undefined {
   if (!base) return undefined;
-  const targets = new Map(base.targets).set(name, p.tensor(name));
+  const targets = new Map(base.targets).set(name, param.tensor(name));
   return { ...base, targets, call: ({ [name]: tensor, ...args }) => call(base, tensor as Tensor, args) };
 }
 

@@ -2,7 +2,7 @@
 
 import type { Device } from "../../base/device.js";
 import type { DType } from "../../base/dtype.js";
-import { p } from "../../ops/toolkit/index.js";
+import { param } from "../../ops/toolkit/index.js";
 
 export interface RecordedTensor {
   readonly dtype: DType;
@@ -30,4 +30,4 @@ export interface Context {
 }
 
 /** An operator of the table that has this parameter is given it. */
-export const RECORDED = p.kind<Recorded>("what was recorded", (given) => given as Recorded)("recorded");
+export const RECORDED = param.kind<Recorded>("what was recorded", (given) => given as Recorded)("recorded");

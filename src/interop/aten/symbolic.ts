@@ -11,7 +11,7 @@ import {
   integerIn,
   nodeOf,
   P,
-  p,
+  param,
   requireSameShape,
   requireThat,
   S,
@@ -21,17 +21,17 @@ import {
 import { type PyNumber, SymFloat } from "./numbers.js";
 import { RECORDED } from "./recorded.js";
 
-const INPUT = p.tensor("input");
+const INPUT = param.tensor("input");
 
 export const symSize = defineDirect(
   "symSize",
-  [INPUT, p.int("dim")],
+  [INPUT, param.int("dim")],
   (input, dim): Size => input.sizes[wrapDim(dim, input.ndim)],
 );
 
 export const symStride = defineDirect(
   "symStride",
-  [INPUT, p.int("dim")],
+  [INPUT, param.int("dim")],
   (input, dim): Size => input.layout.strides[wrapDim(dim, input.ndim)],
 );
 
@@ -41,7 +41,7 @@ export const symStorageOffset = defineDirect("symStorageOffset", [INPUT], (input
 
 export const symIsContiguous = defineDirect(
   "symIsContiguous",
-  [INPUT, p.text("memoryFormat").or("contiguous")],
+  [INPUT, param.text("memoryFormat").or("contiguous")],
   (input, memoryFormat): Size =>
     Number((memoryFormat.startsWith("channelsLast") ? input.movedim(1, -1) : input).isContiguous()),
 );
@@ -54,7 +54,7 @@ export const item = defineDirect("item", [INPUT, RECORDED], (input, { givesSize 
 
 export const assertAsync = defineOperator(
   "assert",
-  [INPUT, p.text("assertMsg").or("the program's assertion failed")],
+  [INPUT, param.text("assertMsg").or("the program's assertion failed")],
   (input, assertMsg): void => {
     const holds = P.cast(nodeOf(input), "bool");
     checked(holds, holds, assertMsg);
@@ -73,7 +73,7 @@ function assertSize(holds: Size, message: string): void {
 
 export const assertScalar = defineDirect(
   "assert",
-  [p.scalar("condition"), p.text("assertMsg")],
+  [param.scalar("condition"), param.text("assertMsg")],
   (condition, assertMsg): void =>
     assertSize(condition instanceof S.Polynomial ? condition : Number(condition), assertMsg),
 );
@@ -81,7 +81,7 @@ export const assertScalar = defineDirect(
 const constrainRange = (least: number) =>
   defineDirect(
     "assert",
-    [p.size("size"), p.number("min").or(least), p.number("max").or(Infinity)],
+    [param.size("size"), param.number("min").or(least), param.number("max").or(Infinity)],
     (size, min, max): void => {
       const isAbove = Number.isSafeInteger(min) ? S.ge(size, min) : 1;
       const isBelow = Number.isSafeInteger(max) ? S.le(size, max) : 1;
@@ -95,7 +95,7 @@ export const symConstrainRangeForSize = constrainRange(0);
 /** Guards a cast that decomposition dropped, since it did nothing to the tensor that was traced. */
 export const assertTensorMetadata = defineDirect(
   "assert",
-  [p.tensor("a"), p.sizes("size").or(null), p.dtype("dtype").or(null)],
+  [param.tensor("a"), param.sizes("size").or(null), param.dtype("dtype").or(null)],
   (a, size, dtype): void => {
     if (dtype && a.dtype !== dtype) fail(`the program was exported for ${dtype} here, but has ${a.dtype}`, TypeError);
     if (size) requireSameShape(a.sizes, size, S.message`the program has the shape ${a.sizes} in place of ${size}`);

@@ -9,7 +9,7 @@ import {
   decide,
   defineDirect,
   M,
-  p,
+  param,
   requireThat,
   S,
   type Size,
@@ -21,7 +21,7 @@ import {
 } from "../../ops/toolkit/index.js";
 import { RECORDED } from "./recorded.js";
 
-const INPUT = p.tensor("input");
+const INPUT = param.tensor("input");
 
 export const alias = defineDirect("alias", [INPUT], (input): Tensor => input.alias());
 
@@ -32,19 +32,19 @@ export const reversedDims = defineDirect("T", [INPUT], (input): Tensor => input.
 /** Where nothing is written later a copy will do, so the program also takes inputs of other strides than it recorded. */
 export const view = defineDirect(
   "view",
-  [INPUT, p.sizes("size"), RECORDED],
+  [INPUT, param.sizes("size"), RECORDED],
   (input, size, { precedesWrite }): Tensor => (precedesWrite ? input.view(size) : input.reshape(size)),
 );
 
 export const viewAs = defineDirect(
   "viewAs",
-  [INPUT, p.tensor("other"), RECORDED],
+  [INPUT, param.tensor("other"), RECORDED],
   (input, other, recorded): Tensor => view(input, other.sizes, { recorded }),
 );
 
 export const slice = defineDirect(
   "slice",
-  [INPUT, p.int("dim").or(0), p.size("start").or(null), p.size("end").or(null), p.size("step").or(1)],
+  [INPUT, param.int("dim").or(0), param.size("start").or(null), param.size("end").or(null), param.size("step").or(1)],
   (input, dim, start, end, step): Tensor => {
     requireThat(S.gt(step, 0), S.message`step must be positive, but is ${step}`);
     return sliceView(input, wrapDim(dim, input.ndim), start, end, step);
@@ -54,7 +54,7 @@ export const slice = defineDirect(
 /** The rest of the graph has the rank that was recorded, so a symbolic size stays even where it is 1. */
 export const squeeze = defineDirect(
   "squeeze",
-  [INPUT, p.ints("dim").or(null), RECORDED],
+  [INPUT, param.ints("dim").or(null), RECORDED],
   (input, dim, { operands: [{ sizes }] }): Tensor => {
     const dropped = wrapDims(dim, input.ndim).filter((each) => sizes[each] === 1);
     const kept = range(input.ndim).filter((each) => !dropped.includes(each));
@@ -62,32 +62,37 @@ export const squeeze = defineDirect(
   },
 );
 
-export const copy = defineDirect("copy", [INPUT, p.operand("src")], (input, src): Tensor => input.clone().copy_(src));
+export const copy = defineDirect(
+  "copy",
+  [INPUT, param.operand("src")],
+  (input, src): Tensor => input.clone().copy_(src),
+);
 
 /** The value may be a symbolic float, which comes as a tensor. */
 export const scalarTensor = defineDirect(
   "scalarTensor",
-  [p.operand("value"), ...PLACEMENT],
+  [param.operand("value"), ...PLACEMENT],
   (value, dtype, device): Tensor =>
     value instanceof Tensor ? value.to(device, dtype, { copy: true }) : ofNumber(value, { dtype, device }),
 );
 
 /** ATen takes a dimension whole where it has no index. */
-const INDICES = p.kind<readonly (Tensor | null)[], (Tensor | ReturnType<typeof between>)[]>("index tensors", (given) =>
-  Array.isArray(given) ? given.map((index) => index ?? between()) : undefined,
+const INDICES = param.kind<readonly (Tensor | null)[], (Tensor | ReturnType<typeof between>)[]>(
+  "index tensors",
+  (given) => (Array.isArray(given) ? given.map((index) => index ?? between()) : undefined),
 )("indices");
 
 export const index = defineDirect("index", [INPUT, INDICES], (input, indices): Tensor => input.index(...indices));
 
 export const indexPut = defineDirect(
   "indexPut",
-  [INPUT, INDICES, p.operand("values"), p.flag("accumulate").or(false)],
+  [INPUT, INDICES, param.operand("values"), param.flag("accumulate").or(false)],
   (input, indices, values, accumulate): Tensor => input.indexPut(indices, values, accumulate),
 );
 
 export const indexPut_ = defineDirect(
   "indexPut_",
-  [INPUT, INDICES, p.operand("values"), p.flag("accumulate").or(false)],
+  [INPUT, INDICES, param.operand("values"), param.flag("accumulate").or(false)],
   (input, indices, values, accumulate): Tensor => input.indexPut_(indices, values, accumulate),
 );
 
@@ -99,19 +104,19 @@ function within(input: Tensor, indices: readonly (Tensor | ReturnType<typeof bet
 
 export const maskedIndex = defineDirect(
   "index",
-  [INPUT, p.tensor("mask"), INDICES, p.scalar("fill")],
+  [INPUT, param.tensor("mask"), INDICES, param.scalar("fill")],
   (input, mask, indices, fill): Tensor => input.index(...within(input, indices)).maskedFill(mask.logicalNot(), fill),
 );
 
 export const maskedIndexAdd = defineDirect(
   "indexPut",
-  [INPUT, p.tensor("mask"), INDICES, p.tensor("values")],
+  [INPUT, param.tensor("mask"), INDICES, param.tensor("values")],
   (input, mask, indices, values): Tensor =>
     input.indexPut(within(input, indices), values.maskedFill(mask.logicalNot(), 0), true),
 );
 
 /** The storage from the tensor's first element on, in another shape. One that is too short is copied and lengthened. */
-export const resize = defineDirect("resize", [INPUT, p.sizes("size")], (input, size): Tensor => {
+export const resize = defineDirect("resize", [INPUT, param.sizes("size")], (input, size): Tensor => {
   const [storage, { offset }] = [input.storageView(), input.layout];
   const rest = sliceView(storage.flatten(), 0, offset, null, 1);
   const [length, needed] = [rest.sizes[0], S.product(size)];
@@ -120,6 +125,6 @@ export const resize = defineDirect("resize", [INPUT, p.sizes("size")], (input, s
 
 export const bernoulli = defineDirect(
   "bernoulli",
-  [INPUT, p.tensor("p")],
+  [INPUT, param.tensor("p")],
   (input, p): Tensor => input.clone().bernoulli_(p),
 );

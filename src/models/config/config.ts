@@ -5,7 +5,7 @@ import {
   count,
   isPlainObject,
   type JsonObject,
-  p,
+  param,
   positiveCount,
   probability,
   snakeCase,
@@ -78,35 +78,35 @@ const KINDS: { readonly [Field in Name]: Kind<ModelConfig[Field] | null> } = {
   numAttentionHeads: positiveCount,
   numKeyValueHeads: orNull(positiveCount),
   headDim: positiveCount,
-  hiddenAct: p.choice(...(Object.keys(ACTIVATIONS) as Activation[])),
+  hiddenAct: param.choice(...(Object.keys(ACTIVATIONS) as Activation[])),
   maxPositionEmbeddings: positiveCount,
   typeVocabSize: positiveCount,
-  tieWordEmbeddings: p.flag,
-  attentionBias: p.flag,
-  mlpBias: p.flag,
+  tieWordEmbeddings: param.flag,
+  attentionBias: param.flag,
+  mlpBias: param.flag,
   rmsNormEps: amount,
   layerNormEps: amount,
   ropeTheta: positive,
-  scaleAttnWeights: p.flag,
-  scaleAttnByInverseLayerIdx: p.flag,
-  isDecoder: p.flag,
+  scaleAttnWeights: param.flag,
+  scaleAttnByInverseLayerIdx: param.flag,
+  isDecoder: param.flag,
   slidingWindow: orNull(count),
-  useSlidingWindow: p.flag,
+  useSlidingWindow: param.flag,
   maxWindowLayers: count,
-  layerTypes: p.listOf(p.choice("full_attention", "sliding_attention")),
+  layerTypes: param.listOf(param.choice("full_attention", "sliding_attention")),
   numLocalExperts: count,
   numExpertsPerTok: positiveCount,
   moeIntermediateSize: positiveCount,
-  normTopkProb: p.flag,
+  normTopkProb: param.flag,
   decoderSparseStep: positiveCount,
-  mlpOnlyLayers: p.listOf(count),
+  mlpOnlyLayers: param.listOf(count),
   routerJitterNoise: probability,
   attentionDropout: probability,
   hiddenDropout: probability,
   embeddingDropout: probability,
   initializerRange: amount,
   bosTokenId: integer,
-  eosTokenId: p.oneOrMore(integer),
+  eosTokenId: param.oneOrMore(integer),
   padTokenId: orNull(integer),
 };
 
@@ -197,7 +197,7 @@ export function completeConfig(caller: string, given: Partial<ModelConfig>, type
 }
 
 const readType = (reader: FieldReader, types: readonly ModelType[]): ModelType =>
-  reader.read("modelType", p.choice(...types), types.length === 1 ? types[0] : undefined);
+  reader.read("modelType", param.choice(...types), types.length === 1 ? types[0] : undefined);
 
 /** Fields that ask for another model than any of these, unless they are `null` or have one of these values. */
 const UNSUPPORTED = {
@@ -227,7 +227,7 @@ function requireNoForeign(reader: FieldReader, config: ModelConfig): void {
   const advice = ` for ${config.modelType}`;
   reader.requireNeutral(Object.fromEntries(Object.entries(foreign).filter(([name]) => !(name in config))), advice);
   const actual = config.slidingWindow ? "sliding_attention" : "full_attention";
-  if (!("layerTypes" in config)) reader.read("layerTypes", p.listOf(p.choice(actual)), null);
+  if (!("layerTypes" in config)) reader.read("layerTypes", param.listOf(param.choice(actual)), null);
 }
 
 export function readConfig(file: JsonFile, types: readonly ModelType[]): ModelConfig {

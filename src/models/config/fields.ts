@@ -1,9 +1,9 @@
 // Reading and writing the fields of a JSON file. They have camelCase names here, and errors spell them as their source does.
 
-import { isPlainObject, type JsonObject, numberThat, p, quote, refuse, snakeCase } from "../../internal.js";
+import { isPlainObject, type JsonObject, numberThat, param, quote, refuse, snakeCase } from "../../internal.js";
 import type { JsonFile } from "../folder.js";
 
-export type Kind<Value> = Pick<p.Kind<unknown, Value>, "expected" | "accept">;
+export type Kind<Value> = Pick<param.Kind<unknown, Value>, "expected" | "accept">;
 
 /** The keys that a field may have in its source. The first that is there counts, and the last is the usual one. */
 export type Spelling = (name: string) => readonly string[];
@@ -17,7 +17,7 @@ export const orNull = <Value>({ expected, accept }: Kind<Value>): Kind<Value | n
   accept: (given) => (given === null ? null : accept(given)),
 });
 
-const OBJECT = p.kind<JsonObject>("an object", (given) => (isPlainObject(given) ? given : undefined));
+const OBJECT = param.kind<JsonObject>("an object", (given) => (isPlainObject(given) ? given : undefined));
 
 export const isEmpty = (value: unknown): boolean => Object.keys(value ?? {}).length === 0;
 

@@ -1,6 +1,6 @@
 // The frequencies of rotary position embeddings, and the scalings that stretch them over longer texts.
 
-import { isPlainObject, p, positiveCount } from "../../internal.js";
+import { isPlainObject, param, positiveCount } from "../../internal.js";
 import { amount, type FieldReader, isEmpty, positive } from "./fields.js";
 
 /** `linear` slows all frequencies by `factor`. The others spare those that turn often within the original length. */
@@ -37,7 +37,7 @@ function yarnAttentionFactor(rope: FieldReader, factor: number): number {
 
 function readScaling(config: FieldReader, rope: FieldReader, maxPositions: number): RopeScaling | null {
   const typeField = rope.valueOf("ropeType") === undefined ? "type" : "ropeType";
-  const ropeType = rope.read(typeField, p.choice("default", "linear", "llama3", "yarn"), "default" as const);
+  const ropeType = rope.read(typeField, param.choice("default", "linear", "llama3", "yarn"), "default" as const);
   if (ropeType === "default") return null;
   if (ropeType === "linear") return { ropeType, factor: rope.read("factor", positive) };
 
@@ -59,7 +59,7 @@ function readScaling(config: FieldReader, rope: FieldReader, maxPositions: numbe
     attentionFactor: yarnAttentionFactor(rope, factor),
     betaFast: rope.read("betaFast", amount, 0) || 32,
     betaSlow: rope.read("betaSlow", amount, 0) || 1,
-    truncate: rope.read("truncate", p.flag, true),
+    truncate: rope.read("truncate", param.flag, true),
   };
 }
 

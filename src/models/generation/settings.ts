@@ -1,7 +1,7 @@
 // What steers generation: a call's options, then `generation_config.json`, then transformers' defaults.
 
 import type { Tensor } from "../../index.js";
-import { count, type JsonObject, p, probability, readSettings, type Settings, snakeCase } from "../../internal.js";
+import { count, type JsonObject, param, probability, readSettings, type Settings, snakeCase } from "../../internal.js";
 import { amount, FieldReader, integer, positive } from "../config/fields.js";
 import type { JsonFile } from "../folder.js";
 
@@ -54,22 +54,22 @@ const CONFIG = [
   count("maxLength").or(null),
   count("minNewTokens").or(null),
   count("minLength").or(null),
-  p.flag("doSample").or(null),
+  param.flag("doSample").or(null),
   amount("temperature").or(null),
   count("topK").or(null),
   probability("topP").or(null),
   probability("minP").or(null),
   positive("repetitionPenalty").or(null),
   count("noRepeatNgramSize").or(null),
-  p.listOf(integer)("suppressTokens").or(null),
-  p.listOf(integer)("beginSuppressTokens").or(null),
-  p.oneOrMore(integer)("eosTokenId").or(null),
+  param.listOf(integer)("suppressTokens").or(null),
+  param.listOf(integer)("beginSuppressTokens").or(null),
+  param.oneOrMore(integer)("eosTokenId").or(null),
   integer("padTokenId").or(null),
 ] as const;
 
-const SIGNAL = p.kind<AbortSignal>("an AbortSignal", (given) => (given instanceof AbortSignal ? given : undefined));
+const SIGNAL = param.kind<AbortSignal>("an AbortSignal", (given) => (given instanceof AbortSignal ? given : undefined));
 
-export const GENERATE_OPTIONS = [...CONFIG, p.tensor("attentionMask").or(null)] as const;
+export const GENERATE_OPTIONS = [...CONFIG, param.tensor("attentionMask").or(null)] as const;
 export const STREAM_OPTIONS = [...GENERATE_OPTIONS, SIGNAL("signal").or(null)] as const;
 
 /** The settings that somebody has given. */

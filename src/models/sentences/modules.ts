@@ -7,7 +7,7 @@ import {
   isPlainObject,
   openCheckpointIn,
   type Placement,
-  p,
+  param,
   positiveCount,
   quote,
   readJsonValue,
@@ -29,7 +29,7 @@ const DENSE_ACTIVATIONS: Readonly<Record<string, Activation>> = {
   Sigmoid: "sigmoid",
 };
 
-const DENSE_ACTIVATION = p.kind<string, Activation>(
+const DENSE_ACTIVATION = param.kind<string, Activation>(
   `one of torch.nn's ${Object.keys(DENSE_ACTIVATIONS).join(", ")}`,
   (given) =>
     Object.entries(DENSE_ACTIVATIONS).find(
@@ -68,7 +68,7 @@ const ON_SENTENCES = { moduleInputName: ["sentence_embedding"], moduleOutputName
 
 function denseMaker(reader: FieldReader, checkpoint: Checkpoint): StepMaker {
   reader.requireNeutral({ ...ON_SENTENCES, useResidual: [false] });
-  const [outFeatures, bias] = [reader.read("outFeatures", positiveCount), reader.read("bias", p.flag, true)];
+  const [outFeatures, bias] = [reader.read("outFeatures", positiveCount), reader.read("bias", param.flag, true)];
   const activation = reader.read("activationFunction", DENSE_ACTIVATION, "tanh" as const);
   const stored = checkpoint.get("linear.weight")?.shape[0];
   if (outFeatures !== stored) reader.reject("outFeatures", `${stored ?? 0}, as its weights are`);
@@ -110,9 +110,9 @@ async function readModules(folder: Folder): Promise<{ type: string; path: string
   return listed.map((fields, i) => {
     const reader = new FieldReader({ name: source.name, fields }, undefined, `[${i}].`);
     const types = [["Transformer"], ["Pooling"]][i] ?? ["Dense", "Normalize"];
-    const type = /^sentence_transformers\.(?:\w+\.)*(\w+)$/.exec(reader.read("type", p.text))?.[1] ?? "";
+    const type = /^sentence_transformers\.(?:\w+\.)*(\w+)$/.exec(reader.read("type", param.text))?.[1] ?? "";
     if (!types.includes(type)) reader.reject("type", `the ${types.join(" or ")} of sentence_transformers`);
-    const path = reader.read("path", p.text, "");
+    const path = reader.read("path", param.text, "");
     return path === "" || isInsideFolder(path) ? { type, path } : reader.reject("path", "a folder within this one");
   });
 }
@@ -151,15 +151,15 @@ export async function readRecipe(folder: Folder): Promise<Recipe> {
   whole.requireNeutral({ modelType: ["SentenceTransformer"] });
   const named = new FieldReader(whole.within("prompts").source, (name) => [name], "prompts.");
   const prompts = Object.fromEntries(
-    Object.keys(named.source.fields).map((name) => [name, named.read(name, p.text, "")]),
+    Object.keys(named.source.fields).map((name) => [name, named.read(name, param.text, "")]),
   );
-  const defaultName = whole.read("defaultPromptName", p.choice(...Object.keys(prompts)), null);
+  const defaultName = whole.read("defaultPromptName", param.choice(...Object.keys(prompts)), null);
   const steps: StepMaker[] = [];
   for (const step of later) steps.push(await readStep(folder, step.type, step.path));
   return {
     path,
     maxSeqLength: model.read("maxSeqLength", positiveCount, null),
-    doLowerCase: model.read("doLowerCase", p.flag, false),
+    doLowerCase: model.read("doLowerCase", param.flag, false),
     prompts: Object.freeze(prompts),
     defaultPrompt: defaultName === null ? "" : prompts[defaultName],
     truncateDim: whole.read("truncateDim", positiveCount, null),

@@ -2,7 +2,7 @@
 
 import type { SymInt, Tensor } from "../../index.js";
 import * as torch from "../../index.js";
-import { p } from "../../internal.js";
+import { param } from "../../internal.js";
 import type { FieldReader } from "../config/fields.js";
 
 /** The modes, in the order that they are joined in, each with the flag that older folders have for it. */
@@ -18,9 +18,9 @@ const FLAGS = {
 export type PoolingMode = keyof typeof FLAGS;
 
 const MODES = Object.keys(FLAGS) as PoolingMode[];
-const ANY_MODES = p.oneOrMore(p.choice(...MODES));
+const ANY_MODES = param.oneOrMore(param.choice(...MODES));
 
-export const POOLING_MODES = p.kind<PoolingMode | readonly PoolingMode[], PoolingMode[]>(
+export const POOLING_MODES = param.kind<PoolingMode | readonly PoolingMode[], PoolingMode[]>(
   ANY_MODES.expected,
   (given) => {
     const modes = ANY_MODES.accept(given);
@@ -35,10 +35,10 @@ export interface Pooling {
 }
 
 export function readPooling(reader: FieldReader): Pooling {
-  const flagged = MODES.filter((mode) => reader.read(FLAGS[mode], p.flag, false));
+  const flagged = MODES.filter((mode) => reader.read(FLAGS[mode], param.flag, false));
   return {
     modes: reader.read("poolingMode", POOLING_MODES, flagged.length > 0 ? flagged : (["mean"] as const)),
-    includePrompt: reader.read("includePrompt", p.flag, true),
+    includePrompt: reader.read("includePrompt", param.flag, true),
   };
 }
 

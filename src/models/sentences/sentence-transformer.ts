@@ -1,6 +1,6 @@
 import * as torch from "../../index.js";
 import { nn, type SymInt, type Tensor } from "../../index.js";
-import { type Path, p, positiveCount, pure, readSettings, refuse } from "../../internal.js";
+import { type Path, param, positiveCount, pure, readSettings, refuse } from "../../internal.js";
 import { loadWithoutHead } from "../auto.js";
 import { FieldReader, positive } from "../config/fields.js";
 import type { ForwardOptions } from "../inputs.js";
@@ -114,13 +114,13 @@ export class SentenceTransformer extends nn.Module {
   /** The vectors `[texts, dimension]` of `texts`, or `[dimension]` for one string. Dropout follows `training`. */
   encode(texts: string | readonly string[], options: EmbeddingOptions = {}): Tensor {
     const signature = [
-      p.oneOrMore(p.text)("texts"),
+      param.oneOrMore(param.text)("texts"),
       positiveCount("batchSize").or(32),
-      p.text("prompt").or(null),
-      p
+      param.text("prompt").or(null),
+      param
         .choice(...Object.keys(this.prompts))("promptName")
         .or(null),
-      p.flag("normalizeEmbeddings").or(false),
+      param.flag("normalizeEmbeddings").or(false),
     ] as const;
     const { batchSize, promptName, ...settings } = readSettings("encode", signature, [texts, options]);
     const cased = (text: string) => (this.#recipe.doLowerCase ? text.toLowerCase() : text);

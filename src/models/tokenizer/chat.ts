@@ -1,7 +1,7 @@
 // Chat templates: Jinja programs that write a conversation as the text that a model was trained on.
 
 import type { Template } from "@huggingface/jinja";
-import { describe, isPlainObject, p, quote, readText, refuse, type Settings } from "../../internal.js";
+import { describe, isPlainObject, param, quote, readText, refuse, type Settings } from "../../internal.js";
 import type { Folder, JsonFile } from "../folder.js";
 import type { TokenizerConfig } from "./config.js";
 
@@ -30,16 +30,16 @@ export interface ChatOptions {
   readonly tokenize?: boolean;
 }
 
-const object = p.kind<object>("a plain object", (given) => (isPlainObject(given) ? given : undefined));
+const object = param.kind<object>("a plain object", (given) => (isPlainObject(given) ? given : undefined));
 
 export const CHAT_OPTIONS = [
-  p.flag("addGenerationPrompt").or(false),
-  p.flag("continueFinalMessage").or(false),
-  p.listOf(object)("tools").or(null),
-  p.listOf(object)("documents").or(null),
-  p.text("chatTemplate").or(null),
+  param.flag("addGenerationPrompt").or(false),
+  param.flag("continueFinalMessage").or(false),
+  param.listOf(object)("tools").or(null),
+  param.listOf(object)("documents").or(null),
+  param.text("chatTemplate").or(null),
   object("variables").or(null),
-  p.flag("tokenize").or(true),
+  param.flag("tokenize").or(true),
 ] as const;
 
 const CALLER = "applyChatTemplate";

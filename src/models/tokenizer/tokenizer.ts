@@ -5,7 +5,7 @@ import {
   describe,
   type JsonObject,
   type Path,
-  p,
+  param,
   positiveCount,
   readSettings,
   refuse,
@@ -49,14 +49,14 @@ export interface DecodeOptions {
 
 type Tokens = Tensor | Iterable<number | bigint>;
 
-const side = p.choice("left", "right");
+const side = param.choice("left", "right");
 const ENCODE_OPTIONS = [
-  p.flag("addSpecialTokens").or(true),
+  param.flag("addSpecialTokens").or(true),
   positiveCount("maxLength").or(null),
   side("truncationSide").or(null),
 ] as const;
-const BATCH_OPTIONS = [...ENCODE_OPTIONS, side("paddingSide").or(null), p.device("device").or(null)] as const;
-const DECODE_OPTIONS = [p.flag("skipSpecialTokens").or(true)] as const;
+const BATCH_OPTIONS = [...ENCODE_OPTIONS, side("paddingSide").or(null), param.device("device").or(null)] as const;
+const DECODE_OPTIONS = [param.flag("skipSpecialTokens").or(true)] as const;
 
 /** What tokenizers were saved as before there was `tokenizer.json`. */
 const OLDER_FILES = ["tokenizer.model", "sentencepiece.bpe.model", "spiece.model", "vocab.json", "vocab.txt"];
@@ -146,7 +146,7 @@ export class Tokenizer {
 
   /** The tokens of `texts`, padded to the longest with the pad token, or else the end token, or else 0. */
   encodeBatch(texts: readonly string[], options: EncodeBatchOptions = {}): EncodedBatch {
-    const strings = p.listOf(p.text)("texts");
+    const strings = param.listOf(param.text)("texts");
     const { paddingSide, device, ...settings } = readSettings(
       "encodeBatch",
       [strings, ...BATCH_OPTIONS],

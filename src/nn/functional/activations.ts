@@ -15,7 +15,7 @@ import {
   inOrderOfOperands,
   type Node,
   P,
-  p,
+  param,
   requireThat,
   S,
   storable,
@@ -44,7 +44,7 @@ function onFloats(input: Tensor, formula: Formula): Tensor {
 const plain = (name: string, apply: (input: Tensor) => Tensor) =>
   defineMutation(
     name,
-    [p.tensor("input"), INPLACE],
+    [param.tensor("input"), INPLACE],
     (input, inplace): Tensor => storedIf(inplace, input, apply(input)),
   );
 
@@ -57,7 +57,7 @@ export const relu6 = plain("relu6", (input) => hardtanh(input, 0, 6));
 /** `input` clamped between `minVal` and `maxVal`. */
 export const hardtanh = defineMutation(
   "hardtanh",
-  [p.tensor("input"), p.number("minVal").or(-1), p.number("maxVal").or(1), INPLACE],
+  [param.tensor("input"), param.number("minVal").or(-1), param.number("maxVal").or(1), INPLACE],
   (input, minVal, maxVal, inplace): Tensor => {
     if (minVal > maxVal) fail(`minVal, ${minVal}, can't be greater than maxVal, ${maxVal}`, RangeError);
     const clamped = onNumbers(input, (x) => {
@@ -74,7 +74,7 @@ export const hardtanh = defineMutation(
 /** `input` where it is above `threshold`, and `value` elsewhere. */
 export const threshold = defineMutation(
   "threshold",
-  [p.tensor("input"), p.number("threshold"), p.number("value"), INPLACE],
+  [param.tensor("input"), param.number("threshold"), param.number("value"), INPLACE],
   (input, threshold, value, inplace): Tensor => {
     storable(value, input.dtype);
     const result = onNumbers(input, (x) => P.where(P.le(x, threshold), value, x));
@@ -85,7 +85,7 @@ export const threshold = defineMutation(
 /** `input` where it is positive, and `negativeSlope * input` elsewhere. */
 export const leakyRelu = defineMutation(
   "leakyRelu",
-  [p.tensor("input"), p.number("negativeSlope").or(0.01), INPLACE],
+  [param.tensor("input"), param.number("negativeSlope").or(0.01), INPLACE],
   (input, negativeSlope, inplace): Tensor => {
     const result = onFloats(input, (x) => P.where(P.lt(0, x), x, P.mul(x, negativeSlope)));
     return storedIf(inplace, input, result);
@@ -93,18 +93,22 @@ export const leakyRelu = defineMutation(
 );
 
 /** `leakyRelu` with learnt slopes: one for all, or one for each channel along dimension 1. */
-export const prelu = defineOperator("prelu", [p.tensor("input"), p.tensor("weight")], (input, weight): Tensor => {
-  const nodes = floatNodes({ input, weight });
-  const misfit = S.message`weight must hold one slope, or one for each channel of ${input.sizes}, but has shape ${weight.sizes}`;
-  if (weight.ndim > 1) fail(misfit);
-  const count = S.product(weight.sizes);
-  if (input.ndim < 2) requireThat(S.eq(count, 1), misfit);
-  const slopes = P.reshape(nodes.weight, input.ndim < 2 ? [] : input.sizes.map((_, dim) => (dim === 1 ? count : 1)));
-  const [x, isPositive] = [nodes.input, P.lt(0, nodes.input)];
-  // An infinite element that no slope applies to must not reach the slopes' gradient.
-  const scaled = P.mul(P.where(isPositive, 0, x), expandNode(slopes, input.sizes, misfit));
-  return resultLike(input, P.where(isPositive, x, scaled));
-});
+export const prelu = defineOperator(
+  "prelu",
+  [param.tensor("input"), param.tensor("weight")],
+  (input, weight): Tensor => {
+    const nodes = floatNodes({ input, weight });
+    const misfit = S.message`weight must hold one slope, or one for each channel of ${input.sizes}, but has shape ${weight.sizes}`;
+    if (weight.ndim > 1) fail(misfit);
+    const count = S.product(weight.sizes);
+    if (input.ndim < 2) requireThat(S.eq(count, 1), misfit);
+    const slopes = P.reshape(nodes.weight, input.ndim < 2 ? [] : input.sizes.map((_, dim) => (dim === 1 ? count : 1)));
+    const [x, isPositive] = [nodes.input, P.lt(0, nodes.input)];
+    // An infinite element that no slope applies to must not reach the slopes' gradient.
+    const scaled = P.mul(P.where(isPositive, 0, x), expandNode(slopes, input.sizes, misfit));
+    return resultLike(input, P.where(isPositive, x, scaled));
+  },
+);
 
 /** `x` where it is positive, and `alpha * expm1(x / width)` elsewhere. */
 const exponentialLinear = P.pointwiseComposite(
@@ -116,7 +120,7 @@ const exponentialLinear = P.pointwiseComposite(
   },
 );
 
-const WITH_ALPHA = [p.tensor("input"), p.number("alpha").or(1), INPLACE] as const;
+const WITH_ALPHA = [param.tensor("input"), param.number("alpha").or(1), INPLACE] as const;
 
 /** `input` where it is positive, and `alpha * (exp(input) - 1)` elsewhere. */
 export const elu = defineMutation("elu", WITH_ALPHA, (input, alpha, inplace): Tensor => {
@@ -143,7 +147,7 @@ const GELU_CUBIC = 0.044715;
 /** `input` times the normal distribution function of `input`, or times a `"tanh"` curve that is close to it. */
 export const gelu = definePointwise(
   "gelu",
-  [p.tensor("input"), p.choice("none", "tanh")("approximate").or("none")],
+  [param.tensor("input"), param.choice("none", "tanh")("approximate").or("none")],
   (input, approximate): Tensor =>
     onFloats(input, (x) => {
       const curve =
@@ -185,14 +189,14 @@ export const hardswish = plain("hardswish", (input) => onFloats(input, hardSwish
 /** `log(sigmoid(input))`, without overflow. */
 export const logsigmoid = definePointwise(
   "logsigmoid",
-  [p.tensor("input")],
+  [param.tensor("input")],
   (input): Tensor => onFloats(input, logLogistic),
 );
 
 /** `log(1 + exp(beta * input)) / beta`, or just `input` where `beta * input` is above `threshold`. */
 export const softplus = definePointwise(
   "softplus",
-  [p.tensor("input"), p.number("beta").or(1), p.number("threshold").or(20)],
+  [param.tensor("input"), param.number("beta").or(1), param.number("threshold").or(20)],
   (input, beta, threshold): Tensor =>
     onFloats(input, (x) => {
       const scaled = P.mul(x, beta);
@@ -203,7 +207,7 @@ export const softplus = definePointwise(
 const asFloat = (name: string, formula: Formula) =>
   definePointwise(
     name,
-    [p.tensor("input")],
+    [param.tensor("input")],
     (input): Tensor => elementwise([input], floatTypeFor(input.dtype), formula),
   );
 
@@ -213,7 +217,7 @@ export const softsign = asFloat("softsign", (x) => P.div(x, P.add(P.pointwise("a
 /** `input - tanh(input)`. */
 export const tanhshrink = asFloat("tanhshrink", (x) => P.sub(x, P.pointwise("tanh", x)));
 
-const WITH_LAMBDA = [p.tensor("input"), p.number("lambd").or(0.5)] as const;
+const WITH_LAMBDA = [param.tensor("input"), param.number("lambd").or(0.5)] as const;
 
 const outside = (x: Node, radius: number, value: Node): Node => P.where(P.le(P.pointwise("abs", x), radius), 0, value);
 
@@ -231,7 +235,7 @@ export const softshrink = definePointwise("softshrink", WITH_LAMBDA, (input, lam
 });
 
 /** The first half of `input` along `dim`, times the sigmoid of the second half. */
-export const glu = defineOperator("glu", [p.tensor("input"), p.int("dim").or(-1)], (input, dim): Tensor => {
+export const glu = defineOperator("glu", [param.tensor("input"), param.int("dim").or(-1)], (input, dim): Tensor => {
   if (input.ndim === 0) fail("input must have a dimension to halve, but is 0-d");
   const [x, halved] = [floatNodes({ input }).input, wrapDim(dim, input.ndim)];
   const length = x.shape[halved];
@@ -243,6 +247,6 @@ export const glu = defineOperator("glu", [p.tensor("input"), p.int("dim").or(-1)
 /** `softmax(-input)`. */
 export const softmin = defineOperator(
   "softmin",
-  [p.tensor("input"), p.int("dim"), p.dtype("dtype").or(null)],
+  [param.tensor("input"), param.int("dim"), param.dtype("dtype").or(null)],
   (input, dim, dtype): Tensor => softmax(neg(input), dim, dtype),
 );

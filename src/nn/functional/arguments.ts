@@ -7,7 +7,7 @@ import {
   fail,
   type Node,
   P,
-  p,
+  param,
   storeResult,
   type Tensor,
   tensorOf,
@@ -50,7 +50,7 @@ export function floatNodes<Tensors extends Named>(tensors: Tensors): NodesOf<Ten
 /** A result that was computed in a working type, rounded to the dtype of `like`. */
 export const resultLike = (like: Tensor, result: Node): Tensor => tensorOf(P.cast(result, like.dtype));
 
-export const INPLACE = p.flag("inplace").or(false);
+export const INPLACE = param.flag("inplace").or(false);
 
 /** `result`, or if `inplace` is set, `input` once it holds that result. */
 export function storedIf(inplace: boolean, input: Tensor, result: Tensor): Tensor {

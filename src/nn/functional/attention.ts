@@ -14,7 +14,7 @@ import {
   type Node,
   nodeOf,
   P,
-  p,
+  param,
   requireThat,
   S,
   type Shape,
@@ -81,19 +81,19 @@ function fixedWidth({ sizes }: Tensor): number | null {
 }
 
 const PARAMETERS = [
-  p.tensor("query"),
-  p.tensor("key"),
-  p.tensor("value"),
-  p.tensor("attnMask").or(null),
-  p.number("dropoutP").or(0),
-  p.flag("isCausal").or(false),
-  p.number("scale").or(null),
-  p.flag("enableGqa").or(false),
+  param.tensor("query"),
+  param.tensor("key"),
+  param.tensor("value"),
+  param.tensor("attnMask").or(null),
+  param.number("dropoutP").or(0),
+  param.flag("isCausal").or(false),
+  param.number("scale").or(null),
+  param.flag("enableGqa").or(false),
 ] as const;
 
 const attendInBlocks = defineOperator(
   "scaledDotProductAttention",
-  [...PARAMETERS, p.int("blocks")],
+  [...PARAMETERS, param.int("blocks")],
   (query, key, value, attnMask, dropoutP, isCausal, scale, enableGqa, blocks): Tensor => {
     requireOneDType({ query, key, value });
     requireProbability("dropoutP", dropoutP);

@@ -11,7 +11,7 @@ import {
   type Node,
   nodeOf,
   P,
-  p,
+  param,
   requireSameShape,
   S,
   type Tensor,
@@ -91,11 +91,11 @@ class Classes {
 }
 
 const PARAMETERS = [
-  p.tensor("input"),
-  p.tensor("target"),
-  p.tensor("weight").or(null),
+  param.tensor("input"),
+  param.tensor("target"),
+  param.tensor("weight").or(null),
   SIZE_AVERAGE,
-  p.int("ignoreIndex").or(-100),
+  param.int("ignoreIndex").or(-100),
   REDUCE,
   REDUCTION,
 ] as const;
@@ -116,7 +116,7 @@ export const nllLoss = defineOperator(
 /** The cross entropy between the logits `input` and `target`: class indices, or floats that are probabilities. */
 export const crossEntropy = defineOperator(
   "crossEntropy",
-  [...PARAMETERS, p.number("labelSmoothing").or(0)],
+  [...PARAMETERS, param.number("labelSmoothing").or(0)],
   (input, target, weight, sizeAverage, ignoreIndex, reduce, reduction, labelSmoothing): Tensor => {
     requireProbability("labelSmoothing", labelSmoothing);
     commonDevice([input, target]);

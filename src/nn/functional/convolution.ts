@@ -7,7 +7,7 @@ import {
   type Node,
   nodeOf,
   P,
-  p,
+  param,
   requireSameShape,
   requireThat,
   S,
@@ -62,16 +62,16 @@ function keepingSize(sliding: Sliding): Sliding {
   return { ...sliding, margins: [S.floorDiv(total, 2), S.ceilDiv(total, 2)] };
 }
 
-const TENSORS = [p.tensor("input"), p.tensor("weight"), p.tensor("bias").or(null)] as const;
-const STRIDE = p.ints("stride").or([1]);
-const PADDING = p.ints("padding").or([0]);
-const DILATION = p.ints("dilation").or([1]);
-const GROUPS = p.int("groups").or(1);
+const TENSORS = [param.tensor("input"), param.tensor("weight"), param.tensor("bias").or(null)] as const;
+const STRIDE = param.ints("stride").or([1]);
+const PADDING = param.ints("padding").or([0]);
+const DILATION = param.ints("dilation").or([1]);
+const GROUPS = param.int("groups").or(1);
 
 const plainConvolution = (rank: number) =>
   defineOperator(
     `conv${rank}d`,
-    [...TENSORS, STRIDE, p.either(p.ints, p.choice("valid", "same"))("padding").or([0]), DILATION, GROUPS],
+    [...TENSORS, STRIDE, param.either(param.ints, param.choice("valid", "same"))("padding").or([0]), DILATION, GROUPS],
     (input, weight, bias, stride, padding, dilation, groups): Tensor =>
       convolve(rank, { input, weight, bias }, (x, kernels) => {
         const spacing = { stride, padding: typeof padding === "string" ? [0] : padding, dilation };
@@ -107,7 +107,7 @@ function extentFor(count: Size, sliding: Sliding, extra: number): Size {
 const transposedConvolution = (rank: number) =>
   defineOperator(
     `convTranspose${rank}d`,
-    [...TENSORS, STRIDE, PADDING, p.ints("outputPadding").or([0]), GROUPS, DILATION],
+    [...TENSORS, STRIDE, PADDING, param.ints("outputPadding").or([0]), GROUPS, DILATION],
     (input, weight, bias, stride, padding, outputPadding, groups, dilation): Tensor =>
       convolve(rank, { input, weight, bias }, (x, kernels) => {
         const slidings = slidingsOf(kernels.shape.slice(2), { stride, padding, dilation });
@@ -128,7 +128,7 @@ export const convTranspose2d = transposedConvolution(2);
 /** The transpose of `conv3d`, with a `weight` of shape `[channels, out / groups, ...taps]`. */
 export const convTranspose3d = transposedConvolution(3);
 
-const BLOCKS = [p.ints("kernelSize"), DILATION, PADDING, STRIDE] as const;
+const BLOCKS = [param.ints("kernelSize"), DILATION, PADDING, STRIDE] as const;
 
 /** Swaps the counts and the taps of `[batch, channels, ...counts, ...taps]`, in two dimensions. */
 const TAPS_FIRST = [0, 1, 4, 5, 2, 3];
@@ -136,7 +136,7 @@ const TAPS_FIRST = [0, 1, 4, 5, 2, 3];
 /** The windows of `[batch, channels, height, width]` as the columns of `[batch, channels * taps, windows]`. */
 export const unfold = defineOperator(
   "unfold",
-  [p.tensor("input"), ...BLOCKS],
+  [param.tensor("input"), ...BLOCKS],
   (input, kernelSize, dilation, padding, stride): Tensor => {
     requireSpatial(input, 2);
     const slidings = slidingsOf(forEachDim("kernelSize", kernelSize, 2, 1), { stride, padding, dilation });
@@ -150,7 +150,7 @@ export const unfold = defineOperator(
 /** The transpose of `unfold`: puts columns back as windows of an image of `outputSize`, and adds where they overlap. */
 export const fold = defineOperator(
   "fold",
-  [p.tensor("input"), p.sizes("outputSize"), ...BLOCKS],
+  [param.tensor("input"), param.sizes("outputSize"), ...BLOCKS],
   (input, outputSize, kernelSize, dilation, padding, stride): Tensor => {
     requireSpatial(input, 1);
     const x = batched(floatNodes({ input }).input, 1);

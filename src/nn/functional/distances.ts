@@ -10,7 +10,7 @@ import {
   floatTypeFor,
   type Node,
   P,
-  p,
+  param,
   resultType,
   type Tensor,
   tensorOf,
@@ -19,7 +19,7 @@ import {
 import { floatNodes, nodesAs, resultLike } from "./arguments.js";
 import { atLeast } from "./formulas.js";
 
-const VECTORS = [p.tensor("x1"), p.tensor("x2")] as const;
+const VECTORS = [param.tensor("x1"), param.tensor("x2")] as const;
 
 const together = (dtype: DType, x1: Tensor, x2: Tensor): Node[] =>
   broadcastNodes(Object.values(nodesAs(workingType(dtype), { x1, x2 })));
@@ -27,7 +27,7 @@ const together = (dtype: DType, x1: Tensor, x2: Tensor): Node[] =>
 /** `input` divided by its `p`-norm over `dim`, or by `eps` if that is greater. */
 export const normalize = defineOperator(
   "normalize",
-  [p.tensor("input"), p.number("p").or(2), p.ints("dim").or([1]), p.number("eps").or(1e-12)],
+  [param.tensor("input"), param.number("p").or(2), param.ints("dim").or([1]), param.number("eps").or(1e-12)],
   (input, p, dim, eps): Tensor => {
     const [x, span] = [floatNodes({ input }).input, new Span(input, dim)];
     return resultLike(input, P.div(x, span.spread(atLeast(normOver(x, p, span), eps))));
@@ -37,7 +37,7 @@ export const normalize = defineOperator(
 /** The cosine of the angle between the vectors along `dim`. Each one's norm counts as at least `eps`. */
 export const cosineSimilarity = defineOperator(
   "cosineSimilarity",
-  [...VECTORS, p.int("dim").or(1), p.number("eps").or(1e-8)],
+  [...VECTORS, param.int("dim").or(1), param.number("eps").or(1e-8)],
   (x1, x2, dim, eps): Tensor => {
     if (!(eps >= 0)) fail(`eps can't be negative, but is ${eps}`, RangeError);
     const dtype = requireFloat(resultType(x1, x2), "x1 or x2");
@@ -55,7 +55,7 @@ export const cosineSimilarity = defineOperator(
 /** The `p`-norm of `x1 - x2 + eps` over the last dimension. */
 export const pairwiseDistance = defineOperator(
   "pairwiseDistance",
-  [...VECTORS, p.number("p").or(2), p.number("eps").or(1e-6), p.flag("keepdim").or(false)],
+  [...VECTORS, param.number("p").or(2), param.number("eps").or(1e-6), param.flag("keepdim").or(false)],
   (x1, x2, p, eps, keepdim): Tensor => {
     const dtype = floatTypeFor(resultType(x1, x2));
     const [a, b] = together(dtype, x1, x2);

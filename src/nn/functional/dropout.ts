@@ -1,8 +1,23 @@
 import { rand } from "../../ops/creation/random.js";
-import { defineMutation, fail, type Node, nodeOf, P, p, S, type Shape, type Tensor } from "../../ops/toolkit/index.js";
+import {
+  defineMutation,
+  fail,
+  type Node,
+  nodeOf,
+  P,
+  param,
+  S,
+  type Shape,
+  type Tensor,
+} from "../../ops/toolkit/index.js";
 import { floatNodes, INPLACE, requireProbability, resultLike, storedIf } from "./arguments.js";
 
-const PARAMETERS = [p.tensor("input"), p.number("p").or(0.5), p.flag("training").or(true), INPLACE] as const;
+const PARAMETERS = [
+  param.tensor("input"),
+  param.number("p").or(0.5),
+  param.flag("training").or(true),
+  INPLACE,
+] as const;
 
 /** Which elements of `x` stay. Those that differ only along the last `together` dimensions share their fate. */
 function keptOf(x: Node, probability: number, together: number): Node {
@@ -48,7 +63,7 @@ const SATURATION = -1.7580993408473766;
 const selfNormalizing = (name: string, spatialRank: (rank: number) => number) =>
   defineMutation(
     name,
-    [p.tensor("input"), p.number("p").or(0.5), p.flag("training").or(false), INPLACE],
+    [param.tensor("input"), param.number("p").or(0.5), param.flag("training").or(false), INPLACE],
     (input, p, training, inplace): Tensor => {
       if (!training || !(p > 0 && p < 1)) return drop(input, p, training, inplace);
       const x = floatNodes({ input }).input;
@@ -67,7 +82,13 @@ export const featureAlphaDropout = selfNormalizing("featureAlphaDropout", (rank)
 /** `leakyRelu` with a slope from `lower` to `upper`: in `training` a random one for each element, and else their mean. */
 export const rrelu = defineMutation(
   "rrelu",
-  [p.tensor("input"), p.number("lower").or(1 / 8), p.number("upper").or(1 / 3), p.flag("training").or(false), INPLACE],
+  [
+    param.tensor("input"),
+    param.number("lower").or(1 / 8),
+    param.number("upper").or(1 / 3),
+    param.flag("training").or(false),
+    INPLACE,
+  ],
   (input, lower, upper, training, inplace): Tensor => {
     if (!(lower <= upper)) fail(`lower, ${lower}, can't be greater than upper, ${upper}`, RangeError);
     const x = floatNodes({ input }).input;

@@ -14,7 +14,7 @@ import {
   type Node,
   nodeOf,
   P,
-  p,
+  param,
   requireSameShape,
   requireThat,
   S,
@@ -64,10 +64,14 @@ function lookUp(input: Tensor, weight: Tensor, { paddingIdx, maxNorm, normType, 
   return { rows: P.reroute(rows, heir), isUsed };
 }
 
-const TABLE = [p.tensor("input"), p.tensor("weight")] as const;
-const PADDING_IDX = p.int("paddingIdx").or(null);
-const LIMITS = [p.number("maxNorm").or(null), p.number("normType").or(2), p.flag("scaleGradByFreq").or(false)] as const;
-const SPARSE = p.flag("sparse").or(false);
+const TABLE = [param.tensor("input"), param.tensor("weight")] as const;
+const PADDING_IDX = param.int("paddingIdx").or(null);
+const LIMITS = [
+  param.number("maxNorm").or(null),
+  param.number("normType").or(2),
+  param.flag("scaleGradByFreq").or(false),
+] as const;
+const SPARSE = param.flag("sparse").or(false);
 
 /**
  * The rows of `weight` that `input` names. The row `paddingIdx` gets no gradient. With `maxNorm`, those rows are first
@@ -133,12 +137,12 @@ export const embeddingBag = defineMutation(
   "embeddingBag",
   [
     ...TABLE,
-    p.tensor("offsets").or(null),
+    param.tensor("offsets").or(null),
     ...LIMITS,
-    p.choice("sum", "mean", "max")("mode").or("mean"),
+    param.choice("sum", "mean", "max")("mode").or("mean"),
     SPARSE,
-    p.tensor("perSampleWeights").or(null),
-    p.flag("includeLastOffset").or(false),
+    param.tensor("perSampleWeights").or(null),
+    param.flag("includeLastOffset").or(false),
     PADDING_IDX,
   ],
   (

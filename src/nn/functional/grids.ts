@@ -7,7 +7,7 @@ import {
   M,
   type Node,
   P,
-  p,
+  param,
   requireSameShape,
   requireThat,
   S,
@@ -17,7 +17,7 @@ import {
 import { floatNodes, resultLike } from "./arguments.js";
 import { cubic, type Tap, TRIANGLE, tapsAround } from "./filters.js";
 
-const ALIGN_CORNERS = p.flag("alignCorners").or(false);
+const ALIGN_CORNERS = param.flag("alignCorners").or(false);
 
 /** `x` from `low` to `high`, with no gradient at the ends. NaN becomes `low`. */
 function clipped(x: Node, low: number, high: Size): Node {
@@ -65,10 +65,10 @@ function sampled(x: Node, indices: readonly Node[], [taps, ...others]: readonly 
 export const gridSample = defineOperator(
   "gridSample",
   [
-    p.tensor("input"),
-    p.tensor("grid"),
-    p.choice("bilinear", "nearest", "bicubic")("mode").or("bilinear"),
-    p.choice("zeros", "border", "reflection")("paddingMode").or("zeros"),
+    param.tensor("input"),
+    param.tensor("grid"),
+    param.choice("bilinear", "nearest", "bicubic")("mode").or("bilinear"),
+    param.choice("zeros", "border", "reflection")("paddingMode").or("zeros"),
     ALIGN_CORNERS,
   ],
   (input, grid, mode, paddingMode, alignCorners): Tensor => {
@@ -102,7 +102,7 @@ export const gridSample = defineOperator(
  */
 export const affineGrid = defineOperator(
   "affineGrid",
-  [p.tensor("theta"), p.listOf(p.size)("size"), ALIGN_CORNERS],
+  [param.tensor("theta"), param.listOf(param.size)("size"), ALIGN_CORNERS],
   (theta, size, alignCorners): Tensor => {
     const [batch, , ...extents] = size;
     const rank = extents.length;

@@ -9,7 +9,7 @@ import {
   type Node,
   nodeOf,
   P,
-  p,
+  param,
   requireThat,
   S,
   type Shape,
@@ -121,13 +121,23 @@ const RANKS = { linear: 1, bilinear: 2, bicubic: 2, trilinear: 3 };
 export const interpolate = defineOperator(
   "interpolate",
   [
-    p.tensor("input"),
-    p.sizes("size").or(null),
-    p.oneOrMore(p.number)("scaleFactor").or(null),
-    p.choice("nearest", "nearest-exact", "area", "linear", "bilinear", "bicubic", "trilinear")("mode").or("nearest"),
-    p.flag("alignCorners").or(null),
-    p.flag("recomputeScaleFactor").or(false),
-    p.flag("antialias").or(false),
+    param.tensor("input"),
+    param.sizes("size").or(null),
+    param.oneOrMore(param.number)("scaleFactor").or(null),
+    param
+      .choice(
+        "nearest",
+        "nearest-exact",
+        "area",
+        "linear",
+        "bilinear",
+        "bicubic",
+        "trilinear",
+      )("mode")
+      .or("nearest"),
+    param.flag("alignCorners").or(null),
+    param.flag("recomputeScaleFactor").or(false),
+    param.flag("antialias").or(false),
   ],
   (input, size, scaleFactor, mode, alignCorners, recomputeScaleFactor, antialias): Tensor => {
     const [extents, rank] = [input.sizes.slice(2), input.ndim - 2];

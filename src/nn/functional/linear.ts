@@ -5,7 +5,7 @@ import {
   expandNode,
   fail,
   P,
-  p,
+  param,
   requireThat,
   S,
   type Tensor,
@@ -16,7 +16,7 @@ import { nodesAs, requireOneDType, resultLike } from "./arguments.js";
 /** `input @ weight.T + bias`. */
 export const linear = defineOperator(
   "linear",
-  [p.tensor("input"), p.tensor("weight"), p.tensor("bias").or(null)],
+  [param.tensor("input"), param.tensor("weight"), param.tensor("bias").or(null)],
   (input, weight, bias): Tensor => {
     const dtype = requireOneDType({ input, weight, bias });
     const misfit = S.message`input, [..., n], and weight, [m, n] or [n], have the shapes ${input.sizes} and ${weight.sizes}`;

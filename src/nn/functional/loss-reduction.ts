@@ -1,15 +1,15 @@
 // How the losses of single elements become a loss function's result.
 
 import { range } from "../../base/arrays.js";
-import { type Node, P, p, S } from "../../ops/toolkit/index.js";
+import { type Node, P, param, S } from "../../ops/toolkit/index.js";
 
 export type Reduction = "none" | "mean" | "sum";
 
-export const REDUCTION = p.choice("none", "mean", "sum")("reduction").or("mean");
+export const REDUCTION = param.choice("none", "mean", "sum")("reduction").or("mean");
 
 /** These two are deprecated in PyTorch, but still hold their positions there. */
-export const SIZE_AVERAGE = p.flag("sizeAverage").or(null);
-export const REDUCE = p.flag("reduce").or(null);
+export const SIZE_AVERAGE = param.flag("sizeAverage").or(null);
+export const REDUCE = param.flag("reduce").or(null);
 
 export const REDUCTIONS = [SIZE_AVERAGE, REDUCE, REDUCTION] as const;
 

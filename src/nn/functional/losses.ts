@@ -11,7 +11,7 @@ import {
   type Node,
   nodeOf,
   P,
-  p,
+  param,
   requireSameShape,
   resultType,
   S,
@@ -23,8 +23,8 @@ import { floatNodes, nodesAs, resultLike } from "./arguments.js";
 import { atLeast, logLogistic, square } from "./formulas.js";
 import { chosen, REDUCE, REDUCTION, REDUCTIONS, reduced, SIZE_AVERAGE, total } from "./loss-reduction.js";
 
-const PAIR = [p.tensor("input"), p.tensor("target")] as const;
-const WEIGHT = p.tensor("weight").or(null);
+const PAIR = [param.tensor("input"), param.tensor("target")] as const;
+const WEIGHT = param.tensor("weight").or(null);
 
 /** `input` and `target` in one dtype and shape. `weight` must have that shape already. */
 function compared(input: Tensor, target: Tensor, weight: Tensor | null = null) {
@@ -73,7 +73,7 @@ const smoothAbs = (x: Node, radius: number): Node => (radius === 0 ? abs(x) : ro
 /** `l1Loss`, but quadratic where the difference is within `beta`. */
 export const smoothL1Loss = defineOperator(
   "smoothL1Loss",
-  [...PAIR, ...REDUCTIONS, p.number("beta").or(1)],
+  [...PAIR, ...REDUCTIONS, param.number("beta").or(1)],
   (input, target, sizeAverage, reduce, reduction, beta): Tensor => {
     if (!(beta >= 0)) fail(`beta can't be negative, but is ${beta}`, RangeError);
     const { x, y, result } = compared(input, target);
@@ -84,7 +84,7 @@ export const smoothL1Loss = defineOperator(
 /** Half of `mseLoss` where the difference is within `delta`, and linear beyond. */
 export const huberLoss = defineOperator(
   "huberLoss",
-  [...PAIR, REDUCTION, p.number("delta").or(1), WEIGHT],
+  [...PAIR, REDUCTION, param.number("delta").or(1), WEIGHT],
   (input, target, reduction, delta, weight): Tensor => {
     if (!(delta > 0)) fail(`delta must be positive, but is ${delta}`, RangeError);
     const { x, y, weights, result } = compared(input, target, weight);
@@ -108,8 +108,8 @@ export const klDiv = defineOperator(
     ...PAIR,
     SIZE_AVERAGE,
     REDUCE,
-    p.choice("none", "mean", "sum", "batchmean")("reduction").or("mean"),
-    p.flag("logTarget").or(false),
+    param.choice("none", "mean", "sum", "batchmean")("reduction").or("mean"),
+    param.flag("logTarget").or(false),
   ],
   (input, target, sizeAverage, reduce, reduction, logTarget): Tensor => {
     const { x, y, result } = compared(input, target);
@@ -126,10 +126,10 @@ export const poissonNllLoss = defineOperator(
   "poissonNllLoss",
   [
     ...PAIR,
-    p.flag("logInput").or(true),
-    p.flag("full").or(false),
+    param.flag("logInput").or(true),
+    param.flag("full").or(false),
     SIZE_AVERAGE,
-    p.number("eps").or(1e-8),
+    param.number("eps").or(1e-8),
     REDUCE,
     REDUCTION,
   ],
@@ -199,7 +199,7 @@ export const binaryCrossEntropy = defineOperator(
 /** `binaryCrossEntropy` of `sigmoid(input)`, accurate for large logits too. `posWeight` scales the positive part. */
 export const binaryCrossEntropyWithLogits = defineOperator(
   "binaryCrossEntropyWithLogits",
-  [...PAIR, WEIGHT, ...REDUCTIONS, p.tensor("posWeight").or(null)],
+  [...PAIR, WEIGHT, ...REDUCTIONS, param.tensor("posWeight").or(null)],
   (input, target, weight, sizeAverage, reduce, reduction, posWeight): Tensor => {
     requireTargetShape(input, target);
     const { x, y, result } = compared(input, target);

@@ -10,7 +10,7 @@ import {
   type Node,
   nodeOf,
   P,
-  p,
+  param,
   requireSameShape,
   resultType,
   S,
@@ -23,8 +23,13 @@ import { pairwiseDistance } from "./distances.js";
 import { atLeast, logLogistic, square } from "./formulas.js";
 import { chosen, REDUCTIONS, reduced } from "./loss-reduction.js";
 
-const PAIR = [p.tensor("input"), p.tensor("target")] as const;
-const TWO_INPUTS = [p.tensor("input1"), p.tensor("input2"), p.tensor("target"), p.number("margin").or(0)] as const;
+const PAIR = [param.tensor("input"), param.tensor("target")] as const;
+const TWO_INPUTS = [
+  param.tensor("input1"),
+  param.tensor("input2"),
+  param.tensor("target"),
+  param.number("margin").or(0),
+] as const;
 
 type Reducing = Parameters<typeof chosen<"none" | "mean" | "sum">>;
 
@@ -62,7 +67,7 @@ export const marginRankingLoss = defineOperator(
 /** The distance `input` where `target` is 1, and `max(0, margin - input)` where it is -1. */
 export const hingeEmbeddingLoss = defineOperator(
   "hingeEmbeddingLoss",
-  [...PAIR, p.number("margin").or(1), ...REDUCTIONS],
+  [...PAIR, param.number("margin").or(1), ...REDUCTIONS],
   (input, target, margin, sizeAverage, reduce, reduction): Tensor => {
     const formula = elementwise((x, sign) =>
       P.add(P.where(P.ne(sign, 1), hinge(P.sub(margin, x)), 0), P.where(P.ne(sign, -1), x, 0)),
@@ -97,13 +102,13 @@ export const cosineEmbeddingLoss = defineOperator(
 export const tripletMarginLoss = defineOperator(
   "tripletMarginLoss",
   [
-    p.tensor("anchor"),
-    p.tensor("positive"),
-    p.tensor("negative"),
-    p.number("margin").or(1),
-    p.number("p").or(2),
-    p.number("eps").or(1e-6),
-    p.flag("swap").or(false),
+    param.tensor("anchor"),
+    param.tensor("positive"),
+    param.tensor("negative"),
+    param.number("margin").or(1),
+    param.number("p").or(2),
+    param.number("eps").or(1e-6),
+    param.flag("swap").or(false),
     ...REDUCTIONS,
   ],
   (anchor, positive, negative, margin, p, eps, swap, sizeAverage, reduce, reduction): Tensor => {
@@ -132,7 +137,7 @@ export const softMarginLoss = defineOperator(
 /** For each row of scores, the mean of `max(0, margin - row[target] + other) ** p`, in which its own class counts as 0. */
 export const multiMarginLoss = defineOperator(
   "multiMarginLoss",
-  [...PAIR, p.int("p").or(1), p.number("margin").or(1), p.tensor("weight").or(null), ...REDUCTIONS],
+  [...PAIR, param.int("p").or(1), param.number("margin").or(1), param.tensor("weight").or(null), ...REDUCTIONS],
   (input, target, p, margin, weight, sizeAverage, reduce, reduction): Tensor => {
     if (p !== 1 && p !== 2) fail(`p must be 1 or 2, but is ${p}`, RangeError);
     const misfit = S.message`target must have a class for each row of input, but the shapes are ${target.sizes} and ${input.sizes}`;

@@ -10,7 +10,7 @@ import {
   type Node,
   nodeOf,
   P,
-  p,
+  param,
   requireSameShape,
   requireThat,
   S,
@@ -21,8 +21,8 @@ import {
 } from "../../ops/toolkit/index.js";
 import { floatNodes, nodesAs, resultLike } from "./arguments.js";
 
-const WEIGHT_AND_BIAS = [p.tensor("weight").or(null), p.tensor("bias").or(null)] as const;
-const EPS = p.number("eps").or(1e-5);
+const WEIGHT_AND_BIAS = [param.tensor("weight").or(null), param.tensor("bias").or(null)] as const;
+const EPS = param.number("eps").or(1e-5);
 
 /** A weight, a bias or a statistic must have the sizes of `shape` along `dims`. */
 function requireSpanning(named: Record<string, Node | null | undefined>, shape: Shape, dims: readonly number[]): void {
@@ -70,7 +70,7 @@ function trailingDims(input: Tensor, normalizedShape: Shape, { weight, bias }: A
 /** Gives the last dimensions, of sizes `normalizedShape`, a mean of 0 and a variance of 1; then scales and shifts. */
 export const layerNorm = defineOperator(
   "layerNorm",
-  [p.tensor("input"), p.sizes("normalizedShape"), ...WEIGHT_AND_BIAS, EPS],
+  [param.tensor("input"), param.sizes("normalizedShape"), ...WEIGHT_AND_BIAS, EPS],
   (input, normalizedShape, weight, bias, eps): Tensor => {
     const nodes = floatNodes({ input, weight, bias });
     const dims = trailingDims(input, normalizedShape, nodes);
@@ -84,7 +84,12 @@ export const layerNorm = defineOperator(
  */
 export const rmsNorm = defineOperator(
   "rmsNorm",
-  [p.tensor("input"), p.sizes("normalizedShape"), p.tensor("weight").or(null), p.number("eps").or(null)],
+  [
+    param.tensor("input"),
+    param.sizes("normalizedShape"),
+    param.tensor("weight").or(null),
+    param.number("eps").or(null),
+  ],
   (input, normalizedShape, weight, eps): Tensor => {
     const nodes = nodesAs(workingType(requireFloat(input.dtype)), { input, weight });
     const dims = trailingDims(input, normalizedShape, nodes);
@@ -105,7 +110,7 @@ function requireChannels(input: Tensor, rank = 2): void {
 /** Normalises each of `numGroups` groups of channels in each example; then scales and shifts each channel. */
 export const groupNorm = defineOperator(
   "groupNorm",
-  [p.tensor("input"), p.int("numGroups"), ...WEIGHT_AND_BIAS, EPS],
+  [param.tensor("input"), param.int("numGroups"), ...WEIGHT_AND_BIAS, EPS],
   (input, numGroups, weight, bias, eps): Tensor => {
     requireChannels(input);
     const nodes = floatNodes({ input, weight, bias });
@@ -164,12 +169,12 @@ function normalizeChannels(tensors: ChannelTensors, measured: number[] | null, m
 }
 
 const WITH_STATISTICS = [
-  p.tensor("input"),
-  p.tensor("runningMean").or(null),
-  p.tensor("runningVar").or(null),
+  param.tensor("input"),
+  param.tensor("runningMean").or(null),
+  param.tensor("runningVar").or(null),
   ...WEIGHT_AND_BIAS,
 ] as const;
-const MOMENTUM = p.number("momentum").or(0.1);
+const MOMENTUM = param.number("momentum").or(0.1);
 
 /**
  * Normalises each channel by the running statistics; then scales and shifts it. In `training` it uses those of the
@@ -177,7 +182,7 @@ const MOMENTUM = p.number("momentum").or(0.1);
  */
 export const batchNorm = defineMutation(
   "batchNorm",
-  [...WITH_STATISTICS, p.flag("training").or(false), MOMENTUM, EPS],
+  [...WITH_STATISTICS, param.flag("training").or(false), MOMENTUM, EPS],
   (input, runningMean, runningVar, weight, bias, training, momentum, eps): Tensor => {
     // PyTorch lets an empty vector pass, though it has no channels.
     if (input.ndim === 1 && known(S.eq(input.sizes[0], 0))) return tensorOf(nodeOf(input));
@@ -193,7 +198,7 @@ export const batchNorm = defineMutation(
  */
 export const instanceNorm = defineMutation(
   "instanceNorm",
-  [...WITH_STATISTICS, p.flag("useInputStats").or(true), MOMENTUM, EPS],
+  [...WITH_STATISTICS, param.flag("useInputStats").or(true), MOMENTUM, EPS],
   (input, runningMean, runningVar, weight, bias, useInputStats, momentum, eps): Tensor => {
     requireChannels(input, useInputStats ? 3 : 2);
     const measured = useInputStats ? range(input.ndim).slice(2) : null;

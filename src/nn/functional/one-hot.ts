@@ -8,7 +8,7 @@ import {
   type Node,
   nodeOf,
   P,
-  p,
+  param,
   requireThat,
   S,
   type Size,
@@ -28,7 +28,7 @@ function classesIn(labels: Node): Size {
  */
 export const oneHot = defineOperator(
   "oneHot",
-  [p.tensor("tensor"), p.size("numClasses").or(-1)],
+  [param.tensor("tensor"), param.size("numClasses").or(-1)],
   (tensor, numClasses): Tensor => {
     if (tensor.dtype !== "int64") fail(`tensor must be int64, but is ${tensor.dtype}`, TypeError);
     const given = nodeOf(tensor);

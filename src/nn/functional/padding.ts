@@ -6,7 +6,7 @@ import {
   type Node,
   nodeOf,
   P,
-  p,
+  param,
   requireThat,
   S,
   type Size,
@@ -56,10 +56,10 @@ function extended(x: Node, dim: number, [before, after]: Margins, mode: keyof ty
 export const pad = defineOperator(
   "pad",
   [
-    p.tensor("input"),
-    p.listOf(p.size)("pad"),
-    p.choice("constant", "reflect", "replicate", "circular")("mode").or("constant"),
-    p.scalar("value").or(null),
+    param.tensor("input"),
+    param.listOf(param.size)("pad"),
+    param.choice("constant", "reflect", "replicate", "circular")("mode").or("constant"),
+    param.scalar("value").or(null),
   ],
   (input, pad, mode, value): Tensor => {
     const [count, first] = [pad.length / 2, input.ndim - pad.length / 2];

@@ -9,7 +9,7 @@ import {
   fail,
   nodeOf,
   P,
-  p,
+  param,
   requireSameShape,
   S,
   type Tensor,
@@ -19,19 +19,23 @@ import {
 import { floatNodes, nodesAs, requireOneDType, resultLike } from "./arguments.js";
 
 /** The `p`-norm distance between each two rows of a matrix: the upper triangle of `cdist`, as a vector. */
-export const pdist = defineOperator("pdist", [p.tensor("input"), p.number("p").or(2)], (input, order): Tensor => {
-  if (input.ndim !== 2) fail(S.message`input must be a matrix, but has shape ${input.sizes}`);
-  if (!(order >= 0)) fail(`p can't be negative, but is ${order}`, RangeError);
-  const [x, [rows]] = [floatNodes({ input }).input, input.sizes];
-  const [first, second] = triangleOf("upper", rows, rows, 1, x.device).map((index) => P.gather(x, [0], [index]));
-  const differences = P.sub(first, second);
-  return resultLike(input, normOver(differences, order, new Span(tensorOf(differences), -1)));
-});
+export const pdist = defineOperator(
+  "pdist",
+  [param.tensor("input"), param.number("p").or(2)],
+  (input, order): Tensor => {
+    if (input.ndim !== 2) fail(S.message`input must be a matrix, but has shape ${input.sizes}`);
+    if (!(order >= 0)) fail(`p can't be negative, but is ${order}`, RangeError);
+    const [x, [rows]] = [floatNodes({ input }).input, input.sizes];
+    const [first, second] = triangleOf("upper", rows, rows, 1, x.device).map((index) => P.gather(x, [0], [index]));
+    const differences = P.sub(first, second);
+    return resultLike(input, normOver(differences, order, new Span(tensorOf(differences), -1)));
+  },
+);
 
 /** `input1 @ weight[k] @ input2 + bias[k]` for each `k`, over the last dimensions of the inputs. */
 export const bilinear = defineOperator(
   "bilinear",
-  [p.tensor("input1"), p.tensor("input2"), p.tensor("weight"), p.tensor("bias").or(null)],
+  [param.tensor("input1"), param.tensor("input2"), param.tensor("weight"), param.tensor("bias").or(null)],
   (input1, input2, weight, bias): Tensor => {
     const tensors = { input1, input2, weight, bias };
     const nodes = nodesAs(workingType(requireOneDType(tensors)), tensors);

@@ -11,7 +11,7 @@ import {
   fail,
   type Node,
   P,
-  p,
+  param,
   requireThat,
   S,
   type Shape,
@@ -150,16 +150,21 @@ type MaxPool<Args extends unknown[], Count> = ((...args: Returning<Args, Count, 
 const byReturnIndices = <Args extends unknown[], const Count>(_count: Count, pool: (...args: Args) => Pooled) =>
   pool as MaxPool<Args, Count>;
 
-const WINDOW = [p.tensor("input"), p.ints("kernelSize"), p.ints("stride").or(null), p.ints("padding").or([0])] as const;
-const CEIL_MODE = p.flag("ceilMode").or(false);
-const RETURN_INDICES = p.flag("returnIndices").or(false);
+const WINDOW = [
+  param.tensor("input"),
+  param.ints("kernelSize"),
+  param.ints("stride").or(null),
+  param.ints("padding").or([0]),
+] as const;
+const CEIL_MODE = param.flag("ceilMode").or(false);
+const RETURN_INDICES = param.flag("returnIndices").or(false);
 
 const maxPool = (rank: number) =>
   byReturnIndices(
     7,
     defineOperator(
       `maxPool${rank}d`,
-      [...WINDOW, p.ints("dilation").or([1]), CEIL_MODE, RETURN_INDICES],
+      [...WINDOW, param.ints("dilation").or([1]), CEIL_MODE, RETURN_INDICES],
       (input, kernelSize, stride, padding, dilation, ceilMode, returnIndices): Pooled => {
         extentsOf(input, rank);
         const slidings = poolSlidings(rank, kernelSize, stride, padding, dilation);
@@ -180,7 +185,7 @@ export const maxPool3d = maxPool(3);
 const avgPool = (rank: number) =>
   defineOperator(
     `avgPool${rank}d`,
-    [...WINDOW, CEIL_MODE, p.flag("countIncludePad").or(true), p.int("divisorOverride").or(null)],
+    [...WINDOW, CEIL_MODE, param.flag("countIncludePad").or(true), param.int("divisorOverride").or(null)],
     (input, kernelSize, stride, padding, ceilMode, countIncludePad, divisorOverride): Tensor => {
       extentsOf(input, rank);
       if (divisorOverride === 0) fail("divisorOverride can't be 0", RangeError);
@@ -210,12 +215,12 @@ export const avgPool2d = avgPool(2);
 /** `avgPool2d` in three dimensions. */
 export const avgPool3d = avgPool(3);
 
-const sizeOrNull = p.kind<SizeLike | null, Size | null>(
+const sizeOrNull = param.kind<SizeLike | null, Size | null>(
   "a whole number or null",
-  (given) => (given === null ? null : p.size.accept(given)),
-  p.size.traits,
+  (given) => (given === null ? null : param.size.accept(given)),
+  param.size.traits,
 );
-const ADAPTIVE = [p.tensor("input"), p.either(p.size, p.listOf(sizeOrNull))("outputSize")] as const;
+const ADAPTIVE = [param.tensor("input"), param.either(param.size, param.listOf(sizeOrNull))("outputSize")] as const;
 
 const adaptiveAvgPool = (rank: number) =>
   defineOperator(`adaptiveAvgPool${rank}d`, ADAPTIVE, (input, outputSize): Tensor => {

@@ -1,7 +1,7 @@
 // What is made of the sums of powers over windows.
 
 import { powerFlatAtZero } from "../../ops/reduction/powers.js";
-import { defineOperator, fail, nodeOf, P, p, S, type Tensor, tensorOf } from "../../ops/toolkit/index.js";
+import { defineOperator, fail, nodeOf, P, param, S, type Tensor, tensorOf } from "../../ops/toolkit/index.js";
 import { floatNodes, resultLike } from "./arguments.js";
 import { square } from "./formulas.js";
 import { avgPool1d, avgPool2d, avgPool3d } from "./pooling.js";
@@ -11,11 +11,11 @@ const lpPool = (rank: number, avgPool: typeof avgPool1d) =>
   defineOperator(
     `lpPool${rank}d`,
     [
-      p.tensor("input"),
-      p.number("normType"),
-      p.ints("kernelSize"),
-      p.ints("stride").or(null),
-      p.flag("ceilMode").or(false),
+      param.tensor("input"),
+      param.number("normType"),
+      param.ints("kernelSize"),
+      param.ints("stride").or(null),
+      param.flag("ceilMode").or(false),
     ],
     (input, normType, kernelSize, stride, ceilMode): Tensor => {
       if (normType === 0 || !Number.isFinite(normType)) fail(`normType can't be ${normType}`, RangeError);
@@ -39,7 +39,13 @@ export const lpPool3d = lpPool(3, avgPool3d);
 /** Divides each element by `(k + alpha * m) ** beta`, where `m` is the mean square of the `size` channels around it. */
 export const localResponseNorm = defineOperator(
   "localResponseNorm",
-  [p.tensor("input"), p.int("size"), p.number("alpha").or(1e-4), p.number("beta").or(0.75), p.number("k").or(1)],
+  [
+    param.tensor("input"),
+    param.int("size"),
+    param.number("alpha").or(1e-4),
+    param.number("beta").or(0.75),
+    param.number("k").or(1),
+  ],
   (input, size, alpha, beta, k): Tensor => {
     if (input.ndim < 3) fail(S.message`input must have at least 3 dimensions, but has shape ${input.sizes}`);
     if (size < 1) fail(`size must be positive, but is ${size}`, RangeError);

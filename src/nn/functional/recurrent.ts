@@ -10,7 +10,7 @@ import {
   type Node,
   nodeOf,
   P,
-  p,
+  param,
   requireSameShape,
   requireThat,
   S,
@@ -126,21 +126,21 @@ function weightsOf(cell: Cell, params: Tensor[], count: number, hasBiases: boole
 }
 
 const NETWORK = [
-  p.tensors("params"),
-  p.flag("hasBiases"),
-  p.int("numLayers"),
-  p.number("dropout"),
-  p.flag("train"),
-  p.flag("bidirectional"),
-  p.flag("batchFirst"),
+  param.tensors("params"),
+  param.flag("hasBiases"),
+  param.int("numLayers"),
+  param.number("dropout"),
+  param.flag("train"),
+  param.flag("bidirectional"),
+  param.flag("batchFirst"),
 ] as const;
 
-const HX = p.oneOrMore(p.tensor)("hx");
+const HX = param.oneOrMore(param.tensor)("hx");
 
 const network = <Results extends Tensor[]>(name: string, cell: Cell) =>
   defineOperator(
     name,
-    [p.tensor("input"), HX, ...NETWORK],
+    [param.tensor("input"), HX, ...NETWORK],
     (input, hx, params, hasBiases, numLayers, probability, train, bidirectional, batchFirst): Results => {
       requireCall(cell, 3, input, hx, params);
       if (numLayers < 1) fail(`numLayers must be positive, but is ${numLayers}`, RangeError);
@@ -188,7 +188,14 @@ export const rnnRelu = network<[output: Tensor, h: Tensor]>("rnnRelu", RELU);
 const oneStep = <Result>(name: string, cell: Cell) =>
   defineOperator(
     name,
-    [p.tensor("input"), HX, p.tensor("wIh"), p.tensor("wHh"), p.tensor("bIh").or(null), p.tensor("bHh").or(null)],
+    [
+      param.tensor("input"),
+      HX,
+      param.tensor("wIh"),
+      param.tensor("wHh"),
+      param.tensor("bIh").or(null),
+      param.tensor("bHh").or(null),
+    ],
     (input, hx, wIh, wHh, bIh, bHh): Result => {
       requireCall(cell, 2, input, hx, [wIh, wHh, bIh, bHh]);
       const given = Object.entries({ wIh, wHh, bIh, bHh }).map(([key, param]) => [key, param && workingNode(param)]);

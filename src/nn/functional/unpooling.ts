@@ -6,7 +6,7 @@ import {
   indexNode,
   nodeOf,
   P,
-  p,
+  param,
   requireSameShape,
   requireThat,
   S,
@@ -19,12 +19,12 @@ const maxUnpool = (rank: number) =>
   defineOperator(
     `maxUnpool${rank}d`,
     [
-      p.tensor("input"),
-      p.tensor("indices"),
-      p.ints("kernelSize"),
-      p.ints("stride").or(null),
-      p.ints("padding").or([0]),
-      p.sizes("outputSize").or(null),
+      param.tensor("input"),
+      param.tensor("indices"),
+      param.ints("kernelSize"),
+      param.ints("stride").or(null),
+      param.ints("padding").or([0]),
+      param.sizes("outputSize").or(null),
     ],
     (input, indices, kernelSize, stride, padding, outputSize): Tensor => {
       requireSpatial(input, rank);

@@ -1,4 +1,4 @@
-import * as p from "../../frontend/tensor/parameters.js";
+import * as param from "../../frontend/tensor/parameters.js";
 import type { Tensor } from "../../frontend/tensor/tensor.js";
 import { INPLACE } from "../functional/arguments.js";
 import * as F from "../functional/index.js";
@@ -7,9 +7,9 @@ import { type Arguments, PLACEMENT, positiveCount } from "../settings.js";
 import { applying } from "./applying.js";
 import { initialize, layer, newParameter } from "./layer.js";
 
-const ALPHA = [p.number("alpha").or(1), INPLACE] as const;
-const LAMBDA = [p.number("lambd").or(0.5)] as const;
-const DIM = [p.int("dim")] as const;
+const ALPHA = [param.number("alpha").or(1), INPLACE] as const;
+const LAMBDA = [param.number("lambd").or(0.5)] as const;
+const DIM = [param.int("dim")] as const;
 
 /** `functional.relu` as a module. */
 export class ReLU extends applying(F.relu, [INPLACE]) {}
@@ -18,7 +18,7 @@ export class ReLU extends applying(F.relu, [INPLACE]) {}
 export class ReLU6 extends applying(F.relu6, [INPLACE]) {}
 
 /** `functional.leakyRelu` as a module. */
-export class LeakyReLU extends applying(F.leakyRelu, [p.number("negativeSlope").or(0.01), INPLACE]) {}
+export class LeakyReLU extends applying(F.leakyRelu, [param.number("negativeSlope").or(0.01), INPLACE]) {}
 
 /** `functional.elu` as a module. */
 export class ELU extends applying(F.elu, ALPHA) {}
@@ -30,7 +30,7 @@ export class CELU extends applying(F.celu, ALPHA) {}
 export class SELU extends applying(F.selu, [INPLACE]) {}
 
 /** `functional.gelu` as a module. */
-export class GELU extends applying(F.gelu, [p.choice("none", "tanh")("approximate").or("none")]) {}
+export class GELU extends applying(F.gelu, [param.choice("none", "tanh")("approximate").or("none")]) {}
 
 /** `functional.silu` as a module. */
 export class SiLU extends applying(F.silu, [INPLACE]) {}
@@ -39,7 +39,7 @@ export class SiLU extends applying(F.silu, [INPLACE]) {}
 export class Mish extends applying(F.mish, [INPLACE]) {}
 
 /** `functional.glu` as a module. */
-export class GLU extends applying(F.glu, [p.int("dim").or(-1)]) {}
+export class GLU extends applying(F.glu, [param.int("dim").or(-1)]) {}
 
 /** `functional.sigmoid` as a module. */
 export class Sigmoid extends applying(F.sigmoid, []) {}
@@ -51,7 +51,11 @@ export class LogSigmoid extends applying(F.logsigmoid, []) {}
 export class Tanh extends applying(F.tanh, []) {}
 
 /** `functional.hardtanh` as a module. */
-export class Hardtanh extends applying(F.hardtanh, [p.number("minVal").or(-1), p.number("maxVal").or(1), INPLACE]) {}
+export class Hardtanh extends applying(F.hardtanh, [
+  param.number("minVal").or(-1),
+  param.number("maxVal").or(1),
+  INPLACE,
+]) {}
 
 /** `functional.hardsigmoid` as a module. */
 export class Hardsigmoid extends applying(F.hardsigmoid, [INPLACE]) {}
@@ -69,13 +73,13 @@ export class Softshrink extends applying(F.softshrink, LAMBDA) {}
 export class Tanhshrink extends applying(F.tanhshrink, []) {}
 
 /** `functional.softplus` as a module. */
-export class Softplus extends applying(F.softplus, [p.number("beta").or(1), p.number("threshold").or(20)]) {}
+export class Softplus extends applying(F.softplus, [param.number("beta").or(1), param.number("threshold").or(20)]) {}
 
 /** `functional.softsign` as a module. */
 export class Softsign extends applying(F.softsign, []) {}
 
 /** `functional.threshold` as a module. */
-export class Threshold extends applying(F.threshold, [p.number("threshold"), p.number("value"), INPLACE]) {}
+export class Threshold extends applying(F.threshold, [param.number("threshold"), param.number("value"), INPLACE]) {}
 
 /** `functional.softmax` as a module. */
 export class Softmax extends applying(F.softmax, DIM) {}
@@ -86,7 +90,7 @@ export class Softmin extends applying(F.softmin, DIM) {}
 /** `functional.logSoftmax` as a module. */
 export class LogSoftmax extends applying(F.logSoftmax, DIM) {}
 
-const PRELU = [positiveCount("numParameters").or(1), p.number("init").or(0.25), ...PLACEMENT] as const;
+const PRELU = [positiveCount("numParameters").or(1), param.number("init").or(0.25), ...PLACEMENT] as const;
 
 /** A leaky ReLU whose slope is learnt: one, or one for each channel. */
 export class PReLU extends layer(PRELU) {

@@ -1,5 +1,5 @@
 import { describe } from "../../frontend/tensor/describe.js";
-import * as p from "../../frontend/tensor/parameters.js";
+import * as param from "../../frontend/tensor/parameters.js";
 import { Tensor } from "../../frontend/tensor/tensor.js";
 import { cat } from "../../ops/shape/joining.js";
 import * as F from "../functional/index.js";
@@ -13,20 +13,20 @@ const ATTENTION = [
   positiveCount("numHeads"),
   probability("dropout").or(0),
   BIAS,
-  p.flag("addBiasKv").or(false),
-  p.flag("addZeroAttn").or(false),
+  param.flag("addBiasKv").or(false),
+  param.flag("addZeroAttn").or(false),
   positiveCount("kdim").or(null),
   positiveCount("vdim").or(null),
-  p.flag("batchFirst").or(false),
+  param.flag("batchFirst").or(false),
   ...PLACEMENT,
 ] as const;
 
 const MASKING = [
-  p.tensor("keyPaddingMask").or(null),
-  p.flag("needWeights").or(true),
-  p.tensor("attnMask").or(null),
-  p.flag("averageAttnWeights").or(true),
-  p.flag("isCausal").or(false),
+  param.tensor("keyPaddingMask").or(null),
+  param.flag("needWeights").or(true),
+  param.tensor("attnMask").or(null),
+  param.flag("averageAttnWeights").or(true),
+  param.flag("isCausal").or(false),
 ] as const;
 
 /** A mask as what is added to the scores. Here, unlike in `scaledDotProductAttention`, true hides a key. */

@@ -1,5 +1,5 @@
 import { extentCovered } from "../../composites/windows.js";
-import * as p from "../../frontend/tensor/parameters.js";
+import * as param from "../../frontend/tensor/parameters.js";
 import { pin } from "../../frontend/tensor/scope.js";
 import type { SizeLike } from "../../frontend/tensor/sym-int.js";
 import type { Tensor } from "../../frontend/tensor/tensor.js";
@@ -11,14 +11,19 @@ import type { Parameter } from "../parameter.js";
 import { type Arguments, count, PLACEMENT, positiveCount, type Signature } from "../settings.js";
 import { BIAS, initialize, type Layer, layer, newBias, newParameter, resetByFanIn } from "./layer.js";
 
-const START = [count("inChannels"), count("outChannels"), p.ints("kernelSize"), p.ints("stride").or([1])] as const;
-const [DILATION, GROUPS] = [p.ints("dilation").or([1]), positiveCount("groups").or(1)];
-const PADDING = p.either(p.ints, p.choice("valid", "same"))("padding").or([0]);
-const PADDING_MODE = p.choice("zeros", "reflect", "replicate", "circular")("paddingMode").or("zeros");
+const START = [
+  count("inChannels"),
+  count("outChannels"),
+  param.ints("kernelSize"),
+  param.ints("stride").or([1]),
+] as const;
+const [DILATION, GROUPS] = [param.ints("dilation").or([1]), positiveCount("groups").or(1)];
+const PADDING = param.either(param.ints, param.choice("valid", "same"))("padding").or([0]);
+const PADDING_MODE = param.choice("zeros", "reflect", "replicate", "circular")("paddingMode").or("zeros");
 
 const CONV = [...START, PADDING, DILATION, GROUPS, BIAS, PADDING_MODE, ...PLACEMENT] as const;
 const TRANSPOSED = [
-  ...([...START, p.ints("padding").or([0]), p.ints("outputPadding").or([0])] as const),
+  ...([...START, param.ints("padding").or([0]), param.ints("outputPadding").or([0])] as const),
   ...([GROUPS, BIAS, DILATION, ...PLACEMENT] as const),
 ] as const;
 
@@ -84,12 +89,12 @@ function convolution(rank: number, convolve: typeof F.conv1d): Convolution<typeo
 const paddingFor = defineDirect(
   "ConvTranspose",
   [
-    p.tensor("input"),
-    p.tensor("weight"),
-    p.ints("stride"),
-    p.ints("padding"),
-    p.ints("dilation"),
-    p.sizes("outputSize"),
+    param.tensor("input"),
+    param.tensor("weight"),
+    param.ints("stride"),
+    param.ints("padding"),
+    param.ints("dilation"),
+    param.sizes("outputSize"),
   ],
   (input, weight, stride, padding, dilation, outputSize): number[] => {
     const rank = weight.ndim - 2;

@@ -1,4 +1,4 @@
-import * as p from "../../frontend/tensor/parameters.js";
+import * as param from "../../frontend/tensor/parameters.js";
 import type { Tensor } from "../../frontend/tensor/tensor.js";
 import * as F from "../functional/index.js";
 import { normal_, zeros_ } from "../init.js";
@@ -6,9 +6,13 @@ import { type Arguments, count, PLACEMENT, readSettings } from "../settings.js";
 import { initialize, layer, newParameter } from "./layer.js";
 
 const TABLE = [count("numEmbeddings"), count("embeddingDim")] as const;
-const PADDING_IDX = p.int("paddingIdx").or(null);
-const LIMITS = [p.number("maxNorm").or(null), p.number("normType").or(2), p.flag("scaleGradByFreq").or(false)] as const;
-const SPARSE = p.flag("sparse").or(false);
+const PADDING_IDX = param.int("paddingIdx").or(null);
+const LIMITS = [
+  param.number("maxNorm").or(null),
+  param.number("normType").or(2),
+  param.flag("scaleGradByFreq").or(false),
+] as const;
+const SPARSE = param.flag("sparse").or(false);
 
 function resetTable({ weight, paddingIdx }: Embedding | EmbeddingBag): void {
   normal_(weight);
@@ -36,14 +40,14 @@ export class Embedding extends layer(EMBEDDING) {
   }
 }
 
-const BAGS = [p.tensor("offsets").or(null), p.tensor("perSampleWeights").or(null)] as const;
+const BAGS = [param.tensor("offsets").or(null), param.tensor("perSampleWeights").or(null)] as const;
 
 const EMBEDDING_BAG = [
   ...TABLE,
   ...LIMITS,
-  p.choice("sum", "mean", "max")("mode").or("mean"),
+  param.choice("sum", "mean", "max")("mode").or("mean"),
   SPARSE,
-  p.flag("includeLastOffset").or(false),
+  param.flag("includeLastOffset").or(false),
   PADDING_IDX,
   ...PLACEMENT,
 ] as const;

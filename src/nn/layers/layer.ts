@@ -3,7 +3,7 @@
 import { bytesPerElement } from "../../base/dtype.js";
 import { snakeCase } from "../../base/names.js";
 import { describe } from "../../frontend/tensor/describe.js";
-import * as p from "../../frontend/tensor/parameters.js";
+import * as param from "../../frontend/tensor/parameters.js";
 import { callSynchronously } from "../../frontend/tensor/scope.js";
 import { Block, Storage } from "../../frontend/tensor/storage.js";
 import { Tensor } from "../../frontend/tensor/tensor.js";
@@ -16,7 +16,7 @@ import { Module, type Placement } from "../module.js";
 import { Parameter } from "../parameter.js";
 import { type Arguments, readSettings, type Settings, type Signature } from "../settings.js";
 
-export const BIAS = p.flag("bias").or(true);
+export const BIAS = param.flag("bias").or(true);
 
 /** The settings that only say how to make the parameters, which show them from then on. */
 interface Making extends Placement {

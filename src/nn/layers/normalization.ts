@@ -1,13 +1,13 @@
-import * as p from "../../frontend/tensor/parameters.js";
+import * as param from "../../frontend/tensor/parameters.js";
 import type { Tensor } from "../../frontend/tensor/tensor.js";
 import * as F from "../functional/index.js";
 import { ones_, zeros_ } from "../init.js";
 import { type Arguments, count, PLACEMENT, positiveCount } from "../settings.js";
 import { BIAS, initialize, layer, newBias, newParameter } from "./layer.js";
 
-const NORMALIZED_SHAPE = p.oneOrMore(count)("normalizedShape");
-const ELEMENTWISE_AFFINE = p.flag("elementwiseAffine").or(true);
-export const EPS = p.number("eps").or(1e-5);
+const NORMALIZED_SHAPE = param.oneOrMore(count)("normalizedShape");
+const ELEMENTWISE_AFFINE = param.flag("elementwiseAffine").or(true);
+export const EPS = param.number("eps").or(1e-5);
 
 export function resetAffine(weight: Tensor | null, bias: Tensor | null): void {
   if (weight) ones_(weight);
@@ -36,7 +36,7 @@ export class LayerNorm extends layer(LAYER_NORM) {
   }
 }
 
-const RMS_NORM = [NORMALIZED_SHAPE, p.number("eps").or(null), ELEMENTWISE_AFFINE, ...PLACEMENT] as const;
+const RMS_NORM = [NORMALIZED_SHAPE, param.number("eps").or(null), ELEMENTWISE_AFFINE, ...PLACEMENT] as const;
 
 /** Divides the last dimensions, of sizes `normalizedShape`, by their root mean square; then scales. */
 export class RMSNorm extends layer(RMS_NORM) {
@@ -61,7 +61,7 @@ const GROUP_NORM = [
   positiveCount("numGroups"),
   count("numChannels"),
   EPS,
-  p.flag("affine").or(true),
+  param.flag("affine").or(true),
   ...PLACEMENT,
 ] as const;
 

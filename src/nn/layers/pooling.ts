@@ -1,19 +1,19 @@
-import * as p from "../../frontend/tensor/parameters.js";
+import * as param from "../../frontend/tensor/parameters.js";
 import * as F from "../functional/index.js";
 import { count } from "../settings.js";
 import { applying } from "./applying.js";
 
-const WINDOW = [p.ints("kernelSize"), p.ints("stride").or(null), p.ints("padding").or([0])] as const;
-const CEIL_MODE = p.flag("ceilMode").or(false);
-const MAX = [...WINDOW, p.ints("dilation").or([1]), p.flag("returnIndices").or(false), CEIL_MODE] as const;
-const AVERAGE_1D = [...WINDOW, CEIL_MODE, p.flag("countIncludePad").or(true)] as const;
-const AVERAGE = [...AVERAGE_1D, p.int("divisorOverride").or(null)] as const;
+const WINDOW = [param.ints("kernelSize"), param.ints("stride").or(null), param.ints("padding").or([0])] as const;
+const CEIL_MODE = param.flag("ceilMode").or(false);
+const MAX = [...WINDOW, param.ints("dilation").or([1]), param.flag("returnIndices").or(false), CEIL_MODE] as const;
+const AVERAGE_1D = [...WINDOW, CEIL_MODE, param.flag("countIncludePad").or(true)] as const;
+const AVERAGE = [...AVERAGE_1D, param.int("divisorOverride").or(null)] as const;
 
-const sizeOrKept = p.kind<number | readonly (number | null)[]>("a size, or an array of sizes and nulls", (given) =>
+const sizeOrKept = param.kind<number | readonly (number | null)[]>("a size, or an array of sizes and nulls", (given) =>
   [given].flat().every((size) => size === null || count.accept(size) !== undefined) ? (given as number) : undefined,
 );
 const ADAPTIVE = [sizeOrKept("outputSize")] as const;
-const ADAPTIVE_MAX = [...ADAPTIVE, p.flag("returnIndices").or(false)] as const;
+const ADAPTIVE_MAX = [...ADAPTIVE, param.flag("returnIndices").or(false)] as const;
 
 /** `functional.maxPool1d` as a module. */
 export class MaxPool1d extends applying(F.maxPool1d, MAX) {}

@@ -1,7 +1,7 @@
 // Norms that can keep running statistics of their channels.
 
 import { describe } from "../../frontend/tensor/describe.js";
-import * as p from "../../frontend/tensor/parameters.js";
+import * as param from "../../frontend/tensor/parameters.js";
 import type { Tensor } from "../../frontend/tensor/tensor.js";
 import { ones, zeros } from "../../ops/creation/factories.js";
 import * as F from "../functional/index.js";
@@ -10,15 +10,15 @@ import { type Arguments, count, PLACEMENT } from "../settings.js";
 import { initialize, type Layer, layer, newParameter, placementOf } from "./layer.js";
 import { EPS, resetAffine } from "./normalization.js";
 
-const MOMENTUM = p.number("momentum").or(0.1 as number | null);
+const MOMENTUM = param.number("momentum").or(0.1 as number | null);
 
 const signatureWith = (byDefault: boolean) =>
   [
     count("numFeatures"),
     EPS,
     MOMENTUM,
-    p.flag("affine").or(byDefault),
-    p.flag("trackRunningStats").or(byDefault),
+    param.flag("affine").or(byDefault),
+    param.flag("trackRunningStats").or(byDefault),
     ...PLACEMENT,
   ] as const;
 

@@ -2,18 +2,18 @@
 
 import { type DType, type FloatDType, FRACTION_BITS, isFloat } from "../../base/dtype.js";
 import type { TensorType } from "../../ir/node.js";
-import { checked, fail, type Node, P, p, S, workingType } from "../toolkit/index.js";
+import { checked, fail, type Node, P, param, S, workingType } from "../toolkit/index.js";
 import type { Generator } from "./generator.js";
 
 /** A number that is tested at each call, and so can still be a program's argument. */
-const numberThat = (expected: string, holds: (value: number) => boolean): typeof p.scalar =>
-  p.kind(
+const numberThat = (expected: string, holds: (value: number) => boolean): typeof param.scalar =>
+  param.kind(
     expected,
     (given) => {
-      const value = p.scalar.accept(given);
+      const value = param.scalar.accept(given);
       return value instanceof S.Polynomial || holds(Number(value)) ? value : undefined;
     },
-    p.scalar.traits,
+    param.scalar.traits,
   );
 
 export const finite = numberThat("a finite number", Number.isFinite);

@@ -9,7 +9,7 @@ import {
   madeLike,
   newType,
   P,
-  p,
+  param,
   S,
   type Tensor,
   tensorOf,
@@ -21,7 +21,7 @@ import { defineFactory, leafIf, PLACEMENT, REQUIRES_GRAD } from "./placement.js"
 const constant = (name: string, value: number) =>
   defineDirect(
     name,
-    [p.sizes("size").spread(), ...PLACEMENT, REQUIRES_GRAD],
+    [param.sizes("size").spread(), ...PLACEMENT, REQUIRES_GRAD],
     (size, dtype, device, requiresGrad): Tensor =>
       filled(size, value, dtype ?? DEFAULT_FLOAT, device ?? getDefaultDevice(), requiresGrad),
   );
@@ -32,7 +32,7 @@ const filledLike = (input: Tensor, value: P.Scalar, dtype: DType | null, device:
 const constantLike = (name: string, value: number) =>
   defineDirect(
     name,
-    [p.tensor("input"), ...PLACEMENT, REQUIRES_GRAD],
+    [param.tensor("input"), ...PLACEMENT, REQUIRES_GRAD],
     (input, dtype, device, requiresGrad): Tensor => leafIf(requiresGrad, filledLike(input, value, dtype, device)),
   );
 
@@ -53,7 +53,7 @@ export const emptyLike = constantLike("emptyLike", 0);
 /** A tensor with `fillValue` everywhere. A number or a `SymInt` gives `float32`, a bigint `int64`, a boolean `bool`. */
 export const full = defineDirect(
   "full",
-  [p.sizes("size"), p.scalar("fillValue"), ...PLACEMENT, REQUIRES_GRAD],
+  [param.sizes("size"), param.scalar("fillValue"), ...PLACEMENT, REQUIRES_GRAD],
   (size, fillValue, dtype, device, requiresGrad): Tensor => {
     const type = dtype ?? (fillValue instanceof S.Polynomial ? DEFAULT_FLOAT : dtypeOfValues([fillValue]));
     return filled(size, fillValue, type, device ?? getDefaultDevice(), requiresGrad);
@@ -63,7 +63,7 @@ export const full = defineDirect(
 /** `fillValue` everywhere, with the shape, dtype and device of `input`. */
 export const fullLike = defineDirect(
   "fullLike",
-  [p.tensor("input"), p.scalar("fillValue"), ...PLACEMENT, REQUIRES_GRAD],
+  [param.tensor("input"), param.scalar("fillValue"), ...PLACEMENT, REQUIRES_GRAD],
   (input, fillValue, dtype, device, requiresGrad): Tensor =>
     leafIf(requiresGrad, filledLike(input, fillValue, dtype, device)),
 );
@@ -71,7 +71,7 @@ export const fullLike = defineDirect(
 /** A 0-d tensor, `float32` unless another dtype is named. */
 export const scalarTensor = defineDirect(
   "scalarTensor",
-  [p.scalar("s"), ...PLACEMENT, REQUIRES_GRAD],
+  [param.scalar("s"), ...PLACEMENT, REQUIRES_GRAD],
   (s, dtype, device, requiresGrad): Tensor =>
     filled([], s, dtype ?? DEFAULT_FLOAT, device ?? getDefaultDevice(), requiresGrad),
 );
@@ -79,7 +79,7 @@ export const scalarTensor = defineDirect(
 /** A matrix of `n` rows and `m` columns, square by default, with ones on its diagonal and zeros elsewhere. */
 export const eye = defineFactory(
   "eye",
-  [p.size("n"), p.size("m").or(null), ...PLACEMENT],
+  [param.size("n"), param.size("m").or(null), ...PLACEMENT],
   (n, m, dtype, device): Tensor => {
     const type = newType([n, m ?? n], dtype ?? DEFAULT_FLOAT, device);
     return tensorOf(P.cast(P.eq(P.iotaAlong(type, 0), P.iotaAlong(type, 1)), type.dtype));

@@ -2,12 +2,12 @@
 
 import type { Device } from "../../base/device.js";
 import { type DType, workingType } from "../../base/dtype.js";
-import { defineOperator, newType, P, p, type Shape, storable, type Tensor, tensorOf } from "../toolkit/index.js";
+import { defineOperator, newType, P, param, type Shape, storable, type Tensor, tensorOf } from "../toolkit/index.js";
 import { leafIf } from "./placement.js";
 
 const repeated = defineOperator(
   "full",
-  [p.sizes("size"), p.scalar("value"), p.dtype("dtype"), p.device("device")],
+  [param.sizes("size"), param.scalar("value"), param.dtype("dtype"), param.device("device")],
   (size, value, dtype, device): Tensor => tensorOf(P.fill(value, newType(size, dtype, device))),
 );
 

@@ -6,7 +6,7 @@ import { checkNesting } from "../../base/tree.js";
 import { fromStored } from "../../frontend/operator/reading.js";
 import { describe } from "../../frontend/tensor/describe.js";
 import { to } from "../pointwise/conversion.js";
-import { DEFAULT_FLOAT, defineDirect, fail, getDefaultDevice, inferShape, p, Tensor } from "../toolkit/index.js";
+import { DEFAULT_FLOAT, defineDirect, fail, getDefaultDevice, inferShape, param, Tensor } from "../toolkit/index.js";
 import { leafIf, PLACEMENT, REQUIRES_GRAD } from "./placement.js";
 
 type FlatData = Int8Array | Uint8Array | Int16Array | Int32Array | BigInt64Array | Float32Array | Float64Array;
@@ -95,11 +95,11 @@ export function fromData(
   );
 }
 
-const nestedData = p.kind<NestedData>("a number, an array or a typed array", (given) =>
+const nestedData = param.kind<NestedData>("a number, an array or a typed array", (given) =>
   isList(given) || ["number", "bigint", "boolean"].includes(typeof given) ? (given as NestedData) : undefined,
 );
 
-export const dataOrTensor = p.either(nestedData, p.tensor);
+export const dataOrTensor = param.either(nestedData, param.tensor);
 
 /** A copy of `data` with no history. Where `dtype` or `device` is `null` a tensor keeps its own. */
 export const copyOf = (data: NestedData | Tensor, dtype: DType | null, device: Device | null): Tensor =>
@@ -113,7 +113,7 @@ export const copyOf = (data: NestedData | Tensor, dtype: DType | null, device: D
  */
 export const tensor = defineDirect(
   "tensor",
-  [dataOrTensor("data"), ...PLACEMENT, REQUIRES_GRAD, p.ints("shape").or(null)],
+  [dataOrTensor("data"), ...PLACEMENT, REQUIRES_GRAD, param.ints("shape").or(null)],
   (data, dtype, device, requiresGrad, shape): Tensor => {
     if (!shape) return leafIf(requiresGrad, copyOf(data, dtype, device));
     if (data instanceof Tensor) fail("shape is for arrays; use reshape for a tensor", TypeError);

@@ -9,7 +9,7 @@ import { pin } from "../../frontend/tensor/scope.js";
 import { SymInt } from "../../frontend/tensor/sym-int.js";
 import type { TensorType } from "../../ir/node.js";
 import { parseDevice } from "../../runtime/devices.js";
-import { defineOperator, type Node, P, p, Tensor, tensorOf } from "../toolkit/index.js";
+import { defineOperator, type Node, P, param, Tensor, tensorOf } from "../toolkit/index.js";
 
 /** A program's argument holds this many bits. The other 11 of a seed say where the count of draws starts. */
 const KEY_BITS = 53n;
@@ -20,7 +20,7 @@ const UNSEEDED = 67280421310721;
 
 const packed = defineOperator(
   "getState",
-  [p.sizes("numbers")],
+  [param.sizes("numbers")],
   (numbers): Tensor =>
     tensorOf(
       P.concat(
@@ -96,7 +96,7 @@ export const defaultGenerator = new Generator();
 // `seed()` would add the loading of Web Crypto to every import.
 defaultGenerator.manualSeed(Math.floor(Math.random() * 2 ** 53));
 
-export const GENERATOR = p
+export const GENERATOR = param
   .kind<Generator>("a Generator", (given) => (given instanceof Generator ? given : undefined))("generator")
   .or(defaultGenerator);
 

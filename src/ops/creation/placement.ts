@@ -12,14 +12,14 @@ import {
   type Node,
   newType,
   P,
-  p,
+  param,
   type Shape,
   type Tensor,
 } from "../toolkit/index.js";
 
-export const PLACEMENT = [p.dtype("dtype").or(null), p.device("device").or(null)] as const;
+export const PLACEMENT = [param.dtype("dtype").or(null), param.device("device").or(null)] as const;
 
-export const REQUIRES_GRAD = p.flag("requiresGrad").or(false);
+export const REQUIRES_GRAD = param.flag("requiresGrad").or(false);
 
 export const leafIf = (requiresGrad: boolean, made: Tensor): Tensor => (requiresGrad ? requiresGrad_(made) : made);
 
@@ -32,14 +32,17 @@ export const typeLike = (
 ): TensorType => newType(shape, dtype ?? input.dtype, device ?? input.device);
 
 /** As `defineOperator`, with `requiresGrad` as one more parameter. A leaf is made outside the operator's program. */
-export function defineFactory<const Ps extends readonly p.Parameter[], Body extends (...values: Values<Ps>) => Tensor>(
+export function defineFactory<
+  const Ps extends readonly param.Parameter[],
+  Body extends (...values: Values<Ps>) => Tensor,
+>(
   name: string,
   parameters: Ps,
   body: Body,
 ): Defined<[...Ps, typeof REQUIRES_GRAD], [...Parameters<Body>, requiresGrad: boolean], Tensor> {
   const make = defineOperator(name, parameters, body) as (...values: unknown[]) => Tensor;
   const withOption = (...values: unknown[]) => leafIf(values.pop() as boolean, make(...values));
-  return defineDirect(name, [...parameters, REQUIRES_GRAD] as p.Parameter[], withOption) as never;
+  return defineDirect(name, [...parameters, REQUIRES_GRAD] as param.Parameter[], withOption) as never;
 }
 
 /** Writes into `input` what `make` gives for its type, in any dtype. */

@@ -1,7 +1,7 @@
 // Methods that overwrite a tensor with samples.
 
 import type { TensorType } from "../../ir/node.js";
-import { defineDirect, defineMutation, fail, type Node, P, p, S, type Tensor } from "../toolkit/index.js";
+import { defineDirect, defineMutation, fail, type Node, P, param, S, type Tensor } from "../toolkit/index.js";
 import {
   finite,
   notNegative,
@@ -15,7 +15,7 @@ import {
 import { GENERATOR } from "./generator.js";
 import { overwrite } from "./placement.js";
 
-const INPUT = p.tensor("input");
+const INPUT = param.tensor("input");
 
 const overwriteFloats = (input: Tensor, sample: (type: TensorType) => Node): Tensor => {
   requireFloat(input.dtype);
@@ -47,14 +47,14 @@ export const uniform_ = defineDirect("uniform_", UNIFORM, (input, from, to, gene
 /** Overwrites the tensor with numbers drawn from a normal distribution, by default the standard one. */
 export const normal_ = defineMutation(
   "normal_",
-  [INPUT, p.scalar("mean").or(0), notNegative("std").or(1), GENERATOR],
+  [INPUT, param.scalar("mean").or(0), notNegative("std").or(1), GENERATOR],
   (input, mean, std, generator): Tensor => overwrite(input, (type) => rescaled(unitNormal(type, generator), mean, std)),
 );
 
 /** Overwrites the tensor with numbers whose logarithms are normal, with this `mean` and `std`. */
 export const logNormal_ = defineMutation(
   "logNormal_",
-  [INPUT, p.scalar("mean").or(1), positive("std").or(2), GENERATOR],
+  [INPUT, param.scalar("mean").or(1), positive("std").or(2), GENERATOR],
   (input, mean, std, generator): Tensor =>
     overwrite(input, (type) => P.pointwise("exp", rescaled(unitNormal(type, generator), mean, std))),
 );
@@ -73,7 +73,7 @@ export const exponential_ = defineMutation(
 /** Overwrites the tensor with numbers drawn from a Cauchy distribution. */
 export const cauchy_ = defineMutation(
   "cauchy_",
-  [INPUT, p.scalar("median").or(0), positive("sigma").or(1), GENERATOR],
+  [INPUT, param.scalar("median").or(0), positive("sigma").or(1), GENERATOR],
   (input, median, sigma, generator): Tensor =>
     overwriteFloats(input, (type) =>
       rescaled(P.pointwise("tan", P.mul(P.sub(generator.draw(type), 0.5), Math.PI)), median, sigma),

@@ -12,7 +12,7 @@ import {
   newType,
   overloaded,
   P,
-  p,
+  param,
   requireThat,
   S,
   type Size,
@@ -25,12 +25,12 @@ import { defineFactory, overwrite, PLACEMENT, typeLike } from "./placement.js";
 /** A bigint only where a size can't hold it. */
 type Bound = Size | bigint;
 
-const bound = p.kind<SizeLike | bigint, Bound>(
-  p.size.expected,
+const bound = param.kind<SizeLike | bigint, Bound>(
+  param.size.expected,
   (given) =>
-    p.size.accept(given) ??
+    param.size.accept(given) ??
     (typeof given === "bigint" || Number.isInteger(given) ? BigInt(given as number) : undefined),
-  p.size.traits,
+  param.size.traits,
 );
 
 /** The least and the greatest of the run of whole numbers that `dtype` holds exactly. */
@@ -90,7 +90,7 @@ const drawn = (low: Bound, high: Bound, type: TensorType, generator: Generator):
   tensorOf(P.cast(integers(low, high, type, generator), type.dtype));
 
 const OPTIONS = [GENERATOR, ...PLACEMENT] as const;
-const SIZE = p.listOf(p.size)("size");
+const SIZE = param.listOf(param.size)("size");
 
 /** Integers drawn uniformly from `low`, or 0, up to but without `high`. They are `int64` by default. */
 export const randint = overloaded(
@@ -112,12 +112,12 @@ export const randint = overloaded(
 export const randintLike = overloaded(
   defineFactory(
     "randintLike",
-    [p.tensor("input"), bound("high"), ...OPTIONS],
+    [param.tensor("input"), bound("high"), ...OPTIONS],
     (input, high, generator, dtype, device): Tensor => drawn(0, high, typeLike(input, dtype, device), generator),
   ),
   defineFactory(
     "randintLike",
-    [p.tensor("input"), bound("low"), bound("high"), ...OPTIONS],
+    [param.tensor("input"), bound("low"), bound("high"), ...OPTIONS],
     (input, low, high, generator, dtype, device): Tensor => drawn(low, high, typeLike(input, dtype, device), generator),
   ),
 );
@@ -134,19 +134,23 @@ function overwriteBetween(input: Tensor, from: Bound, to: Bound | null, generato
 export const random_ = overloaded(
   defineMutation(
     "random_",
-    [p.tensor("input"), bound("to").or(null), GENERATOR],
+    [param.tensor("input"), bound("to").or(null), GENERATOR],
     (input, to, generator): Tensor => overwriteBetween(input, 0, to, generator),
   ),
   defineMutation(
     "random_",
-    [p.tensor("input"), bound("from"), bound("to").or(null), GENERATOR],
+    [param.tensor("input"), bound("from"), bound("to").or(null), GENERATOR],
     (input, from, to, generator): Tensor => overwriteBetween(input, from, to, generator),
   ),
 );
 
 /** The integers from 0 up to `n`, in a random order. */
-export const randperm = defineFactory("randperm", [p.size("n"), ...OPTIONS], (n, generator, dtype, device): Tensor => {
-  const type = newType([n], dtype ?? "int64", device);
-  requireExact(0, n, type.dtype);
-  return tensorOf(P.cast(P.argsort(generator.draw(type), false), type.dtype));
-});
+export const randperm = defineFactory(
+  "randperm",
+  [param.size("n"), ...OPTIONS],
+  (n, generator, dtype, device): Tensor => {
+    const type = newType([n], dtype ?? "int64", device);
+    requireExact(0, n, type.dtype);
+    return tensorOf(P.cast(P.argsort(generator.draw(type), false), type.dtype));
+  },
+);

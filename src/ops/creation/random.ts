@@ -11,7 +11,7 @@ import {
   newType,
   overloaded,
   P,
-  p,
+  param,
   resultType,
   Tensor,
   tensorOf,
@@ -30,7 +30,7 @@ const sampled = (sample: Sampler, type: TensorType, generator: Generator): Tenso
 const ofSize = (name: string, sample: Sampler) =>
   defineFactory(
     name,
-    [p.sizes("size").spread(), GENERATOR, ...PLACEMENT],
+    [param.sizes("size").spread(), GENERATOR, ...PLACEMENT],
     (size, generator, dtype, device): Tensor =>
       sampled(sample, newType(size, dtype ?? DEFAULT_FLOAT, device), generator),
   );
@@ -38,7 +38,7 @@ const ofSize = (name: string, sample: Sampler) =>
 const like = (name: string, sample: Sampler) =>
   defineFactory(
     name,
-    [p.tensor("input"), GENERATOR, ...PLACEMENT],
+    [param.tensor("input"), GENERATOR, ...PLACEMENT],
     (input, generator, dtype, device): Tensor => sampled(sample, typeLike(input, dtype, device), generator),
   );
 
@@ -58,7 +58,7 @@ export const randnLike = like("randnLike", unitNormal);
 export const normal = overloaded(
   defineFactory(
     "normal",
-    [p.scalar("mean"), notNegative("std"), p.sizes("size"), GENERATOR, ...PLACEMENT],
+    [param.scalar("mean"), notNegative("std"), param.sizes("size"), GENERATOR, ...PLACEMENT],
     (mean, std, size, generator, dtype, device): Tensor => {
       const type = newType(size, dtype ?? DEFAULT_FLOAT, device);
       return tensorOf(P.cast(rescaled(unitNormal(type, generator), mean, std), type.dtype));
@@ -66,7 +66,7 @@ export const normal = overloaded(
   ),
   defineOperator(
     "normal",
-    [p.operand("mean"), p.either(p.tensor, notNegative)("std").or(1), GENERATOR],
+    [param.operand("mean"), param.either(param.tensor, notNegative)("std").or(1), GENERATOR],
     (mean, std, generator): Tensor => {
       const tensors = [mean, std].filter((operand) => operand instanceof Tensor);
       if (tensors.length === 0) fail("size is needed when neither mean nor std is a tensor", TypeError);

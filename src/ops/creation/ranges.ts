@@ -17,7 +17,7 @@ import {
   type Operand,
   overloaded,
   P,
-  p,
+  param,
   requireThat,
   S,
   type Size,
@@ -73,7 +73,14 @@ function wholeRange(
 
 const rampOfLength = defineOperator(
   "arange",
-  [p.scalar("start"), p.scalar("step"), p.size("length"), p.dtype("working"), p.dtype("dtype"), p.device("device")],
+  [
+    param.scalar("start"),
+    param.scalar("step"),
+    param.size("length"),
+    param.dtype("working"),
+    param.dtype("dtype"),
+    param.device("device"),
+  ],
   ramp,
 );
 
@@ -93,10 +100,10 @@ function otherRange(start: Exact, end: Exact, step: Exact, dtype: DType | null, 
   return rampOfLength(start, step, Math.ceil(steps), working, dtype ?? natural, device ?? getDefaultDevice());
 }
 
-const whole = p.either(p.size, p.tensor);
+const whole = param.either(param.size, param.tensor);
 
-const exact = p.kind<Exact | p.ScalarLike, Exact>("a number or a 0-d integer tensor", (given) => {
-  const value = p.scalar.accept(given);
+const exact = param.kind<Exact | param.ScalarLike, Exact>("a number or a 0-d integer tensor", (given) => {
+  const value = param.scalar.accept(given);
   return value instanceof S.Polynomial ? pin(value) : typeof value === "boolean" ? Number(value) : value;
 });
 
@@ -112,7 +119,7 @@ export const arange = overloaded(
   ),
   defineFactory(
     "arange",
-    [whole("start"), whole("end"), p.size("step").or(1), ...PLACEMENT],
+    [whole("start"), whole("end"), param.size("step").or(1), ...PLACEMENT],
     (start, end, step, dtype, device): Tensor => wholeRange(start, end, step, dtype, device),
   ),
   defineDirect(
@@ -147,7 +154,7 @@ function spaced(start: Operand, end: Operand, steps: Size, device: Device | null
   );
 }
 
-const SPACING = [p.operand("start"), p.operand("end"), p.size("steps")] as const;
+const SPACING = [param.operand("start"), param.operand("end"), param.size("steps")] as const;
 
 /** `steps` evenly spaced numbers from `start` to `end`, both included. */
 export const linspace = defineFactory(
@@ -162,7 +169,7 @@ export const linspace = defineFactory(
 /** `base` to the power of each of `linspace(start, end, steps)`. */
 export const logspace = defineFactory(
   "logspace",
-  [...SPACING, p.scalar("base").or(10), ...PLACEMENT],
+  [...SPACING, param.scalar("base").or(10), ...PLACEMENT],
   (start, end, steps, base, dtype, device): Tensor => {
     const type = requireNumeric(dtype ?? DEFAULT_FLOAT);
     const exponents = spaced(start, end, steps, device, !isFloat(type));

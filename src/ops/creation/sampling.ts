@@ -14,7 +14,7 @@ import {
   nodeOf,
   type Operand,
   P,
-  p,
+  param,
   requireThat,
   S,
   type Size,
@@ -39,7 +39,7 @@ function coins(chances: Operand, name: string, type: TensorType, generator: Gene
 /** Ones and zeros like `input`. The chance of a one is that element of `input`, or else `p`. */
 export const bernoulli = defineOperator(
   "bernoulli",
-  [p.tensor("input"), probability("p").or(null), GENERATOR],
+  [param.tensor("input"), probability("p").or(null), GENERATOR],
   (input, p, generator): Tensor =>
     tensorOf(P.cast(coins(p ?? input, "input", typeLike(input, null, null), generator), input.dtype)),
 );
@@ -47,7 +47,7 @@ export const bernoulli = defineOperator(
 /** Overwrites the tensor with ones and zeros. The chance of a one is `p`, a number or a tensor, by default a half. */
 export const bernoulli_ = defineMutation(
   "bernoulli_",
-  [p.tensor("input"), p.either(p.tensor, probability)("p").or(0.5), GENERATOR],
+  [param.tensor("input"), param.either(param.tensor, probability)("p").or(0.5), GENERATOR],
   (input, p, generator): Tensor => overwrite(input, (type) => coins(p, "p", type, generator)),
 );
 
@@ -96,7 +96,7 @@ function chooseDistinct(weights: Node, count: Size, generator: Generator): Node 
  */
 export const multinomial = defineOperator(
   "multinomial",
-  [p.tensor("input"), p.size("numSamples"), p.flag("replacement").or(false), GENERATOR],
+  [param.tensor("input"), param.size("numSamples"), param.flag("replacement").or(false), GENERATOR],
   (input, numSamples, replacement, generator): Tensor => {
     requireThat(S.gt(numSamples, 0), S.message`numSamples must be at least 1, but is ${numSamples}`);
     return tensorOf((replacement ? chooseIndependently : chooseDistinct)(weightsOf(input), numSamples, generator));

@@ -8,7 +8,7 @@ import {
   type Node,
   newType,
   P,
-  p,
+  param,
   S,
   type Size,
   type Tensor,
@@ -42,7 +42,7 @@ export function triangleOf(side: "lower" | "upper", rows: Size, columns: Size, o
 const triangleIndices = (name: string, side: "lower" | "upper") =>
   defineOperator(
     name,
-    [p.size("row"), p.size("col"), p.size("offset").or(0), ...PLACEMENT],
+    [param.size("row"), param.size("col"), param.size("offset").or(0), ...PLACEMENT],
     (row, col, offset, dtype, device): Tensor => {
       const type = newType([row, col], dtype ?? "int64", device);
       if (!isInteger(type.dtype)) fail(`dtype must be an integer, but is ${type.dtype}`, TypeError);

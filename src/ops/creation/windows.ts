@@ -8,7 +8,7 @@ import {
   type Node,
   newType,
   P,
-  p,
+  param,
   S,
   type Size,
   type Tensor,
@@ -16,7 +16,7 @@ import {
 } from "../toolkit/index.js";
 import { defineFactory, PLACEMENT } from "./placement.js";
 
-const LENGTH = [p.size("windowLength"), p.flag("periodic").or(true)] as const;
+const LENGTH = [param.size("windowLength"), param.flag("periodic").or(true)] as const;
 
 /** `shape` gives the height at each share of the way through the window. */
 function tapered(
@@ -60,7 +60,7 @@ export const bartlettWindow = window("bartlettWindow", (share) =>
 /** `alpha - beta * cos(t)` over one period. */
 export const hammingWindow = defineFactory(
   "hammingWindow",
-  [...LENGTH, p.number("alpha").or(0.54), p.number("beta").or(0.46), ...PLACEMENT],
+  [...LENGTH, param.number("alpha").or(0.54), param.number("beta").or(0.46), ...PLACEMENT],
   (windowLength, periodic, alpha, beta, dtype, device): Tensor =>
     tapered(windowLength, periodic, dtype, device, cosines(alpha, -beta)),
 );

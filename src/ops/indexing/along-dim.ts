@@ -7,7 +7,7 @@ import {
   defineOperator,
   fail,
   P,
-  p,
+  param,
   requireThat,
   S,
   type Tensor,
@@ -21,7 +21,7 @@ import { indexTensor } from "./index-data.js";
 import { fillValue } from "./masked.js";
 import { Slices } from "./places.js";
 
-const SLICES = [p.tensor("input"), p.int("dim"), indexTensor("index")] as const;
+const SLICES = [param.tensor("input"), param.int("dim"), indexTensor("index")] as const;
 
 /** The slices at the positions `index` along `dim`. */
 export const indexSelect = defineOperator("indexSelect", SLICES, (input, dim, index): Tensor => {
@@ -35,7 +35,7 @@ export const indexSelect = defineOperator("indexSelect", SLICES, (input, dim, in
 /** A copy with `value` at the positions `index` along `dim`. Negative positions count from the end. */
 export const indexFill = defineOperator(
   "indexFill",
-  [...SLICES, p.operand("value")],
+  [...SLICES, param.operand("value")],
   (input, dim, index, value): Tensor => {
     const places = new Slices(input, dim, index, true);
     const { base, dims, indices } = places;
@@ -50,7 +50,7 @@ export const indexFill = defineOperator(
 /** A copy with the slices of `source` at the positions `index` along `dim`. */
 export const indexCopy = defineOperator(
   "indexCopy",
-  [...SLICES, p.tensor("source")],
+  [...SLICES, param.tensor("source")],
   (input, dim, index, source): Tensor => {
     const places = new Slices(input, dim, index);
     return places.result(places.write(places.base, places.valuesFrom(source, "source")));
@@ -60,7 +60,7 @@ export const indexCopy = defineOperator(
 /** A copy with `alpha` times the slices of `source` added at the positions `index` along `dim`. */
 export const indexAdd = defineOperator(
   "indexAdd",
-  [...SLICES, p.tensor("source"), p.scalar("alpha").or(1)],
+  [...SLICES, param.tensor("source"), param.scalar("alpha").or(1)],
   (input, dim, index, source, alpha): Tensor => {
     const { dtype, device } = input;
     if (isFloat(weakTypeOf(alpha)) && !isFloat(dtype)) fail(`alpha must be a whole number for ${dtype}`, TypeError);
@@ -79,7 +79,7 @@ export const indexAdd = defineOperator(
  */
 export const indexReduce = defineOperator(
   "indexReduce",
-  [...SLICES, p.tensor("source"), reduction("reduce"), p.flag("includeSelf").or(true)],
+  [...SLICES, param.tensor("source"), reduction("reduce"), param.flag("includeSelf").or(true)],
   (input, dim, index, source, reduce, includeSelf): Tensor => {
     const places = new Slices(input, dim, index);
     return reduceInto(places, places.valuesFrom(source, "source"), reduce, includeSelf);

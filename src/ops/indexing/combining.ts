@@ -3,14 +3,14 @@
 import { isFloat } from "../../base/dtype.js";
 import { identityOf } from "../../kernel/scalar-ops.js";
 import { combinerFor } from "../reduction/span.js";
-import { fail, type Node, P, p, type Tensor, workingType } from "../toolkit/index.js";
+import { fail, type Node, P, param, type Tensor, workingType } from "../toolkit/index.js";
 import type { Places } from "./places.js";
 
 const COMBINERS = { sum: "add", prod: "mul", mean: "add", amax: "max", amin: "min" } as const;
 
 export type Reduction = keyof typeof COMBINERS;
 
-export const reduction = p.choice("sum", "prod", "mean", "amax", "amin");
+export const reduction = param.choice("sum", "prod", "mean", "amax", "amin");
 
 /**
  * The `extremes` that were found of `values` at some places. Only those values share the gradient, and not the infinity

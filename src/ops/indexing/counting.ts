@@ -11,7 +11,7 @@ import {
   newType,
   nodeOf,
   P,
-  p,
+  param,
   requireSameShape,
   requireThat,
   S,
@@ -28,7 +28,7 @@ import { flattened } from "./places.js";
  */
 export const bincount = defineOperator(
   "bincount",
-  [p.tensor("input"), p.tensor("weights").or(null), p.size("minlength").or(0)],
+  [param.tensor("input"), param.tensor("weights").or(null), param.size("minlength").or(0)],
   (input, weights, minlength): Tensor => {
     if (!isInteger(input.dtype)) fail(`input must hold integers, but is ${input.dtype}`, TypeError);
     if (input.ndim !== 1) fail(S.message`input must have one dimension, but has shape ${input.sizes}`);
@@ -75,7 +75,7 @@ function rangeOf(values: Node, min: Node, max: Node): Node[] {
  */
 export const histc = defineOperator(
   "histc",
-  [p.tensor("input"), p.size("bins").or(100), p.scalar("min").or(0), p.scalar("max").or(0)],
+  [param.tensor("input"), param.size("bins").or(100), param.scalar("min").or(0), param.scalar("max").or(0)],
   (input, bins, min, max): Tensor => {
     requireThat(S.gt(bins, 0), S.message`bins must be positive, but is ${bins}`);
     const { device } = input;

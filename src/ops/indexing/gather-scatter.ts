@@ -9,7 +9,7 @@ import {
   nodeOf,
   overloaded,
   P,
-  p,
+  param,
   S,
   type Tensor,
   tensorOf,
@@ -20,7 +20,7 @@ import { indexTensor } from "./index-data.js";
 import { fillValue } from "./masked.js";
 import { FlatPoints, flattened, type Places, Points } from "./places.js";
 
-const POINTS = [p.tensor("input"), p.int("dim"), indexTensor("index")] as const;
+const POINTS = [param.tensor("input"), param.int("dim"), indexTensor("index")] as const;
 
 /** For each element of `index`, that of `input` at the same place but for `dim`, along which `index` gives it. */
 export const gather = defineOperator(
@@ -29,7 +29,7 @@ export const gather = defineOperator(
   (input, dim, index): Tensor => tensorOf(P.reshape(new Points(input, dim, index).read(), index.sizes)),
 );
 
-const COMBINING = p.choice("add", "multiply")("reduce").or(null);
+const COMBINING = param.choice("add", "multiply")("reduce").or(null);
 
 function scatterTo(places: Places, values: Node, reduce: "add" | "multiply" | null): Tensor {
   if (reduce === null) return places.result(places.write(places.base, values));
@@ -38,14 +38,18 @@ function scatterTo(places: Places, values: Node, reduce: "add" | "multiply" | nu
 
 /** A copy with the elements of `src`, or the number `value`, written where `gather` would read, or combined by `reduce`. */
 export const scatter = overloaded(
-  defineOperator("scatter", [...POINTS, p.tensor("src"), COMBINING], (input, dim, index, src, reduce): Tensor => {
+  defineOperator("scatter", [...POINTS, param.tensor("src"), COMBINING], (input, dim, index, src, reduce): Tensor => {
     const places = new Points(input, dim, index);
     return scatterTo(places, places.valuesFrom(src, "src"), reduce);
   }),
-  defineOperator("scatter", [...POINTS, p.scalar("value"), COMBINING], (input, dim, index, value, reduce): Tensor => {
-    const places = new Points(input, dim, index);
-    return scatterTo(places, fillValue(value, P.fillLike(places.indices[0], 0, input.dtype)), reduce);
-  }),
+  defineOperator(
+    "scatter",
+    [...POINTS, param.scalar("value"), COMBINING],
+    (input, dim, index, value, reduce): Tensor => {
+      const places = new Points(input, dim, index);
+      return scatterTo(places, fillValue(value, P.fillLike(places.indices[0], 0, input.dtype)), reduce);
+    },
+  ),
 );
 
 /**
@@ -54,7 +58,7 @@ export const scatter = overloaded(
  */
 export const scatterReduce = defineOperator(
   "scatterReduce",
-  [...POINTS, p.tensor("src"), reduction("reduce"), p.flag("includeSelf").or(true)],
+  [...POINTS, param.tensor("src"), reduction("reduce"), param.flag("includeSelf").or(true)],
   (input, dim, index, src, reduce, includeSelf): Tensor => {
     const places = new Points(input, dim, index);
     return reduceInto(places, places.valuesFrom(src, "src"), reduce, includeSelf);
@@ -64,21 +68,21 @@ export const scatterReduce = defineOperator(
 /** A copy with the elements of `src` added where `gather` would read. */
 export const scatterAdd = defineOperator(
   "scatterAdd",
-  [...POINTS, p.tensor("src")],
+  [...POINTS, param.tensor("src")],
   (input, dim, index, src): Tensor => scatterReduce(input, dim, index, src, "sum"),
 );
 
 /** The elements at the positions `index`, counted in row-major order. Negative positions count from the end. */
 export const take = defineOperator(
   "take",
-  [p.tensor("input"), indexTensor("index")],
+  [param.tensor("input"), indexTensor("index")],
   (input, index): Tensor => tensorOf(new FlatPoints(input, index).read()),
 );
 
 /** A copy with the elements of `source` written where `take` would read, or with `accumulate` added. */
 export const put = defineOperator(
   "put",
-  [p.tensor("input"), indexTensor("index"), p.tensor("source"), p.flag("accumulate").or(false)],
+  [param.tensor("input"), indexTensor("index"), param.tensor("source"), param.flag("accumulate").or(false)],
   (input, index, source, accumulate): Tensor => {
     const places = new FlatPoints(input, index);
     return scatterTo(places, places.valuesFrom(source, "source"), accumulate ? "add" : null);
@@ -91,7 +95,7 @@ export const put = defineOperator(
  */
 export const takeAlongDim = defineOperator(
   "takeAlongDim",
-  [p.tensor("input"), indexTensor("indices"), p.int("dim").or(null)],
+  [param.tensor("input"), indexTensor("indices"), param.int("dim").or(null)],
   (input, indices, dim): Tensor => {
     if (dim === null) return tensorOf(flattened(new FlatPoints(input, indices).read()));
     const shapes = S.message`input of shape ${input.sizes} and indices of shape ${indices.sizes}`;

@@ -2,7 +2,7 @@
 
 import type { Device } from "../../base/device.js";
 import { flattenData, fromData } from "../creation/from-data.js";
-import { fail, p, Tensor } from "../toolkit/index.js";
+import { fail, param, Tensor } from "../toolkit/index.js";
 
 /** Whole numbers, or the booleans of a mask, nested to any depth. */
 export type IndexArray = readonly (number | bigint | boolean | IndexArray)[];
@@ -18,7 +18,7 @@ export function toIndexTensor(data: IndexArray | boolean, device: Device): Tenso
 const isWhole = (item: unknown): boolean => Number.isInteger(item) || typeof item === "bigint";
 
 /** A parameter that holds positions. An array becomes a tensor on the CPU, which may index one anywhere. */
-export const indexTensor: p.Kind<Tensor | IndexArray, Tensor> = p.kind(
+export const indexTensor: param.Kind<Tensor | IndexArray, Tensor> = param.kind(
   "a tensor, or an array of whole numbers",
   (given): Tensor | undefined => {
     if (given instanceof Tensor) return given;

@@ -15,7 +15,7 @@ import {
   nodeOf,
   type Operand,
   P,
-  p,
+  param,
   S,
   type Shape,
   storable,
@@ -26,12 +26,12 @@ import {
 } from "../toolkit/index.js";
 import { applyBasic, picks, resolvePicks, type Subscript, subscripts } from "./subscripts.js";
 
-const gather = defineOperator("index", [p.tensor("input"), picks("picks")], (input, picks): Tensor => {
+const gather = defineOperator("index", [param.tensor("input"), picks("picks")], (input, picks): Tensor => {
   const { source, dims, indices, order } = resolvePicks(input, picks);
   return tensorOf(P.permute(P.gather(source, dims, indices), order));
 });
 
-const read = defineDirect("index", [p.tensor("input"), subscripts("indices")], (input, indices): Tensor => {
+const read = defineDirect("index", [param.tensor("input"), subscripts("indices")], (input, indices): Tensor => {
   const { view, picks } = applyBasic(input, indices);
   return picks.length === 0 ? view : gather(view, picks);
 });
@@ -50,7 +50,7 @@ function fitted(values: Operand, like: Tensor, shape: Shape): Node {
 
 const scatter = defineMutation(
   "indexPut_",
-  [p.tensor("input"), picks("picks"), p.operand("values"), p.flag("accumulate")],
+  [param.tensor("input"), picks("picks"), param.operand("values"), param.flag("accumulate")],
   (input, picks, values, accumulate): void => {
     const combiner = accumulate ? (input.dtype === "bool" ? "or" : "add") : undefined;
     if (picks.length === 0 && !accumulate && !(values instanceof Tensor && values.ndim > 0)) {
@@ -76,7 +76,12 @@ const scatter = defineMutation(
   },
 );
 
-const PUT = [p.tensor("input"), subscripts("indices"), p.operand("values"), p.flag("accumulate").or(false)] as const;
+const PUT = [
+  param.tensor("input"),
+  subscripts("indices"),
+  param.operand("values"),
+  param.flag("accumulate").or(false),
+] as const;
 
 /** `input[...indices] = values`. With `accumulate` they are added instead, and repeated indices add up. */
 export const indexPut_ = defineDirect("indexPut_", PUT, (input, indices, values, accumulate): Tensor => {

@@ -9,7 +9,7 @@ import {
   type Node,
   type Operand,
   P,
-  p,
+  param,
   S,
   storable,
   Tensor,
@@ -18,7 +18,7 @@ import {
 } from "../toolkit/index.js";
 import { flattened, sourceNode } from "./places.js";
 
-const MASKED = [p.tensor("input"), p.tensor("mask")] as const;
+const MASKED = [param.tensor("input"), param.tensor("mask")] as const;
 
 function withMask(input: Tensor, mask: Tensor): Node[] {
   if (mask.dtype !== "bool") fail(`mask must be bool, but is ${mask.dtype}`, TypeError);
@@ -36,7 +36,7 @@ export function fillValue(value: Operand, like: Node): Node {
 /** A copy with `value` where `mask` is true. */
 export const maskedFill = defineOperator(
   "maskedFill",
-  [...MASKED, p.operand("value")],
+  [...MASKED, param.operand("value")],
   (input, mask, value): Tensor => {
     const [base, chosen] = withMask(input, mask);
     return tensorOf(P.where(chosen, fillValue(value, base), base));
@@ -52,7 +52,7 @@ export const maskedSelect = defineOperator("maskedSelect", MASKED, (input, mask)
 /** A copy with the first elements of `source`, one after another, where `mask` is true. */
 export const maskedScatter = defineOperator(
   "maskedScatter",
-  [...MASKED, p.tensor("source")],
+  [...MASKED, param.tensor("source")],
   (input, mask, source): Tensor => {
     const [base, chosen] = withMask(input, mask);
     const supply = flattened(sourceNode(source, input, "source"));

@@ -5,7 +5,7 @@ import {
   fail,
   type Node,
   P,
-  p,
+  param,
   resultType,
   S,
   Tensor,
@@ -33,7 +33,12 @@ function foundBySearch(values: Node, candidates: Node): Node {
 /** Whether each of `elements` is among `testElements`, or with `invert` is not. NaN is among none. */
 export const isin = defineOperator(
   "isin",
-  [p.operand("elements"), p.operand("testElements"), p.flag("assumeUnique").or(false), p.flag("invert").or(false)],
+  [
+    param.operand("elements"),
+    param.operand("testElements"),
+    param.flag("assumeUnique").or(false),
+    param.flag("invert").or(false),
+  ],
   (elements, testElements, _assumeUnique, invert): Tensor => {
     const operands = [elements, testElements];
     if (!operands.some((operand) => operand instanceof Tensor))

@@ -8,7 +8,7 @@ import {
   nodeOf,
   overloaded,
   P,
-  p,
+  param,
   requireThat,
   S,
   type Size,
@@ -19,7 +19,7 @@ import {
 import { indexTensor } from "./index-data.js";
 import { flattened } from "./places.js";
 
-const OUTPUT_SIZE = p.size("outputSize").or(null);
+const OUTPUT_SIZE = param.size("outputSize").or(null);
 
 /** Each position of `repeats`, as many times as it says there. */
 function repeatedPositions(repeats: Node, outputSize: Size | null): Node {
@@ -58,7 +58,7 @@ function repeatedEvenly(x: Node, dim: number, times: Size, outputSize: Size | nu
 export const repeatInterleave = overloaded(
   defineOperator(
     "repeatInterleave",
-    [p.tensor("input"), p.either(indexTensor, p.size)("repeats"), p.int("dim").or(null), OUTPUT_SIZE],
+    [param.tensor("input"), param.either(indexTensor, param.size)("repeats"), param.int("dim").or(null), OUTPUT_SIZE],
     (input, repeats, dim, outputSize): Tensor => {
       if (dim !== null && input.ndim === 0) fail(`a 0-d input has no dim ${dim}`, RangeError);
       const [x, along] = dim === null ? [flattened(nodeOf(input)), 0] : [nodeOf(input), wrapDim(dim, input.ndim)];
@@ -67,7 +67,7 @@ export const repeatInterleave = overloaded(
       return tensorOf(P.moveDim(P.gather(x, [along], [positions]), 0, along));
     },
   ),
-  defineOperator("repeatInterleave", [p.tensor("repeats"), OUTPUT_SIZE], (repeats, outputSize): Tensor => {
+  defineOperator("repeatInterleave", [param.tensor("repeats"), OUTPUT_SIZE], (repeats, outputSize): Tensor => {
     if (repeats.ndim !== 1) fail(S.message`repeats must have one dimension, but has shape ${repeats.sizes}`);
     return tensorOf(
       P.cast(repeatedPositions(indexNode(repeats, repeats.device, "repeats"), outputSize), repeats.dtype),

@@ -8,7 +8,7 @@ import {
   newType,
   nodeOf,
   P,
-  p,
+  param,
   S,
   type Size,
   type Tensor,
@@ -63,7 +63,12 @@ interface Nonzero {
 /** The indices of the elements that are not zero, one row each, or with `asTuple` one tensor for each dimension. */
 export const nonzero = defineOperator(
   "nonzero",
-  [p.tensor("input"), p.flag("asTuple").or(false), p.size("size").or(null), p.size("fillValue").or(null)],
+  [
+    param.tensor("input"),
+    param.flag("asTuple").or(false),
+    param.size("size").or(null),
+    param.size("fillValue").or(null),
+  ],
   (input, asTuple, size, fillValue): Tensor | Tensor[] => {
     if (size === null && fillValue !== null) fail("fillValue has no use without size");
     const found = size === null ? coordinates(input) : firstCoordinates(input, size, fillValue ?? -1);
@@ -74,13 +79,13 @@ export const nonzero = defineOperator(
 /** The indices of the first `size` elements that are not zero, one row each. Rows that are left hold `fillValue`. */
 export const nonzeroStatic = defineOperator(
   "nonzeroStatic",
-  [p.tensor("input"), p.size("size"), p.size("fillValue").or(-1)],
+  [param.tensor("input"), param.size("size"), param.size("fillValue").or(-1)],
   (input, size, fillValue): Tensor => asRows(firstCoordinates(input, size, fillValue), input),
 );
 
 /** The indices of the elements that are not zero, one row each. */
 export const argwhere = defineOperator(
   "argwhere",
-  [p.tensor("input")],
+  [param.tensor("input")],
   (input): Tensor => asRows(coordinates(input), input),
 );

@@ -14,7 +14,7 @@ import {
   type Node,
   nodeOf,
   P,
-  p,
+  param,
   requireSameShape,
   requireThat,
   S,
@@ -38,7 +38,7 @@ const isSubscript = (given: unknown): boolean =>
   Array.isArray(given) ||
   asSize(given) !== undefined;
 
-export const subscripts = p.kind<readonly Subscript[]>(
+export const subscripts = param.kind<readonly Subscript[]>(
   "an array of indices",
   (given) => {
     if (!Array.isArray(given)) return undefined;
@@ -60,7 +60,7 @@ function mapSubscript(item: Subscript, replace: (leaf: unknown) => unknown): unk
 /** For each dimension that is left, or each run of them under a mask: what picks from it, or `null` to take it whole. */
 export type Picks = (Tensor | null)[];
 
-export const picks = p.kind<Picks>("index tensors", (given) => given as Picks);
+export const picks = param.kind<Picks>("index tensors", (given) => given as Picks);
 
 const isMask = (index: Tensor): boolean => index.dtype === "bool" || index.dtype === "uint8";
 

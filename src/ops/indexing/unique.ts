@@ -10,7 +10,7 @@ import {
   type Node,
   nodeOf,
   P,
-  p,
+  param,
   S,
   type Size,
   type Tensor,
@@ -94,12 +94,16 @@ function distinct(input: Tensor, sorts: boolean, returnInverse: boolean, returnC
   return results.length === 1 ? tensorOf(results[0]) : results.map(tensorOf);
 }
 
-const EXTRAS = [p.flag("returnInverse").or(false), p.flag("returnCounts").or(false), p.int("dim").or(null)] as const;
+const EXTRAS = [
+  param.flag("returnInverse").or(false),
+  param.flag("returnCounts").or(false),
+  param.int("dim").or(null),
+] as const;
 
 /** The distinct elements, or the distinct slices along `dim`, in ascending order. Each NaN is distinct. */
 export const unique = defineOperator(
   "unique",
-  [p.tensor("input"), p.flag("sorted").or(true), ...EXTRAS],
+  [param.tensor("input"), param.flag("sorted").or(true), ...EXTRAS],
   (input, _sorted, returnInverse, returnCounts, dim): Tensor | Tensor[] =>
     distinct(input, true, returnInverse, returnCounts, dim),
 ) as Distinct<UniqueOptions, [sorted: boolean, ...ByPosition]>;
@@ -107,7 +111,7 @@ export const unique = defineOperator(
 /** The first of each run of equal elements, or of equal slices along `dim`. */
 export const uniqueConsecutive = defineOperator(
   "uniqueConsecutive",
-  [p.tensor("input"), ...EXTRAS],
+  [param.tensor("input"), ...EXTRAS],
   (input, returnInverse, returnCounts, dim): Tensor | Tensor[] =>
     distinct(input, false, returnInverse, returnCounts, dim),
 ) as Distinct<UniqueConsecutiveOptions, ByPosition>;

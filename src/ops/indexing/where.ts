@@ -7,7 +7,7 @@ import {
   type Operand,
   overloaded,
   P,
-  p,
+  param,
   resultType,
   storable,
   type Tensor,
@@ -31,12 +31,12 @@ function choose(condition: Tensor, input: Operand, other: Operand): Tensor {
 /** The tensor where `condition` is true, and `other` elsewhere. */
 export const whereMethod = definePointwise(
   "where",
-  [p.tensor("input"), p.tensor("condition"), p.operand("other")],
+  [param.tensor("input"), param.tensor("condition"), param.operand("other")],
   (input, condition, other): Tensor => choose(condition, input, other),
 );
 
 /** `input` where `condition` is true and `other` elsewhere. Of a condition alone: its true elements' coordinates. */
 export const where = overloaded(
-  definePointwise("where", [p.tensor("condition"), p.operand("input"), p.operand("other")], choose),
-  defineOperator("where", [p.tensor("condition")], (condition): Tensor[] => coordinates(condition).map(tensorOf)),
+  definePointwise("where", [param.tensor("condition"), param.operand("input"), param.operand("other")], choose),
+  defineOperator("where", [param.tensor("condition")], (condition): Tensor[] => coordinates(condition).map(tensorOf)),
 );

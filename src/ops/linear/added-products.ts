@@ -8,7 +8,7 @@ import {
   expandNode,
   nodeOf,
   P,
-  p,
+  param,
   S,
   type Tensor,
   tensorOf,
@@ -20,7 +20,7 @@ import { requireAlike, requireEqualBatches, requireRank } from "./operands.js";
 import { tensordot } from "./tensordot.js";
 import { outer } from "./vectors.js";
 
-const SCALES = [p.scalar("beta").or(1), p.scalar("alpha").or(1)] as const;
+const SCALES = [param.scalar("beta").or(1), param.scalar("alpha").or(1)] as const;
 
 /** With a `beta` of 0, `input` is not looked at, and its NaNs do no harm. */
 function scaledSum(input: Tensor, product: Tensor, beta: P.Scalar, alpha: P.Scalar, dtype = input.dtype): Tensor {
@@ -37,7 +37,7 @@ function scaledSum(input: Tensor, product: Tensor, beta: P.Scalar, alpha: P.Scal
 /** `beta * input + alpha * mm(mat1, mat2)`. */
 export const addmm = defineOperator(
   "addmm",
-  [p.tensor("input"), p.tensor("mat1"), p.tensor("mat2"), ...SCALES],
+  [param.tensor("input"), param.tensor("mat1"), param.tensor("mat2"), ...SCALES],
   (input, mat1, mat2, beta, alpha): Tensor => {
     requireRank(2, { mat1, mat2 });
     requireAlike(input, mat1);
@@ -48,7 +48,7 @@ export const addmm = defineOperator(
 /** `beta * input + alpha * mv(mat, vec)`. */
 export const addmv = defineOperator(
   "addmv",
-  [p.tensor("input"), p.tensor("mat"), p.tensor("vec"), ...SCALES],
+  [param.tensor("input"), param.tensor("mat"), param.tensor("vec"), ...SCALES],
   (input, mat, vec, beta, alpha): Tensor => {
     requireRank(2, { mat });
     requireRank(1, { vec });
@@ -60,7 +60,7 @@ export const addmv = defineOperator(
 /** `beta * input + alpha * bmm(batch1, batch2)`. */
 export const baddbmm = defineOperator(
   "baddbmm",
-  [p.tensor("input"), p.tensor("batch1"), p.tensor("batch2"), ...SCALES],
+  [param.tensor("input"), param.tensor("batch1"), param.tensor("batch2"), ...SCALES],
   (input, batch1, batch2, beta, alpha): Tensor => {
     requireEqualBatches({ batch1, batch2 });
     requireAlike(input, batch1);
@@ -71,7 +71,7 @@ export const baddbmm = defineOperator(
 /** `beta * input + alpha * bmm(batch1, batch2).sum(0)`. */
 export const addbmm = defineOperator(
   "addbmm",
-  [p.tensor("input"), p.tensor("batch1"), p.tensor("batch2"), ...SCALES],
+  [param.tensor("input"), param.tensor("batch1"), param.tensor("batch2"), ...SCALES],
   (input, batch1, batch2, beta, alpha): Tensor => {
     requireEqualBatches({ batch1, batch2 });
     requireAlike(input, batch1);
@@ -90,7 +90,7 @@ export const addbmm = defineOperator(
 /** `beta * input + alpha * outer(vec1, vec2)`. */
 export const addr = defineOperator(
   "addr",
-  [p.tensor("input"), p.tensor("vec1"), p.tensor("vec2"), ...SCALES],
+  [param.tensor("input"), param.tensor("vec1"), param.tensor("vec2"), ...SCALES],
   (input, vec1, vec2, beta, alpha): Tensor => {
     requireRank(1, { vec1, vec2 });
     const dtype = [input, vec1, vec2].map((x) => x.dtype).reduce(promoteTypes);

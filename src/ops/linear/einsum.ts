@@ -1,7 +1,17 @@
 import { range, unique } from "../../base/arrays.js";
 import { promoteTypes } from "../../base/dtype.js";
 import { totalType } from "../reduction/span.js";
-import { defineDirect, defineOperator, fail, overloaded, p, S, Tensor, tensorOf, viewOf } from "../toolkit/index.js";
+import {
+  defineDirect,
+  defineOperator,
+  fail,
+  overloaded,
+  param,
+  S,
+  Tensor,
+  tensorOf,
+  viewOf,
+} from "../toolkit/index.js";
 import { relabelling, sumOfProducts } from "./contraction.js";
 import { requireAlike } from "./operands.js";
 
@@ -45,7 +55,7 @@ function parse(equation: string, operands: readonly Tensor[]): { inputs: string[
   };
 }
 
-const EQUATION = [p.text("equation"), p.tensors("operands").spread()] as const;
+const EQUATION = [param.text("equation"), param.tensors("operands").spread()] as const;
 
 const contracted = defineOperator("einsum", EQUATION, (equation, operands): Tensor => {
   const { inputs, output } = parse(equation, operands);
@@ -70,11 +80,11 @@ const byEquation = defineDirect("einsum", EQUATION, (equation, operands): Tensor
     : contracted(equation, operands);
 });
 
-const SUBLIST = p.listOf(p.either(p.int, p.choice(ELLIPSIS)));
+const SUBLIST = param.listOf(param.either(param.int, param.choice(ELLIPSIS)));
 
 const bySublists = defineDirect(
   "einsum",
-  [p.listOf(p.either(p.tensor, SUBLIST))("operands").spread()],
+  [param.listOf(param.either(param.tensor, SUBLIST))("operands").spread()],
   (items): Tensor => {
     if (items.length < 2 || items.some((item, i) => item instanceof Tensor !== (i % 2 === 0 && i < items.length - 1)))
       fail("give an equation and its operands, or each operand followed by a list of its subscripts", TypeError);

@@ -1,6 +1,6 @@
 import { range, without } from "../../base/arrays.js";
 import { mul } from "../pointwise/arithmetic.js";
-import { defineOperator, fail, p, requireThat, S, type Tensor, tensorOf, wrapDims } from "../toolkit/index.js";
+import { defineOperator, fail, param, requireThat, S, type Tensor, tensorOf, wrapDims } from "../toolkit/index.js";
 import { sumOfProducts } from "./contraction.js";
 import { requireAlike } from "./operands.js";
 
@@ -22,7 +22,7 @@ function pairedDims(a: Tensor, b: Tensor, dims: number | number[][]): number[][]
  */
 export const tensordot = defineOperator(
   "tensordot",
-  [p.tensor("a"), p.tensor("b"), p.either(p.int, p.listOf(p.ints))("dims").or(2)],
+  [param.tensor("a"), param.tensor("b"), param.either(param.int, param.listOf(param.ints))("dims").or(2)],
   (a, b, dims): Tensor => {
     requireAlike(a, b);
     const [ofA, ofB] = pairedDims(a, b, dims);
@@ -33,7 +33,7 @@ export const tensordot = defineOperator(
 );
 
 /** The sum of products over the last dimension of both. If either is 0-d, their product. */
-export const inner = defineOperator("inner", [p.tensor("input"), p.tensor("other")], (input, other): Tensor => {
+export const inner = defineOperator("inner", [param.tensor("input"), param.tensor("other")], (input, other): Tensor => {
   if (input.ndim === 0 || other.ndim === 0) return mul(input, other);
   requireThat(
     S.eq(input.sizes[input.ndim - 1], other.sizes[other.ndim - 1]),

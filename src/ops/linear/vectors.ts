@@ -13,7 +13,7 @@ import {
   type Node,
   nodeOf,
   P,
-  p,
+  param,
   requireThat,
   S,
   type Tensor,
@@ -24,7 +24,7 @@ import {
 import { requireAlike, requireRank } from "./operands.js";
 
 const dotProduct = (name: string) =>
-  defineOperator(name, [p.tensor("input"), p.tensor("other")], (input, other): Tensor => {
+  defineOperator(name, [param.tensor("input"), param.tensor("other")], (input, other): Tensor => {
     requireRank(1, { input, other });
     requireAlike(input, other);
     const [[length], [otherLength]] = [input.sizes, other.sizes];
@@ -42,7 +42,7 @@ export const vdot = dotProduct("vdot");
 /** The `dot` of each pair of vectors along `dim`, once `x` and `y` are broadcast. */
 export const vecdot = defineOperator(
   "linalg.vecdot",
-  [p.tensor("x"), p.tensor("y"), p.int("dim").or(-1)],
+  [param.tensor("x"), param.tensor("y"), param.int("dim").or(-1)],
   (x, y, dim): Tensor => {
     requireAlike(x, y);
     const products = mul(tensorOf(workingNode(x)), tensorOf(workingNode(y)));
@@ -51,13 +51,13 @@ export const vecdot = defineOperator(
 );
 
 /** The matrix of the products of each element of `input` with each of `vec2`. */
-export const outer = defineOperator("outer", [p.tensor("input"), p.tensor("vec2")], (input, vec2): Tensor => {
+export const outer = defineOperator("outer", [param.tensor("input"), param.tensor("vec2")], (input, vec2): Tensor => {
   requireRank(1, { input, vec2 });
   return mul(insertDim(input, 1), vec2);
 });
 
 /** The Kronecker product: a copy of `other` for each element of `input`, scaled by it. */
-export const kron = defineOperator("kron", [p.tensor("input"), p.tensor("other")], (input, other): Tensor => {
+export const kron = defineOperator("kron", [param.tensor("input"), param.tensor("other")], (input, other): Tensor => {
   const rank = Math.max(input.ndim, other.ndim);
   const [outerSizes, innerSizes] = [input, other].map(({ sizes }) => [...range(rank - sizes.length).fill(1), ...sizes]);
   const reshaped = (x: Tensor, shape: S.Shape) => tensorOf(P.reshape(nodeOf(x), shape));
@@ -80,7 +80,7 @@ export const kron = defineOperator("kron", [p.tensor("input"), p.tensor("other")
 /** The cross products of the vectors of three elements along `dim`. The other dimensions broadcast. */
 export const linalgCross = defineOperator(
   "linalg.cross",
-  [p.tensor("input"), p.tensor("other"), p.int("dim").or(-1)],
+  [param.tensor("input"), param.tensor("other"), param.int("dim").or(-1)],
   (input, other, dim): Tensor => {
     requireAlike(input, other);
     const misfit = S.message`the shapes ${input.sizes} and ${other.sizes} must have one rank, and size 3 in dim ${dim}`;
@@ -99,7 +99,7 @@ export const linalgCross = defineOperator(
 /** `linalg.cross`, by default along the first dimension of size 3. */
 export const cross = defineOperator(
   "cross",
-  [p.tensor("input"), p.tensor("other"), p.int("dim").or(null)],
+  [param.tensor("input"), param.tensor("other"), param.int("dim").or(null)],
   (input, other, dim): Tensor => {
     const along = dim ?? input.sizes.findIndex((size) => decide(S.eq(size, 3)));
     if (dim === null && along < 0) fail(S.message`the shape ${input.sizes} has no dimension of size 3`);
@@ -108,7 +108,7 @@ export const cross = defineOperator(
 );
 
 /** The sum of a matrix's diagonal. */
-export const trace = defineOperator("trace", [p.tensor("input")], (input): Tensor => {
+export const trace = defineOperator("trace", [param.tensor("input")], (input): Tensor => {
   requireRank(2, { input });
   const length = S.min(input.sizes[0], input.sizes[1]);
   return sum(viewOf(input, { shape: [length], offsets: [0, 0], steps: [[1, 1]] }));

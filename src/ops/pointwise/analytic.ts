@@ -2,7 +2,7 @@
 
 import type { DType } from "../../base/dtype.js";
 import type { MathFunction } from "../../kernel/scalar-ops.js";
-import { definePointwise, elementwise, fail, type Node, P, p, type Tensor } from "../toolkit/index.js";
+import { definePointwise, elementwise, fail, type Node, P, param, type Tensor } from "../toolkit/index.js";
 import { asFloat, binary, floats, scalarOp, unary } from "./define.js";
 import { asRounded, atMost, inverseErf, inverseErfSlope, logistic, magnitude, square, timesLog } from "./formulas.js";
 
@@ -16,7 +16,7 @@ function saturating(name: string, formula: (x: Node) => Node, slope: (y: Node) =
     decompose: ([x], { dtype }) => asRounded(formula(x), dtype),
     gradient: (cotangent, y) => P.mul(cotangent, slope(y)),
   });
-  return definePointwise(name, [p.tensor("input")], (input): Tensor => {
+  return definePointwise(name, [param.tensor("input")], (input): Tensor => {
     const dtype = asFloat(input.dtype);
     return elementwise([input], dtype, (x) => apply([x], { dtype }));
   });
@@ -108,7 +108,7 @@ export const sinc = unary("sinc", asFloat, (x) => {
 /** The inverse of `sigmoid`. With `eps`, the input is first clamped between `eps` and `1 - eps`. */
 export const logit = definePointwise(
   "logit",
-  [p.tensor("input"), p.scalar("eps").or(null)],
+  [param.tensor("input"), param.scalar("eps").or(null)],
   (input, eps): Tensor =>
     elementwise(eps === null ? [input] : [input, eps], asFloat(input.dtype), (x, margin) =>
       logOdds(margin ? P.where(P.lt(x, margin), margin, atMost(x, P.sub(1, margin))) : x),
@@ -116,7 +116,7 @@ export const logit = definePointwise(
 );
 
 /** The logarithm of the multivariate gamma function of dimension `p`. */
-export const mvlgamma = definePointwise("mvlgamma", [p.tensor("input"), p.int("p")], (input, order): Tensor => {
+export const mvlgamma = definePointwise("mvlgamma", [param.tensor("input"), param.int("p")], (input, order): Tensor => {
   if (order < 1) fail(`p must be at least 1, but is ${order}`, RangeError);
   return elementwise([input], asFloat(input.dtype), (x) => {
     const terms = Array.from({ length: order }, (_, i) => P.pointwise("lgamma", P.sub(x, i / 2)));

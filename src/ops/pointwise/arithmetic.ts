@@ -8,7 +8,7 @@ import {
   type Node,
   type Operand,
   P,
-  p,
+  param,
   resultType,
   type Tensor,
   weakTypeOf,
@@ -41,8 +41,8 @@ function scaledSum(op: "add" | "sub", input: Operand, other: Operand, alpha: P.S
   return guard(elementwise([input, other, alpha], dtype, formula), [input, other, alpha], formula);
 }
 
-const PAIR = [p.operand("input"), p.operand("other")] as const;
-const TERMS = [...PAIR, p.scalar("alpha").or(1)] as const;
+const PAIR = [param.operand("input"), param.operand("other")] as const;
+const TERMS = [...PAIR, param.scalar("alpha").or(1)] as const;
 
 /** `input + alpha * other`. */
 export const add = unambiguous((guard) =>
@@ -71,7 +71,12 @@ export const mul = unambiguous((guard) =>
   ),
 );
 
-const THREE_TENSORS = [p.tensor("input"), p.tensor("tensor1"), p.tensor("tensor2"), p.scalar("value").or(1)] as const;
+const THREE_TENSORS = [
+  param.tensor("input"),
+  param.tensor("tensor1"),
+  param.tensor("tensor2"),
+  param.scalar("value").or(1),
+] as const;
 
 /** `input + value * tensor1 * tensor2`. */
 export const addcmul = definePointwise(
@@ -94,7 +99,7 @@ export const addcdiv = definePointwise("addcdiv", THREE_TENSORS, (input, tensor1
 /** `input + weight * (end - input)`, which is exact at the weights 0 and 1. */
 export const lerp = definePointwise(
   "lerp",
-  [p.tensor("input"), p.tensor("end"), p.operand("weight")],
+  [param.tensor("input"), param.tensor("end"), param.operand("weight")],
   (input, end, weight): Tensor => {
     if (end.dtype !== input.dtype) fail(`end must be ${input.dtype} as input is, but is ${end.dtype}`, TypeError);
     return elementwise([input, end, weight], floats(input.dtype), (from, to, share) => {

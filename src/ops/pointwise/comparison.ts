@@ -9,7 +9,7 @@ import {
   type Node,
   type Operand,
   P,
-  p,
+  param,
   resultType,
   storable,
   type Tensor,
@@ -19,7 +19,7 @@ import { atLeast, atMost } from "./formulas.js";
 
 /** A number is rounded to the tensor's dtype first, so that a float16 made from 0.1 equals 0.1. */
 const comparison = (name: string, formula: (a: Node, b: Node) => Node) =>
-  definePointwise(name, [p.tensor("input"), p.operand("other")], (input, other): Tensor => {
+  definePointwise(name, [param.tensor("input"), param.operand("other")], (input, other): Tensor => {
     const [a, b] = alike([input, other], resultType(input, other));
     return tensorOf(formula(a, b));
   });
@@ -55,28 +55,28 @@ function clamped(input: Tensor, min: Operand | null, max: Operand | null): Tenso
 /** `input`, but at least `min` and then at most `max`. NaN stays. */
 export const clamp = definePointwise(
   "clamp",
-  [p.tensor("input"), p.operand("min").or(null), p.operand("max").or(null)],
+  [param.tensor("input"), param.operand("min").or(null), param.operand("max").or(null)],
   clamped,
 );
 
 /** `input`, but at least `min`. */
 export const clampMin = definePointwise(
   "clampMin",
-  [p.tensor("input"), p.operand("min")],
+  [param.tensor("input"), param.operand("min")],
   (input, min): Tensor => clamped(input, min, null),
 );
 
 /** `input`, but at most `max`. */
 export const clampMax = definePointwise(
   "clampMax",
-  [p.tensor("input"), p.operand("max")],
+  [param.tensor("input"), param.operand("max")],
   (input, max): Tensor => clamped(input, null, max),
 );
 
 /** 0 where `input` is negative, 1 where it is positive, and `values` where it is 0. */
 export const heaviside = definePointwise(
   "heaviside",
-  [p.tensor("input"), p.operand("values")],
+  [param.tensor("input"), param.operand("values")],
   (input, values): Tensor =>
     elementwise([input, values], resultType(input, values), (x, atZero) =>
       P.where(P.eq(x, 0), atZero, P.cast(P.lt(0, x), x.dtype)),

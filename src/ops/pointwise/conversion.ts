@@ -1,16 +1,31 @@
 import type { DType } from "../../base/dtype.js";
-import { defineDirect, definePointwise, fail, overloaded, p, type Tensor, tensorOf, toNode } from "../toolkit/index.js";
+import {
+  defineDirect,
+  definePointwise,
+  fail,
+  overloaded,
+  param,
+  type Tensor,
+  tensorOf,
+  toNode,
+} from "../toolkit/index.js";
 import { NON_BLOCKING } from "./define.js";
 
 const convert = definePointwise(
   "to",
-  [p.tensor("input"), p.device("device"), p.dtype("dtype")],
+  [param.tensor("input"), param.device("device"), param.dtype("dtype")],
   (input, device, dtype): Tensor => tensorOf(toNode(input, dtype, device)),
 );
 
 const toDevice = defineDirect(
   "to",
-  [p.tensor("input"), p.device("device").or(null), p.dtype("dtype").or(null), NON_BLOCKING, p.flag("copy").or(false)],
+  [
+    param.tensor("input"),
+    param.device("device").or(null),
+    param.dtype("dtype").or(null),
+    NON_BLOCKING,
+    param.flag("copy").or(false),
+  ],
   (input, device, dtype, _nonBlocking, copy): Tensor => {
     const [place, type] = [device ?? input.device, dtype ?? input.dtype];
     return copy || place !== input.device || type !== input.dtype ? convert(input, place, type) : input.alias();
@@ -22,18 +37,18 @@ export const to = overloaded(
   toDevice,
   defineDirect(
     "to",
-    [p.tensor("input"), p.dtype("dtype"), NON_BLOCKING, p.flag("copy").or(false)],
+    [param.tensor("input"), param.dtype("dtype"), NON_BLOCKING, param.flag("copy").or(false)],
     (input, dtype, _nonBlocking, copy): Tensor => toDevice(input, { dtype, copy }),
   ),
   defineDirect(
     "to",
-    [p.tensor("input"), p.tensor("other"), NON_BLOCKING, p.flag("copy").or(false)],
+    [param.tensor("input"), param.tensor("other"), NON_BLOCKING, param.flag("copy").or(false)],
     (input, other, _nonBlocking, copy): Tensor => toDevice(input, other.device, other.dtype, { copy }),
   ),
 );
 
 const castTo = (name: string, dtype: DType) =>
-  defineDirect(name, [p.tensor("input")], (input): Tensor => toDevice(input, { dtype }));
+  defineDirect(name, [param.tensor("input")], (input): Tensor => toDevice(input, { dtype }));
 
 /** `to("bool")`. */
 export const bool = castTo("bool", "bool");
@@ -59,24 +74,24 @@ export const double = castTo("double", "float64");
 /** `to(dtype)`. */
 export const type = defineDirect(
   "type",
-  [p.tensor("input"), p.dtype("dtype"), NON_BLOCKING],
+  [param.tensor("input"), param.dtype("dtype"), NON_BLOCKING],
   (input, dtype): Tensor => toDevice(input, { dtype }),
 );
 
 /** The tensor in the dtype of `other`, and on its device. */
 export const typeAs = defineDirect(
   "typeAs",
-  [p.tensor("input"), p.tensor("other")],
+  [param.tensor("input"), param.tensor("other")],
   (input, other): Tensor => to(input, other),
 );
 
 /** `to("cpu")`. */
-export const cpu = defineDirect("cpu", [p.tensor("input")], (input): Tensor => toDevice(input, "cpu"));
+export const cpu = defineDirect("cpu", [param.tensor("input")], (input): Tensor => toDevice(input, "cpu"));
 
 /** The tensor on a GPU, which is given by name or by number. By default a tensor that is on one stays there. */
 export const cuda = defineDirect(
   "cuda",
-  [p.tensor("input"), p.either(p.device, p.int)("device").or(null), NON_BLOCKING],
+  [param.tensor("input"), param.either(param.device, param.int)("device").or(null), NON_BLOCKING],
   (input, device): Tensor => {
     if (device === "cpu") fail('device must be a GPU, but is "cpu"');
     const fallback = input.device === "cpu" ? "cuda" : input.device;

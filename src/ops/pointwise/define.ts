@@ -8,7 +8,7 @@ import {
   floatTypeFor,
   type Node,
   P,
-  p,
+  param,
   resultType,
   type Tensor,
 } from "../toolkit/index.js";
@@ -30,15 +30,15 @@ export const integers = only("integers", isInteger);
 export const bits = only("integers or bool", (dtype) => !isFloat(dtype));
 
 /** Accepted for ported code. A copy returns as soon as it safely can, whatever this says. */
-export const NON_BLOCKING = p.flag("nonBlocking").or(false);
+export const NON_BLOCKING = param.flag("nonBlocking").or(false);
 
 export const unary = (name: string, rule: TypeRule, formula: (x: Node) => Node) =>
-  definePointwise(name, [p.tensor("input")], (input): Tensor => elementwise([input], rule(input.dtype), formula));
+  definePointwise(name, [param.tensor("input")], (input): Tensor => elementwise([input], rule(input.dtype), formula));
 
 export const binary = (name: string, rule: TypeRule, formula: (a: Node, b: Node) => Node) =>
   definePointwise(
     name,
-    [p.operand("input"), p.operand("other")],
+    [param.operand("input"), param.operand("other")],
     (input, other): Tensor => elementwise([input, other], rule(resultType(input, other)), formula),
   );
 

@@ -8,7 +8,7 @@ import {
   elementwise,
   type Node,
   P,
-  p,
+  param,
   resultType,
   type Tensor,
   tensorOf,
@@ -45,7 +45,7 @@ const QUOTIENTS = {
 /** `input / other`, as floats. With a `roundingMode` the quotient is whole, and integers stay integers. */
 export const div = definePointwise(
   "div",
-  [p.operand("input"), p.operand("other"), p.choice("trunc", "floor")("roundingMode").or(null)],
+  [param.operand("input"), param.operand("other"), param.choice("trunc", "floor")("roundingMode").or(null)],
   (input, other, roundingMode): Tensor => {
     const [rule, formula] = roundingMode ? [numbers, QUOTIENTS[roundingMode]] : [asFloat, P.div];
     return elementwise([input, other], rule(resultType(input, other)), formula);
@@ -70,7 +70,7 @@ const flooredRest = P.pointwiseComposite(
 
 /** A number is rounded to the tensor's dtype first, so that a float16 made from 0.1 is a multiple of 0.1. */
 const leftOver = (name: string, formula: Formula) =>
-  definePointwise(name, [p.operand("input"), p.operand("other")], (input, other): Tensor => {
+  definePointwise(name, [param.operand("input"), param.operand("other")], (input, other): Tensor => {
     const dtype = numbers(resultType(input, other));
     return elementwise(alike([input, other], dtype).map(tensorOf), dtype, formula);
   });

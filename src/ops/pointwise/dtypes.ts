@@ -1,7 +1,7 @@
 // What there is to know about dtypes.
 
 import * as D from "../../base/dtype.js";
-import { resultType as commonType, DEFAULT_FLOAT, defineDirect, fail, p } from "../toolkit/index.js";
+import { resultType as commonType, DEFAULT_FLOAT, defineDirect, fail, param } from "../toolkit/index.js";
 
 /** The limits of a float dtype. */
 export interface FloatInfo {
@@ -30,7 +30,7 @@ export interface IntegerInfo<Limit extends number | bigint = number | bigint> {
 }
 
 /** The limits of a float dtype. */
-export const finfo = defineDirect("finfo", [p.dtype("type").or(DEFAULT_FLOAT)], (dtype): FloatInfo => {
+export const finfo = defineDirect("finfo", [param.dtype("type").or(DEFAULT_FLOAT)], (dtype): FloatInfo => {
   if (!D.isFloat(dtype)) fail(`type must be a float, but is ${dtype}; use iinfo`, TypeError);
   const fractionBits = D.FRACTION_BITS[dtype];
   const bits = 8 * D.bytesPerElement(dtype);
@@ -49,42 +49,42 @@ export const finfo = defineDirect("finfo", [p.dtype("type").or(DEFAULT_FLOAT)], 
 }) as (type?: D.DType) => FloatInfo;
 
 /** The limits of an integer dtype. */
-export const iinfo = defineDirect("iinfo", [p.dtype("type")], (dtype): IntegerInfo => {
+export const iinfo = defineDirect("iinfo", [param.dtype("type")], (dtype): IntegerInfo => {
   if (!D.isInteger(dtype)) fail(`type must be an integer dtype, but is ${dtype}`, TypeError);
   const [min, max] = D.integerRange(dtype).map((limit) => (dtype === "int64" ? limit : Number(limit)));
   return { dtype, bits: 8 * D.bytesPerElement(dtype), max, min };
 }) as <Type extends D.DType>(type: Type) => IntegerInfo<Type extends "int64" ? bigint : number>;
 
 /** The smallest dtype that holds values of both. */
-export const promoteTypes = defineDirect("promoteTypes", [p.dtype("type1"), p.dtype("type2")], D.promoteTypes);
+export const promoteTypes = defineDirect("promoteTypes", [param.dtype("type1"), param.dtype("type2")], D.promoteTypes);
 
 /** The dtype of arithmetic on two tensors or numbers. */
 export const resultType = defineDirect(
   "resultType",
-  [p.operand("tensor1"), p.operand("tensor2")],
+  [param.operand("tensor1"), param.operand("tensor2")],
   (a, b): D.DType => commonType(a, b),
 );
 
 /** Whether an in-place method may store a result of dtype `from` in a tensor of dtype `to`. */
 export const canCast = defineDirect(
   "canCast",
-  [p.dtype("from"), p.dtype("to")],
+  [param.dtype("from"), param.dtype("to")],
   (from, to): boolean => D.categoryOf(from) <= D.categoryOf(to),
 );
 
 /** Whether the tensor holds floats. */
-export const isFloatingPoint = defineDirect("isFloatingPoint", [p.tensor("input")], (input): boolean =>
+export const isFloatingPoint = defineDirect("isFloatingPoint", [param.tensor("input")], (input): boolean =>
   D.isFloat(input.dtype),
 );
 
 /** Whether the tensor's dtype has negative values. */
 export const isSigned = defineDirect(
   "isSigned",
-  [p.tensor("input")],
+  [param.tensor("input")],
   ({ dtype }): boolean => dtype !== "bool" && dtype !== "uint8",
 );
 
 /** The number of bytes that one element takes. */
-export const elementSize = defineDirect("elementSize", [p.tensor("input")], (input): number =>
+export const elementSize = defineDirect("elementSize", [param.tensor("input")], (input): number =>
   D.bytesPerElement(input.dtype),
 );

@@ -7,7 +7,7 @@ import {
   expandNode,
   fail,
   type Operand,
-  p,
+  param,
   S,
   storable,
   Tensor,
@@ -25,23 +25,23 @@ function single(value: Operand, { dtype }: Tensor): Operand {
 /** A tensor like `input` in which every element is `value`. */
 export const fill = definePointwise(
   "fill",
-  [p.tensor("input"), p.operand("value")],
+  [param.tensor("input"), param.operand("value")],
   (input, value): Tensor => tensorOf(expandNode(toNode(single(value, input), input.dtype, input.device), input.sizes)),
 );
 
 /** Sets every element to `value`. */
 export const fill_ = defineMutation(
   "fill_",
-  [p.tensor("input"), p.operand("value")],
+  [param.tensor("input"), param.operand("value")],
   (input, value): Tensor => copyInto(input, single(value, input)),
 );
 
 /** Sets every element to zero. */
-export const zero_ = defineMutation("zero_", [p.tensor("input")], (input): Tensor => copyInto(input, 0));
+export const zero_ = defineMutation("zero_", [param.tensor("input")], (input): Tensor => copyInto(input, 0));
 
 /** Writes `src`, broadcast and converted, into the tensor. */
 export const copy_ = defineMutation(
   "copy_",
-  [p.tensor("input"), p.operand("src"), NON_BLOCKING],
+  [param.tensor("input"), param.operand("src"), NON_BLOCKING],
   (input, src): Tensor => copyInto(input, src),
 );

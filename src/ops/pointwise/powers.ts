@@ -6,7 +6,7 @@ import {
   type Operand,
   overloaded,
   P,
-  p,
+  param,
   requireThat,
   resultType,
   S,
@@ -45,7 +45,7 @@ const SIMPLE_POWERS = new Map<unknown, (x: Node) => Node>([
 ]);
 
 /** Unlike an operand, such an exponent never becomes symbolic, so it keeps its formula whatever other calls pass. */
-const simpleExponent = p.kind<number>(p.operand.expected, (given) =>
+const simpleExponent = param.kind<number>(param.operand.expected, (given) =>
   SIMPLE_POWERS.has(given) ? (given as number) : undefined,
 );
 
@@ -64,17 +64,17 @@ function power(input: Operand, exponent: Operand, guard?: Guard): Tensor {
 export const pow = unambiguous((guard) => {
   const guarded = (input: Operand, exponent: Operand): Tensor => power(input, exponent, guard);
   return overloaded(
-    definePointwise("pow", [p.operand("input"), simpleExponent("exponent")], guarded),
-    definePointwise("pow", [p.operand("input"), p.operand("exponent")], guarded),
+    definePointwise("pow", [param.operand("input"), simpleExponent("exponent")], guarded),
+    definePointwise("pow", [param.operand("input"), param.operand("exponent")], guarded),
   );
 });
 
 /** `input * input`. */
-export const square = definePointwise("square", [p.tensor("input")], (input): Tensor => power(input, 2));
+export const square = definePointwise("square", [param.tensor("input")], (input): Tensor => power(input, 2));
 
 /** `input` to the power of `exponent`, in float64. */
 export const floatPower = definePointwise(
   "floatPower",
-  [p.operand("input"), p.operand("exponent")],
+  [param.operand("input"), param.operand("exponent")],
   (input, exponent): Tensor => elementwise([input, exponent], "float64", scalarOp("pow")),
 );

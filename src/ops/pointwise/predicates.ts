@@ -11,7 +11,7 @@ import {
   fail,
   type Node,
   P,
-  p,
+  param,
   S,
   type Tensor,
 } from "../toolkit/index.js";
@@ -39,11 +39,11 @@ export const isfinite = aboutFloats("isfinite", isBounded, true);
 export const signbit = unary("signbit", anyType, (x) => P.lt(isFloat(x.dtype) ? P.pointwise("copysign", 1, x) : x, 0));
 
 const CLOSENESS = [
-  p.tensor("input"),
-  p.tensor("other"),
-  p.number("rtol").or(1e-5),
-  p.number("atol").or(1e-8),
-  p.flag("equalNan").or(false),
+  param.tensor("input"),
+  param.tensor("other"),
+  param.number("rtol").or(1e-5),
+  param.number("atol").or(1e-8),
+  param.flag("equalNan").or(false),
 ] as const;
 
 /** Whether `|input - other| <= atol + rtol * |other|`, for each element. An infinity is close to itself alone. */
@@ -68,7 +68,7 @@ export const allclose = defineDirect("allclose", CLOSENESS, (input, other, rtol,
 /** Whether the shapes and all elements are equal. It reads the answer, which `jit` can't: there, use `eq(…).all()`. */
 export const equal = defineDirect(
   "equal",
-  [p.tensor("input"), p.tensor("other")],
+  [param.tensor("input"), param.tensor("other")],
   (input, other): boolean =>
     input.ndim === other.ndim &&
     input.sizes.every((size, dim) => decide(S.eq(size, other.sizes[dim]))) &&

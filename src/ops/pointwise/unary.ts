@@ -1,7 +1,7 @@
 // Signs, rounding and other functions of one element that keep its dtype.
 
 import { isFloat } from "../../base/dtype.js";
-import { definePointwise, elementwise, type Node, P, p, type Tensor } from "../toolkit/index.js";
+import { definePointwise, elementwise, type Node, P, param, type Tensor } from "../toolkit/index.js";
 import { anyType, floats, numbers, unary } from "./define.js";
 import { finfo } from "./dtypes.js";
 import { flatIn, magnitude } from "./formulas.js";
@@ -31,7 +31,7 @@ export const frac = unary("frac", floats, (x) => P.sub(x, P.pointwise("trunc", x
 /** Rounds to `decimals` places, which may be negative. Ties go to the even neighbour. */
 export const round = definePointwise(
   "round",
-  [p.tensor("input"), p.int("decimals").or(0)],
+  [param.tensor("input"), param.int("decimals").or(0)],
   (input, decimals): Tensor => {
     if (decimals === 0) return elementwise([input], numbers(input.dtype), rounding("rint"));
     const [there, back] = decimals > 0 ? [P.mul, P.div] : [P.div, P.mul];
@@ -43,7 +43,7 @@ export const round = definePointwise(
 /** Replaces NaN and the infinities: by default with 0, and the greatest and least finite values of the dtype. */
 export const nanToNum = definePointwise(
   "nanToNum",
-  [p.tensor("input"), p.scalar("nan").or(0), p.scalar("posinf").or(null), p.scalar("neginf").or(null)],
+  [param.tensor("input"), param.scalar("nan").or(0), param.scalar("posinf").or(null), param.scalar("neginf").or(null)],
   (input, nan, posinf, neginf): Tensor => {
     if (!isFloat(input.dtype)) return input;
     const { min, max } = finfo(input.dtype);

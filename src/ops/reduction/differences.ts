@@ -9,7 +9,7 @@ import {
   M,
   nodeOf,
   P,
-  p,
+  param,
   requireThat,
   S,
   sliceView,
@@ -27,7 +27,13 @@ import { cumsum } from "./scans.js";
  */
 export const diff = defineOperator(
   "diff",
-  [p.tensor("input"), p.int("n").or(1), p.int("dim").or(-1), p.tensor("prepend").or(null), p.tensor("append").or(null)],
+  [
+    param.tensor("input"),
+    param.int("n").or(1),
+    param.int("dim").or(-1),
+    param.tensor("prepend").or(null),
+    param.tensor("append").or(null),
+  ],
   (input, n, dim, prepend, append): Tensor => {
     if (input.ndim === 0) fail("input must have at least one dimension");
     if (n < 0) fail(`n can't be negative, but is ${n}`);
@@ -47,7 +53,7 @@ export const diff = defineOperator(
 const trapezoids = (name: string, total: (areas: Tensor, dim: number) => Tensor) =>
   defineOperator(
     name,
-    [p.tensor("y"), p.tensor("x").or(null), p.scalar("dx").or(1), p.int("dim").or(-1)],
+    [param.tensor("y"), param.tensor("x").or(null), param.scalar("dx").or(1), param.int("dim").or(-1)],
     (y, x, dx, dim): Tensor => {
       if (y.ndim === 0 || y.dtype === "bool") fail("y must hold numbers along at least one dimension", TypeError);
       const along = wrapDim(dim, y.ndim);

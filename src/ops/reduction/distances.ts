@@ -8,7 +8,7 @@ import {
   fail,
   type Node,
   P,
-  p,
+  param,
   requireThat,
   resultType,
   S,
@@ -25,7 +25,7 @@ import { requireFloat, Span, workingNode } from "./span.js";
 /** The `p`-norm of `input - other`. */
 export const dist = defineOperator(
   "dist",
-  [p.tensor("input"), p.tensor("other"), p.number("p").or(2)],
+  [param.tensor("input"), param.tensor("other"), param.number("p").or(2)],
   (input, other, order): Tensor => {
     const [dtype, device] = [requireFloat(resultType(input, other)), commonDevice([input, other])];
     const [a, b] = broadcastNodes([input, other].map((x) => toNode(x, workingType(dtype), device)));
@@ -58,10 +58,10 @@ function throughDifferences(a: Node, b: Node, order: number): Node {
 export const cdist = defineOperator(
   "cdist",
   [
-    p.tensor("x1"),
-    p.tensor("x2"),
-    p.number("p").or(2),
-    p
+    param.tensor("x1"),
+    param.tensor("x2"),
+    param.number("p").or(2),
+    param
       .choice(
         "use_mm_for_euclid_dist_if_necessary",
         "use_mm_for_euclid_dist",

@@ -10,7 +10,7 @@ import {
   nodeOf,
   overloaded,
   P,
-  p,
+  param,
   resultType,
   type Tensor,
   type ValuesAndIndices,
@@ -71,17 +71,21 @@ export const argmin = positionsOf("argmin", "min");
 
 const threeForms = (extreme: Extreme) =>
   overloaded(
-    defineOperator(extreme, [p.tensor("input")], (input): Tensor => extremeOver(extreme, input, new Span(input, null))),
     defineOperator(
       extreme,
-      [p.tensor("input"), p.int("dim"), p.flag("keepdim").or(false)],
+      [param.tensor("input")],
+      (input): Tensor => extremeOver(extreme, input, new Span(input, null)),
+    ),
+    defineOperator(
+      extreme,
+      [param.tensor("input"), param.int("dim"), param.flag("keepdim").or(false)],
       (input, dim, keepdim): ValuesAndIndices => {
         const span = new Span(input, dim, keepdim);
         const { values, positions } = findExtreme(extreme, rowsOver(nodeOf(input), span));
         return valuesAndIndices(span.result(span.nonEmpty(values)), span.result(positions));
       },
     ),
-    defineOperator(extreme, [p.tensor("input"), p.tensor("other")], (input, other): Tensor => {
+    defineOperator(extreme, [param.tensor("input"), param.tensor("other")], (input, other): Tensor => {
       const dtype = resultType(input, other);
       return elementwise([input, other], dtype, (a, b) => P.pointwise(combinerFor(extreme, dtype), a, b));
     }),

@@ -3,11 +3,11 @@
 import { without } from "../../base/arrays.js";
 import { type DType, promoteTypes } from "../../base/dtype.js";
 import { magnitude } from "../pointwise/formulas.js";
-import { defineOperator, fail, type Node, P, p, S, type Tensor, wrapDims } from "../toolkit/index.js";
+import { defineOperator, fail, type Node, P, param, S, type Tensor, wrapDims } from "../toolkit/index.js";
 import { requireFloat, Span, workingNode } from "./span.js";
 
-const ORDER = p.either(p.number, p.choice("fro", "nuc"));
-const KEEPDIM_AND_DTYPE = [p.flag("keepdim").or(false), p.dtype("dtype").or(null)] as const;
+const ORDER = param.either(param.number, param.choice("fro", "nuc"));
+const KEEPDIM_AND_DTYPE = [param.flag("keepdim").or(false), param.dtype("dtype").or(null)] as const;
 
 /** The greatest of no magnitudes is 0. */
 const atLeastZero = (x: Node): Node => P.where(P.lt(x, 0), 0, x);
@@ -66,7 +66,7 @@ function normType(input: Tensor, dtype: DType | null): DType {
 /** `sum(abs(x) ** ord) ** (1 / ord)` over `dim`, or over everything. An `ord` of 0 counts what is not zero. */
 export const vectorNorm = defineOperator(
   "linalg.vectorNorm",
-  [p.tensor("x"), p.number("ord").or(2), p.ints("dim").or(null), ...KEEPDIM_AND_DTYPE],
+  [param.tensor("x"), param.number("ord").or(2), param.ints("dim").or(null), ...KEEPDIM_AND_DTYPE],
   (x, ord, dim, keepdim, dtype): Tensor => {
     const [span, type] = [new Span(x, dim, keepdim), normType(x, dtype)];
     const result = normOver(workingNode(x, type), ord, span, "float64");
@@ -80,7 +80,7 @@ export const vectorNorm = defineOperator(
  */
 export const matrixNorm = defineOperator(
   "linalg.matrixNorm",
-  [p.tensor("input"), ORDER("ord").or("fro"), p.ints("dim").or([-2, -1]), ...KEEPDIM_AND_DTYPE],
+  [param.tensor("input"), ORDER("ord").or("fro"), param.ints("dim").or([-2, -1]), ...KEEPDIM_AND_DTYPE],
   (input, ord, dim, keepdim, dtype): Tensor => {
     if (input.ndim < 2) fail(S.message`input must have at least two dimensions, but has shape ${input.sizes}`);
     if (dim.length !== 2) fail(`dim must be two dimensions, but is [${dim.join(", ")}]`);
@@ -100,7 +100,7 @@ export const matrixNorm = defineOperator(
 /** `vectorNorm` over one dimension or `matrixNorm` over two. With neither `ord` nor `dim`, the 2-norm of everything. */
 export const linalgNorm = defineOperator(
   "linalg.norm",
-  [p.tensor("input"), ORDER("ord").or(null), p.ints("dim").or(null), ...KEEPDIM_AND_DTYPE],
+  [param.tensor("input"), ORDER("ord").or(null), param.ints("dim").or(null), ...KEEPDIM_AND_DTYPE],
   (input, ord, dim, keepdim, dtype): Tensor => {
     const count = dim?.length ?? (ord === null ? 1 : input.ndim);
     if (count === 2) return matrixNorm(input, ord, dim, keepdim, dtype);
@@ -113,7 +113,7 @@ export const linalgNorm = defineOperator(
 /** The `p`-norm of the elements over `dim`, or of all, taken as one vector. `"fro"` is 2, and `"nuc"` throws. */
 export const norm = defineOperator(
   "norm",
-  [p.tensor("input"), ORDER("p").or("fro"), p.ints("dim").or(null), ...KEEPDIM_AND_DTYPE],
+  [param.tensor("input"), ORDER("p").or("fro"), param.ints("dim").or(null), ...KEEPDIM_AND_DTYPE],
   (input, order, dim, keepdim, dtype): Tensor =>
     order === "nuc"
       ? matrixNorm(input, order, dim, keepdim, dtype)

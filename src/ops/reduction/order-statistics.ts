@@ -7,7 +7,7 @@ import {
   nodeOf,
   overloaded,
   P,
-  p,
+  param,
   requireThat,
   S,
   type Tensor,
@@ -18,7 +18,7 @@ import { findExtreme } from "./extremes.js";
 import { lastDim, rowLength, rowsOver, takeFromRows } from "./rows.js";
 import { Span, workingNode } from "./span.js";
 
-const ALONG_DIM = [p.int("dim").or(-1), p.flag("keepdim").or(false)] as const;
+const ALONG_DIM = [param.int("dim").or(-1), param.flag("keepdim").or(false)] as const;
 
 /** For each row, the element that is `rank` places from the least. */
 function ranked(rows: Node, rank: Node): { values: Node; positions: Node } {
@@ -35,7 +35,7 @@ function rankedAlong(input: Tensor, span: Span, rankIn: (rows: Node) => Node): V
 /** The `k`-th least element along `dim`, counted from 1, and where it is. */
 export const kthvalue = defineOperator(
   "kthvalue",
-  [p.tensor("input"), p.size("k"), ...ALONG_DIM],
+  [param.tensor("input"), param.size("k"), ...ALONG_DIM],
   (input, k, dim, keepdim): ValuesAndIndices => {
     const span = new Span(input, dim, keepdim);
     requireThat(S.and(S.ge(k, 1), S.le(k, span.count)), S.message`k is ${k}, but dim ${dim} has size ${span.count}`);
@@ -68,10 +68,10 @@ function medianOfAll(input: Tensor, skipsNaN: boolean): Tensor {
 
 const medians = (name: string, skipsNaN: boolean) =>
   overloaded(
-    defineOperator(name, [p.tensor("input")], (input): Tensor => medianOfAll(input, skipsNaN)),
+    defineOperator(name, [param.tensor("input")], (input): Tensor => medianOfAll(input, skipsNaN)),
     defineOperator(
       name,
-      [p.tensor("input"), p.int("dim"), p.flag("keepdim").or(false)],
+      [param.tensor("input"), param.int("dim"), param.flag("keepdim").or(false)],
       (input, dim, keepdim): ValuesAndIndices =>
         rankedAlong(input, new Span(input, dim, keepdim), (rows) => middleRank(rows, skipsNaN)),
     ),
@@ -94,6 +94,6 @@ function endOfLongestRun(rows: Node): Node {
 /** The most frequent element along `dim`, the least if several are, and where it last is. */
 export const mode = defineOperator(
   "mode",
-  [p.tensor("input"), ...ALONG_DIM],
+  [param.tensor("input"), ...ALONG_DIM],
   (input, dim, keepdim): ValuesAndIndices => rankedAlong(input, new Span(input, dim, keepdim), endOfLongestRun),
 );

@@ -6,7 +6,7 @@ import {
   type Node,
   type Operand,
   P,
-  p,
+  param,
   S,
   Tensor,
   tensorOf,
@@ -16,7 +16,7 @@ import { countNumbers } from "./order-statistics.js";
 import { lastDim, repeatAlongRows, rowLength, rowsOver, takeFromRows } from "./rows.js";
 import { requireFloat, Span, workingNode } from "./span.js";
 
-const INTERPOLATION = p.choice("linear", "lower", "higher", "midpoint", "nearest");
+const INTERPOLATION = param.choice("linear", "lower", "higher", "midpoint", "nearest");
 
 type Interpolation = NonNullable<ReturnType<typeof INTERPOLATION.accept>>;
 
@@ -59,10 +59,10 @@ const quantiles = (name: string, skipsNaN: boolean) =>
   defineOperator(
     name,
     [
-      p.tensor("input"),
-      p.operand("q"),
-      p.int("dim").or(null),
-      p.flag("keepdim").or(false),
+      param.tensor("input"),
+      param.operand("q"),
+      param.int("dim").or(null),
+      param.flag("keepdim").or(false),
       INTERPOLATION("interpolation").or("linear"),
     ],
     (input, q, dim, keepdim, interpolation): Tensor => {

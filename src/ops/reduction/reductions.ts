@@ -1,10 +1,10 @@
 // Sums, products, means and counts.
 
 import { isFloat } from "../../base/dtype.js";
-import { defineOperator, type Node, nodeOf, P, p, type Tensor, tensorOf } from "../toolkit/index.js";
+import { defineOperator, type Node, nodeOf, P, param, type Tensor, tensorOf } from "../toolkit/index.js";
 import { floatResultType, OVER_DIMS, Span, totalType, workingNode } from "./span.js";
 
-const WITH_DTYPE = [...OVER_DIMS, p.dtype("dtype").or(null)] as const;
+const WITH_DTYPE = [...OVER_DIMS, param.dtype("dtype").or(null)] as const;
 
 const withoutNaN = (x: Node): Node => (isFloat(x.dtype) ? P.where(P.isNotANumber(x), 0, x) : x);
 
@@ -58,7 +58,7 @@ export const all = quantifier("all", "and");
 /** How many elements over `dim` are not zero. */
 export const countNonzero = defineOperator(
   "countNonzero",
-  [p.tensor("input"), p.ints("dim").or(null)],
+  [param.tensor("input"), param.ints("dim").or(null)],
   (input, dim): Tensor => {
     const span = new Span(input, dim);
     return span.result(span.tally(P.cast(nodeOf(input), "bool")));

@@ -5,7 +5,7 @@ import {
   floatTypeFor,
   nodeOf,
   P,
-  p,
+  param,
   type Tensor,
   type ValuesAndIndices,
   valuesAndIndices,
@@ -15,11 +15,15 @@ import { along, lastDim, takeFromRows, toRows } from "./rows.js";
 import { combinerFor, totalType, workingNode } from "./span.js";
 
 const runningTotal = (name: string, combiner: "add" | "mul") =>
-  defineOperator(name, [p.tensor("input"), p.int("dim"), p.dtype("dtype").or(null)], (input, dim, dtype): Tensor => {
-    const [axis, type] = [along(input, dim), dtype ?? totalType(input.dtype)];
-    const rows = toRows(workingNode(input, type), axis.dim);
-    return axis.fromRows(P.cast(P.scan(combinerFor(combiner, type), rows), type));
-  });
+  defineOperator(
+    name,
+    [param.tensor("input"), param.int("dim"), param.dtype("dtype").or(null)],
+    (input, dim, dtype): Tensor => {
+      const [axis, type] = [along(input, dim), dtype ?? totalType(input.dtype)];
+      const rows = toRows(workingNode(input, type), axis.dim);
+      return axis.fromRows(P.cast(P.scan(combinerFor(combiner, type), rows), type));
+    },
+  );
 
 /** The running sum along `dim`. Integers and booleans add up as `int64`. */
 export const cumsum = runningTotal("cumsum", "add");
@@ -28,15 +32,19 @@ export const cumsum = runningTotal("cumsum", "add");
 export const cumprod = runningTotal("cumprod", "mul");
 
 /** `log(cumsum(exp(input)))` along `dim`, without overflow or underflow. */
-export const logcumsumexp = defineOperator("logcumsumexp", [p.tensor("input"), p.int("dim")], (input, dim): Tensor => {
-  const axis = along(input, dim);
-  // Far into a long row, each element adds less than a float32 can tell.
-  const rows = toRows(workingNode(input, "float64"), axis.dim);
-  return axis.fromRows(P.cast(P.scan("logAddExp", rows), floatTypeFor(input.dtype)));
-});
+export const logcumsumexp = defineOperator(
+  "logcumsumexp",
+  [param.tensor("input"), param.int("dim")],
+  (input, dim): Tensor => {
+    const axis = along(input, dim);
+    // Far into a long row, each element adds less than a float32 can tell.
+    const rows = toRows(workingNode(input, "float64"), axis.dim);
+    return axis.fromRows(P.cast(P.scan("logAddExp", rows), floatTypeFor(input.dtype)));
+  },
+);
 
 const runningExtreme = (name: string, extreme: Extreme) =>
-  defineOperator(name, [p.tensor("input"), p.int("dim")], (input, dim): ValuesAndIndices => {
+  defineOperator(name, [param.tensor("input"), param.int("dim")], (input, dim): ValuesAndIndices => {
     const axis = along(input, dim);
     const rows = toRows(nodeOf(input), axis.dim);
     const values = P.scan(combinerFor(extreme, rows.dtype), rows);

@@ -8,7 +8,7 @@ import {
   type Node,
   type Operand,
   P,
-  p,
+  param,
   requireSameShape,
   resultType,
   S,
@@ -28,7 +28,7 @@ function search(sequence: Tensor, input: Operand, right: boolean, outInt32: bool
 /** For each value, how many of the ascending `boundaries` are below it, or with `right` not above it. */
 export const bucketize = defineOperator(
   "bucketize",
-  [p.operand("input"), p.tensor("boundaries"), p.flag("outInt32").or(false), p.flag("right").or(false)],
+  [param.operand("input"), param.tensor("boundaries"), param.flag("outInt32").or(false), param.flag("right").or(false)],
   (input, boundaries, outInt32, right): Tensor => {
     if (boundaries.ndim !== 1) fail(S.message`boundaries must have one dimension, but has shape ${boundaries.sizes}`);
     return search(boundaries, input, right, outInt32);
@@ -54,12 +54,12 @@ function inOrderOf(sorter: Tensor, table: Node): Node {
 export const searchsorted = defineOperator(
   "searchsorted",
   [
-    p.tensor("sortedSequence"),
-    p.operand("input"),
-    p.flag("outInt32").or(false),
-    p.flag("right").or(false),
-    p.choice("left", "right")("side").or(null),
-    p.tensor("sorter").or(null),
+    param.tensor("sortedSequence"),
+    param.operand("input"),
+    param.flag("outInt32").or(false),
+    param.flag("right").or(false),
+    param.choice("left", "right")("side").or(null),
+    param.tensor("sorter").or(null),
   ],
   (sortedSequence, input, outInt32, right, side, sorter): Tensor => {
     const [table, values] = [sortedSequence.sizes, input instanceof Tensor ? input.sizes : []];

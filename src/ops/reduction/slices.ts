@@ -2,14 +2,25 @@
 
 import { range, without } from "../../base/arrays.js";
 import { isFloat } from "../../base/dtype.js";
-import { decide, defineOperator, expansion, fail, P, p, S, type Tensor, tensorOf, wrapDim } from "../toolkit/index.js";
+import {
+  decide,
+  defineOperator,
+  expansion,
+  fail,
+  P,
+  param,
+  S,
+  type Tensor,
+  tensorOf,
+  wrapDim,
+} from "../toolkit/index.js";
 import { normOver } from "./norms.js";
 import { requireFloat, Span, totalType, workingNode } from "./span.js";
 
 /** The sums over the dimensions along which `size` broadcasts to the shape of `input`. */
 export const sumToSize = defineOperator(
   "sumToSize",
-  [p.tensor("input"), p.sizes("size").spread()],
+  [param.tensor("input"), param.sizes("size").spread()],
   (input, size): Tensor => {
     const map = expansion(size, input.sizes);
     // As in PyTorch, integers keep their dtype where there is nothing to sum.
@@ -23,7 +34,7 @@ export const sumToSize = defineOperator(
 /** A copy in which each slice along `dim` whose `p`-norm is above `maxnorm` is scaled down to that. */
 export const renorm = defineOperator(
   "renorm",
-  [p.tensor("input"), p.number("p"), p.int("dim"), p.number("maxnorm")],
+  [param.tensor("input"), param.number("p"), param.int("dim"), param.number("maxnorm")],
   (input, order, dim, maxnorm): Tensor => {
     if (input.ndim < 2) fail(S.message`input must have at least 2 dimensions, but has shape ${input.sizes}`);
     if (!(order > 0)) fail(`p must be positive, but is ${order}`, RangeError);

@@ -2,17 +2,21 @@
 
 import type { Along } from "../../composites/softmax.js";
 import * as composites from "../../composites/softmax.js";
-import { defineOperator, floatTypeFor, type Node, nodeOf, P, p, type Tensor, tensorOf } from "../toolkit/index.js";
+import { defineOperator, floatTypeFor, type Node, nodeOf, P, param, type Tensor, tensorOf } from "../toolkit/index.js";
 import { floatResultType, OVER_DIMS, Span, workingNode } from "./span.js";
 
 const exp = (x: Node): Node => P.pointwise("exp", x);
 const log = (x: Node): Node => P.pointwise("log", x);
 
 const normalizing = (name: string, composite: P.CompositeBuilder<Along>) =>
-  defineOperator(name, [p.tensor("input"), p.int("dim"), p.dtype("dtype").or(null)], (input, dim, dtype): Tensor => {
-    const dims = new Span(input, dim).dims.map((each) => each - input.ndim);
-    return tensorOf(composite([P.cast(nodeOf(input), floatResultType(input, dtype))], { dims }));
-  });
+  defineOperator(
+    name,
+    [param.tensor("input"), param.int("dim"), param.dtype("dtype").or(null)],
+    (input, dim, dtype): Tensor => {
+      const dims = new Span(input, dim).dims.map((each) => each - input.ndim);
+      return tensorOf(composite([P.cast(nodeOf(input), floatResultType(input, dtype))], { dims }));
+    },
+  );
 
 /** `exp(input)`, scaled to add up to 1 along `dim`. */
 export const softmax = normalizing("softmax", composites.softmax);

@@ -6,7 +6,7 @@ import {
   type Node,
   nodeOf,
   P,
-  p,
+  param,
   requireThat,
   S,
   type Tensor,
@@ -16,10 +16,10 @@ import {
 import { along, rowLength, takeFromRows, toRows } from "./rows.js";
 
 const SORTING = [
-  p.tensor("input"),
-  p.int("dim").or(-1),
-  p.flag("descending").or(false),
-  p.flag("stable").or(false),
+  param.tensor("input"),
+  param.int("dim").or(-1),
+  param.flag("descending").or(false),
+  param.flag("stable").or(false),
 ] as const;
 
 /** The elements along `dim` at the positions that `choose` gives for each row. */
@@ -45,12 +45,18 @@ export const argsort = defineOperator(
 );
 
 /** The elements in ascending order along the first dimension. */
-export const msort = defineOperator("msort", [p.tensor("input")], (input): Tensor => sort(input, 0).values);
+export const msort = defineOperator("msort", [param.tensor("input")], (input): Tensor => sort(input, 0).values);
 
 /** The `k` greatest elements along `dim`, or the least, and where they were. They always come in order. */
 export const topk = defineOperator(
   "topk",
-  [p.tensor("input"), p.size("k"), p.int("dim").or(-1), p.flag("largest").or(true), p.flag("sorted").or(true)],
+  [
+    param.tensor("input"),
+    param.size("k"),
+    param.int("dim").or(-1),
+    param.flag("largest").or(true),
+    param.flag("sorted").or(true),
+  ],
   (input, k, dim, largest, _sorted): ValuesAndIndices =>
     chosenAlong(input, dim, (rows) => {
       const length = rowLength(rows);

@@ -8,7 +8,7 @@ import {
   type Node,
   nodeOf,
   P,
-  p,
+  param,
   requireThat,
   S,
   type Shape,
@@ -19,8 +19,12 @@ import {
   wrapDims,
 } from "../toolkit/index.js";
 
-export const OVER_DIMS = [p.tensor("input"), p.ints("dim").or(null), p.flag("keepdim").or(false)] as const;
-export const OVER_ONE_DIM = [p.tensor("input"), p.int("dim").or(null), p.flag("keepdim").or(false)] as const;
+export const OVER_DIMS = [param.tensor("input"), param.ints("dim").or(null), param.flag("keepdim").or(false)] as const;
+export const OVER_ONE_DIM = [
+  param.tensor("input"),
+  param.int("dim").or(null),
+  param.flag("keepdim").or(false),
+] as const;
 
 /** `bool` has no arithmetic in kernels. */
 export const combinerFor = (combiner: Combiner, dtype: DType): Combiner =>

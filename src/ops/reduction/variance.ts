@@ -1,6 +1,6 @@
 // Variances and standard deviations, in float64: squares may overflow or vanish in float32 where their root does not.
 
-import { defineOperator, fail, type Node, overloaded, P, p, S, type Tensor } from "../toolkit/index.js";
+import { defineOperator, fail, type Node, overloaded, P, param, S, type Tensor } from "../toolkit/index.js";
 import { powerFlatAtZero } from "./powers.js";
 import { requireFloat, Span, workingNode } from "./span.js";
 
@@ -40,11 +40,11 @@ function dispersion<Result>(name: string, finish: Finish<Result>) {
     defineOperator(
       name,
       [
-        p.tensor("input"),
-        p.ints("dim").or(null),
-        p.flag("unbiased").or(null),
-        p.flag("keepdim").or(false),
-        p.number("correction").or(null),
+        param.tensor("input"),
+        param.ints("dim").or(null),
+        param.flag("unbiased").or(null),
+        param.flag("keepdim").or(false),
+        param.number("correction").or(null),
       ],
       (input, dim, unbiased, keepdim, correction): Result => {
         if (unbiased !== null && correction !== null) fail("give unbiased or correction, not both", TypeError);
@@ -53,7 +53,7 @@ function dispersion<Result>(name: string, finish: Finish<Result>) {
     ),
     defineOperator(
       name,
-      [p.tensor("input"), p.flag("unbiased")],
+      [param.tensor("input"), param.flag("unbiased")],
       (input, unbiased): Result => measure(input, new Span(input, null), Number(unbiased)),
     ),
   );

@@ -10,7 +10,7 @@ import {
   insertDim,
   M,
   overloaded,
-  p,
+  param,
   S,
   type Tensor,
   viewOf,
@@ -19,14 +19,14 @@ import {
 /** Views of the tensors, all with the shape that they broadcast to. */
 export const broadcastTensors = defineDirect(
   "broadcastTensors",
-  [p.tensors("tensors").spread()],
+  [param.tensors("tensors").spread()],
   (tensors): Tensor[] => {
     const shape = commonShape(tensors.map((x) => x.sizes));
     return tensors.map((x) => viewOf(x, expansion(x.sizes, shape)));
   },
 );
 
-const shapeOfBroadcast = defineDirect("broadcastShapes", [p.listOf(p.sizes)("shapes")], (shapes): number[] => {
+const shapeOfBroadcast = defineDirect("broadcastShapes", [param.listOf(param.sizes)("shapes")], (shapes): number[] => {
   for (const shape of shapes)
     for (const size of shape) requireThat(S.ge(size, 0), S.message`a size can't be negative, but a shape is ${shape}`);
   return commonShape(shapes).map(pin);
@@ -38,7 +38,7 @@ export const broadcastShapes = (...shapes: (number | readonly number[])[]): numb
 /** For each vector, a view that runs along its own dimension of a grid. With `"xy"` the first two dimensions swap. */
 export const meshgrid = defineDirect(
   "meshgrid",
-  [p.tensors("tensors").spread(), p.choice("ij", "xy")("indexing").or("ij")],
+  [param.tensors("tensors").spread(), param.choice("ij", "xy")("indexing").or("ij")],
   (tensors, indexing): Tensor[] => {
     if (tensors.length === 0) fail("tensors is empty");
     const [first] = tensors;
@@ -67,8 +67,8 @@ export const meshgrid = defineDirect(
 function atLeast(name: string, places: readonly number[]) {
   const raised = (x: Tensor): Tensor => (x.ndim < places.length ? raised(insertDim(x, places[x.ndim])) : x.alias());
   return overloaded(
-    defineDirect(name, [p.tensor("input")], (input): Tensor => raised(input)),
-    defineDirect(name, [p.tensors("tensors").spread()], (tensors): Tensor[] => tensors.map(raised)),
+    defineDirect(name, [param.tensor("input")], (input): Tensor => raised(input)),
+    defineDirect(name, [param.tensors("tensors").spread()], (tensors): Tensor[] => tensors.map(raised)),
   );
 }
 

@@ -7,7 +7,7 @@ import {
   known,
   M,
   P,
-  p,
+  param,
   requireSameShape,
   requireThat,
   S,
@@ -20,7 +20,7 @@ import { atleast1d, atleast2d, atleast3d, meshgrid } from "./broadcasts.js";
 import { flatten } from "./views.js";
 
 /** Joins tensors along an existing dimension. As in PyTorch, one of shape `[0]` goes with any others. */
-export const cat = defineOperator("cat", [p.tensors("tensors"), p.int("dim").or(0)], (tensors, dim): Tensor => {
+export const cat = defineOperator("cat", [param.tensors("tensors"), param.int("dim").or(0)], (tensors, dim): Tensor => {
   if (tensors.length === 0) fail("tensors is empty");
   if (tensors.some((x) => x.ndim === 0)) fail("0-d tensors can't be concatenated; use stack");
   const [dtype, device] = [tensors.map((x) => x.dtype).reduce(promoteTypes), commonDevice(tensors)];
@@ -45,35 +45,47 @@ export const cat = defineOperator("cat", [p.tensors("tensors"), p.int("dim").or(
 });
 
 /** Joins tensors of one shape along a new dimension. */
-export const stack = defineOperator("stack", [p.tensors("tensors"), p.int("dim").or(0)], (tensors, dim): Tensor => {
-  if (tensors.length === 0) fail("tensors is empty");
-  const [first] = tensors;
-  for (const { sizes } of tensors)
-    requireSameShape(first.sizes, sizes, S.message`the shapes ${first.sizes} and ${sizes} must be equal`);
-  const along = wrapDim(dim, first.ndim + 1);
-  return cat(
-    tensors.map((x) => insertDim(x, along)),
-    along,
-  );
-});
+export const stack = defineOperator(
+  "stack",
+  [param.tensors("tensors"), param.int("dim").or(0)],
+  (tensors, dim): Tensor => {
+    if (tensors.length === 0) fail("tensors is empty");
+    const [first] = tensors;
+    for (const { sizes } of tensors)
+      requireSameShape(first.sizes, sizes, S.message`the shapes ${first.sizes} and ${sizes} must be equal`);
+    const along = wrapDim(dim, first.ndim + 1);
+    return cat(
+      tensors.map((x) => insertDim(x, along)),
+      along,
+    );
+  },
+);
 
 /** Joins tensors side by side: along the second dimension, or the only one. */
 export const hstack = defineOperator(
   "hstack",
-  [p.tensors("tensors")],
+  [param.tensors("tensors")],
   (tensors): Tensor => cat(atleast1d(tensors), tensors[0]?.ndim > 1 ? 1 : 0),
 );
 
 /** Joins tensors one above another. A vector is a row. */
-export const vstack = defineOperator("vstack", [p.tensors("tensors")], (tensors): Tensor => cat(atleast2d(tensors), 0));
+export const vstack = defineOperator(
+  "vstack",
+  [param.tensors("tensors")],
+  (tensors): Tensor => cat(atleast2d(tensors), 0),
+);
 
 /** Joins tensors along the third dimension, after `atleast3d`. */
-export const dstack = defineOperator("dstack", [p.tensors("tensors")], (tensors): Tensor => cat(atleast3d(tensors), 2));
+export const dstack = defineOperator(
+  "dstack",
+  [param.tensors("tensors")],
+  (tensors): Tensor => cat(atleast3d(tensors), 2),
+);
 
 /** Joins tensors side by side. A vector is a column. */
 export const columnStack = defineOperator(
   "columnStack",
-  [p.tensors("tensors")],
+  [param.tensors("tensors")],
   (tensors): Tensor =>
     cat(
       atleast1d(tensors).map((x) => (x.ndim === 1 ? insertDim(x, 1) : x)),
@@ -82,7 +94,7 @@ export const columnStack = defineOperator(
 );
 
 /** A matrix with the given ones along its diagonal, and zeros elsewhere. A vector is a row. */
-export const blockDiag = defineOperator("blockDiag", [p.tensors("tensors").spread()], (tensors): Tensor => {
+export const blockDiag = defineOperator("blockDiag", [param.tensors("tensors").spread()], (tensors): Tensor => {
   if (tensors.length === 0) fail("tensors is empty");
   for (const { ndim, sizes } of tensors)
     if (ndim > 2) fail(S.message`each tensor must have at most 2 dimensions, but one has shape ${sizes}`);
@@ -99,7 +111,7 @@ export const blockDiag = defineOperator("blockDiag", [p.tensors("tensors").sprea
 });
 
 /** Every way to take one element of each vector, a row each. Of one vector it is that vector. */
-export const cartesianProd = defineOperator("cartesianProd", [p.tensors("tensors").spread()], (tensors): Tensor => {
+export const cartesianProd = defineOperator("cartesianProd", [param.tensors("tensors").spread()], (tensors): Tensor => {
   for (const { ndim, sizes } of tensors)
     if (ndim !== 1) fail(S.message`each tensor must have 1 dimension, but one has shape ${sizes}`);
   return tensors.length === 1 ? tensors[0] : flatten(stack(meshgrid(tensors), -1), 0, -2);

@@ -6,7 +6,7 @@ import {
   fromStart,
   integerIn,
   M,
-  p,
+  param,
   requireThat,
   S,
   Tensor,
@@ -20,7 +20,7 @@ import { unsqueeze } from "./views.js";
 /** A view of position `index` along `dim`, without that dimension. */
 export const select = defineDirect(
   "select",
-  [p.tensor("input"), p.int("dim"), p.size("index")],
+  [param.tensor("input"), param.int("dim"), param.size("index")],
   (input, dim, index): Tensor => {
     if (input.ndim === 0) fail("a 0-d tensor has no dimension to select from");
     const along = wrapDim(dim, input.ndim);
@@ -31,7 +31,7 @@ export const select = defineDirect(
 /** A view of `length` positions along `dim`, from `start` on, which may be a 0-d tensor. */
 export const narrow = defineDirect(
   "narrow",
-  [p.tensor("input"), p.int("dim"), p.either(p.size, p.tensor)("start"), p.size("length")],
+  [param.tensor("input"), param.int("dim"), param.either(param.size, param.tensor)("start"), param.size("length")],
   (input, dim, start, length): Tensor => {
     if (input.ndim === 0) fail("a 0-d tensor has no dimension to narrow");
     if (start instanceof Tensor && start.ndim > 0) fail(S.message`start must be 0-d, but has shape ${start.sizes}`);
@@ -48,7 +48,7 @@ export const narrow = defineDirect(
 /** A view of a diagonal of the matrices in `dim1` and `dim2`, as the last dimension. `offset` counts upwards from the main one. */
 export const diagonal = defineDirect(
   "diagonal",
-  [p.tensor("input"), p.size("offset").or(0), p.int("dim1").or(0), p.int("dim2").or(1)],
+  [param.tensor("input"), param.size("offset").or(0), param.int("dim1").or(0), param.int("dim2").or(1)],
   (input, offset, dim1, dim2): Tensor => {
     if (input.ndim < 2) fail(S.message`input must have at least 2 dimensions, but has shape ${input.sizes}`);
     const [rows, columns] = wrapDims([dim1, dim2], input.ndim);
@@ -59,14 +59,14 @@ export const diagonal = defineDirect(
 /** `diagonal`, by default of the last two dimensions. */
 export const linalgDiagonal = defineDirect(
   "linalg.diagonal",
-  [p.tensor("A"), p.size("offset").or(0), p.int("dim1").or(-2), p.int("dim2").or(-1)],
+  [param.tensor("A"), param.size("offset").or(0), param.int("dim1").or(-2), param.int("dim2").or(-1)],
   (A, offset, dim1, dim2): Tensor => diagonal(A, offset, dim1, dim2),
 );
 
 /** A view of the windows of `size` positions along `dimension`, `step` apart. Each runs along a new last dimension. */
 export const unfold = defineDirect(
   "unfold",
-  [p.tensor("input"), p.int("dimension"), p.size("size"), p.size("step")],
+  [param.tensor("input"), param.int("dimension"), param.size("size"), param.size("step")],
   (input, dimension, size, step): Tensor => {
     const along = wrapDim(dimension, input.ndim);
     const extent = input.sizes[along] ?? 1;

@@ -7,7 +7,7 @@ import {
   type Node,
   nodeOf,
   P,
-  p,
+  param,
   requireThat,
   S,
   type Size,
@@ -21,12 +21,12 @@ import { transpose } from "./views.js";
 /** A copy with the order reversed along `dims`. */
 export const flip = defineOperator(
   "flip",
-  [p.tensor("input"), p.ints("dims").spread()],
+  [param.tensor("input"), param.ints("dims").spread()],
   (input, dims): Tensor => tensorOf(wrapDims(dims, input.ndim).reduce(P.flip, nodeOf(input))),
 );
 
 const flipAlong = (name: string, dim: number) =>
-  defineOperator(name, [p.tensor("input")], (input): Tensor => {
+  defineOperator(name, [param.tensor("input")], (input): Tensor => {
     if (input.ndim <= dim) fail(S.message`input has shape ${input.sizes}, and so no dim ${dim}`);
     return flip(input, dim);
   });
@@ -40,7 +40,7 @@ export const fliplr = flipAlong("fliplr", 1);
 /** A copy turned by `k` right angles, from the first of `dims` towards the second. */
 export const rot90 = defineOperator(
   "rot90",
-  [p.tensor("input"), p.int("k").or(1), p.ints("dims").or([0, 1])],
+  [param.tensor("input"), param.int("k").or(1), param.ints("dims").or([0, 1])],
   (input, k, dims): Tensor => {
     if (dims.length !== 2) fail(`dims must list 2 dimensions, but is [${dims.join(", ")}]`);
     const [from, to] = wrapDims(dims, input.ndim);
@@ -60,7 +60,7 @@ function rolled(x: Node, dim: number, shift: Size): Node {
 /** A copy with the elements moved on by `shifts` along `dims`, and round the end. Without `dims` they move as one row. */
 export const roll = defineOperator(
   "roll",
-  [p.tensor("input"), p.sizes("shifts"), p.ints("dims").or([])],
+  [param.tensor("input"), param.sizes("shifts"), param.ints("dims").or([])],
   (input, shifts, dims): Tensor => {
     if (shifts.length !== Math.max(dims.length, 1))
       fail(S.message`shifts ${shifts} must have one number for each of dims ${dims}, or one in all if there are none`);
@@ -76,7 +76,7 @@ export const roll = defineOperator(
 /** Copies of the whole tensor, `repeats[d]` along each dimension. More numbers add dimensions in front. */
 export const repeat = defineOperator(
   "repeat",
-  [p.tensor("input"), p.sizes("repeats").spread()],
+  [param.tensor("input"), param.sizes("repeats").spread()],
   (input, repeats): Tensor => {
     const added = repeats.length - input.ndim;
     if (added < 0) fail(S.message`repeats ${repeats} must have a number for each dimension of ${input.sizes}`);
@@ -97,6 +97,6 @@ export const repeat = defineOperator(
 /** `repeat`, where `dims` may leave out the first dimensions. */
 export const tile = defineOperator(
   "tile",
-  [p.tensor("input"), p.sizes("dims").spread()],
+  [param.tensor("input"), param.sizes("dims").spread()],
   (input, dims): Tensor => repeat(input, [...input.sizes.slice(dims.length).map(() => 1), ...dims]),
 );

@@ -5,7 +5,7 @@ import {
   defineMutation,
   defineOperator,
   fail,
-  p,
+  param,
   requireSameShape,
   requireThat,
   S,
@@ -24,12 +24,18 @@ function replaced(copy: Tensor, src: Tensor, partOf: (copy: Tensor) => Tensor): 
   return copy;
 }
 
-const TENSORS = [p.tensor("input"), p.tensor("src")] as const;
+const TENSORS = [param.tensor("input"), param.tensor("src")] as const;
 
 /** A copy with `src` in the place of the slice `start:end:step` along `dim`. */
 export const sliceScatter = defineMutation(
   "sliceScatter",
-  [...TENSORS, p.int("dim").or(0), p.size("start").or(null), p.size("end").or(null), p.size("step").or(1)],
+  [
+    ...TENSORS,
+    param.int("dim").or(0),
+    param.size("start").or(null),
+    param.size("end").or(null),
+    param.size("step").or(1),
+  ],
   (input, src, dim, start, end, step): Tensor => {
     if (input.ndim === 0) fail("a 0-d tensor has no dimension to slice");
     requireThat(S.gt(step, 0), S.message`step must be positive, but is ${step}`);
@@ -40,21 +46,21 @@ export const sliceScatter = defineMutation(
 /** A copy with `src` in the place of position `index` along `dim`. */
 export const selectScatter = defineMutation(
   "selectScatter",
-  [...TENSORS, p.int("dim"), p.size("index")],
+  [...TENSORS, param.int("dim"), param.size("index")],
   (input, src, dim, index): Tensor => replaced(clone(input), src, (copy) => select(copy, dim, index)),
 );
 
 /** A copy with `src` in the place of what `diagonal` shows. */
 export const diagonalScatter = defineMutation(
   "diagonalScatter",
-  [...TENSORS, p.size("offset").or(0), p.int("dim1").or(0), p.int("dim2").or(1)],
+  [...TENSORS, param.size("offset").or(0), param.int("dim1").or(0), param.int("dim2").or(1)],
   (input, src, offset, dim1, dim2): Tensor => replaced(clone(input), src, (copy) => diagonal(copy, offset, dim1, dim2)),
 );
 
 /** A copy with `src` in the place of what `asStrided` shows. */
 export const asStridedScatter = defineOperator(
   "asStridedScatter",
-  [...TENSORS, p.sizes("size"), p.sizes("stride"), p.size("storageOffset").or(null)],
+  [...TENSORS, param.sizes("size"), param.sizes("stride"), param.size("storageOffset").or(null)],
   (input, src, size, stride, storageOffset): Tensor => {
     const { shape, strides, offset } = input.layout;
     const copy = asStrided(clone(input.storageView()), shape, strides, offset);

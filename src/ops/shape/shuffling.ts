@@ -6,7 +6,7 @@ import {
   fail,
   nodeOf,
   P,
-  p,
+  param,
   requireThat,
   S,
   type Shape,
@@ -35,7 +35,7 @@ function regrouped(input: Tensor, parts: Shape, order: readonly number[], merged
 /** Makes `[..., channels * r * r, height, width]` into `[..., channels, height * r, width * r]`. */
 export const pixelShuffle = defineOperator(
   "pixelShuffle",
-  [p.tensor("input"), p.int("upscaleFactor")],
+  [param.tensor("input"), param.int("upscaleFactor")],
   (input, upscaleFactor): Tensor => {
     requireImages(input, "upscaleFactor", upscaleFactor);
     const [r, [all, height, width]] = [upscaleFactor, input.sizes.slice(-3)];
@@ -48,7 +48,7 @@ export const pixelShuffle = defineOperator(
 /** The inverse of `pixelShuffle`. */
 export const pixelUnshuffle = defineOperator(
   "pixelUnshuffle",
-  [p.tensor("input"), p.int("downscaleFactor")],
+  [param.tensor("input"), param.int("downscaleFactor")],
   (input, downscaleFactor): Tensor => {
     requireImages(input, "downscaleFactor", downscaleFactor);
     const [r, [channels, rows, columns]] = [downscaleFactor, input.sizes.slice(-3)];
@@ -60,7 +60,7 @@ export const pixelUnshuffle = defineOperator(
 /** Divides the channels of `[batch, channels, ...]` into `groups`, and takes one from each in turn. */
 export const channelShuffle = defineOperator(
   "channelShuffle",
-  [p.tensor("input"), p.int("groups")],
+  [param.tensor("input"), param.int("groups")],
   (input, groups): Tensor => {
     requireImages(input, "groups", groups);
     const [, channels, ...extents] = input.sizes;

@@ -9,7 +9,7 @@ import {
   integerIn,
   M,
   overloaded,
-  p,
+  param,
   requireThat,
   S,
   type Size,
@@ -41,15 +41,19 @@ function evenly(input: Tensor, along: number, length: Size, count: number): Tens
 }
 
 /** A view for each position along `dim`, without that dimension. */
-export const unbind = defineDirect("unbind", [p.tensor("input"), p.int("dim").or(0)], (input, dim): Tensor[] => {
-  const along = dimToDivide(input, dim);
-  return range(pin(input.sizes[along])).map((position) => viewOf(input, M.pick(input.sizes, along, position)));
-});
+export const unbind = defineDirect(
+  "unbind",
+  [param.tensor("input"), param.int("dim").or(0)],
+  (input, dim): Tensor[] => {
+    const along = dimToDivide(input, dim);
+    return range(pin(input.sizes[along])).map((position) => viewOf(input, M.pick(input.sizes, along, position)));
+  },
+);
 
 /** Views of the given sizes, which must add up to that of `dim`. */
 export const splitWithSizes = defineDirect(
   "splitWithSizes",
-  [p.tensor("input"), p.listOf(p.size)("splitSizes"), p.int("dim").or(0)],
+  [param.tensor("input"), param.listOf(param.size)("splitSizes"), param.int("dim").or(0)],
   (input, splitSizes, dim): Tensor[] => {
     const along = dimToDivide(input, dim);
     const extent = input.sizes[along];
@@ -60,7 +64,7 @@ export const splitWithSizes = defineDirect(
   },
 );
 
-const sizeOrSizes = p.either(p.size, p.listOf(p.size));
+const sizeOrSizes = param.either(param.size, param.listOf(param.size));
 const isList = (given: Size | Size[]): given is Size[] => Array.isArray(given);
 
 function splitBy(input: Tensor, size: Size | Size[], dim: number): Tensor[] {
@@ -78,13 +82,13 @@ function splitBy(input: Tensor, size: Size | Size[], dim: number): Tensor[] {
 export const split = overloaded(
   defineDirect(
     "split",
-    [p.tensor("input"), sizeOrSizes("splitSize"), p.int("dim").or(0)],
+    [param.tensor("input"), sizeOrSizes("splitSize"), param.int("dim").or(0)],
     (input, splitSize, dim): Tensor[] => splitBy(input, splitSize, dim),
   ),
   // PyTorch's function and its method name this parameter differently.
   defineDirect(
     "split",
-    [p.tensor("input"), sizeOrSizes("splitSizeOrSections"), p.int("dim").or(0)],
+    [param.tensor("input"), sizeOrSizes("splitSizeOrSections"), param.int("dim").or(0)],
     (input, splitSizeOrSections, dim): Tensor[] => splitBy(input, splitSizeOrSections, dim),
   ),
 );
@@ -92,7 +96,7 @@ export const split = overloaded(
 /** At most `chunks` views along `dim`, of one size but for the last. `tensorSplit` always gives as many as asked for. */
 export const chunk = defineDirect(
   "chunk",
-  [p.tensor("input"), p.int("chunks"), p.int("dim").or(0)],
+  [param.tensor("input"), param.int("chunks"), param.int("dim").or(0)],
   (input, chunks, dim): Tensor[] => {
     if (chunks <= 0) fail(`chunks must be positive, but is ${chunks}`);
     const along = dimToDivide(input, dim);
@@ -104,7 +108,7 @@ export const chunk = defineDirect(
   },
 );
 
-const cuts = p.either(sizeOrSizes, p.tensor);
+const cuts = param.either(sizeOrSizes, param.tensor);
 
 function cutsIn(tensor: Tensor): Size | Size[] {
   if (tensor.ndim > 1) fail(S.message`indicesOrSections must have at most 1 dimension, but has shape ${tensor.sizes}`);
@@ -115,7 +119,7 @@ function cutsIn(tensor: Tensor): Size | Size[] {
 /** Views along `dim`: between the listed positions, or as many as asked for, whose sizes differ by at most 1. */
 export const tensorSplit = defineDirect(
   "tensorSplit",
-  [p.tensor("input"), cuts("indicesOrSections"), p.int("dim").or(0)],
+  [param.tensor("input"), cuts("indicesOrSections"), param.int("dim").or(0)],
   (input, indicesOrSections, dim): Tensor[] => {
     const along = dimToDivide(input, dim);
     const given = indicesOrSections instanceof Tensor ? cutsIn(indicesOrSections) : indicesOrSections;
@@ -131,18 +135,22 @@ export const tensorSplit = defineDirect(
 );
 
 const splitAlong = (name: string, leastRank: number, dimOf: (rank: number) => number) =>
-  defineDirect(name, [p.tensor("input"), sizeOrSizes("indicesOrSections")], (input, indicesOrSections): Tensor[] => {
-    if (input.ndim < leastRank)
-      fail(S.message`input must have at least ${leastRank} dimensions, but has shape ${input.sizes}`);
-    const along = dimOf(input.ndim);
-    if (!isList(indicesOrSections)) {
-      requireThat(
-        S.eq(S.mod(input.sizes[along], indicesOrSections), 0),
-        S.message`dim ${along} of size ${input.sizes[along]} does not divide into ${indicesOrSections} equal parts`,
-      );
-    }
-    return tensorSplit(input, indicesOrSections, along);
-  });
+  defineDirect(
+    name,
+    [param.tensor("input"), sizeOrSizes("indicesOrSections")],
+    (input, indicesOrSections): Tensor[] => {
+      if (input.ndim < leastRank)
+        fail(S.message`input must have at least ${leastRank} dimensions, but has shape ${input.sizes}`);
+      const along = dimOf(input.ndim);
+      if (!isList(indicesOrSections)) {
+        requireThat(
+          S.eq(S.mod(input.sizes[along], indicesOrSections), 0),
+          S.message`dim ${along} of size ${input.sizes[along]} does not divide into ${indicesOrSections} equal parts`,
+        );
+      }
+      return tensorSplit(input, indicesOrSections, along);
+    },
+  );
 
 /** `tensorSplit` into columns. A number of sections must divide the size. */
 export const hsplit = splitAlong("hsplit", 1, (rank) => Math.min(rank - 1, 1));

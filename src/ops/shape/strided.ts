@@ -9,7 +9,7 @@ import {
   fail,
   getDefaultDevice,
   M,
-  p,
+  param,
   requireThat,
   S,
   type Shape,
@@ -32,7 +32,7 @@ function lengthFor(size: Shape, stride: Shape, offset: Size): Size {
  */
 export const asStrided = defineDirect(
   "asStrided",
-  [p.tensor("input"), p.sizes("size"), p.sizes("stride"), p.size("storageOffset").or(null)],
+  [param.tensor("input"), param.sizes("size"), param.sizes("stride"), param.size("storageOffset").or(null)],
   (input, size, stride, storageOffset): Tensor => {
     const offset = storageOffset ?? input.layout.offset;
     const needed = lengthFor(size, stride, offset);
@@ -50,7 +50,7 @@ export const asStrided = defineDirect(
 /** `empty`, with its neighbours along each dimension `stride` elements apart in memory. */
 export const emptyStrided = defineDirect(
   "emptyStrided",
-  [p.sizes("size"), p.sizes("stride"), ...PLACEMENT, REQUIRES_GRAD],
+  [param.sizes("size"), param.sizes("stride"), ...PLACEMENT, REQUIRES_GRAD],
   (size, stride, dtype, device, requiresGrad): Tensor => {
     const made = filled([lengthFor(size, stride, 0)], 0, dtype ?? DEFAULT_FLOAT, device ?? getDefaultDevice(), false);
     made.show(asStrided(made, size, stride));

@@ -9,7 +9,7 @@ import {
   type Node,
   nodeOf,
   P,
-  p,
+  param,
   requireThat,
   S,
   storable,
@@ -21,7 +21,7 @@ import { diagonal } from "./parts.js";
 import { flatten, movedim } from "./views.js";
 
 const triangle = (name: string, keeps: (column: Node, onDiagonal: Node) => Node) =>
-  defineOperator(name, [p.tensor("input"), p.size("diagonal").or(0)], (input, diagonal): Tensor => {
+  defineOperator(name, [param.tensor("input"), param.size("diagonal").or(0)], (input, diagonal): Tensor => {
     if (input.ndim < 2) fail(S.message`input must have at least 2 dimensions, but has shape ${input.sizes}`);
     const x = nodeOf(input);
     const [row, column] = [P.iotaAlong(x, input.ndim - 2), P.iotaAlong(x, input.ndim - 1)];
@@ -37,7 +37,7 @@ export const triu = triangle("triu", (column, onDiagonal) => P.le(onDiagonal, co
 /** Square matrices in `dim1` and `dim2` of the result, with the last dimension of `input` on a diagonal. */
 export const diagEmbed = defineOperator(
   "diagEmbed",
-  [p.tensor("input"), p.size("offset").or(0), p.int("dim1").or(-2), p.int("dim2").or(-1)],
+  [param.tensor("input"), param.size("offset").or(0), param.int("dim1").or(-2), param.int("dim2").or(-1)],
   (input, offset, dim1, dim2): Tensor => {
     if (input.ndim === 0) fail("a 0-d tensor has no dimension to put on a diagonal");
     const dims = wrapDims([dim1, dim2], input.ndim + 1);
@@ -50,23 +50,27 @@ export const diagEmbed = defineOperator(
 );
 
 /** Of a vector, the matrix that has it on a diagonal. Of a matrix, a copy of that diagonal. */
-export const diag = defineOperator("diag", [p.tensor("input"), p.size("diagonal").or(0)], (input, offset): Tensor => {
-  if (input.ndim !== 1 && input.ndim !== 2)
-    fail(S.message`input must have 1 or 2 dimensions, but has shape ${input.sizes}`);
-  return input.ndim === 1 ? diagEmbed(input, offset) : diagonal(input, offset);
-});
+export const diag = defineOperator(
+  "diag",
+  [param.tensor("input"), param.size("diagonal").or(0)],
+  (input, offset): Tensor => {
+    if (input.ndim !== 1 && input.ndim !== 2)
+      fail(S.message`input must have 1 or 2 dimensions, but has shape ${input.sizes}`);
+    return input.ndim === 1 ? diagEmbed(input, offset) : diagonal(input, offset);
+  },
+);
 
 /** The matrix that has all elements of `input` on a diagonal. */
 export const diagflat = defineOperator(
   "diagflat",
-  [p.tensor("input"), p.size("offset").or(0)],
+  [param.tensor("input"), param.size("offset").or(0)],
   (input, offset): Tensor => diagEmbed(flatten(input), offset),
 );
 
 /** Sets the main diagonal. With `wrap`, that of a tall matrix starts again one row after each end. */
 export const fillDiagonal_ = defineMutation(
   "fillDiagonal_",
-  [p.tensor("input"), p.scalar("fillValue"), p.flag("wrap").or(false)],
+  [param.tensor("input"), param.scalar("fillValue"), param.flag("wrap").or(false)],
   (input, fillValue, wrap): Tensor => {
     const misfit = S.message`input must be a matrix, or have more dimensions of one size, but has shape ${input.sizes}`;
     if (input.ndim < 2) fail(misfit);

@@ -6,7 +6,7 @@ import {
   defineDirect,
   fail,
   inferShape,
-  p,
+  param,
   pinnedReshapedView,
   reshapedView,
   S,
@@ -16,24 +16,32 @@ import {
 import { broadcastTo, reshape } from "./views.js";
 
 /** A view under another shape, in which one size may be -1. Throws where only a copy could have that shape. */
-export const view = defineDirect("view", [p.tensor("input"), p.sizes("size").spread()], (input, size): Tensor => {
-  const shape = inferShape(size, input.sizes);
-  const result = reshapedView(input, shape) ?? pinnedReshapedView(input, shape);
-  return (
-    result ??
-    fail(S.message`the strides of this tensor of shape ${input.sizes} allow no view of shape ${shape}; use reshape`)
-  );
-});
+export const view = defineDirect(
+  "view",
+  [param.tensor("input"), param.sizes("size").spread()],
+  (input, size): Tensor => {
+    const shape = inferShape(size, input.sizes);
+    const result = reshapedView(input, shape) ?? pinnedReshapedView(input, shape);
+    return (
+      result ??
+      fail(S.message`the strides of this tensor of shape ${input.sizes} allow no view of shape ${shape}; use reshape`)
+    );
+  },
+);
 
 /** A view that repeats dimensions of size 1, and may add some in front. -1 keeps a size. */
 export const expand = defineDirect(
   "expand",
-  [p.tensor("input"), p.sizes("size").spread()],
+  [param.tensor("input"), param.sizes("size").spread()],
   (input, size): Tensor => broadcastTo(input, size),
 );
 
 const likeOther = (name: string, reshaping: (input: Tensor, shape: Shape) => Tensor) =>
-  defineDirect(name, [p.tensor("input"), p.tensor("other")], (input, other): Tensor => reshaping(input, other.sizes));
+  defineDirect(
+    name,
+    [param.tensor("input"), param.tensor("other")],
+    (input, other): Tensor => reshaping(input, other.sizes),
+  );
 
 /** `view` to the shape of `other`. */
 export const viewAs = likeOther("viewAs", view);
@@ -47,6 +55,6 @@ export const expandAs = likeOther("expandAs", expand);
 /** The tensor in row-major order: a copy, unless it is so already. */
 export const contiguous = defineDirect(
   "contiguous",
-  [p.tensor("input")],
+  [param.tensor("input")],
   (input): Tensor => (input.isContiguous() ? input.alias() : copyOrView(input, undefined, () => contiguousCopy(input))),
 );

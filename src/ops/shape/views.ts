@@ -12,7 +12,7 @@ import {
   inferShape,
   insertDim,
   M,
-  p,
+  param,
   requireThat,
   reshapedView,
   S,
@@ -24,7 +24,7 @@ import {
 } from "../toolkit/index.js";
 
 /** A copy with memory of its own, in which its dimensions lie in the same order. */
-export const clone = definePointwise("clone", [p.tensor("input")], (input): Tensor => input);
+export const clone = definePointwise("clone", [param.tensor("input")], (input): Tensor => input);
 
 const reshaped = (input: Tensor, shape: Shape): Tensor =>
   reshapedView(input, shape) ?? copyOrView(input, shape, () => reshapedView(contiguousCopy(input), shape) as Tensor);
@@ -32,14 +32,14 @@ const reshaped = (input: Tensor, shape: Shape): Tensor =>
 /** The same elements under another shape, in which one size may be -1. A view if it can be one, and otherwise a copy. */
 export const reshape = defineDirect(
   "reshape",
-  [p.tensor("input"), p.sizes("shape").spread()],
+  [param.tensor("input"), param.sizes("shape").spread()],
   (input, shape): Tensor => reshaped(input, inferShape(shape, input.sizes)),
 );
 
 /** Merges the dimensions from `startDim` to `endDim`. */
 export const flatten = defineDirect(
   "flatten",
-  [p.tensor("input"), p.int("startDim").or(0), p.int("endDim").or(-1)],
+  [param.tensor("input"), param.int("startDim").or(0), param.int("endDim").or(-1)],
   (input, startDim, endDim): Tensor => {
     const [first, last] = [wrapDim(startDim, input.ndim), wrapDim(endDim, input.ndim)];
     if (first > last) fail(`startDim ${startDim} comes after endDim ${endDim}`);
@@ -53,14 +53,14 @@ export const flatten = defineDirect(
 /** All elements in one contiguous dimension. A view if the input is contiguous, and otherwise a copy. */
 export const ravel = defineDirect(
   "ravel",
-  [p.tensor("input")],
+  [param.tensor("input")],
   (input): Tensor => flatten(input.isContiguous() ? input : copyOrView(input, undefined, () => contiguousCopy(input))),
 );
 
 /** A view with `dim` divided into `sizes`, of which one may be -1. */
 export const unflatten = defineDirect(
   "unflatten",
-  [p.tensor("input"), p.int("dim"), p.sizes("sizes")],
+  [param.tensor("input"), param.int("dim"), param.sizes("sizes")],
   (input, dim, sizes): Tensor => {
     if (input.ndim === 0) fail("a 0-d tensor has no dimension to divide");
     if (sizes.length === 0) fail("sizes is empty");
@@ -77,15 +77,19 @@ export const unflatten = defineDirect(
 );
 
 /** A view whose dimensions are `dims` of the input. */
-export const permute = defineDirect("permute", [p.tensor("input"), p.ints("dims").spread()], (input, dims): Tensor => {
-  if (dims.length !== input.ndim) fail(`dims must list all ${input.ndim} dimensions, but is [${dims.join(", ")}]`);
-  return viewOf(input, M.permutation(input.sizes, wrapDims(dims, input.ndim)));
-});
+export const permute = defineDirect(
+  "permute",
+  [param.tensor("input"), param.ints("dims").spread()],
+  (input, dims): Tensor => {
+    if (dims.length !== input.ndim) fail(`dims must list all ${input.ndim} dimensions, but is [${dims.join(", ")}]`);
+    return viewOf(input, M.permutation(input.sizes, wrapDims(dims, input.ndim)));
+  },
+);
 
 /** A view with two dimensions swapped. */
 export const transpose = defineDirect(
   "transpose",
-  [p.tensor("input"), p.int("dim0"), p.int("dim1")],
+  [param.tensor("input"), param.int("dim0"), param.int("dim1")],
   (input, dim0, dim1): Tensor => {
     const [a, b] = [wrapDim(dim0, input.ndim), wrapDim(dim1, input.ndim)];
     const order = range(input.ndim).map((dim) => (dim === a ? b : dim === b ? a : dim));
@@ -96,18 +100,18 @@ export const transpose = defineDirect(
 /** `transpose`, under NumPy's name. */
 export const swapaxes = defineDirect(
   "swapaxes",
-  [p.tensor("input"), p.int("axis0"), p.int("axis1")],
+  [param.tensor("input"), param.int("axis0"), param.int("axis1")],
   (input, axis0, axis1): Tensor => transpose(input, axis0, axis1),
 );
 
 /** The transpose of a matrix, as a view. Tensors of fewer dimensions stay as they are. */
-export const t = defineDirect("t", [p.tensor("input")], (input): Tensor => {
+export const t = defineDirect("t", [param.tensor("input")], (input): Tensor => {
   if (input.ndim > 2) fail(S.message`input must have at most 2 dimensions, but has shape ${input.sizes}`);
   return transpose(input, 0, -1);
 });
 
 /** A view with the last two dimensions swapped. */
-export const adjoint = defineDirect("adjoint", [p.tensor("input")], (input): Tensor => {
+export const adjoint = defineDirect("adjoint", [param.tensor("input")], (input): Tensor => {
   if (input.ndim === 1) fail(S.message`a tensor of shape ${input.sizes} is no matrix`);
   return transpose(input, input.ndim && -2, -1);
 });
@@ -115,7 +119,7 @@ export const adjoint = defineDirect("adjoint", [p.tensor("input")], (input): Ten
 /** A view with the dimensions `source` at `destination`, and the others in their order. */
 export const movedim = defineDirect(
   "movedim",
-  [p.tensor("input"), p.ints("source"), p.ints("destination")],
+  [param.tensor("input"), param.ints("source"), param.ints("destination")],
   (input, source, destination): Tensor => {
     if (source.length !== destination.length)
       fail(`source [${source.join(", ")}] and destination [${destination.join(", ")}] must be equally long`);
@@ -130,7 +134,7 @@ export const movedim = defineDirect(
 /** A view with a new dimension of size 1 at `dim`. */
 export const unsqueeze = defineDirect(
   "unsqueeze",
-  [p.tensor("input"), p.int("dim")],
+  [param.tensor("input"), param.int("dim")],
   (input, dim): Tensor => insertDim(input, wrapDim(dim, input.ndim + 1)),
 );
 
@@ -140,7 +144,7 @@ export const unsqueeze = defineDirect(
  */
 export const squeeze = defineDirect(
   "squeeze",
-  [p.tensor("input"), p.ints("dim").or(null).spread()],
+  [param.tensor("input"), param.ints("dim").or(null).spread()],
   (input, dim): Tensor => {
     const dropped = wrapDims(dim, input.ndim).filter((each) => decide(S.eq(input.sizes[each], 1)));
     return viewOf(input, M.permutation(input.sizes, without(range(input.ndim), dropped)));
@@ -150,7 +154,7 @@ export const squeeze = defineDirect(
 /** A view that repeats dimensions of size 1, and may add some in front. -1 keeps a size. */
 export const broadcastTo = defineDirect(
   "broadcastTo",
-  [p.tensor("input"), p.sizes("size").spread()],
+  [param.tensor("input"), param.sizes("size").spread()],
   (input, size): Tensor => {
     const shape = size.map((given, dim) =>
       given === -1 ? (input.sizes[dim - size.length + input.ndim] ?? given) : given,

@@ -3,7 +3,7 @@
 
 import { inverse, range } from "../../base/arrays.js";
 import { defineMutation, defineOperator } from "../../frontend/operator/operator.js";
-import * as p from "../../frontend/tensor/parameters.js";
+import * as param from "../../frontend/tensor/parameters.js";
 import { Tensor } from "../../frontend/tensor/tensor.js";
 import { nodeOf, tensorOf } from "../../frontend/tracing/tracing.js";
 import { estimate } from "../../ir/node.js";
@@ -77,4 +77,4 @@ export const definePointwise: typeof defineOperator = (name, parameters, body) =
 };
 
 /** A copy in row-major order. */
-export const contiguousCopy = defineOperator("contiguous", [p.tensor("input")], (input): Tensor => input);
+export const contiguousCopy = defineOperator("contiguous", [param.tensor("input")], (input): Tensor => input);

@@ -69,7 +69,7 @@ export function assertAsJavaScript(backend, label, arrays, use, tolerance = 0) {
 }
 
 /** The dtypes of a product's operands and of its result. */
-export const PRODUCT_TYPES = [
+export const MATMUL_TYPES = [
   ...["float16", "bfloat16", "float32", "float64"].map((dtype) => [dtype, dtype]),
   ["float16", "float32"],
   ["bfloat16", "float32"],

@@ -1,6 +1,6 @@
 import type { RoutineTable } from "../../../device/routine.js";
 import { attention, attentionBackward } from "./attention.js";
-import { matmul } from "./products.js";
+import { matmul } from "./matmul.js";
 import type { NativeRoutine } from "./routine.js";
 import { argsort } from "./sort.js";
 import { topk } from "./topk.js";

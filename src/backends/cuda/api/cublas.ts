@@ -1,7 +1,7 @@
 // cuBLAS's general matrix product, in its own terms: matrices are stored by columns.
 
 import { type FloatDType, isFloat } from "../../../base/dtype.js";
-import type { ProductTypes } from "../../calls.js";
+import type { MatmulTypes } from "../../calls.js";
 import { type Address, Binder, handleFrom } from "./binding.js";
 import { type Component, loadComponent, WINDOWS } from "./libraries.js";
 
@@ -31,7 +31,7 @@ export interface Operand {
 }
 
 /** `out[m, n] = a[m, k] @ b[k, n]` for each of a batch; `out` is dense. */
-export interface Gemm extends ProductTypes {
+export interface Gemm extends MatmulTypes {
   readonly batch: number;
   readonly m: number;
   readonly n: number;
@@ -42,7 +42,7 @@ export interface Gemm extends ProductTypes {
   readonly allowsTf32: boolean;
 }
 
-/** Gives a function that queues products on `stream`. The stream's context must be current, now and for each call. */
+/** Gives a function that queues matmuls on `stream`. The stream's context must be current, now and for each call. */
 export function loadGemm(driverMajor: number, stream: bigint): (gemm: Gemm) => void {
   const library = loadComponent(CUBLAS, driverMajor);
   const binder = new Binder(library, library.func("str cublasGetStatusString(int)"));

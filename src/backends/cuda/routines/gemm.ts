@@ -1,8 +1,8 @@
-// Small products, whose time with cuBLAS would go into the call. Ours can be part of a graph, and needs no library.
+// Small matmuls, whose time with cuBLAS would go into the call. Ours can be part of a graph, and needs no library.
 
 import { bytesPerElement, type DType } from "../../../base/dtype.js";
 import type { Macros } from "../../c-family/macros.js";
-import type { Product } from "../../calls.js";
+import type { Matmul } from "../../calls.js";
 import type { Grid } from "../batch.js";
 import { addressOf } from "../gpu.js";
 import GEMM from "../native/gemm.cu.js";
@@ -17,8 +17,8 @@ export const matmulMacros = (dtype: DType, outDtype: DType): Macros => ({ DTYPE:
 export const gemmFile = template(GEMM, matmulMacros);
 
 /** Queues a kernel that takes `MATMUL_PARAMETERS`. */
-export function launchMatmul(library: Library, file: KernelFile, name: string, grid: Grid, product: Product): void {
-  const { dtype, batch, m, n, k, a, b, out, rows } = product;
+export function launchMatmul(library: Library, file: KernelFile, name: string, grid: Grid, work: Matmul): void {
+  const { dtype, batch, m, n, k, a, b, out, rows } = work;
   const values: number[] = [];
   for (const { memory, offset, batchStride, rowStride, columnStride } of [a, b]) {
     values.push(addressOf(memory) + offset * bytesPerElement(dtype), batchStride, rowStride, columnStride);
@@ -28,14 +28,14 @@ export function launchMatmul(library: Library, file: KernelFile, name: string, g
   library.launch(file, name, grid, values, { reads, writes: [out], mayBeIdle: rows !== undefined });
 }
 
-/** Whether the product is so small that the faster arithmetic of cuBLAS would not make up for calling it. */
-export const isSmallGemm = ({ batch, m, n, k }: Product): boolean =>
+/** Whether the matmul is so small that the faster arithmetic of cuBLAS would not make up for calling it. */
+export const isSmallGemm = ({ batch, m, n, k }: Matmul): boolean =>
   k <= 2 ** 12 && batch * Math.max(m, MIN_SIDE) * Math.max(n, MIN_SIDE) * Math.max(k, 32) <= 2 ** 27;
 
-export function smallGemm(library: Library, product: Product): void {
-  const { dtype, outDtype, batch, m, n } = product;
+export function smallGemm(library: Library, work: Matmul): void {
+  const { dtype, outDtype, batch, m, n } = work;
   const tiles = (side: number): number => batch * Math.ceil(m / side) * Math.ceil(n / side);
   let side = MAX_SIDE;
   while (side > MIN_SIDE && (tiles(side) < library.gpu.multiprocessors || side >= 2 * Math.min(m, n))) side /= 2;
-  launchMatmul(library, gemmFile(dtype, outDtype), "gemm", gridOf(tiles(side), (side / 4) ** 2), product);
+  launchMatmul(library, gemmFile(dtype, outDtype), "gemm", gridOf(tiles(side), (side / 4) ** 2), work);
 }

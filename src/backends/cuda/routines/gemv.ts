@@ -1,8 +1,8 @@
-// Products of a few rows with a large matrix, as in decoding. The number of rows may be known to the device alone.
+// Matmuls of a few rows with a large matrix, as in decoding. The number of rows may be known to the device alone.
 
 import { bytesPerElement, type DType, isHalf } from "../../../base/dtype.js";
 import { ceilPowerOfTwo, clamp } from "../../../codegen/simt/geometry.js";
-import type { Product } from "../../calls.js";
+import type { Matmul } from "../../calls.js";
 import GEMV from "../native/gemv.cu.js";
 import GEMV_MMA from "../native/gemv-mma.cu.js";
 import { TARGET } from "../target.js";
@@ -42,7 +42,7 @@ export const gemvFile = template(
 export const gemvMmaFile = template(GEMV_MMA, matmulMacros);
 
 /** Vectors are whole and aligned, or else single elements. */
-function layoutOf({ dtype, n, k, a, b }: Product): Layout {
+function layoutOf({ dtype, n, k, a, b }: Matmul): Layout {
   const width = TARGET.vectorBytes / bytesPerElement(dtype);
   // The width is a power of two, so the low bits of all the numbers can be tested at once.
   const widthIfDivides = (numbers: number): number => (numbers & (width - 1) ? 1 : width);
@@ -54,15 +54,15 @@ function layoutOf({ dtype, n, k, a, b }: Product): Layout {
   return { alongDepth: true, depth: contiguous ? widthIfDivides(numbers) : 1, columns: 1 };
 }
 
-export function gemv(library: Library, product: Product): void {
-  const { dtype, outDtype, batch, n, k } = product;
-  const { alongDepth, depth, columns } = layoutOf(product);
+export function gemv(library: Library, work: Matmul): void {
+  const { dtype, outDtype, batch, n, k } = work;
+  const { alongDepth, depth, columns } = layoutOf(work);
   if (isHalf(dtype) && depth > 1 && library.gpu.capability >= TENSOR_CORE_CAPABILITY) {
     const grid = gridOf(batch * Math.ceil(n / TILE_COLUMNS), TARGET.subgroupSize);
-    launchMatmul(library, gemvMmaFile(dtype, outDtype), "gemv_mma", grid, product);
+    launchMatmul(library, gemvMmaFile(dtype, outDtype), "gemv_mma", grid, work);
     return;
   }
   const x = alongDepth ? ceilPowerOfTwo(clamp(k / depth / LOADS_IN_FLIGHT, 1, MAX_COLUMN_WORKERS)) : STRIP_PACKS;
   const grid = gridOf(batch * Math.ceil(n / (alongDepth ? THREADS / x : x * columns)), x);
-  launchMatmul(library, gemvFile(dtype, outDtype, alongDepth, depth, columns), "gemv", grid, product);
+  launchMatmul(library, gemvFile(dtype, outDtype, alongDepth, depth, columns), "gemv", grid, work);
 }

@@ -1,7 +1,7 @@
 import type { Routine, RoutineTable } from "../../../device/routine.js";
 import { attention, attentionBackward } from "./attention.js";
 import type { Library } from "./library.js";
-import { matmul } from "./products.js";
+import { matmul } from "./matmul.js";
 import { argsort } from "./sort.js";
 import { topk } from "./topk.js";
 

@@ -7,7 +7,7 @@ import { addressOf } from "../gpu.js";
 import TOPK from "../native/topk.cu.js";
 import { TARGET } from "../target.js";
 import { exactGrid, gridOf, type Library, THREADS, template } from "./library.js";
-import { denseCopyFile } from "./products.js";
+import { denseCopyFile } from "./matmul.js";
 import { sort } from "./sort.js";
 
 /** The threads that share a chunk, the keys that each holds, and the most that they can choose. */

@@ -1,11 +1,11 @@
-// Matrix products: GEMV and small GEMM by kernels of our own, and all others by cuBLAS.
+// Matmuls: GEMV and small GEMM by kernels of our own, and all others by cuBLAS.
 
 import { memoized } from "../../../base/arrays.js";
 import { bytesPerElement, type DType } from "../../../base/dtype.js";
 import { allowsTf32 } from "../../../device/precision.js";
 import type { Routine, Signature } from "../../../device/routine.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
-import { type Matrices, type Product, productOf } from "../../calls.js";
+import { type Matmul, type Matrices, matmulOf } from "../../calls.js";
 import { type Gemm, loadGemm, type Operand } from "../api/cublas.js";
 import { addressOf, type Gpu } from "../gpu.js";
 import DENSE_COPY from "../native/dense-copy.cu.js";
@@ -14,7 +14,7 @@ import { gemv, MAX_ROWS } from "./gemv.js";
 import { gridOf, type Library, THREADS, template } from "./library.js";
 
 /** Reading `b` takes all the time then, which cuBLAS does no faster. A very deep one needs it to split the depth. */
-const suitsGemv = ({ m, n, k }: Product): boolean => m <= 4 && (k <= 2 ** 13 || n >= 2 ** 11);
+const suitsGemv = ({ m, n, k }: Matmul): boolean => m <= 4 && (k <= 2 ** 13 || n >= 2 ** 11);
 
 export const denseCopyFile = template(DENSE_COPY, (dtype: DType) => ({ ELEMENT: TYPE_NAMES[dtype] }));
 
@@ -34,27 +34,27 @@ function transposeOf(matrices: Matrices, address: number, rows: number, columns:
 /** Each GPU has one handle of cuBLAS. */
 const gemms = new WeakMap<Gpu, (gemm: Gemm) => void>();
 
-class Products {
+class Matmuls {
   readonly #library: Library;
 
   constructor(library: Library) {
     this.#library = library;
   }
 
-  multiply(product: Product): void {
-    const { outDtype, batch, m, n, k, out, rows } = product;
+  multiply(work: Matmul): void {
+    const { outDtype, batch, m, n, k, out, rows } = work;
     if (k === 0) this.#library.gpu.zero(addressOf(out), batch * m * n * bytesPerElement(outDtype));
-    else if (rows || suitsGemv(product)) gemv(this.#library, product);
-    else if (isSmallGemm(product)) smallGemm(this.#library, product);
-    else this.#multiplyWithCublas(product);
+    else if (rows || suitsGemv(work)) gemv(this.#library, work);
+    else if (isSmallGemm(work)) smallGemm(this.#library, work);
+    else this.#multiplyWithCublas(work);
   }
 
   /** A matrix stored by rows is its transpose stored by columns, so this asks for `outᵀ = bᵀ @ aᵀ`. */
-  #multiplyWithCublas(product: Product): void {
-    const { dtype, outDtype, batch, m, n, k, out } = product;
+  #multiplyWithCublas(work: Matmul): void {
+    const { dtype, outDtype, batch, m, n, k, out } = work;
     const { gpu } = this.#library;
-    this.#withTranspose(product, product.a, m, k, (a) => {
-      this.#withTranspose(product, product.b, k, n, (b) => {
+    this.#withTranspose(work, work.a, m, k, (a) => {
+      this.#withTranspose(work, work.b, k, n, (b) => {
         this.#library.enqueue(() => {
           const { major } = gpu.afterLaunches();
           const gemm = memoized(gemms, gpu, () => loadGemm(major, gpu.stream));
@@ -66,13 +66,13 @@ class Products {
 
   /** Calls `use` with the transpose of `matrices`, or of a dense copy if their strides are not for cuBLAS. */
   #withTranspose(
-    product: Product,
+    work: Matmul,
     matrices: Matrices,
     rows: number,
     columns: number,
     use: (operand: Operand) => void,
   ): void {
-    const { dtype, batch } = product;
+    const { dtype, batch } = work;
     const { memory, offset, batchStride, rowStride, columnStride } = matrices;
     const address = addressOf(memory) + offset * bytesPerElement(dtype);
     const direct = transposeOf(matrices, address, rows, columns);
@@ -94,6 +94,6 @@ class Products {
 }
 
 export function matmul(_: Signature, library: Library): Routine {
-  const products = new Products(library);
-  return { maxUncountedRows: MAX_ROWS, run: (call) => products.multiply(productOf(call)) };
+  const matmuls = new Matmuls(library);
+  return { maxUncountedRows: MAX_ROWS, run: (call) => matmuls.multiply(matmulOf(call)) };
 }

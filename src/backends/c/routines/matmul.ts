@@ -1,8 +1,8 @@
-// Matrix products, each by the function that suits its shape and strides.
+// Matmuls, each by the function that suits its shape and strides.
 
 import { bytesPerElement, type DType } from "../../../base/dtype.js";
 import type { HostMemory } from "../../../device/memory/host.js";
-import { type Matrices, type Product, productOf } from "../../calls.js";
+import { type Matmul, type Matrices, matmulOf } from "../../calls.js";
 import type { Template } from "../backend.js";
 import { addressOf } from "../call.js";
 import GEMM from "../native/gemm.c.js";
@@ -11,8 +11,8 @@ import GEMV_DOT from "../native/gemv-dot.c.js";
 import type { NativeQueue } from "../queue.js";
 import { type NativeRoutine, vectorTemplate } from "./routine.js";
 
-/** From so many multiplications on, a product in the background is worth another thread. */
-const LONG_PRODUCT = 2 ** 22;
+/** From so many multiplications on, a matmul in the background is worth another thread. */
+const LONG_MATMUL = 2 ** 22;
 /** In JavaScript, packing the other operand takes as long as multiplying this many rows by it. */
 const PACKING_ROWS = 4;
 /** The most rows of `a` that a GEMV is for. */
@@ -24,23 +24,22 @@ const gemvAxpyUnit = vectorTemplate("gemv_axpy", GEMV_AXPY);
 
 const transposed = (m: Matrices): Matrices => ({ ...m, rowStride: m.columnStride, columnStride: m.rowStride });
 
-/** The same product with its true number of rows as `m`, and with one row rather than one column. */
-function settle(product: Product): Product {
-  const { rows, dtype, outDtype, batch, n, k, a, b, out } = product;
-  const m = rows ? Number((rows.memory as HostMemory).view("int64")[rows.offset]) : product.m;
+/** The same matmul with its true number of rows as `m`, and with one row rather than one column. */
+function settle(work: Matmul): Matmul {
+  const { rows, dtype, outDtype, batch, n, k, a, b, out } = work;
+  const m = rows ? Number((rows.memory as HostMemory).view("int64")[rows.offset]) : work.m;
   if (n === 1 && m > 1) return { dtype, outDtype, batch, m: 1, n: m, k, a: transposed(b), b: transposed(a), out };
-  return rows ? { dtype, outDtype, batch, m, n, k, a, b, out } : product;
+  return rows ? { dtype, outDtype, batch, m, n, k, a, b, out } : work;
 }
 
-/** For a settled product. */
-function templateFor({ m, n, a, b }: Product): Template {
+/** For a settled matmul. */
+function templateFor({ m, n, a, b }: Matmul): Template {
   if (m > GEMV_MAX_ROWS) return gemmUnit;
   if (b.rowStride === 1 && a.columnStride === 1 && (b.columnStride !== 1 || n === 1)) return gemvDotUnit;
   return b.columnStride === 1 ? gemvAxpyUnit : gemmUnit;
 }
 
-const symbolFor = (queue: NativeQueue, product: Product) =>
-  queue.instantiate(templateFor(product), product.dtype, product.outDtype);
+const symbolFor = (queue: NativeQueue, work: Matmul) => queue.instantiate(templateFor(work), work.dtype, work.outDtype);
 
 function passMatrices(values: Float64Array, first: number, matrices: Matrices, dtype: DType): void {
   values[first] = addressOf(matrices.memory as HostMemory) + matrices.offset * bytesPerElement(dtype);
@@ -52,22 +51,22 @@ function passMatrices(values: Float64Array, first: number, matrices: Matrices, d
 export const matmul = (): NativeRoutine => ({
   maxUncountedRows: Infinity,
   cost(call) {
-    const { batch, m, n, k } = settle(productOf(call));
+    const { batch, m, n, k } = settle(matmulOf(call));
     return m === 0 ? 0 : batch * (m + PACKING_ROWS) * n * k;
   },
-  symbol: (queue, call) => symbolFor(queue, settle(productOf(call))),
+  symbol: (queue, call) => symbolFor(queue, settle(matmulOf(call))),
   run(queue, call) {
-    const product = settle(productOf(call));
-    if (product.m === 0) return;
-    const symbol = symbolFor(queue, product);
+    const work = settle(matmulOf(call));
+    if (work.m === 0) return;
+    const symbol = symbolFor(queue, work);
     const values = queue.arguments;
-    values[0] = product.batch;
-    values[1] = product.m;
-    values[2] = product.n;
-    values[3] = product.k;
-    passMatrices(values, 4, product.a, product.dtype);
-    passMatrices(values, 8, product.b, product.dtype);
-    values[12] = addressOf(product.out as HostMemory);
-    queue.invoke(symbol, 13, product.batch * product.m * product.n * product.k >= LONG_PRODUCT);
+    values[0] = work.batch;
+    values[1] = work.m;
+    values[2] = work.n;
+    values[3] = work.k;
+    passMatrices(values, 4, work.a, work.dtype);
+    passMatrices(values, 8, work.b, work.dtype);
+    values[12] = addressOf(work.out as HostMemory);
+    queue.invoke(symbol, 13, work.batch * work.m * work.n * work.k >= LONG_MATMUL);
   },
 });
