@@ -8,6 +8,7 @@ import type { Node } from "../ir/node.js";
 import { Trace } from "../ir/trace.js";
 import type { KernelHistory } from "../kernel/generalize.js";
 import { MaskRewrite } from "../passes/masks.js";
+import { sparsifyUpdates } from "../passes/sparse-updates.js";
 import { backendOf } from "../runtime/devices.js";
 import { Executable } from "../runtime/executable.js";
 import { schedule, type Target } from "../schedule/schedule.js";
@@ -42,6 +43,7 @@ const PASSES: readonly Pass[] = [
   },
   { title: "branches and loops without unused results", run: withoutDeadResults },
   { title: "selections turned into masks", run: (trace, title) => new MaskRewrite().trace(trace, title) },
+  { title: "sparse updates of tables", run: sparsifyUpdates },
   {
     title: "constants folded",
     run: (trace, title, options) => (options.foldConstants ? foldConstants(trace, title) : trace),
