@@ -12,6 +12,9 @@ import { KernelBuilder, type OperandResolver } from "./kernel-builder.js";
 import { groupSiblings } from "./siblings.js";
 import { isGiven, needsOf, readsOnlyWhatItWrites, rowCountOf, type Task } from "./task.js";
 
+/** Equal fills are one node, so one that is stored as a write's base may have other readers. They need not load it. */
+const isFill = (node: Node): boolean => P.repeatedBy(node)?.primitive === P.SCALAR;
+
 /** The tasks that `kept` and the checks need, in an order that they can run in. */
 export function gatherTasks(
   materialized: Map<Node, Materialization>,
@@ -25,7 +28,8 @@ export function gatherTasks(
   function lower(targets: readonly Node[]): Nest {
     const resolver: OperandResolver = {
       resolve(node, request) {
-        if (materialized.has(node) && !targets.includes(node)) return request.builder.load(node, request);
+        const isLoaded = materialized.has(node) && !targets.includes(node) && !isFill(node);
+        if (isLoaded) return request.builder.load(node, request);
         memoized(inliners, node, () => []).push(targets[0]);
         return request.builder.inline(node, request);
       },

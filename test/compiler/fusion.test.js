@@ -4,7 +4,7 @@ import "../support/backend.js";
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
-import { kernelsOf } from "../support/plans.js";
+import { kernelsOf, planOf } from "../support/plans.js";
 import { assertTensors, counted, ramp, range } from "../support/tensors.js";
 
 const F = torch.nn.functional;
@@ -229,4 +229,12 @@ test("a selection is right whatever share the last call kept", () => {
         .equal(torch.arange(300_000 - kept, 300_000)),
     );
   }
+});
+
+test("a gather that feeds a scatter is not stored, though it reads the zeros that the scatter starts from", () => {
+  const passMessages = (x, from, to) => torch.zerosLike(x).indexAdd(0, to, x.relu().index(from));
+  const edges = torch.arange(400, { dtype: "int64" });
+  const args = [ramp(10, 16), edges.remainder(7), edges.remainder(10)];
+  assert.ok(planOf(passMessages, ...args).buffers.every(({ bytes }) => bytes < 4 * 400 * 16));
+  assertTensors(torch.jit(passMessages)(...args), passMessages(...args));
 });
