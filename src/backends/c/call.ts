@@ -2,8 +2,10 @@
 
 import { promisify } from "node:util";
 import { range } from "../../base/arrays.js";
+import { bytesPerElement } from "../../base/dtype.js";
 import type { Failure } from "../../device/backend.js";
 import type { HostMemory } from "../../device/memory/host.js";
+import type { Strided } from "../../device/routine.js";
 import { ffi } from "../../host/ffi.js";
 
 /** What each thread has to itself while it runs a task, as in native/call.h. */
@@ -27,6 +29,10 @@ export function addressOf(memory: HostMemory): number {
   memory.address ||= Number(ffi().address(memory.buffer)) + memory.byteOffset;
   return memory.address;
 }
+
+/** The address of a tensor's first element, or null for no tensor. */
+export const startOf = (tensor?: Strided): number =>
+  tensor ? addressOf(tensor.memory as HostMemory) + tensor.offset * bytesPerElement(tensor.dtype) : 0;
 
 export class CallBlock {
   readonly address: number;

@@ -18,22 +18,6 @@ typedef struct {
 } Scratch;
 _Static_assert(sizeof(Scratch) <= SCRATCH_BYTES, "a block must fit in a thread's scratch memory");
 
-// Fills a panel from contiguous columns. Those past the edge repeat the last.
-static void transpose_columns(Real *panel, const Element *source, i64 stride, i64 columns, i64 depth) {
-  for (i64 column = 0; column < columns; column += LANES)
-    for (i64 at = 0; at < depth; at += LANES) {
-      Vector x[LANES];
-      const Element *line = source + column * stride + at;
-#pragma GCC unroll 16
-      for (int i = 0; i < LANES; i++, line += column + i < columns ? stride : 0) {
-        __builtin_prefetch(line + LANES * stride, 0, 2);
-        x[i] = load_elements(line, depth - at);
-      }
-      transpose(x);
-      EACH(i, LANES) store_reals(panel + (at + i) * PANEL + column, x[i], LANES);
-    }
-}
-
 // Contiguous rows are taken a few at a time, so that the panels together read long runs of memory.
 static void pack_panels(Real *panels, const Matrices *m, const Element *b, i64 columns, i64 depth) {
   const i64 band = m->column_stride == 1 ? PACKED_AT_ONCE : depth;
@@ -104,11 +88,6 @@ static void multiply_blocks(const void *context, i64 begin, i64 end, void *scrat
   for (i64 block = begin; block < end; block++)
     multiply_block(job, block / across / down, block / across % down * job->rows, block % across * job->columns,
                    scratch);
-}
-
-// Splits an extent evenly, in multiples of unit and no more than most.
-INLINE i64 even_split(i64 extent, i64 most, i64 unit) {
-  return ceil_div(ceil_div(extent, ceil_div(extent, most)), unit) * unit;
 }
 
 // Whether the threads would be busy for nearly equal times.

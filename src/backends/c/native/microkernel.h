@@ -11,6 +11,11 @@ enum {
   PANEL = TILE_VECTORS * LANES,
 };
 
+// From one row of a panel to the next. It is longer for a panel that is read in place, as columns of a wider matrix.
+#ifndef PANEL_PITCH
+#define PANEL_PITCH PANEL
+#endif
+
 // Copies lines of contiguous elements, and pads each with zeros to whole vectors.
 static void copy_lines(Real *target, i64 target_stride, const Element *source, i64 stride, i64 lines, i64 length) {
   for (i64 line = 0; line < lines; line++, target += target_stride, source += stride)
@@ -18,6 +23,27 @@ static void copy_lines(Real *target, i64 target_stride, const Element *source, i
       __builtin_prefetch(source + 8 * stride + at);
       store_reals(target + at, load_elements(source + at, length - at), LANES);
     }
+}
+
+// Fills a panel from contiguous columns. Those past the edge repeat the last.
+static void transpose_columns(Real *panel, const Element *source, i64 stride, i64 columns, i64 depth) {
+  for (i64 column = 0; column < columns; column += LANES)
+    for (i64 at = 0; at < depth; at += LANES) {
+      Vector x[LANES];
+      const Element *line = source + column * stride + at;
+#pragma GCC unroll 16
+      for (int i = 0; i < LANES; i++, line += column + i < columns ? stride : 0) {
+        __builtin_prefetch(line + LANES * stride, 0, 2);
+        x[i] = load_elements(line, depth - at);
+      }
+      transpose(x);
+      EACH(i, LANES) store_reals(panel + (at + i) * PANEL_PITCH + column, x[i], LANES);
+    }
+}
+
+// Splits an extent evenly, in multiples of unit and no more than most.
+INLINE i64 even_split(i64 extent, i64 most, i64 unit) {
+  return ceil_div(ceil_div(extent, ceil_div(extent, most)), unit) * unit;
 }
 
 // Some rows of a, a panel, and the part of the result that they make or add to.
@@ -40,8 +66,8 @@ INLINE void microkernel(int rows, int vectors, const Tile *t, i64 row, i64 colum
       __builtin_prefetch(out + i * t->out_stride + j * LANES, 1, 2);
     }
   }
-  const Real *a = t->a;
-  for (const Real *b = t->panel + column, *end = b + t->depth * PANEL; b < end; b += PANEL, a += t->a_step) {
+  const Real *a = t->a, *b = t->panel + column;
+  for (const Real *end = b + t->depth * PANEL_PITCH; b < end; b += PANEL_PITCH, a += t->a_step) {
     Vector columns[TILE_VECTORS];
     EACH(j, vectors) columns[j] = load_reals(b + j * LANES, LANES);
     EACH(i, rows) {

@@ -2,7 +2,6 @@
 
 import { bytesPerElement, isHalf } from "../../../base/dtype.js";
 import type { AttentionAttributes } from "../../../composites/attention.js";
-import type { HostMemory } from "../../../device/memory/host.js";
 import type { Signature, Strided } from "../../../device/routine.js";
 import {
   type Attention,
@@ -13,7 +12,7 @@ import {
   headWidthsOf,
 } from "../../attention.js";
 import type { Template } from "../backend.js";
-import { addressOf } from "../call.js";
+import { startOf } from "../call.js";
 import ATTENTION from "../native/attention.c.js";
 import ATTENTION_BACKWARD from "../native/attention-backward.c.js";
 import type { NativeQueue } from "../queue.js";
@@ -31,9 +30,6 @@ const attentionBackwardUnit = vectorTemplate("attention_backward", ATTENTION_BAC
 
 const costOf = ({ batch, heads, queries, keys, keyWidth, valueWidth }: Attention): number =>
   batch * heads * queries * keys * (keyWidth + valueWidth + SOFTMAX_COST);
-
-const startOf = (tensor?: Strided): number =>
-  tensor ? addressOf(tensor.memory as HostMemory) + tensor.offset * bytesPerElement(tensor.dtype) : 0;
 
 /** The fields of `Heads` in native/attention.h. */
 const headsOf = (tensor?: Strided): number[] =>

@@ -1,0 +1,130 @@
+// Convolution, its transpose and their gradients. Each result is one of four tensors, made from the others: images,
+// the features that a weight finds in their windows, that weight, and a bias.
+
+import { bytesPerElement } from "../../../base/dtype.js";
+import type { Backward } from "../../../composites/backward.js";
+import type { ConvolutionAttributes } from "../../../composites/convolution.js";
+import type { Sliding } from "../../../composites/windows.js";
+import type { HostMemory } from "../../../device/memory/host.js";
+import type { Call, Signature, Strided } from "../../../device/routine.js";
+import * as S from "../../../sizes/index.js";
+import { addressOf, startOf } from "../call.js";
+import CONVOLUTION from "../native/convolution.c.js";
+import type { NativeQueue } from "../queue.js";
+import { type NativeRoutine, vectorTemplate } from "./routine.js";
+
+/** As in native/windows.h. */
+const AXES = 3;
+/** As in native/convolution.c. */
+const ROLES = ["features", "images", "weight", "bias"] as const;
+/** With no more multiplications than this, the decomposition is as fast, and fuses with its neighbours. */
+const TINY_CONVOLUTION = 2 ** 10;
+/** From so many multiplications on, a call in the background is worth another thread. */
+const LONG_CONVOLUTION = 2 ** 22;
+/** In JavaScript, storing an element of a window takes as long as so many multiplications. */
+const WINDOW_COST = 4;
+/** A small weight's gradient is summed in parts, so that threads can share it. These bound the parts. */
+const [MOST_PARTS, LEAST_PLACES_IN_PART, MOST_PARTIAL_SUMS] = [64, 2 ** 10, 2 ** 20];
+
+const convolutionUnit = vectorTemplate("convolution", CONVOLUTION);
+
+interface Tensors {
+  readonly images: Strided;
+  readonly features: Strided;
+  readonly weight: Strided;
+  readonly bias?: Strided;
+}
+
+const sizeOf = (shape: readonly number[]): number => S.product(shape) as number;
+const placesOf = (features: Strided): number => sizeOf(features.shape.toSpliced(1, 1));
+
+const costOf = ({ features, weight }: Tensors, { groups }: ConvolutionAttributes): number =>
+  placesOf(features) * sizeOf(weight.shape.slice(1)) * (weight.shape[0] + groups * WINDOW_COST);
+
+/** The arguments of `read_windows`. Without `slidings`, each element is a window. Missing axes have one element. */
+function windowsOf(tensor: Strided, counts: readonly number[], slidings?: readonly Sliding[]): number[] {
+  const { shape, strides } = tensor;
+  const values = [startOf(tensor), strides[0], strides[1]];
+  for (let dim = shape.length - AXES; dim < shape.length; dim++) {
+    const { taps = 1, stride = 1, dilation = 1, margins = [0] } = slidings?.[dim - 2] ?? {};
+    const extent = dim < 2 ? [1, 0, 1] : [shape[dim], strides[dim], counts[dim]];
+    values.push(...extent, ...([taps, stride, dilation, margins[0]] as number[]));
+  }
+  return values;
+}
+
+function partsOf({ features, weight }: Tensors): number {
+  const most = Math.min(
+    MOST_PARTS,
+    placesOf(features) / LEAST_PLACES_IN_PART,
+    MOST_PARTIAL_SUMS / sizeOf(weight.shape),
+  );
+  return Math.max(Math.floor(most), 1);
+}
+
+/** Computes the tensor that has this `role`. */
+function make(queue: NativeQueue, role: keyof Tensors, tensors: Tensors, attributes: ConvolutionAttributes): void {
+  const { images, features, weight, bias } = tensors;
+  const { groups, slidings } = attributes;
+  const { dtype, shape } = tensors[role] as Strided;
+  if (shape.includes(0)) return;
+  const parts = role === "weight" ? partsOf(tensors) : 1;
+  const invoke = (partialSums?: HostMemory): void => {
+    const values = [...windowsOf(images, features.shape, slidings), ...windowsOf(features, features.shape)];
+    values.push(startOf(weight), startOf(bias), features.shape[0], groups, weight.shape[1], features.shape[1] / groups);
+    values.push(parts, partialSums ? addressOf(partialSums) : 0, ROLES.indexOf(role));
+    queue.arguments.set(values);
+    const takesLong = costOf(tensors, attributes) >= LONG_CONVOLUTION;
+    queue.invoke(queue.instantiate(convolutionUnit, dtype), values.length, takesLong);
+  };
+  if (parts === 1) invoke();
+  else queue.withScratch((parts - 1) * sizeOf(shape) * bytesPerElement(dtype), invoke);
+}
+
+/** A convolution goes from images to features, and a transposed one goes back. */
+const tensorsOf = (
+  input: Strided,
+  output: Strided,
+  weight: Strided,
+  { isTransposed }: ConvolutionAttributes,
+): Tensors =>
+  isTransposed ? { features: input, images: output, weight } : { images: input, features: output, weight };
+
+const symbol = (queue: NativeQueue, { operands }: Call) => queue.instantiate(convolutionUnit, operands[0].dtype);
+
+const FORWARD: NativeRoutine<ConvolutionAttributes> = {
+  cost: ({ operands: [x, weight], results: [out], attributes }) =>
+    costOf(tensorsOf(x, out, weight, attributes), attributes),
+  symbol,
+  run(queue, { operands: [x, weight, bias], results: [out], attributes }) {
+    const tensors = { ...tensorsOf(x, out, weight, attributes), bias };
+    make(queue, attributes.isTransposed ? "images" : "features", tensors, attributes);
+  },
+};
+
+const BACKWARD: NativeRoutine<Backward<ConvolutionAttributes>> = {
+  cost: ({ operands: [cotangent, x, weight], attributes }) =>
+    2 * costOf(tensorsOf(x, cotangent, weight, attributes), attributes),
+  symbol,
+  run(queue, { operands: [cotangent, x, weight], results, attributes }) {
+    let next = 0;
+    const [dx, dWeight, dBias] = attributes.wanted.map((isWanted) => (isWanted ? results[next++] : undefined));
+    const inputRole = attributes.isTransposed ? "features" : "images";
+    if (dx) make(queue, inputRole, tensorsOf(dx, cotangent, weight, attributes), attributes);
+    if (dWeight) make(queue, "weight", tensorsOf(x, cotangent, dWeight, attributes), attributes);
+    if (dBias) make(queue, "bias", { images: x, features: cotangent, weight, bias: dBias }, attributes);
+  },
+};
+
+type Operand = Signature["operands"][number];
+
+function suits(x: Operand, out: Operand, weight: Operand, { isTransposed }: ConvolutionAttributes): boolean {
+  const multiplications = S.product([...(isTransposed ? x : out).shape.toSpliced(1, 1), ...weight.shape]);
+  return (x.dtype === "float32" || x.dtype === "float64") && !S.provesAtMost(multiplications, TINY_CONVOLUTION);
+}
+
+export const convolution = ({ operands: [x, weight], results: [out], attributes }: Signature<ConvolutionAttributes>) =>
+  suits(x, out, weight, attributes) ? FORWARD : undefined;
+
+export const convolutionBackward = ({ operands: [out, x, weight], attributes }: Signature<ConvolutionAttributes>) =>
+  suits(x, out, weight, attributes) ? BACKWARD : undefined;
