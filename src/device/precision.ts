@@ -4,6 +4,7 @@
 //   add up a sum in another order, or in a wider type.
 // - A routine may be more exact than the decomposition that it stands for, by keeping values in a wider type or by
 //   fusing a multiplication with an addition. It may not be less exact, unless the user has asked for that here.
+// - Tensor cores are the one exception: on 16-bit operands, a routine may round the factors of a product to that dtype.
 
 /** PyTorch's names. Both of the last two allow TF32. */
 export const MATMUL_PRECISIONS = ["highest", "high", "medium"] as const;
