@@ -1,35 +1,8 @@
 // Convolution as implicit GEMM. In each group, features = weight times the windows of the images. The other passes are
 // the two transposes of that product. The order of each sum depends on the shapes alone, and not on the threads.
 
-#include "windows.h"
-
-#define PANEL_PITCH PITCH
-#include "microkernel.h"
-
-enum { MAX_DEPTH = 256, MAX_ROWS = 528, COPIED_ROWS = 48, NARROW_COLUMNS = MAX_COLUMNS / 2 };
-
-typedef struct {
-  // The features are seen as windows of one tap, which lets both have any strides. A result is contiguous.
-  Windows images, features;
-  Real *weight, *bias;
-  // `channels` and `outputs` are those of one group's images and features.
-  i64 batch, groups, channels, outputs, parts;
-  Real *partial_sums;
-  // The weight's columns, which are a group's lines of windows, and the windows' columns.
-  i64 lines, places;
-  // The size of a task's block, which each pass chooses.
-  i64 rows, columns;
-} Job;
-
-typedef struct {
-  Real gathered[MAX_ROWS * PITCH], block[MAX_ROWS * PITCH], a[MAX_DEPTH * COPIED_ROWS];
-  Columns images, features;
-} Scratch;
-_Static_assert(sizeof(Scratch) <= SCRATCH_BYTES, "a block must fit in a thread's scratch memory");
-
-static void fill(Real *target, Real value, i64 count) {
-  for (i64 at = 0; at < count; at += LANES) store_reals(target + at, splat(value), count - at);
-}
+#include "convolution.h"
+#include "depthwise.h"
 
 // A product with any number of rows and columns.
 static void multiply(Tile whole) {
@@ -49,7 +22,7 @@ static void add_product(Scratch *s, const Real *a, i64 row_stride, i64 step, i64
   const i64 depth = even_split(lines.count, MAX_DEPTH, 1), width = ceil_div(columns->count, LANES) * LANES;
   for (i64 i = 0; i * depth < lines.count; i++, a += depth * step) {
     const Range part = block_at(i, depth, lines.count);
-    gather(s->gathered, columns, shifted(part, lines.first));
+    gather(s->gathered, PITCH, columns, shifted(part, lines.first));
     Tile tile = {.panel = s->gathered, .out_stride = PITCH, .columns = width, .depth = part.count, .adds = 1};
     for (i64 row = 0; row < rows; row += COPIED_ROWS) {
       tile.out = s->block + row * PITCH, tile.rows = min(COPIED_ROWS, rows - row);
@@ -82,7 +55,7 @@ static void make_features(const void *context, i64 begin, i64 end, void *scratch
     start_block(s, job->bias ? job->bias + outputs.first : 0, outputs.count, places.count);
     add_product(s, job->weight + outputs.first * job->lines, job->lines, 1, outputs.count, &s->images,
                 (Range){group * job->lines, job->lines});
-    scatter(s->block, &s->features, outputs, 0);
+    scatter(s->block, PITCH, &s->features, outputs, 0);
   }
 }
 
@@ -95,32 +68,27 @@ static void add_to_images(const Job *job, i64 group, Range channels, Range place
     start_block(s, 0, lines.count, places.count);
     add_product(s, job->weight + outputs.first * job->lines + lines.first, 1, job->lines, lines.count, &s->features,
                 outputs);
-    scatter(s->block, &s->images, shifted(lines, group * job->lines), 1);
+    scatter(s->block, PITCH, &s->images, shifted(lines, group * job->lines), 1);
   }
 }
 
 // Windows overlap, so a task has some channels of some images to itself, whole.
 static void make_images(const void *context, i64 begin, i64 end, void *scratch) {
   const Job *job = context;
-  const Windows *w = &job->images;
   const i64 down = ceil_div(job->channels, job->rows), across = ceil_div(job->batch, job->columns);
   for (i64 task = begin; task < end; task++) {
     const i64 group = task / across / down;
     const Range channels = block_at(task / across % down, job->rows, job->channels);
     const Range images = block_at(task % across, job->columns, job->batch);
-    for (i64 image = images.first; image < images.first + images.count; image++)
-      for (i64 i = 0, channel = group * job->channels + channels.first; i < channels.count; i++, channel++)
-        fill(w->data + image * w->image_stride + channel * w->channel_stride, job->bias ? job->bias[channel] : 0,
-             w->channel_stride);
-    const i64 count = images.count * w->positions, width = even_split(max(count, 1), NARROW_COLUMNS, PANEL);
+    start_images(job, images, shifted(channels, group * job->channels));
+    const i64 count = images.count * job->images.positions, width = even_split(max(count, 1), NARROW_COLUMNS, PANEL);
     for (i64 i = 0; i * width < count; i++)
-      add_to_images(job, group, channels, shifted(block_at(i, width, count), images.first * w->positions), scratch);
+      add_to_images(job, group, channels, shifted(block_at(i, width, count), images.first * job->images.positions),
+                    scratch);
   }
 }
 
-INLINE i64 weight_size(const Job *job) { return job->groups * job->outputs * job->lines; }
-
-// A task sums a block of the weight over one part of the places. The first part's sums go to the weight itself.
+// A task sums a block of the weight over one part of the places.
 static void make_weight(const void *context, i64 begin, i64 end, void *scratch) {
   const Job *job = context;
   Scratch *s = scratch;
@@ -130,15 +98,14 @@ static void make_weight(const void *context, i64 begin, i64 end, void *scratch) 
     const i64 group = task / across / down % job->groups, part = task / across / down / job->groups;
     const Range outputs = shifted(block_at(task / across % down, job->rows, job->outputs), group * job->outputs);
     const Range lines = block_at(task % across, job->columns, job->lines);
-    Real *sums = part == 0 ? job->weight : job->partial_sums + (part - 1) * weight_size(job);
-    sums += outputs.first * job->lines + lines.first;
+    Real *sums = sums_of_part(job, part) + outputs.first * job->lines + lines.first;
     for (i64 row = 0; row < outputs.count; row++) fill(sums + row * job->lines, 0, lines.count);
     for (i64 i = steps * part / job->parts; i < steps * (part + 1) / job->parts; i++) {
       const Range places = block_at(i, depth, job->places);
       select_columns(&s->images, &job->images, places), select_columns(&s->features, &job->features, places);
-      gather(s->gathered, &s->images, shifted(lines, group * job->lines));
+      gather(s->gathered, PITCH, &s->images, shifted(lines, group * job->lines));
       transpose_columns(s->block, s->gathered, PITCH, lines.count, places.count);
-      gather(s->gathered, &s->features, outputs);
+      gather(s->gathered, PITCH, &s->features, outputs);
       multiply((Tile){s->gathered, s->block, sums, PITCH, 1, job->lines, outputs.count, lines.count, places.count, 1});
     }
   }
@@ -147,7 +114,7 @@ static void make_weight(const void *context, i64 begin, i64 end, void *scratch) 
 static void add_parts(const void *context, i64 begin, i64 end, void *scratch) {
   const Job *job = context;
   for (i64 part = 1; part < job->parts; part++)
-    scatter_span(job->weight + begin, job->partial_sums + (part - 1) * weight_size(job) + begin, 1, end - begin, 1);
+    scatter_span(job->weight + begin, sums_of_part(job, part) + begin, 1, end - begin, 1);
 }
 
 // Sums each channel of the features.
@@ -159,7 +126,7 @@ static void make_bias(const void *context, i64 begin, i64 end, void *scratch) {
     f64 totals[COPIED_ROWS] = {0};
     for (i64 i = 0; i * MAX_COLUMNS < job->places; i++) {
       select_columns(&s->features, &job->features, block_at(i, MAX_COLUMNS, job->places));
-      gather(s->gathered, &s->features, channels);
+      gather(s->gathered, PITCH, &s->features, channels);
       for (i64 row = 0; row < channels.count; row++) {
         Vector sum = {0};
         for (i64 at = 0; at < s->features.count; at += LANES) sum += load_reals(s->gathered + row * PITCH + at, LANES);
@@ -179,8 +146,22 @@ static void run_blocks(const Call *call, Task *task, Job *job, i64 copies, i64 r
   distribute(call, task, job, copies * ceil_div(rows, job->rows), 1, cycles);
 }
 
-// What is made of the other tensors.
-enum { FEATURES, IMAGES, WEIGHT, BIAS };
+static void run_as_gemm(const Call *call, Job *job, int role) {
+  if (role == FEATURES) {
+    job->columns = even_split(job->places, job->outputs < COPIED_ROWS ? MAX_COLUMNS : NARROW_COLUMNS, PANEL);
+    const i64 copies = job->groups * ceil_div(job->places, job->columns);
+    run_blocks(call, make_features, job, copies, job->outputs, MAX_ROWS, TILE_ROWS);
+  } else if (role == IMAGES) {
+    // Small images go together, to fill the panels.
+    job->columns = even_split(job->batch, ceil_div(MAX_COLUMNS, max(job->features.positions, 1)), 1);
+    const i64 copies = job->groups * ceil_div(job->batch, job->columns);
+    run_blocks(call, make_images, job, copies, job->channels, max(MAX_ROWS / job->images.taps, 1), 1);
+  } else {
+    job->columns = even_split(job->lines, NARROW_COLUMNS, PANEL);
+    const i64 copies = job->parts * job->groups * ceil_div(job->lines, job->columns);
+    run_blocks(call, make_weight, job, copies, job->outputs, MAX_ROWS, TILE_ROWS);
+  }
+}
 
 // Takes the two Windows, the fields of a Job up to `partial_sums`, and the result's role. The result is not empty.
 void convolution(const Call *call) {
@@ -189,25 +170,11 @@ void convolution(const Call *call) {
   job.weight = POINTER(x[0]), job.bias = POINTER(x[1]), job.partial_sums = POINTER(x[7]);
   job.batch = x[2], job.groups = x[3], job.channels = x[4], job.outputs = x[5], job.parts = x[6];
   job.lines = job.channels * job.images.taps, job.places = job.batch * job.features.positions;
-  switch ((int)x[8]) {
-  case FEATURES:
-    job.columns = even_split(job.places, job.outputs < COPIED_ROWS ? MAX_COLUMNS : NARROW_COLUMNS, PANEL);
-    run_blocks(call, make_features, &job, job.groups * ceil_div(job.places, job.columns), job.outputs, MAX_ROWS,
-               TILE_ROWS);
-    break;
-  case IMAGES:
-    // Small images go together, to fill the panels.
-    job.columns = even_split(job.batch, ceil_div(MAX_COLUMNS, max(job.features.positions, 1)), 1);
-    run_blocks(call, make_images, &job, job.groups * ceil_div(job.batch, job.columns), job.channels,
-               max(MAX_ROWS / job.images.taps, 1), 1);
-    break;
-  case WEIGHT:
-    job.columns = even_split(job.lines, NARROW_COLUMNS, PANEL);
-    run_blocks(call, make_weight, &job, job.parts * job.groups * ceil_div(job.lines, job.columns), job.outputs,
-               MAX_ROWS, TILE_ROWS);
-    distribute(call, add_parts, &job, weight_size(&job), MAX_COLUMNS, (job.parts - 1) * weight_size(&job) / LANES);
-    break;
-  case BIAS:
-    distribute(call, make_bias, &job, job.groups * job.outputs, TILE_ROWS, (f64)job.groups * job.outputs * job.places);
-  }
+  const int role = x[8];
+  const i64 all_outputs = job.groups * job.outputs, size = weight_size(&job);
+  Depthwise depthwise;
+  if (role == BIAS) distribute(call, make_bias, &job, all_outputs, TILE_ROWS, (f64)all_outputs * job.places);
+  else if (plan_depthwise(&depthwise, &job)) run_depthwise(call, &depthwise, role);
+  else run_as_gemm(call, &job, role);
+  if (job.parts > 1) distribute(call, add_parts, &job, size, MAX_COLUMNS, job.parts * size / LANES);
 }

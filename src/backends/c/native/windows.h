@@ -8,6 +8,7 @@
 
 enum {
   AXES = 3,
+  CHANNELS_AHEAD = 2,
   MAX_COLUMNS = 1024 / sizeof(Real),
   // An odd number of cache lines, so that a column spreads over the cache's sets. A vector may overrun into the last.
   PITCH = MAX_COLUMNS + 64 / sizeof(Real),
@@ -109,6 +110,11 @@ static const Span *find_spans(Columns *columns, i64 tap) {
   return next;
 }
 
+// A channel's span is too short for the processor to prefetch, and the next channel's is far away.
+INLINE void prefetch_span(const Real *first, i64 step, i64 count) {
+  for (i64 at = 0; step <= 2 && at < count * step; at += 64 / sizeof(Real)) __builtin_prefetch(first + at);
+}
+
 // Zeros follow the span up to the end of a vector. They are right for padding, and else the next span replaces them.
 INLINE void gather_span(Real *target, const Real *source, i64 step, i64 count) {
   i64 at = 0;
@@ -116,6 +122,12 @@ INLINE void gather_span(Real *target, const Real *source, i64 step, i64 count) {
     for (; at + LANES < count; at += LANES) store_reals(target + at, load_reals(source + at, LANES), LANES);
     store_reals(target + at, load_reals(source + at, count - at), LANES);
     return;
+  }
+  for (; step == 2 && at + LANES < count; at += LANES) {
+    const Vector pair[2] = {load_reals(source + 2 * at, LANES), load_reals(source + 2 * at + LANES, LANES)};
+    Vector evens;
+    EACH(lane, LANES) evens[lane] = pair[2 * lane / LANES][2 * lane % LANES];
+    store_reals(target + at, evens, LANES);
   }
 #pragma GCC unroll 4
   for (; at < count; at++) target[at] = source[at * step];
@@ -127,27 +139,30 @@ INLINE void scatter_span(Real *target, const Real *source, i64 step, i64 count, 
     const Vector x = load_reals(source + at, LANES);
     store_reals(target + at, adds ? load_reals(target + at, LANES) + x : x, LANES);
   }
+#pragma GCC unroll 4
   for (; at < count; at++) target[at * step] = adds ? target[at * step] + source[at] : source[at];
 }
 
 // Fills `block` with some lines of the columns, each padded with zeros to whole vectors. Lines of one tap share spans.
-static void gather(Real *block, Columns *columns, Range lines) {
+static void gather(Real *block, i64 pitch, Columns *columns, Range lines) {
   const Windows *w = columns->windows;
   const i64 step = step_of(w), width = columns->count, taps = w->taps;
   for (i64 first = 0; first < min(taps, lines.count); first++) {
     const Span *end = find_spans(columns, (lines.first + first) % taps);
     const Real *channel = w->data + (lines.first + first) / taps * w->channel_stride;
     for (i64 line = first; line < lines.count; line += taps, channel += w->channel_stride) {
-      Real *target = block + line * PITCH;
+      Real *target = block + line * pitch;
       for (i64 at = 0; at < width; at += LANES) store_reals(target + at, splat(0), LANES);
-      for (const Span *span = columns->spans; span < end; span++)
+      for (const Span *span = columns->spans; span < end; span++) {
+        if (first == 0) prefetch_span(channel + CHANNELS_AHEAD * w->channel_stride + span->offset, step, span->count);
         gather_span(target + span->column, channel + span->offset, step, span->count);
+      }
     }
   }
 }
 
 // The transpose of `gather`. Unless it `adds`, the windows must not overlap.
-INLINE void scatter(const Real *block, Columns *columns, Range lines, int adds) {
+INLINE void scatter(const Real *block, i64 pitch, Columns *columns, Range lines, int adds) {
   const Windows *w = columns->windows;
   const i64 step = step_of(w), taps = w->taps;
   for (i64 first = 0; first < min(taps, lines.count); first++) {
@@ -155,7 +170,7 @@ INLINE void scatter(const Real *block, Columns *columns, Range lines, int adds) 
     Real *channel = w->data + (lines.first + first) / taps * w->channel_stride;
     for (i64 line = first; line < lines.count; line += taps, channel += w->channel_stride)
       for (const Span *span = columns->spans; span < end; span++)
-        scatter_span(channel + span->offset, block + line * PITCH + span->column, step, span->count, adds);
+        scatter_span(channel + span->offset, block + line * pitch + span->column, step, span->count, adds);
   }
 }
 

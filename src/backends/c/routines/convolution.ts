@@ -119,8 +119,11 @@ const BACKWARD: NativeRoutine<Backward<ConvolutionAttributes>> = {
 type Operand = Signature["operands"][number];
 
 function suits(x: Operand, out: Operand, weight: Operand, { isTransposed }: ConvolutionAttributes): boolean {
-  const multiplications = S.product([...(isTransposed ? x : out).shape.toSpliced(1, 1), ...weight.shape]);
-  return (x.dtype === "float32" || x.dtype === "float64") && !S.provesAtMost(multiplications, TINY_CONVOLUTION);
+  if (x.dtype !== "float32" && x.dtype !== "float64") return false;
+  const [batch, , ...counts] = (isTransposed ? x : out).shape;
+  // With one window in each image, the decomposition is a plain matmul.
+  if (S.provesAtMost(S.product(counts), 1)) return false;
+  return !S.provesAtMost(S.product([batch, ...counts, ...weight.shape]), TINY_CONVOLUTION);
 }
 
 export const convolution = ({ operands: [x, weight], results: [out], attributes }: Signature<ConvolutionAttributes>) =>
