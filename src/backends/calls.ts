@@ -4,6 +4,7 @@ import type { DType } from "../base/dtype.js";
 import { LONGEST_COUNTED } from "../composites/topk.js";
 import type { Memory } from "../device/backend.js";
 import type { Call, Signature, Strided } from "../device/routine.js";
+import { estimate } from "../ir/node.js";
 import * as S from "../sizes/index.js";
 
 /** A batch of matrices in memory, in elements. `rowStride` or `columnStride` is 1; the others may be anything, or 0. */
@@ -70,6 +71,8 @@ export interface Sort {
   readonly out: Memory;
 }
 
+export type SortSizes = Pick<Sort, "dtype" | "rows" | "length" | "k">;
+
 export type SortCall = Call<{ readonly descending: boolean }>;
 
 export function sortOf({ operands, results, attributes }: SortCall): Sort {
@@ -78,6 +81,16 @@ export function sortOf({ operands, results, attributes }: SortCall): Sort {
   const rows = shape.reduce((count, size) => count * size) / length;
   const [{ descending }, out] = [attributes, results[0]];
   return { dtype, rows, length, k: out.shape[shape.length - 1], descending, keys: memory, out: out.memory };
+}
+
+/** A guess at the sizes of the calls of a sort or a `topk`. */
+export function likelySortOf({ operands: [{ dtype, shape }], results }: Signature): SortSizes {
+  const [rows, length, k] = [
+    S.product(shape.slice(0, -1)),
+    shape[shape.length - 1],
+    results[0].shape[shape.length - 1],
+  ];
+  return { dtype, rows: estimate(rows), length: estimate(length), k: estimate(k) };
 }
 
 /** The decomposition of so short a row is no call, and fuses with its neighbours. */

@@ -39,6 +39,8 @@ export interface Call<Attributes = unknown> {
 export interface Routine<Attributes = unknown> {
   /** The largest bound for which a call may leave its number of rows in memory. By default none may. */
   readonly maxUncountedRows?: number;
+  /** Starts to compile what `run` is likely to need, beside the rest of the program. */
+  prepare?(stream: Stream): void;
   /** Queues the work. */
   run(call: Call<Attributes>): void;
 }

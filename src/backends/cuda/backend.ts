@@ -149,7 +149,12 @@ export class CudaBackend implements Backend {
       ROUTINES[name]?.(signature as Signature<never>, this.#libraries.of(stream)),
     );
     const claimed = routines.of(defaultStream);
-    return claimed && { ...claimed, run: (call) => routines.of(call.stream)?.run(call) };
+    if (!claimed) return undefined;
+    return {
+      ...claimed,
+      prepare: (stream) => routines.of(stream)?.prepare?.(stream),
+      run: (call) => routines.of(call.stream)?.run(call),
+    };
   }
 
   submit(stream: Stream): void {

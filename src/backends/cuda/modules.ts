@@ -102,7 +102,7 @@ export class Modules {
       keys: file.map(([key]) => key),
       text: moduleText(file.map(([key, source]) => [functionName(key), source])),
     }));
-    if (files.length > 0) this.#start(files, stream, true);
+    if (files.length > 0) this.#start(files, stream, { areCounted: true, isEarly: files.length > 1 });
     return keys.map((key, i) => {
       const source = found[i] ?? (this.#builds.get(key) as Build);
       return () => this.#entry(source, functionName(key));
@@ -113,9 +113,15 @@ export class Modules {
   requestFile(text: string, stream: Stream): (name: string) => Entry {
     const key = cacheKey(this.#target, text);
     const found = this.#find(key);
-    if (!found) this.#start([{ keys: [key], text: fileText(text) }], stream, false);
+    if (!found) this.#start([{ keys: [key], text: fileText(text) }], stream, {});
     const source = found ?? (this.#builds.get(key) as Build);
     return (name) => this.#entry(source, name);
+  }
+
+  /** Has another thread compile a hand-written file, unless it is at hand. */
+  prefetchFile(text: string, stream: Stream): void {
+    const key = cacheKey(this.#target, text);
+    if (!this.#find(key)) this.#start([{ keys: [key], text: fileText(text) }], stream, { isEarly: true });
   }
 
   /** Waits for all that `stream` has asked for, so that it is in the cache even if it is never launched. */
@@ -129,14 +135,19 @@ export class Modules {
     return cached ? this.#register([key], cached.path, cached.bytes) : known;
   }
 
-  #start(files: readonly { keys: readonly string[]; text: string }[], stream: Stream, areCounted: boolean): void {
+  /** A compile that is not early is left to the thread that needs it. */
+  #start(
+    files: readonly { keys: readonly string[]; text: string }[],
+    stream: Stream,
+    { areCounted = false, isEarly = false },
+  ): void {
     this.#compiler ??= loadCompiler(this.#gpu.driver.major);
     const started: Promise<unknown>[] = [];
     for (const { keys, text } of files) {
       const compilation = this.#compiler(text, this.#options);
       const build = { keys, compilation, areCounted, stream };
       for (const key of keys) this.#builds.set(key, build);
-      if (files.length > 1 || !stream.mayBlock) started.push(compilation.start());
+      if (isEarly || !stream.mayBlock) started.push(compilation.start());
     }
     if (!stream.mayBlock) stream.defer(() => Promise.all(started));
   }

@@ -113,7 +113,10 @@ export function variantOf(gpu: Device, problem: Problem, hasManyRows: boolean, i
 }
 
 /** Gives the variant for a call whose operands of the problem's dtype are `tensors`. */
-export type Chooser = (work: Attention, tensors: readonly Strided[]) => Variant;
+export type Chooser = (
+  work: Pick<Attention, "batch" | "heads" | "keyHeads" | "queries">,
+  tensors: readonly Strided[],
+) => Variant;
 
 export function chooserFor(gpu: Device, problem: Problem): Chooser {
   const variants: Variant[] = [];

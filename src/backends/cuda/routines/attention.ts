@@ -3,6 +3,7 @@
 import { bytesPerElement, isHalf } from "../../../base/dtype.js";
 import type { AttentionAttributes } from "../../../composites/attention.js";
 import type { Call, Routine, Signature, Strided } from "../../../device/routine.js";
+import { estimate } from "../../../ir/node.js";
 import * as S from "../../../sizes/index.js";
 import {
   type Attention,
@@ -112,25 +113,37 @@ function backward(library: Library, choose: Chooser, call: AttentionBackwardCall
 }
 
 /** Gives nothing to decline the forward call of `signature`, or its gradient. */
-function claim({ gpu }: Library, signature: Signature<AttentionAttributes>, isBackward: boolean): Chooser | undefined {
+function claim<Attributes>(
+  library: Library,
+  signature: Signature<AttentionAttributes>,
+  isBackward: boolean,
+  run: (library: Library, choose: Chooser, call: Call<Attributes>) => void,
+): Routine<Attributes> | undefined {
   const [{ dtype, shape }, key, , mask] = signature.operands;
   const widths = headWidthsOf(signature, maxWidthOf(dtype, isBackward));
   if (!widths) return undefined;
   if (!isHalf(dtype) && S.provesAtMost(shape[2], FEW_QUERIES) && !S.provesAtMost(key.shape[2], FEW_KEYS))
     return undefined;
   const problem = { isBackward, dtype, maskDtype: mask?.dtype, ...widths };
-  return hasVariant(gpu, problem) ? chooserFor(gpu, problem) : undefined;
+  if (!hasVariant(library.gpu, problem)) return undefined;
+  const choose = chooserFor(library.gpu, problem);
+  return {
+    prepare() {
+      // Operands are likely to be aligned.
+      const [batch, heads, queries, keyHeads] = [...shape.slice(0, 3), key.shape[1]].map((size) => estimate(size));
+      library.prefetch(choose({ batch, heads, queries, keyHeads }, []).file);
+    },
+    run: (call) => run(library, choose, call),
+  };
 }
 
 export function attention(signature: Signature<AttentionAttributes>, library: Library): Routine | undefined {
-  const choose = claim(library, signature, false);
-  return choose && { run: (call: AttentionCall) => forward(library, choose, call) };
+  return claim(library, signature, false, forward);
 }
 
 export function attentionBackward(
   signature: Signature<AttentionBackwardAttributes>,
   library: Library,
 ): Routine | undefined {
-  const choose = signature.attributes.wanted[3] ? undefined : claim(library, forwardOf(signature), true);
-  return choose && { run: (call: AttentionBackwardCall) => backward(library, choose, call) };
+  return signature.attributes.wanted[3] ? undefined : claim(library, forwardOf(signature), true, backward);
 }

@@ -101,6 +101,11 @@ export class Library {
     });
   }
 
+  /** Starts to compile `file`, so that its first launch waits less. */
+  prefetch(file: KernelFile): void {
+    if (!this.#files.has(file)) this.#modules.prefetchFile(file.text, this.#stream);
+  }
+
   /** Calls the driver or a vendor's library in its turn, since an earlier launch may be waiting for its compiler. */
   enqueue(work: () => void): void {
     this.#stream.enqueue(work);

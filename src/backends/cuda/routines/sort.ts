@@ -2,7 +2,7 @@ import { bytesPerElement, type DType } from "../../../base/dtype.js";
 import type { Memory } from "../../../device/backend.js";
 import type { Routine, Signature } from "../../../device/routine.js";
 import { sortKeyMacros } from "../../c-family/macros.js";
-import { type Sort, type SortCall, sortOf } from "../../calls.js";
+import { likelySortOf, type Sort, type SortCall, type SortSizes, sortOf } from "../../calls.js";
 import { addressOf } from "../gpu.js";
 import RADIX_SORT from "../native/radix-sort.cu.js";
 import SORT from "../native/sort.cu.js";
@@ -72,13 +72,17 @@ function radixSort(library: Library, { dtype, rows, length, descending, keys, ou
 }
 
 /** A radix sort takes three launches for each byte, and needs long rows to fill its tiles. Its positions have 32 bits. */
-function suitsRadix({ dtype, rows, length }: Sort): boolean {
+function suitsRadix({ dtype, rows, length }: SortSizes): boolean {
   const passes = bytesPerElement(dtype);
   return length >= 2 ** 11 * passes && rows * length >= 2 ** 15 * passes && length < 2 ** 32;
 }
 
 export const sort = (library: Library, work: Sort): void => (suitsRadix(work) ? radixSort : mergeSort)(library, work);
 
-export const argsort = (_: Signature, library: Library): Routine => ({
+export const argsort = (signature: Signature, library: Library): Routine => ({
+  prepare() {
+    const likely = likelySortOf(signature);
+    library.prefetch((suitsRadix(likely) ? radixSortFile : sortFile)(likely.dtype));
+  },
   run: (call: SortCall) => sort(library, sortOf(call)),
 });

@@ -2,7 +2,7 @@ import { bytesPerElement, type DType } from "../../../base/dtype.js";
 import type { Memory } from "../../../device/backend.js";
 import type { Routine, Signature } from "../../../device/routine.js";
 import { sortKeyMacros } from "../../c-family/macros.js";
-import { fusesTopk, type Sort, type SortCall, sortOf } from "../../calls.js";
+import { fusesTopk, likelySortOf, type Sort, type SortCall, type SortSizes, sortOf } from "../../calls.js";
 import { addressOf } from "../gpu.js";
 import TOPK from "../native/topk.cu.js";
 import { TARGET } from "../target.js";
@@ -14,7 +14,7 @@ import { sort } from "./sort.js";
 const BY_BLOCK = { threads: THREADS, items: 32, maxK: 1024 };
 const BY_WARP = [8, 32].map((items) => ({ threads: TARGET.subgroupSize, items, maxK: 256 }));
 
-const groupFor = ({ length, k }: Sort) =>
+const groupFor = ({ length, k }: SortSizes) =>
   BY_WARP.find(({ threads, items, maxK }) => length <= threads * items && k <= maxK) ?? BY_BLOCK;
 
 export const topkFile = template(TOPK, (dtype: DType, threads: number, items: number, maxK: number) => ({
@@ -59,6 +59,11 @@ function sortAndSlice(library: Library, work: Sort): void {
 export function topk(signature: Signature, library: Library): Routine | undefined {
   if (fusesTopk(signature)) return undefined;
   return {
+    prepare() {
+      const likely = likelySortOf(signature);
+      const { threads, items, maxK } = groupFor(likely);
+      if (likely.k <= maxK) library.prefetch(topkFile(likely.dtype, threads, items, maxK));
+    },
     run(call: SortCall) {
       const work = sortOf(call);
       if (work.k > BY_BLOCK.maxK) sortAndSlice(library, work);
