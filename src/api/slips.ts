@@ -26,9 +26,20 @@ function refuseAssignments(prototype: object): void {
   }
 }
 
+/** In `p.data.mul_(2)`, `data` is the method that reads a tensor, and the engine's error would name no cure. */
+function refuseMethodsOfData(prototype: { data?: object }): void {
+  const get: ProxyHandler<object>["get"] = (target, key, receiver) => {
+    if (typeof key === "string" && !(key in target) && Object.hasOwn(prototype, key))
+      throw new TypeError(`a tensor's data is a method that copies its elements; write x.detach().${key}`);
+    return Reflect.get(target, key, receiver);
+  };
+  Object.setPrototypeOf(prototype.data, new Proxy(Function.prototype, { get }));
+}
+
 /** Only what `prototype` and its instances lack reaches the proxy that is put beneath it. */
 export function catchSlips(prototype: object): void {
   refuseAssignments(prototype);
+  refuseMethodsOfData(prototype);
   function check(key: string | symbol, isWrite: boolean): void {
     if (typeof key !== "string") return;
     if (SUBSCRIPT.test(key))

@@ -181,3 +181,10 @@ test("an item that is a parameter refuses a plain tensor at once, however it cam
   assert.ok(model.own === own && model.parameters()[0] === next);
   assert.doesNotMatch(inspect(own), /Getter/);
 });
+
+test("PyTorch's `p.data.mul_(2)` throws with a cure that works", () => {
+  const weight = torch.ones([1]).requiresGrad_();
+  assert.throws(() => weight.data.mul_(2), /write x\.detach\(\)\.mul_/);
+  weight.detach().mul_(2);
+  assert.deepEqual([...weight.data.call(weight)], [2]);
+});
