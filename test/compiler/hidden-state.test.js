@@ -49,6 +49,18 @@ test("a warm-up ends when its counter says so", () => {
   });
 });
 
+test("a running total in a closure is kept, though only the caller reads it", () => {
+  assertAsPlain((wrap) => {
+    let rows = 0;
+    const f = wrap((x) => {
+      rows += x.size(0);
+      return x.neg();
+    });
+    range(6, () => f(one()));
+    return rows;
+  });
+});
+
 test("a jitted function keeps counting inside another", () => {
   assertAsPlain((wrap) => {
     let calls = 0;
@@ -94,6 +106,8 @@ test("a counter is a number from outside that the function both changes and read
     ["(x) => { const isEarly = n < 3; n += 1; return isEarly ? x : x.neg(); }", "n"],
     ["(x) => { if (left-- > 0) return x; }", "left"],
     ["() => ++n", "n"],
+    ["(x) => { longest = Math.max(longest, x.size(0)); }", "longest"],
+    ["(x) => x.mul(rates.shift())", "rates"],
     ["(x) => { seen.push(1); return seen.length > 3 ? x : x.neg(); }", "seen"],
     ["(x) => x.mul(rates.next().value)", "rates"],
     ["(x) => { [a, b] = [b, a + b]; return x.mul(a); }", "a"],
@@ -108,7 +122,8 @@ test("a counter is a number from outside that the function both changes and read
   for (const source of [
     "(x) => { traces++; return x; }",
     "(x) => (traces++, x)",
-    "(x) => { stats.rows += x.size(0); return stats.scale; }",
+    "(x) => { stats.traces += 1; return stats.scale; }",
+    "function (x) { return this.next(time.shift(x)); }",
     "(x) => { for (let i = 0, j = 9; i < j; i++, j--) x = x.add(i * j); return x; }",
     "(x, n) => { while (n-- > 0) x = x.add(n); return x; }",
     "n=>n++<3",
@@ -301,8 +316,8 @@ test("the objects in a map or a set are followed, at any depth", () => {
 
 test("a branch or a loop can't change what no program follows", () => {
   const model = Object.assign(new nn.Module(), { counts: new Map() });
-  const [stats, log] = [{ skipped: 0 }, []];
-  let scale = 1;
+  const [stats, log, seen, bytes] = [{ skipped: 0 }, [], new Map(), new Uint8Array(1)];
+  let [scale, wasTaken] = [1, false];
   const count = () => model.counts.set("calls", model.counts.size + scale++);
   const effects = {
     scale: (x) => {
@@ -312,6 +327,15 @@ test("a branch or a loop can't change what no program follows", () => {
     "stats.skipped": (x) => x.add(stats.skipped++),
     log: (x) => x.add(log.push("taken")),
     counts: (x) => count() && x,
+    wasTaken: (x) => {
+      if (!wasTaken) wasTaken = true;
+      return x;
+    },
+    seen: (x) => seen.set("taken", true) && x,
+    bytes: (x) => {
+      bytes.set([1]);
+      return x;
+    },
   };
   for (const [name, effect] of Object.entries(effects)) {
     const refusal = new RegExp(`can't change ${name}, which no program follows; return the value`);
@@ -327,6 +351,83 @@ test("a branch or a loop can't change what no program follows", () => {
     ),
   );
   assert.throws(() => doubling(one()), /whileLoop: it can't change scale/);
+});
+
+test("a write that a branch may make does not excuse another beside it", () => {
+  const [stats, log] = [{ skipped: 0 }, []];
+  const effects = {
+    "stats.skipped": (state) => void [state.steps++, stats.skipped++],
+    log: (state) => void [state.steps++, log.push("taken")],
+  };
+  for (const [name, effect] of Object.entries(effects)) {
+    const f = jit((state, x) => torch.cond(x.lt(0), effect, () => {}, [state]));
+    assert.throws(() => f({ steps: 0, sizes: [] }, one()), new RegExp(`can't change ${name},`));
+  }
+});
+
+test("a branch changes an argument through a setter, a method, an item or an object that it has made", () => {
+  class State {
+    sums = [one()];
+    last = null;
+    sign = 1;
+    set isNegated(value) {
+      this.sign = value ? -1 : 1;
+    }
+    push(x) {
+      this.sums[0] = this.sums[0].add(x);
+    }
+  }
+  assertAsPlain((wrap) => {
+    const held = new State();
+    const f = wrap((state, x) => {
+      const { sums } = state;
+      const branches = [
+        () => void state.push(x),
+        () => void sums.splice(0, 1, sums[0].mul(2)),
+        () => {
+          sums[0] = sums[0].add(1);
+        },
+        () => {
+          state.isNegated = true;
+        },
+        () => {
+          state.last = {};
+          state.last.input = x.neg();
+        },
+      ];
+      for (const branch of branches) torch.cond(x.gt(0), branch, () => {});
+    });
+    return [-1, 2, -3, 4].map((value) => {
+      f(held, one().mul(value));
+      return [held.sums[0].item(), held.sign, held.last?.input.item()];
+    });
+  });
+});
+
+test("a branch may fill a cache, and call methods that are only named like those of arrays and maps", () => {
+  assertAsPlain((wrap) => {
+    let [rates, steps] = [];
+    const time = { shift: (x) => x.roll(1) };
+    class Mixer extends nn.Module {
+      next(x) {
+        return x.add(1);
+      }
+      forward(x) {
+        const first = x.at(0);
+        const mix = () => {
+          if (!rates) rates = [2, 3];
+          if (steps === undefined) {
+            steps = [4];
+          }
+          return this.next(time.shift(first.set(steps[0]))).mul(rates[1]);
+        };
+        return torch.cond(x.sum().gt(0), mix, () => x.neg());
+      }
+    }
+    const model = new Mixer();
+    const f = wrap((x) => model.forward(x));
+    return [1, -1, 2, -2].map((value) => f(torch.full([2], value)).tolist());
+  });
 });
 
 test("outside jit, a derivative runs only the branch that is taken, and each step of a loop", () => {

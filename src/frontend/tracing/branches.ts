@@ -13,7 +13,7 @@ import { SymInt } from "../tensor/sym-int.js";
 import { Tensor } from "../tensor/tensor.js";
 import { Contents, type Writes } from "./journal.js";
 import type { Session } from "./session.js";
-import { outerWritesOf } from "./source-text.js";
+import { type OuterWrite, outerWritesOf } from "./source-text.js";
 import { hasFields, Slot } from "./watches.js";
 
 /** What a branch leaves in a cell that the trace has not written. */
@@ -99,11 +99,17 @@ function unfollowedWrite({ journal }: Session, code: object, start: BodyStart, w
   for (const [cell, found] of journal.contents)
     if (!(start.contents.get(cell) ?? found).are(itemsOf(cell))) return cell.name;
   // The text does not say which object a path leads to, so it may be any that the trace follows.
-  const mayBeFollowed = (field: string | undefined) =>
-    written.some((cell) => cell instanceof Slot) ||
-    (field !== undefined &&
-      (CELL_FIELDS.includes(field) || journal.watches.all.some((watch) => watch.hasField(field))));
-  return outerWritesOf(code).find(({ isToObject, field }) => !(isToObject && mayBeFollowed(field)))?.path;
+  const slots = written.filter((cell) => cell instanceof Slot);
+  const isFollowedField = ({ field }: OuterWrite) =>
+    field !== undefined && (CELL_FIELDS.includes(field) || journal.watches.all.some((watch) => watch.hasField(field)));
+  // A setter or a method of an instance may have written any of them, and one of an array only its own.
+  const mayHaveWritten = ({ path, member }: OuterWrite, { key, watch }: Slot) =>
+    member === undefined ||
+    path.split(".").includes(key, 1) ||
+    journal.watches.all.some(({ owner }) => member in owner && (owner === watch.owner || !Array.isArray(owner)));
+  const mayBeFollowed = (write: OuterWrite) =>
+    write.isToObject && (isFollowedField(write) || slots.some((slot) => mayHaveWritten(write, slot)));
+  return outerWritesOf(code).find((write) => !mayBeFollowed(write))?.path;
 }
 
 /** What one body left in the cells that it changed. */

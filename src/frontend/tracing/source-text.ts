@@ -12,9 +12,11 @@ export interface OuterWrite {
   readonly path: string;
   /** The last of those fields. */
   readonly field: string | undefined;
+  /** The field that it assigns or the method that it calls, unless that is computed. */
+  readonly member: string | undefined;
   /** Whether it changes an object, rather than the variable itself. */
   readonly isToObject: boolean;
-  /** Whether the new value comes from the old one, and the function also uses it otherwise. */
+  /** Whether the new value comes from the old one, and either the function uses it or it is a running total. */
   readonly isCounter: boolean;
   /** Whether a method makes it, as `push` does. */
   readonly isCall: boolean;
@@ -32,7 +34,7 @@ const STEPS = new Set(["++", "--"]);
 const COMPOUND = /^(?:\*\*|<<|>>>?|[-+*/%&|^])=$/;
 /** The length of a list and the place of an iterator are counts too. */
 const MOVES = new Set(["push", "pop", "shift", "unshift", "splice", "next"]);
-const STORES = new Set(["set", "delete", "clear"]);
+const TAKE_NOTHING = new Set(["pop", "shift", "clear"]);
 const DECLARATIONS = new Set(["const", "let", "var"]);
 const CONTROL = new Set(["if", "while", "for", "await", "switch"]);
 
@@ -133,11 +135,34 @@ class FunctionText {
     return isFirst && isLast;
   }
 
+  /** Whether a mention calls one of the language's own methods that change an object. Users give theirs such names too. */
+  #isChangingCall({ names, start, end, isIndexed }: Mention): boolean {
+    const method = this.#text(end - 1) as string;
+    if (this.#text(end) !== "(" || !this.#text(end - 2)?.endsWith(".")) return false;
+    if (names[0] === "this" && names.length === 2 && !isIndexed) return false;
+    if (TAKE_NOTHING.has(method)) return this.#text(end + 1) === ")";
+    // A typed array's `set` of one argument gives nothing, where that of `x.at(i)` gives a copy.
+    if (method === "set")
+      return this.#text(this.#endOf(end + 1, [","])) === "," || this.#isStatement(start, this.#skip(end));
+    return MOVES.has(method) || method === "delete";
+  }
+
+  /** Whether a write spells `??=`, as `if (!cache) cache = make()` does. One that makes nothing sets a flag. */
+  #fillsCache({ names, start, end, isIndexed }: Mention): boolean {
+    if (this.#tokens[this.#endOf(end, [","]) - 1].partner === undefined) return false;
+    const closer = start - (this.#text(start - 1) === "{" ? 2 : 1);
+    const opener = this.#tokens[closer]?.partner;
+    if (isIndexed || opener === undefined || this.#text(opener - 1) !== "if") return false;
+    const test = this.#tokens.slice(opener + 1, closer).reduce((text, token) => text + token.text, "");
+    const path = names.join(".");
+    return test === `!${path}` || /^(.*?)===?(?:undefined|null)$/.exec(test)?.[1] === path;
+  }
+
   /** The write that a mention is the target of, with the extent of that expression. */
   #writeTo(mention: Mention) {
     const { names, start, end, isIndexed } = mention;
     const [next, method] = [this.#text(end) as string, this.#text(end - 1) as string];
-    if (next === "(" && this.#text(end - 2)?.endsWith(".") && (MOVES.has(method) || STORES.has(method))) {
+    if (this.#isChangingCall(mention)) {
       const target = isIndexed ? names : names.slice(0, -1);
       return { names: target, start, end: this.#skip(end), isUpdate: MOVES.has(method), isCall: true };
     }
@@ -153,7 +178,8 @@ class FunctionText {
     if (STEPS.has(next) && !this.#tokens[end].startsLine) return write(start, end + 1, true);
     if (COMPOUND.test(next)) return write(start, this.#endOf(end, [","]), true);
     const equals = this.#assignmentTo(mention);
-    return equals === undefined ? undefined : write(start, this.#endOf(equals, [","]), false);
+    if (equals === undefined || this.#fillsCache(mention)) return undefined;
+    return write(start, this.#endOf(equals, [","]), false);
   }
 
   get outerWrites(): OuterWrite[] {
@@ -176,11 +202,16 @@ class FunctionText {
         const own = this.#writeTo(other);
         return !(own && this.#isStatement(own.start, own.end)) && !isInside(other);
       };
+      // `rows += x.size(0)` is kept for the caller. With a constant step it may count traces, as `traces++` does.
+      const isTotal =
+        !isCall && this.#tokens.slice(mention.end, end).some(({ isName, text }) => isName && !names.includes(text));
       return {
         path: names.join("."),
         field: names.length > 1 ? names.at(-1) : undefined,
+        member: this.#tokens[mention.end - 1].isName ? this.#text(mention.end - 1) : undefined,
         isToObject: isCall || mention.isIndexed || names.length > 1,
-        isCounter: (isUpdate || others.some(isOldValue)) && (!this.#isStatement(start, end) || others.some(isUsed)),
+        isCounter:
+          (isUpdate || others.some(isOldValue)) && (isTotal || !this.#isStatement(start, end) || others.some(isUsed)),
         isCall,
       };
     });
