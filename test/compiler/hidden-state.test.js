@@ -528,3 +528,25 @@ test("a scheduler that waits for a plateau can't be stepped under jit", () => {
     /call it outside jit/,
   );
 });
+
+test("a reshape that turns out to be a view never makes a counter skip", () => {
+  const run = (wrap, rows) => {
+    let calls = 0;
+    const f = wrap((x) =>
+      x
+        .t()
+        .reshape(-1)
+        .add_(++calls % 8 ? 1 : 2),
+    );
+    return [
+      rows.map((count) =>
+        f(torch.zeros([count, 2]))
+          .sum()
+          .item(),
+      ),
+      calls,
+    ];
+  };
+  assertAsPlain((wrap) => run(wrap, [2, 3, 1, 1]));
+  assert.throws(() => run((fn) => jit(fn, { dynamic: true }), [1]), /trace this call again.*keep that state/);
+});

@@ -148,6 +148,8 @@ export class JitPrograms {
     const program = new JitProgram(session, signature, pattern, recording, instance, fields);
     program.rules = traced.rules;
     program.unrepeatable = session.journal.unrepeatable;
+    // No call of such a function may be traced twice, as one that finds a copy where it needs a view would be.
+    if (program.unrepeatable) this.#keepsViews = true;
     program.fields = new Map([...fields].map(([{ path }, own]) => [path, own]));
     program.trial = this.options.isPure ? undefined : new Trial(session, earlier?.trial, agrees);
     this.latest = program.listing = agrees
@@ -198,8 +200,9 @@ export class JitPrograms {
       this.#keepsViews = true;
       // The function now runs more than once for one call, which is harmless only if that changes nothing.
       const again = () => this.#trace(signature, pattern, fitted);
-      const traced = again();
-      if (this.options.isPure || again().recording.key === traced.recording.key) return traced;
+      if (this.options.isPure) return again();
+      const traced = [...fields.keys()].some(({ journal }) => journal.unrepeatable) ? undefined : again();
+      if (traced && again().recording.key === traced.recording.key) return traced;
       throw new Error(
         `jit: a reshape made it trace this call again, and ${UNSEEN_CHANGE}; keep that state in an argument or a Module`,
       );
