@@ -11,7 +11,7 @@ import { MaskRewrite } from "../passes/masks.js";
 import { sparsifyUpdates } from "../passes/sparse-updates.js";
 import { backendOf } from "../runtime/devices.js";
 import { Executable } from "../runtime/executable.js";
-import { schedule, type Target } from "../schedule/schedule.js";
+import { type PlanContext, schedule } from "../schedule/schedule.js";
 import { hasBodies } from "../transforms/control-flow.js";
 import { withoutDeadResults } from "../transforms/dead-results.js";
 import { foldConstants } from "./fold.js";
@@ -71,12 +71,12 @@ function withOptimizedBodies(node: Node, options: CompileOptions): Node | undefi
 
 export function compile(captured: Trace, options: CompileOptions): Compiled {
   const { history } = options;
-  const target: Target = { history, busyRowsOn: (device) => backendOf(device).busyRows, fallbackFor };
+  const context: PlanContext = { history, busyRowsOn: (device) => backendOf(device).busyRows, fallbackFor };
   return times.compile.time(() =>
     inGraph(new Map(), () => {
       const traces = optimize(captured, options);
       history.beginProgram();
-      return { traces, executable: new Executable(schedule(traces[traces.length - 1], target), backendOf) };
+      return { traces, executable: new Executable(schedule(traces[traces.length - 1], context), backendOf) };
     }),
   );
 }

@@ -7,7 +7,7 @@ import { environment } from "../base/environment.js";
 import { cacheKey, findCached, scratchFolder, storeCached } from "./disk-cache.js";
 import { ffi } from "./ffi.js";
 import { Subprocess } from "./process.js";
-import { type Target, targetOf } from "./vector-units.js";
+import { type CpuTarget, targetOf } from "./vector-units.js";
 
 export type Library = ReturnType<ReturnType<typeof ffi>["load"]>;
 
@@ -108,7 +108,7 @@ export class CompilerRun {
 }
 
 export class Toolchain {
-  readonly target: Target;
+  readonly target: CpuTarget;
   /** The program, without its flags. */
   readonly name: string;
   readonly #command: readonly string[];

@@ -1,5 +1,5 @@
 /** The vector unit that the compiler generates code for. */
-export interface Target {
+export interface CpuTarget {
   /** `generic` is whatever the compiler makes of 16-byte vectors, such as SSE. */
   readonly isa: "AVX-512" | "AVX2" | "NEON" | "generic";
   readonly vectorBytes: number;
@@ -8,7 +8,7 @@ export interface Target {
 
 export const CACHE_LINE = 64;
 
-const TARGETS: readonly (readonly [macros: readonly string[], Target])[] = [
+const TARGETS: readonly (readonly [macros: readonly string[], CpuTarget])[] = [
   [
     ["__x86_64__", "__AVX512F__", "__AVX512BW__", "__AVX512DQ__", "__AVX512VL__", "__FMA__"],
     { isa: "AVX-512", vectorBytes: 64, registers: 32 },
@@ -21,6 +21,6 @@ const TARGETS: readonly (readonly [macros: readonly string[], Target])[] = [
 export const VECTOR_UNITS = TARGETS.map(([, unit]) => unit);
 
 /** The best target that a compiler's predefined macros allow. */
-export function targetOf(macros: string): Target {
+export function targetOf(macros: string): CpuTarget {
   return VECTOR_UNITS[TARGETS.findIndex(([needed]) => needed.every((name) => macros.includes(`#define ${name} `)))];
 }

@@ -7,7 +7,7 @@ import * as P from "../primitives/index.js";
 import type { Shape, Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 
-export interface Strided {
+export interface BufferView {
   /** The node whose buffer holds the elements. */
   readonly source: Node;
   readonly offset: Size;
@@ -15,7 +15,7 @@ export interface Strided {
 }
 
 /** `node` in memory as `layout` asks, with no negative stride. */
-export function inMemory(node: Node, layout: OperandLayout = "contiguous"): Strided {
+export function inMemory(node: Node, layout: OperandLayout = "contiguous"): BufferView {
   const found = layout === "contiguous" ? undefined : throughViews(node);
   if (found && layout === "strided") return found;
   const dims = typeof layout === "object" ? layout.unitStride.map((dim) => dim + rankOf(node)) : [];
@@ -24,7 +24,7 @@ export function inMemory(node: Node, layout: OperandLayout = "contiguous"): Stri
   return { source: P.withoutReshapes(node), offset: 0, strides: S.contiguousStrides(node.shape) };
 }
 
-function throughViews(node: Node): Strided | undefined {
+function throughViews(node: Node): BufferView | undefined {
   const axes = node.shape.map((extent) => new LoopAxis(extent));
   let index: Shape = axes.map((axis) => (axis.extent === 1 ? 0 : axis.size));
   let source = node;
@@ -53,7 +53,7 @@ function throughViews(node: Node): Strided | undefined {
 }
 
 /** Where each operand lies of a node that no generated kernel computes: a call, a copy or control flow. */
-export const operandsInMemory = ({ operands, primitive }: Node): Strided[] =>
+export const operandsInMemory = ({ operands, primitive }: Node): BufferView[] =>
   operands.map((operand, i) => inMemory(operand, primitive.call?.layouts[i]));
 
 /** The nodes whose buffers such a node reads, one for each operand. */

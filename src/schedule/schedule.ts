@@ -8,7 +8,7 @@ import { Trace } from "../ir/trace.js";
 import type { EmitContext } from "../kernel/emit.js";
 import type { KernelHistory } from "../kernel/generalize.js";
 import type { Nest } from "../kernel/nest.js";
-import { inMemory, operandsInMemory, type Strided, sourcesOf } from "../passes/strides.js";
+import { type BufferView, inMemory, operandsInMemory, sourcesOf } from "../passes/strides.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import * as M from "../sizes/index-map.js";
@@ -22,29 +22,30 @@ import type { Action, BufferId, Plan, PlannedTensor, Step, Work } from "./plan.j
 import { prepare } from "./prepare.js";
 import type { Task } from "./task.js";
 
-export interface Target {
+/** What the scheduler needs from the folders below it. */
+export interface PlanContext {
   busyRowsOn(device: Device): number;
   readonly history: KernelHistory;
   fallbackFor(composite: Node): Signature["fallback"];
 }
 
 /** The first `donated` inputs are the plan's to overwrite. */
-export function schedule(optimized: Trace, target: Target, donated = 0): Plan {
-  const trace = prepare(optimized, target.busyRowsOn, donated);
+export function schedule(optimized: Trace, context: PlanContext, donated = 0): Plan {
+  const trace = prepare(optimized, context.busyRowsOn, donated);
   const { inputs, outputs, writes, sizes } = trace.parts;
   const kept = [
     ...outputs,
     ...writes.filter((value) => value !== undefined),
     ...countsOf(sizes).map((count) => count.node),
   ];
-  const materialized = fuse(trace, kept, target.busyRowsOn);
+  const materialized = fuse(trace, kept, context.busyRowsOn);
   const effects = new Effects(trace);
   const overwrittenBy = ({ base, targets }: Task): Node[] =>
     base ? [base] : targets.flatMap((node) => inputs[effects.aliases.get(node) ?? -1] ?? []);
   const needed = [...kept, ...effects.checks.filter((check) => materialized.has(check))];
   const tasks = order(effects.inOrder(gatherTasks(materialized, needed, effects)), overwrittenBy);
   return {
-    ...new Planner(trace, new Buffers(trace.parts, tasks, effects, donated), target).run(tasks),
+    ...new Planner(trace, new Buffers(trace.parts, tasks, effects, donated), context).run(tasks),
     trace,
     materialized,
   };
@@ -76,7 +77,7 @@ class Planner {
   constructor(
     readonly trace: Trace,
     readonly buffers: Buffers,
-    readonly target: Target,
+    readonly context: PlanContext,
   ) {}
 
   run(tasks: readonly Task[]): Omit<Plan, "trace" | "materialized"> {
@@ -150,8 +151,8 @@ class Planner {
       kind: isLoop(node) ? "while" : "cond",
       bodies: bodies.map((body, which) =>
         isLoop(node) && which === 1
-          ? schedule(storingRows(body, node.attributes.carried), this.target, elements.length)
-          : schedule(body, this.target),
+          ? schedule(storingRows(body, node.attributes.carried), this.context, elements.length)
+          : schedule(body, this.context),
       ),
       rowBytes: isLoop(node) ? elements.slice(node.attributes.carried).map(bytesOf) : [],
       inputs: sources.map((source) => buffers.of(source)),
@@ -166,7 +167,7 @@ class Planner {
       sourceOf: (unknown) => (unknown instanceof Count && unknown.node.device === device ? unknown.node : undefined),
       siteNumber: ({ id, message }) => memoized(this.#sites, id, () => this.#messages.push(message) - 1),
     });
-    const emitted = this.target.history.emit(tasks.map(({ nest, node }) => [nest as Nest, contextOn(node.device)]));
+    const emitted = this.context.history.emit(tasks.map(({ nest, node }) => [nest as Nest, contextOn(node.device)]));
     return new Map(
       tasks.map((task, i) => {
         const { kernel, buffers, scalars, rows, steps } = emitted[i];
@@ -178,7 +179,7 @@ class Planner {
   #call(node: Node): Action {
     const { buffers } = this;
     const { primitive, device, attributes } = node;
-    const planned = ({ dtype, shape }: Node, { source, offset, strides }: Strided): PlannedTensor => ({
+    const planned = ({ dtype, shape }: Node, { source, offset, strides }: BufferView): PlannedTensor => ({
       dtype,
       buffer: buffers.of(source),
       offset,
@@ -188,7 +189,7 @@ class Planner {
     });
     const operands = operandsInMemory(node).map((place, i) => planned(node.operands[i], place));
     const results = P.resultsOf(node).map((result) => planned(result, inMemory(result)));
-    const fallback = primitive.decompose && this.target.fallbackFor(node);
+    const fallback = primitive.decompose && this.context.fallbackFor(node);
     const call = { kind: "call", name: primitive.name, device, operands, results, attributes, fallback } as const;
 
     const dim = primitive.call?.rowDim?.(node);

@@ -6,7 +6,7 @@ import type { Routine, Signature } from "../../device/routine.js";
 import { PerStream, type Stream } from "../../device/stream.js";
 import type { OptimizedRoutine, OptimizingBackend } from "../../device/tiering.js";
 import type { Toolchain } from "../../host/toolchain.js";
-import type { Target } from "../../host/vector-units.js";
+import type { CpuTarget } from "../../host/vector-units.js";
 import type { Kernel } from "../../kernel/kernel.js";
 import { addressOf, MAX_ARGUMENTS } from "./call.js";
 import { Linker, type NativeSymbol } from "./linker.js";
@@ -21,7 +21,7 @@ import { nativeUnit, type Unit } from "./unit.js";
 export const CPU_BUSY_ROWS = 64;
 
 /** Writes the source of a hand-written function for some dtypes. */
-export type Template = (dtype: DType, target: Target, outDtype: DType) => Unit;
+export type Template = (dtype: DType, target: CpuTarget, outDtype: DType) => Unit;
 type ByDType<T> = Partial<Record<DType, T>>;
 
 /** The routine of an operation, apart from any backend. */

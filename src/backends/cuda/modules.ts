@@ -13,7 +13,7 @@ import type { Gpu } from "./gpu.js";
 import PREAMBLE from "./native/preamble.cuh.js";
 
 /** A `__global__` function that has no name yet. */
-export interface Source {
+export interface GlobalFunction {
   /** The most threads that a block of it has. */
   readonly maxThreads: number;
   /** Its parameters and its body. */
@@ -32,7 +32,7 @@ export const compilerOptions = (capability: number): string[] => [
 ];
 
 /** The text of a module that holds each source as a function, under the name it is listed by. */
-export function moduleText(sources: readonly (readonly [name: string, source: Source])[]): string {
+export function moduleText(sources: readonly (readonly [name: string, source: GlobalFunction])[]): string {
   const definitions = new Definitions();
   const functions = sources.map(([name, source]) => {
     definitions.include(source.definitions);
@@ -92,7 +92,7 @@ export class Modules {
    * Starts to compile those of `sources` that are missing. Gives, for each, a function that waits for its entry. If
    * `stream` may not block, its backlog does the waiting.
    */
-  request(sources: readonly Source[], stream: Stream): (() => Entry)[] {
+  request(sources: readonly GlobalFunction[], stream: Stream): (() => Entry)[] {
     const keys = sources.map(({ maxThreads, definitions, text }) =>
       cacheKey(this.#target, `${maxThreads}`, `${definitions}`, text),
     );

@@ -12,11 +12,11 @@ import type { Schedule } from "../../codegen/simt/schedule.js";
 import type { Kernel } from "../../kernel/kernel.js";
 import { instructionsIn } from "../../kernel/queries.js";
 import { braced } from "../c-family/printer.js";
-import type { Source } from "./modules.js";
+import type { GlobalFunction } from "./modules.js";
 import { CudaPrinter } from "./printer.js";
 import { TARGET } from "./target.js";
 
-export interface RenderedKernel extends Source {
+export interface RenderedKernel extends GlobalFunction {
   readonly schedule: Schedule;
   readonly checks: boolean;
 }

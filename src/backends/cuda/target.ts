@@ -1,8 +1,8 @@
 // What schedules and routines count on in every NVIDIA GPU.
 
-import type { Target } from "../../codegen/simt/schedule.js";
+import type { SimtTarget } from "../../codegen/simt/schedule.js";
 
-export const TARGET: Target = {
+export const TARGET: SimtTarget = {
   subgroupSize: 32,
   vectorBytes: 16,
   blockThreads: 256,

@@ -19,7 +19,7 @@ import { isLaunchUniform } from "../analysis/uniformity.js";
 import { blockAlongSteps, clamp, VECTORS_PER_THREAD } from "./geometry.js";
 import { dtypeOf, lastOf, normalize } from "./normalize.js";
 import { loadsAfterStores, splitIntoPhases } from "./phases.js";
-import type { BlockShape, Geometry, LoopSchedule, Schedule, Target } from "./schedule.js";
+import type { BlockShape, Geometry, LoopSchedule, Schedule, SimtTarget } from "./schedule.js";
 
 const MAX_WIDTH = 8;
 /** The lanes that a thread has in flight, where nothing speaks for another number. */
@@ -88,7 +88,7 @@ function contiguousRowAxis(axes: readonly Axis[], loops: readonly Loop[]): numbe
 }
 
 /** A staged line is one element longer than the side, so that a column lies in different banks. */
-function tileShape(staged: readonly DType[], { sharedBytes }: Target): TileShape {
+function tileShape(staged: readonly DType[], { sharedBytes }: SimtTarget): TileShape {
   const bytes = staged.reduce((sum, dtype) => sum + bytesPerElement(dtype), 0);
   let side = MOST_SIDE;
   while (side > LEAST_SIDE && side * (side + 1) * bytes > TILES_SHARE * sharedBytes) side /= 2;
@@ -100,7 +100,7 @@ class Chooser {
 
   constructor(
     readonly kernel: Kernel,
-    readonly target: Target,
+    readonly target: SimtTarget,
   ) {
     this.#ranges = new Ranges(kernel);
   }
@@ -218,7 +218,7 @@ class Chooser {
   }
 }
 
-export function choose(kernel: Kernel, target: Target): Schedule {
+export function choose(kernel: Kernel, target: SimtTarget): Schedule {
   const tiled = inTiles(kernel, (staged) => tileShape(staged, target));
   const chooser = new Chooser(normalize(tiled ? withStaged(tiled) : kernel), target);
   const choice = tiled ? chooser.tiled(tiled) : kernel.body.some(isLoop) ? chooser.rows() : chooser.pointwise();

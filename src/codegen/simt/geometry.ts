@@ -1,6 +1,6 @@
 // From a schedule's geometry to the block of a launch.
 
-import type { BlockShape, Geometry, Schedule, Target } from "./schedule.js";
+import type { BlockShape, Geometry, Schedule, SimtTarget } from "./schedule.js";
 
 /** The vectors of a row that a thread is given before more threads join in. They then fit its registers. */
 export const VECTORS_PER_THREAD = 4;
@@ -15,7 +15,7 @@ export const clamp = (value: number, least: number, most: number): number => Mat
 /** Only the row's length counts, so that a sum does not depend on how many others are taken with it. */
 export function blockAlongSteps(
   { loop, maxThreads }: Extract<Geometry, { kind: "alongSteps" }>,
-  { subgroupSize, blockThreads }: Target,
+  { subgroupSize, blockThreads }: SimtTarget,
   steps: number,
 ): BlockShape {
   const vectors = Math.max(1, steps / loop.width);
@@ -25,7 +25,7 @@ export function blockAlongSteps(
   return { x, y, rows: y };
 }
 
-function blockAlongRows(target: Target, rows: number, steps: number, deviceThreads: number): BlockShape {
+function blockAlongRows(target: SimtTarget, rows: number, steps: number, deviceThreads: number): BlockShape {
   const wanted = Math.min(deviceThreads / rows, steps / VECTORS_PER_THREAD);
   const y = ceilPowerOfTwo(clamp(wanted, 1, target.maxThreads / MIN_COLUMNS));
   const x = Math.max(MIN_COLUMNS, target.blockThreads / y);

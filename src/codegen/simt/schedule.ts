@@ -6,7 +6,7 @@ import type { Name } from "../../kernel/kernel.js";
 import type { TileShape } from "../analysis/tiles.js";
 
 /** What a schedule needs to know of a GPU. */
-export interface Target {
+export interface SimtTarget {
   /** A block's threads make up its subgroups in order. 1 asks for no subgroups. */
   readonly subgroupSize: number;
   /** The widest load or store of a thread. */
@@ -42,7 +42,7 @@ export type Geometry =
   | { readonly kind: "alongRows" };
 
 interface Common {
-  readonly target: Target;
+  readonly target: SimtTarget;
   readonly geometry: Geometry;
   /** How many times over a launch may fill the device with blocks. */
   readonly maxWaves?: number;

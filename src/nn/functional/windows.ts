@@ -56,10 +56,16 @@ export function spatialSizes(outputSize: Shape, ndim: number, rank: number): Sha
 
 /** How many windows fit along each of the dimensions `extents`. There must be at least one. */
 export function countWindows(extents: Shape, slidings: readonly Sliding[]): Shape {
-  const [rooms, reaches] = [slidings.map((sliding, dim) => withMargins(extents[dim], sliding)), slidings.map(reachOf)];
+  const [paddedShape, reaches] = [
+    slidings.map((sliding, dim) => withMargins(extents[dim], sliding)),
+    slidings.map(reachOf),
+  ];
   return slidings.map(({ stride }, dim) => {
-    const slack = S.sub(rooms[dim], reaches[dim]);
-    requireThat(S.ge(slack, 0), S.message`a window of shape ${reaches} does not fit in the padded shape ${rooms}`);
+    const slack = S.sub(paddedShape[dim], reaches[dim]);
+    requireThat(
+      S.ge(slack, 0),
+      S.message`a window of shape ${reaches} does not fit in the padded shape ${paddedShape}`,
+    );
     return S.add(S.floorDiv(S.max(slack, 0), stride), 1);
   });
 }

@@ -176,7 +176,7 @@ export function* tableLengths() {
       store("rights", "r * 333 + i", "both"),
     ];
     const buffers = { inputs: { table: dtype, xs: dtype }, outputs: { lefts: "int64", rights: "int64" } };
-    // Few values search a table without its tree, or plant it on the way.
+    // Few values search a table without its tree, or build it on the way.
     for (const count of [333, 21, 3]) {
       yield {
         label: `a table of ${dtype} for each row of ${count}`,

@@ -4,7 +4,7 @@ import { isBuffer, type Parameter } from "../../../codegen/low/ir.js";
 import { choose } from "../../../codegen/simd/choose/choose.js";
 import { type LoweredKernel, lower } from "../../../codegen/simd/lower/lower.js";
 import type { SimdTarget } from "../../../codegen/simd/schedule.js";
-import type { Target } from "../../../host/vector-units.js";
+import type { CpuTarget } from "../../../host/vector-units.js";
 import type { Kernel } from "../../../kernel/kernel.js";
 import { Definitions } from "../../c-family/definitions.js";
 import { braced } from "../../c-family/printer.js";
@@ -16,14 +16,14 @@ import { CPrinter } from "./printer.js";
 const AVX2 = { hasFma: true, hasScale: false, hasRounding: true, hasPermutes: true, narrowestStreamed: 4 };
 
 /** What the printer has instructions for. */
-const FEATURES: Record<Target["isa"], Omit<SimdTarget, "vectorBytes">> = {
+const FEATURES: Record<CpuTarget["isa"], Omit<SimdTarget, "vectorBytes">> = {
   "AVX-512": { ...AVX2, hasScale: true, narrowestStreamed: 1 },
   AVX2,
   NEON: { hasFma: true, hasScale: false, hasRounding: true, hasPermutes: false },
   generic: { hasFma: false, hasScale: false, hasRounding: false, hasPermutes: false },
 };
 
-export const simdTargetOf = ({ isa, vectorBytes }: Target): SimdTarget => ({ ...FEATURES[isa], vectorBytes });
+export const simdTargetOf = ({ isa, vectorBytes }: CpuTarget): SimdTarget => ({ ...FEATURES[isa], vectorBytes });
 
 function unpacked(printer: CPrinter, parameter: Parameter, position: number): string {
   const argument = `_call->arguments[${position}]`;
@@ -32,7 +32,7 @@ function unpacked(printer: CPrinter, parameter: Parameter, position: number): st
   return `${type} *restrict ${printer.name(parameter.name)} = POINTER(${argument});`;
 }
 
-export function printKernel({ entry, tasks }: LoweredKernel, target: Target): Unit {
+export function printKernel({ entry, tasks }: LoweredKernel, target: CpuTarget): Unit {
   const definitions = new Definitions();
   const functions = [...tasks, entry].flatMap((subroutine) => {
     const printer = new CPrinter(definitions, target);
@@ -52,5 +52,5 @@ export function printKernel({ entry, tasks }: LoweredKernel, target: Target): Un
 }
 
 /** The function takes the kernel's buffers, then its scalars. */
-export const renderKernel = (kernel: Kernel, target: Target): Unit =>
+export const renderKernel = (kernel: Kernel, target: CpuTarget): Unit =>
   printKernel(lower(kernel, choose(kernel, simdTargetOf(target))), target);

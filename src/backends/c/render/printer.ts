@@ -5,7 +5,7 @@ import type { HalfDType } from "../../../base/dtype.js";
 import { bitcast, constantValue } from "../../../codegen/low/expressions.js";
 import type { Access, Expression, Statement, Subroutine, Type } from "../../../codegen/low/ir.js";
 import { decodeHalf, encodeHalf, roundToBfloat16 } from "../../../codegen/math/halves.js";
-import { CACHE_LINE, type Target } from "../../../host/vector-units.js";
+import { CACHE_LINE, type CpuTarget } from "../../../host/vector-units.js";
 import { isComparison, type ScalarOp } from "../../../kernel/scalar-ops.js";
 import { Definitions } from "../../c-family/definitions.js";
 import { type Apply, braced, type IntrinsicCall, Printer, type StatementOf } from "../../c-family/printer.js";
@@ -47,7 +47,7 @@ export class CPrinter extends Printer {
 
   constructor(
     definitions: Definitions,
-    readonly target: Target,
+    readonly target: CpuTarget,
   ) {
     super(C, definitions);
   }

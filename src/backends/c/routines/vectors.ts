@@ -5,7 +5,7 @@ import { INT64, variable } from "../../../codegen/low/expressions.js";
 import { elementary } from "../../../codegen/math/elementary.js";
 import { fold } from "../../../codegen/simd/lower/accumulator.js";
 import { firstLanes } from "../../../codegen/simd/lower/operations.js";
-import type { Target } from "../../../host/vector-units.js";
+import type { CpuTarget } from "../../../host/vector-units.js";
 import { valueTypeOf } from "../../../kernel/scalar-ops.js";
 import { Definitions } from "../../c-family/definitions.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
@@ -52,7 +52,7 @@ INLINE void store_results(Result *p, Vector x, i64 count) { ${stores(outDtype)} 
 }
 
 /** The function `entry` of a file that includes native/vectors.h. */
-export function vectorUnit(entry: string, source: string, dtype: DType, target: Target, outDtype: DType): Unit {
+export function vectorUnit(entry: string, source: string, dtype: DType, target: CpuTarget, outDtype: DType): Unit {
   const definitions = new Definitions();
   const header = vectorsHeader(dtype, outDtype, new CPrinter(definitions, target));
   return { ...nativeUnit(entry, ROUTINE_H + header + source), definitions };

@@ -5,7 +5,7 @@
 
 import type { DType } from "../../../base/dtype.js";
 import type { Element } from "../../../codegen/low/ir.js";
-import type { Target } from "../../../host/vector-units.js";
+import type { CpuTarget } from "../../../host/vector-units.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
 import SHUFFLE_H from "../native/shuffle.h.js";
 import type { CPrinter } from "../render/printer.js";
@@ -44,7 +44,7 @@ export class Vectors {
     readonly lanes: number,
   ) {}
 
-  get target(): Target {
+  get target(): CpuTarget {
     return this.printer.target;
   }
 

@@ -7,14 +7,14 @@
 
 // The elements of each operand that a block holds in shared memory at a time.
 constexpr int STAGED_BITS = 11, STAGED = 1 << STAGED_BITS;
-constexpr int LOADS = STAGED / THREADS, ROOM = STAGED + STAGED / 4;
+constexpr int LOADS = STAGED / THREADS, PADDED = STAGED + STAGED / 4;
 
 KERNEL void gemm(MATMUL_PARAMETERS) {
   const int rows = rows_of(counted_rows, m);
   if (rows <= 0) return;
   typedef Vector<Sum, 4> Four;
-  __shared__ Four room[2 * ROOM / 4];
-  Sum *const staged = (Sum *)room;
+  __shared__ Four tiles[2 * PADDED / 4];
+  Sum *const staged = (Sum *)tiles;
   // The launch tells the side by the shape of its blocks.
   const int slices = blockDim.y, slice = threadIdx.y, thread = thread_in_block();
   const int side_bits = 2 + (31 - __clz(blockDim.x)) / 2, side = 1 << side_bits, pitch = side + 4;
@@ -61,7 +61,7 @@ KERNEL void gemm(MATMUL_PARAMETERS) {
 #pragma unroll 4
         for (int at = slice; at < depth; at += slices) {
           const Four x = *(const Four *)(staged + at * pitch + own_row),
-                     y = *(const Four *)(staged + ROOM + at * pitch + own_column);
+                     y = *(const Four *)(staged + PADDED + at * pitch + own_column);
           EACH(i, 4)
             EACH(j, 4) sums[i][j] = fma(x[i], y[j], sums[i][j]);
         }
@@ -69,7 +69,7 @@ KERNEL void gemm(MATMUL_PARAMETERS) {
       __syncthreads();
       if (next >= k) break;
       stage(from_a, of_a, staged);
-      stage(from_b, of_b, staged + ROOM);
+      stage(from_b, of_b, staged + PADDED);
       __syncthreads();
     }
     EACH(i, 4)

@@ -44,7 +44,7 @@ class BlockSearch {
   readonly element: "float32" | "float64" | "int32" | "int64";
   readonly lanes: number;
   /** The values that whole registers hold, which may be more than `count`. */
-  readonly room: number;
+  readonly paddedCount: number;
   /** A permute of two registers takes a step for a whole vector, while a level has that few pivots. */
   readonly pivotsPerLevel: number;
   readonly levels: number;
@@ -65,7 +65,7 @@ class BlockSearch {
     const bytes = Math.max(4, bytesPerElement(dtype));
     this.element = `${isFloat(dtype) ? "float" : "int"}${bytes === 8 ? 64 : 32}`;
     this.lanes = target.vectorBytes / bytes;
-    this.room = Math.max(count, this.lanes);
+    this.paddedCount = Math.max(count, this.lanes);
     this.pivotsPerLevel = 2 * this.lanes;
     this.levels = Math.log2(this.pivotsPerLevel) + 1;
     this.#position = typeOf(bytes === 8 ? "int64" : "int32");
@@ -83,7 +83,7 @@ class BlockSearch {
     const parameters = [this.#table, LENGTH, this.#values, this.#counts, ...state];
     const write = (b: Builder): void => {
       if (element === "int32") b.if(apply("le", 2 ** 31 - 1, LENGTH), () => this.#oneByOne(b));
-      const starts = b.allocate("starts", element, this.room);
+      const starts = b.allocate("starts", element, this.paddedCount);
       const outcomes = b.mutable("outcomes", cast(add(LENGTH, 1), element));
       const one = constant(1, this.#position);
       const hasWindow = apply("le", this.#window, LENGTH);
@@ -99,7 +99,7 @@ class BlockSearch {
   }
 
   #eachVector(b: Builder, write: () => void): void {
-    b.for(AT, { end: this.room, step: this.lanes }, write);
+    b.for(AT, { end: this.paddedCount, step: this.lanes }, write);
   }
 
   /** All ones in the lanes whose value, from `first` on, passes its pivot. */
@@ -163,7 +163,7 @@ class BlockSearch {
     const { lanes } = this;
     const zero = constant(0, typeOf(this.#position.element, lanes));
     this.#updateTree(b, enough);
-    const vectors = range(this.room / lanes).map((i) => ({
+    const vectors = range(this.paddedCount / lanes).map((i) => ({
       first: i * lanes,
       path: b.mutable(`path_${i}`, zero),
       start: b.mutable(`start_${i}`, zero),
@@ -226,9 +226,9 @@ export function searchTogether(codes: readonly VectorCode[], search: Search): vo
   const block = new BlockSearch(task.source.dtypeOf(search.buffer), search.right, codes.length * loop.lanes, target);
   const scalar = new ScalarCode(task);
   const [table, length] = [scalar.pointer(search), scalar.index(search.length)];
-  const values = b.allocate(`_values_${name}`, block.element, block.room);
+  const values = b.allocate(`_values_${name}`, block.element, block.paddedCount);
   const counts = b.allocate(`_counts_${name}`, "int64", block.count);
-  for (const i of range(block.room / loop.lanes))
+  for (const i of range(block.paddedCount / loop.lanes))
     b.store(at(values, i * loop.lanes), cast(codes[i % codes.length].vector(search.value), block.element));
 
   const operands = [table, length, pointer(values), pointer(counts)];
