@@ -6,10 +6,10 @@ import { range } from "../base/arrays.js";
 import { type Node, rankOf } from "../ir/node.js";
 import { scaledBy } from "./formulas.js";
 import { scatter, takeFromRows } from "./indexing.js";
+import { reroute, stopGradient } from "./markers.js";
 import { add, and, cast, div, eq, mul, neg, pointwise, sub, where } from "./pointwise.js";
 import { scan, sumToEnd } from "./reductions.js";
 import { fillLike, iotaAlong } from "./sources.js";
-import { reroute, stopGradient } from "./transfer.js";
 
 /** Derivatives are exact up to this order, and beyond it for a product with no more zeros than this. */
 const MOST_ZEROS = 4;

@@ -11,6 +11,7 @@ import * as S from "../sizes/index.js";
 import { sizeOf } from "./counts.js";
 import { lead } from "./formulas.js";
 import { takeFromRows } from "./indexing.js";
+import { reroute, stopGradient } from "./markers.js";
 import {
   add,
   and,
@@ -29,7 +30,6 @@ import {
 } from "./pointwise.js";
 import { throughProducts, throughRunningProducts, withoutZeros } from "./products.js";
 import { fill, iotaAlong } from "./sources.js";
-import { reroute, stopGradient } from "./transfer.js";
 import { broadcastAlong, flip } from "./views.js";
 
 /** Where chunk `part` of `length` elements starts, and how many it has. */

@@ -1,3 +1,6 @@
+// `x[…]` and `x[…] = values`. Each is a direct function that takes the view which the basic indices make, and an
+// operator that gathers from that view or scatters into it. `subscripts.ts` reads the indices, and the masks among them.
+
 import { inverse, without } from "../../base/arrays.js";
 import type { OperandLike } from "../../frontend/tensor/parameters.js";
 import { clone } from "../shape/views.js";

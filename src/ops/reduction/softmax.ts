@@ -1,4 +1,4 @@
-// Sums of exponentials. Each first takes away the greatest element, so that none overflows.
+// Sums of exponentials. The formulas of `softmax` and `logSoftmax` are in `composites/softmax.ts`.
 
 import type { Along } from "../../composites/softmax.js";
 import * as composites from "../../composites/softmax.js";

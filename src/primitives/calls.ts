@@ -58,7 +58,7 @@ export const MATMUL: Primitive<{ dtype: DType } | undefined, TensorType> = {
 export const matmul = (a: Node, b: Node, dtype = a.dtype): Node =>
   build(MATMUL, [a, b], dtype === a.dtype ? undefined : { dtype });
 
-/** `[...batch, m, k]` times `[...batch, k, n]`. Integers have no library, and are multiplied out. */
+/** `[...batch, m, k]` times `[...batch, k, n]`. Integers have no routine, and are multiplied out. */
 export function multiplyMatrices(a: Node, b: Node): Node {
   const batch = a.shape.slice(0, -2);
   const [[m, k], n] = [a.shape.slice(-2), b.shape[batch.length + 1]];
