@@ -47,7 +47,7 @@ export type IndexDefinition =
 /** Defines a value. */
 export type ValueDefinition = { readonly name: Name; readonly type: ValueType } & (
   | { readonly kind: "constant"; readonly value: Literal }
-  /** An index as an int64. A renderer may narrow it. */
+  /** An index as an int64. Legalization may narrow it. */
   | { readonly kind: "fromIndex"; readonly index: Index }
   /** The `bool` `0 <= index`, and `index < extent` if there is one. */
   | { readonly kind: "inRange"; readonly index: Index; readonly extent?: Index }
@@ -68,9 +68,11 @@ export type Effect =
   /** Reports a `Failure` where the `bool` `ok` is false, and goes on. `witness` is an int64. */
   | { readonly kind: "check"; readonly ok: Name; readonly witness: Name; readonly site: number };
 
-export type Instruction = IndexDefinition | ValueDefinition | Effect;
+export type Definition = IndexDefinition | ValueDefinition;
+export type Instruction = Definition | Effect;
 
 export type Load = Extract<Instruction, { kind: "load" }>;
+export type Search = Extract<Instruction, { kind: "search" }>;
 
 /** `value`, a name of the loop's body or from before it, combined over the whole loop. */
 export interface Reduction {

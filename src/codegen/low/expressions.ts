@@ -1,7 +1,7 @@
 // Builds expressions. A number among the operands takes the type of the others, and a scalar beside a vector is splat.
 
 import { isHalf } from "../../base/dtype.js";
-import type { Index, IndexOp, Name } from "../../kernel/kernel.js";
+import type { Definition, Index, IndexOp, Load, Name, Search } from "../../kernel/kernel.js";
 import { isComparison, type Literal, type ScalarOp } from "../../kernel/scalar-ops.js";
 import type {
   Access,
@@ -141,6 +141,33 @@ export function fromIndexOp(op: IndexOp, [a, b]: readonly Expression[]): Express
   // An unsigned division needs no correction for the sign.
   const result = cast(apply(op, cast(a, "uint64"), cast(b, "uint64")), "int64");
   return (constantValue(b) ?? 0) > 0 ? result : where(apply("eq", b, 0), 0, result);
+}
+
+/** A definition of the kernel IR that reads no memory, on scalars. `resolve` gives what a name stands for. */
+export function fromArithmetic(
+  definition: Exclude<Definition, Load | Search>,
+  resolve: (name: Name) => Expression,
+): Expression {
+  const indexOf = (index: Index): Expression => fromIndex(index, resolve);
+  switch (definition.kind) {
+    case "index":
+      return fromIndexOp(definition.op, definition.operands.map(indexOf));
+    case "toIndex":
+      return resolve(definition.value);
+    case "constant":
+      return constant(definition.value, typeOf(definition.type));
+    case "fromIndex":
+      return cast(indexOf(definition.index), definition.type);
+    case "inRange": {
+      const [index, { extent }] = [indexOf(definition.index), definition];
+      return allOf(apply("le", 0, index), extent && apply("lt", index, indexOf(extent))) as Expression;
+    }
+    case "apply": {
+      const { op, type } = definition;
+      const operands = definition.operands.map((name) => resolve(name));
+      return op === "cast" ? cast(operands[0], type) : { kind: "apply", type: typeOf(type), op, operands };
+    }
+  }
 }
 
 export const iota = (type: Type): Expression => ({ kind: "iota", type });

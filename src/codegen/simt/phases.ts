@@ -1,10 +1,9 @@
 // Sorts the body of a loop by when its parts run. A thread first starts the loads of all of its vectors, so that many
 // bytes are in flight, and then computes lane by lane.
 
-import type { IndexDefinition, Instruction, Load, Name, ValueDefinition } from "../../kernel/kernel.js";
+import type { Definition, Instruction, Load, Name } from "../../kernel/kernel.js";
 import { Uniformity } from "../analysis/uniformity.js";
 
-export type Definition = IndexDefinition | ValueDefinition;
 export type Check = Extract<Instruction, { kind: "check" }>;
 
 export interface Phases {

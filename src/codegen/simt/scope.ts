@@ -1,7 +1,7 @@
 // The state of one kernel's lowering, and the lowering of single instructions.
 
 import type { DType } from "../../base/dtype.js";
-import type { Effect, Index, Instruction, Kernel, Access as KernelAccess, Name } from "../../kernel/kernel.js";
+import type { Definition, Effect, Index, Kernel, Access as KernelAccess, Name, Search } from "../../kernel/kernel.js";
 import { Ranges } from "../analysis/ranges.js";
 import { Builder } from "../low/builder.js";
 import {
@@ -11,8 +11,8 @@ import {
   cast,
   constant,
   elementOf,
+  fromArithmetic,
   fromIndex,
-  fromIndexOp,
   INT64,
   load,
   pointer,
@@ -22,12 +22,8 @@ import {
 } from "../low/expressions.js";
 import type { Access, Buffer, Expression, Parameter, Statement } from "../low/ir.js";
 import { maxThreadsOf } from "./geometry.js";
-import type { Definition } from "./phases.js";
 import type { Schedule } from "./schedule.js";
 import { bisect, fillTree, searchTree } from "./search.js";
-import { atMost, below } from "./threads.js";
-
-type Search = Extract<Instruction, { kind: "search" }>;
 
 /**
  * The name in the low IR for one of the kernel's. No word of the lowering ends in `_`, or is just letters and a number.
@@ -132,30 +128,12 @@ export class Scope {
 
   #expression(definition: Definition, live: Expression | undefined): Expression {
     switch (definition.kind) {
-      case "index":
-        return fromIndexOp(
-          definition.op,
-          definition.operands.map((operand) => this.index(operand)),
-        );
-      case "toIndex":
-        return this.value(definition.value);
-      case "constant":
-        return constant(definition.value, typeOf(definition.type));
-      case "fromIndex":
-        return cast(this.index(definition.index), definition.type);
-      case "inRange": {
-        const { extent } = definition;
-        const index = this.index(definition.index);
-        return allOf(atMost(0, index), extent && below(index, this.index(extent))) as Expression;
-      }
       case "load":
         return load(this.access(definition, live));
       case "search":
         return this.#search(definition, live);
-      case "apply": {
-        const { op, type, operands } = definition;
-        return { kind: "apply", type: typeOf(type), op, operands: operands.map(this.value) };
-      }
+      default:
+        return fromArithmetic(definition, this.value);
     }
   }
 

@@ -6,6 +6,7 @@
 import { range } from "../../../base/arrays.js";
 import { bytesPerElement, type DType, isFloat } from "../../../base/dtype.js";
 import { CACHE_LINE } from "../../../host/vector-units.js";
+import type { Search } from "../../../kernel/kernel.js";
 import { valueTypeOf } from "../../../kernel/scalar-ops.js";
 import { type Builder, bufferParameter, subroutine } from "../../low/builder.js";
 import {
@@ -29,7 +30,7 @@ import {
 } from "../../low/expressions.js";
 import type { Buffer, Expression, Subroutine, Type, Variable } from "../../low/ir.js";
 import type { SimdTarget } from "../schedule.js";
-import { ScalarCode, type Search } from "./scalar-code.js";
+import { ScalarCode } from "./scalar-code.js";
 import { at, halved, LENGTH, passes, searchOne, suffixOf } from "./search.js";
 import type { Step, VectorCode } from "./vector-code.js";
 

@@ -1,14 +1,6 @@
 // Lowers instructions to scalars. This serves what all lanes share, and one lane of what has no vector form.
 
-import type {
-  Access,
-  Effect,
-  Index,
-  IndexDefinition,
-  Instruction,
-  Name,
-  ValueDefinition,
-} from "../../../kernel/kernel.js";
+import type { Access, Definition, Effect, Index, Instruction, Name, Search } from "../../../kernel/kernel.js";
 import type { Combiner } from "../../../kernel/scalar-ops.js";
 import {
   apply,
@@ -16,20 +8,16 @@ import {
   cast,
   constant,
   elementOf,
+  fromArithmetic,
   fromIndex,
-  fromIndexOp,
   INT64,
   load,
   pointer,
-  typeOf,
   where,
 } from "../../low/expressions.js";
 import type { Expression, Operand, Pointer } from "../../low/ir.js";
 import { searchNear, searchOne } from "./search.js";
 import type { Task } from "./task.js";
-
-export type Definition = IndexDefinition | ValueDefinition;
-export type Search = Extract<Instruction, { kind: "search" }>;
 
 export class ScalarCode {
   /** `value` gives what a name stands for. */
@@ -59,35 +47,16 @@ export class ScalarCode {
 
   expression(definition: Definition): Expression {
     switch (definition.kind) {
-      case "index":
-        return fromIndexOp(
-          definition.op,
-          definition.operands.map((operand) => this.index(operand)),
-        );
-      case "toIndex":
-        return this.value(definition.value);
-      case "constant":
-        return constant(definition.value, typeOf(definition.type));
-      case "fromIndex":
-        return cast(this.index(definition.index), definition.type);
-      case "inRange": {
-        const [index, { extent }] = [this.index(definition.index), definition];
-        const isAbove = apply("le", 0, index);
-        return extent ? apply("andAlso", isAbove, apply("lt", index, this.index(extent))) : isAbove;
-      }
       case "load": {
         const { buffer, index } = definition;
         return load({ buffer: this.task.buffer(buffer), index: this.index(index), mask: this.#guard(definition) });
-      }
-      case "apply": {
-        const { op, type } = definition;
-        const operands = definition.operands.map((name) => this.value(name));
-        return op === "cast" ? cast(operands[0], type) : { kind: "apply", type: typeOf(type), op, operands };
       }
       case "search": {
         const search = searchOne(this.task.source.dtypeOf(definition.buffer), definition.right);
         return this.#orZero(definition, call(search, ...this.#searchOperands(definition)));
       }
+      default:
+        return fromArithmetic(definition, this.value);
     }
   }
 

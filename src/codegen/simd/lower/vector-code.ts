@@ -3,7 +3,7 @@
 import { memoized } from "../../../base/arrays.js";
 import { bytesPerElement } from "../../../base/dtype.js";
 import { CACHE_LINE } from "../../../host/vector-units.js";
-import type { Access, Effect, Index, IndexOp, Instruction, Name } from "../../../kernel/kernel.js";
+import type { Access, Definition, Effect, Index, IndexOp, Instruction, Name } from "../../../kernel/kernel.js";
 import type { Uniformity } from "../../analysis/uniformity.js";
 import {
   add,
@@ -28,7 +28,7 @@ import {
 import type { Expression, Variable } from "../../low/ir.js";
 import { isStreamable, type Prefetch, type VectorLoop } from "../schedule.js";
 import { combine, firstLanes, vectorForm } from "./operations.js";
-import { type Definition, ScalarCode } from "./scalar-code.js";
+import { ScalarCode } from "./scalar-code.js";
 import type { Task } from "./task.js";
 
 type Store = Extract<Effect, { kind: "store" }>;
