@@ -50,6 +50,17 @@ export const STEP_COSTS: Record<Loop["kind"], Pick<Cost, "cycles" | "nanoseconds
   compact: { cycles: 24, nanoseconds: 200 },
 };
 
+/** Where a CPU's vector code differs from its scalar code. */
+export const VECTOR_CYCLES = {
+  /** A vector's load or store, or that of one of its lanes. */
+  access: 4,
+  searchPerLane: 10,
+  /** A loop's own counting and branching. */
+  loop: 2,
+  /** One of the halving steps that combine a vector's lanes. */
+  fold: 4,
+} as const;
+
 /** The functions whose code on a GPU is far from the usual size. */
 const GPU_INSTRUCTIONS: Partial<Record<ScalarOp, number>> = {
   ...sameFor(["sin", "cos", "tan", "pow", "fmod", "lgamma", "intPow"], 100),

@@ -1,6 +1,6 @@
 // Chooses what the lanes of a vector are, rows or the steps of their loops, by a rough count of cycles.
 
-import { STEP_COSTS, scalarCycles } from "../../../kernel/costs.js";
+import { STEP_COSTS, scalarCycles, VECTOR_CYCLES } from "../../../kernel/costs.js";
 import { type Axis, type Instruction, isLoop, type Kernel, type Loop, type Statement } from "../../../kernel/kernel.js";
 import { constantOf, instructionsIn } from "../../../kernel/queries.js";
 import { Uniformity } from "../../analysis/uniformity.js";
@@ -13,25 +13,17 @@ import { chooseVectorLoop } from "./vector-loop.js";
 /** What an extent is taken to be when it is not known. */
 const TYPICAL_EXTENT = 256;
 
-/** A vector's load or store, or that of one of its lanes. */
-const ACCESS_CYCLES = 4;
-const SEARCH_CYCLES_PER_LANE = 10;
-/** A loop's own counting and branching. */
-const LOOP_CYCLES = 2;
-/** One of the halving steps that combine a vector's lanes. */
-const FOLD_CYCLES = 4;
-
 function vectorCycles(instruction: Instruction, uniformity: Uniformity, lanes: number): number {
   const scalar = scalarCycles(instruction);
   if (uniformity.isUniform(instruction)) return scalar;
   switch (instruction.kind) {
     case "load":
     case "store":
-      return ACCESS_CYCLES * (uniformity.patternOf(instruction.index).kind === "contiguous" ? 1 : lanes);
+      return VECTOR_CYCLES.access * (uniformity.patternOf(instruction.index).kind === "contiguous" ? 1 : lanes);
     case "index":
       return scalar * lanes;
     case "search":
-      return SEARCH_CYCLES_PER_LANE * lanes;
+      return VECTOR_CYCLES.searchPerLane * lanes;
     case "apply": {
       const { op, type } = instruction;
       return isScalarized(op) && !isElementary(op, type) ? scalar * lanes : scalar;
@@ -59,8 +51,8 @@ export function alongLoops(restructured: Restructured, target: SimdTarget): Vect
     const uniformity = new Uniformity(axis.name, loop.body);
     const vectors = chooseVectorLoop(restructured, target, { axis, uniformity, loop });
     const body = cyclesOf(loop.body, (instruction) => vectorCycles(instruction, uniformity, vectors.lanes));
-    const cycles = (body + LOOP_CYCLES) * vectorsPerPoint(axis, vectors.lanes) + STEP_COSTS[loop.kind].cycles;
-    if (loop.kind === "reduce") row += loop.reductions.length * FOLD_CYCLES * Math.log2(vectors.lanes);
+    const cycles = (body + VECTOR_CYCLES.loop) * vectorsPerPoint(axis, vectors.lanes) + STEP_COSTS[loop.kind].cycles;
+    if (loop.kind === "reduce") row += loop.reductions.length * VECTOR_CYCLES.fold * Math.log2(vectors.lanes);
     return { loop, uniformity, vectors, cycles };
   });
 
@@ -109,7 +101,7 @@ function alongRows(restructured: Restructured, target: SimdTarget): Vectorizatio
   const stepCycles = (loop: Loop): number =>
     loop.kind === "scan"
       ? inVectors([...loop.body, { ...loop, kind: "store", combiner: undefined }]) + STEP_COSTS.scan.cycles
-      : inVectors(loop.body) + LOOP_CYCLES;
+      : inVectors(loop.body) + VECTOR_CYCLES.loop;
   const share = vectorsPerPoint(axis, rows.lanes);
   return { rows, loops: [], cycles: { row: inVectors(body) * share, steps: loops.map((l) => stepCycles(l) * share) } };
 }
