@@ -35,7 +35,7 @@ export function storageIn(source: Source, type: ElementType, isBigEndian: boolea
 }
 
 /** Refuses `source` unless the view lies in a storage of `length` elements. */
-export function checkView(source: Pick<Source, "name">, { shape, strides, offset }: ClaimedView, length: number): View {
+function checkView(source: Pick<Source, "name">, { shape, strides, offset }: ClaimedView, length: number): View {
   const claim = () => `a tensor has the shape ${quote(shape)}, strides ${quote(strides)} and offset ${quote(offset)}`;
   const areStrides = Array.isArray(strides) && strides.every(isCount);
   if (!isShape(shape) || !areStrides || strides.length !== shape.length || !isCount(offset))

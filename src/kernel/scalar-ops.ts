@@ -25,14 +25,14 @@ export type NumericOp = "neg" | "abs" | "add" | "sub" | "mul" | "max" | "min";
  * A shift by a negative count, or by the width or more, gives 0, or -1 where `shiftRight` has a negative operand.
  */
 export type IntegerOp = (typeof INTEGER_DIVISIONS)[number] | "intPow" | "shiftLeft" | "shiftRight";
-export const INTEGER_DIVISIONS = ["floorDiv", "mod", "truncDiv", "rem"] as const;
+const INTEGER_DIVISIONS = ["floorDiv", "mod", "truncDiv", "rem"] as const;
 
 /** Bitwise on integers, logical on `bool`. */
 export const BIT_OPS = ["and", "or", "xor", "not"] as const;
 export type BitOp = (typeof BIT_OPS)[number];
 
 /** Take two operands of any one type and give `bool`. */
-export const COMPARISONS = ["eq", "ne", "lt", "le"] as const;
+const COMPARISONS = ["eq", "ne", "lt", "le"] as const;
 export type Comparison = (typeof COMPARISONS)[number];
 
 export type ScalarOp =
@@ -80,8 +80,6 @@ export const OP_CLASSES: Record<ScalarOp, OpClass> = {
   copysign: "copysign",
   uniform: "random",
 };
-
-export const isMathFunction = (op: ScalarOp): op is MathFunction => MATH_FUNCTIONS.includes(op as MathFunction);
 
 export const isComparison = (op: ScalarOp): op is Comparison => OP_CLASSES[op] === "comparison";
 

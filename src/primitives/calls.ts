@@ -10,7 +10,7 @@ import { fill } from "./sources.js";
 import { broadcastAlong, permute, reshape, VIEW } from "./views.js";
 
 /** Stored by rows or by columns. */
-export const MATRICES: OperandLayout = { unitStride: [-1, -2] };
+const MATRICES: OperandLayout = { unitStride: [-1, -2] };
 
 const transposed = (x: Node): Node => permute(x, [0, 2, 1]);
 

@@ -107,7 +107,7 @@ function bitwise(name: "bitwiseAnd" | "bitwiseOr", onBits: (a: bigint, b: bigint
 
 const MOST_EXPONENT = 8;
 
-export const ARITHMETIC = {
+const ARITHMETIC = {
   add: linear("add", (a, b) => a + b),
   sub: linear("sub", (a, b) => a - b),
   mul: arithmetic({

@@ -16,7 +16,7 @@ const COST_PER_KEY = 200;
 /** The bytes of working memory for each key of a row, as in native/sort.c. */
 const BYTES_PER_KEY = 24;
 
-export const sortUnit = (dtype: DType): Unit => nativeUnit("sort", SORT, sortKeyMacros(dtype));
+const sortUnit = (dtype: DType): Unit => nativeUnit("sort", SORT, sortKeyMacros(dtype));
 
 /** Calls a function that takes the arguments of native/sort.h, and needs `bytes` of working memory for each row. */
 export function invokeOnRows(queue: NativeQueue, template: Template, work: Sort, bytes: number): void {
