@@ -5,6 +5,7 @@ import { philox } from "../../dist/backends/js/philox.js";
 import { bytesPerElement, integerRange } from "../../dist/base/dtype.js";
 import { HostHeap } from "../../dist/device/memory/host.js";
 import { ffi } from "../../dist/host/ffi.js";
+import { UNARY_FUNCTIONS } from "../../dist/kernel/unary-functions.js";
 import { mapOp } from "./kernels.js";
 
 const backend = new JsBackend(new HostHeap());
@@ -19,10 +20,8 @@ describe("functions of floats agree with the C library", { skip: process.platfor
   ];
   const nearRoots = [1 - 1e-9, 1 + 1e-9, 2 - 1e-9, 2 + 1e-9, 0.49999999999999994];
   const sweep = withSigns(Array.from({ length: 3000 }, (_, i) => (i * Math.SQRT2) / 150));
-  const unary = `sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh
-    erf erfc lgamma floor ceil trunc rint`;
   const ops = [
-    ...unary.split(/\s+/).map((op) => [op, singles([...special, ...nearRoots, ...sweep])]),
+    ...Object.keys(UNARY_FUNCTIONS).map((op) => [op, singles([...special, ...nearRoots, ...sweep])]),
     ...["pow", "atan2", "hypot", "fmod", "copysign"].map((op) => [op, pairs(special)]),
   ];
   for (const [op, cases] of ops) {

@@ -1,15 +1,13 @@
 // Every scalar operation, in every type.
 
 import { isFloat, isInteger } from "../../../dist/base/dtype.js";
+import { UNARY_FUNCTIONS } from "../../../dist/kernel/unary-functions.js";
 import { apply, kernel, load, store } from "./build.js";
 import { edgeValues, filled } from "./compare.js";
 import { blank, VALUE_TYPES } from "./inputs.js";
 
 const EXACT_UNARY = "sqrt floor ceil trunc rint".split(" ");
-const ROUNDED_UNARY =
-  "exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc lgamma".split(
-    " ",
-  );
+const ROUNDED_UNARY = Object.keys(UNARY_FUNCTIONS).filter((op) => !EXACT_UNARY.includes(op));
 
 /** Applies each of `ops`, given as `[op, result type, ...operands]`, to all pairs of edge values. */
 function operations(label, type, ops, { tolerance, values = edgeValues(type) } = {}) {
