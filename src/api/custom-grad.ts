@@ -25,7 +25,7 @@ function callMarked<Args extends unknown[], R>(session: Session, fn: (...args: A
   function standFor(tensor: unknown): unknown {
     if (!isFollowed(tensor)) return tensor;
     const mark = P.mark(session.read(tensor));
-    return stands[stands.push({ tensor, mark, stand: session.tensorOf(mark) }) - 1].stand;
+    return stands[stands.push({ tensor, mark, stand: session.copyOf(tensor, mark) }) - 1].stand;
   }
   const marked = args.map((arg) => (leavesOf(arg).some(isFollowed) ? mapTree(arg, standFor) : arg));
   const returned = callSynchronously("customGrad", fn, ...(marked as Args));

@@ -32,7 +32,8 @@ export function linearize(
   call: (primals: unknown) => unknown,
   mode: DerivativeMode = "reverse",
 ): Linearized {
-  const sources = leavesOf(primals).map((leaf) => {
+  const leaves = leavesOf(primals);
+  const sources = leaves.map((leaf) => {
     if (leaf instanceof Tensor && isFloat(leaf.dtype)) return P.mark(session.read(leaf));
     throw new TypeError(`${transform}: only float tensors can be differentiated, but got ${describe(leaf)}`);
   });
@@ -41,7 +42,7 @@ export function linearize(
     return session.nest(transform, (scope) =>
       withGradMode(true, () => {
         if (mode === "forward") session.values.forwardScope ??= scope;
-        const marked = sources.map((source) => session.tensorOf(source));
+        const marked = sources.map((source, i) => session.copyOf(leaves[i] as Tensor, source));
         const result = callSynchronously(transform, call, withLeaves(primals, marked));
         return {
           sources,

@@ -3,6 +3,7 @@ import { checkOptions } from "../base/options.js";
 import { isPlainObject, leavesOf, mapTree, withLeaves } from "../base/tree.js";
 import { traced } from "../frontend/programs/deferred.js";
 import { describe } from "../frontend/tensor/describe.js";
+import { Layout } from "../frontend/tensor/layout.js";
 import { callSynchronously, pin } from "../frontend/tensor/scope.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 import type { Session } from "../frontend/tracing/session.js";
@@ -52,6 +53,9 @@ interface Mapped {
   readonly example: Node;
 }
 
+const exampleLayout = ({ given: { layout }, dim }: Mapped): Layout =>
+  new Layout(layout.shape.toSpliced(dim, 1), layout.strides.toSpliced(dim, 1), layout.offset);
+
 function mapArgument(session: Session, given: unknown, inDim: number): Mapped {
   if (!(given instanceof Tensor) || given.ndim === 0)
     fail(`${describe(given)} has no dimension to map; give it null in inDims`, TypeError);
@@ -90,7 +94,7 @@ function mapCall(
   const { slots, mapped, size } = mapArguments(session, args, inDims);
 
   const { template, results, finals } = session.nest("vmap", (scope) => {
-    const stands = slots.map((slot) => slot && session.tensorOf(slot.example));
+    const stands = slots.map((slot) => slot && session.copyOf(slot.given, slot.example, exampleLayout(slot)));
     const returned = callSynchronously(
       "vmap",
       fn,

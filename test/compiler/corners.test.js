@@ -274,3 +274,32 @@ test("a check runs although its value is spread over nothing", () => {
     /no element to choose from/,
   );
 });
+
+test("asStrided refuses a transform's copy of an argument that lies otherwise in memory", () => {
+  const x = torch.arange(6).float().view(2, 3);
+  const firstTwo = (y, offset) => y.asStrided([2], [1], offset);
+  const slope = grad((y, offset) => firstTwo(y, offset).square().sum());
+  assertTensors(
+    slope(x),
+    f32([
+      [0, 2, 0],
+      [0, 0, 0],
+    ]),
+  );
+  assertTensors(slope(x.index(1)), f32([6, 8, 0]));
+  assertTensors(
+    vmap(firstTwo)(x),
+    f32([
+      [0, 1],
+      [3, 4],
+    ]),
+  );
+  const wrong = [
+    () => slope(x.t()),
+    () => jit(slope)(x.t()),
+    () => slope(x.index(1), 0),
+    () => vmap(firstTwo, { inDims: 1 })(x),
+    () => vmap(slope)(x.t()),
+  ];
+  for (const call of wrong) assert.throws(call, /asStrided.*contiguous copy/);
+});

@@ -84,6 +84,8 @@ let storagesMade = 0;
 export const nextStorageSerial = (): number => storagesMade;
 
 export class Storage {
+  /** For a transform's contiguous copy of an argument: what of its layout is not the argument's. */
+  declare moved?: { readonly strides: boolean; readonly offset: boolean };
   readonly serial = storagesMade++;
   /** For one that a run left in a field before its device had reported on the checks so far. */
   verdict: { readonly isVoid: boolean } | undefined;

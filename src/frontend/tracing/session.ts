@@ -154,6 +154,17 @@ export class Session implements CellRecorder {
     return tensor;
   }
 
+  /** The same, as a transform's copy of `tensor`, or of the part of it that has `layout`. */
+  copyOf(tensor: Tensor, node: Node, layout = tensor.layout): Tensor {
+    const copy = this.tensorOf(node);
+    const { moved } = tensor.variable.storage;
+    copy.variable.storage.moved = {
+      strides: moved?.strides === true || !layout.isContiguous,
+      offset: moved?.offset === true || layout.offset !== 0,
+    };
+    return copy;
+  }
+
   /** The same, with its dimensions lying in `order`. */
   tensorInOrder(node: Node, order: readonly number[]): Tensor {
     const tensor = this.tensorOf(P.permute(node, order));

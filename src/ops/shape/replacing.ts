@@ -14,7 +14,7 @@ import {
   wrapDim,
 } from "../toolkit/index.js";
 import { diagonal, select } from "./parts.js";
-import { asStrided } from "./strided.js";
+import { asStrided, requireOwnLayout } from "./strided.js";
 import { clone } from "./views.js";
 
 function replaced(copy: Tensor, src: Tensor, partOf: (copy: Tensor) => Tensor): Tensor {
@@ -62,6 +62,7 @@ export const asStridedScatter = defineOperator(
   "asStridedScatter",
   [...TENSORS, param.sizes("size"), param.sizes("stride"), param.size("storageOffset").or(null)],
   (input, src, size, stride, storageOffset): Tensor => {
+    requireOwnLayout(input, storageOffset);
     const { shape, strides, offset } = input.layout;
     const copy = asStrided(clone(input.storageView()), shape, strides, offset);
     return replaced(copy, src, () => asStrided(copy, size, stride, storageOffset));

@@ -26,6 +26,15 @@ function lengthFor(size: Shape, stride: Shape, offset: Size): Size {
   return S.mul(S.and(...size.map((extent) => S.gt(extent, 0))), S.sum([offset, S.dot(last, stride), 1]));
 }
 
+/** Strides that were meant for a transform's argument would read other elements of its copy. */
+export function requireOwnLayout(input: Tensor, storageOffset: Size | null): void {
+  const { moved } = input.variable.storage;
+  if (moved?.strides || (moved?.offset && storageOffset !== null))
+    fail(
+      "this function works on a contiguous copy of an argument that lies otherwise in memory; pass it a contiguous tensor of its own, or call asStrided outside it",
+    );
+}
+
 /**
  * A view of the storage of `input`, in which element `i` lies at `storageOffset + Σ i[d] * stride[d]`. The offset
  * counts from the start of the storage, and is that of `input` by default.
@@ -34,6 +43,7 @@ export const asStrided = defineDirect(
   "asStrided",
   [param.tensor("input"), param.sizes("size"), param.sizes("stride"), param.size("storageOffset").or(null)],
   (input, size, stride, storageOffset): Tensor => {
+    requireOwnLayout(input, storageOffset);
     const offset = storageOffset ?? input.layout.offset;
     const needed = lengthFor(size, stride, offset);
     const length = S.product(input.steps[0].shape);
