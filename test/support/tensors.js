@@ -70,3 +70,10 @@ export function counted(body) {
   const after = torch.metrics();
   return { result, ...Object.fromEntries(Object.keys(after).map((name) => [name, after[name] - before[name]])) };
 }
+
+/** `run` gets `jit` or nothing, and gives plain data. */
+export const assertAsPlain = (run) =>
+  assert.deepEqual(
+    run(torch.jit),
+    run((fn) => fn),
+  );
