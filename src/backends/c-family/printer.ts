@@ -94,10 +94,11 @@ export abstract class Printer {
     return RESERVED.has(name) ? `${name}_` : name;
   }
 
-  parameter(parameter: Parameter): string {
+  /** `qualifier` goes on a pointer. */
+  parameter(parameter: Parameter, qualifier = ""): string {
     const name = this.name(parameter.name);
     if (!isBuffer(parameter)) return `const ${this.type(parameter.type)} ${name}`;
-    return `${parameter.written ? "" : "const "}${TYPE_NAMES[parameter.dtype]}* ${name}`;
+    return `${parameter.written ? "" : "const "}${TYPE_NAMES[parameter.dtype]}* ${qualifier && `${qualifier} `}${name}`;
   }
 
   /** Defines `subroutine` once, and gives its name. */

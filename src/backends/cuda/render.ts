@@ -28,7 +28,7 @@ export function renderKernel(kernel: Kernel): RenderedKernel {
   const printer = new CudaPrinter();
   const checks = instructionsIn(kernel.body).some(({ kind }) => kind === "check");
   const parameters = [
-    ...lowered.parameters.map((parameter) => printer.parameter(parameter).replace("* ", "* __restrict__ ")),
+    ...lowered.parameters.map((parameter) => printer.parameter(parameter, "__restrict__")),
     ...(checks ? ["Failure* failure", "const i64 first_site"] : ["const Failure* gate"]),
   ];
   const body = [...(checks ? [] : ["if (has_failed(gate)) return;"]), ...printer.block(lowered.body)];
