@@ -36,6 +36,7 @@ for (const args of [
   ["test/backends/c-kernels.test.js"],
   ["test/backends/c-library.test.js"],
   ["test/backends/attention.test.js"],
+  ["test/backends/convolution.test.js"],
   ["test/backends/topk.test.js"],
   ["test/fuzz/run.js", "--count", "40", "--modes", "dynamic,jitOfVmap,jitOfGrad", "--calls", "2"],
 ]) {

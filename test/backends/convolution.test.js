@@ -182,6 +182,16 @@ function testDType(backend, dtype) {
     for (const sizes of [...Object.values(LARGE), ...EMPTY]) bothWays(sizes);
   });
 
+  test(`${dtype} with channels last`, () => {
+    for (const sizes of [
+      LARGE["many lines"],
+      LARGE["one tap"],
+      LARGE.depthwise,
+      [2, 2, 19, 13, [21, 3, 2, 1, 1], [1, 1]],
+    ])
+      bothWays(sizes, { layout: "channels last" });
+  });
+
   test(`${dtype} with NaN and infinities beside the padding`, () => {
     for (const operand of [0, 1, 2])
       for (const special of [NaN, Infinity, -Infinity])

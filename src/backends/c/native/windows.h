@@ -143,19 +143,46 @@ INLINE void scatter_span(Real *target, const Real *source, i64 step, i64 count, 
   for (; at < count; at++) target[at * step] = adds ? target[at * step] + source[at] : source[at];
 }
 
+// `gather_span` for contiguous channels, a square at a time. Each channel's target is `pitch` after the last.
+static void transpose_span(Real *target, i64 pitch, const Real *source, i64 step, i64 count, i64 channels) {
+  for (i64 at = 0; at < count; at += LANES)
+    for (i64 channel = 0; channel < channels; channel += LANES) {
+      Vector x[LANES];
+      const Real *pixel = source + at * step + channel;
+      EACH(i, LANES) {
+        __builtin_prefetch(pixel + (i + LANES) * step, 0, 2);
+        x[i] = at + i < count ? load_reals(pixel + i * step, channels - channel) : splat(0);
+      }
+      transpose(x);
+      EACH(i, LANES)
+        if (channel + i < channels) store_reals(target + (channel + i) * pitch + at, x[i], LANES);
+    }
+}
+
+INLINE void clear_line(Real *line, i64 width) {
+  for (i64 at = 0; at < width; at += LANES) store_reals(line + at, splat(0), LANES);
+}
+
 // Fills `block` with some lines of the columns, each padded with zeros to whole vectors. Lines of one tap share spans.
 static void gather(Real *block, i64 pitch, Columns *columns, Range lines) {
   const Windows *w = columns->windows;
   const i64 step = step_of(w), width = columns->count, taps = w->taps;
+  const int is_channels_last = w->channel_stride == 1 && step > 1 && 2 * lines.count >= LANES * taps;
   for (i64 first = 0; first < min(taps, lines.count); first++) {
     const Span *end = find_spans(columns, (lines.first + first) % taps);
     const Real *channel = w->data + (lines.first + first) / taps * w->channel_stride;
+    if (is_channels_last) {
+      for (i64 line = first; line < lines.count; line += taps) clear_line(block + line * pitch, width);
+      for (const Span *span = columns->spans; span < end; span++)
+        transpose_span(block + first * pitch + span->column, taps * pitch, channel + span->offset, step, span->count,
+                       ceil_div(lines.count - first, taps));
+      continue;
+    }
     for (i64 line = first; line < lines.count; line += taps, channel += w->channel_stride) {
-      Real *target = block + line * pitch;
-      for (i64 at = 0; at < width; at += LANES) store_reals(target + at, splat(0), LANES);
+      clear_line(block + line * pitch, width);
       for (const Span *span = columns->spans; span < end; span++) {
         if (first == 0) prefetch_span(channel + CHANNELS_AHEAD * w->channel_stride + span->offset, step, span->count);
-        gather_span(target + span->column, channel + span->offset, step, span->count);
+        gather_span(block + line * pitch + span->column, channel + span->offset, step, span->count);
       }
     }
   }

@@ -41,16 +41,30 @@ const placesOf = (features: Strided): number => sizeOf(features.shape.toSpliced(
 const costOf = ({ features, weight }: Tensors, { groups }: ConvolutionAttributes): number =>
   placesOf(features) * sizeOf(weight.shape.slice(1)) * (weight.shape[0] + groups * WINDOW_COST);
 
-/** The arguments of `read_windows`. Without `slidings`, each element is a window. Missing axes have one element. */
-function windowsOf(tensor: Strided, counts: readonly number[], slidings?: readonly Sliding[]): number[] {
-  const { shape, strides } = tensor;
-  const values = [startOf(tensor), strides[0], strides[1]];
-  for (let dim = shape.length - AXES; dim < shape.length; dim++) {
-    const { taps = 1, stride = 1, dilation = 1, margins = [0] } = slidings?.[dim - 2] ?? {};
-    const extent = dim < 2 ? [1, 0, 1] : [shape[dim], strides[dim], counts[dim]];
-    values.push(...extent, ...([taps, stride, dilation, margins[0]] as number[]));
-  }
-  return values;
+/** The fields of an `Axis` with one element, and of one on which each element is a window. */
+const [UNIT_AXIS, ONE_TAP] = [
+  [1, 0, 1, 1, 1, 1, 0],
+  [1, 1, 1, 0],
+];
+
+/** The arguments of `read_windows` for the images, and then for the features. */
+function windowsOf({ images, features }: Tensors, slidings: readonly Sliding[]): number[] {
+  const axes = slidings
+    .map(({ taps, stride, dilation, margins: [before] }, i) => {
+      const [size, count] = [images.shape[2 + i], features.shape[2 + i]];
+      const ofImages = [size, images.strides[2 + i], count, ...([taps, stride, dilation, before] as number[])];
+      const isUnit = size === 1 && count === 1 && taps === 1 && before === 0;
+      return isUnit ? undefined : [ofImages, [count, features.strides[2 + i], count, ...ONE_TAP]];
+    })
+    .filter((axis) => axis !== undefined);
+  // Vectors run along the last axis, so those with one element go first.
+  while (axes.length < AXES) axes.unshift([UNIT_AXIS, UNIT_AXIS]);
+  return [images, features].flatMap((x, i) => [
+    startOf(x),
+    x.strides[0],
+    x.strides[1],
+    ...axes.flatMap((axis) => axis[i]),
+  ]);
 }
 
 function partsOf({ features, weight }: Tensors): number {
@@ -64,13 +78,13 @@ function partsOf({ features, weight }: Tensors): number {
 
 /** Computes the tensor that has this `role`. */
 function make(queue: NativeQueue, role: keyof Tensors, tensors: Tensors, attributes: ConvolutionAttributes): void {
-  const { images, features, weight, bias } = tensors;
+  const { features, weight, bias } = tensors;
   const { groups, slidings } = attributes;
   const { dtype, shape } = tensors[role] as Strided;
   if (shape.includes(0)) return;
   const parts = role === "weight" ? partsOf(tensors) : 1;
   const invoke = (partialSums?: HostMemory): void => {
-    const values = [...windowsOf(images, features.shape, slidings), ...windowsOf(features, features.shape)];
+    const values = windowsOf(tensors, slidings);
     values.push(startOf(weight), startOf(bias), features.shape[0], groups, weight.shape[1], features.shape[1] / groups);
     values.push(parts, partialSums ? addressOf(partialSums) : 0, ROLES.indexOf(role));
     queue.arguments.set(values);
