@@ -10,7 +10,8 @@ export interface Token {
 }
 
 const GAP = /(?:\s|\/\/.*|\/\*[\s\S]*?\*\/)*/y;
-const NAME = /#?[\p{ID_Start}$_][\p{ID_Continue}$]*/uy;
+/** In valid code, all else beyond ASCII is space. Unicode's own classes would take milliseconds to compile. */
+const NAME = /#?(?!\d)(?:[\w$]|[^\s\0-~])+/y;
 const LITERAL = /"(?:\\[\s\S]|[^"\\])*"|'(?:\\[\s\S]|[^'\\])*'|\.?\d[\w.]*/y;
 const PATTERN = /\/(?:\\.|\[(?:\\.|[^\]\\\n])*\]|[^/\\\n])+\/\w*/y;
 /** From a backquote or the end of an expression, up to the next of either. */

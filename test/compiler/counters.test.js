@@ -99,6 +99,8 @@ test("a counter is a number from outside that the function both changes and read
     ["(x) => { const isEarly = n < 3; n += 1; return isEarly ? x : x.neg(); }", "n"],
     ["(x) => { if (left-- > 0) return x; }", "left"],
     ["() => ++n", "n"],
+    ["() => größe\u00a0++", "größe"],
+    ["(x) => { const y = n = n + 1; return x.mul(y); }", "n"],
     ["(x) => { longest = Math.max(longest, x.size(0)); }", "longest"],
     ["(x) => x.mul(rates.shift())", "rates"],
     ["(x) => { seen.push(1); return seen.length > 3 ? x : x.neg(); }", "seen"],

@@ -35,6 +35,11 @@ const COMPOUND = /^(?:\*\*|<<|>>>?|[-+*/%&|^])=$/;
 /** The length of a list and the place of an iterator are counts too. */
 const MOVES = new Set(["push", "pop", "shift", "unshift", "splice", "next"]);
 const TAKE_NOTHING = new Set(["pop", "shift", "clear"]);
+const CHANGES = new Set([...MOVES, "set", "delete", "clear"]);
+/** Each write has one of these. Most functions assign only in declarations, and need no closer look. */
+const MAY_WRITE = new RegExp(
+  String.raw`\+\+|--|(?<![=!]|\b(?:const|let|var) \w+ ?)=(?![=>])|\b(?:${[...CHANGES].join("|")})\b`,
+);
 const DECLARATIONS = new Set(["const", "let", "var"]);
 const CONTROL = new Set(["if", "while", "for", "await", "switch"]);
 
@@ -144,7 +149,7 @@ class FunctionText {
     // A typed array's `set` of one argument gives nothing, where that of `x.at(i)` gives a copy.
     if (method === "set")
       return this.#text(this.#endOf(end + 1, [","])) === "," || this.#isStatement(start, this.#skip(end));
-    return MOVES.has(method) || method === "delete";
+    return CHANGES.has(method);
   }
 
   /** Whether a write spells `??=`, as `if (!cache) cache = make()` does. One that makes nothing sets a flag. */
@@ -225,7 +230,7 @@ const sourceOf = (code: object): string => Function.prototype.toString.call(code
 
 /** Those of a function or a class. Filling a cache with `??=` is not among them. */
 export const outerWritesOf = (code: object): readonly OuterWrite[] =>
-  memoized(bySource, sourceOf(code), (source) => new FunctionText(source).outerWrites);
+  memoized(bySource, sourceOf(code), (source) => (MAY_WRITE.test(source) ? new FunctionText(source).outerWrites : []));
 
 /** The text of a native or a bound function says nothing. */
 export const mayUseThis = (fn: object): boolean => /\b(this|super)\b|\[native code\]/.test(sourceOf(fn));
