@@ -1,6 +1,7 @@
 import type { Backend } from "./backend.js";
 import type { HostHeap, HostMemory } from "./memory/host.js";
 import type { DeviceKind } from "./registry.js";
+import type { Call } from "./routine.js";
 import type { Stream } from "./stream.js";
 
 /** The CPU as a kind of device. `#cpu` resolves to Node's or to the portable one. */
@@ -54,3 +55,7 @@ export abstract class HostBackend {
 
   synchronize(): void {}
 }
+
+/** The true number of a call's rows, if that was left in the host's memory. */
+export const countedRows = ({ rows }: Pick<Call, "rows">): number | undefined =>
+  rows && Number((rows.memory as HostMemory).view("int64")[rows.offset]);

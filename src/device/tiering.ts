@@ -4,7 +4,7 @@
 import { memoized } from "../base/arrays.js";
 import type { Kernel } from "../kernel/kernel.js";
 import type { Backend, Failure, Launch, Launcher } from "./backend.js";
-import { HostBackend } from "./host-backend.js";
+import { countedRows, HostBackend } from "./host-backend.js";
 import type { HostHeap, HostMemory } from "./memory/host.js";
 import type { Call, Routine, Signature } from "./routine.js";
 import type { Stream } from "./stream.js";
@@ -157,7 +157,9 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
     };
     return {
       maxUncountedRows: optimized.maxUncountedRows,
-      run: (call) => this.#dispatch(work, call, optimized.cost(call), call.stream),
+      run: (call) => {
+        if (countedRows(call) !== 0) this.#dispatch(work, call, optimized.cost(call), call.stream);
+      },
     };
   }
 

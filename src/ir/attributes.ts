@@ -8,8 +8,10 @@ let identitiesGiven = 0;
 
 /** A number that stands for one object. */
 export function identityOf(value: object): number {
-  if (!identities.has(value)) identities.set(value, ++identitiesGiven);
-  return identities.get(value) as number;
+  const known = identities.get(value);
+  if (known !== undefined) return known;
+  identities.set(value, ++identitiesGiven);
+  return identitiesGiven;
 }
 
 /**

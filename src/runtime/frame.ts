@@ -23,6 +23,7 @@ export interface Results {
 /** A step, with all that can be worked out before a run. */
 interface Command {
   readonly step: Step;
+  readonly counted: number;
   readonly numbers: Numbers;
   readonly allocate: readonly AllocationBound[];
   readonly release: readonly BufferId[];
@@ -32,6 +33,10 @@ interface Command {
   readonly asks: readonly (Request & { kind: "failures" })[];
   readonly operation: Operation;
 }
+
+const NONE: readonly never[] = [];
+/** A run of many small steps is bound by cache misses, and most of a command's lists are empty. */
+const shared = <T>(items: readonly T[]): readonly T[] => (items.length > 0 ? items : NONE);
 
 const askFor = (backend: Backend) => ({ kind: "failures", backend }) as const;
 
@@ -81,8 +86,8 @@ export class Frame implements RunState, Body {
         this.firstSite = sites.firstSite;
       }
       for (let i = 0; i < this.#commands.length; i++) {
-        const { step, numbers, allocate, release, startsCounted, asks, operation } = this.#commands[i];
-        counts.computed = step.counted;
+        const { step, counted, numbers, allocate, release, startsCounted, asks, operation } = this.#commands[i];
+        counts.computed = counted;
         for (let j = 0; j < asks.length; j++) if (stream.checks.arePending(asks[j].backend)) yield asks[j];
         if (!counts.resolve(numbers)) yield* counts.learn(numbers);
         if (startsCounted) counts.mark(this.#queues);
@@ -128,11 +133,12 @@ export class Frame implements RunState, Body {
     const written = backends[writtenBy(step.action).find((id) => plan.buffers[id].role === "input") ?? -1];
     return {
       step,
+      counted: step.counted,
       numbers,
-      allocate,
-      release: this.#buffers.releasedBy(step),
+      allocate: shared(allocate),
+      release: shared(this.#buffers.releasedBy(step)),
       startsCounted: allocate.some((bound) => bound.buffer.role === "result" && bound.isAdaptive),
-      asks: written ? devices.filter((backend) => backend.synchronous || backend !== written).map(askFor) : [],
+      asks: written ? devices.filter((backend) => backend.synchronous || backend !== written).map(askFor) : NONE,
       operation: this.#operation(step, numbers, written !== undefined),
     };
   }

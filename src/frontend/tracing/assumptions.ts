@@ -4,6 +4,12 @@ import { Argument, HINTS } from "../../ir/node.js";
 import type { Size, Unknown } from "../../sizes/index.js";
 import * as S from "../../sizes/index.js";
 
+function bind(unknowns: readonly Argument[], values: readonly number[]): S.Bindings {
+  const bindings = new Map<Unknown, number>();
+  for (let i = 0; i < unknowns.length; i++) bindings.set(unknowns[i], values[i]);
+  return bindings;
+}
+
 export class Assumptions {
   /** Conditions that held in the traced call. */
   readonly guards = new Map<string, Size>();
@@ -39,12 +45,15 @@ export class Assumptions {
 
   /** Whether they hold where the trace's arguments have these values. */
   holdFor(unknowns: readonly Argument[], values: readonly number[]): boolean {
-    return this.guards.size + this.#excluded.length === 0 || this.brokenBy(unknowns, values).length === 0;
+    if (this.guards.size + this.#excluded.length === 0) return true;
+    const bindings = bind(unknowns, values);
+    for (const guard of this.guards.values()) if (!S.evaluate(guard, bindings)) return false;
+    return !this.#excluded.some(({ test }) => test(bindings));
   }
 
   /** Those that do not, for people. */
   brokenBy(unknowns: readonly Argument[], values: readonly number[]): string[] {
-    const bindings = new Map(unknowns.map((unknown, i) => [unknown, values[i]]));
+    const bindings = bind(unknowns, values);
     return [
       ...[...this.guards.values()].filter((guard) => !S.evaluate(guard, bindings)).map((guard) => S.formatSize(guard)),
       ...this.#excluded.filter(({ test }) => test(bindings)).map(({ text }) => text),

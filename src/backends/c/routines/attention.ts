@@ -31,19 +31,26 @@ const attentionBackwardUnit = vectorTemplate("attention_backward", ATTENTION_BAC
 const costOf = ({ batch, heads, queries, keys, keyWidth, valueWidth }: Attention): number =>
   batch * heads * queries * keys * (keyWidth + valueWidth + SOFTMAX_COST);
 
-/** The fields of `Heads` in native/attention.h. */
-const headsOf = (tensor?: Strided): number[] =>
-  tensor
-    ? [startOf(tensor), ...tensor.strides.map((stride) => stride * bytesPerElement(tensor.dtype))]
-    : [0, 0, 0, 0, 0];
+/** Appends the fields of `Heads` in native/attention.h. */
+function pushHeads(values: number[], tensor: Strided | undefined): void {
+  values.push(startOf(tensor));
+  for (let dim = 0; dim < 4; dim++) values.push(tensor ? tensor.strides[dim] * bytesPerElement(tensor.dtype) : 0);
+}
 
-/** Passes the fields of `Attention` there, and then `others`. */
-function invoke(queue: NativeQueue, template: Template, work: Attention, others: readonly number[]): void {
-  const { query, key, value, mask, batch, heads, keyHeads, queries, keys, keyWidth, valueWidth, isCausal, scale } =
-    work;
-  const values = [...headsOf(query), ...headsOf(key), ...headsOf(value), ...headsOf(mask)];
-  values.push(batch, keyHeads, heads / keyHeads, queries, keys, keyWidth, valueWidth);
-  values.push(Number(isCausal), Number(mask?.dtype === "bool"), scale, ...others);
+/** Passes the fields of `Attention` there, then the `cotangent` if there is one, and where each of `others` starts. */
+function invoke(
+  queue: NativeQueue,
+  template: Template,
+  work: Attention & { readonly cotangent?: Strided },
+  others: readonly (Strided | undefined)[],
+): void {
+  const { mask, heads, keyHeads } = work;
+  const values: number[] = [];
+  for (const tensor of [work.query, work.key, work.value, mask]) pushHeads(values, tensor);
+  values.push(work.batch, keyHeads, heads / keyHeads, work.queries, work.keys, work.keyWidth, work.valueWidth);
+  values.push(Number(work.isCausal), Number(mask?.dtype === "bool"), work.scale);
+  if (work.cotangent) pushHeads(values, work.cotangent);
+  for (const tensor of others) values.push(startOf(tensor));
   queue.arguments.set(values);
   queue.invoke(queue.instantiate(template, work.dtype), values.length, costOf(work) >= LONG_ATTENTION);
 }
@@ -51,7 +58,7 @@ function invoke(queue: NativeQueue, template: Template, work: Attention, others:
 const FORWARD: NativeRoutine<AttentionAttributes> = {
   cost: (call) => costOf(attentionOf(call)),
   symbol: (queue, { operands }) => queue.instantiate(attentionUnit, operands[0].dtype),
-  run: (queue, call) => invoke(queue, attentionUnit, attentionOf(call), call.results.map(startOf)),
+  run: (queue, call) => invoke(queue, attentionUnit, attentionOf(call), call.results),
 };
 
 const BACKWARD: NativeRoutine<AttentionBackwardAttributes> = {
@@ -59,8 +66,7 @@ const BACKWARD: NativeRoutine<AttentionBackwardAttributes> = {
   symbol: (queue, { operands }) => queue.instantiate(attentionBackwardUnit, operands[0].dtype),
   run(queue, call) {
     const work = attentionBackwardOf(call);
-    const starts = [work.out, work.logSumExp, ...work.gradients].map(startOf);
-    invoke(queue, attentionBackwardUnit, work, [...headsOf(work.cotangent), ...starts]);
+    invoke(queue, attentionBackwardUnit, work, [work.out, work.logSumExp, ...work.gradients]);
   },
 };
 

@@ -1,6 +1,7 @@
 // Matmuls, each by the function that suits its shape and strides.
 
 import { bytesPerElement, type DType } from "../../../base/dtype.js";
+import { countedRows } from "../../../device/host-backend.js";
 import type { HostMemory } from "../../../device/memory/host.js";
 import { type Matmul, type Matrices, matmulOf } from "../../calls.js";
 import type { Template } from "../backend.js";
@@ -27,7 +28,7 @@ const transposed = (m: Matrices): Matrices => ({ ...m, rowStride: m.columnStride
 /** The same matmul with its true number of rows as `m`, and with one row rather than one column. */
 function settle(work: Matmul): Matmul {
   const { rows, dtype, outDtype, batch, n, k, a, b, out } = work;
-  const m = rows ? Number((rows.memory as HostMemory).view("int64")[rows.offset]) : work.m;
+  const m = countedRows(work) ?? work.m;
   if (n === 1 && m > 1) return { dtype, outDtype, batch, m: 1, n: m, k, a: transposed(b), b: transposed(a), out };
   return rows ? { dtype, outDtype, batch, m, n, k, a, b, out } : work;
 }
