@@ -31,7 +31,9 @@ export const isRigid = (value: object): boolean => isCollection(value) && (NAMES
 export function mapItems(collection: object, replace: (item: unknown, key: string | number) => unknown): object {
   if (!Array.isArray(collection))
     return Object.fromEntries(Object.entries(collection).map(([key, item]) => [key, replace(item, key)]));
-  const items = Array.from(collection, replace);
+  // `map` would skip holes and make a subclass, and `Array.from` is slow.
+  const items: unknown[] = [];
+  for (let i = 0; i < collection.length; i++) items.push(replace(collection[i], i));
   return NAMES in collection ? withFieldNames(items, collection[NAMES] as string[]) : items;
 }
 

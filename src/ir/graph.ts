@@ -62,13 +62,15 @@ export function build<A>(primitive: Primitive<A>, operands: readonly Node[], att
     for (const unknown of unknownsOf(size))
       if (unknown instanceof Count && !counts.includes(unknown)) counts.push(unknown);
   });
-  const key = `${primitive.name}(${operands.map((operand) => operand.id)})${details}`;
+  let ids = "";
+  for (const { id } of operands) ids += ids ? `,${id}` : id;
+  const key = `${primitive.name}(${ids})${details}`;
   const known = currentGraph().get(key);
   if (known) return known;
 
   const type = primitive.type(operands, attributes);
   const { dtype, shape, device } = isTuple(type) ? asTensor(type) : type;
-  return adopt({
+  const node = {
     id: nodesBuilt++,
     primitive,
     operands,
@@ -81,7 +83,9 @@ export function build<A>(primitive: Primitive<A>, operands: readonly Node[], att
     differentiable: passesGradients(dtype),
     origin,
     key,
-  });
+  };
+  currentGraph().set(key, node);
+  return node;
 }
 
 /** The graph's own node that is equal to `node`, which joins the graph if there is none. */

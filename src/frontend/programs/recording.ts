@@ -74,7 +74,7 @@ export class Recording {
   /** The collections that the traced call made, until that call has taken them, and their identities. */
   readonly made: object[];
   readonly identities: ReadonlySet<number>;
-  readonly #lines: readonly string[];
+  readonly #lines: Exporter["lines"];
   readonly #equalities: ReadonlyMap<Unknown, Size>;
   /** The call's tensors that gradients go to, and the variables that they come from. */
   readonly #sources: readonly { tensor: number; mark: Node }[];
@@ -160,8 +160,7 @@ export class Recording {
     return [
       this.trace.key,
       this.#inputs,
-      ...this.#lines,
-      [this.#result, ...writes, ...gradients].map(spellTemplate),
+      ...[...this.#lines, [this.#result, ...writes, ...gradients]].map((line) => line.map(spellTemplate)),
     ].join(";");
   }
 

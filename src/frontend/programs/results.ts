@@ -59,8 +59,8 @@ export class Exporter {
   readonly newVariables = new Map<Variable, Recipe<Variable>>();
   /** The collections among the results that the trace did not watch. */
   readonly made: object[] = [];
-  /** What each recipe does, as text that is equal where they are. */
-  readonly lines: string[] = [];
+  /** What each recipe does, as templates that are spelt alike where they are equal. */
+  readonly lines: (readonly unknown[])[] = [];
   readonly #storages = new Map<Storage, Recipe<Storage>>();
   readonly #recipes = new Map<object, Recipe<unknown>>();
   readonly #handles = new Map<Storage, number>();
@@ -193,7 +193,7 @@ export class Exporter {
   }
 
   #recipe<T>(make: (made: Made) => T, parts: readonly unknown[], isCount = false): Recipe<T> {
-    return new Recipe(make, this.lines.push(parts.map(spellTemplate).join()) - 1, isCount);
+    return new Recipe(make, this.lines.push(parts) - 1, isCount);
   }
 
   #report(sizes: Shape): Reported {
