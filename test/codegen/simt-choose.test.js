@@ -55,7 +55,7 @@ const CASES = {
     ],
     { group: "grid", loop: loop(1, 8) },
   ],
-  "a row that fits takes one turn": [
+  "a row that fits takes one iteration": [
     [softmax, torch.zeros([256, 4096])],
     { kind: "rows", geometry: fixed(256, 1), loops: thrice(loop(4, 4)), inRegisters: undefined },
   ],

@@ -149,7 +149,7 @@ class Chooser {
       const usual = loops.map(({ body }, i) => usualLoop(body, widths[i]));
       return { kind: "rows", loops: usual, geometry, ...(inRegisters && { inRegisters }) };
     }
-    // If one turn takes the whole row, the compiler keeps in registers what several loops compute alike.
+    // If one iteration takes the whole row, the compiler keeps in registers what several loops compute alike.
     const unrolled = loops.map(({ axes, body }, i) => {
       const width = widths[i];
       const needed = Math.ceil(this.#ranges.mostPoints(axes) / width / geometry.block.x);

@@ -164,7 +164,7 @@ function appender(subgroupSize: number): Subroutine {
     const before = call(scan, apply("bitCount", keep), carry, pointer(exchange), SIZE, uint32(1), MEMBER);
     const first = out.let("first", mul(sub(THREAD_IN_BLOCK, MEMBER), WORD_BITS));
     const next = out.mutable("next", add(first, cast(before, "uint32")));
-    // The bits of the last turn must have left. A scan that went through shared memory has seen to that.
+    // The bits of the last iteration must have left. A scan that went through shared memory has seen to that.
     out.if(atMost(SIZE, subgroupSize), () => out.add({ kind: "barrier" }));
     out.store({ buffer: values, index: THREAD_IN_BLOCK }, value);
     const bits = out.mutable("bits", keep);

@@ -39,7 +39,7 @@ function lowerTiles(scope: Scope, schedule: TiledSchedule, stagings: readonly St
   };
   const tiles = new Places(scope, kernel.axes);
   const [start, step] = [BLOCK, BLOCKS].map((blocks) => cast(blocks, tiles.counter));
-  const range = { start, step, end: tiles.count, hasOneTurn: scope.ranges.mostPoints(kernel.axes) <= 1 };
+  const range = { start, step, end: tiles.count, hasOneIteration: scope.ranges.mostPoints(kernel.axes) <= 1 };
   stride(out, variable("tile", typeOf(tiles.counter)), range, (own) => {
     tiles.locate(own);
     for (const statement of kernel.body) if ("name" in statement) scope.define(statement);

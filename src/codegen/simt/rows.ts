@@ -145,8 +145,8 @@ export function lowerRows(scope: Scope, schedule: RowSchedule): void {
   const { slot, slots, ...group } = groupOf(scope, schedule);
   const [start, step] = [BLOCK, BLOCKS].map((blocks) => mul(cast(blocks, rows.counter), cast(slots, rows.counter)));
   const end = rows.count.kind === "constant" ? rows.count : out.let("rows", rows.count);
-  const hasOneTurn = scope.ranges.mostPoints(axes) <= (constantValue(slots) ?? 1);
-  stride(out, variable("first_row", typeOf(rows.counter)), { start, end, step, hasOneTurn }, (first) => {
+  const hasOneIteration = scope.ranges.mostPoints(axes) <= (constantValue(slots) ?? 1);
+  stride(out, variable("first_row", typeOf(rows.counter)), { start, end, step, hasOneIteration }, (first) => {
     const own = add(first, cast(slot, rows.counter));
     // The test of the slot tells a compiler that a block's only group is active.
     const isActive = apply("orElse", apply("eq", slot, 0), below(own, end));

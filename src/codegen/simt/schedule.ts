@@ -18,7 +18,7 @@ export interface SimtTarget {
   readonly sharedBytes: number;
 }
 
-/** What a thread takes of a loop in one turn: `unroll` vectors, each of `width` neighbouring steps. */
+/** What a thread takes of a loop in one iteration: `unroll` vectors, each of `width` neighbouring steps. */
 export interface LoopSchedule {
   readonly width: number;
   readonly unroll: number;
@@ -36,7 +36,7 @@ export type Geometry =
   | { readonly kind: "fixed"; readonly block: BlockShape }
   /** `many` if the launch has `threshold` rows or more. Both have the same threads. */
   | { readonly kind: "byRows"; readonly threshold: number; readonly few: BlockShape; readonly many: BlockShape }
-  /** The threads along x share a row: as many as take it in one turn of `loop`. */
+  /** The threads along x share a row: as many as take it in one iteration of `loop`. */
   | { readonly kind: "alongSteps"; readonly loop: LoopSchedule; readonly maxThreads: number }
   /** The threads along y share a row: as many as it takes to fill the device. */
   | { readonly kind: "alongRows" };
@@ -74,7 +74,7 @@ export interface RowSchedule extends Common {
   readonly loops: readonly LoopSchedule[];
   /**
    * A second version, for a row whose loops all have one extent that only the launch knows. It runs if that is whole
-   * vectors, and fills more than half of one turn. The row then stays in registers, and is read once.
+   * vectors, and fills more than half of one iteration. The row then stays in registers, and is read once.
    */
   readonly inRegisters?: LoopSchedule;
 }

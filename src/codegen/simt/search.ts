@@ -68,17 +68,17 @@ export function fillTree(dtype: DType, levels: number): Subroutine {
     const range = { start: add(THREAD_IN_BLOCK, 1), end: nodes, step: mul(threads, IN_FLIGHT) };
     const fill = (first: Expression) => {
       const elements = out.allocate("elements", tree.dtype, IN_FLIGHT);
-      const rankIn = (turn: Expression) => out.let("rank", add(first, mul(turn, threads)));
-      repeat(out, "turn", IN_FLIGHT, (turn) => {
-        const index = sub(apply("min", mul(cast(rankIn(turn), "int64"), spacingFor(levels)), LENGTH), 1);
-        out.store({ buffer: elements, index: turn }, load({ buffer: sequence, index }));
+      const rankIn = (iteration: Expression) => out.let("rank", add(first, mul(iteration, threads)));
+      repeat(out, "iteration", IN_FLIGHT, (iteration) => {
+        const index = sub(apply("min", mul(cast(rankIn(iteration), "int64"), spacingFor(levels)), LENGTH), 1);
+        out.store({ buffer: elements, index: iteration }, load({ buffer: sequence, index }));
       });
-      repeat(out, "turn", IN_FLIGHT, (turn) => {
-        const rank = rankIn(turn);
+      repeat(out, "iteration", IN_FLIGHT, (iteration) => {
+        const rank = rankIn(iteration);
         // The more zeros a rank ends with, the nearer to the root is its node.
         const height = apply("bitCount", cast(apply("xor", rank, sub(rank, 1)), "int32"));
         const index = apply("shr", add(rank, nodes), cast(height, "uint32"));
-        out.store({ buffer: tree, index, mask: below(rank, nodes) }, load({ buffer: elements, index: turn }));
+        out.store({ buffer: tree, index, mask: below(rank, nodes) }, load({ buffer: elements, index: iteration }));
       });
     };
     out.if(below(0, LENGTH), () => out.for(variable("first", UINT32), range, fill));

@@ -2,7 +2,7 @@
 // grid-stride loop, or the steps of an inner loop among the row's thread group.
 //
 // The last axis is cut into vectors of neighbouring points, the lanes, and neighbouring threads take neighbouring
-// vectors. In a *turn* a thread locates several vectors and starts their loads, and then computes them.
+// vectors. In an *iteration* a thread locates several vectors and starts their loads, and then computes them.
 
 import type { Axis, Instruction, Load, Name } from "../../kernel/kernel.js";
 import { constantOf, inputsOf, strideAlong } from "../../kernel/queries.js";
@@ -36,9 +36,9 @@ export interface StridedLoop extends LoopSchedule {
   readonly axes: readonly Axis[];
   readonly body: readonly Instruction[];
   /**
-   * Whether the one axis is whole vectors, which fill one turn at most. Vectors past its end repeat the last, so that no
-   * load needs a branch, and the compiler keeps in registers what several loops compute alike. Nothing uses what such a
-   * vector loads, so its owner may overwrite that meanwhile.
+   * Whether the one axis is whole vectors, which fill one iteration at most. Vectors past its end repeat the last,
+   * so that no load needs a branch, and the compiler keeps in registers what several loops compute alike. Nothing
+   * uses what such a vector loads, so its owner may overwrite that meanwhile.
    */
   readonly inRegisters?: boolean;
 }
@@ -47,7 +47,7 @@ export interface StridedLoop extends LoopSchedule {
 export interface Threads {
   readonly size: Expression;
   readonly member: Expression;
-  /** Whether they are a block, and the blocks share out the turns. */
+  /** Whether they are a block, and the blocks share out the iterations. */
   readonly acrossBlocks?: boolean;
   /** Effects need this to hold. */
   readonly active?: Expression;
@@ -64,7 +64,7 @@ export interface Lane {
 export interface Consumer {
   /** The names of the body that it reads. */
   readonly inputs: readonly Name[];
-  /** Whether it has a barrier, so that all threads of a block must take equally many turns. */
+  /** Whether it has a barrier, so that all threads of a block must take equally many iterations. */
   readonly lockstep?: boolean;
   /** Adds the code of a vector. `eachLane` adds the body for each lane, and after it what `finish` does. */
   vector(eachLane: (finish: (lane: Lane) => void) => void, phases: Phases): void;
@@ -108,7 +108,7 @@ export class Places {
   }
 }
 
-/** What the first phase of a turn leaves for the second. Each buffer has an element for each vector. */
+/** What the first phase of an iteration leaves for the second. Each buffer has an element for each vector. */
 interface Started {
   /** How many of the lanes exist, unless all surely do. */
   readonly live?: Buffer;
@@ -135,30 +135,30 @@ class Lowering {
   lower(): void {
     const { out } = this.scope;
     const { counter, count: end } = this.#places;
-    const perTurn = mul(cast(this.threads.size, counter), this.loop.unroll);
+    const perIteration = mul(cast(this.threads.size, counter), this.loop.unroll);
     const [start, step] = this.threads.acrossBlocks
-      ? [BLOCK, BLOCKS].map((blocks) => mul(cast(blocks, counter), perTurn))
-      : [like(0, typeOf(counter)), perTurn];
-    const turn = (first: Expression): void => {
+      ? [BLOCK, BLOCKS].map((blocks) => mul(cast(blocks, counter), perIteration))
+      : [like(0, typeOf(counter)), perIteration];
+    const iteration = (first: Expression): void => {
       const started = this.#start(first);
       repeat(out, "vector", this.loop.unroll, (vector) => this.#compute(vector, started));
     };
-    if (this.loop.inRegisters) out.block(() => turn(start));
+    if (this.loop.inRegisters) out.block(() => iteration(start));
     else if (this.consumer.lockstep) {
       out.block(() => {
         const first = out.mutable("first", start);
         out.while(intrinsic({ name: "blockAny" }, BOOL, below(first, end)), () => {
-          turn(first);
+          iteration(first);
           out.assign(first, add(first, step));
         });
       });
     } else {
-      const hasOneTurn = (constantValue(end) ?? Infinity) <= (constantValue(perTurn) ?? -1);
-      stride(out, variable("first", typeOf(counter)), { start, end, step, hasOneTurn }, turn);
+      const hasOneIteration = (constantValue(end) ?? Infinity) <= (constantValue(perIteration) ?? -1);
+      stride(out, variable("first", typeOf(counter)), { start, end, step, hasOneIteration }, iteration);
     }
   }
 
-  /** Locates the vectors of the turn that begins at the place `first`, and starts their loads. */
+  /** Locates the vectors of the iteration that begins at the place `first`, and starts their loads. */
   #start(first: Expression): Started {
     const { scope, loop, threads } = this;
     const { out } = scope;
@@ -222,15 +222,15 @@ class Lowering {
     const { count } = this.#places;
     const isMultiple = (value: Expression, of = Number.NaN): boolean => (constantValue(value) ?? Number.NaN) % of === 0;
     const extent = this.scope.index(this.#axis.extent);
-    const fillsTurns = isMultiple(count, unroll * (constantValue(this.threads.size) ?? Number.NaN));
+    const fillsIterations = isMultiple(count, unroll * (constantValue(this.threads.size) ?? Number.NaN));
     if (inRegisters || width === 1 || isMultiple(extent, width))
-      return fillsTurns ? undefined : where(below(place, count), uint32(width), 0);
+      return fillsIterations ? undefined : where(below(place, count), uint32(width), 0);
     const rest = sub(extent, this.scope.value(this.#axis.name));
     // This test is the same for all vectors, so a compiler takes it out of the loop.
     const areAllWhole = extent.kind === "constant" ? undefined : apply("eq", apply("and", extent, width - 1), 0);
     const isWhole = areAllWhole ? apply("orElse", areAllWhole, atMost(width, rest)) : atMost(width, rest);
     const lanes = where(isWhole, width, cast(rest, "uint32"));
-    return fillsTurns ? lanes : where(below(place, count), lanes, 0);
+    return fillsIterations ? lanes : where(below(place, count), lanes, 0);
   }
 
   #compute(vector: Expression, started: Started): void {

@@ -35,16 +35,21 @@ export function repeat(out: Builder, name: Name, count: number, write: (counter:
 }
 
 /**
- * A loop by which blocks or threads stride over their work. One that is known to end after a turn is no loop: NVRTC
- * would keep it and hoist its whole body, and versions 12.8 and 13.0 can crash at that.
+ * A loop by which blocks or threads stride over their work. One that is known to end after one iteration is no loop:
+ * NVRTC would keep it and hoist its whole body, and versions 12.8 and 13.0 can crash at that.
  */
 export function stride(
   out: Builder,
   counter: Variable,
-  { start, end, step, hasOneTurn }: { start: Expression; end: Expression; step: Expression; hasOneTurn: boolean },
+  {
+    start,
+    end,
+    step,
+    hasOneIteration,
+  }: { start: Expression; end: Expression; step: Expression; hasOneIteration: boolean },
   write: (counter: Expression) => void,
 ): void {
-  if (!hasOneTurn) out.for(counter, { start, end, step }, write);
+  if (!hasOneIteration) out.for(counter, { start, end, step }, write);
   else if (constantValue(start) === 0 && constantValue(end)) out.block(() => write(start));
   else out.if(below(start, end), () => write(start.kind === "constant" ? start : out.let(counter.name, start)));
 }

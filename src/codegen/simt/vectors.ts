@@ -117,8 +117,8 @@ export class PendingStore {
 export function stageTile(dtype: DType, shape: TileShape, threads: number, vectorBytes: number): Subroutine {
   const { side, elementStride, lineStride } = shape;
   const lanes = Math.max(1, Math.min(4, vectorBytes / bytesPerElement(dtype)));
-  const [perLine, perTurn] = [side / lanes, (threads * lanes) / side];
-  const turns = Math.ceil(side / perTurn);
+  const [perLine, perIteration] = [side / lanes, (threads * lanes) / side];
+  const iterations = Math.ceil(side / perIteration);
   const [tile, source] = [bufferParameter("tile", dtype, true, "shared"), bufferParameter("source", dtype)];
   const [origin, stride] = [variable("origin", INT64), variable("stride", INT64)];
   const [lines, length] = [variable("lines", UINT32), variable("length", UINT32)];
@@ -127,19 +127,19 @@ export function stageTile(dtype: DType, shape: TileShape, threads: number, vecto
     const column = out.let("column", mul(apply("remainder", THREAD.x, perLine), lanes));
     const firstLine = out.let("first_line", apply("quotient", THREAD.x, perLine));
     const live = out.let("live", where(below(column, length), apply("min", sub(length, column), lanes), 0));
-    const loaded = new LoadedVectors(out, "loaded", dtype, lanes, turns);
-    const lineIn = (turn: Expression) => out.let("line", add(firstLine, mul(turn, perTurn)));
-    repeat(out, "turn", turns, (turn) => {
-      const line = lineIn(turn);
+    const loaded = new LoadedVectors(out, "loaded", dtype, lanes, iterations);
+    const lineIn = (iteration: Expression) => out.let("line", add(firstLine, mul(iteration, perIteration)));
+    repeat(out, "iteration", iterations, (iteration) => {
+      const line = lineIn(iteration);
       const index = add(add(origin, mul(cast(line, "int64"), stride)), cast(column, "int64"));
-      loaded.start(turn, pointer(source, index), like(1, INT64), where(below(line, lines), live, 0));
+      loaded.start(iteration, pointer(source, index), like(1, INT64), where(below(line, lines), live, 0));
     });
-    out.if(perTurn > side ? below(firstLine, side) : undefined, () =>
-      repeat(out, "turn", turns, (turn) => {
-        const start = mul(lineIn(turn), lineStride);
+    out.if(perIteration > side ? below(firstLine, side) : undefined, () =>
+      repeat(out, "iteration", iterations, (iteration) => {
+        const start = mul(lineIn(iteration), lineStride);
         repeat(out, "lane", lanes, (lane) => {
           const index = add(start, mul(add(column, lane), elementStride));
-          out.store({ buffer: tile, index }, loaded.at(turn, lane));
+          out.store({ buffer: tile, index }, loaded.at(iteration, lane));
         });
       }),
     );

@@ -22,7 +22,7 @@ struct Pass {
   INLINE int digit_of(Key key) const { return key >> 8 * byte & 255; }
 };
 
-// A block's part of a row. Each warp has a run of it, and its lanes take turns.
+// A block's part of a row. Each warp has a run of it, and its lanes are interleaved.
 struct Tile {
   i64 row, index, start;
   int size;

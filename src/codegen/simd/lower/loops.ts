@@ -77,21 +77,21 @@ function compactAcrossLanes(task: Task, loop: LoopOf<"compact">, vectors: Vector
   const { b } = task;
   const next = b.mutable("_next", new ScalarCode(task).index(loop.start));
   const gathered = b.allocate("_gathered", "int64", GATHERED + WORD_BITS * vectors.unroll * vectors.lanes);
-  const held = b.mutable("_held", constant(0, INT64));
+  const pending = b.mutable("_pending", constant(0, INT64));
   const streams = vectors.streamed.includes(loop.buffer) ? [task.streams(8 * WORD_BITS, "step")] : [];
   const copy = append(vectors.lanes, streams.length > 0);
-  const flush = () => b.call(copy, pointer(task.buffer(loop.buffer), next), pointer(gathered), held, ...streams);
+  const flush = () => b.call(copy, pointer(task.buffer(loop.buffer), next), pointer(gathered), pending, ...streams);
   run((codes) => {
     for (const code of codes) {
       code.eachLane((lane) => {
-        const operands = [pointer(gathered, held), lane.value(loop.value), lane.value(loop.keep)];
-        b.assign(held, add(held, intrinsic({ name: "storePositions" }, INT64, ...operands)));
+        const operands = [pointer(gathered, pending), lane.value(loop.value), lane.value(loop.keep)];
+        b.assign(pending, add(pending, intrinsic({ name: "storePositions" }, INT64, ...operands)));
       });
     }
-    b.if(apply("le", GATHERED, held), () => {
+    b.if(apply("le", GATHERED, pending), () => {
       flush();
-      b.assign(next, add(next, held));
-      b.assign(held, 0);
+      b.assign(next, add(next, pending));
+      b.assign(pending, 0);
     });
   });
   flush();
