@@ -43,10 +43,11 @@ function usersAmong(frames: readonly Frame[]): Frame[] {
   return frames.filter(({ path }) => isUsers(path));
 }
 
-/** `file:line` of the innermost of the user's callers. */
-export function userLocation(): string | undefined {
-  const [caller] = usersAmong(stackFrames(MOST_FRAMES));
-  return caller && `${fileNameOf(caller.path)}:${caller.line}`;
+/** `file:line` of the innermost of the user's callers. Each frame is slow to read, so only `likely` ones are at first. */
+export function userLocation(likely = MOST_FRAMES): string | undefined {
+  const [caller] = usersAmong(stackFrames(likely));
+  if (caller) return `${fileNameOf(caller.path)}:${caller.line}`;
+  return likely < MOST_FRAMES ? userLocation() : undefined;
 }
 
 /** An engine keeps only the innermost few frames, which are all the library's. Adds the user's callers that `error` lacks. */

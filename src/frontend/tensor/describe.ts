@@ -44,6 +44,9 @@ const formatArguments = (parameters: readonly Parameter[], values: readonly unkn
     })
     .join(", ");
 
+/** Enough frames to get from here through an operator, and a layer around it, to the user's code. */
+const OPERATOR_FRAMES = 10;
+
 /** The call of an operator that the user is making now. */
 export const locatedCall = (
   operator: string,
@@ -52,5 +55,5 @@ export const locatedCall = (
 ): Origin => ({
   operator,
   arguments: formatArguments(parameters, values),
-  location: userLocation(),
+  location: userLocation(OPERATOR_FRAMES),
 });
