@@ -34,7 +34,8 @@ export interface OptimizingBackend<Code> extends Backend {
 /** A routine of the optimizing backend. It is claimed before that has been opened. */
 export interface OptimizedRoutine<Optimizing, Code> extends Pick<Routine, "maxUncountedRows"> {
   cost(call: Call): number;
-  code(backend: Optimizing, call: Call): Code;
+  /** Without a call it may be unable to tell. */
+  code(backend: Optimizing, call?: Call): Code | undefined;
   run(backend: Optimizing, call: Call): void;
 }
 
@@ -91,6 +92,8 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
   #nextPoll = 0;
   /** The kernels of the latest program. A routine is compiled with them, since that is its likeliest caller. */
   #latestKernels: ((backend: Optimizing) => Code[]) | undefined;
+  /** Its routines, which are compiled side by side once it waits for anything. */
+  readonly #latestRoutines = new Map<string, OptimizedRoutine<Optimizing, Code>>();
 
   constructor(tiers: Tiers<Optimizing, Code>) {
     super(tiers.heap);
@@ -111,6 +114,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
     };
     const companions = (backend: Optimizing) => kernels.map((_, position) => codeAt(backend, position));
     this.#latestKernels = companions;
+    this.#latestRoutines.clear();
     return kernels.map((kernel, position) =>
       this.#launcher(kernel, (backend) => codeAt(backend, position), companions),
     );
@@ -148,15 +152,17 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
     const optimized = this.#tiers.routine(name, signature);
     if (!optimized) return baseline;
     const unoptimized = baseline ?? signature.fallback?.(this.#tiers.baseline);
+    const key = `${name} ${signature.operands[0].dtype}`;
     const work: Work<Optimizing, Code, Call> = {
-      total: memoized(this.#routineTotals, `${name} ${signature.operands[0].dtype}`, () => ({ spent: 0 })),
-      code: optimized.code,
+      total: memoized(this.#routineTotals, key, () => ({ spent: 0 })),
+      code: (backend, call) => optimized.code(backend, call) as Code,
       companions: undefined,
       onBaseline: (call) => (unoptimized as Routine).run(call),
       optimized: (backend, _, call) => optimized.run(backend, call),
     };
     return {
       maxUncountedRows: optimized.maxUncountedRows,
+      prepare: () => void this.#latestRoutines.set(key, optimized),
       run: (call) => {
         if (countedRows(call) !== 0) this.#dispatch(work, call, optimized.cost(call), call.stream);
       },
@@ -227,6 +233,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
       if (cost >= (stream.mayBlock ? WORTH_A_WAIT : WORTH_AN_ASYNC_WAIT)) {
         backend.prepare([code]);
         backend.prepare((work.companions ?? this.#latestKernels)?.(backend) ?? []);
+        backend.prepare([...this.#latestRoutines.values()].flatMap((routine) => routine.code(backend) ?? []));
         stream.after(
           () => backend.whenCompiled([code]),
           () => this.#attempt(() => backend.require([code])),

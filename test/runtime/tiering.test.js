@@ -39,8 +39,10 @@ function tiered({ compilerError } = {}) {
   const backend = new TieredBackend({
     baseline: {
       compile: (kernels) => kernels.map((kernel) => () => log.push(`baseline ${kernel}`)),
+      routine() {},
       takeFailure: () => ({ site: 5 }),
     },
+    routine: (name) => ({ code: () => name }),
     costsOf: () => [1, 0],
     open: () => log.push("open") && optimizing,
     onError: (error) => log.push(error.message),
@@ -66,6 +68,12 @@ test("warm work stays on the baseline while its whole program is compiled, and t
 
 test("a huge launch waits for its own kernel alone", () => {
   assert.deepEqual(tiered().launch("b", HUGE), ["open", "compile b", "compile a", "require b", "optimized b"]);
+});
+
+test("a wait also starts the compiles of the program's routines", () => {
+  const { backend, launch } = tiered();
+  backend.routine("sort", { operands: [{ dtype: "float32" }] }).prepare(defaultStream);
+  assert.deepEqual(launch("a", HUGE), ["open", "compile a", "compile b", "compile sort", "require a", "optimized a"]);
 });
 
 test("a stream that may not block waits for less, and in its backlog", async () => {

@@ -30,14 +30,17 @@ export function nativeRoutine(
   signature: Signature,
 ): OptimizedRoutine<NativeBackend, NativeSymbol> | undefined {
   const routine = ROUTINES[name]?.(signature as Signature<never>);
-  return (
-    routine && {
-      maxUncountedRows: routine.maxUncountedRows,
-      cost: routine.cost,
-      code: (backend, call) => routine.symbol(backend.queues.of(call.stream), call),
-      run: (backend, call) => routine.run(backend.queues.of(call.stream), call),
-    }
-  );
+  if (!routine) return undefined;
+  const { dtype } = signature.operands[0];
+  return {
+    maxUncountedRows: routine.maxUncountedRows,
+    cost: routine.cost,
+    code: (backend, call) =>
+      "template" in routine
+        ? backend.instantiate(routine.template, dtype, dtype)
+        : call && routine.symbol(backend.queues.of(call.stream), call),
+    run: (backend, call) => routine.run(backend.queues.of(call.stream), call),
+  };
 }
 
 /** Runs kernels as C with explicit vectors, on a pool of threads. It waits for the compiler whenever it needs it. */

@@ -57,13 +57,13 @@ function invoke(
 
 const FORWARD: NativeRoutine<AttentionAttributes> = {
   cost: (call) => costOf(attentionOf(call)),
-  symbol: (queue, { operands }) => queue.instantiate(attentionUnit, operands[0].dtype),
+  template: attentionUnit,
   run: (queue, call) => invoke(queue, attentionUnit, attentionOf(call), call.results),
 };
 
 const BACKWARD: NativeRoutine<AttentionBackwardAttributes> = {
   cost: (call) => 2.5 * costOf(attentionBackwardOf(call)),
-  symbol: (queue, { operands }) => queue.instantiate(attentionBackwardUnit, operands[0].dtype),
+  template: attentionBackwardUnit,
   run(queue, call) {
     const work = attentionBackwardOf(call);
     invoke(queue, attentionBackwardUnit, work, [work.out, work.logSumExp, ...work.gradients]);

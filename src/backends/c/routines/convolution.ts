@@ -6,7 +6,7 @@ import type { Backward } from "../../../composites/backward.js";
 import type { ConvolutionAttributes } from "../../../composites/convolution.js";
 import type { Sliding } from "../../../composites/windows.js";
 import type { HostMemory } from "../../../device/memory/host.js";
-import type { Call, Signature, Strided } from "../../../device/routine.js";
+import type { Signature, Strided } from "../../../device/routine.js";
 import * as S from "../../../sizes/index.js";
 import { addressOf, startOf } from "../call.js";
 import CONVOLUTION from "../native/convolution.c.js";
@@ -104,12 +104,10 @@ const tensorsOf = (
 ): Tensors =>
   isTransposed ? { features: input, images: output, weight } : { images: input, features: output, weight };
 
-const symbol = (queue: NativeQueue, { operands }: Call) => queue.instantiate(convolutionUnit, operands[0].dtype);
-
 const FORWARD: NativeRoutine<ConvolutionAttributes> = {
   cost: ({ operands: [x, weight], results: [out], attributes }) =>
     costOf(tensorsOf(x, out, weight, attributes), attributes),
-  symbol,
+  template: convolutionUnit,
   run(queue, { operands: [x, weight, bias], results: [out], attributes }) {
     const tensors = { ...tensorsOf(x, out, weight, attributes), bias };
     make(queue, attributes.isTransposed ? "images" : "features", tensors, attributes);
@@ -119,7 +117,7 @@ const FORWARD: NativeRoutine<ConvolutionAttributes> = {
 const BACKWARD: NativeRoutine<Backward<ConvolutionAttributes>> = {
   cost: ({ operands: [cotangent, x, weight], attributes }) =>
     2 * costOf(tensorsOf(x, cotangent, weight, attributes), attributes),
-  symbol,
+  template: convolutionUnit,
   run(queue, { operands: [cotangent, x, weight], results, attributes }) {
     let next = 0;
     const [dx, dWeight, dBias] = attributes.wanted.map((isWanted) => (isWanted ? results[next++] : undefined));

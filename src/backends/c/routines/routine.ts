@@ -4,14 +4,18 @@ import type { NativeSymbol } from "../linker.js";
 import type { NativeQueue } from "../queue.js";
 import { vectorUnit } from "./vectors.js";
 
-/** A routine in C. It is claimed before any compiler has been looked for, so only its methods get a queue. */
-export interface NativeRoutine<Attributes = unknown> extends Pick<Routine, "maxUncountedRows"> {
+export interface NativeWork<Attributes> extends Pick<Routine, "maxUncountedRows"> {
   /** Roughly the nanoseconds that the call takes as JavaScript. That decides when it is worth compiling. */
   cost(call: Call<Attributes>): number;
-  /** The function that `run` needs for this call. */
-  symbol(queue: NativeQueue, call: Call<Attributes>): NativeSymbol;
   run(queue: NativeQueue, call: Call<Attributes>): void;
 }
+
+/** The function that `run` needs: a template for the first operand's dtype, or one that depends on the call. */
+type Code<Attributes> =
+  { readonly template: Template } | { symbol(queue: NativeQueue, call: Call<Attributes>): NativeSymbol };
+
+/** A routine in C. It is claimed before any compiler has been looked for, so only its methods get a queue. */
+export type NativeRoutine<Attributes = unknown> = NativeWork<Attributes> & Code<Attributes>;
 
 /** The template of the function `entry` in a file that includes native/vectors.h. */
 export const vectorTemplate =

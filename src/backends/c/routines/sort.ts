@@ -44,7 +44,7 @@ export function invokeOnRows(queue: NativeQueue, template: Template, work: Sort,
 
 export const argsort = (): NativeRoutine<SortCall["attributes"]> => ({
   cost: ({ operands }) => operands[0].shape.reduce((cost, size) => cost * size, COST_PER_KEY),
-  symbol: (queue, { operands }) => queue.instantiate(sortUnit, operands[0].dtype),
+  template: sortUnit,
   run(queue, call) {
     const work = sortOf(call);
     invokeOnRows(queue, sortUnit, work, work.length * BYTES_PER_KEY);

@@ -15,7 +15,7 @@ const workspaceBytes = (k: number): number => 16 * (2 * k + 256) + 16 * k;
 const ROUTINE: NativeRoutine<SortCall["attributes"]> = {
   // The decomposition sorts.
   cost: argsort().cost,
-  symbol: (queue, { operands }) => queue.instantiate(topkUnit, operands[0].dtype),
+  template: topkUnit,
   run(queue, call) {
     const work = sortOf(call);
     invokeOnRows(queue, topkUnit, work, workspaceBytes(work.k));
