@@ -1,9 +1,9 @@
 // How many kernels and waits programs take.
 
-import "../support/backend.js";
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
+import { device } from "../support/backend.js";
 import { kernelsOf, planOf } from "../support/plans.js";
 import { assertTensors, counted, ramp, range } from "../support/tensors.js";
 
@@ -49,7 +49,8 @@ const PROGRAMS = [
     "attention to part of a 16-bit cache",
     (query, cache) => F.scaledDotProductAttention(query, ...cache.narrow(2, 0, 30).unbind(0)),
     () => [ramp(3, 2, 16).half(), ramp(2, 3, 50, 16).half()],
-    3,
+    // JavaScript has no routine for it.
+    device === "cpu" && process.env.FULMEN_CPU === "js" ? 3 : 1,
   ],
   ["several results of one input", (x) => [x.sin(), x.cos(), x.exp()], () => [ramp(50)], 1],
   [

@@ -14,7 +14,7 @@ const READS = {
 };
 
 function verify({ buffers, steps, outputs, counts, trace: { parts } }) {
-  const isLive = buffers.map(({ role }) => role === "input" || role === "constant");
+  const isLive = buffers.map(({ role }, buffer) => role === "constant" || buffer < parts.inputs.length);
   const holds = buffers.map((_, buffer) => (buffer < parts.inputs.length ? [parts.inputs[buffer]] : []));
   const isHeld = (node, among) => node.primitive === CONSTANT || among.some((buffer) => holds[buffer].includes(node));
   const keepsCounts = (buffer) => counts.some((count) => count.buffer === buffer);

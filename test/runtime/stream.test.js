@@ -87,7 +87,7 @@ test("a failure is told in its own run's words, and takes back what was counted 
   const [checks, undone] = [new PendingChecks(), []];
   const firstSites = ["a", "b", "c"].map((name) => {
     const firstSite = ranWith(checks, `${name}0 got {}`, `${name}1 got {}`);
-    checks.undoIfSkipped(device, undone, () => undone.push(name));
+    checks.undoIfVoid(checks.latestOn(device), undone, "length", () => undone.push(name));
     return firstSite;
   });
   assert.throws(() => checks.settle(device, { site: firstSites[1] + 1, witness: -7n }), { message: "b1 got -7" });
