@@ -153,17 +153,26 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
     if (!optimized) return baseline;
     const unoptimized = baseline ?? signature.fallback?.(this.#tiers.baseline);
     const key = `${name} ${signature.operands[0].dtype}`;
+    /** A hot routine skips the reckoning of costs, and waits for the compiler if a call needs other code. */
+    let isPromoted = false;
     const work: Work<Optimizing, Code, Call> = {
       total: memoized(this.#routineTotals, key, () => ({ spent: 0 })),
       code: (backend, call) => optimized.code(backend, call) as Code,
       companions: undefined,
       onBaseline: (call) => (unoptimized as Routine).run(call),
-      optimized: (backend, _, call) => optimized.run(backend, call),
+      optimized(backend, _, call) {
+        isPromoted = work.total.spent >= WORTH_A_WAIT;
+        optimized.run(backend, call);
+      },
     };
     return {
       maxUncountedRows: optimized.maxUncountedRows,
       prepare: () => void this.#latestRoutines.set(key, optimized),
       run: (call) => {
+        if (isPromoted && call.stream.mayBlock) {
+          this.#attempt((backend) => optimized.run(backend, call));
+          if (!this.#hasGivenUp) return;
+        }
         if (countedRows(call) !== 0) this.#dispatch(work, call, optimized.cost(call), call.stream);
       },
     };

@@ -39,10 +39,17 @@ function tiered({ compilerError } = {}) {
   const backend = new TieredBackend({
     baseline: {
       compile: (kernels) => kernels.map((kernel) => () => log.push(`baseline ${kernel}`)),
-      routine() {},
+      routine: (name) => ({ run: () => log.push(`baseline ${name}`) }),
       takeFailure: () => ({ site: 5 }),
     },
-    routine: (name) => ({ code: () => name }),
+    routine: (name) => ({
+      code: () => name,
+      cost: ({ cost }) => log.push("cost") && cost,
+      run(_, { needsCompiler }) {
+        if (needsCompiler) throw new Error("no compiler");
+        log.push(`optimized ${name}`);
+      },
+    }),
     costsOf: () => [1, 0],
     open: () => log.push("open") && optimizing,
     onError: (error) => log.push(error.message),
@@ -74,6 +81,19 @@ test("a wait also starts the compiles of the program's routines", () => {
   const { backend, launch } = tiered();
   backend.routine("sort", { operands: [{ dtype: "float32" }] }).prepare(defaultStream);
   assert.deepEqual(launch("a", HUGE), ["open", "compile a", "compile b", "compile sort", "require a", "optimized a"]);
+});
+
+test("a hot routine runs with no reckoning, and goes back to the baseline if the compiler then fails", () => {
+  const { backend, log } = tiered();
+  const routine = backend.routine("sort", { operands: [{ dtype: "float32" }] });
+  const call = (more) => {
+    routine.run({ stream: defaultStream, cost: SMALL, ...more });
+    return log.splice(0);
+  };
+  assert.deepEqual(call(), ["cost", "baseline sort"]);
+  call({ cost: HUGE });
+  assert.deepEqual(call(), ["optimized sort"]);
+  assert.deepEqual(call({ needsCompiler: true }), ["no compiler", "cost", "baseline sort"]);
 });
 
 test("a stream that may not block waits for less, and in its backlog", async () => {
