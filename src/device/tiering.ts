@@ -169,11 +169,12 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
       maxUncountedRows: optimized.maxUncountedRows,
       prepare: () => void this.#latestRoutines.set(key, optimized),
       run: (call) => {
+        if (countedRows(call) === 0) return;
         if (isPromoted && call.stream.mayBlock) {
           this.#attempt((backend) => optimized.run(backend, call));
           if (!this.#hasGivenUp) return;
         }
-        if (countedRows(call) !== 0) this.#dispatch(work, call, optimized.cost(call), call.stream);
+        this.#dispatch(work, call, optimized.cost(call), call.stream);
       },
     };
   }
