@@ -2,7 +2,7 @@
 
 import type { DType } from "../base/dtype.js";
 import type { AttentionAttributes } from "../composites/attention.js";
-import type { Backward } from "../composites/backward.js";
+import { type Backward, byOperand } from "../composites/backward.js";
 import type { Call, Signature, Strided } from "../device/routine.js";
 import * as S from "../sizes/index.js";
 
@@ -79,8 +79,7 @@ export const forwardOf = <T extends Signature>(backward: T): T => ({
 export function attentionBackwardOf(call: AttentionBackwardCall): AttentionBackward {
   const { operands, results, attributes } = call;
   const [out, logSumExp] = operands.slice(-2);
-  let next = 0;
-  const gradients = attributes.wanted.slice(0, 3).map((isWanted) => (isWanted ? results[next++] : undefined));
+  const gradients = byOperand(results, attributes.wanted.slice(0, 3));
   return {
     ...attentionOf(forwardOf(call)),
     cotangent: operands[0],

@@ -1,5 +1,8 @@
 // Transforms take and return arrays and plain objects of anything, nested.
 
+/** Whether `value` has an identity: functions do too. */
+export const isObject = (value: unknown): value is object => Object(value) === value;
+
 export function isPlainObject(value: unknown): value is Record<string, unknown> {
   if (typeof value !== "object" || value === null) return false;
   const prototype = Object.getPrototypeOf(value);

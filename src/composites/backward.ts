@@ -11,6 +11,12 @@ import { pullBackThrough } from "../transforms/differentiate.js";
  */
 export type Backward<Attributes> = Attributes & { readonly wanted: readonly boolean[] };
 
+/** The results of a backward call, each in the place of its operand. */
+export function byOperand<T>(results: readonly T[], wanted: readonly boolean[]): (T | undefined)[] {
+  let next = 0;
+  return wanted.map((isWanted) => (isWanted ? results[next++] : undefined));
+}
+
 interface BackwardPass {
   /** How a routine finds the cotangent. */
   readonly cotangent: OperandLayout;
@@ -43,8 +49,7 @@ export function defineWithBackward<Attributes extends object>(
     gradients([cotangent], node, wanted) {
       if (!cotangent) return [];
       const saved = [...node.operands, ...(savesResults ? withOrigin(node.origin, () => P.resultsOf(node)) : [])];
-      const gradients: Node[] = P.resultsOf(backward([cotangent, ...saved], { ...node.attributes, wanted }));
-      return wanted.map((isWanted) => (isWanted ? gradients.shift() : undefined));
+      return byOperand<Node>(P.resultsOf(backward([cotangent, ...saved], { ...node.attributes, wanted })), wanted);
     },
   });
 }

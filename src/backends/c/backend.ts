@@ -37,7 +37,7 @@ export function nativeRoutine(
     cost: routine.cost,
     code: (backend, call) =>
       "template" in routine
-        ? backend.instantiate(routine.template, dtype, dtype)
+        ? backend.instantiate(routine.template, dtype)
         : call && routine.symbol(backend.queues.of(call.stream), call),
     run: (backend, call) => routine.run(backend.queues.of(call.stream), call),
   };

@@ -110,18 +110,12 @@ export class Modules {
   }
 
   /** The same for a hand-written file. One compile gives all of its kernels, which are found by name. */
-  requestFile(text: string, stream: Stream): (name: string) => Entry {
+  requestFile(text: string, stream: Stream, isEarly = false): (name: string) => Entry {
     const key = cacheKey(this.#target, text);
     const found = this.#find(key);
-    if (!found) this.#start([{ keys: [key], text: fileText(text) }], stream, {});
+    if (!found) this.#start([{ keys: [key], text: fileText(text) }], stream, { isEarly });
     const source = found ?? (this.#builds.get(key) as Build);
     return (name) => this.#entry(source, name);
-  }
-
-  /** Has another thread compile a hand-written file, unless it is at hand. */
-  prefetchFile(text: string, stream: Stream): void {
-    const key = cacheKey(this.#target, text);
-    if (!this.#find(key)) this.#start([{ keys: [key], text: fileText(text) }], stream, { isEarly: true });
   }
 
   /** Waits for all that `stream` has asked for, so that it is in the cache even if it is never launched. */

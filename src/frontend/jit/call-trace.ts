@@ -15,7 +15,7 @@ import { describe } from "../tensor/describe.js";
 import type { Parameter } from "../tensor/parameters.js";
 import { callSynchronously } from "../tensor/scope.js";
 import { SymInt } from "../tensor/sym-int.js";
-import { Tensor } from "../tensor/tensor.js";
+import { Tensor, tensorsIn } from "../tensor/tensor.js";
 import { type CallHook, currentSession, type Session } from "../tracing/session.js";
 import { requireThat } from "../tracing/tracing.js";
 
@@ -65,8 +65,6 @@ export interface Rule {
   readonly operators: readonly string[];
   readonly build: (call: Call) => unknown;
 }
-
-const tensorsIn = (tree: unknown): Tensor[] => leavesOf(tree).filter((leaf) => leaf instanceof Tensor);
 
 const infoOf = ({ dtype, device, sizes }: Tensor): TensorInfo => ({
   dtype,

@@ -1,7 +1,7 @@
 // Why a function was traced again: how the call differs from the nearest of those that it was traced for before.
 
 import { userLocation } from "../../base/location.js";
-import { isPlainObject } from "../../base/tree.js";
+import { isObject, isPlainObject } from "../../base/tree.js";
 import { identityOf } from "../../ir/attributes.js";
 import type { Signature } from "../programs/signature.js";
 import { describe } from "../tensor/describe.js";
@@ -50,11 +50,11 @@ function factsOf({ args, receiver }: Signature): Facts {
     } else if (isPlainObject(value)) {
       facts.set(path, "a plain object").set(`the key list of ${path}`, `[${Object.keys(value).join(", ")}]`);
       for (const [key, item] of Object.entries(value)) add(item, `${path}.${key}`);
-    } else if (Object(value) === value) facts.set(path, `${describe(value)} #${identityOf(value as object)}`);
+    } else if (isObject(value)) facts.set(path, `${describe(value)} #${identityOf(value)}`);
     else facts.set(path, typeof value === "bigint" ? `${value}n` : Object.is(value, -0) ? "-0" : describe(value));
   }
   add(args, "args");
-  if (Object(receiver) === receiver) facts.set("this", `${describe(receiver)} #${identityOf(receiver as object)}`);
+  if (isObject(receiver)) facts.set("this", `${describe(receiver)} #${identityOf(receiver)}`);
   return facts;
 }
 

@@ -12,7 +12,7 @@ import { isOperand, standFor } from "../programs/signature.js";
 import type { Parameter } from "../tensor/parameters.js";
 import { ambient, callSynchronously, type Scope, withRecorder } from "../tensor/scope.js";
 import type { Storage } from "../tensor/storage.js";
-import { Tensor } from "../tensor/tensor.js";
+import { Tensor, tensorsIn } from "../tensor/tensor.js";
 import { type CallHook, currentSession, type LazyHooks, Session, type SessionOptions } from "../tracing/session.js";
 import { bytesIn, LazyStep } from "./lazy-step.js";
 
@@ -35,8 +35,6 @@ function extended(path: number, operator: string): number {
 /** The caller's own tensor, for one that stood for it in a step that has ended. */
 const outside = <T>(value: T): T | Tensor =>
   value instanceof Tensor && value.original && !value.scope ? value.original.tensor : value;
-
-const tensorsIn = (tree: unknown): Tensor[] => leavesOf(tree).filter((leaf) => leaf instanceof Tensor);
 
 class LazyRecorder implements LazyHooks, CallHook {
   readonly options: SessionOptions = {

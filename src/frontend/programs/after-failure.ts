@@ -4,6 +4,7 @@
 
 import type { Device } from "../../base/device.js";
 import { load, store } from "../../base/places.js";
+import { isObject } from "../../base/tree.js";
 import { CheckError, type SiteRange } from "../../device/checks.js";
 import { defaultStream } from "../../device/stream.js";
 import { backendOf } from "../../runtime/devices.js";
@@ -34,8 +35,6 @@ export function confirmIfOverdue(devices: readonly Device[]): void {
   for (const device of devices)
     if (defaultStream.checks.areOverdue(backendOf(device))) defaultStream.raiseFailure(backendOf(device));
 }
-
-const isObject = (value: unknown): boolean => Object(value) === value;
 
 /** Call this before storing `value`, which comes after `run`, in the field of an object. */
 export function restoreIfVoid(run: SiteRange, owner: object, key: string, value: unknown): void {

@@ -4,7 +4,7 @@
 import { memoized } from "../../base/arrays.js";
 import { peek } from "../../base/observed.js";
 import { store } from "../../base/places.js";
-import { checkNesting, isCollection, isRigid, mapItems } from "../../base/tree.js";
+import { checkNesting, isCollection, isObject, isRigid, mapItems } from "../../base/tree.js";
 import { identityOf } from "../../ir/attributes.js";
 import type { Node } from "../../ir/node.js";
 import type { Results } from "../../runtime/executable.js";
@@ -211,7 +211,7 @@ const formatKnown = (sizes: Shape): string => sizes.map((size) => (typeof size =
 /** Text that is equal for equal templates of two traces. */
 export function spellTemplate(template: unknown): string {
   if (template instanceof Recipe) return `%${template.slot}`;
-  if (Object(template) === template) return `#${identityOf(template as object)}`;
+  if (isObject(template)) return `#${identityOf(template)}`;
   return typeof template === "string"
     ? JSON.stringify(template)
     : `${typeof template} ${Object.is(template, -0) ? "-0" : String(template)}`;

@@ -1,5 +1,6 @@
 import type { Device } from "../../base/device.js";
 import type { DType } from "../../base/dtype.js";
+import { leavesOf } from "../../base/tree.js";
 import { isStatic, product, type Shape } from "../../sizes/index.js";
 import { Layout, stepsOf, type ViewStep, withStep } from "./layout.js";
 import { ambient, pin, type Scope } from "./scope.js";
@@ -243,3 +244,6 @@ export class Tensor {
     );
   }
 }
+
+/** @internal */
+export const tensorsIn = (tree: unknown): Tensor[] => leavesOf(tree).filter((leaf) => leaf instanceof Tensor);

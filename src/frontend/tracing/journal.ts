@@ -1,6 +1,7 @@
 // What a trace has read from cells and written to them.
 
 import { type Container, isContainer, itemsIn } from "../../base/containers.js";
+import { isObject } from "../../base/tree.js";
 import { identityOf } from "../../ir/attributes.js";
 import { type Cell, Undecided } from "../tensor/cell.js";
 import { withRecorder } from "../tensor/scope.js";
@@ -9,8 +10,6 @@ import { Tensor } from "../tensor/tensor.js";
 import type { Session } from "./session.js";
 import { countersIn, privateCountersOf } from "./source-text.js";
 import { hasFields, Slot, Watches } from "./watches.js";
-
-const isObject = (item: unknown): item is object => Object(item) === item;
 
 /**
  * What a container held at one time: a trace that finds one in a field counts as having read it whole. Objects go by

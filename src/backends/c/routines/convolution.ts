@@ -2,7 +2,7 @@
 // the features that a weight finds in their windows, that weight, and a bias.
 
 import { bytesPerElement } from "../../../base/dtype.js";
-import type { Backward } from "../../../composites/backward.js";
+import { type Backward, byOperand } from "../../../composites/backward.js";
 import type { ConvolutionAttributes } from "../../../composites/convolution.js";
 import type { Sliding } from "../../../composites/windows.js";
 import type { HostMemory } from "../../../device/memory/host.js";
@@ -119,8 +119,7 @@ const BACKWARD: NativeRoutine<Backward<ConvolutionAttributes>> = {
     2 * costOf(tensorsOf(x, cotangent, weight, attributes), attributes),
   template: convolutionUnit,
   run(queue, { operands: [cotangent, x, weight], results, attributes }) {
-    let next = 0;
-    const [dx, dWeight, dBias] = attributes.wanted.map((isWanted) => (isWanted ? results[next++] : undefined));
+    const [dx, dWeight, dBias] = byOperand(results, attributes.wanted);
     const inputRole = attributes.isTransposed ? "features" : "images";
     if (dx) make(queue, inputRole, tensorsOf(dx, cotangent, weight, attributes), attributes);
     if (dWeight) make(queue, "weight", tensorsOf(x, cotangent, dWeight, attributes), attributes);

@@ -103,7 +103,7 @@ export class Library {
 
   /** Starts to compile `file`, so that its first launch waits less. */
   prefetch(file: KernelFile): void {
-    if (!this.#files.has(file)) this.#modules.prefetchFile(file.text, this.#stream);
+    if (!this.#files.has(file)) this.#modules.requestFile(file.text, this.#stream, true);
   }
 
   /** Calls the driver or a vendor's library in its turn, since an earlier launch may be waiting for its compiler. */
