@@ -7,6 +7,7 @@ import { build, inGraph } from "../ir/graph.js";
 import type { Node } from "../ir/node.js";
 import { Trace } from "../ir/trace.js";
 import type { KernelHistory } from "../kernel/generalize.js";
+import { assignLayouts } from "../passes/layouts.js";
 import { MaskRewrite } from "../passes/masks.js";
 import { sparsifyUpdates } from "../passes/sparse-updates.js";
 import { backendOf } from "../runtime/devices.js";
@@ -16,7 +17,7 @@ import { hasBodies } from "../transforms/control-flow.js";
 import { withoutDeadResults } from "../transforms/dead-results.js";
 import { foldConstants } from "./fold.js";
 import { fallbackFor } from "./inner.js";
-import { simplifier } from "./simplify.js";
+import { routineOf, simplifier } from "./simplify.js";
 
 export interface CompileOptions {
   readonly history: KernelHistory;
@@ -44,6 +45,10 @@ const PASSES: readonly Pass[] = [
   { title: "branches and loops without unused results", run: withoutDeadResults },
   { title: "selections turned into masks", run: (trace, title) => new MaskRewrite().trace(trace, title) },
   { title: "sparse updates of tables", run: sparsifyUpdates },
+  {
+    title: "laid out as the routines prefer",
+    run: (trace, title) => assignLayouts(trace, title, (node) => routineOf(node)?.layout),
+  },
   {
     title: "constants folded",
     run: (trace, title, options) => (options.foldConstants ? foldConstants(trace, title) : trace),

@@ -18,6 +18,9 @@ export interface ConvolutionAttributes {
   readonly isTransposed: boolean;
 }
 
+/** The order of a tensor of this rank in which the channels of one place, or of one tap, are neighbours. */
+export const channelsLast = (rank: number): number[] => [0, ...range(rank).slice(2), 1];
+
 /** The order that makes `[batch, channels, ...counts, ...taps]` into `[channels, ...taps, batch, ...counts]`. */
 const columnOrder = (rank: number): number[] => [
   1,

@@ -1,7 +1,9 @@
 // A routine is hand-written code, or a library's, that does all of one operation on one backend. The operation's
 // definition says what its operands, attributes and results mean, and which of the operands' strides are 1.
 
+import { inverse, pick } from "../base/arrays.js";
 import type { DType } from "../base/dtype.js";
+import type { CallLayout, Order } from "../ir/node.js";
 import type { Shape } from "../sizes/index.js";
 import type { Backend, Memory } from "./backend.js";
 import type { Stream } from "./stream.js";
@@ -36,7 +38,20 @@ export interface Call<Attributes = unknown> {
   readonly rows?: { readonly memory: Memory; readonly offset: number };
 }
 
+export type LaidOut<Attributes> = Attributes & { readonly layout?: CallLayout };
+
+/** A tensor that lies in `order`, with its dimensions as the operation has them. */
+export function inGivenOrder<Tensor extends { readonly shape: Shape; readonly strides?: Shape }>(
+  tensor: Tensor,
+  order: Order | undefined,
+): Tensor {
+  if (!order) return tensor;
+  const { shape, strides } = tensor;
+  return { ...tensor, shape: pick(shape, inverse(order)), strides: strides && pick(strides, inverse(order)) };
+}
+
 export interface Routine<Attributes = unknown> {
+  readonly layout?: CallLayout;
   /** The largest bound for which a call may leave its number of rows in memory. By default none may. */
   readonly maxUncountedRows?: number;
   /** Starts to compile what `run` is likely to need, beside the rest of the program. */

@@ -32,7 +32,7 @@ export interface OptimizingBackend<Code> extends Backend {
 }
 
 /** A routine of the optimizing backend. It is claimed before that has been opened. */
-export interface OptimizedRoutine<Optimizing, Code> extends Pick<Routine, "maxUncountedRows"> {
+export interface OptimizedRoutine<Optimizing, Code> extends Pick<Routine, "layout" | "maxUncountedRows"> {
   cost(call: Call): number;
   /** Without a call it may be unable to tell. */
   code(backend: Optimizing, call?: Call): Code | undefined;
@@ -166,6 +166,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
       },
     };
     return {
+      layout: optimized.layout,
       maxUncountedRows: optimized.maxUncountedRows,
       prepare: () => void this.#latestRoutines.set(key, optimized),
       run: (call) => {

@@ -134,6 +134,20 @@ export interface Batch {
  */
 export type OperandLayout = "contiguous" | "strided" | { readonly unitStride: readonly number[] };
 
+/** A tensor's dimensions, from the outermost in memory to the innermost. */
+export type Order = readonly number[];
+
+/**
+ * The orders in which a routine wants its tensors to be dense. Those without one stay as the operation has them. A call
+ * that has been given its layout has it among its attributes, and its tensors have their dimensions in those orders.
+ */
+export interface CallLayout {
+  readonly operands: readonly (Order | undefined)[];
+  readonly results: readonly (Order | undefined)[];
+  /** Otherwise the routine also takes the call as it is, which it gets where the copies would cost more. */
+  readonly isRequired: boolean;
+}
+
 /** How an operation is handed to a backend's routine of the same name. */
 export interface CallingConvention<Attributes = unknown> {
   /** For each operand. The default is contiguous. */

@@ -33,6 +33,7 @@ export function nativeRoutine(
   if (!routine) return undefined;
   const { dtype } = signature.operands[0];
   return {
+    layout: routine.layout,
     maxUncountedRows: routine.maxUncountedRows,
     cost: routine.cost,
     code: (backend, call) =>
@@ -89,7 +90,9 @@ export class NativeBackend extends HostBackend implements OptimizingBackend<Nati
 
   routine(name: string, signature: Signature): Routine | undefined {
     const routine = nativeRoutine(name, signature);
-    return routine && { maxUncountedRows: routine.maxUncountedRows, run: (call) => routine.run(this, call) };
+    if (!routine) return undefined;
+    const { layout, maxUncountedRows } = routine;
+    return { layout, maxUncountedRows, run: (call) => routine.run(this, call) };
   }
 
   override copy(target: HostMemory, source: HostMemory, bytes: number, stream: Stream): void {

@@ -4,7 +4,7 @@ import type { NativeSymbol } from "../linker.js";
 import type { NativeQueue } from "../queue.js";
 import { vectorUnit } from "./vectors.js";
 
-export interface NativeWork<Attributes> extends Pick<Routine, "maxUncountedRows"> {
+export interface NativeWork<Attributes> extends Pick<Routine, "layout" | "maxUncountedRows"> {
   /** Roughly the nanoseconds that the call takes as JavaScript. That decides when it is worth compiling. */
   cost(call: Call<Attributes>): number;
   run(queue: NativeQueue, call: Call<Attributes>): void;
