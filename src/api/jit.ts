@@ -2,7 +2,7 @@ import { environmentChoice, warnOnce } from "../base/environment.js";
 import { checkOptions } from "../base/options.js";
 import type { Transform } from "../frontend/jit/call-trace.js";
 import { JitPrograms } from "../frontend/jit/jit-programs.js";
-import { lazy, RanInPieces, tracedOrInPieces } from "../frontend/lazy/lazy.js";
+import { Fallback, RanInPieces } from "../frontend/lazy/fallback.js";
 import type { Prepared } from "../frontend/programs/programs.js";
 import { inTurn, type Job } from "../frontend/programs/turns.js";
 import { callSynchronously } from "../frontend/tensor/scope.js";
@@ -20,7 +20,7 @@ export interface JitOptions {
   readonly transforms?: readonly Transform[];
   /** Whether what depends on constants alone is computed while compiling. The default is `true`. */
   readonly foldConstants?: boolean;
-  /** With `"lazy"`, a function that reads values is run in pieces, as `lazy` would, instead of throwing. */
+  /** With `"lazy"`, a function that reads values is run in pieces instead of throwing: as `lazy` would, where that pays. */
   readonly fallback?: "lazy";
 }
 
@@ -80,16 +80,8 @@ export function jit<Args extends unknown[], Result>(
   const usesThis = mayUseThis(fn);
   let traced = 0;
   const mayRunInPieces = options.fallback === "lazy";
-  let readsValues = false;
-  function plainOrInPieces(receiver: unknown, args: readonly unknown[]): Result {
-    return tracedOrInPieces(
-      () => plain(receiver, args),
-      (cause) => {
-        readsValues = true;
-        subjectOf("jit", jitted).fallback = cause;
-      },
-    );
-  }
+  const fallback = new Fallback();
+  const plainOrInPieces: typeof plain = (receiver, args) => fallback.trace(() => plain(receiver, args));
   const programs = new JitPrograms(mayRunInPieces ? plainOrInPieces : plain, {
     dynamic: options.dynamic,
     foldConstants: options.foldConstants ?? true,
@@ -119,7 +111,7 @@ export function jit<Args extends unknown[], Result>(
       throw new Error(
         "jit: a function with transforms can't be called inside another trace; give them to the outermost jit",
       );
-    if (readsValues) return lazy(() => plain(receiver, args));
+    if (fallback.cause) return fallback.call(() => plain(receiver, args), args);
     const prepared = prepare(receiver, args);
     if (prepared instanceof RanInPieces) return prepared.result as Result;
     return (
@@ -128,7 +120,7 @@ export function jit<Args extends unknown[], Result>(
   }
   function plan(receiver: unknown, args: Args, isLate: boolean): Job<unknown> {
     const blocking = (run: () => unknown) => ({ tensors: [], changesState: true, run });
-    if (mode === "off" || mode === "check" || readsValues) return blocking(() => call(receiver, args));
+    if (mode === "off" || mode === "check" || fallback.cause) return blocking(() => call(receiver, args));
     const prepared = prepare(receiver, args, isLate);
     return prepared instanceof RanInPieces ? blocking(() => prepared.result) : programs.schedule(prepared);
   }
@@ -144,7 +136,7 @@ export function jit<Args extends unknown[], Result>(
       },
     },
   );
-  register(jitted, fn.name, programs);
+  register(jitted, fn.name, programs, fallback);
   return Object.defineProperty(jitted, "name", { value: fn.name });
 }
 

@@ -9,7 +9,7 @@ export const describeCompilation = ({ ordinal, cause, location }: Compilation): 
 export function explain(jitted: (...args: never[]) => unknown): string {
   const { name, programs, fallback } = subjectOf("explain", jitted);
   const { latest, log } = programs;
-  if (fallback) return `${name} runs in pieces, as under lazy, because of this:\n  ${fallback}`;
+  if (fallback.cause) return `${name} runs in pieces, because of this:\n  ${fallback.cause}`;
   if (!latest) return `${name} has no program: it has not been called, or only inside another trace`;
   const steps = describeSteps(latest.instance.executable.plan);
   const listing = steps.flatMap((step) => {

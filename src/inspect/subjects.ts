@@ -1,18 +1,18 @@
 // The jitted functions that can be looked into.
 
 import type { JitPrograms } from "../frontend/jit/jit-programs.js";
+import type { Fallback } from "../frontend/lazy/fallback.js";
 
 export interface Subject {
   readonly name: string;
   readonly programs: JitPrograms;
-  /** What made it fall back to running in pieces, if anything has. */
-  fallback?: string;
+  readonly fallback: Fallback;
 }
 
 const subjects = new WeakMap<object, Subject>();
 
-export function register(jitted: object, name: string, programs: JitPrograms): void {
-  subjects.set(jitted, { name: name || "anonymous", programs });
+export function register(jitted: object, name: string, programs: JitPrograms, fallback: Fallback): void {
+  subjects.set(jitted, { name: name || "anonymous", programs, fallback });
 }
 
 /** `caller` is for the error. */

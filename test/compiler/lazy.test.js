@@ -208,6 +208,27 @@ test("the first call with the lazy fallback runs the function once, before and a
       assert.deepEqual(await run((fn) => torch.jit(fn, { fallback: "lazy", dynamic }), call), expected);
 });
 
+test("the lazy fallback records while fusion pays for it, and otherwise runs eagerly", () => {
+  const shrink = (x, steps) => {
+    for (let i = 0; i < steps; i++) if (x.mul(2).add(1).abs().neg().sum().item() < 0) x.mul_(0.5);
+    return x;
+  };
+  const f = torch.jit(shrink, { fallback: "lazy" });
+  const launches = (fn, length, steps) => {
+    const [x, before] = [torch.ones([length]), torch.metrics().kernelLaunches];
+    assert.equal(fn(x, steps), x);
+    const after = torch.metrics().kernelLaunches;
+    assert.equal(x.index(0).item(), 0.5 ** steps);
+    return after - before;
+  };
+  const eager = launches(shrink, 8, 100);
+  const first = launches(f, 8, 100);
+  assert.ok(first < eager && first > 0.9 * eager, `${first} of ${eager} launches`);
+  launches(f, 8, 100);
+  assert.equal(launches(f, 8, 100), eager);
+  for (let call = 0; call < 2; call++) assert.ok(launches(f, 1 << 20, 2) < launches(shrink, 1 << 20, 2));
+});
+
 test("the lazy fallback may begin inside a derivative or a branch", () => {
   const bySign = (x) => (x.item() > 0 ? x.square() : x.neg());
   for (const fn of [torch.grad(bySign), (x) => torch.cond(x.lt(5), bySign, bySign, [x])]) {

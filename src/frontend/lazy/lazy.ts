@@ -33,10 +33,10 @@ function extended(path: number, operator: string): number {
 }
 
 /** The caller's own tensor, for one that stood for it in a step that has ended. */
-const outside = <T>(value: T): T | Tensor =>
+export const outside = <T>(value: T): T | Tensor =>
   value instanceof Tensor && value.original && !value.scope ? value.original.tensor : value;
 
-class LazyRecorder implements LazyHooks, CallHook {
+export class LazyRecorder implements LazyHooks, CallHook {
   readonly options: SessionOptions = {
     transform: "lazy",
     locates: false,
@@ -51,7 +51,11 @@ class LazyRecorder implements LazyHooks, CallHook {
   #standIns = new Map<Tensor, Tensor>();
   #held = new Set<Storage>();
 
-  constructor(readonly graph: Graph) {}
+  /** `goesOn` sees each step before it runs. After one that it refuses, calls are eager. */
+  constructor(
+    readonly graph: Graph,
+    readonly goesOn?: (step: Session) => boolean,
+  ) {}
 
   /** Makes what `session` records from here on, and has recorded, the step in progress. */
   takeOver(session: Session): void {
@@ -69,11 +73,13 @@ class LazyRecorder implements LazyHooks, CallHook {
   }
 
   endStep(wanted: readonly Tensor[]): boolean {
-    if (this.#session.scope !== this.#scope) return false;
+    if (this.#session.scope !== this.#scope || !this.#scope.isOpen) return false;
+    const goesOn = this.goesOn?.(this.#session) ?? true;
     try {
       this.#step.finish(this.#session, wanted);
     } finally {
-      this.beginStep();
+      if (goesOn) this.beginStep();
+      else [ambient.recorder, this.#scope.isOpen] = [undefined, false];
     }
     return true;
   }
@@ -143,8 +149,11 @@ class LazyRecorder implements LazyHooks, CallHook {
  * `markStep()`, when a value is read, and when `fn` returns.
  */
 export function lazy<Result>(fn: () => Result): Result {
-  if (currentSession()) return callSynchronously("lazy", fn);
-  const recorder = new LazyRecorder(new Map());
+  return currentSession() ? callSynchronously("lazy", fn) : recordLazily(fn);
+}
+
+export function recordLazily<Result>(fn: () => Result, goesOn?: LazyRecorder["goesOn"]): Result {
+  const recorder = new LazyRecorder(new Map(), goesOn);
   return withRecorder(undefined, () =>
     inGraph(recorder.graph, () => {
       let result: Result | undefined;
@@ -158,37 +167,6 @@ export function lazy<Result>(fn: () => Result): Result {
       }
     }),
   );
-}
-
-/** Leaves a trace whose function has run in pieces, so that there is nothing to compile. */
-export class RanInPieces extends Error {
-  constructor(readonly result: unknown) {
-    super();
-  }
-}
-
-/**
- * Calls `fn` in the trace in progress. If it reads a value, `onRead` is told, and the trace so far becomes the first
- * step of `lazy`. Starting again instead would repeat what the function's JavaScript has done.
- */
-export function tracedOrInPieces<Result>(fn: () => Result, onRead: (cause: string) => void): Result {
-  const session = currentSession() as Session;
-  const { scope } = session;
-  const recorder = new LazyRecorder(session.graph);
-  recorder.takeOver(session);
-  session.onRead = (cause) => {
-    onRead(cause);
-    return recorder.options;
-  };
-  let result: Result | undefined;
-  try {
-    result = fn();
-  } finally {
-    if (session.options.lazy) recorder.endStep(tensorsIn(result));
-    else scope.step = undefined;
-  }
-  if (session.options.lazy) throw new RanInPieces(outside(result));
-  return result;
 }
 
 /** Inside `lazy`, runs what has been recorded. Elsewhere it does nothing. */

@@ -13,8 +13,8 @@ function inPlace<Args extends unknown[]>(operator: string, view: (input: Tensor,
       withOrigin({ operator }, () => fail(`${cause}; use ${operator.slice(0, -1)}, which gives a view`));
     const session = currentSession();
     const isReal = !session || session.options.lazy?.endStep([input]);
-    if (session && (input.original || !(isReal || input.scope)))
-      refuse(`the shape of a tensor from outside ${session.scope.transform} can't be changed inside it`);
+    if (input.original || !(isReal || input.scope))
+      refuse(`the shape of a tensor from outside ${session?.scope.transform ?? "jit"} can't be changed inside it`);
     const leaf = leafOf(input);
     if (ambient.isGradEnabled && leaf?.isFrozen === false)
       refuse("a leaf tensor that requires grad can't be changed in place");

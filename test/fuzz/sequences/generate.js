@@ -71,6 +71,8 @@ const READS = [
   "if (y.sum().item() > 0) y = y.neg();",
   "y = y.add(y.gt(0).nonzero().shape[0]);",
   "y = y.add(take()); if (y.sum().item() > 1) y = y.mul(take());",
+  // So many that the rest of the call is eager.
+  "for (let i = 0; i < 12; i++) if (y.sum().item() > i) y = y.sub(1);",
 ];
 
 /** A branch must refuse these, unless it runs alone. */
