@@ -4,8 +4,9 @@
 import { inverse, pick } from "../base/arrays.js";
 import type { DType } from "../base/dtype.js";
 import type { CallLayout, Order } from "../ir/node.js";
+import type { Kernel } from "../kernel/kernel.js";
 import type { Shape } from "../sizes/index.js";
-import type { Backend, Memory } from "./backend.js";
+import type { Backend, Launch, Memory } from "./backend.js";
 import type { Stream } from "./stream.js";
 
 /** What is known of a call when it is compiled. Sizes may be symbolic, in the attributes too. */
@@ -26,6 +27,29 @@ export interface Strided {
   readonly strides: readonly number[];
 }
 
+/** Element `i` of the flat result adds element `offset + floor(i / repeat) % length` of `memory`. */
+export interface Addend extends Pick<Strided, "dtype" | "memory" | "offset"> {
+  readonly repeat: number;
+  readonly length: number;
+}
+
+/** `activation(result + addends)`, in the result's place. `relu` keeps NaN. */
+export interface Sum {
+  readonly addends: readonly Addend[];
+  readonly activation: "relu" | undefined;
+}
+
+/** Pointwise work on a call's one result. Unless the routine applies it, it is launched after the call. */
+export interface Epilogue {
+  /** Its rows are the elements of the flat result. It may overwrite them, and writes nothing that the call reads. */
+  readonly kernel: Kernel;
+  readonly launch: Launch;
+  /** The same work, if it has this form. */
+  readonly sum: Sum | undefined;
+  /** For the routine to set, while it runs or in work that it puts in the stream's backlog. */
+  isApplied: boolean;
+}
+
 /** The arguments of one run of a routine. The runtime reuses these objects, so a backend copies what it keeps. */
 export interface Call<Attributes = unknown> {
   readonly stream: Stream;
@@ -36,6 +60,7 @@ export interface Call<Attributes = unknown> {
   readonly attributes: Attributes;
   /** An int64 in memory that holds the true number of rows, perhaps 0. The shapes then have its bound. */
   readonly rows?: { readonly memory: Memory; readonly offset: number };
+  readonly epilogue?: Epilogue;
 }
 
 export type LaidOut<Attributes> = Attributes & { readonly layout?: CallLayout };

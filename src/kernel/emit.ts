@@ -18,7 +18,7 @@ export interface Place {
   readonly offset: number;
 }
 
-export interface EmitContext {
+export interface EmitContext extends Pick<K.Kernel, "isEpilogue"> {
   placeOf(source: Stored): Place;
   /** The source that holds a size in memory, if the host does not pass it. */
   sourceOf(unknown: S.Unknown): Stored | undefined;
@@ -109,6 +109,7 @@ class Emitter {
       axes,
       body: row.statements,
       collides,
+      ...(this.context.isEpilogue && { isEpilogue: true }),
     };
     const scalars = this.#scalars.map(({ value }) => value);
     const count = S.product(rows.map((axis) => axis.extent));

@@ -138,6 +138,8 @@ export interface Kernel {
    * a `map`, are independent.
    */
   readonly collides: boolean;
+  /** Whether a routine may run it on any ranges of its rows, which are the elements of a result. It has no inner loops. */
+  readonly isEpilogue?: boolean;
 }
 
 export const isLoop = (statement: Statement): statement is Loop => "axes" in statement;

@@ -24,13 +24,28 @@ export function inMemory(node: Node, layout: OperandLayout = "contiguous"): Buff
   return { source: P.withoutReshapes(node), offset: 0, strides: S.contiguousStrides(node.shape) };
 }
 
+/** How many nodes are searched for the call that a value is computed from. */
+const NEAR = 16;
+
+/** Whether `node` is computed element by element from a call's result. As its epilogue, all of it costs little. */
+function followsCall(node: Node): boolean {
+  const near = new Set([node]);
+  for (const { primitive, operands } of near) {
+    if (primitive.call) return true;
+    if (!primitive.element || primitive.reduces || near.size > NEAR) continue;
+    for (const operand of operands.map(P.withoutReshapes))
+      if (!P.isView(operand) && S.same(S.product(operand.shape), S.product(node.shape))) near.add(operand);
+  }
+  return false;
+}
+
 function throughViews(node: Node): BufferView | undefined {
   const axes = node.shape.map((extent) => new LoopAxis(extent));
   let index: Shape = axes.map((axis) => (axis.extent === 1 ? 0 : axis.size));
   let source = node;
   for (; P.isView(source); source = source.operands[0]) index = P.indexInOperand(source, index);
   const isSmallPart = estimate(S.product(source.shape)) > 2 * estimate(S.product(node.shape));
-  if (source.primitive.element && isSmallPart) return undefined;
+  if (source.primitive.element && isSmallPart && !followsCall(source)) return undefined;
 
   const address = S.flattenIndex(index, source.shape);
   const strides = axes.map((axis) => strideAlong(address, axis));

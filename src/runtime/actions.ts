@@ -4,7 +4,7 @@ import { counters } from "../base/metrics.js";
 import type { Backend, Launch, Launcher, Memory } from "../device/backend.js";
 import { CheckError } from "../device/checks.js";
 import type { Stream } from "../device/stream.js";
-import { type ActionOf, writtenBy } from "../schedule/plan.js";
+import { type ActionOf, type BufferId, type PlannedLaunch, writtenBy } from "../schedule/plan.js";
 import * as S from "../sizes/index.js";
 import { upload } from "./devices.js";
 import type { Running } from "./drivers.js";
@@ -24,34 +24,63 @@ export interface RunState {
 /** Queues an action. One in which the host takes part gives the generator that does so. */
 export type Operation = (run: RunState) => Running<void> | undefined;
 
-export function launching(action: ActionOf<"launch">, numbers: Numbers, loaded: LoadedPlan, stream: Stream): Operation {
-  const [launcher, planned] = [loaded.launchers.get(action) as Launcher, loaded.plan.buffers];
-  const { values } = numbers;
-  const { buffers } = action;
-  const rows = numbers.add(action.rows, BOUNDED);
-  const steps = action.steps.map((size) => numbers.add(size, BOUNDED));
-  const scalars = action.scalars.map((size) => numbers.add(size));
-  const givesResults = writtenBy(action).every((id) => planned[id].role === "result");
-  const launch: Launch = {
-    stream,
-    buffers: [],
-    scalars: new Float64Array(scalars.length),
-    rows: 0,
-    steps: 0,
-    firstSite: 0,
-    givesResults,
-    isWrite: writtenBy(action).some((id) => planned[id].role === "input"),
-  };
-  return (run): undefined => {
-    launch.rows = values[rows];
-    if (launch.rows === 0) return;
+/** A kernel's launch, as the present run has it. */
+export class BoundLaunch {
+  readonly launch: Launch;
+  readonly #launcher: Launcher;
+  readonly #buffers: readonly BufferId[];
+  readonly #values: readonly number[];
+  /** Where its sizes are among the values. */
+  readonly #rows: number;
+  readonly #steps: readonly number[];
+  readonly #scalars: readonly number[];
+
+  constructor(action: PlannedLaunch, numbers: Numbers, loaded: LoadedPlan, stream: Stream) {
+    const roles = writtenBy(action).map((id) => loaded.plan.buffers[id].role);
+    this.#launcher = loaded.launchers.get(action) as Launcher;
+    this.#buffers = action.buffers;
+    this.#values = numbers.values;
+    this.#rows = numbers.add(action.rows, BOUNDED);
+    this.#steps = action.steps.map((size) => numbers.add(size, BOUNDED));
+    this.#scalars = action.scalars.map((size) => numbers.add(size));
+    this.launch = {
+      stream,
+      buffers: [],
+      scalars: new Float64Array(action.scalars.length),
+      rows: 0,
+      steps: 0,
+      firstSite: 0,
+      givesResults: roles.every((role) => role === "result"),
+      isWrite: roles.includes("input"),
+    };
+  }
+
+  bind({ memories, firstSite }: RunState): void {
+    const { launch } = this;
+    const values = this.#values;
+    const steps = this.#steps;
+    const buffers = this.#buffers;
+    const scalars = this.#scalars;
+    launch.rows = values[this.#rows];
     launch.steps = 0;
     for (let i = 0; i < steps.length; i++) launch.steps = Math.max(launch.steps, values[steps[i]]);
-    for (let i = 0; i < buffers.length; i++) launch.buffers[i] = run.memories[buffers[i]] as Memory;
+    for (let i = 0; i < buffers.length; i++) launch.buffers[i] = memories[buffers[i]] as Memory;
     for (let i = 0; i < scalars.length; i++) launch.scalars[i] = values[scalars[i]];
-    launch.firstSite = run.firstSite;
-    launcher(launch);
+    launch.firstSite = firstSite;
+  }
+
+  run(): void {
+    if (this.launch.rows === 0) return;
+    this.#launcher(this.launch);
     counters.kernelLaunches++;
+  }
+}
+
+export function launching(action: PlannedLaunch, numbers: Numbers, loaded: LoadedPlan, stream: Stream): Operation {
+  const bound = new BoundLaunch(action, numbers, loaded, stream);
+  return (run): undefined => {
+    bound.bind(run);
+    bound.run();
   };
 }
 

@@ -1,12 +1,13 @@
 // Turns a plan's call into a function that hands its tensors to a routine.
 
 import { counters } from "../base/metrics.js";
-import type { Backend, Memory } from "../device/backend.js";
-import type { Call, Strided } from "../device/routine.js";
+import type { Memory } from "../device/backend.js";
+import type { Addend, Call, Epilogue, Strided, Sum } from "../device/routine.js";
 import type { Stream } from "../device/stream.js";
 import { mapSizes } from "../ir/attributes.js";
-import type { ActionOf, BufferId, PlannedTensor } from "../schedule/plan.js";
-import type { Operation } from "./actions.js";
+import type { ActionOf, BufferId, PlannedAddend, PlannedEpilogue, PlannedTensor } from "../schedule/plan.js";
+import { BoundLaunch, type Operation, type RunState } from "./actions.js";
+import type { LoadedPlan } from "./load.js";
 import { BOUNDED, EXACT, type Numbers } from "./numbers.js";
 
 type Mutable<T> = { -readonly [Key in keyof T]: T[Key] };
@@ -49,8 +50,59 @@ class BoundTensor implements Strided {
   }
 }
 
-export function calling(action: ActionOf<"call">, numbers: Numbers, backend: Backend, stream: Stream): Operation {
+class BoundAddend implements Addend {
+  readonly dtype: Addend["dtype"];
+  readonly offset: number;
+  memory!: Memory;
+  repeat = 0;
+  length = 0;
+  readonly #buffer: BufferId;
+  readonly #values: readonly number[];
+  /** Where `repeat` is among the values. `length` follows. */
+  readonly #first: number;
+
+  constructor({ dtype, buffer, offset, repeat, length }: PlannedAddend, numbers: Numbers) {
+    this.dtype = dtype;
+    this.offset = offset;
+    this.#buffer = buffer;
+    this.#values = numbers.values;
+    this.#first = numbers.add(repeat, BOUNDED);
+    numbers.add(length, BOUNDED);
+  }
+
+  bind({ memories }: RunState): void {
+    this.memory = memories[this.#buffer] as Memory;
+    this.repeat = this.#values[this.#first];
+    this.length = this.#values[this.#first + 1];
+  }
+}
+
+class BoundEpilogue extends BoundLaunch implements Epilogue {
+  readonly kernel: Epilogue["kernel"];
+  readonly sum: (Sum & { readonly addends: readonly BoundAddend[] }) | undefined;
+  isApplied = false;
+
+  constructor(planned: PlannedEpilogue, numbers: Numbers, loaded: LoadedPlan, stream: Stream) {
+    super(planned, numbers, loaded, stream);
+    const { kernel, sum } = planned;
+    this.kernel = kernel;
+    this.sum = sum && { ...sum, addends: sum.addends.map((addend) => new BoundAddend(addend, numbers)) };
+  }
+
+  override bind(run: RunState): void {
+    super.bind(run);
+    if (this.sum) for (const addend of this.sum.addends) addend.bind(run);
+    this.isApplied = false;
+  }
+
+  readonly runUnlessApplied = (): void => {
+    if (!this.isApplied) this.run();
+  };
+}
+
+export function calling(action: ActionOf<"call">, numbers: Numbers, loaded: LoadedPlan, stream: Stream): Operation {
   const { name, rows } = action;
+  const backend = loaded.backends[action.results[0].buffer];
   // Later passes may have made the signature more exact than the one that was claimed.
   const routine = backend.routine(name, action) ?? action.fallback?.(backend);
   if (!routine) throw new Error(`internal error: ${backend.describe()} has no routine for ${name}`);
@@ -62,7 +114,8 @@ export function calling(action: ActionOf<"call">, numbers: Numbers, backend: Bac
   const results = action.results.map((tensor) => bound(tensor, true));
   const firstSize = numbers.values.length;
   const hasSizes = mapSizes(action.attributes, (size) => numbers.add(size)) !== action.attributes;
-  const call: Mutable<Call> = { stream, operands, results, attributes: action.attributes, rows: undefined };
+  const epilogue = action.epilogue && new BoundEpilogue(action.epilogue, numbers, loaded, stream);
+  const call: Mutable<Call> = { stream, operands, results, attributes: action.attributes, rows: undefined, epilogue };
   const tensors = [...operands, ...results];
   let [version, isEmpty] = [-1, false];
 
@@ -74,13 +127,16 @@ export function calling(action: ActionOf<"call">, numbers: Numbers, backend: Bac
     version = numbers.version;
   }
 
-  return ({ memories, values }): undefined => {
+  return (run): undefined => {
+    const { memories, values } = run;
     if (version !== numbers.version) readSizes();
     if (isEmpty) return;
     for (let i = 0; i < tensors.length; i++) tensors[i].memory = memories[tensors[i].buffer] as Memory;
     const isUncounted = rows !== undefined && values.get(rows.unknown) === undefined;
     call.rows = isUncounted ? { memory: memories[rows.buffer] as Memory, offset: rows.slot } : undefined;
+    epilogue?.bind(run);
     routine.run(call);
     counters.kernelLaunches++;
+    if (epilogue) stream.enqueue(epilogue.runUnlessApplied);
   };
 }

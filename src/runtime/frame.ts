@@ -153,7 +153,7 @@ export class Frame implements RunState, Body {
       case "launch":
         return launching(action, numbers, loaded, stream);
       case "call":
-        return calling(action, numbers, backends[action.results[0].buffer], stream);
+        return calling(action, numbers, loaded, stream);
       case "require":
         return requiring(action, numbers);
       case "copy":

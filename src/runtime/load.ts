@@ -6,7 +6,7 @@ import { bytesOf } from "../base/elements.js";
 import { times } from "../base/metrics.js";
 import type { Backend, Launcher, Memory } from "../device/backend.js";
 import type { Stream } from "../device/stream.js";
-import type { Action, ActionOf, Plan } from "../schedule/plan.js";
+import { type Action, launchOf, type Plan, type PlannedLaunch } from "../schedule/plan.js";
 
 export interface LoadedPlan {
   readonly plan: Plan;
@@ -22,10 +22,11 @@ export interface LoadedPlan {
 
 /** The result serves every stream. `stream` is the one that waits for the compilers. */
 export function load(plan: Plan, backendOf: (device: Device) => Backend, stream: Stream): LoadedPlan {
-  const kernels = new Map<Backend, ActionOf<"launch">[]>();
+  const kernels = new Map<Backend, PlannedLaunch[]>();
   const bodies = new Map<Action, LoadedPlan[]>();
   for (const { action } of plan.steps) {
-    if (action.kind === "launch") memoized(kernels, backendOf(action.device), () => []).push(action);
+    const launch = launchOf(action);
+    if (launch) memoized(kernels, backendOf(launch.device), () => []).push(launch);
     if ("bodies" in action)
       bodies.set(
         action,

@@ -92,6 +92,9 @@ export class Buffers {
 
   /** The buffer of a dead value that `target` can be computed into, in place. */
   #reusable(task: Task, target: Node): BufferId | undefined {
+    const { finishes } = task;
+    if (finishes && this.#isDead(finishes) && target === task.targets.find(({ dtype }) => dtype === finishes.dtype))
+      return this.of(finishes);
     const input = this.#aliasedInput(task, target);
     if (task.base && this.#isDead(task.base) && readsOnlyWhatItWrites(task.nest as Nest, task.base, target)) {
       const buffer = this.of(task.base);

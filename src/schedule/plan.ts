@@ -1,8 +1,9 @@
 // What the scheduler hands to the runtime: buffers, and the steps that fill them.
 
+import { unique } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
 import type { DType, TypedArray } from "../base/dtype.js";
-import type { Signature } from "../device/routine.js";
+import type { Signature, Sum } from "../device/routine.js";
 import type { Node } from "../ir/node.js";
 import type { Trace } from "../ir/trace.js";
 import type { Kernel } from "../kernel/kernel.js";
@@ -39,16 +40,36 @@ export interface PlannedTensor {
   readonly strides: Shape;
 }
 
+/** See `Addend` in `device/routine.ts`. */
+export interface PlannedAddend {
+  readonly dtype: DType;
+  readonly buffer: BufferId;
+  readonly offset: number;
+  readonly repeat: Size;
+  readonly length: Size;
+}
+
+export interface PlannedSum {
+  readonly addends: readonly PlannedAddend[];
+  readonly activation: Sum["activation"];
+}
+
+export interface PlannedLaunch {
+  readonly kind: "launch";
+  readonly device: Device;
+  readonly kernel: Kernel;
+  readonly buffers: readonly BufferId[];
+  readonly scalars: readonly Size[];
+  readonly rows: Size;
+  readonly steps: readonly Size[];
+}
+
+export interface PlannedEpilogue extends PlannedLaunch {
+  readonly sum: PlannedSum | undefined;
+}
+
 export type Action =
-  | {
-      readonly kind: "launch";
-      readonly device: Device;
-      readonly kernel: Kernel;
-      readonly buffers: readonly BufferId[];
-      readonly scalars: readonly Size[];
-      readonly rows: Size;
-      readonly steps: readonly Size[];
-    }
+  | PlannedLaunch
   | { readonly kind: "copy"; readonly target: BufferId; readonly source: BufferId; readonly bytes: Size }
   /** Of the device's routine with this name. The action is also its signature. */
   | {
@@ -61,6 +82,7 @@ export type Action =
       readonly fallback: Signature["fallback"];
       /** The count that a dimension of the first operand and of the results is, where the routine may read it from memory. */
       readonly rows?: PlannedCount & { readonly dim: number };
+      readonly epilogue?: PlannedEpilogue;
     }
   | { readonly kind: "require"; readonly holds: Size; readonly message: Message }
   /** `outputs` adopt the bodies' results; those that nothing reads have no buffer. */
@@ -76,6 +98,10 @@ export type Action =
 
 export type ActionOf<Kind extends Action["kind"]> = Action & { readonly kind: Kind };
 
+/** The generated kernel that an action runs, on its own or as a call's epilogue. */
+export const launchOf = (action: Action): PlannedLaunch | undefined =>
+  action.kind === "launch" ? action : action.kind === "call" ? action.epilogue : undefined;
+
 export function writtenBy(action: Action): BufferId[] {
   switch (action.kind) {
     case "launch":
@@ -83,7 +109,10 @@ export function writtenBy(action: Action): BufferId[] {
     case "copy":
       return [action.target];
     case "call":
-      return action.results.map(({ buffer }) => buffer);
+      return unique([
+        ...action.results.map(({ buffer }) => buffer),
+        ...(action.epilogue ? writtenBy(action.epilogue) : []),
+      ]);
     case "require":
       return [];
     case "cond":

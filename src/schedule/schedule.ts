@@ -1,6 +1,6 @@
 // From a trace to a plan: prepare it, fuse, form tasks, order them, place their results, and emit kernels.
 
-import { memoized } from "../base/arrays.js";
+import { memoized, unique } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
 import type { Signature } from "../device/routine.js";
 import { Argument, Count, is, type Node, type TupleType } from "../ir/node.js";
@@ -15,10 +15,11 @@ import * as M from "../sizes/index-map.js";
 import { hasBodies, isLoop } from "../transforms/control-flow.js";
 import { Buffers, bytesOf } from "./buffers.js";
 import { Effects } from "./effects.js";
+import { asSum, withEpilogues } from "./epilogues.js";
 import { countsOf, fuse } from "./fusion.js";
 import { gatherTasks } from "./gather-tasks.js";
 import { order } from "./order.js";
-import type { Action, BufferId, Plan, PlannedTensor, Step, Work } from "./plan.js";
+import type { Action, ActionOf, BufferId, Plan, PlannedLaunch, PlannedTensor, Step, Work } from "./plan.js";
 import { prepare } from "./prepare.js";
 import type { Task } from "./task.js";
 
@@ -43,7 +44,8 @@ export function schedule(optimized: Trace, context: PlanContext, donated = 0): P
   const overwrittenBy = ({ base, targets }: Task): Node[] =>
     base ? [base] : targets.flatMap((node) => inputs[effects.aliases.get(node) ?? -1] ?? []);
   const needed = [...kept, ...effects.checks.filter((check) => materialized.has(check))];
-  const tasks = order(effects.inOrder(gatherTasks(materialized, needed, effects)), overwrittenBy);
+  const ordered = order(effects.inOrder(gatherTasks(materialized, needed, effects)), overwrittenBy);
+  const tasks = withEpilogues(ordered, (task) => overwrittenBy(task).length > 0);
   return {
     ...new Planner(trace, new Buffers(trace.parts, tasks, effects, donated), context).run(tasks),
     trace,
@@ -86,6 +88,10 @@ class Planner {
     const placed = tasks.map((task) => ({ task, counted: buffers.counts.length, fresh: buffers.assign(task) }));
     const launches = this.#launches(tasks.filter((task) => task.nest));
     for (const { task, counted, fresh } of placed) {
+      if (task.finishes) {
+        this.#addEpilogue(task, launches.get(task) as PlannedLaunch, fresh);
+        continue;
+      }
       let allocate = fresh;
       const used = [...task.reads, ...task.targets].map((node) => buffers.of(node));
       if (task.base && buffers.of(task.base) !== buffers.of(task.node)) {
@@ -132,6 +138,16 @@ class Planner {
     for (const buffer of used) this.#lastUses.set(buffer, step);
   }
 
+  /** Makes `task` a part of the last step, which is its call. */
+  #addEpilogue(task: Task, launch: PlannedLaunch, fresh: readonly BufferId[]): void {
+    const { action, work, allocate, counted } = this.#steps.pop() as Step;
+    const bufferOf = (node: Node) => this.buffers.of(node);
+    const targets = [...work.targets, ...task.targets];
+    const reads = unique([...work.reads, ...task.reads.filter((node) => node !== task.finishes)]);
+    const call = { ...(action as ActionOf<"call">), epilogue: { ...launch, sum: asSum(task, bufferOf) } };
+    this.#add(call, { targets, reads }, [...allocate, ...fresh], counted, [...reads, ...targets].map(bufferOf));
+  }
+
   #copy(target: BufferId, source: Node): Action {
     return { kind: "copy", target, source: this.buffers.of(source), bytes: bytesOf(source) };
   }
@@ -161,13 +177,14 @@ class Planner {
     };
   }
 
-  #launches(tasks: readonly Task[]): Map<Task, Action> {
-    const contextOn = (device: Device): Omit<EmitContext, "isPassed"> => ({
+  #launches(tasks: readonly Task[]): Map<Task, PlannedLaunch> {
+    const contextOf = ({ node: { device }, finishes }: Task): Omit<EmitContext, "isPassed"> => ({
+      isEpilogue: finishes !== undefined,
       placeOf: (source) => this.buffers.placeOf(source as Node),
       sourceOf: (unknown) => (unknown instanceof Count && unknown.node.device === device ? unknown.node : undefined),
       siteNumber: ({ id, message }) => memoized(this.#sites, id, () => this.#messages.push(message) - 1),
     });
-    const emitted = this.context.history.emit(tasks.map(({ nest, node }) => [nest as Nest, contextOn(node.device)]));
+    const emitted = this.context.history.emit(tasks.map((task) => [task.nest as Nest, contextOf(task)]));
     return new Map(
       tasks.map((task, i) => {
         const { kernel, buffers, scalars, rows, steps } = emitted[i];

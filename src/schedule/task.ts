@@ -16,6 +16,8 @@ export interface Task {
   /** For a partial write, such as a scatter: the value that it starts from. */
   readonly base?: Node;
   readonly counts: readonly Count[];
+  /** For an epilogue: the result of the call before it. */
+  readonly finishes?: Node;
 }
 
 export const needsOf = (task: Task): Node[] => [...task.reads, ...task.counts.map((count) => count.node)];

@@ -10,7 +10,7 @@ import { search } from "../fuzz/search.js";
 const READS = {
   launch: ({ buffers }) => buffers,
   copy: ({ source }) => [source],
-  call: ({ operands }) => operands.map(({ buffer }) => buffer),
+  call: ({ operands, epilogue }) => [...operands.map(({ buffer }) => buffer), ...(epilogue?.buffers ?? [])],
 };
 
 function verify({ buffers, steps, outputs, counts, trace: { parts } }) {

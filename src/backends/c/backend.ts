@@ -51,6 +51,8 @@ export class NativeBackend extends HostBackend implements OptimizingBackend<Nati
   /** The pool of threads, which every function needs. */
   readonly pool: NativeSymbol;
   readonly queues: PerStream<NativeQueue> = new PerStream((stream) => new NativeQueue(this, stream));
+  /** Those whose code has been asked for. */
+  readonly epilogues = new WeakMap<Kernel, NativeSymbol>();
   readonly #instances = new Map<Template, ByDType<ByDType<NativeSymbol>>>();
   #threads: number;
 
@@ -113,7 +115,9 @@ export class NativeBackend extends HostBackend implements OptimizingBackend<Nati
     const count = kernel.buffers.length + kernel.scalars.length;
     if (count > MAX_ARGUMENTS)
       throw new RangeError(`a kernel has ${count} arguments, and at most ${MAX_ARGUMENTS} fit`);
-    return this.linker.find(renderKernel(kernel, this.linker.toolchain.target));
+    const symbol = this.linker.find(renderKernel(kernel, this.linker.toolchain.target));
+    if (kernel.isEpilogue) this.epilogues.set(kernel, symbol);
+    return symbol;
   }
 
   codeOfCopy(): NativeSymbol {

@@ -14,6 +14,9 @@ export const SCRATCH_BYTES = 2 ** 21;
 /** The position of each field of a `Call` in native/call.h, in words of 8 bytes. */
 const [IN_PARALLEL, SCRATCH, FAILED, WITNESS, SITE, THREADS, FIRST_SITE, STEPS, STREAMED_BYTES, ARGUMENTS] = range(10);
 
+/** The words of a `Call` before its arguments. */
+export const HEADER_WORDS = ARGUMENTS;
+
 export const MAX_ARGUMENTS = 2 ** 16;
 
 const CACHE_LINE = 64;

@@ -20,6 +20,8 @@ const START_COST = 3000;
 export class NativeSymbol {
   readonly name: string;
   address = 0n;
+  /** The address of the unit's task, if it exports one and is loaded. */
+  task = 0;
   run: NativeFunction | undefined;
   /** The compile that is making it. */
   build: Build | undefined;
@@ -33,6 +35,7 @@ export class NativeSymbol {
 
   bind(library: Library): void {
     this.address = library.symbol(this.name);
+    if (this.unit.task) this.task = Number(library.symbol(`${this.name}_${this.unit.task}`));
     this.run = library.func(this.name, "void", ["uintptr_t"]);
   }
 }

@@ -3,9 +3,10 @@
 import type { DType } from "../../base/dtype.js";
 import type { Failure, Launch } from "../../device/backend.js";
 import type { HostMemory } from "../../device/memory/host.js";
+import type { Call } from "../../device/routine.js";
 import type { Stream } from "../../device/stream.js";
 import type { NativeBackend, Template } from "./backend.js";
-import { addressOf, CallBlock, type NativeFunction } from "./call.js";
+import { addressOf, CallBlock, HEADER_WORDS, type NativeFunction } from "./call.js";
 import type { NativeSymbol } from "./linker.js";
 
 /** On a stream that may not block, a kernel with this many elements runs on another thread. */
@@ -48,12 +49,30 @@ export class NativeQueue {
     else (symbol.run as NativeFunction)(this.#block.address);
   }
 
-  launch(kernel: NativeSymbol, { buffers, scalars, firstSite, rows, steps, givesResults }: Launch): void {
-    const values = this.arguments;
-    for (let i = 0; i < buffers.length; i++) values[i] = addressOf(buffers[i] as HostMemory);
-    for (let i = 0; i < scalars.length; i++) values[buffers.length + i] = scalars[i];
+  launch(kernel: NativeSymbol, launch: Launch): void {
+    const { firstSite, rows, steps, givesResults } = launch;
     this.#block.describeLaunch(firstSite, steps, givesResults ? NON_TEMPORAL_RESULT_BYTES : NON_TEMPORAL_BYTES);
-    this.invoke(kernel, buffers.length + scalars.length, rows * (steps + 1) >= LONG_KERNEL);
+    this.invoke(kernel, this.#passLaunch(launch, 0), rows * (steps + 1) >= LONG_KERNEL);
+  }
+
+  /**
+   * Passes what `read_epilogue` reads as the arguments from `first` on, and gives the count of all. The routine must
+   * then `finish` each element once. An epilogue that has yet to be compiled is left to the runtime.
+   */
+  passEpilogue({ epilogue }: Pick<Call, "epilogue">, first: number): number {
+    const task = (epilogue && this.#backend.epilogues.get(epilogue.kernel)?.task) ?? 0;
+    this.arguments[first] = task;
+    if (!epilogue || task === 0) return first + 1;
+    epilogue.isApplied = true;
+    return this.#passLaunch(epilogue.launch, first + 1 + HEADER_WORDS);
+  }
+
+  #passLaunch({ buffers, scalars }: Launch, first: number): number {
+    const values = this.arguments;
+    let next = first;
+    for (let i = 0; i < buffers.length; i++) values[next++] = addressOf(buffers[i] as HostMemory);
+    for (let i = 0; i < scalars.length; i++) values[next++] = scalars[i];
+    return next;
   }
 
   /** Lends memory to the work that `queue` queues. */

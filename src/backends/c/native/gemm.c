@@ -33,6 +33,7 @@ static void pack_panels(Real *panels, const Matrices *m, const Element *b, i64 c
 
 typedef struct {
   Gemm p;
+  Epilogue epilogue;
   i64 rows, columns, depth;
 } Job;
 
@@ -59,27 +60,34 @@ static void multiply_rows(const Matrices *m, const Element *a, i64 rows, i64 col
     }
 }
 
+// Rounds some rows of sums to the elements of the result from first on, if they are not those, and runs the epilogue.
+static void finish_rows(const Job *job, const Real *sums, i64 first, i64 rows, i64 columns) {
+  Result *out = job->p.out + first;
+  for (i64 row = 0; ROUNDS && row < rows; row++, out += job->p.n, sums += MAX_COLUMNS)
+    for (i64 column = 0; column < columns; column += LANES)
+      store_results(out + column, load_reals(sums + column, LANES), columns - column);
+  finish_block(&job->epilogue, first, rows, columns, job->p.n);
+}
+
 static void multiply_block(const Job *job, i64 batch, i64 first_row, i64 first_column, Scratch *scratch) {
   const Gemm *p = &job->p;
   const i64 rows = min(job->rows, p->m - first_row), columns = min(job->columns, p->n - first_column);
   const Element *a = p->a.data + batch * p->a.batch_stride + first_row * p->a.row_stride;
   const Element *b = p->b.data + batch * p->b.batch_stride + first_column * p->b.column_stride;
-  Result *out = p->out + (batch * p->m + first_row) * p->n + first_column;
-  Real *sums = ROUNDS ? scratch->sums : (Real *)out;
+  const i64 first = (batch * p->m + first_row) * p->n + first_column;
+  Real *sums = ROUNDS ? scratch->sums : (Real *)p->out + first;
   Tile tile = {.out_stride = ROUNDS ? MAX_COLUMNS : p->n};
 
   for (i64 at = 0; at < p->k; at += job->depth) {
     tile.depth = min(job->depth, p->k - at), tile.adds = at > 0;
     pack_panels(scratch->b, &p->b, b + at * p->b.row_stride, columns, tile.depth);
     for (i64 row = 0; row < rows; row += COPIED_ROWS) {
+      const i64 some = min(COPIED_ROWS, rows - row);
       tile.out = sums + row * tile.out_stride;
-      multiply_rows(&p->a, a + row * p->a.row_stride + at * p->a.column_stride, min(COPIED_ROWS, rows - row), columns,
-                    tile, scratch);
+      multiply_rows(&p->a, a + row * p->a.row_stride + at * p->a.column_stride, some, columns, tile, scratch);
+      if (at + tile.depth == p->k) finish_rows(job, tile.out, first + row * p->n, some, columns);
     }
   }
-  for (i64 row = 0; ROUNDS && row < rows; row++)
-    for (i64 column = 0; column < columns; column += LANES)
-      store_results(out + row * p->n + column, load_reals(sums + row * MAX_COLUMNS + column, LANES), columns - column);
 }
 
 static void multiply_blocks(const void *context, i64 begin, i64 end, void *scratch) {
@@ -98,11 +106,13 @@ INLINE int is_balanced(const Job *job, i64 threads) {
 
 void gemm(const Call *call) {
   Gemm p = read_gemm(call);
+  Epilogue epilogue = read_epilogue(call->arguments + GEMM_ARGUMENTS);
   if (p.k == 0) {
     __builtin_memset(p.out, 0, p.batch * p.m * p.n * sizeof(Result));
+    finish(&epilogue, 0, p.batch * p.m * p.n);
     return;
   }
-  Job job = {p, even_split(p.m, MAX_ROWS, TILE_ROWS), MAX_COLUMNS, even_split(p.k, MAX_DEPTH, LANES)};
+  Job job = {p, epilogue, even_split(p.m, MAX_ROWS, TILE_ROWS), MAX_COLUMNS, even_split(p.k, MAX_DEPTH, LANES)};
   f64 cycles = (f64)p.batch * (p.m + TILE_ROWS) * ceil_div(p.n, LANES) * (p.k + TILE_ROWS);
   i64 threads = call->threads;
   // Narrower blocks cost little. Shorter ones pack the same panels more than once.

@@ -26,6 +26,8 @@ INLINE Matrices read_matrices(const f64 *arguments) {
   return (Matrices){POINTER(arguments[0]), arguments[1], arguments[2], arguments[3]};
 }
 
+enum { GEMM_ARGUMENTS = 13 };
+
 INLINE Gemm read_gemm(const Call *call) {
   const f64 *x = call->arguments;
   return (Gemm){x[0], x[1], x[2], x[3], read_matrices(x + 4), read_matrices(x + 8), POINTER(x[12])};

@@ -68,6 +68,7 @@ export const matmul = (): NativeRoutine => ({
     passMatrices(values, 4, work.a, work.dtype);
     passMatrices(values, 8, work.b, work.dtype);
     values[12] = addressOf(work.out as HostMemory);
-    queue.invoke(symbol, 13, work.batch * work.m * work.n * work.k >= LONG_MATMUL);
+    const count = templateFor(work) === gemmUnit ? queue.passEpilogue(call, 13) : 13;
+    queue.invoke(symbol, count, work.batch * work.m * work.n * work.k >= LONG_MATMUL);
   },
 });

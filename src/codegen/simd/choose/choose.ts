@@ -3,7 +3,7 @@
 import { isLoop, type Kernel } from "../../../kernel/kernel.js";
 import { inTiles, type TileShape } from "../../analysis/tiles.js";
 import { Restructured } from "../restructure.js";
-import type { Schedule, SimdTarget, Vectorization, Version } from "../schedule.js";
+import type { Schedule, SimdTarget, Vectorization, VectorLoop, Version } from "../schedule.js";
 import { chooseReuse } from "./reuse.js";
 import { alongBestAxis, alongLoops } from "./vector-axis.js";
 
@@ -24,7 +24,22 @@ function grainOf({ body, collides }: Kernel, { rows }: Vectorization): Pick<Vers
   return { grain: body.some(isLoop) ? rows.lanes * rows.unroll : POINTWISE_GRAIN };
 }
 
+/** An epilogue's runs are short, start and end anywhere, and are in the cache. */
+function chooseForEpilogue(kernel: Kernel, target: SimdTarget): Version {
+  const structure = { reuse: [] };
+  const vectors = alongBestAxis(new Restructured(kernel, structure), target);
+  const rows: VectorLoop | undefined = vectors.rows && {
+    ...vectors.rows,
+    tail: vectors.rows.tail === "folded" ? "folded" : "masked",
+    streamed: [],
+    alignmentPeel: undefined,
+    prefetches: [],
+  };
+  return { limits: [], ...structure, ...vectors, rows, ...grainOf(kernel, vectors) };
+}
+
 export function choose(kernel: Kernel, target: SimdTarget): Schedule {
+  if (kernel.isEpilogue) return { target, versions: [chooseForEpilogue(kernel, target)] };
   const tile = inTiles(kernel, (staged) => (staged.length > 0 ? STAGED_TILE : PLAIN_TILE))?.shape;
   const structure = { ...(tile && { tile }), reuse: [] };
   const plain = new Restructured(kernel, structure);

@@ -1,0 +1,114 @@
+// Epilogues: a pointwise kernel that reads a call's result element by element joins the call's step. A routine can then
+// run it on each block of the result while that is in the cache, or have its library do the same work.
+
+import { isFloat } from "../base/dtype.js";
+import type { Node } from "../ir/node.js";
+import type { Expression, LoopAxis } from "../kernel/expression.js";
+import { strideAlong } from "../kernel/merge-axes.js";
+import type { Nest } from "../kernel/nest.js";
+import { roundingOf, type ScalarOp } from "../kernel/scalar-ops.js";
+import * as P from "../primitives/index.js";
+import * as S from "../sizes/index.js";
+import type { BufferId, PlannedAddend, PlannedSum } from "./plan.js";
+import { needsOf, readsOnlyWhatItWrites, type Task } from "./task.js";
+
+/** Whether the kernel does nothing but compute each element from others, and walks all of its operands in order. */
+function isPointwise({ nest, targets }: Task): boolean {
+  if (!nest || nest.reductions.length > 0 || !targets.every(({ primitive }) => primitive.element)) return false;
+  const last = nest.rows.at(-1);
+  const isAlong = (index: S.Size) => !last || [0, 1].includes(strideAlong(index, last) as number);
+  return nest.expressions.every(
+    ({ form }) => form.kind !== "checked" && form.kind !== "search" && (form.kind !== "load" || isAlong(form.index)),
+  );
+}
+
+function canFinish(kernel: Task, { node, targets }: Task): boolean {
+  const [result] = targets;
+  return (
+    node.primitive.call !== undefined &&
+    targets.length === 1 &&
+    isFloat(result.dtype) &&
+    result.device === kernel.node.device &&
+    S.same(S.product(result.shape), S.product(kernel.node.shape)) &&
+    readsOnlyWhatItWrites(kernel.nest as Nest, result, kernel.node)
+  );
+}
+
+/** `tasks` in an order in which each epilogue is marked, and comes right after its call. */
+export function withEpilogues(tasks: readonly Task[], overwrites: (task: Task) => boolean): Task[] {
+  const ordered: Task[] = [];
+  const producers = new Map<Node, Task>();
+  // Work may rely on a requirement before it, and a write in place on the reads before it.
+  const isBarrier = (task: Task) => task.node.primitive === P.REQUIRE || overwrites(task);
+
+  /** Either the kernel moves up to the call, or the call down to the kernel. Says whether one could. */
+  function join(kernel: Task, call: Task): boolean {
+    const position = ordered.lastIndexOf(call);
+    const between = ordered.slice(position + 1);
+    if (between[0]?.finishes || between.some(isBarrier)) return false;
+    const needs = (task: Task, other: Task) => needsOf(task).some((need) => other.targets.includes(need));
+    const epilogue = { ...kernel, finishes: call.targets[0] };
+    if (!between.some((other) => needs(kernel, other))) ordered.splice(position + 1, 0, epilogue);
+    else if (between.some((other) => needs(other, call))) return false;
+    else ordered.push(...ordered.splice(position, 1), epilogue);
+    return true;
+  }
+
+  for (const task of tasks) {
+    const sources = task.nest ? task.reads.flatMap((read) => producers.get(read) ?? []) : [];
+    const calls = sources.length > 0 && isPointwise(task) && !overwrites(task) ? sources : [];
+    const latestFirst = calls.sort((a, b) => b.node.id - a.node.id);
+    if (!latestFirst.some((call) => canFinish(task, call) && join(task, call))) ordered.push(task);
+    if (task.node.primitive.call) producers.set(task.targets[0], task);
+  }
+  return ordered;
+}
+
+/** Where `index` counts through some neighbouring `axes` and ignores the others: how that looks along the flat result. */
+function periodOf(index: S.Size, axes: readonly LoopAxis[]): Omit<PlannedAddend, "dtype" | "buffer"> | undefined {
+  const moves = axes.map((axis) => strideAlong(index, axis) !== 0);
+  const [first, end] = [moves.indexOf(true), moves.lastIndexOf(true) + 1];
+  if (first < 0) return undefined;
+  const [own, extents] = [axes.slice(first, end), axes.map(({ extent }) => extent)];
+  const position = S.flattenIndex(
+    own.map(({ size }) => size),
+    extents.slice(first, end),
+  );
+  const offset = S.sub(index, position);
+  if (typeof offset !== "number") return undefined;
+  return { offset, repeat: S.product(extents.slice(end)), length: S.product(extents.slice(first, end)) };
+}
+
+const operandsOf = ({ form }: Expression, op: ScalarOp | undefined): readonly Expression[] | undefined =>
+  form.kind === "apply" && form.op === op ? form.operands : undefined;
+
+/** The `x` of `where(x <= 0, 0, x)`. */
+function beforeRelu(value: Expression): Expression | undefined {
+  const [condition, zero, x] = operandsOf(value, "where") ?? [];
+  const [left, right] = (condition && operandsOf(condition, "le")) ?? [];
+  return left && left === x && right === zero && zero.form.kind === "constant" && zero.form.value === 0 ? x : undefined;
+}
+
+/** The epilogue in the terms of vendors' libraries, if it has that form. They round once, which is more exact. */
+export function asSum({ nest, finishes, targets }: Task, bufferOf: (node: Node) => BufferId): PlannedSum | undefined {
+  const { rows, stores } = nest as Nest;
+  const result = finishes as Node;
+  if (targets.length > 1 || bufferOf(targets[0]) !== bufferOf(result)) return undefined;
+  const unrounded = (value: Expression): Expression => operandsOf(value, roundingOf(result.dtype))?.[0] ?? value;
+  const termsOf = (value: Expression): Expression[] =>
+    operandsOf(unrounded(value), "add")?.flatMap(termsOf) ?? [unrounded(value)];
+
+  const value = unrounded(stores[0].value);
+  const rectified = beforeRelu(value);
+  const terms = termsOf(rectified ?? value).map((term) => term.form);
+  const others = terms.filter((term) => term.kind !== "load" || term.source !== result);
+  if (others.length !== terms.length - 1) return undefined;
+  const addends: PlannedAddend[] = [];
+  for (const term of others) {
+    const period = term.kind === "load" && !term.guard && periodOf(term.index, rows);
+    if (!period) return undefined;
+    const source = term.source as Node;
+    addends.push({ dtype: source.dtype, buffer: bufferOf(source), ...period });
+  }
+  return { addends, activation: rectified ? "relu" : undefined };
+}

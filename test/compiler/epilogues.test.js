@@ -1,0 +1,101 @@
+// Pointwise work that joins the call before it.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import * as torch from "../../dist/index.js";
+import { Random } from "../fuzz/random.js";
+import { device } from "../support/backend.js";
+import { planOf } from "../support/plans.js";
+import { assertTensors, counted, ramp } from "../support/tensors.js";
+
+const F = torch.nn.functional;
+
+/** `x`, `w`, a bias, and a residual. */
+const layerOf = (m, n, k, dtype = "float32") =>
+  [ramp(2, m, k), ramp(n, k).cos().sub(0.8), ramp(n), ramp(2, m, n).mul(3).cos()].map((x) => x.to(dtype));
+
+/** Each step: `call`, `launch`, `call+` with an epilogue, or `call=` with one that overwrites the call's result. */
+const stepsOf = (fn) =>
+  planOf(fn, ...layerOf(5, 12, 7)).steps.map(({ action: { kind, epilogue, results } }) => {
+    if (!epilogue) return kind;
+    return epilogue.kernel.buffers[epilogue.buffers.indexOf(results[0].buffer)].written ? "call=" : "call+";
+  });
+
+const PROGRAMS = [
+  ["a bias", (x, w, b) => F.linear(x, w, b), ["call="]],
+  ["an activation and a residual", (x, w, b, r) => F.gelu(F.linear(x, w, b)).add(r), ["call="]],
+  ["a bias, a residual and relu", (x, w, b, r) => F.linear(x, w, b).add(r).relu(), ["call="]],
+  ["a cast", (x, w) => F.linear(x, w).relu().double(), ["call+"]],
+  ["a product that is kept", (x, w) => [F.linear(x, w)].flatMap((y) => [y, y.relu()]), ["call+"]],
+  ["two results", (x, w, b) => [F.linear(x, w, b)].flatMap((y) => [y.relu(), y.neg()]), ["call="]],
+  ["a gate", (x, w) => F.linear(x, w).relu().mul(F.linear(x.neg(), w)), ["call", "launch", "call="]],
+  ["a scale that is computed later", (x, w, _, r) => F.linear(x, w).mul(r.amax([0, 1])), ["launch", "call="]],
+  [
+    "slices that a call reads",
+    (x, w, b) => [F.linear(x, w, b).tensorSplit(3, -1)].map(([q, k]) => q.matmul(k.mT)),
+    ["call=", "call"],
+  ],
+  [
+    "a scale that needs the product",
+    (x, w) => [F.linear(x, w)].map((y) => y.mul(y.amax([0, 1]))),
+    ["call", "launch", "launch"],
+  ],
+  ["a neighbour", (x, w) => [F.linear(x, w)].map((y) => y.add(y.flip(1))), ["call", "launch"]],
+  ["a softmax", (x, w) => F.linear(x, w).softmax(-1), ["call", "launch"]],
+];
+
+for (const [name, fn, steps] of PROGRAMS)
+  test(`${name} after a product takes the steps ${steps.join(", ")}`, () => assert.deepEqual(stepsOf(fn), steps));
+
+test("a write to an argument is no epilogue, since it may have to be skipped", () =>
+  assert.deepEqual(
+    stepsOf((x, w, _, r) => void r.add_(F.linear(x, w))),
+    ["call", "launch"],
+  ));
+
+test("an epilogue is described as a sum only if it is one", () => {
+  const sumOf = (fn, dtype) => {
+    const { sum } = planOf(fn, ...layerOf(5, 12, 7, dtype)).steps.at(-1).action.epilogue;
+    return sum && [sum.activation, ...sum.addends.map(({ offset, repeat, length }) => [offset, repeat, length])];
+  };
+  const cases = [
+    [(x, w, b) => F.linear(x, w, b), [undefined, [0, 1, 12]]],
+    [(x, w, b, r) => r.add(F.linear(x, w, b)).relu(), ["relu", [0, 1, 120], [0, 1, 12]]],
+    [(x, w, b) => F.linear(x, w).add(b.narrow(0, 2, 5).unsqueeze(1)), [undefined, [2, 12, 5]]],
+    [(x, w) => F.linear(x, w).relu(), ["relu"]],
+    [(x, w, b) => F.linear(x, w).relu().add(b), undefined],
+    [(x, w, b) => F.linear(x, w).sub(b), undefined],
+    [(x, w) => [F.linear(x, w)].map((y) => y.add(y)), undefined],
+    [(x, w, _, r) => F.linear(x, w).add(r.narrow(1, 0, 1)), undefined],
+    [(x, w, b) => [F.linear(x, w)].flatMap((y) => [y, y.add(b)]), undefined],
+  ];
+  for (const dtype of ["float32", "bfloat16"])
+    for (const [fn, expected] of cases) assert.deepEqual(sumOf(fn, dtype), expected, `${fn} in ${dtype}`);
+});
+
+test("epilogues give what separate operators do, at odd sizes and with NaN and infinities", async () => {
+  const random = new Random(17);
+  const long = [70, 136, 520];
+  for (const dtype of ["float32", "bfloat16"]) {
+    const compiled = PROGRAMS.slice(0, dtype === "float32" ? 8 : 4).map(([, fn]) => torch.jit(fn, { dynamic: true }));
+    const sizes = [[random.between(2, 4), 33, 9], [27, 150, 3], [31, 7, 600], [5, 3, 0], long];
+    for (const size of sizes) {
+      const args = layerOf(...size, dtype);
+      for (const [i, value] of [Number.NaN, Infinity, -Infinity].entries()) args[2].indexPut_([i], value);
+      for (const [i, fn] of compiled.entries()) {
+        if (size === long && i > 2) continue;
+        const expected = PROGRAMS[i][1](...args);
+        const tolerance = dtype === "float32" ? 1e-4 : 0.05;
+        assertTensors(fn(...args), expected, tolerance);
+        assertTensors(await fn.async(...args), expected, tolerance);
+      }
+    }
+  }
+});
+
+test("GEMM in C applies its epilogue, and GEMV leaves it to a launch", {
+  skip: (device !== "cpu" || process.env.FULMEN_CPU !== "native") && "it needs C",
+}, () => {
+  const launches = (m, args = layerOf(m, 40, 16)) => counted(() => torch.jit(PROGRAMS[1][1])(...args)).kernelLaunches;
+  assert.deepEqual([launches(20), launches(2)], [1, 2]);
+});
