@@ -10,7 +10,12 @@ import * as torch from "fulmen";
 
 export const { values: options, positionals } = parseArgs({
   allowPositionals: true,
-  options: { device: { type: "string", default: "cpu" }, python: { type: "string" }, exported: { type: "string" } },
+  options: {
+    device: { type: "string", default: "cpu" },
+    python: { type: "string" },
+    exported: { type: "string" },
+    onnx: { type: "string" },
+  },
 });
 export const isGpu = options.device !== "cpu";
 torch.setDefaultDevice(options.device);

@@ -1,5 +1,5 @@
-// Published models in float32: the time to load, the first call and the steady speed, beside PyTorch's with --python.
-// Other arguments pick rows by name. Each side runs in two new processes, of which the first downloads the model.
+// Published models in float32: the time to load, the first call and the steady speed, beside PyTorch's with --python
+// and ONNX Runtime's with --onnx. Other arguments pick rows by name. Each side runs in two new processes, of which the first downloads the model.
 
 import { execFileSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
@@ -58,6 +58,8 @@ const ROWS = [
   ...(options.exported ? [classifying, transcribing] : []),
 ];
 
+const IN_ONNX = /gpt2|MiniLM|resnet/;
+
 /** Milliseconds, in this process. */
 async function measure(row) {
   const start = performance.now();
@@ -85,8 +87,10 @@ function compare(row) {
   const [offline, kernels] = [{ HF_HUB_OFFLINE: "1" }, { FULMEN_CACHE_DIR: scratch() }];
   const cold = ours(kernels);
   const warm = ours({ ...kernels, ...offline });
-  const theirs = (env) =>
-    elsewhere(options.python, "published.py", [options.device, row.peer, row.name, JSON.stringify(row.input)], env);
+  const task = [row.peer, row.name, JSON.stringify(row.input)];
+  const theirs = (env) => elsewhere(options.python, "published.py", [options.device, ...task], env);
+  const onnx =
+    options.onnx && IN_ONNX.test(row.name) && elsewhere(process.execPath, "onnx.js", [options.onnx, ...task], offline);
   const peer = options.python && theirs() && theirs(offline);
   const seconds = (milliseconds) => figure(milliseconds / 1000);
   return {
@@ -100,6 +104,7 @@ function compare(row) {
       "PyTorch first call s": seconds(peer.first),
       "PyTorch steady ms": figure(peer.steady),
     }),
+    ...(onnx && { "ONNX Runtime steady ms": figure(onnx.steady) }),
   };
 }
 
