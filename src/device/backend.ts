@@ -7,6 +7,7 @@
 // A device that the host can't wait for throws from `read` and `synchronize`. Asynchronous calls use neither.
 
 import type { Kernel } from "../kernel/kernel.js";
+import type { DerivedValues } from "./memory/derived.js";
 import type { Routine, Signature } from "./routine.js";
 import type { Stream } from "./stream.js";
 
@@ -14,6 +15,9 @@ import type { Stream } from "./stream.js";
 export interface Memory {
   /** At least as many as were asked for. */
   readonly bytes: number;
+  /** Whether it is under `releaseWith`, as a tensor's block is and a temporary is not. Its pool sets this. */
+  hasOwner?: boolean;
+  derived?: DerivedValues | undefined;
 }
 
 /** The arguments of one run of a kernel. The runtime reuses this object, so a backend copies what it keeps. */

@@ -31,6 +31,8 @@ interface Command {
   readonly startsCounted: boolean;
   /** Before a write to an input, each device is asked for failures, but for a queue that gates the write itself. */
   readonly asks: readonly (Request & { kind: "failures" })[];
+  /** The inputs that it writes. */
+  readonly writes: readonly BufferId[];
   readonly operation: Operation;
 }
 
@@ -86,12 +88,13 @@ export class Frame implements RunState, Body {
         this.firstSite = sites.firstSite;
       }
       for (let i = 0; i < this.#commands.length; i++) {
-        const { step, counted, numbers, allocate, release, startsCounted, asks, operation } = this.#commands[i];
+        const { step, counted, numbers, allocate, release, startsCounted, asks, writes, operation } = this.#commands[i];
         counts.computed = counted;
         for (let j = 0; j < asks.length; j++) if (stream.checks.arePending(asks[j].backend)) yield asks[j];
         if (!counts.resolve(numbers)) yield* counts.learn(numbers);
         if (startsCounted) counts.mark(this.#queues);
         buffers.allocate(allocate);
+        for (let j = 0; j < writes.length; j++) inputs[writes[j]].derived?.forget();
         const running = operation(this);
         if (running) yield* running;
         if (stream.isBehind) yield BACKLOG;
@@ -130,7 +133,8 @@ export class Frame implements RunState, Body {
     const { plan, backends, devices } = this.#loaded;
     const numbers = new Numbers();
     const allocate = this.#buffers.boundsOf(step, numbers);
-    const written = backends[writtenBy(step.action).find((id) => plan.buffers[id].role === "input") ?? -1];
+    const writes = writtenBy(step.action).filter((id) => plan.buffers[id].role === "input");
+    const written = backends[writes[0] ?? -1];
     return {
       step,
       counted: step.counted,
@@ -139,6 +143,7 @@ export class Frame implements RunState, Body {
       release: shared(this.#buffers.releasedBy(step)),
       startsCounted: allocate.some((bound) => bound.buffer.role === "result" && bound.isAdaptive),
       asks: written ? devices.filter((backend) => backend.synchronous || backend !== written).map(askFor) : NONE,
+      writes: shared(writes),
       operation: this.#operation(step, numbers, written !== undefined),
     };
   }

@@ -1,7 +1,8 @@
 // One stream's calls of native functions. This is what routines work with.
 
 import type { DType } from "../../base/dtype.js";
-import type { Failure, Launch } from "../../device/backend.js";
+import type { Failure, Launch, Memory } from "../../device/backend.js";
+import { derived } from "../../device/memory/derived.js";
 import type { HostMemory } from "../../device/memory/host.js";
 import type { Call } from "../../device/routine.js";
 import type { Stream } from "../../device/stream.js";
@@ -78,6 +79,11 @@ export class NativeQueue {
   /** Lends memory to the work that `queue` queues. */
   withScratch(bytes: number, queue: (scratch: HostMemory) => void): void {
     this.#stream.withScratch(this.#backend, bytes, queue);
+  }
+
+  /** What `fill` makes of `source`, if that is worth keeping until `source` changes. */
+  derived(source: Memory, key: string, bytes: number, fill: (target: HostMemory) => void): HostMemory | undefined {
+    return derived(this.#backend, this.#stream, source, key, bytes, fill);
   }
 
   takeFailure(): Failure | undefined {

@@ -11,6 +11,8 @@ export type StorageArray<D extends DType> = (typeof STORAGE_ARRAYS)[D]["prototyp
 export class HostMemory implements Memory {
   /** Of the block's first byte. It is 0 until native code first needs it. */
   address = 0;
+  hasOwner = false;
+  derived: Memory["derived"];
   readonly #views: Partial<Record<DType, TypedArray>> = {};
 
   constructor(

@@ -105,6 +105,9 @@ export class Pool<M extends Memory> implements Reclaimer<M> {
   /** Takes a block back for reuse, and ends `releaseWith`. */
   release(memory: M): void {
     this.#watcher.unwatch(memory);
+    memory.derived?.forget();
+    memory.derived = undefined;
+    memory.hasOwner = false;
     this.forget(memory.bytes);
     this.#free.put(memory);
     this.#idle += memory.bytes + this.#overhead;
@@ -115,6 +118,7 @@ export class Pool<M extends Memory> implements Reclaimer<M> {
   /** Releases `memory` some time after `owner` can no longer be reached. A block has one owner at a time. */
   releaseWith(owner: object, memory: M): void {
     this.#watcher.watch(owner, memory);
+    memory.hasOwner = true;
     this.#policy.recordResult(memory.bytes + this.#overhead);
   }
 

@@ -16,6 +16,11 @@ enum {
 #define PANEL_PITCH PANEL
 #endif
 
+// Whether a tile prefetches while it multiplies.
+#ifndef PREFETCHES
+#define PREFETCHES 0
+#endif
+
 // Copies lines of contiguous elements, and pads each with zeros to whole vectors.
 static void copy_lines(Real *target, i64 target_stride, const Element *source, i64 stride, i64 lines, i64 length) {
   for (i64 line = 0; line < lines; line++, target += target_stride, source += stride)
@@ -52,6 +57,9 @@ typedef struct {
   Real *out;
   i64 a_row_stride, a_step, out_stride, rows, columns, depth;
   int adds;
+  // What is prefetched, and how many bytes of it for each step of the depth.
+  const char *ahead;
+  i64 ahead_step;
 } Tile;
 
 // Rows past the edge repeat the last, and are not stored.
@@ -67,7 +75,9 @@ INLINE void microkernel(int rows, int vectors, const Tile *t, i64 row, i64 colum
     }
   }
   const Real *a = t->a, *b = t->panel + column;
+  const char *ahead = t->ahead;
   for (const Real *end = b + t->depth * PANEL_PITCH; b < end; b += PANEL_PITCH, a += t->a_step) {
+    if (PREFETCHES) __builtin_prefetch(ahead, 0, 2), ahead += t->ahead_step;
     Vector columns[TILE_VECTORS];
     EACH(j, vectors) columns[j] = load_reals(b + j * LANES, LANES);
     EACH(i, rows) {

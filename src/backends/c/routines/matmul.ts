@@ -1,11 +1,12 @@
 // Matmuls, each by the function that suits its shape and strides.
 
-import { bytesPerElement, type DType } from "../../../base/dtype.js";
+import { bytesPerElement, type DType, isHalf } from "../../../base/dtype.js";
 import { countedRows } from "../../../device/host-backend.js";
 import type { HostMemory } from "../../../device/memory/host.js";
 import { type Matmul, type Matrices, matmulOf } from "../../calls.js";
 import type { Template } from "../backend.js";
 import { addressOf } from "../call.js";
+import type { NativeSymbol } from "../linker.js";
 import GEMM from "../native/gemm.c.js";
 import GEMV_AXPY from "../native/gemv-axpy.c.js";
 import GEMV_DOT from "../native/gemv-dot.c.js";
@@ -18,6 +19,13 @@ const LONG_MATMUL = 2 ** 22;
 const PACKING_ROWS = 4;
 /** The most rows of `a` that a GEMV is for. */
 const GEMV_MAX_ROWS = 8;
+
+/** The arguments that `read_gemm` reads. */
+const OPERAND_COUNT = 13;
+/** Packed panels are padded to these, which serve every vector unit. */
+const [MOST_LANES, WIDEST_PANEL_BYTES] = [16, 256];
+/** Panels are kept only where packing them again would take a noticeable share of the time. */
+const [LEAST_KEPT, MOST_ROWS_FOR_KEPT] = [2 ** 14, 2048];
 
 const gemmUnit = vectorTemplate("gemm", GEMM);
 const gemvDotUnit = vectorTemplate("gemv_dot", GEMV_DOT);
@@ -49,6 +57,32 @@ function passMatrices(values: Float64Array, first: number, matrices: Matrices, d
   values[first + 3] = matrices.columnStride;
 }
 
+/** `out` is an address. */
+function passOperands({ arguments: values }: NativeQueue, work: Matmul, out: number): void {
+  values[0] = work.batch;
+  values[1] = work.m;
+  values[2] = work.n;
+  values[3] = work.k;
+  passMatrices(values, 4, work.a, work.dtype);
+  passMatrices(values, 8, work.b, work.dtype);
+  values[12] = out;
+}
+
+const roundedUp = (size: number, unit: number): number => Math.ceil(size / unit) * unit;
+
+/** GEMM's panels of all of `b`, if they are kept. Those of 16-bit floats are not, since they would be twice as large. */
+function packed(queue: NativeQueue, symbol: NativeSymbol, work: Matmul, lines: number): HostMemory | undefined {
+  const { dtype, batch, m, n, k, b } = work;
+  if (isHalf(dtype) || n * k < LEAST_KEPT || m > MOST_ROWS_FOR_KEPT || (batch > 1 && b.batchStride !== 0))
+    return undefined;
+  const key = `panels ${dtype} ${b.offset} ${k} ${n} ${b.rowStride} ${b.columnStride}`;
+  return queue.derived(b.memory, key, lines * roundedUp(n * bytesPerElement(dtype), WIDEST_PANEL_BYTES), (panels) => {
+    passOperands(queue, work, 0);
+    queue.arguments.set([addressOf(panels), lines], OPERAND_COUNT);
+    queue.invoke(symbol, OPERAND_COUNT + 2, true);
+  });
+}
+
 export const matmul = (): NativeRoutine => ({
   maxUncountedRows: Infinity,
   cost(call) {
@@ -60,15 +94,15 @@ export const matmul = (): NativeRoutine => ({
     const work = settle(matmulOf(call));
     if (work.m === 0) return;
     const symbol = symbolFor(queue, work);
-    const values = queue.arguments;
-    values[0] = work.batch;
-    values[1] = work.m;
-    values[2] = work.n;
-    values[3] = work.k;
-    passMatrices(values, 4, work.a, work.dtype);
-    passMatrices(values, 8, work.b, work.dtype);
-    values[12] = addressOf(work.out as HostMemory);
-    const count = templateFor(work) === gemmUnit ? queue.passEpilogue(call, 13) : 13;
+    let count = OPERAND_COUNT;
+    if (templateFor(work) === gemmUnit) {
+      const lines = roundedUp(work.k, MOST_LANES);
+      const panels = packed(queue, symbol, work, lines);
+      queue.arguments[count] = panels ? addressOf(panels) : 0;
+      queue.arguments[count + 1] = lines;
+      count = queue.passEpilogue(call, count + 2);
+    }
+    passOperands(queue, work, addressOf(work.out as HostMemory));
     queue.invoke(symbol, count, work.batch * work.m * work.n * work.k >= LONG_MATMUL);
   },
 });
