@@ -1,14 +1,14 @@
 // Joins what tsc wrote into dist/node, since Node takes several times as long to import hundreds of files as one.
-// The models stay as they are, so that explanations can name their lines.
 //
-// Most of an import is parsing, so the code generators are parts of their own, which load when they are first called.
-// That happens in synchronous code, where only CommonJS can be loaded. A part is therefore a CommonJS function, which is
-// handed the modules that it shares with the rest, and the main bundle has a stub for each of its functions.
+// The core is a script, since V8 keeps the bytecode of those (src/host/code-cache.ts), and a module of the same name
+// hands on its exports. The code generators are scripts too. Each such part is loaded when it is first called, and is
+// given the modules that it shares with the core, which has a stub for each of its functions.
 
-import { cpSync, rmSync } from "node:fs";
-import { dirname, resolve } from "node:path";
+import { cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { basename, dirname, join, relative, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { build } from "rolldown";
+import { writeCodeCache } from "../dist/host/code-cache.js";
 
 /** The modules through which each part is reached. What the rest imports from them must be functions or classes. */
 const PARTS = Object.entries({
@@ -20,7 +20,11 @@ const PARTS = Object.entries({
   entries: entries.map((path) => resolve(path)),
 }));
 
+/** These and all that they import stay files of their own, so that explanations can name their lines. */
+const NETWORKS = ["dist/models/decoder.js", "dist/models/encoder.js"];
+
 const outdir = "dist/node";
+const CODE_CACHE = resolve("dist/host/code-cache.js");
 const MAIN = {
   input: ["dist/index.js", "dist/internal.js"],
   platform: "node",
@@ -44,17 +48,32 @@ const supplying = (texts) => ({
   load: (id) => texts.get(id),
 });
 
-/** The modules that the main bundle reaches other than through a part. */
-async function mainModules() {
-  const entries = PARTS.flatMap((part) => part.entries);
+/** The paths of the modules that a bundle would hold, if it stopped at those that are `outside`. */
+async function modulesOf(options, outside) {
   const found = new Set();
   const plugin = {
     name: "list",
-    resolveId: (id, importer) => (importer && entries.includes(resolve(dirname(importer), id)) ? false : null),
+    resolveId: (id, importer) => (importer && outside.includes(resolve(dirname(importer), id)) ? false : null),
     moduleParsed: ({ id }) => void found.add(id),
   };
-  await build({ ...MAIN, plugins: [plugin], write: false });
+  await build({ ...options, plugins: [plugin], write: false });
   return found;
+}
+
+/** Writes a script whose value is a function, which takes what a CommonJS module would find and gives its exports. */
+async function buildScript(file, options) {
+  const { output } = await build({
+    ...options,
+    platform: "node",
+    transform: { define: { "import.meta.url": "moduleUrl" } },
+    write: false,
+    output: { ...OUTPUT, format: "cjs", strict: true },
+  });
+  // A script has no `import()` of its own.
+  const body = output[0].code.replaceAll('import("', 'importModule("');
+  const path = join(outdir, file);
+  writeFileSync(path, `(function (require, exports, moduleUrl, importModule) {${body}\nreturn exports;\n});\n`);
+  writeCodeCache(pathToFileURL(path));
 }
 
 /** Writes a part, and gives the paths of the modules that it must be handed, in their order. */
@@ -70,30 +89,20 @@ async function buildPart({ id: input, file, entries }, main) {
     },
   };
   const entry = entries.map((path) => `export * from ${quoted(path)};`).join("\n");
-  await build({
-    input,
-    platform: "node",
-    plugins: [supplying(new Map([[input, entry]])), plugin],
-    output: {
-      ...OUTPUT,
-      format: "cjs",
-      entryFileNames: file,
-      strict: true,
-      intro: "module.exports = (require, exports) => {",
-      outro: "return exports;\n};",
-    },
-  });
+  await buildScript(file, { input, plugins: [supplying(new Map([[input, entry]])), plugin] });
   return [...shared];
 }
 
 const loaderText = (file, shared) => `
 import { createRequire } from "node:module";
+import { runScript } from ${quoted(CODE_CACHE)};
 ${shared.map((path, i) => `import * as shared${i} from ${quoted(path)};`).join("\n")}
 let part;
 export function loadPart() {
   if (part) return part;
   const [require, shared] = [createRequire(import.meta.url), [${shared.map((_, i) => `{ ...shared${i} }`)}]];
-  return (part = require("./${file}")((id) => (id.startsWith("shared:") ? shared[id.slice(7)] : require(id)), {}));
+  const find = (id) => (id.startsWith("shared:") ? shared[id.slice(7)] : require(id));
+  return (part = runScript(new URL("${file}", import.meta.url))(find, {}, import.meta.url));
 }`;
 
 async function stubText(path, loader) {
@@ -108,13 +117,42 @@ async function stubText(path, loader) {
   return [`import { loadPart } from ${quoted(loader)};`, ...stubs].join("\n");
 }
 
+/** Moves the code of a chunk to a script, and leaves a module that runs it. */
+async function moveToScript({ fileName, exports, dynamicImports }) {
+  const [input, file] = [resolve(outdir, fileName), fileName.replace(/js$/, "cjs")];
+  // It takes a copy of the bundler's helpers, which is all that it imports from other chunks at once.
+  await buildScript(file, { input, external: (id) => [...MAIN.external, ...dynamicImports].includes(basename(id)) });
+  const run = `runScript(new URL("${file}", import.meta.url))(require, {}, import.meta.url, (id) => import(id))`;
+  const bindings = exports.map((name) => `${name}: $${name}`);
+  const names = exports.map((name) => `$${name} as ${name}`);
+  writeFileSync(input, `${readFileSync(CODE_CACHE, "utf8")}const { ${bindings} } = ${run};\nexport { ${names} };\n`);
+}
+
+async function buildModels() {
+  const library = MAIN.input.map((path) => resolve(path));
+  const networks = await modulesOf({ input: NETWORKS }, library);
+  for (const path of networks) cpSync(path, join(outdir, relative("dist", path)));
+  const plugin = {
+    name: "keep",
+    resolveId(id, importer) {
+      const path = importer && resolve(dirname(importer), id);
+      if (!networks.has(path) && !library.includes(path)) return null;
+      return { id: `./${relative("dist/models", path).replaceAll("\\", "/")}`, external: "absolute" };
+    },
+  };
+  const options = { input: "dist/models/index.js", platform: "node", external: /^@huggingface/, plugins: [plugin] };
+  await build({ ...options, output: { ...OUTPUT, dir: join(outdir, "models") } });
+}
+
 rmSync(outdir, { recursive: true, force: true });
-const [main, stubs] = [await mainModules(), new Map()];
+mkdirSync(outdir);
+const entries = PARTS.flatMap((part) => part.entries);
+const [main, stubs] = [await modulesOf(MAIN, entries), new Map()];
 for (const part of PARTS) {
   stubs.set(part.id, loaderText(part.file, await buildPart(part, main)));
   for (const path of part.entries) stubs.set(path, await stubText(path, part.id));
 }
-await build({
+const { output: chunks } = await build({
   ...MAIN,
   plugins: [supplying(stubs)],
   output: {
@@ -122,7 +160,8 @@ await build({
     chunkFileNames: "bundled-[hash].js",
     hashCharacters: "base36",
     // What every import needs is one file, with no bindings to link between its parts.
-    codeSplitting: { groups: [{ name: "core", tags: ["$initial"], test: (id) => !/dist.(hub|internal)/.test(id) }] },
+    codeSplitting: { groups: [{ name: "core", tags: ["$initial"] }] },
   },
 });
-cpSync("dist/models", `${outdir}/models`, { recursive: true, filter: (path) => !path.endsWith(".d.ts") });
+await moveToScript(chunks.find(({ name }) => name === "core"));
+await buildModels();

@@ -1,14 +1,22 @@
 // The bundle that Node imports, whose code generators load when they are first called.
 
 import assert from "node:assert/strict";
-import { test } from "node:test";
+import { readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, test } from "node:test";
+import { pathToFileURL } from "node:url";
 import * as esbuild from "esbuild";
+import { compileScript, runScript, writeCodeCache } from "../../dist/host/code-cache.js";
 import { needsCompiler } from "../backends/c/harness.js";
+import { folderWith } from "../support/folders.js";
 import { elsewhere, root } from "../support/process.js";
 
 async function stages(torch) {
-  const { cache } = (await import("node:module")).createRequire(`${process.cwd()}/`);
-  const loaded = () => Object.keys(cache).flatMap((path) => /bundled-(\w+)\.cjs$/.exec(path)?.[1] ?? []);
+  const [session, parts] = [new (await import("node:inspector")).Session(), []];
+  session.connect();
+  session.on("Debugger.scriptParsed", ({ params }) => parts.push(/bundled-(c|cuda)\.cjs$/.exec(params.url)?.[1]));
+  session.post("Debugger.enable");
+  const loaded = () => parts.filter(Boolean);
   const imported = loaded();
   const sum = torch
     .ones([2, 3])
@@ -29,6 +37,27 @@ test("small work loads no code generator, and a question about CUDA loads that o
 test("native kernels and routines come from the part for C", needsCompiler, () => {
   const { result } = elsewhere(stages, { FULMEN_CPU: "native" });
   assert.deepEqual(result, { imported: [], sum: 16, computed: ["c"], asked: ["c", "cuda"] });
+});
+
+describe("a script's bytecode", () => {
+  const scriptWith = (t, text) => pathToFileURL(join(folderWith(t, { "script.cjs": text }), "script.cjs"));
+
+  test("is taken by V8, for each script of the bundle", () => {
+    const folder = join(root, "dist/node");
+    const scripts = readdirSync(folder).filter((name) => name.endsWith(".cjs"));
+    assert.ok(scripts.length >= 3);
+    for (const name of scripts)
+      assert.equal(compileScript(pathToFileURL(join(folder, name))).cachedDataRejected, false, name);
+  });
+
+  test("is not needed", (t) => assert.equal(runScript(scriptWith(t, "() => 1"))(), 1));
+
+  test("is left aside once the text has changed, though not in length", (t) => {
+    const script = scriptWith(t, "() => 1");
+    writeCodeCache(script);
+    writeFileSync(script, "() => 2");
+    assert.equal(runScript(script)(), 2);
+  });
 });
 
 test("a bundler for Node takes the plain modules, since it would not find the parts", async () => {
