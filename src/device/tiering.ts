@@ -1,5 +1,6 @@
 // Tiered compilation. Work starts on a baseline backend, which needs no time to compile, and moves to an optimizing one
-// once it has cost enough to be worth the compile. The two share the host's memory.
+// once it has cost enough to be worth the compile. The two share the host's memory. Between them stands a routine's
+// *draft*: its source compiled quickly, which gives the same results more slowly.
 
 import { memoized } from "../base/arrays.js";
 import type { Kernel } from "../kernel/kernel.js";
@@ -14,6 +15,8 @@ export interface OptimizingBackend<Code> extends Backend {
   /** These compile nothing, but look in the caches. */
   codeOfKernel(kernel: Kernel): Code;
   codeOfCopy(): Code;
+  /** Once the draft is ready, it runs in the place of `code` until that is. */
+  draftOf(code: Code): Code | undefined;
   launch(code: Code, launch: Launch): void;
 
   isReady(code: Code): boolean;
@@ -64,14 +67,26 @@ const WORTH_A_COMPILE = 1e6;
 const WORTH_A_WAIT = 80e6;
 /** On a stream that may not block, the baseline would hold up the event loop, and the wait does not. */
 const WORTH_AN_ASYNC_WAIT = 5e6;
+/** On this much work, a draft loses about the time that its compile has saved. */
+const TOO_MUCH_FOR_A_DRAFT = 6e9;
 
 const CALL_COST = 50;
 const COPY_COST_PER_BYTE = 0.05;
 const POLL_MILLISECONDS = 1;
 
+interface Total {
+  spent: number;
+  /** The calls in loaded programs that have yet to run once. */
+  callsToCome: number;
+}
+
+const newTotal = (): Total => ({ spent: 0, callsToCome: 0 });
+
 /** Something that either tier can do, given a `Request`. */
 interface Work<Optimizing, Code, Request> {
-  readonly total: { spent: number };
+  readonly total: Total;
+  /** Whether it has run before. */
+  isRepeated?: boolean;
   code(backend: Optimizing, request: Request): Code;
   /** What is likely to run as often, and so is compiled with it. */
   readonly companions: ((backend: Optimizing) => Code[]) | undefined;
@@ -83,10 +98,12 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
   readonly busyRows: number;
   readonly #tiers: Tiers<Optimizing, Code>;
   /** By name and dtype, since all programs that call a routine share its code. */
-  readonly #routineTotals = new Map<string, { spent: number }>();
-  readonly #copyTotal = { spent: 0 };
+  readonly #routineTotals = new Map<string, Total>();
+  readonly #copyTotal = newTotal();
   /** What is worth a compile, and waits for a free core. */
   readonly #due = new Set<Code>();
+  /** The drafts that have been started, by their code. */
+  readonly #drafts = new Map<Code, Code>();
   #optimizing: Optimizing | undefined;
   #hasGivenUp = false;
   #nextPoll = 0;
@@ -129,7 +146,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
     let baseline: Launcher | undefined;
     let promoted: Code | undefined;
     const work: Work<Optimizing, Code, Launch> = {
-      total: { spent: 0 },
+      total: newTotal(),
       code,
       companions,
       onBaseline: (launch) => {
@@ -156,26 +173,31 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
     /** A hot routine skips the reckoning of costs, and waits for the compiler if a call needs other code. */
     let isPromoted = false;
     const work: Work<Optimizing, Code, Call> = {
-      total: memoized(this.#routineTotals, key, () => ({ spent: 0 })),
+      total: memoized(this.#routineTotals, key, newTotal),
       code: (backend, call) => optimized.code(backend, call) as Code,
       companions: undefined,
       onBaseline: (call) => (unoptimized as Routine).run(call),
-      optimized(backend, _, call) {
-        isPromoted = work.total.spent >= WORTH_A_WAIT;
+      optimized(backend, code, call) {
+        isPromoted = work.total.spent >= WORTH_A_WAIT && backend.isReady(code);
         optimized.run(backend, call);
       },
     };
     return {
       layout: optimized.layout,
       maxUncountedRows: optimized.maxUncountedRows,
-      prepare: () => void this.#latestRoutines.set(key, optimized),
+      prepare: () => {
+        work.total.callsToCome++;
+        this.#latestRoutines.set(key, optimized);
+      },
       run: (call) => {
         if (countedRows(call) === 0) return;
         if (isPromoted && call.stream.mayBlock) {
           this.#attempt((backend) => optimized.run(backend, call));
           if (!this.#hasGivenUp) return;
         }
+        if (!work.isRepeated) work.total.callsToCome--;
         this.#dispatch(work, call, optimized.cost(call), call.stream);
+        work.isRepeated = true;
       },
     };
   }
@@ -208,7 +230,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
 
   warmed(): Backend {
     const working = (backend: Optimizing) => {
-      backend.require([]);
+      backend.require([...this.#drafts.keys()]);
       return backend;
     };
     return this.#attempt(working) ?? this.#tiers.baseline;
@@ -216,7 +238,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
 
   finishCompiling(): void {
     this.#attempt((backend) => {
-      backend.prepare([...this.#due]);
+      backend.prepare([...this.#due, ...this.#drafts.keys()]);
       backend.finishCompiling();
     });
     this.#due.clear();
@@ -232,7 +254,8 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
 
   #run<Request>(work: Work<Optimizing, Code, Request>, request: Request, code: Code | undefined): void {
     const backend = this.#optimizing as Optimizing;
-    if (code !== undefined && backend.isReady(code)) work.optimized(backend, code, request);
+    if (code !== undefined && (backend.isReady(code) || backend.isReady(this.#drafts.get(code) ?? code)))
+      work.optimized(backend, code, request);
     else work.onBaseline(request);
   }
 
@@ -241,21 +264,48 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
     return this.#attempt((backend): Code => {
       const code = work.code(backend, request);
       if (backend.isReady(code)) return code;
+      const { spent, callsToCome } = work.total;
       if (cost >= (stream.mayBlock ? WORTH_A_WAIT : WORTH_AN_ASYNC_WAIT)) {
-        backend.prepare([code]);
-        backend.prepare((work.companions ?? this.#latestKernels)?.(backend) ?? []);
-        backend.prepare([...this.#latestRoutines.values()].flatMap((routine) => routine.code(backend) ?? []));
-        stream.after(
-          () => backend.whenCompiled([code]),
-          () => this.#attempt(() => backend.require([code])),
-        );
-      } else {
-        if (work.total.spent >= WORTH_A_COMPILE && !backend.isCompiling(code) && !this.#due.has(code))
-          for (const due of work.companions?.(backend) ?? [code]) this.#due.add(due);
-        this.#poll(backend);
+        const awaited = spent + cost * callsToCome < TOO_MUCH_FOR_A_DRAFT ? this.#quickest(backend, code) : code;
+        if (!backend.isReady(awaited)) {
+          this.#await(backend, awaited, work.companions, stream);
+          return code;
+        }
       }
+      // A compiler would slow a draft's first run, which is what the draft is for.
+      const isDue = this.#drafts.has(code) ? work.isRepeated : spent >= WORTH_A_COMPILE;
+      if (isDue && !backend.isCompiling(code) && !this.#due.has(code))
+        for (const due of work.companions?.(backend) ?? [code]) this.#due.add(due);
+      this.#poll(backend);
       return code;
     });
+  }
+
+  /** Whichever of `code` and its draft can be ready first. */
+  #quickest(backend: Optimizing, code: Code): Code {
+    if (backend.isReady(code)) return code;
+    const draft = this.#drafts.get(code) ?? (backend.isCompiling(code) ? undefined : backend.draftOf(code));
+    if (draft !== undefined) this.#drafts.set(code, draft);
+    return draft ?? code;
+  }
+
+  /** Waits for `code`, while the rest of its program is compiled beside it. */
+  #await(
+    backend: Optimizing,
+    code: Code,
+    kernels: ((backend: Optimizing) => Code[]) | undefined,
+    stream: Stream,
+  ): void {
+    backend.prepare([code]);
+    // The routines take longest, and their sources are ready while those of the kernels must be generated.
+    const routines = [...this.#latestRoutines.values()].flatMap((routine) => routine.code(backend) ?? []);
+    backend.prepare(routines.map((routine) => this.#quickest(backend, routine)));
+    backend.prepare((kernels ?? this.#latestKernels)?.(backend) ?? []);
+    for (const drafted of this.#drafts.keys()) if (!backend.isBusy) backend.prepare([drafted]);
+    stream.after(
+      () => backend.whenCompiled([code]),
+      () => this.#attempt(() => backend.require([code])),
+    );
   }
 
   /** No callback fires inside a synchronous loop, so it polls for finished compiles. */

@@ -39,6 +39,12 @@ function libc(): ReturnType<typeof bindLibc> {
   return bound;
 }
 
+/** Calls `work` when this process exits, while it can still start others and wait for them. */
+export function beforeChildrenAreKilled(work: () => void): void {
+  libc();
+  process.prependOnceListener("exit", work);
+}
+
 const running = new Set<Subprocess>();
 
 /** A running program. It never keeps this process alive, and is killed when this one exits. */

@@ -25,6 +25,9 @@ const CODE_FLAGS = [
   "-w",
 ];
 
+/** These take a third of GCC's time. The flags above still say what each operation means, so results are the same. */
+const DRAFT_FLAGS = ["-Og"];
+
 /** A library may call what Node.js itself exports, which the linker of macOS has to be told. */
 const LINK_FLAGS = [
   "-shared",
@@ -111,6 +114,8 @@ export class Toolchain {
   readonly target: CpuTarget;
   /** The program, without its flags. */
   readonly name: string;
+  /** Whether a draft saves much time. Clang does nearly all of its work at any level that optimizes. */
+  readonly makesDrafts: boolean;
   readonly #command: readonly string[];
   readonly #identity: string;
 
@@ -124,17 +129,19 @@ export class Toolchain {
     this.name = programs.join(" ");
     this.#command = [...programs, ...CODE_FLAGS, ...flags];
     this.#identity = cacheKey(...programs.map(programIdentity), ...this.#command, ...LINK_FLAGS, cpuIdentity());
-    this.target = targetOf(this.#predefinedMacros());
+    const macros = this.#predefinedMacros();
+    this.target = targetOf(macros);
+    this.makesDrafts = !macros.includes("#define __clang__ ");
   }
 
   /** The key, in the disk cache, of what this compiler makes of `source` on this CPU. */
-  keyOf(source: string): string {
-    return cacheKey(this.#identity, source);
+  keyOf(source: string, isDraft = false): string {
+    return cacheKey(this.#identity, source, ...(isDraft ? DRAFT_FLAGS : []));
   }
 
   /** Starts to build a shared library. */
-  build(source: string): CompilerRun {
-    return new CompilerRun(this.#command, source, LINK_FLAGS);
+  build(source: string, isDraft = false): CompilerRun {
+    return new CompilerRun(this.#command, source, [...(isDraft ? DRAFT_FLAGS : []), ...LINK_FLAGS]);
   }
 
   #predefinedMacros(): string {

@@ -1,13 +1,15 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, describe, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { Worker } from "node:worker_threads";
 import { defaultStream } from "../../dist/device/stream.js";
+import { Toolchain } from "../../dist/host/toolchain.js";
+import { elsewhere } from "../support/process.js";
 import { BACKENDS, needsCompiler } from "./c/harness.js";
 import { filled, launchOf, runOn } from "./cases/compare.js";
 import { CHECKED_GATHER } from "./cases/kernels.js";
@@ -109,6 +111,24 @@ describe("native kernels", needsCompiler, () => {
     assert.equal(runJob(auto(), { length: 100_000 }).kernelCompiles, 0);
     assert.equal(runJob(auto(), { length: 1000, untilCompiled: true }).kernelCompiles, 1);
     assert.equal(runJob(auto(), { length: 5_000_000 }).kernelCompiles, 1);
+  });
+
+  test("a draft gives the routine's very bits, and leaves the next process nothing to compile", (t) => {
+    if (!new Toolchain(process.env.CC || "cc").makesDrafts) return t.skip("this compiler makes no drafts");
+    const [CC, log] = [join(root, "logging"), join(root, "compiles")];
+    writeFileSync(CC, `#!/bin/sh\necho "$@" >> "${log}"\nexec ${process.env.CC || "cc"} "$@"\n`, { mode: 0o755 });
+    const env = freshMachine({ FULMEN_CPU: "auto", CC });
+    const attend = (torch) => {
+      const ramp = (step) => Float32Array.from({ length: 4 * 501 * 37 }, (_, i) => Math.sin(i * step));
+      const [q, k, v] = [1, 2, 3].map((step) => torch.tensor(ramp(step)).view(1, 4, 501, 37));
+      const out = torch.nn.functional.scaledDotProductAttention(q, k, v, { isCausal: true }).data();
+      return new Int32Array(out.buffer, out.byteOffset, out.length).reduce((hash, bits) => Math.imul(hash, 31) ^ bits);
+    };
+    const drafted = elsewhere(attend, env).result;
+    const compiles = readFileSync(log, "utf8");
+    assert.equal(compiles.split(" -Og ").length - 1, 1);
+    assert.equal(elsewhere(attend, env).result, drafted);
+    assert.equal(readFileSync(log, "utf8"), compiles);
   });
 });
 

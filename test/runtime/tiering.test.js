@@ -1,23 +1,26 @@
 // When work moves from the baseline to the optimizing backend. Both are mocks, and a row costs a nanosecond.
 
 import assert from "node:assert/strict";
-import { test } from "node:test";
+import { describe, test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { defaultStream, Stream } from "../../dist/device/stream.js";
 import { TieredBackend } from "../../dist/device/tiering.js";
 
-const [SMALL, WARM, LONG, HUGE] = [100, 2e6, 1e7, 1e9];
+const [SMALL, WARM, LONG, HUGE, ENDLESS] = [100, 2e6, 1e7, 1e9, 1e11];
 
 /** A program of the kernels "a" and "b". `launch` gives what the two tiers were asked to do. */
-function tiered({ compilerError } = {}) {
+function tiered({ compilerError, hasDrafts = false, isBusy = false } = {}) {
   const [log, ready, compiling] = [[], new Set(), new Set()];
   const finish = (codes) => {
     if (compilerError) throw compilerError;
     for (const code of codes) if (compiling.delete(code)) ready.add(code);
   };
   const optimizing = {
-    isBusy: false,
+    get isBusy() {
+      return isBusy && compiling.size > 0;
+    },
     codeOfKernel: (kernel) => kernel,
+    draftOf: (code) => (hasDrafts && code.length > 1 ? `${code}'s draft` : undefined),
     launch: (code) => log.push(`optimized ${code}`),
     isReady: (code) => ready.has(code),
     isCompiling: (code) => compiling.has(code),
@@ -29,6 +32,7 @@ function tiered({ compilerError } = {}) {
     },
     poll() {},
     require(codes) {
+      optimizing.prepare(codes);
       log.push(`require ${codes}`);
       finish(codes);
     },
@@ -80,7 +84,7 @@ test("a huge launch waits for its own kernel alone", () => {
 test("a wait also starts the compiles of the program's routines", () => {
   const { backend, launch } = tiered();
   backend.routine("sort", { operands: [{ dtype: "float32" }] }).prepare(defaultStream);
-  assert.deepEqual(launch("a", HUGE), ["open", "compile a", "compile b", "compile sort", "require a", "optimized a"]);
+  assert.deepEqual(launch("a", HUGE), ["open", "compile a", "compile sort", "compile b", "require a", "optimized a"]);
 });
 
 test("a hot routine runs with no reckoning, and goes back to the baseline if the compiler then fails", () => {
@@ -94,6 +98,56 @@ test("a hot routine runs with no reckoning, and goes back to the baseline if the
   call({ cost: HUGE });
   assert.deepEqual(call(), ["optimized sort"]);
   assert.deepEqual(call({ needsCompiler: true }), ["no compiler", "cost", "baseline sort"]);
+});
+
+describe("a routine's draft", () => {
+  /** A program with so many calls of the routine, on a machine with no core to spare. */
+  function program(calls, options) {
+    const { backend, log } = tiered({ hasDrafts: true, isBusy: true, ...options });
+    backend.compile([], defaultStream);
+    const routines = Array.from({ length: calls }, () => backend.routine("sort", { operands: [{ dtype: "float32" }] }));
+    for (const routine of routines) routine.prepare(defaultStream);
+    const run = (cost) => {
+      for (const routine of routines) routine.run({ stream: defaultStream, cost });
+      return log.splice(0).filter((line) => line !== "cost" && line !== "open");
+    };
+    return { backend, run, log };
+  }
+  const RUN = "optimized sort";
+
+  test("serves the first run alone, and the second while the routine is compiled", () => {
+    const { run } = program(2);
+    assert.deepEqual(run(HUGE), ["compile sort's draft", "require sort's draft", RUN, RUN]);
+    // The compilers are polled once a millisecond.
+    for (const end = performance.now() + 2; performance.now() < end; );
+    assert.deepEqual(run(HUGE), ["compile sort", RUN, RUN]);
+  });
+
+  test("has the routine compiled beside it if a core is spare", () => {
+    const { run } = program(1, { isBusy: false });
+    assert.deepEqual(run(HUGE), ["compile sort's draft", "compile sort", "require sort's draft", RUN]);
+  });
+
+  test("is skipped if one call, or all of the program's, would lose more on it than it saves", () => {
+    assert.deepEqual(program(1).run(ENDLESS), ["compile sort", "require sort", RUN]);
+    assert.deepEqual(program(20).run(HUGE).slice(0, 2), ["compile sort", "require sort"]);
+  });
+
+  test("is given up once it has done too much", () => {
+    const { run } = program(1);
+    run(HUGE);
+    assert.deepEqual(run(ENDLESS), ["compile sort", "require sort", RUN]);
+  });
+
+  test("is replaced by finishCompiling, and for a profile", () => {
+    for (const method of ["finishCompiling", "warmed"]) {
+      const { backend, run, log } = program(1);
+      run(HUGE);
+      backend[method]();
+      assert.ok(log.splice(0).includes("compile sort"), method);
+      assert.deepEqual(run(ENDLESS), [RUN], method);
+    }
+  });
 });
 
 test("a stream that may not block waits for less, and in its backlog", async () => {

@@ -124,6 +124,10 @@ export class NativeBackend extends HostBackend implements OptimizingBackend<Nati
     return this.instantiate(copyUnit, "uint8");
   }
 
+  draftOf(symbol: NativeSymbol): NativeSymbol | undefined {
+    return this.linker.draftOf(symbol);
+  }
+
   /** The function that `template` gives for these dtypes. It is compiled when it is required. */
   instantiate(template: Template, dtype: DType, outDtype = dtype): NativeSymbol {
     let byDtype = this.#instances.get(template);
@@ -138,7 +142,7 @@ export class NativeBackend extends HostBackend implements OptimizingBackend<Nati
   }
 
   isReady(symbol: NativeSymbol): boolean {
-    return symbol.run !== undefined && this.pool.run !== undefined;
+    return symbol.isLoaded && this.pool.isLoaded;
   }
 
   isCompiling(symbol: NativeSymbol): boolean {

@@ -6,7 +6,8 @@ import { counters } from "../../base/metrics.js";
 import { partition } from "../../base/partition.js";
 import { until } from "../../device/stream.js";
 import { findCached, storeCached } from "../../host/disk-cache.js";
-import { type CompilerRun, type Library, loadLibrary, type Toolchain } from "../../host/toolchain.js";
+import { beforeChildrenAreKilled } from "../../host/process.js";
+import { CompilerError, type CompilerRun, type Library, loadLibrary, type Toolchain } from "../../host/toolchain.js";
 import type { NativeFunction } from "./call.js";
 import { sourceFile, type Unit } from "./unit.js";
 
@@ -25,10 +26,14 @@ export class NativeSymbol {
   run: NativeFunction | undefined;
   /** The compile that is making it. */
   build: Build | undefined;
+  /** Whether it has code of its own, rather than none or its draft's. */
+  isLoaded = false;
 
+  /** A draft lends its code to the symbol that it is `draftOf`, until that has its own. */
   constructor(
     readonly key: string,
     readonly unit: Unit,
+    readonly draftOf?: NativeSymbol,
   ) {
     this.name = `${unit.kind}_${key.slice(0, 12)}`;
   }
@@ -37,6 +42,8 @@ export class NativeSymbol {
     this.address = library.symbol(this.name);
     if (this.unit.task) this.task = Number(library.symbol(`${this.name}_${this.unit.task}`));
     this.run = library.func(this.name, "void", ["uintptr_t"]);
+    this.isLoaded = true;
+    if (this.draftOf && !this.draftOf.isLoaded) this.draftOf.run = this.run;
   }
 }
 
@@ -49,6 +56,8 @@ interface Build {
 export class Linker {
   readonly #symbols = new BoundedMap<string, NativeSymbol>(REMEMBERED_SYMBOLS);
   readonly #builds = new Set<Build>();
+  /** The symbols that have a draft. */
+  readonly #drafted = new Set<NativeSymbol>();
 
   constructor(readonly toolchain: Toolchain) {}
 
@@ -58,25 +67,33 @@ export class Linker {
   }
 
   /** The symbol of `unit`, which is ready at once if this or an earlier process has compiled it. */
-  find(unit: Unit): NativeSymbol {
-    const key = this.toolchain.keyOf(sourceFile([["unnamed", unit]]));
+  find(unit: Unit, draftOf?: NativeSymbol): NativeSymbol {
+    const key = this.toolchain.keyOf(sourceFile([["unnamed", unit]]), draftOf !== undefined);
     const known = this.#symbols.get(key);
     if (known !== undefined) return known;
-    const symbol = new NativeSymbol(key, unit);
+    const symbol = new NativeSymbol(key, unit, draftOf);
     const cached = findCached(key);
     if (cached !== undefined) symbol.bind(loadLibrary(cached.path));
     return this.#symbols.set(key, symbol);
   }
 
+  /** Generated kernels have none: they are short, and share a compiler. */
+  draftOf(symbol: NativeSymbol): NativeSymbol | undefined {
+    if (symbol.unit.kind === "kernel" || !this.toolchain.makesDrafts) return undefined;
+    if (this.#drafted.size === 0) beforeChildrenAreKilled(() => this.#replaceDrafts());
+    this.#drafted.add(symbol);
+    return this.find(symbol.unit, symbol);
+  }
+
   /** Starts to compile those of `symbols` that are neither ready nor being compiled. */
   start(symbols: readonly NativeSymbol[]): void {
-    const missing = [...new Set(symbols)].filter((symbol) => symbol.run === undefined && symbol.build === undefined);
+    const missing = [...new Set(symbols)].filter((symbol) => !symbol.isLoaded && symbol.build === undefined);
     const support = missing.filter(({ unit }) => unit.kind === "support").map((symbol) => [symbol]);
     const kernels = missing.filter(({ unit }) => unit.kind === "kernel");
     const compilers = { free: CORES - this.#builds.size, startCost: START_COST };
     for (const file of [...partition(kernels, ({ unit }) => unit.text(""), compilers), ...support]) {
       const source = sourceFile(file.map(({ name, unit }) => [name, unit]));
-      const build = { symbols: file, run: this.toolchain.build(source) };
+      const build = { symbols: file, run: this.toolchain.build(source, file[0].draftOf !== undefined) };
       this.#builds.add(build);
       for (const symbol of file) symbol.build = build;
     }
@@ -102,6 +119,15 @@ export class Linker {
   whenCompiled(symbols: readonly NativeSymbol[]): Promise<void> {
     this.start(symbols);
     return until(() => symbols.every(({ build }) => build?.run.hasEnded() ?? true));
+  }
+
+  /** Otherwise a short program would be left with its drafts however often it ran. */
+  #replaceDrafts(): void {
+    try {
+      this.require([...this.#drafted].filter(({ run }) => run !== undefined));
+    } catch (error) {
+      if (!(error instanceof CompilerError)) throw error;
+    }
   }
 
   #finish(build: Build): void {

@@ -96,7 +96,7 @@ export class NativeQueue {
   }
 
   #link(symbol: NativeSymbol): void {
-    this.#backend.requireOn(this.#stream, [symbol]);
+    this.#backend.requireOn(this.#stream, symbol.run ? [] : [symbol]);
     this.#stream.enqueue(() => {
       this.updateThreads();
       this.#hasPool = true;
