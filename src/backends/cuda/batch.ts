@@ -105,6 +105,12 @@ export class Batch {
     this.#floats[this.#slots++] = value;
   }
 
+  /** Adds an even number of words. */
+  words(words: Uint32Array): void {
+    this.#words.set(words, 2 * this.#slots);
+    this.#slots += words.length / 2;
+  }
+
   /** Notes memory that the next launch touches. */
   uses(memory: Memory, access: Access): void {
     const tracked = memory as Tracked;

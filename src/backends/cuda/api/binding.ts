@@ -5,7 +5,7 @@ import type { Library } from "./libraries.js";
 /** An address on the host or on a device. Numbers cross the foreign interface faster than bigints, and hold 53 bits. */
 export type Address = number;
 
-type Argument = number | bigint | string | readonly string[] | ArrayBufferView | null;
+type Argument = number | bigint | string | readonly string[] | readonly number[] | ArrayBufferView | null;
 
 /** Gives the status, which is 0 for success. */
 export type StatusFunction = (...values: Argument[]) => number;

@@ -7,6 +7,8 @@ import { CUDA_MAJORS, type Library, loadLibrary, WINDOWS } from "./libraries.js"
 export const OUT_OF_MEMORY = 2;
 export const NOT_READY = 600;
 const NO_DEVICE = 100;
+/** The parameters that a tensor map starts with: itself, and its tensor. */
+const MAPPED = "void *, int, uint, uint64, uint64 *, uint64 *";
 
 /** There is no GPU to use, as opposed to one that is there and fails. */
 class NoGpuError extends Error {}
@@ -68,6 +70,11 @@ function bindDriver() {
     getFunction: binder.checked("cuModuleGetFunction", "void *, uint64, str"),
     setFunctionAttribute: binder.checked("cuFuncSetAttribute", "uint64, int, int"),
     getOccupancy: binder.checked("cuOccupancyMaxActiveBlocksPerMultiprocessor", "void *, uint64, int, size_t"),
+    encodeBoxes: binder.checked("cuTensorMapEncodeTiled", `${MAPPED}, uint *, uint *, int, int, int, int`),
+    encodeWindows: binder.checked(
+      "cuTensorMapEncodeIm2col",
+      `${MAPPED}, int *, int *, uint, uint, uint *, int, int, int, int`,
+    ),
     createEvent: binder.checked("cuEventCreate", "void *, uint"),
     recordEvent: binder.checked("cuEventRecord", "uint64, uint64"),
     awaitEvent: binder.checked("cuStreamWaitEvent", "uint64, uint64, uint"),

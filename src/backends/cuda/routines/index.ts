@@ -1,5 +1,6 @@
 import type { Routine, RoutineTable } from "../../../device/routine.js";
 import { attention, attentionBackward } from "./attention.js";
+import { convolution, convolutionBackward } from "./convolution/index.js";
 import type { Library } from "./library.js";
 import { matmul } from "./matmul.js";
 import { argsort } from "./sort.js";
@@ -11,4 +12,6 @@ export const ROUTINES: RoutineTable<Routine, [library: Library]> = {
   topk,
   attention,
   attentionBackward,
+  convolution,
+  convolutionBackward,
 };

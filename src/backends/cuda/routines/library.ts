@@ -5,6 +5,7 @@ import type { Memory } from "../../../device/backend.js";
 import type { Pool } from "../../../device/memory/pool.js";
 import type { Stream } from "../../../device/stream.js";
 import { type Macros, withMacros } from "../../c-family/macros.js";
+import { encodeTensorMap, type TensorMap } from "../api/tensor-map.js";
 import { Access, type Grid } from "../batch.js";
 import { addressOf, type DeviceMemory, type Gpu } from "../gpu.js";
 import type { Entry, Modules } from "../modules.js";
@@ -56,6 +57,9 @@ export const gridOf = (blocks: number, x = THREADS): Grid => ({
 /** For a kernel with no grid-stride loop. */
 export const exactGrid = (blocks: number): Grid => ({ blocks: Math.ceil(blocks), x: THREADS, y: 1 });
 
+/** An int64, an address, or a tensor map. Maps come first in their struct, which aligns them. */
+export type Field = number | TensorMap;
+
 /** The memory that a launch touches. */
 export interface Uses {
   readonly reads: readonly Memory[];
@@ -68,6 +72,9 @@ export interface Uses {
 interface LibraryKernel extends Entry {
   readonly wave: number;
 }
+
+/** What is needed to launch kernels and nothing else. */
+export type Launches = Pick<Library, "gpu" | "launch" | "withScratch">;
 
 /** One stream's launches of hand-written kernels. This is what routines work with. */
 export class Library {
@@ -87,13 +94,16 @@ export class Library {
     this.#pool = pool;
   }
 
-  /** Queues the kernel `name` of `file`. It takes `values`, which are int64s or addresses, one by one or as one struct. */
-  launch(file: KernelFile, name: string, grid: Grid, values: readonly number[], uses: Uses): void {
+  /** Queues the kernel `name` of `file`. It takes `values` one by one or as one struct. */
+  launch(file: KernelFile, name: string, grid: Grid, values: readonly Field[], uses: Uses): void {
     const kernelNamed = memoized(this.#files, file, this.#request);
     this.enqueue(() => {
       const { handle, wave } = kernelNamed(name, grid);
       const { batch } = this.gpu;
-      for (const value of values) batch.integer(value);
+      for (const value of values) {
+        if (typeof value === "number") batch.integer(value);
+        else batch.words(encodeTensorMap(this.gpu.enter(), value));
+      }
       for (const memory of uses.reads) batch.uses(memory, Access.read);
       for (const memory of uses.writes) batch.uses(memory, Access.write);
       const rounds = uses.mayBeIdle ? Math.ceil(grid.blocks / wave) : 1;
@@ -104,6 +114,12 @@ export class Library {
   /** Starts to compile `file`, so that its first launch waits less. */
   prefetch(file: KernelFile): void {
     if (!this.#files.has(file)) this.#modules.requestFile(file.text, this.#stream, true);
+  }
+
+  /** Prefetches each file that `work` would launch. It queues nothing, and its memory is at address 0. */
+  rehearse(work: (launches: Launches, memory: Memory) => void): void {
+    const memory: DeviceMemory = { address: 0, bytes: 0, batch: 0, number: 0 };
+    work({ gpu: this.gpu, launch: (file) => this.prefetch(file), withScratch: (_, queue) => queue(memory) }, memory);
   }
 
   /** Calls the driver or a vendor's library in its turn, since an earlier launch may be waiting for its compiler. */

@@ -1,0 +1,82 @@
+// Between a tensor with any strides and its packed form, [groups, outer, ...axes, line]. A line is whole vectors. It
+// holds the pixels of the last axis, each with its channels, and zeros wherever there is no such element.
+
+#include "convolution.cuh"
+#include "routine.cuh"
+
+using Element = DTYPE::Element;
+using Sum = DTYPE::Value;
+constexpr int VECTOR = 16 / sizeof(Element);
+
+struct Packing {
+  Tensor tensor;
+  // The sizes of the packed form after the groups: outer, all axes but the last, and the vectors of a line.
+  Divisor sizes[RANK + 1];
+  // The distance between a line's pixels, the zero pixels that it starts with, and what the tensor has of it.
+  Divisor pitch;
+  i64 before, pixels, channels;
+  i64 vectors;
+
+  // Gives the tensor's part for a vector's line, and leaves the vector's place in the line.
+  INLINE Element *line_of(u32 &vector) const {
+    u32 rest = vector;
+    vector = sizes[RANK].split(rest);
+    Element *line = tensor.data;
+    UNROLL for (int d = RANK - 1; d > 0; d--) line += sizes[d].split(rest) * tensor.axes[d - 1];
+    line += sizes[0].split(rest) * tensor.outer;
+    return line + rest * tensor.group;
+  }
+
+  // Calls `use` with the element at a place in a line, if there is one.
+  template <typename Use>
+  INLINE void visit(Element *line, u32 place, Use use) const {
+    const int channel = pitch.split(place), pixel = place - (int)before;
+    if (channel < (int)channels && (u32)pixel < (u32)pixels)
+      use(line[pixel * tensor.axes[RANK - 1] + channel * tensor.channel]);
+  }
+};
+
+struct Pack {
+  Packing packing;
+  Vector<Element, VECTOR> *packed;
+  // Each RUN neighbouring threads take vectors that are so far apart. A pixel's worth makes them read along the pixels.
+  Divisor spread;
+};
+
+constexpr int RUN = 16;
+
+KERNEL void pack(const Pack work) {
+  u32 run = blockIdx.x * (THREADS / RUN) + threadIdx.x / RUN;
+  const u32 within = work.spread.split(run);
+  u32 vector = (run * RUN + threadIdx.x % RUN) * (u32)work.spread.value + within;
+  if (vector >= work.packing.vectors) return;
+  Vector<Element, VECTOR> elements = {}, *const target = work.packed + vector;
+  Element *const line = work.packing.line_of(vector);
+  EACH(lane, VECTOR) work.packing.visit(line, vector * VECTOR + lane, [&](Element x) { elements.set(lane, x); });
+  *target = elements;
+}
+
+struct Merge {
+  Packing packing;
+  // So many packed tensors.
+  const Sum *partial_sums;
+  i64 splits;
+};
+
+// Adds up partial sums, in a fixed order, into the tensor. The threads of a block's column share an element.
+KERNEL void merge(const Merge work) {
+  __shared__ Sum shares[THREADS];
+  const i64 count = work.packing.vectors * VECTOR, index = (i64)blockIdx.x * blockDim.x + threadIdx.x;
+  Sum sum = 0;
+#pragma unroll 4
+  for (int split = threadIdx.y; split < (int)work.splits && index < count; split += blockDim.y)
+    sum += work.partial_sums[split * count + index];
+  shares[thread_in_block()] = sum;
+  __syncthreads();
+  if (threadIdx.y > 0 || index >= count) return;
+#pragma unroll 1
+  for (int other = threadIdx.x + blockDim.x; other < THREADS; other += blockDim.x) sum += shares[other];
+  u32 vector = index / VECTOR;
+  Element *const line = work.packing.line_of(vector);
+  work.packing.visit(line, vector * VECTOR + index % VECTOR, [&](Element &x) { x = DTYPE::encode(sum); });
+}

@@ -1,0 +1,146 @@
+// Convolution, its transpose and their gradients, none of which stores a window.
+
+import { bytesPerElement, isFloat } from "../../../../base/dtype.js";
+import { type Backward, byOperand } from "../../../../composites/backward.js";
+import { type ConvolutionAttributes, channelsLast } from "../../../../composites/convolution.js";
+import {
+  type Call,
+  inGivenOrder,
+  type LaidOut,
+  type Routine,
+  type Signature,
+  type Strided,
+} from "../../../../device/routine.js";
+import { mapSizes } from "../../../../ir/attributes.js";
+import { type CallLayout, estimate, type Order } from "../../../../ir/node.js";
+import { addressOf } from "../../gpu.js";
+import { type Launches, type Library, TENSOR_CORE_CAPABILITY } from "../library.js";
+import { biasGradient, convolveDepthwise, depthwiseWeightGradient, isDepthwise } from "./depthwise.js";
+import {
+  type Axis,
+  CHANNEL,
+  type Convolution,
+  OUTER,
+  productOf,
+  swapped,
+  UNIT_AXIS,
+  type View,
+  vectorOf,
+} from "./geometry.js";
+import { convolveByGemm, weightGradientByGemm } from "./implicit-gemm.js";
+
+/** The kernels have at least two axes, so that one variant serves one axis too. */
+const withTwoAxes = <T>(items: readonly T[], leading: number, unit: T): readonly T[] =>
+  items.length === leading + 1 ? items.toSpliced(leading, 0, unit) : items;
+
+/** Of a tensor with two leading dimensions, of which `dim` is that of the channels which the groups divide. */
+function viewOf({ dtype, memory, offset, shape, strides }: Strided, dim: number, groups: number): View {
+  const size = shape[dim] / groups;
+  return {
+    dtype,
+    memory,
+    address: addressOf(memory) + offset * bytesPerElement(dtype),
+    shape: withTwoAxes(shape, 2, 1).with(dim, size).toSpliced(1, 0, groups),
+    strides: withTwoAxes(strides, 2, 0).toSpliced(1, 0, size * strides[dim]),
+  };
+}
+
+/** A bias as a weight with one tap. */
+function biasView(bias: Strided, rank: number): View {
+  const ones = Array<number>(rank).fill(1);
+  return viewOf({ ...bias, shape: [1, bias.shape[0], ...ones], strides: [0, 1, ...ones] }, 1, 1);
+}
+
+function axesOf({ slidings }: ConvolutionAttributes): readonly Axis[] {
+  const axes = slidings.map(({ stride, dilation, margins: [before] }) => ({ stride, dilation, before }) as Axis);
+  return withTwoAxes(axes, 0, UNIT_AXIS);
+}
+
+/** The convolution from `source` to `target`, whose `weight` is `[features, images / groups, ...taps]`. */
+function workOf(source: Strided, weight: Strided, target: Strided, attributes: ConvolutionAttributes): Convolution {
+  const { groups, isTransposed } = attributes;
+  const kernels = viewOf(weight, 0, groups);
+  return {
+    source: viewOf(source, 1, groups),
+    weight: isTransposed ? swapped(kernels, OUTER, CHANNEL) : kernels,
+    target: viewOf(target, 1, groups),
+    axes: axesOf(attributes),
+    isTransposed,
+  };
+}
+
+function convolve(library: Launches, work: Convolution): void {
+  if (!work.target.shape.includes(0)) (isDepthwise(work) ? convolveDepthwise : convolveByGemm)(library, work);
+}
+
+function forward(library: Launches, { operands, results: [out], attributes }: Call<ConvolutionAttributes>): void {
+  const [x, weight, bias] = operands;
+  const work = workOf(x, weight, out, attributes);
+  convolve(library, { ...work, bias: bias && biasView(bias, work.axes.length) });
+}
+
+function backward(library: Launches, { operands, results, attributes }: Call<Backward<ConvolutionAttributes>>): void {
+  const [cotangent, x, weight] = operands;
+  const [dx, dWeight, dBias] = byOperand(results, attributes.wanted);
+  const { isTransposed, slidings } = attributes;
+  if (dx) convolve(library, workOf(cotangent, weight, dx, { ...attributes, isTransposed: !isTransposed }));
+  if (dWeight && !dWeight.shape.includes(0)) {
+    const [images, features] = isTransposed ? [cotangent, x] : [x, cotangent];
+    const work = workOf(images, dWeight, features, { ...attributes, isTransposed: false });
+    (isDepthwise(work) ? depthwiseWeightGradient : weightGradientByGemm)(library, work);
+  }
+  if (dBias && dBias.shape[0] > 0) biasGradient(library, biasView(dBias, slidings.length), viewOf(cotangent, 1, 1));
+}
+
+/** `call` with the dimensions of each tensor in the composite's order. */
+function asGiven<Attributes>(call: Call<LaidOut<Attributes>>): Call<Attributes> {
+  const { layout } = call.attributes;
+  if (!layout) return call;
+  const operands = call.operands.map((x, i) => inGivenOrder(x, layout.operands[i]));
+  return { ...call, operands, results: call.results.map((y, i) => inGivenOrder(y, layout.results[i])) };
+}
+
+function claim<Attributes>(
+  library: Library,
+  { operands, results, attributes }: Signature<LaidOut<Attributes>>,
+  orders: Omit<CallLayout, "isRequired">,
+  run: (library: Launches, call: Call<Attributes>) => void,
+): Routine<LaidOut<Attributes>> | undefined {
+  if (!isFloat(operands[0].dtype) || library.gpu.capability < TENSOR_CORE_CAPABILITY) return undefined;
+  return {
+    layout: { ...orders, isRequired: false },
+    prepare: (stream) =>
+      library.rehearse((launches, memory) => {
+        const likely = (type: Signature["operands"][number]): Strided => {
+          const shape = type.shape.map((size) => estimate(size));
+          return { ...type, memory, offset: 0, shape, strides: shape.map((_, d) => productOf(shape.slice(d + 1))) };
+        };
+        const tensors = { operands: operands.map(likely), results: results.map(likely) };
+        run(launches, asGiven({ ...tensors, stream, attributes: mapSizes(attributes, (size) => estimate(size)) }));
+      }),
+    run: (call) => run(library, asGiven(call)),
+  };
+}
+
+/** Channels last, unless they are not whole vectors: such an operand is packed in any case. */
+function orderOf({ dtype, shape }: Signature["operands"][number]): Order | undefined {
+  return estimate(shape[1]) % vectorOf(dtype) === 0 ? channelsLast(shape.length) : undefined;
+}
+
+export function convolution(signature: Signature<ConvolutionAttributes>, library: Library): Routine | undefined {
+  const { operands, results } = signature;
+  return claim(library, signature, { operands: [orderOf(operands[0])], results: results.map(orderOf) }, forward);
+}
+
+export function convolutionBackward(
+  signature: Signature<Backward<ConvolutionAttributes>>,
+  library: Library,
+): Routine | undefined {
+  const operands = signature.operands.slice(0, 2).map(orderOf);
+  return claim(
+    library,
+    signature,
+    { operands, results: signature.attributes.wanted[0] ? [operands[1]] : [] },
+    backward,
+  );
+}
