@@ -39,6 +39,7 @@ for (const args of [
   ["test/backends/convolution.test.js"],
   ["test/backends/topk.test.js"],
   ["test/fuzz/run.js", "--count", "40", "--modes", "dynamic,jitOfVmap,jitOfGrad", "--calls", "2"],
+  ["test/fuzz/run.js", "--count", "40", "--kind", "networks", "--calls", "2"],
 ]) {
   test(`${args[0]} stays in bounds and does nothing undefined`, (context) => {
     const { status, output } = sanitized(context, args);

@@ -1,11 +1,10 @@
 // A long search: node test/fuzz/run.js [--seed S] [--count N] [--seconds T] [--modes a,b] [--failures N]
-//   [--lines MOST] [--calls MOST] [--sequences]
-// `--sequences` writes sequences of calls with state. FULMEN_CPU or TEST_DEVICE=cuda chooses the backend.
+//   [--lines MOST] [--calls MOST] [--kind programs|sequences|networks]
+// FULMEN_CPU or TEST_DEVICE=cuda chooses the backend.
 
 import { parseArgs } from "node:util";
 import "../support/backend.js";
 import { search } from "./search.js";
-import { searchSequences } from "./sequences/search.js";
 
 const BATCH = 20;
 
@@ -19,19 +18,20 @@ const { values } = parseArgs({
     failures: text("1"),
     lines: text(),
     calls: text(),
-    sequences: { type: "boolean" },
+    kind: text("programs"),
   },
 });
 const totals = { failed: 0 };
 let batch = 0;
 while (batch * BATCH < values.count && performance.now() < 1000 * values.seconds && totals.failed < values.failures) {
   const seed = values.seed * 1e5 + batch++;
-  const { outcomes, failure } = await (values.sequences ? searchSequences : search)({
+  const { outcomes, failure } = await search({
+    kind: values.kind,
     seed,
     count: BATCH,
     modes: values.modes?.split(","),
-    lines: Number(values.lines ?? (values.sequences ? 4 : 12)),
-    calls: Number(values.calls ?? (values.sequences ? 6 : 4)),
+    lines: values.lines && Number(values.lines),
+    calls: values.calls && Number(values.calls),
   });
   for (const [outcome, count] of Object.entries(outcomes)) totals[outcome] = (totals[outcome] ?? 0) + count;
   if (failure) console.log(`--- failure ${++totals.failed}, in the batch ${seed}\n${failure}\n`);
