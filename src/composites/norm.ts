@@ -1,4 +1,4 @@
-// All the norms are one composite. Variances are taken around the mean, in a second pass, so a large mean does no harm.
+// All the norms are one composite. A large mean does no harm to a variance, which is taken around it or in float64.
 
 import { range, without } from "../base/arrays.js";
 import { workingType } from "../base/dtype.js";
@@ -41,10 +41,20 @@ type Standardizing = Pick<NormAttributes<Size>, "dims" | "isCentered" | "eps">;
 
 function statisticsOf(x: Node, { dims: fromEnd, isCentered }: Standardizing) {
   const dims = fromStart(fromEnd, x);
+  if (!isCentered) return { dims, mean: undefined, centered: x, meanSquare: meanOver(P.square(x), dims) };
   // A sum that is rounded to float32 would leave a constant row a deviation, which a small `eps` then blows up.
-  const mean = isCentered && P.reroute(P.cast(meanOver(P.cast(x, "float64"), dims), x.dtype), meanOver(x, dims));
-  const centered = mean ? deviations(x, mean, dims) : x;
-  return { dims, mean, centered, meanSquare: meanOver(P.square(centered), dims) };
+  const wide = P.cast(x, "float64");
+  const wideMean = meanOver(wide, dims);
+  const mean = P.reroute(P.cast(wideMean, x.dtype), meanOver(x, dims));
+  const centered = deviations(x, mean, dims);
+  const meanSquare = meanOver(P.square(centered), dims);
+  const isInCache = fromEnd.every((dim) => dim >= -dims.length);
+  if (isInCache || x === wide) return { dims, mean, centered, meanSquare };
+  // What does not lie in rows would be read twice, so its squares are taken around its first element.
+  const first = P.cast(P.gather(x, dims, dims.map(() => P.scalar(0, "int64", x.device))), "float64");
+  const aroundFirst = meanOver(P.square(deviations(wide, first, dims)), dims);
+  const inOnePass = P.pointwise("max", P.sub(aroundFirst, P.square(P.sub(wideMean, first))), 0);
+  return { dims, mean, centered, meanSquare: P.reroute(P.cast(inOnePass, x.dtype), meanSquare) };
 }
 
 /** Its gradient comes from its result, since a cotangent times the input may overflow where that does not. */

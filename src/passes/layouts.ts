@@ -4,7 +4,7 @@
 // then rebuilt in the order of the memory that it reads, which moves those views on until the next call's cancel them.
 // So only what enters or leaves a network is transposed, and a program's results lie as they would have.
 
-import { inverse, memoized, pick, range, without } from "../base/arrays.js";
+import { inverse, itemsAt, memoized, range, without } from "../base/arrays.js";
 import { build } from "../ir/graph.js";
 import {
   type CallingConvention,
@@ -130,31 +130,23 @@ class Propagation {
   }
 
   #reorder(node: Node): Reordered | undefined {
-    const { primitive, operands } = node;
+    const { primitive, operands, attributes } = node;
     const [x] = operands;
     if (is(node, P.GATHER) || is(node, P.SCATTER)) return this.#reorderIndexing(node);
     const order = this.#orderOf(operands);
     if (!order) return undefined;
-    const rebuilt = (attributes: unknown) =>
-      build(
-        primitive,
-        operands.map((each) => P.permute(each, order)),
-        attributes,
-      );
-    if (P.opOf(node) || is(node, P.CAST)) return [rebuilt(node.attributes), order];
-    if (is(node, P.CONCAT)) return [rebuilt({ dim: order.indexOf(node.attributes.dim) }), order];
+    const isRebuilt = P.opOf(node) || is(node, P.CAST) || primitive.inOrder;
+    if (isRebuilt && operands.every((each) => rankOf(each) === order.length)) {
+      const arranged = operands.map((each) => P.permute(each, order));
+      return [build(primitive, arranged, primitive.inOrder?.(attributes, order) ?? attributes), order];
+    }
     if (is(node, P.REDUCE)) {
       const { combiner, dims } = node.attributes;
       return [P.reduce(combiner, P.permute(x, order), placesIn(order, dims)), orderWithout(order, dims)];
     }
     if (is(node, P.RESHAPE)) {
       const reshaped = orderOfReshape(x, order, node.shape);
-      return reshaped && [P.reshape(P.permute(x, order), pick(node.shape, reshaped)), reshaped];
-    }
-    if ((is(node, P.UPDATE) || is(node, P.ACCUMULATE)) && rankOf(x) === rankOf(operands[1])) {
-      const { shape, offsets, steps } = node.attributes;
-      const moved = pick(steps, order).map((step) => pick(step, order));
-      return [rebuilt({ shape: pick(shape, order), offsets: pick(offsets, order), steps: moved }), order];
+      return reshaped && [P.reshape(P.permute(x, order), itemsAt(node.shape, reshaped)), reshaped];
     }
     return undefined;
   }
@@ -176,7 +168,7 @@ class Propagation {
     const given = this.#orderOf([values]);
     if (!given) return undefined;
     const rest = orderWithout(given, leading);
-    const order = [...dims, ...pick(without(range(rankOf(x)), dims), rest)];
+    const order = [...dims, ...itemsAt(without(range(rankOf(x)), dims), rest)];
     const operands = [P.permute(x, order), P.permute(values, afterIndices(rest)), ...indices];
     return [build(primitive, operands, { ...attributes, dims: range(dims.length) }), order];
   }

@@ -3,8 +3,10 @@
 //
 // A mask is gone through twice, to count it and to compact it, so all but a short one is first packed into bits.
 
-import { range, without } from "../base/arrays.js";
+import { itemsAt, range, without } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
+import { workingType } from "../base/dtype.js";
+import { environment } from "../base/environment.js";
 import { build } from "../ir/graph.js";
 import { estimate, is, type Node, rankOf } from "../ir/node.js";
 import type { Rule } from "../ir/rewrite.js";
@@ -19,6 +21,9 @@ const CHUNK = 8192;
 /** What one row is left to do even on an idle device, and at most on a busy one. */
 const SHORT = 4 * CHUNK;
 const LONGEST = 8 * CHUNK;
+/** Down columns, neighbouring rows share their reads. Short chunks keep those in the cache, and give a GPU its threads. */
+const COLUMN_CHUNK = Number(environment("FULMEN_CHUNK") ?? 64);
+const [LEAST_COLUMNS, LEAST_COLUMN_ELEMENTS] = [8, 2 ** 17];
 const LONGEST_UNPACKED = 256;
 const CHUNK_WORDS = CHUNK / WORD_BITS;
 
@@ -35,6 +40,27 @@ function reduceChunks(combiner: Combiner, x: Node): Node {
   const bounds = combiner === "add" && x.dtype === "int64" ? P.boundsOf(x) : undefined;
   const operand = bounds?.[0] === 0 && bounds[1] === 1 ? P.cast(x, "int32") : x;
   return P.cast(build(P.REDUCE_CHUNKS, [operand], { combiner, chunk: CHUNK }), x.dtype);
+}
+
+/** Whether to split a reduction over `dims` that runs across the memory of `x`, as that of a bias's gradient does. */
+function hasLongColumns(x: Node, dims: readonly number[]): boolean {
+  const [length, width] = [S.product(itemsAt(x.shape, dims)), S.product(x.shape.slice(dims[dims.length - 1] + 1))];
+  const isLarge = estimate(length) >= 8 * COLUMN_CHUNK && estimate(S.product(x.shape)) >= LEAST_COLUMN_ELEMENTS;
+  return isLarge && estimate(width) >= LEAST_COLUMNS && !inMemoryOrder(x);
+}
+
+/** `x` with `dims` as one last dimension. */
+const withRowsOf = (x: Node, dims: readonly number[]): Node =>
+  P.reshape(P.permute(x, [...without(range(rankOf(x)), dims), ...dims]), [
+    ...without(x.shape, dims),
+    S.product(itemsAt(x.shape, dims)),
+  ]);
+
+function reduceColumns(combiner: Combiner, x: Node, dims: readonly number[]): Node {
+  if (!hasLongColumns(x, dims)) return P.reduce(combiner, x, dims);
+  const rows = withRowsOf(P.cast(x, workingType(x.dtype)), dims);
+  const partial = build(P.REDUCE_CHUNKS, [rows], { combiner, chunk: COLUMN_CHUNK });
+  return P.cast(reduceColumns(combiner, partial, [0]), x.dtype);
 }
 
 /** For each of the chunks that have these `totals`, all the chunks before it combined. */
@@ -74,10 +100,11 @@ export function splitLongRows({ nodes }: Trace, busyRowsOn: (device: Device) => 
       const { combiner, dims } = node.attributes;
       const mask = compactedSums.has(original) && combiner === "add" ? maskCountedBy(x) : undefined;
       if (mask && isWorthPacking(mask)) return P.reduce("add", packBits(mask, splits(mask)).counts, [0]);
+      if (hasLongColumns(x, dims)) return reduceColumns(combiner, x, dims);
       const shape = [...node.shape, S.product(dims.map((dim) => x.shape[dim]))];
       if (!splits({ ...x, shape })) return undefined;
       const ordered = node.shape.length === 0 ? inMemoryOrder(x) : undefined;
-      const rows = P.reshape(ordered ?? P.permute(x, [...without(range(rankOf(x)), dims), ...dims]), shape);
+      const rows = ordered ? P.reshape(ordered, shape) : withRowsOf(x, dims);
       return P.reduce(combiner, reduceChunks(combiner, rows), [0]);
     }
     if (is(node, P.SCAN) && splits(x)) {

@@ -10,6 +10,7 @@ export * from "./formulas.js";
 export * from "./indexing.js";
 export * from "./markers.js";
 export * from "./pointwise.js";
+export * from "./pooling.js";
 export * from "./reductions.js";
 export * from "./sources.js";
 export * from "./transfer.js";

@@ -1,7 +1,7 @@
 // Views as arithmetic. Transposing, slicing, broadcasting, flipping, diagonals and windows are all affine maps from
 // the view's indices to its source's, and so is a strided layout, whose source is flat.
 
-import { range, without } from "../base/arrays.js";
+import { itemsAt, range, without } from "../base/arrays.js";
 import { max, min } from "./operations.js";
 import { add, dot, mul, neg, product, type Shape, type Size, same, sub } from "./polynomial.js";
 import { provesAtMost, provesLess } from "./prove.js";
@@ -141,4 +141,11 @@ export const batched = (map: IndexMap, size: Size): IndexMap => ({
   shape: [size, ...map.shape],
   offsets: [0, ...map.offsets],
   steps: [along(map.offsets.length + 1, 0), ...map.steps.map((step) => [0, ...step])],
+});
+
+/** The same view, where source and view have one rank and are both permuted by `order`. */
+export const inOrder = ({ shape, offsets, steps }: IndexMap, order: readonly number[]): IndexMap => ({
+  shape: itemsAt(shape, order),
+  offsets: itemsAt(offsets, order),
+  steps: itemsAt(steps, order).map((step) => itemsAt(step, order)),
 });

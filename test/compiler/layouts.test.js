@@ -100,7 +100,7 @@ for (const [name, between] of Object.entries(BETWEEN))
     );
   });
 
-const STAYING = Object.keys(BETWEEN).filter((name) => !/across|shuffle|upsampling|padding|adaptive/.test(name));
+const STAYING = Object.keys(BETWEEN).filter((name) => !/across|shuffle|upsampling|padding/.test(name));
 
 for (const name of STAYING)
   test(`no image is stored with its channels first, through ${name}`, () => {

@@ -1,15 +1,14 @@
 // Pooling: a maximum or a mean over each window.
 
-import { range } from "../../base/arrays.js";
 import { isFloat } from "../../base/dtype.js";
-import { padded, reachOf, type Sliding } from "../../composites/windows.js";
+import { reachOf, type Sliding, withMargins } from "../../composites/windows.js";
 import type { SizeLike } from "../../frontend/tensor/sym-int.js";
-import { identityOf } from "../../kernel/scalar-ops.js";
-import { requireFloat, workingNode } from "../../ops/reduction/span.js";
+import { requireFloat } from "../../ops/reduction/span.js";
 import {
   defineOperator,
   fail,
   type Node,
+  nodeOf,
   P,
   param,
   requireThat,
@@ -20,14 +19,7 @@ import {
   tensorOf,
 } from "../../ops/toolkit/index.js";
 import { floatNodes, resultLike } from "./arguments.js";
-import { takeAlong } from "./padding.js";
-import { forEachDim, requireSpatial, slidingsOf, windowsOf } from "./windows.js";
-
-/** Cuts `[...leading, ...extents]` into `[...leading, ...counts, ...taps]`. A tap beyond its window holds `outside`. */
-type Cut = (x: Node, outside: P.Scalar) => Node;
-
-const overTaps = (combiner: "add" | "max" | "min", windows: Node, rank: number): Node =>
-  P.reduce(combiner, windows, range(windows.shape.length).slice(-rank));
+import { countWindows, forEachDim, requireSpatial, slidingsOf } from "./windows.js";
 
 /** The sizes that are pooled over. */
 function extentsOf(input: Tensor, rank: number): Shape {
@@ -54,77 +46,55 @@ function roundedUp(sliding: Sliding): Sliding {
   return { ...sliding, margins: [before, overhang] };
 }
 
-const sliding =
-  (slidings: readonly Sliding[]): Cut =>
-  (x, outside) =>
-    windowsOf(x, slidings, outside);
+type Axes = readonly P.PoolAxis[];
 
-/** `counts` windows that cover `extents` as evenly as they can. */
-function adaptive(extents: Shape, counts: Shape): Cut {
-  const isEven = extents.map((extent, dim) => S.eq(S.mod(extent, S.max(counts[dim], 1)), 0));
-  const widths = extents.map((extent, dim) => S.sub(S.add(S.ceilDiv(extent, S.max(counts[dim], 1)), 1), isEven[dim]));
-  if (S.and(...isEven, S.gt(S.product(counts), 0)) === 1)
-    return sliding(widths.map((taps) => ({ taps, stride: taps, dilation: 1, margins: [0, 0] })));
-
-  const cutAlong = (x: Node, dim: number, at: number, outside: P.Scalar): Node => {
-    const grid = { shape: [counts[dim], widths[dim]], device: x.device };
-    const window = P.iotaAlong(grid, 0);
-    const [extent, count] = [extents[dim], counts[dim]].map((size) => P.fillLike(window, size));
-    const position = P.add(P.pointwise("floorDiv", P.mul(window, extent), count), P.iotaAlong(grid, 1));
-    const isInside = P.lt(P.mul(position, count), P.mul(P.add(window, 1), extent));
-    const taken = takeAlong(x, at, position);
-    const others = range(taken.shape.length).toSpliced(at, 2);
-    const windows = P.where(P.broadcastAlong(isInside, taken.shape, others), taken, P.fillLike(taken, outside));
-    return P.moveDim(windows, at + 1, x.shape.length);
-  };
-  return (x, outside) => {
-    const first = x.shape.length - extents.length;
-    return extents.reduce<Node>((cut, _, dim) => cutAlong(cut, dim, first + dim, outside), x);
-  };
+/** Windows over the last dimensions of `shape`. */
+function slidingAxes(shape: Shape, slidings: readonly Sliding[]): Axes {
+  const first = shape.length - slidings.length;
+  const counts = countWindows(shape.slice(first), slidings);
+  return slidings.map(({ taps, stride, dilation, margins: [before] }, i) => ({
+    dim: first + i,
+    extent: shape[first + i],
+    count: counts[i],
+    spacing: { taps, stride, dilation, before },
+  }));
 }
 
-function adaptiveCut(input: Tensor, rank: number, outputSize: Size | (Size | null)[]): Cut {
+function adaptiveAxes(input: Tensor, rank: number, outputSize: Size | (Size | null)[]): Axes {
   const extents = extentsOf(input, rank);
   const given = Array.isArray(outputSize) ? outputSize : extents.map(() => outputSize);
   if (given.length !== rank) fail(`outputSize must be one size, or ${rank}, but has ${given.length}`);
   const counts = given.map((count, dim) => count ?? extents[dim]);
-  return adaptive(extents, forEachDim("outputSize", counts, rank, 0));
+  return forEachDim("outputSize", counts, rank, 0).map((count, i) => {
+    const [extent, divisor] = [extents[i], S.max(count, 1)];
+    const taps = S.max(S.floorDiv(extent, divisor), 1);
+    const spacing = S.mod(extent, divisor) === 0 ? { taps, stride: taps, dilation: 1, before: 0 } : undefined;
+    return { dim: input.ndim - rank + i, extent, count, spacing };
+  });
 }
-
-const NOWHERE = Number.MAX_SAFE_INTEGER;
 
 type Pooled = Tensor | [output: Tensor, indices: Tensor];
 
-/** The gradient goes to the first of equal maxima. */
-function maxima(input: Tensor, rank: number, cut: Cut, returnIndices: boolean): Pooled {
+function maxima(input: Tensor, axes: Axes, returnIndices: boolean): Pooled {
   if (input.dtype === "bool") fail("input must be a number, but is bool", TypeError);
-  const x = workingNode(input);
-  const windows = cut(x, identityOf("max", x.dtype));
-  const values = overTaps("max", windows, rank);
-
-  const [leading, extents] = [x.shape.slice(0, -rank), x.shape.slice(-rank)];
-  const places = cut(P.reshape(P.iota(S.product(extents), x.device), extents), NOWHERE);
-  const best = P.broadcastAlong(values, windows.shape, range(windows.shape.length).slice(-rank));
-  const isBest = (isFloat(x.dtype) ? P.isChosen : P.eq)(windows, best);
-  const indices = overTaps("min", P.where(isBest, P.broadcast(places, windows.shape), NOWHERE), rank);
-
-  const planes = P.reshape(x, [...leading, S.product(extents)]);
-  const picked = P.gather(planes, range(leading.length + 1), [
-    ...leading.map((_, d) => P.iotaAlong(indices, d)),
-    indices,
-  ]);
-  const output = resultLike(input, P.reroute(values, picked));
-  return returnIndices ? [output, tensorOf(indices)] : output;
+  const output = tensorOf(P.maxPool(nodeOf(input), axes));
+  return returnIndices ? [output, tensorOf(P.argmaxPool(nodeOf(input), axes))] : output;
 }
 
-/** Each window's sum over its `divisors`, which have the last dimensions of the result. Integers round to 0. */
-function averages(input: Tensor, rank: number, cut: Cut, divisors: (ones: Node) => Node): Tensor {
-  const x = input.dtype === "int64" ? workingNode(input) : floatNodes({ input }).input;
-  const sums = overTaps("add", cut(x, 0), rank);
-  const ones = P.fill(1, { ...x, shape: x.shape.slice(-rank) });
-  const division = isFloat(x.dtype) ? "div" : "truncDiv";
-  return resultLike(input, P.pointwise(division, sums, P.broadcast(divisors(ones), sums.shape)));
+/** How many elements each window has. */
+function windowSizes({ dtype, device }: Node, axes: Axes): Node {
+  const ones = P.fill(1, { dtype, device, shape: axes.map(({ extent }) => extent) });
+  return P.sumPool(
+    ones,
+    axes.map((axis, dim) => ({ ...axis, dim })),
+  );
 }
+
+const addendsOf = (input: Tensor): Node => (input.dtype === "int64" ? nodeOf(input) : floatNodes({ input }).input);
+
+/** The `divisors` have the last dimensions of the `sums`. Integers round to 0. */
+const averages = (input: Tensor, sums: Node, divisors: Node): Tensor =>
+  resultLike(input, P.pointwise(isFloat(sums.dtype) ? "div" : "truncDiv", sums, P.broadcast(divisors, sums.shape)));
 
 /** The calls among `Args` that set `returnIndices`, which is the last of `Count` parameters, to `Flag`. */
 type Returning<Args, Count, Flag> = Args extends [...infer Before, infer Last]
@@ -168,7 +138,7 @@ const maxPool = (rank: number) =>
       (input, kernelSize, stride, padding, dilation, ceilMode, returnIndices): Pooled => {
         extentsOf(input, rank);
         const slidings = poolSlidings(rank, kernelSize, stride, padding, dilation);
-        return maxima(input, rank, sliding(ceilMode ? slidings.map(roundedUp) : slidings), returnIndices);
+        return maxima(input, slidingAxes(input.sizes, ceilMode ? slidings.map(roundedUp) : slidings), returnIndices);
       },
     ),
   );
@@ -190,19 +160,18 @@ const avgPool = (rank: number) =>
       extentsOf(input, rank);
       if (divisorOverride === 0) fail("divisorOverride can't be 0", RangeError);
       const given = poolSlidings(rank, kernelSize, stride, padding);
-      const slidings = ceilMode ? given.map(roundedUp) : given;
-      return averages(input, rank, sliding(slidings), (ones) => {
-        const isWhole = !ceilMode && (countIncludePad || padding.every((width) => width === 0));
-        const divisor = divisorOverride ?? (isWhole ? S.product(given.map(({ taps }) => taps)) : null);
-        if (divisor !== null) return P.scalar(divisor, ones.dtype, ones.device);
-        if (!countIncludePad) return overTaps("add", windowsOf(ones, slidings), rank);
-        // The padding counts, but not what `ceilMode` adds to it.
-        const margins = given.map(({ margins }) => margins);
-        const beyond = slidings.map(
-          (wide, dim): Sliding => ({ ...wide, margins: [0, S.sub(wide.margins[1], margins[dim][1])] }),
-        );
-        return overTaps("add", windowsOf(padded(ones, margins, 1), beyond), rank);
+      const axes = slidingAxes(input.sizes, ceilMode ? given.map(roundedUp) : given);
+      const sums = P.sumPool(addendsOf(input), axes);
+      const isWhole = !ceilMode && (countIncludePad || padding.every((width) => width === 0));
+      const divisor = divisorOverride ?? (isWhole ? S.product(given.map(({ taps }) => taps)) : null);
+      if (divisor !== null) return averages(input, sums, P.scalar(divisor, sums.dtype, sums.device));
+      // The padding may count, but not what `ceilMode` adds to it.
+      const withPadding = (axis: P.PoolAxis, i: number): P.PoolAxis => ({
+        ...axis,
+        extent: withMargins(axis.extent, given[i]),
+        spacing: axis.spacing && { ...axis.spacing, before: 0 },
       });
+      return averages(input, sums, windowSizes(sums, countIncludePad ? axes.map(withPadding) : axes));
     },
   );
 
@@ -225,8 +194,19 @@ const ADAPTIVE = [param.tensor("input"), param.either(param.size, param.listOf(s
 const adaptiveAvgPool = (rank: number) =>
   defineOperator(`adaptiveAvgPool${rank}d`, ADAPTIVE, (input, outputSize): Tensor => {
     requireFloat(input.dtype);
-    const cut = adaptiveCut(input, rank, outputSize);
-    return averages(input, rank, cut, (ones) => overTaps("add", cut(ones, 0), rank));
+    const [x, axes] = [addendsOf(input), adaptiveAxes(input, rank, outputSize)];
+    const sizes = axes.map(({ spacing }) => spacing?.taps);
+    const divisors = sizes.includes(undefined)
+      ? windowSizes(x, axes)
+      : P.scalar(S.product(sizes as Shape), x.dtype, x.device);
+    if (axes.some(({ count }) => count !== 1)) return averages(input, P.sumPool(x, axes), divisors);
+    // A plain sum can be split among threads.
+    const sums = P.reduce(
+      "add",
+      x,
+      axes.map(({ dim }) => dim),
+    );
+    return averages(input, P.reshape(sums, [...sums.shape, ...axes.map(() => 1)]), divisors);
   });
 
 /** The means of `outputSize` windows that cover the last dimension. */
@@ -244,8 +224,7 @@ const adaptiveMaxPool = (rank: number) =>
     defineOperator(
       `adaptiveMaxPool${rank}d`,
       [...ADAPTIVE, RETURN_INDICES],
-      (input, outputSize, returnIndices): Pooled =>
-        maxima(input, rank, adaptiveCut(input, rank, outputSize), returnIndices),
+      (input, outputSize, returnIndices): Pooled => maxima(input, adaptiveAxes(input, rank, outputSize), returnIndices),
     ),
   );
 
