@@ -12,7 +12,7 @@ export const without = <T>(items: readonly T[], positions: readonly number[]): T
   items.filter((_, i) => !positions.includes(i));
 
 /** The `items` at `positions`, in that order. */
-export const itemsAt = <T>(items: readonly T[], positions: readonly number[]): T[] => positions.map((i) => items[i]);
+export const pick = <T>(items: readonly T[], positions: readonly number[]): T[] => positions.map((i) => items[i]);
 
 /** The order that undoes `order`. */
 export const inverse = (order: readonly number[]): number[] => order.map((_, i) => order.indexOf(i));

@@ -51,7 +51,14 @@ function statisticsOf(x: Node, { dims: fromEnd, isCentered }: Standardizing) {
   const isInCache = fromEnd.every((dim) => dim >= -dims.length);
   if (isInCache || x === wide) return { dims, mean, centered, meanSquare };
   // What does not lie in rows would be read twice, so its squares are taken around its first element.
-  const first = P.cast(P.gather(x, dims, dims.map(() => P.scalar(0, "int64", x.device))), "float64");
+  const first = P.cast(
+    P.gather(
+      x,
+      dims,
+      dims.map(() => P.scalar(0, "int64", x.device)),
+    ),
+    "float64",
+  );
   const aroundFirst = meanOver(P.square(deviations(wide, first, dims)), dims);
   const inOnePass = P.pointwise("max", P.sub(aroundFirst, P.square(P.sub(wideMean, first))), 0);
   return { dims, mean, centered, meanSquare: P.reroute(P.cast(inOnePass, x.dtype), meanSquare) };

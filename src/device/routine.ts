@@ -1,7 +1,7 @@
 // A routine is hand-written code, or a library's, that does all of one operation on one backend. The operation's
 // definition says what its operands, attributes and results mean, and which of the operands' strides are 1.
 
-import { inverse, itemsAt } from "../base/arrays.js";
+import { inverse, pick } from "../base/arrays.js";
 import type { DType } from "../base/dtype.js";
 import type { CallLayout, Order } from "../ir/node.js";
 import type { Kernel } from "../kernel/kernel.js";
@@ -72,7 +72,7 @@ export function inGivenOrder<Tensor extends { readonly shape: Shape; readonly st
 ): Tensor {
   if (!order) return tensor;
   const { shape, strides } = tensor;
-  return { ...tensor, shape: itemsAt(shape, inverse(order)), strides: strides && itemsAt(strides, inverse(order)) };
+  return { ...tensor, shape: pick(shape, inverse(order)), strides: strides && pick(strides, inverse(order)) };
 }
 
 export interface Routine<Attributes = unknown> {

@@ -4,7 +4,7 @@
 // then rebuilt in the order of the memory that it reads, which moves those views on until the next call's cancel them.
 // So only what enters or leaves a network is transposed, and a program's results lie as they would have.
 
-import { inverse, itemsAt, memoized, range, without } from "../base/arrays.js";
+import { inverse, memoized, pick, range, without } from "../base/arrays.js";
 import { build } from "../ir/graph.js";
 import {
   type CallingConvention,
@@ -146,7 +146,7 @@ class Propagation {
     }
     if (is(node, P.RESHAPE)) {
       const reshaped = orderOfReshape(x, order, node.shape);
-      return reshaped && [P.reshape(P.permute(x, order), itemsAt(node.shape, reshaped)), reshaped];
+      return reshaped && [P.reshape(P.permute(x, order), pick(node.shape, reshaped)), reshaped];
     }
     return undefined;
   }
@@ -168,7 +168,7 @@ class Propagation {
     const given = this.#orderOf([values]);
     if (!given) return undefined;
     const rest = orderWithout(given, leading);
-    const order = [...dims, ...itemsAt(without(range(rankOf(x)), dims), rest)];
+    const order = [...dims, ...pick(without(range(rankOf(x)), dims), rest)];
     const operands = [P.permute(x, order), P.permute(values, afterIndices(rest)), ...indices];
     return [build(primitive, operands, { ...attributes, dims: range(dims.length) }), order];
   }

@@ -3,10 +3,9 @@
 //
 // A mask is gone through twice, to count it and to compact it, so all but a short one is first packed into bits.
 
-import { itemsAt, range, without } from "../base/arrays.js";
+import { pick, range, without } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
 import { workingType } from "../base/dtype.js";
-import { environment } from "../base/environment.js";
 import { build } from "../ir/graph.js";
 import { estimate, is, type Node, rankOf } from "../ir/node.js";
 import type { Rule } from "../ir/rewrite.js";
@@ -22,7 +21,7 @@ const CHUNK = 8192;
 const SHORT = 4 * CHUNK;
 const LONGEST = 8 * CHUNK;
 /** Down columns, neighbouring rows share their reads. Short chunks keep those in the cache, and give a GPU its threads. */
-const COLUMN_CHUNK = Number(environment("FULMEN_CHUNK") ?? 64);
+const COLUMN_CHUNK = 64;
 const [LEAST_COLUMNS, LEAST_COLUMN_ELEMENTS] = [8, 2 ** 17];
 const LONGEST_UNPACKED = 256;
 const CHUNK_WORDS = CHUNK / WORD_BITS;
@@ -44,7 +43,7 @@ function reduceChunks(combiner: Combiner, x: Node): Node {
 
 /** Whether to split a reduction over `dims` that runs across the memory of `x`, as that of a bias's gradient does. */
 function hasLongColumns(x: Node, dims: readonly number[]): boolean {
-  const [length, width] = [S.product(itemsAt(x.shape, dims)), S.product(x.shape.slice(dims[dims.length - 1] + 1))];
+  const [length, width] = [S.product(pick(x.shape, dims)), S.product(x.shape.slice(dims[dims.length - 1] + 1))];
   const isLarge = estimate(length) >= 8 * COLUMN_CHUNK && estimate(S.product(x.shape)) >= LEAST_COLUMN_ELEMENTS;
   return isLarge && estimate(width) >= LEAST_COLUMNS && !inMemoryOrder(x);
 }
@@ -53,7 +52,7 @@ function hasLongColumns(x: Node, dims: readonly number[]): boolean {
 const withRowsOf = (x: Node, dims: readonly number[]): Node =>
   P.reshape(P.permute(x, [...without(range(rankOf(x)), dims), ...dims]), [
     ...without(x.shape, dims),
-    S.product(itemsAt(x.shape, dims)),
+    S.product(pick(x.shape, dims)),
   ]);
 
 function reduceColumns(combiner: Combiner, x: Node, dims: readonly number[]): Node {

@@ -1,7 +1,7 @@
 // Views as arithmetic. Transposing, slicing, broadcasting, flipping, diagonals and windows are all affine maps from
 // the view's indices to its source's, and so is a strided layout, whose source is flat.
 
-import { itemsAt, range, without } from "../base/arrays.js";
+import { pick as itemsAt, range, without } from "../base/arrays.js";
 import { max, min } from "./operations.js";
 import { add, dot, mul, neg, product, type Shape, type Size, same, sub } from "./polynomial.js";
 import { provesAtMost, provesLess } from "./prove.js";

@@ -45,12 +45,16 @@ const decoded = ({ dtype, data }) => Array.from(data, isHalf(dtype) ? HALF_CODEC
 /** The elements of a tensor in row-major order. */
 function valuesOf({ shape, strides, offset, array }) {
   const values = decoded(array);
-  return indicesOf(shape).map((index) => values[offset + dot(index, strides)]);
+  const places = shape.reduce(
+    (outer, size, dim) => outer.flatMap((at) => Array.from({ length: size }, (_, i) => at + i * strides[dim])),
+    [offset],
+  );
+  return places.map((at) => values[at]);
 }
 
-/** Runs a routine whose first result is dense in `order`. */
-function runInOrder(routine, attributes, operands, [first, ...others], order) {
-  const layout = order && { operands: [], results: [order] };
+/** Runs a routine whose first result is dense in `order`, if the call `isLaidOut`. */
+function runInOrder(routine, attributes, operands, [first, ...others], isLaidOut, order) {
+  const layout = isLaidOut ? { operands: [], results: [order] } : undefined;
   const result = order ? contiguous(first.dtype, first.memory, pick(first.shape, order)) : first;
   routine.run({ stream: defaultStream, attributes: { ...attributes, layout }, operands, results: [result, ...others] });
 }
@@ -106,7 +110,11 @@ export function convolve(backend, [batch, groups, channels, outputs, ...axes], o
   );
   const operand = (shape, seed, lies = "dense") =>
     tensor(dtype, shape, lies, (i) => valueAt?.(i, seed) ?? scrambled(4 * i + seed, 7) - 3);
-  const images = operand([batch, groups * channels, ...axes.map(([size]) => size)], 0, layout);
+  const images = operand(
+    [batch, groups * channels, ...axes.map(([size]) => size)],
+    0,
+    options.hasDenseImages ? "dense" : layout,
+  );
   const features = operand([batch, groups * outputs, ...counts], 1, layout);
   const weight = operand([groups * outputs, channels, ...axes.map(([, taps]) => taps)], 2);
   const [x, cotangent] = isTransposed ? [features, images] : [images, features];
@@ -126,11 +134,14 @@ export function convolve(backend, [batch, groups, channels, outputs, ...axes], o
   // One more element shows an overrun.
   const given = [cotangent, x, weight, bias].slice(0, 1 + wanted.length);
   const isMade = (_, i) => i === 0 || wanted[i - 1];
-  const order = options.givesChannelsLast ? channelsLast(x.shape.length) : undefined;
+  const { givesChannelsLast, hasDenseImages } = options;
+  const orders = [cotangent, x].map((each) =>
+    givesChannelsLast && !(hasDenseImages && each === images) ? channelsLast(x.shape.length) : undefined,
+  );
   const expected = [out, dx, dWeight, dBias]
     .map((values, i) => {
-      if (!order || i > 1) return values;
-      const [shape, strides] = [given[i].shape, denseStrides(given[i].shape)].map((each) => pick(each, order));
+      if (!orders[i]) return values;
+      const [shape, strides] = [given[i].shape, denseStrides(given[i].shape)].map((each) => pick(each, orders[i]));
       return indicesOf(shape).map((index) => values[dot(index, strides)]);
     })
     .filter(isMade)
@@ -140,8 +151,8 @@ export function convolve(backend, [batch, groups, channels, outputs, ...axes], o
     const [result, ...results] = given.filter(isMade).map(({ shape }, i) => contiguous(dtype, memories[i], shape));
     const operands = given.map((each, i) => ({ ...each, memory: memories[blanks.length + i] }));
     const [forward, backward] = ["convolution", "convolutionBackward"].map((name) => claim(backend, name, dtype));
-    runInOrder(forward, attributes, operands.slice(1), [result], order);
-    runInOrder(backward, attributes, operands, results, wanted[0] ? order : undefined);
+    runInOrder(forward, attributes, operands.slice(1), [result], givesChannelsLast, orders[0]);
+    runInOrder(backward, attributes, operands, results, givesChannelsLast, wanted[0] ? orders[1] : undefined);
   });
   return { actual: blanks.map((_, i) => decoded(arrays[i])), expected };
 }
@@ -155,7 +166,7 @@ export function assertConvolution(backend, sizes, options = {}) {
   }
 }
 
-function randomSizes(seed) {
+export function randomSizes(seed) {
   let draws = 0;
   const upTo = (most) => 1 + scrambled(64 * seed + draws++, most);
   const rank = 1 + (seed % 3);

@@ -1,17 +1,21 @@
 // Convolution, its transpose and their gradients. Each result is one of four tensors, made from the others: images,
-// the features that a weight finds in their windows, that weight, and a bias.
+// the features that a weight finds in their windows, that weight, and a bias. There are two sources: one whose vectors
+// run along the last axis, which takes any strides, and one for a call that has been laid out with its channels last.
 
+import { range } from "../../../base/arrays.js";
 import { bytesPerElement } from "../../../base/dtype.js";
 import { type Backward, byOperand } from "../../../composites/backward.js";
-import type { ConvolutionAttributes } from "../../../composites/convolution.js";
+import { type ConvolutionAttributes, channelsLast } from "../../../composites/convolution.js";
 import type { Sliding } from "../../../composites/windows.js";
 import type { HostMemory } from "../../../device/memory/host.js";
-import type { Signature, Strided } from "../../../device/routine.js";
+import { type Call, inGivenOrder, type LaidOut, type Signature, type Strided } from "../../../device/routine.js";
+import type { Order } from "../../../ir/node.js";
 import * as S from "../../../sizes/index.js";
 import { addressOf, startOf } from "../call.js";
+import CHANNELS_LAST from "../native/channels-last.c.js";
 import CONVOLUTION from "../native/convolution.c.js";
 import type { NativeQueue } from "../queue.js";
-import { type NativeRoutine, vectorTemplate } from "./routine.js";
+import { type NativeRoutine, vectorTemplate, WIDEST_PANEL_BYTES } from "./routine.js";
 
 /** As in native/windows.h. */
 const AXES = 3;
@@ -26,7 +30,15 @@ const WINDOW_COST = 4;
 /** A small weight's gradient is summed in parts, so that threads can share it. These bound the parts. */
 const [MOST_PARTS, LEAST_PLACES_IN_PART, MOST_PARTIAL_SUMS] = [64, 2 ** 10, 2 ** 20];
 
+/** With fewer channels in a group, vectors along them would be mostly empty. */
+const LEAST_CHANNELS = 8;
+/** As in native/pixels.h. */
+const [MAX_TAPS, MAX_CHANNELS] = [256, 2 ** 14];
+
 const convolutionUnit = vectorTemplate("convolution", CONVOLUTION);
+const channelsLastUnit = vectorTemplate("convolve_channels_last", CHANNELS_LAST);
+
+type Attributes = LaidOut<ConvolutionAttributes>;
 
 interface Tensors {
   readonly images: Strided;
@@ -76,23 +88,51 @@ function partsOf({ features, weight }: Tensors): number {
   return Math.max(Math.floor(most), 1);
 }
 
+const isDepthwise = ([outputs, channels]: S.Shape, groups: number): boolean => channels === 1 && outputs === groups;
+
+/** Whether the images have too few channels for those to be last. Their windows are then gathered. */
+const isGathered = (weight: readonly number[], groups: number): boolean =>
+  weight[1] < LEAST_CHANNELS && !isDepthwise(weight, groups);
+
+/** An upper bound on the weight's size once it is packed for this role. */
+function packedBytes({ dtype, shape }: Strided, groups: number, role: keyof Tensors): number {
+  const width = isDepthwise(shape, groups) ? groups : role === "images" ? shape[1] : shape[0] / groups;
+  const panels = Math.ceil((width * bytesPerElement(dtype)) / WIDEST_PANEL_BYTES);
+  return (1 + (panels * sizeOf(shape)) / width) * WIDEST_PANEL_BYTES;
+}
+
 /** Computes the tensor that has this `role`. */
-function make(queue: NativeQueue, role: keyof Tensors, tensors: Tensors, attributes: ConvolutionAttributes): void {
+function make(queue: NativeQueue, role: keyof Tensors, tensors: Tensors, call: Call<Attributes>): void {
   const { features, weight, bias } = tensors;
-  const { groups, slidings } = attributes;
+  const { groups, slidings, layout, isTransposed } = call.attributes;
   const { dtype, shape } = tensors[role] as Strided;
   if (shape.includes(0)) return;
   const parts = role === "weight" ? partsOf(tensors) : 1;
-  const invoke = (partialSums?: HostMemory): void => {
+  const gathers = isGathered(weight.shape, groups);
+  const byPixels = layout !== undefined && !(gathers && (role === "images" || (role === "bias" && isTransposed)));
+  const hasPanels = byPixels && (role === "images" || role === "features");
+  const invoke = (extra?: HostMemory, packs = false): void => {
     const values = windowsOf(tensors, slidings);
     values.push(startOf(weight), startOf(bias), features.shape[0], groups, weight.shape[1], features.shape[1] / groups);
-    values.push(parts, partialSums ? addressOf(partialSums) : 0, ROLES.indexOf(role));
+    values.push(parts, extra ? addressOf(extra) : 0, ROLES.indexOf(role), Number(gathers), Number(packs));
     queue.arguments.set(values);
-    const takesLong = costOf(tensors, attributes) >= LONG_CONVOLUTION;
-    queue.invoke(queue.instantiate(convolutionUnit, dtype), values.length, takesLong);
+    const count = queue.passEpilogue(hasPanels && !packs ? call : {}, values.length);
+    const takesLong = costOf(tensors, call.attributes) >= LONG_CONVOLUTION;
+    queue.invoke(queue.instantiate(byPixels ? channelsLastUnit : convolutionUnit, dtype), count, takesLong);
   };
-  if (parts === 1) invoke();
-  else queue.withScratch((parts - 1) * sizeOf(shape) * bytesPerElement(dtype), invoke);
+  if (parts > 1) queue.withScratch((parts - 1) * sizeOf(shape) * bytesPerElement(dtype), invoke);
+  else if (!hasPanels) invoke();
+  else {
+    const [bytes, pack] = [packedBytes(weight, groups, role), (panels: HostMemory) => invoke(panels, true)];
+    const key = `panels for ${role} ${dtype} ${weight.offset} ${weight.shape} ${groups}`;
+    const kept = queue.derived(weight.memory, key, bytes, pack);
+    if (kept) invoke(kept);
+    else
+      queue.withScratch(bytes, (panels) => {
+        pack(panels);
+        invoke(panels);
+      });
+  }
 }
 
 /** A convolution goes from images to features, and a transposed one goes back. */
@@ -104,28 +144,40 @@ const tensorsOf = (
 ): Tensors =>
   isTransposed ? { features: input, images: output, weight } : { images: input, features: output, weight };
 
-const FORWARD: NativeRoutine<ConvolutionAttributes> = {
-  cost: ({ operands: [x, weight], results: [out], attributes }) =>
-    costOf(tensorsOf(x, out, weight, attributes), attributes),
-  template: convolutionUnit,
-  run(queue, { operands: [x, weight, bias], results: [out], attributes }) {
-    const tensors = { ...tensorsOf(x, out, weight, attributes), bias };
-    make(queue, attributes.isTransposed ? "images" : "features", tensors, attributes);
-  },
-};
+/** The call with its dimensions as the operation has them, whatever their order in memory. */
+function asGiven<Given extends Signature<Attributes>>(call: Given): Given {
+  const { layout } = call.attributes;
+  if (!layout) return call;
+  const operands = call.operands.map((tensor, i) => inGivenOrder(tensor, layout.operands[i]));
+  return { ...call, operands, results: call.results.map((tensor, i) => inGivenOrder(tensor, layout.results[i])) };
+}
 
-const BACKWARD: NativeRoutine<Backward<ConvolutionAttributes>> = {
-  cost: ({ operands: [cotangent, x, weight], attributes }) =>
-    2 * costOf(tensorsOf(x, cotangent, weight, attributes), attributes),
-  template: convolutionUnit,
-  run(queue, { operands: [cotangent, x, weight], results, attributes }) {
-    const [dx, dWeight, dBias] = byOperand(results, attributes.wanted);
-    const inputRole = attributes.isTransposed ? "features" : "images";
-    if (dx) make(queue, inputRole, tensorsOf(dx, cotangent, weight, attributes), attributes);
-    if (dWeight) make(queue, "weight", tensorsOf(x, cotangent, dWeight, attributes), attributes);
-    if (dBias) make(queue, "bias", { images: x, features: cotangent, weight, bias: dBias }, attributes);
-  },
-};
+function forward(queue: NativeQueue, call: Call<Attributes>): void {
+  const {
+    operands: [x, weight, bias],
+    results: [out],
+    attributes,
+  } = asGiven(call);
+  make(
+    queue,
+    attributes.isTransposed ? "images" : "features",
+    { ...tensorsOf(x, out, weight, attributes), bias },
+    call,
+  );
+}
+
+function backward(queue: NativeQueue, call: Call<Backward<Attributes>>): void {
+  const {
+    operands: [cotangent, x, weight],
+    results,
+    attributes,
+  } = asGiven(call);
+  const [dx, dWeight, dBias] = byOperand(results, attributes.wanted);
+  if (dx)
+    make(queue, attributes.isTransposed ? "features" : "images", tensorsOf(dx, cotangent, weight, attributes), call);
+  if (dWeight) make(queue, "weight", tensorsOf(x, cotangent, dWeight, attributes), call);
+  if (dBias) make(queue, "bias", { images: x, features: cotangent, weight, bias: dBias }, call);
+}
 
 type Operand = Signature["operands"][number];
 
@@ -137,8 +189,61 @@ function suits(x: Operand, out: Operand, weight: Operand, { isTransposed }: Conv
   return !S.provesAtMost(S.product([batch, ...counts, ...weight.shape]), TINY_CONVOLUTION);
 }
 
-export const convolution = ({ operands: [x, weight], results: [out], attributes }: Signature<ConvolutionAttributes>) =>
-  suits(x, out, weight, attributes) ? FORWARD : undefined;
+/** The orders of the input and the output, if this weight has enough channels for those to be last. */
+function ordersFor(
+  { shape }: Operand,
+  { groups, isTransposed }: Attributes,
+): [input: Order, output: Order] | undefined {
+  if (!shape.every((size) => typeof size === "number")) return undefined;
+  const [all, channels, ...taps] = shape;
+  const [outputs, gathers] = [isDepthwise(shape, groups) ? groups : all / groups, isGathered(shape, groups)];
+  const fits = channels > 0 && Math.max(channels, outputs) <= MAX_CHANNELS && sizeOf(taps) <= MAX_TAPS;
+  if (!fits || outputs < LEAST_CHANNELS || (gathers && groups > 1)) return undefined;
+  const [images, features] = [gathers ? range(shape.length) : channelsLast(shape.length), channelsLast(shape.length)];
+  return isTransposed ? [features, images] : [images, features];
+}
 
-export const convolutionBackward = ({ operands: [out, x, weight], attributes }: Signature<ConvolutionAttributes>) =>
-  suits(x, out, weight, attributes) ? BACKWARD : undefined;
+const templateFor = ({ layout }: Attributes) => (layout ? channelsLastUnit : convolutionUnit);
+
+export function convolution(signature: Signature<Attributes>): NativeRoutine<Attributes> | undefined {
+  const {
+    operands: [x, weight],
+    results: [out],
+    attributes,
+  } = asGiven(signature);
+  if (!suits(x, out, weight, attributes)) return undefined;
+  const orders = ordersFor(weight, attributes);
+  return {
+    layout: orders && { operands: [orders[0]], results: [orders[1]], isRequired: false },
+    template: templateFor(attributes),
+    cost(call) {
+      const { operands, results } = asGiven(call);
+      return costOf(tensorsOf(operands[0], results[0], operands[1], attributes), attributes);
+    },
+    run: forward,
+  };
+}
+
+export function convolutionBackward(
+  signature: Signature<Backward<Attributes>>,
+): NativeRoutine<Backward<Attributes>> | undefined {
+  const {
+    operands: [out, x, weight],
+    attributes,
+  } = asGiven(signature);
+  if (!suits(x, out, weight, attributes)) return undefined;
+  const orders = ordersFor(weight, attributes);
+  return {
+    layout: orders && {
+      operands: orders.toReversed(),
+      results: attributes.wanted[0] ? [orders[0]] : [],
+      isRequired: false,
+    },
+    template: templateFor(attributes),
+    cost(call) {
+      const { operands } = asGiven(call);
+      return 2 * costOf(tensorsOf(operands[1], operands[0], operands[2], attributes), attributes);
+    },
+    run: backward,
+  };
+}

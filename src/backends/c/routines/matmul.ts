@@ -11,7 +11,7 @@ import GEMM from "../native/gemm.c.js";
 import GEMV_AXPY from "../native/gemv-axpy.c.js";
 import GEMV_DOT from "../native/gemv-dot.c.js";
 import type { NativeQueue } from "../queue.js";
-import { type NativeRoutine, vectorTemplate } from "./routine.js";
+import { type NativeRoutine, vectorTemplate, WIDEST_PANEL_BYTES } from "./routine.js";
 
 /** From so many multiplications on, a matmul in the background is worth another thread. */
 const LONG_MATMUL = 2 ** 22;
@@ -23,7 +23,7 @@ const GEMV_MAX_ROWS = 8;
 /** The arguments that `read_gemm` reads. */
 const OPERAND_COUNT = 13;
 /** Packed panels are padded to these, which serve every vector unit. */
-const [MOST_LANES, WIDEST_PANEL_BYTES] = [16, 256];
+const MOST_LANES = 16;
 /** Panels are kept only where packing them again would take a noticeable share of the time. */
 const [LEAST_KEPT, MOST_ROWS_FOR_KEPT] = [2 ** 14, 2048];
 

@@ -4,6 +4,9 @@ import type { NativeSymbol } from "../linker.js";
 import type { NativeQueue } from "../queue.js";
 import { vectorUnit } from "./vectors.js";
 
+/** A `PANEL` of native/microkernel.h, on the widest vector unit. */
+export const WIDEST_PANEL_BYTES = 256;
+
 export interface NativeWork<Attributes> extends Pick<Routine, "layout" | "maxUncountedRows"> {
   /** Roughly the nanoseconds that the call takes as JavaScript. That decides when it is worth compiling. */
   cost(call: Call<Attributes>): number;

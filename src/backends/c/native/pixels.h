@@ -1,0 +1,130 @@
+// A convolution whose channels are last, seen pixel by pixel: where each tap of a pixel's window finds its channels.
+
+#ifndef FULMEN_PIXELS_H
+#define FULMEN_PIXELS_H
+
+#include "microkernel.h"
+#include "windows.h"
+
+// The role of the tensor that is made.
+enum { FEATURES, IMAGES, WEIGHT, BIAS };
+
+// As in routines/convolution.ts.
+enum { MAX_TAPS = 256, MAX_CHANNELS = 1 << 14 };
+enum { MAX_PIXELS = 1024 / sizeof(Real), MAX_OFFSETS = 1 << 14, BLOCK_REALS = (1 << 19) / sizeof(Real) };
+
+// The offset of a tap that has no element. Added to any other it stays negative.
+#define ABSENT (-((i64)1 << 60))
+
+typedef struct {
+  Windows images, features;
+  Real *weight, *bias, *packed, *partial_sums;
+  i64 batch, groups, channels, outputs, parts;
+  // Images with few channels lie with those first, and their windows are gathered, each as one tap.
+  int is_gathered;
+  // Whether the result is images, whose pixels gather from the features that they are part of.
+  int is_transposed;
+  Epilogue epilogue;
+  // Each of the `pixels` has `width` results in a group, and each of its `taps` brings `depth` elements.
+  i64 pixels, width, taps, depth;
+  // The size of a task's block, which each pass chooses.
+  i64 rows, columns;
+} Job;
+
+// Part `i` of `count` items, in the fewest parts of at most `most`, which are as equal as can be.
+INLINE Range even_part(i64 i, i64 most, i64 count) {
+  const i64 parts = ceil_div(count, most), first = count * i / parts;
+  return (Range){first, count * (i + 1) / parts - first};
+}
+
+INLINE int is_depthwise(const Job *job) { return job->channels == 1 && job->outputs == 1; }
+
+// Walks the pixels in order. `offsets[d]` has one for each tap of the axes before `d`.
+typedef struct {
+  i64 image, at[AXES], offsets[AXES + 1][MAX_TAPS];
+} Cursor;
+
+INLINE i64 extent_of(const Job *job, int d) {
+  return job->is_transposed ? job->images.axes[d].size : job->images.axes[d].count;
+}
+
+INLINE i64 offset_of_tap(const Job *job, int d, i64 at, i64 tap) {
+  const Axis *axis = &job->images.axes[d];
+  if (!job->is_transposed) {
+    const i64 element = at * axis->stride + tap * axis->dilation - axis->before;
+    return element >= 0 && element < axis->size ? element * axis->memory_stride : ABSENT;
+  }
+  const i64 start = at + axis->before - tap * axis->dilation, window = axis->stride == 1 ? start : start / axis->stride;
+  const int exists = start >= 0 && window * axis->stride == start && window < axis->count;
+  return exists ? window * job->features.axes[d].memory_stride : ABSENT;
+}
+
+// Works out the offsets from the axis `first` on. A window that is gathered needs none along the last.
+static void update_offsets(const Job *job, Cursor *c, int first) {
+  c->offsets[0][0] = c->image * (job->is_transposed ? job->features : job->images).image_stride;
+  for (i64 d = 0, outer = 1; d < AXES - job->is_gathered; outer *= job->images.axes[d++].taps) {
+    const i64 taps = job->images.axes[d].taps;
+    for (i64 tap = 0; d >= first && tap < taps; tap++) {
+      const i64 own = offset_of_tap(job, d, c->at[d], tap);
+      for (i64 i = 0; i < outer; i++) c->offsets[d + 1][i * taps + tap] = c->offsets[d][i] + own;
+    }
+  }
+}
+
+static void seek(const Job *job, Cursor *c, i64 pixel) {
+  for (int d = AXES - 1; d >= 0; d--) c->at[d] = pixel % extent_of(job, d), pixel /= extent_of(job, d);
+  c->image = pixel;
+  update_offsets(job, c, 0);
+}
+
+INLINE void advance(const Job *job, Cursor *c) {
+  int d = AXES - 1;
+  for (; d >= 0 && ++c->at[d] == extent_of(job, d); d--) c->at[d] = 0;
+  c->image += d < 0;
+  update_offsets(job, c, d);
+}
+
+// Copies a window in the order of the weight. Up to a vector more may be written.
+static void gather_window(const Job *job, const Cursor *c, Real *target) {
+  const Axis *last = &job->images.axes[AXES - 1];
+  const i64 taps = last->taps, runs = job->images.taps / taps, first = c->at[AXES - 1] * last->stride - last->before;
+  const int is_plain = last->dilation * last->memory_stride == 1 && first >= 0 && first + taps + LANES <= last->size;
+  for (i64 channel = 0; channel < job->channels; channel++)
+    for (i64 run = 0; run < runs; run++, target += taps) {
+      const i64 offset = c->offsets[AXES - 1][run] + channel * job->images.channel_stride;
+      if (is_plain && offset >= 0)
+        for (i64 tap = 0; tap < taps; tap += LANES)
+          store_reals(target + tap, load_reals(job->images.data + offset + first + tap, LANES), LANES);
+      else
+        for (i64 tap = 0; tap < taps; tap++) {
+          const i64 at = offset + offset_of_tap(job, AXES - 1, c->at[AXES - 1], tap);
+          target[tap] = at < 0 ? 0 : job->images.data[at];
+        }
+    }
+}
+
+// Some pixels' taps, at offsets from `data`.
+typedef struct {
+  const Real *data;
+  i64 offsets[MAX_OFFSETS];
+  Real gathered[BLOCK_REALS + LANES];
+  Cursor cursor;
+} Sources;
+
+// How many pixels fit.
+INLINE i64 most_pixels(const Job *job) {
+  return min(MAX_PIXELS, job->is_gathered ? BLOCK_REALS / job->depth : MAX_OFFSETS / job->taps);
+}
+
+static void locate(const Job *job, Sources *s, i64 group, Range pixels) {
+  s->data =
+      job->is_gathered ? s->gathered : (job->is_transposed ? job->features : job->images).data + group * job->depth;
+  seek(job, &s->cursor, pixels.first);
+  for (i64 i = 0; i < pixels.count; i++, advance(job, &s->cursor)) {
+    if (job->is_gathered) gather_window(job, &s->cursor, s->gathered + (s->offsets[i] = i * job->depth));
+    else
+      for (i64 tap = 0; tap < job->taps; tap++) s->offsets[i * job->taps + tap] = s->cursor.offsets[AXES][tap];
+  }
+}
+
+#endif
