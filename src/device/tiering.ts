@@ -71,6 +71,8 @@ const WORTH_AN_ASYNC_WAIT = 5e6;
 const TOO_MUCH_FOR_A_DRAFT = 6e9;
 
 const CALL_COST = 50;
+/** What it takes to find the program of a decomposition, and to run its several kernels on no data. */
+const DECOMPOSITION_COST = 500e3;
 const COPY_COST_PER_BYTE = 0.05;
 const POLL_MILLISECONDS = 1;
 
@@ -196,7 +198,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
           if (!this.#hasGivenUp) return;
         }
         if (!work.isRepeated) work.total.callsToCome--;
-        this.#dispatch(work, call, optimized.cost(call), call.stream);
+        this.#dispatch(work, call, optimized.cost(call) + (baseline ? 0 : DECOMPOSITION_COST), call.stream);
         work.isRepeated = true;
       },
     };
@@ -274,8 +276,11 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
       }
       // A compiler would slow a draft's first run, which is what the draft is for.
       const isDue = this.#drafts.has(code) ? work.isRepeated : spent >= WORTH_A_COMPILE;
-      if (isDue && !backend.isCompiling(code) && !this.#due.has(code))
-        for (const due of work.companions?.(backend) ?? [code]) this.#due.add(due);
+      if (isDue && !backend.isCompiling(code) && !this.#due.has(code)) {
+        // A routine takes longest, and serves all programs, so it waits for no free core.
+        if (!work.companions) backend.prepare([code]);
+        else for (const due of work.companions(backend)) this.#due.add(due);
+      }
       this.#poll(backend);
       return code;
     });
