@@ -63,7 +63,7 @@ export interface Tiers<Optimizing, Code> {
 const WORTH_A_LOOK = 50e3;
 /** Then it is compiled in the background. */
 const WORTH_A_COMPILE = 1e6;
-/** A single launch that costs this much waits for the compiler. */
+/** A launch that costs this much waits for the compiler. So does a routine, if all the calls of its program do. */
 const WORTH_A_WAIT = 80e6;
 /** On a stream that may not block, the baseline would hold up the event loop, and the wait does not. */
 const WORTH_AN_ASYNC_WAIT = 5e6;
@@ -174,6 +174,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
     const key = `${name} ${signature.operands[0].dtype}`;
     /** A hot routine skips the reckoning of costs, and waits for the compiler if a call needs other code. */
     let isPromoted = false;
+    let isToCome = false;
     const work: Work<Optimizing, Code, Call> = {
       total: memoized(this.#routineTotals, key, newTotal),
       code: (backend, call) => optimized.code(backend, call) as Code,
@@ -188,16 +189,18 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
       layout: optimized.layout,
       maxUncountedRows: optimized.maxUncountedRows,
       prepare: () => {
+        isToCome = true;
         work.total.callsToCome++;
         this.#latestRoutines.set(key, optimized);
       },
       run: (call) => {
+        if (isToCome) work.total.callsToCome--;
+        isToCome = false;
         if (countedRows(call) === 0) return;
         if (isPromoted && call.stream.mayBlock) {
           this.#attempt((backend) => optimized.run(backend, call));
           if (!this.#hasGivenUp) return;
         }
-        if (!work.isRepeated) work.total.callsToCome--;
         this.#dispatch(work, call, optimized.cost(call) + (baseline ? 0 : DECOMPOSITION_COST), call.stream);
         work.isRepeated = true;
       },
@@ -267,8 +270,9 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
       const code = work.code(backend, request);
       if (backend.isReady(code)) return code;
       const { spent, callsToCome } = work.total;
-      if (cost >= (stream.mayBlock ? WORTH_A_WAIT : WORTH_AN_ASYNC_WAIT)) {
-        const awaited = spent + cost * callsToCome < TOO_MUCH_FOR_A_DRAFT ? this.#quickest(backend, code) : code;
+      const toCome = cost * callsToCome;
+      if (cost + toCome >= WORTH_A_WAIT || (!stream.mayBlock && cost >= WORTH_AN_ASYNC_WAIT)) {
+        const awaited = spent + toCome < TOO_MUCH_FOR_A_DRAFT ? this.#quickest(backend, code) : code;
         if (!backend.isReady(awaited)) {
           this.#await(backend, awaited, work.companions, stream);
           return code;

@@ -43,7 +43,7 @@ function tiered({ compilerError, hasDrafts = false, isBusy = false } = {}) {
   const backend = new TieredBackend({
     baseline: {
       compile: (kernels) => kernels.map((kernel) => () => log.push(`baseline ${kernel}`)),
-      routine: (name) => ({ run: () => log.push(`baseline ${name}`) }),
+      routine: (name) => (name === "sort" ? { run: () => log.push(`baseline ${name}`) } : undefined),
       takeFailure: () => ({ site: 5 }),
     },
     routine: (name) => ({
@@ -100,26 +100,41 @@ test("a hot routine runs with no reckoning, and goes back to the baseline if the
   assert.deepEqual(call({ needsCompiler: true }), ["no compiler", "cost", "baseline sort"]);
 });
 
+/** A program with so many calls of a routine, by default on a machine with no core to spare. */
+function program(calls, options) {
+  const { backend, log } = tiered({ hasDrafts: true, isBusy: true, ...options });
+  backend.compile([], defaultStream);
+  const fallback = () => ({ run: () => log.push("decomposed") });
+  const signature = { operands: [{ dtype: "float32" }], fallback };
+  const routines = Array.from({ length: calls }, () => backend.routine(options?.name ?? "sort", signature));
+  for (const routine of routines) routine.prepare(defaultStream);
+  const run = (cost) => {
+    for (const routine of routines) routine.run({ stream: defaultStream, cost });
+    return log.splice(0).filter((line) => line !== "cost" && line !== "open");
+  };
+  return { backend, run, log };
+}
+
+test("a routine is waited for if the calls of its program are huge together", () => {
+  assert.deepEqual(program(2).run(LONG), ["compile sort", "baseline sort", "baseline sort"]);
+  assert.deepEqual(program(20).run(LONG).slice(0, 3), [
+    "compile sort's draft",
+    "require sort's draft",
+    "optimized sort",
+  ]);
+});
+
+test("a few runs of a decomposition are worth a compile, however small", () => {
+  const { run } = program(1, { name: "attention" });
+  assert.deepEqual([run(SMALL), run(SMALL)], [["decomposed"], ["compile attention", "decomposed"]]);
+});
+
 describe("a routine's draft", () => {
-  /** A program with so many calls of the routine, on a machine with no core to spare. */
-  function program(calls, options) {
-    const { backend, log } = tiered({ hasDrafts: true, isBusy: true, ...options });
-    backend.compile([], defaultStream);
-    const routines = Array.from({ length: calls }, () => backend.routine("sort", { operands: [{ dtype: "float32" }] }));
-    for (const routine of routines) routine.prepare(defaultStream);
-    const run = (cost) => {
-      for (const routine of routines) routine.run({ stream: defaultStream, cost });
-      return log.splice(0).filter((line) => line !== "cost" && line !== "open");
-    };
-    return { backend, run, log };
-  }
   const RUN = "optimized sort";
 
   test("serves the first run alone, and the second while the routine is compiled", () => {
     const { run } = program(2);
     assert.deepEqual(run(HUGE), ["compile sort's draft", "require sort's draft", RUN, RUN]);
-    // The compilers are polled once a millisecond.
-    for (const end = performance.now() + 2; performance.now() < end; );
     assert.deepEqual(run(HUGE), ["compile sort", RUN, RUN]);
   });
 
