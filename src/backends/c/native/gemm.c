@@ -53,11 +53,13 @@ INLINE Panels packed_part(const Job *job, i64 column, i64 columns, i64 line) {
   return (Panels){job->packed.data + column * job->packed.lines + line * PANEL, job->packed.lines, columns};
 }
 
-// Some rows of a, as tiles read them and as they lie in memory.
+// Some rows of a, as they lie in memory and as tiles read them, and their sums. `tile` is what moves over them.
 typedef struct {
-  Tile first;
-  i64 count, tile_stride;
   const Element *source;
+  const Real *a;
+  Real *out;
+  i64 count, tile_stride;
+  Tile tile;
 } Rows;
 
 // Copies contiguous columns, so that each tile's elements are together. A store's last lanes spill into the next one's.
@@ -73,31 +75,32 @@ static void pack_tiles(Real *tiles, const Element *a, i64 stride, i64 rows, i64 
 }
 
 // The rows are read in place if that suits the cache and their type.
-static Rows place_rows(Tile tile, const Matrices *m, const Element *a, i64 count, Scratch *scratch) {
-  tile.a = scratch->a, tile.a_step = 1;
+static void place_rows(Rows *rows, const Matrices *m, Scratch *scratch) {
+  Tile *tile = &rows->tile;
+  rows->a = scratch->a;
   if (m->column_stride != 1) {
-    pack_tiles(scratch->a, a, m->column_stride, count, tile.depth);
-    tile.a_row_stride = 1, tile.a_step = TILE_ROWS;
-    return (Rows){tile, count, PACKED_TILE, a};
+    pack_tiles(scratch->a, rows->source, m->column_stride, rows->count, tile->depth);
+    tile->a_row_stride = 1, tile->a_step = TILE_ROWS, rows->tile_stride = PACKED_TILE;
+    return;
   }
-  if (WIDENS) copy_lines(scratch->a, MAX_DEPTH, a, m->row_stride, count, tile.depth);
-  else tile.a = (const Real *)a;
-  tile.a_row_stride = WIDENS ? MAX_DEPTH : m->row_stride;
-  return (Rows){tile, count, TILE_ROWS * tile.a_row_stride, a};
+  if (WIDENS) copy_lines(scratch->a, MAX_DEPTH, rows->source, m->row_stride, rows->count, tile->depth);
+  else rows->a = (const Real *)rows->source;
+  tile->a_row_stride = WIDENS ? MAX_DEPTH : m->row_stride, tile->a_step = 1;
+  rows->tile_stride = TILE_ROWS * tile->a_row_stride;
 }
 
 // Multiplies the tile at this row and column, which prefetches from `ahead` on.
-INLINE void multiply_at(const Rows *rows, const Panels *panels, i64 row, i64 column, const void *ahead, i64 step) {
-  Tile tile = rows->first;
-  tile.a += row / TILE_ROWS * rows->tile_stride, tile.panel = panels->data + column * panels->lines;
-  tile.out += row * tile.out_stride + column;
-  tile.rows = min(TILE_ROWS, rows->count - row), tile.columns = min(PANEL, panels->columns - column);
-  tile.ahead = ahead, tile.ahead_step = step;
-  multiply_tile(&tile);
+INLINE void multiply_at(Rows *rows, const Panels *panels, i64 row, i64 column, const void *ahead, i64 step) {
+  Tile *tile = &rows->tile;
+  tile->a = rows->a + row / TILE_ROWS * rows->tile_stride, tile->panel = panels->data + column * panels->lines;
+  tile->out = rows->out + row * tile->out_stride + column;
+  tile->rows = min(TILE_ROWS, rows->count - row), tile->columns = min(PANEL, panels->columns - column);
+  tile->ahead = ahead, tile->ahead_step = step;
+  multiply_tile(tile);
 }
 
 // For panels in the cache. A few rows stay in the first cache, and each of their tiles prefetches a later row of a.
-static void multiply_by_rows(const Rows *rows, const Panels *panels, const Matrices *m) {
+static void multiply_by_rows(Rows *rows, const Panels *panels, const Matrices *m) {
   const i64 later = m->column_stride != 1 || WIDENS ? COPIED_ROWS : TILE_ROWS;
   for (i64 row = 0; row < rows->count; row += TILE_ROWS)
     for (i64 column = 0; column < panels->columns; column += PANEL) {
@@ -108,12 +111,12 @@ static void multiply_by_rows(const Rows *rows, const Panels *panels, const Matri
 }
 
 // For panels that come from memory. The tiles of each prefetch a share of the one after it, which is `next` at the end.
-static void multiply_by_panels(const Rows *rows, const Panels *panels, const Real *next) {
+static void multiply_by_panels(Rows *rows, const Panels *panels, const Real *next) {
   const i64 step = ceil_div(PANEL * sizeof(Real), ceil_div(rows->count, TILE_ROWS));
   for (i64 column = 0; column < panels->columns; column += PANEL) {
     const i64 after = column + PANEL;
     const char *ahead = (const char *)(after < panels->columns ? panels->data + after * panels->lines : next);
-    for (i64 row = 0; row < rows->count; row += TILE_ROWS, ahead += step * rows->first.depth)
+    for (i64 row = 0; row < rows->count; row += TILE_ROWS, ahead += step * rows->tile.depth)
       multiply_at(rows, panels, row, column, ahead, step);
   }
 }
@@ -134,22 +137,23 @@ static void multiply_block(const Job *job, i64 batch, i64 first_row, i64 first_c
   const Element *b = p->b.data + batch * p->b.batch_stride + first_column * p->b.column_stride;
   const i64 first = (batch * p->m + first_row) * p->n + first_column;
   Real *sums = ROUNDS ? scratch->sums : (Real *)p->out + first;
-  Tile tile = {.out_stride = ROUNDS ? MAX_COLUMNS : p->n};
+  Rows some = {.tile.out_stride = ROUNDS ? MAX_COLUMNS : p->n};
 
   for (i64 at = 0; at < p->k; at += job->depth) {
-    tile.depth = min(job->depth, p->k - at), tile.adds = at > 0;
-    const int is_last = at + tile.depth == p->k;
+    const i64 depth = min(job->depth, p->k - at);
+    const int is_last = at + depth == p->k;
     Panels panels = {scratch->b, MAX_DEPTH, columns};
     if (job->packed.data) panels = packed_part(job, first_column, columns, at);
-    else pack_panels(panels, &p->b, b + at * p->b.row_stride, tile.depth);
-    const Real *next = packed_part(job, first_column + (is_last ? columns : 0), 0, is_last ? 0 : at + tile.depth).data;
+    else pack_panels(panels, &p->b, b + at * p->b.row_stride, depth);
+    const Real *next = panels.data + (is_last ? columns * panels.lines - at * PANEL : depth * PANEL);
+    some.tile.depth = depth, some.tile.adds = at > 0;
     for (i64 row = 0; row < rows; row += COPIED_ROWS) {
-      const i64 some = min(COPIED_ROWS, rows - row);
-      tile.out = sums + row * tile.out_stride;
-      const Rows placed = place_rows(tile, &p->a, a + row * p->a.row_stride + at * p->a.column_stride, some, scratch);
-      if (job->packed.data && row == 0) multiply_by_panels(&placed, &panels, next);
-      else multiply_by_rows(&placed, &panels, &p->a);
-      if (is_last) finish_rows(job, tile.out, first + row * p->n, some, columns);
+      some.source = a + row * p->a.row_stride + at * p->a.column_stride, some.count = min(COPIED_ROWS, rows - row);
+      some.out = sums + row * some.tile.out_stride;
+      place_rows(&some, &p->a, scratch);
+      if (job->packed.data && row == 0) multiply_by_panels(&some, &panels, next);
+      else multiply_by_rows(&some, &panels, &p->a);
+      if (is_last) finish_rows(job, some.out, first + row * p->n, some.count, columns);
     }
   }
 }
