@@ -39,11 +39,17 @@ export interface Sum {
   readonly activation: "relu" | undefined;
 }
 
-/** Pointwise work on a call's one result. Unless the routine applies it, it is launched after the call. */
-export interface Epilogue {
-  /** Its rows are the elements of the flat result. It may overwrite them, and writes nothing that the call reads. */
+/** Pointwise work that comes with a call. Its rows are the elements of an operand's buffer, or of the result. */
+export interface Fragment {
   readonly kernel: Kernel;
   readonly launch: Launch;
+}
+
+/**
+ * Follows a call with one result, which it may overwrite. It writes nothing that the call reads. Unless the routine
+ * applies it, it is launched after the call.
+ */
+export interface Epilogue extends Fragment {
   /** The same work, if it has this form. */
   readonly sum: Sum | undefined;
   /** For the routine to set, while it runs or in work that it puts in the stream's backlog. */
@@ -83,6 +89,11 @@ export interface Routine<Attributes = unknown> {
   prepare?(stream: Stream): void;
   /** Queues the work. */
   run(call: Call<Attributes>): void;
+  /**
+   * The same for a call whose operand `prologue` has yet to compute, and nothing else reads. If it gives `false` it has
+   * done nothing: the prologue is launched, and `run` follows.
+   */
+  tryWithPrologue?(call: Call<Attributes>, prologue: Fragment): boolean;
 }
 
 /** A backend's routines by the name of their operation. Each gives `undefined` for a signature that it declines. */

@@ -7,7 +7,7 @@ import type { Kernel } from "../kernel/kernel.js";
 import type { Backend, Failure, Launch, Launcher } from "./backend.js";
 import { countedRows, HostBackend } from "./host-backend.js";
 import type { HostHeap, HostMemory } from "./memory/host.js";
-import type { Call, Routine, Signature } from "./routine.js";
+import type { Call, Fragment, Routine, Signature } from "./routine.js";
 import type { Stream } from "./stream.js";
 
 /** A backend whose compiles can go on while the program does. `Code` is one of its functions, compiled or not. */
@@ -40,6 +40,7 @@ export interface OptimizedRoutine<Optimizing, Code> extends Pick<Routine, "layou
   /** Without a call it may be unable to tell. */
   code(backend: Optimizing, call?: Call): Code | undefined;
   run(backend: Optimizing, call: Call): void;
+  tryWithPrologue?(backend: Optimizing, call: Call, prologue: Fragment): boolean;
 }
 
 /** All costs are rough nanoseconds on the baseline. */
@@ -193,6 +194,8 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
         work.total.callsToCome++;
         this.#latestRoutines.set(key, optimized);
       },
+      tryWithPrologue: (call, prologue) =>
+        isPromoted && this.#attempt((backend) => optimized.tryWithPrologue?.(backend, call, prologue)) === true,
       run: (call) => {
         if (isToCome) work.total.callsToCome--;
         isToCome = false;

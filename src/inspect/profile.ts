@@ -35,7 +35,7 @@ function trafficOf({ action, work }: Step, sizeOf: (size: Size) => Running<numbe
   if (action.kind === "call") {
     const bytesIn = (tensors: readonly PlannedTensor[]) =>
       tensors.reduce((sum, { dtype, shape }) => sum + value(product(shape)) * bytesPerElement(dtype), 0);
-    const [node] = work.targets;
+    const node = work.targets.find(({ primitive }) => primitive.call) ?? work.targets[0];
     const [written, flops] = [bytesIn(action.results), value(node.primitive.call?.flops?.(node) ?? 0)];
     return { bytes: written && written + bytesIn(action.operands), flops };
   }

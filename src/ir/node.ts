@@ -154,6 +154,8 @@ export interface CallingConvention<Attributes = unknown> {
   readonly layouts: readonly OperandLayout[];
   /** The dimension of the first operand and of the results whose size a routine may read from memory, if any. */
   rowDim?(node: Node<Attributes>): number | undefined;
+  /** The operand that would take longer to store and load than the call takes, if any. It may get a prologue. */
+  boundBy?(node: Node<Attributes>): number | undefined;
   /** Its multiplications and additions, for profiles. */
   flops?(node: Node<Attributes>): Size;
 }

@@ -18,7 +18,7 @@ export interface Place {
   readonly offset: number;
 }
 
-export interface EmitContext extends Pick<K.Kernel, "isEpilogue"> {
+export interface EmitContext extends Pick<K.Kernel, "fragment"> {
   placeOf(source: Stored): Place;
   /** The source that holds a size in memory, if the host does not pass it. */
   sourceOf(unknown: S.Unknown): Stored | undefined;
@@ -109,7 +109,7 @@ class Emitter {
       axes,
       body: row.statements,
       collides,
-      ...(this.context.isEpilogue && { isEpilogue: true }),
+      ...(this.context.fragment && { fragment: this.context.fragment }),
     };
     const scalars = this.#scalars.map(({ value }) => value);
     const count = S.product(rows.map((axis) => axis.extent));

@@ -138,8 +138,8 @@ export interface Kernel {
    * a `map`, are independent.
    */
   readonly collides: boolean;
-  /** Whether a routine may run it on any ranges of its rows, which are the elements of a result. It has no inner loops. */
-  readonly isEpilogue?: boolean;
+  /** What it is to a call, if it comes with one. It then has no inner loops, and a routine may run any range of its rows. */
+  readonly fragment?: "prologue" | "epilogue";
 }
 
 export const isLoop = (statement: Statement): statement is Loop => "axes" in statement;

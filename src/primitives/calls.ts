@@ -2,7 +2,7 @@
 
 import { type DType, isFloat } from "../base/dtype.js";
 import { build } from "../ir/graph.js";
-import { is, type Node, type OperandLayout, type Primitive, rankOf, type TensorType } from "../ir/node.js";
+import { estimate, is, type Node, type OperandLayout, type Primitive, rankOf, type TensorType } from "../ir/node.js";
 import * as S from "../sizes/index.js";
 import { mul } from "./pointwise.js";
 import { reduce } from "./reductions.js";
@@ -11,6 +11,9 @@ import { broadcastAlong, permute, reshape, VIEW } from "./views.js";
 
 /** Stored by rows or by columns. */
 const MATRICES: OperandLayout = { unitStride: [-1, -2] };
+
+/** The time of so few rows times a matrix with so many elements goes into reading that. */
+const [FEW_ROWS, LARGE_MATRIX] = [64, 2 ** 16];
 
 const transposed = (x: Node): Node => permute(x, [0, 2, 1]);
 
@@ -50,6 +53,8 @@ export const MATMUL: Primitive<{ dtype: DType } | undefined, TensorType> = {
   call: {
     layouts: [MATRICES, MATRICES],
     rowDim: ({ shape }) => (shape[0] === 1 ? 1 : undefined),
+    boundBy: ({ shape: [batch, m], operands: [, b] }) =>
+      batch === 1 && estimate(m) <= FEW_ROWS && estimate(S.product(b.shape)) >= LARGE_MATRIX ? 1 : undefined,
     flops: ({ shape, operands }) => S.product([2, ...shape, operands[0].shape[2]]),
   },
   element: null,

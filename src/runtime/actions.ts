@@ -4,6 +4,7 @@ import { counters } from "../base/metrics.js";
 import type { Backend, Launch, Launcher, Memory } from "../device/backend.js";
 import { CheckError } from "../device/checks.js";
 import type { Stream } from "../device/stream.js";
+import type { Kernel } from "../kernel/kernel.js";
 import { type ActionOf, type BufferId, type PlannedLaunch, writtenBy } from "../schedule/plan.js";
 import * as S from "../sizes/index.js";
 import { upload } from "./devices.js";
@@ -26,6 +27,7 @@ export type Operation = (run: RunState) => Running<void> | undefined;
 
 /** A kernel's launch, as the present run has it. */
 export class BoundLaunch {
+  readonly kernel: Kernel;
   readonly launch: Launch;
   readonly #launcher: Launcher;
   readonly #buffers: readonly BufferId[];
@@ -37,6 +39,7 @@ export class BoundLaunch {
 
   constructor(action: PlannedLaunch, numbers: Numbers, loaded: LoadedPlan, stream: Stream) {
     const roles = writtenBy(action).map((id) => loaded.plan.buffers[id].role);
+    this.kernel = action.kernel;
     this.#launcher = loaded.launchers.get(action) as Launcher;
     this.#buffers = action.buffers;
     this.#values = numbers.values;

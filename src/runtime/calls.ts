@@ -78,14 +78,12 @@ class BoundAddend implements Addend {
 }
 
 class BoundEpilogue extends BoundLaunch implements Epilogue {
-  readonly kernel: Epilogue["kernel"];
   readonly sum: (Sum & { readonly addends: readonly BoundAddend[] }) | undefined;
   isApplied = false;
 
   constructor(planned: PlannedEpilogue, numbers: Numbers, loaded: LoadedPlan, stream: Stream) {
     super(planned, numbers, loaded, stream);
-    const { kernel, sum } = planned;
-    this.kernel = kernel;
+    const { sum } = planned;
     this.sum = sum && { ...sum, addends: sum.addends.map((addend) => new BoundAddend(addend, numbers)) };
   }
 
@@ -114,6 +112,7 @@ export function calling(action: ActionOf<"call">, numbers: Numbers, loaded: Load
   const results = action.results.map((tensor) => bound(tensor, true));
   const firstSize = numbers.values.length;
   const hasSizes = mapSizes(action.attributes, (size) => numbers.add(size)) !== action.attributes;
+  const prologue = action.prologue && new BoundLaunch(action.prologue, numbers, loaded, stream);
   const epilogue = action.epilogue && new BoundEpilogue(action.epilogue, numbers, loaded, stream);
   const call: Mutable<Call> = { stream, operands, results, attributes: action.attributes, rows: undefined, epilogue };
   const tensors = [...operands, ...results];
@@ -135,7 +134,12 @@ export function calling(action: ActionOf<"call">, numbers: Numbers, loaded: Load
     const isUncounted = rows !== undefined && values.get(rows.unknown) === undefined;
     call.rows = isUncounted ? { memory: memories[rows.buffer] as Memory, offset: rows.slot } : undefined;
     epilogue?.bind(run);
-    routine.run(call);
+    prologue?.bind(run);
+    if (!prologue) routine.run(call);
+    else if (!routine.tryWithPrologue?.(call, prologue)) {
+      prologue.run();
+      stream.enqueue(() => routine.run(call));
+    }
     counters.kernelLaunches++;
     if (epilogue) stream.enqueue(epilogue.runUnlessApplied);
   };

@@ -6,7 +6,7 @@ import { bytesOf } from "../base/elements.js";
 import { times } from "../base/metrics.js";
 import type { Backend, Launcher, Memory } from "../device/backend.js";
 import type { Stream } from "../device/stream.js";
-import { type Action, launchOf, type Plan, type PlannedLaunch } from "../schedule/plan.js";
+import { type Action, launchesOf, type Plan, type PlannedLaunch } from "../schedule/plan.js";
 
 export interface LoadedPlan {
   readonly plan: Plan;
@@ -25,8 +25,7 @@ export function load(plan: Plan, backendOf: (device: Device) => Backend, stream:
   const kernels = new Map<Backend, PlannedLaunch[]>();
   const bodies = new Map<Action, LoadedPlan[]>();
   for (const { action } of plan.steps) {
-    const launch = launchOf(action);
-    if (launch) memoized(kernels, backendOf(launch.device), () => []).push(launch);
+    for (const launch of launchesOf(action)) memoized(kernels, backendOf(launch.device), () => []).push(launch);
     if ("bodies" in action)
       bodies.set(
         action,

@@ -82,6 +82,7 @@ export type Action =
       readonly fallback: Signature["fallback"];
       /** The count that a dimension of the first operand and of the results is, where the routine may read it from memory. */
       readonly rows?: PlannedCount & { readonly dim: number };
+      readonly prologue?: PlannedLaunch;
       readonly epilogue?: PlannedEpilogue;
     }
   | { readonly kind: "require"; readonly holds: Size; readonly message: Message }
@@ -98,9 +99,11 @@ export type Action =
 
 export type ActionOf<Kind extends Action["kind"]> = Action & { readonly kind: Kind };
 
-/** The generated kernel that an action runs, on its own or as a call's epilogue. */
-export const launchOf = (action: Action): PlannedLaunch | undefined =>
-  action.kind === "launch" ? action : action.kind === "call" ? action.epilogue : undefined;
+/** The generated kernels that an action runs: itself, or a call's fragments. */
+export function launchesOf(action: Action): PlannedLaunch[] {
+  if (action.kind === "call") return [action.prologue ?? [], action.epilogue ?? []].flat();
+  return action.kind === "launch" ? [action] : [];
+}
 
 export function writtenBy(action: Action): BufferId[] {
   switch (action.kind) {
@@ -109,10 +112,7 @@ export function writtenBy(action: Action): BufferId[] {
     case "copy":
       return [action.target];
     case "call":
-      return unique([
-        ...action.results.map(({ buffer }) => buffer),
-        ...(action.epilogue ? writtenBy(action.epilogue) : []),
-      ]);
+      return unique([...action.results.map(({ buffer }) => buffer), ...launchesOf(action).flatMap(writtenBy)]);
     case "require":
       return [];
     case "cond":

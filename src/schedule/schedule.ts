@@ -15,7 +15,7 @@ import * as M from "../sizes/index-map.js";
 import { hasBodies, isLoop } from "../transforms/control-flow.js";
 import { Buffers, bytesOf } from "./buffers.js";
 import { Effects } from "./effects.js";
-import { asSum, withEpilogues } from "./epilogues.js";
+import { asSum, withFragments } from "./fragments.js";
 import { countsOf, fuse } from "./fusion.js";
 import { gatherTasks } from "./gather-tasks.js";
 import { order } from "./order.js";
@@ -45,7 +45,7 @@ export function schedule(optimized: Trace, context: PlanContext, donated = 0): P
     base ? [base] : targets.flatMap((node) => inputs[effects.aliases.get(node) ?? -1] ?? []);
   const needed = [...kept, ...effects.checks.filter((check) => materialized.has(check))];
   const ordered = order(effects.inOrder(gatherTasks(materialized, needed, effects)), overwrittenBy);
-  const tasks = withEpilogues(ordered, (task) => overwrittenBy(task).length > 0);
+  const tasks = withFragments(ordered, kept, (task) => overwrittenBy(task).length > 0);
   return {
     ...new Planner(trace, new Buffers(trace.parts, tasks, effects, donated), context).run(tasks),
     trace,
@@ -87,11 +87,7 @@ class Planner {
     const { parts } = this.trace;
     const placed = tasks.map((task) => ({ task, counted: buffers.counts.length, fresh: buffers.assign(task) }));
     const launches = this.#launches(tasks.filter((task) => task.nest));
-    for (const { task, counted, fresh } of placed) {
-      if (task.finishes) {
-        this.#addEpilogue(task, launches.get(task) as PlannedLaunch, fresh);
-        continue;
-      }
+    for (const [i, { task, counted, fresh }] of placed.entries()) {
       let allocate = fresh;
       const used = [...task.reads, ...task.targets].map((node) => buffers.of(node));
       if (task.base && buffers.of(task.base) !== buffers.of(task.node)) {
@@ -106,6 +102,12 @@ class Planner {
       }
       const work = { targets: task.targets.length > 0 ? task.targets : [task.node], reads: task.reads };
       this.#add(launches.get(task) ?? this.#actionOf(task), work, hasBodies(task.node) ? [] : allocate, counted, used);
+      const [before, last] = this.#steps.slice(-2).map(({ action }) => action);
+      if (task.finishes) {
+        const epilogue = { ...(last as PlannedLaunch), sum: asSum(task, (node) => buffers.of(node)) };
+        this.#join({ ...(before as ActionOf<"call">), epilogue });
+      } else if (tasks[i - 1]?.isPrologue)
+        this.#join({ ...(last as ActionOf<"call">), prologue: before as PlannedLaunch });
     }
     for (const [input, value] of parts.writes.entries()) {
       if (value && buffers.of(value) !== input)
@@ -138,14 +140,13 @@ class Planner {
     for (const buffer of used) this.#lastUses.set(buffer, step);
   }
 
-  /** Makes `task` a part of the last step, which is its call. */
-  #addEpilogue(task: Task, launch: PlannedLaunch, fresh: readonly BufferId[]): void {
-    const { action, work, allocate, counted } = this.#steps.pop() as Step;
-    const bufferOf = (node: Node) => this.buffers.of(node);
-    const targets = [...work.targets, ...task.targets];
-    const reads = unique([...work.reads, ...task.reads.filter((node) => node !== task.finishes)]);
-    const call = { ...(action as ActionOf<"call">), epilogue: { ...launch, sum: asSum(task, bufferOf) } };
-    this.#add(call, { targets, reads }, [...allocate, ...fresh], counted, [...reads, ...targets].map(bufferOf));
+  /** Makes one step of the last two: a call, and one of its fragments. */
+  #join(call: ActionOf<"call">): void {
+    const [first, second] = this.#steps.splice(-2);
+    const targets = [...first.work.targets, ...second.work.targets];
+    const reads = unique([...first.work.reads, ...second.work.reads.filter((node) => !targets.includes(node))]);
+    const used = [...reads, ...targets].map((node) => this.buffers.of(node));
+    this.#add(call, { targets, reads }, [...first.allocate, ...second.allocate], first.counted, used);
   }
 
   #copy(target: BufferId, source: Node): Action {
@@ -178,8 +179,8 @@ class Planner {
   }
 
   #launches(tasks: readonly Task[]): Map<Task, PlannedLaunch> {
-    const contextOf = ({ node: { device }, finishes }: Task): Omit<EmitContext, "isPassed"> => ({
-      isEpilogue: finishes !== undefined,
+    const contextOf = ({ node: { device }, finishes, isPrologue }: Task): Omit<EmitContext, "isPassed"> => ({
+      fragment: finishes ? "epilogue" : isPrologue ? "prologue" : undefined,
       placeOf: (source) => this.buffers.placeOf(source as Node),
       sourceOf: (unknown) => (unknown instanceof Count && unknown.node.device === device ? unknown.node : undefined),
       siteNumber: ({ id, message }) => memoized(this.#sites, id, () => this.#messages.push(message) - 1),

@@ -18,6 +18,8 @@ export interface Task {
   readonly counts: readonly Count[];
   /** For an epilogue: the result of the call before it. */
   readonly finishes?: Node;
+  /** Whether it computes an operand for the call after it alone. */
+  readonly isPrologue?: boolean;
 }
 
 export const needsOf = (task: Task): Node[] => [...task.reads, ...task.counts.map((count) => count.node)];

@@ -4,13 +4,13 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { CONSTANT, COUNT } from "../../dist/primitives/index.js";
 import { Executable } from "../../dist/runtime/executable.js";
-import { writtenBy } from "../../dist/schedule/plan.js";
+import { launchesOf, writtenBy } from "../../dist/schedule/plan.js";
 import { search } from "../fuzz/search.js";
 
 const READS = {
   launch: ({ buffers }) => buffers,
   copy: ({ source }) => [source],
-  call: ({ operands, epilogue }) => [...operands.map(({ buffer }) => buffer), ...(epilogue?.buffers ?? [])],
+  call: (call) => [...call.operands.map(({ buffer }) => buffer), ...launchesOf(call).flatMap(({ buffers }) => buffers)],
 };
 
 function verify({ buffers, steps, outputs, counts, trace: { parts } }) {

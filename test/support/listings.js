@@ -14,7 +14,7 @@ import { lower as lowerForGpu } from "../../dist/codegen/simt/lower.js";
 import { VECTOR_UNITS } from "../../dist/host/vector-units.js";
 import { describeSteps } from "../../dist/inspect/steps.js";
 import { formatKernel } from "../../dist/kernel/print.js";
-import { launchOf } from "../../dist/schedule/plan.js";
+import { launchesOf } from "../../dist/schedule/plan.js";
 
 const printData = (data) => inspect(data, { depth: null, breakLength: 120, compact: 5 });
 
@@ -43,8 +43,9 @@ const RENDERERS = {
 };
 
 function describeStep({ number, depth, kind, results, after, reason, step }, kernels) {
-  const launch = launchOf(step.action);
-  const kernel = launch ? ` ${kernels.indexOf(launch.kernel)} on [${launch.buffers}]` : "";
+  const kernel = launchesOf(step.action)
+    .map((launch) => ` ${kernels.indexOf(launch.kernel)} on [${launch.buffers}]`)
+    .join("");
   const memory = `allocates [${step.allocate}], releases [${step.release}]`;
   return `${"  ".repeat(depth)}#${number} ${kind}${kernel}: ${results}, after [${after}], ${memory}${reason ? `: ${reason}` : ""}`;
 }
@@ -53,7 +54,7 @@ function describeStep({ number, depth, kind, results, after, reason, step }, ker
 export function listingsOf({ traces, instance }) {
   const { plan } = instance.executable;
   const steps = describeSteps(plan);
-  const kernels = [...new Set(steps.flatMap(({ step }) => launchOf(step.action)?.kernel ?? []))];
+  const kernels = [...new Set(steps.flatMap(({ step }) => launchesOf(step.action).map(({ kernel }) => kernel)))];
   const sources = Object.entries(RENDERERS).map(([ending, render]) => [
     ending,
     kernels.map((kernel, i) => `// kernel ${i}\n${render(kernel)}`).join("\n\n"),

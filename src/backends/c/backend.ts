@@ -41,6 +41,8 @@ export function nativeRoutine(
         ? backend.instantiate(routine.template, dtype)
         : call && routine.symbol(backend.queues.of(call.stream), call),
     run: (backend, call) => routine.run(backend.queues.of(call.stream), call),
+    tryWithPrologue: (backend, call, prologue) =>
+      routine.tryWithPrologue?.(backend.queues.of(call.stream), call, prologue) ?? false,
   };
 }
 
@@ -51,8 +53,8 @@ export class NativeBackend extends HostBackend implements OptimizingBackend<Nati
   /** The pool of threads, which every function needs. */
   readonly pool: NativeSymbol;
   readonly queues: PerStream<NativeQueue> = new PerStream((stream) => new NativeQueue(this, stream));
-  /** Those whose code has been asked for. */
-  readonly epilogues = new WeakMap<Kernel, NativeSymbol>();
+  /** The prologues and epilogues whose code has been asked for. */
+  readonly fragments = new WeakMap<Kernel, NativeSymbol>();
   readonly #instances = new Map<Template, ByDType<ByDType<NativeSymbol>>>();
   #threads: number;
 
@@ -94,7 +96,12 @@ export class NativeBackend extends HostBackend implements OptimizingBackend<Nati
     const routine = nativeRoutine(name, signature);
     if (!routine) return undefined;
     const { layout, maxUncountedRows } = routine;
-    return { layout, maxUncountedRows, run: (call) => routine.run(this, call) };
+    return {
+      layout,
+      maxUncountedRows,
+      run: (call) => routine.run(this, call),
+      tryWithPrologue: (call, prologue) => routine.tryWithPrologue?.(this, call, prologue) ?? false,
+    };
   }
 
   override copy(target: HostMemory, source: HostMemory, bytes: number, stream: Stream): void {
@@ -116,7 +123,7 @@ export class NativeBackend extends HostBackend implements OptimizingBackend<Nati
     if (count > MAX_ARGUMENTS)
       throw new RangeError(`a kernel has ${count} arguments, and at most ${MAX_ARGUMENTS} fit`);
     const symbol = this.linker.find(renderKernel(kernel, this.linker.toolchain.target));
-    if (kernel.isEpilogue) this.epilogues.set(kernel, symbol);
+    if (kernel.fragment) this.fragments.set(kernel, symbol);
     return symbol;
   }
 

@@ -4,7 +4,7 @@ import type { DType } from "../../base/dtype.js";
 import type { Failure, Launch, Memory } from "../../device/backend.js";
 import { derived } from "../../device/memory/derived.js";
 import type { HostMemory } from "../../device/memory/host.js";
-import type { Call } from "../../device/routine.js";
+import type { Call, Fragment } from "../../device/routine.js";
 import type { Stream } from "../../device/stream.js";
 import type { NativeBackend, Template } from "./backend.js";
 import { addressOf, CallBlock, HEADER_WORDS, type NativeFunction } from "./call.js";
@@ -57,15 +57,24 @@ export class NativeQueue {
   }
 
   /**
-   * Passes what `read_epilogue` reads as the arguments from `first` on, and gives the count of all. The routine must
+   * Passes the epilogue, if any, as the arguments from `first` on, and gives the count of all. The routine must
    * then `finish` each element once. An epilogue that has yet to be compiled is left to the runtime.
    */
   passEpilogue({ epilogue }: Pick<Call, "epilogue">, first: number): number {
-    const task = (epilogue && this.#backend.epilogues.get(epilogue.kernel)?.task) ?? 0;
-    this.arguments[first] = task;
-    if (!epilogue || task === 0) return first + 1;
+    this.arguments[first] = 0;
+    if (!epilogue || !this.isCompiled(epilogue)) return first + 1;
     epilogue.isApplied = true;
-    return this.#passLaunch(epilogue.launch, first + 1 + HEADER_WORDS);
+    return this.passFragment(epilogue, first);
+  }
+
+  isCompiled({ kernel }: Fragment): boolean {
+    return Boolean(this.#backend.fragments.get(kernel)?.task);
+  }
+
+  /** Passes a compiled fragment as `read_fragment` reads it, and gives the count of all arguments. */
+  passFragment({ kernel, launch }: Fragment, first: number): number {
+    this.arguments[first] = (this.#backend.fragments.get(kernel) as NativeSymbol).task;
+    return this.#passLaunch(launch, first + 1 + HEADER_WORDS);
   }
 
   #passLaunch({ buffers, scalars }: Launch, first: number): number {

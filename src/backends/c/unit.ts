@@ -9,7 +9,7 @@ export interface Unit {
   readonly definitions: Definitions;
   /** The rest of the source, given what the function is to be called. */
   text(name: string): string;
-  /** For an epilogue: the `Task` that runs some of its rows is exported too, as `NAME_TASK`. */
+  /** For a fragment: the `Task` that runs some of its rows is exported too, as `NAME_TASK`. */
   readonly task?: string;
 }
 

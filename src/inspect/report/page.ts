@@ -2,7 +2,7 @@ import { memoized, unique } from "../../base/arrays.js";
 import type { Listing } from "../../frontend/jit/jit-programs.js";
 import { formatOrigin } from "../../ir/print.js";
 import type { Step } from "../../schedule/plan.js";
-import { launchOf } from "../../schedule/plan.js";
+import { launchesOf } from "../../schedule/plan.js";
 import { describeCompilation } from "../explain.js";
 import { type Measurement, warmedBackendOf } from "../profile.js";
 import { describeSteps, tally } from "../steps.js";
@@ -67,8 +67,9 @@ export function renderPage(
   // Repeated layers share their kernels, and so the page holds each source once.
   const sources = new Map<string, number>();
   const details = steps.map((step) => {
-    const launch = launchOf(step.step.action);
-    const source = launch && warmedBackendOf(launch.device).sourceOf(launch.kernel);
+    const source = launchesOf(step.step.action)
+      .map(({ device, kernel }) => warmedBackendOf(device).sourceOf(kernel))
+      .join("\n\n");
     return detailsOf(step, source ? memoized(sources, source, () => sources.size) : undefined);
   });
   const backends = unique(plan.buffers.map(({ device }) => device)).map((device) => warmedBackendOf(device).describe());

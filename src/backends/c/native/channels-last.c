@@ -199,7 +199,7 @@ void convolve_channels_last(const Call *call) {
   job.weight = POINTER(x[0]), job.bias = POINTER(x[1]), job.packed = job.partial_sums = POINTER(x[7]);
   job.batch = x[2], job.groups = x[3], job.channels = x[4], job.outputs = x[5], job.parts = x[6];
   const int role = x[8], packs = x[10];
-  job.is_gathered = x[9], job.is_transposed = role == IMAGES, job.epilogue = read_epilogue(x + 11);
+  job.is_gathered = x[9], job.is_transposed = role == IMAGES, job.epilogue = read_fragment(x + 11);
   job.pixels = job.batch * extent_of(&job, 0) * extent_of(&job, 1) * extent_of(&job, 2);
   job.width = is_depthwise(&job) ? job.groups : job.is_transposed ? job.channels : job.outputs;
   job.taps = job.is_gathered ? 1 : job.images.taps;

@@ -45,7 +45,7 @@ typedef struct {
   Gemm p;
   // Those of all of b, if there are any.
   Panels packed;
-  Epilogue epilogue;
+  Fragment epilogue;
   i64 rows, columns, depth;
 } Job;
 
@@ -182,7 +182,7 @@ INLINE int is_balanced(const Job *job, i64 threads) {
 // fills those panels.
 void gemm(const Call *call) {
   const f64 *more = call->arguments + GEMM_ARGUMENTS;
-  Job job = {read_gemm(call), {POINTER(more[0]), more[1]}, read_epilogue(more + 2)};
+  Job job = {read_gemm(call), {POINTER(more[0]), more[1]}, read_fragment(more + 2)};
   const Gemm p = job.p;
   if (!p.out) {
     distribute(call, pack_columns, &job, p.n, PANEL, (f64)p.n * p.k);

@@ -24,7 +24,7 @@ typedef struct {
   int is_gathered;
   // Whether the result is images, whose pixels gather from the features that they are part of.
   int is_transposed;
-  Epilogue epilogue;
+  Fragment epilogue;
   // Each of the `pixels` has `width` results in a group, and each of its `taps` brings `depth` elements.
   i64 pixels, width, taps, depth;
   // The size of a task's block, which each pass chooses.

@@ -32,7 +32,7 @@ function unpacked(printer: CPrinter, parameter: Parameter, position: number): st
   return `${type} *restrict ${printer.name(parameter.name)} = POINTER(${argument});`;
 }
 
-export function printKernel({ entry, tasks }: LoweredKernel, target: CpuTarget, isEpilogue = false): Unit {
+export function printKernel({ entry, tasks }: LoweredKernel, target: CpuTarget, isFragment = false): Unit {
   const definitions = new Definitions();
   const functions = [...tasks, entry].flatMap((subroutine) => {
     const printer = new CPrinter(definitions, target);
@@ -42,7 +42,7 @@ export function printKernel({ entry, tasks }: LoweredKernel, target: CpuTarget, 
     const [begin, end] = subroutine.parameters.slice(-2).map(({ name }) => name);
     const head = `void ${OWN_NAME}_${subroutine.name}(const void *_context, i64 ${begin}, i64 ${end}, void *_scratch)`;
     return [
-      `${isEpilogue ? "" : "static "}__attribute__((noinline, noclone))`,
+      `${isFragment ? "" : "static "}__attribute__((noinline, noclone))`,
       ...braced(head, ["const Call *_call = _context;", ...body]),
       "",
     ];
@@ -52,10 +52,10 @@ export function printKernel({ entry, tasks }: LoweredKernel, target: CpuTarget, 
     kind: "kernel",
     definitions,
     text: (name) => parts.join(name),
-    task: isEpilogue ? tasks[0].name : undefined,
+    task: isFragment ? tasks[0].name : undefined,
   };
 }
 
 /** The function takes the kernel's buffers, then its scalars. */
 export const renderKernel = (kernel: Kernel, target: CpuTarget): Unit =>
-  printKernel(lower(kernel, choose(kernel, simdTargetOf(target))), target, kernel.isEpilogue);
+  printKernel(lower(kernel, choose(kernel, simdTargetOf(target))), target, kernel.fragment !== undefined);

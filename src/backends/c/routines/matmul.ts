@@ -3,6 +3,7 @@
 import { bytesPerElement, type DType, isHalf } from "../../../base/dtype.js";
 import { countedRows } from "../../../device/host-backend.js";
 import type { HostMemory } from "../../../device/memory/host.js";
+import type { Call, Fragment } from "../../../device/routine.js";
 import { type Matmul, type Matrices, matmulOf } from "../../calls.js";
 import type { Template } from "../backend.js";
 import { addressOf } from "../call.js";
@@ -10,6 +11,7 @@ import type { NativeSymbol } from "../linker.js";
 import GEMM from "../native/gemm.c.js";
 import GEMV_AXPY from "../native/gemv-axpy.c.js";
 import GEMV_DOT from "../native/gemv-dot.c.js";
+import PROLOGUE from "../native/prologue.c.js";
 import type { NativeQueue } from "../queue.js";
 import { type NativeRoutine, vectorTemplate, WIDEST_PANEL_BYTES } from "./routine.js";
 
@@ -20,6 +22,8 @@ const PACKING_ROWS = 4;
 /** The most rows of `a` that a GEMV is for. */
 const GEMV_MAX_ROWS = 8;
 
+/** As in native/prologue.c. */
+const MOST_ROWS_WITH_PROLOGUE = 64;
 /** The arguments that `read_gemm` reads. */
 const OPERAND_COUNT = 13;
 /** Packed panels are padded to these, which serve every vector unit. */
@@ -30,6 +34,7 @@ const [LEAST_KEPT, MOST_ROWS_FOR_KEPT] = [2 ** 14, 2048];
 const gemmUnit = vectorTemplate("gemm", GEMM);
 const gemvDotUnit = vectorTemplate("gemv_dot", GEMV_DOT);
 const gemvAxpyUnit = vectorTemplate("gemv_axpy", GEMV_AXPY);
+const prologueUnit = vectorTemplate("matmul_with_prologue", PROLOGUE);
 
 const transposed = (m: Matrices): Matrices => ({ ...m, rowStride: m.columnStride, columnStride: m.rowStride });
 
@@ -83,12 +88,30 @@ function packed(queue: NativeQueue, symbol: NativeSymbol, work: Matmul, lines: n
   });
 }
 
+/** It takes a `b` that is all of the prologue's elements, stored by columns. */
+function tryWithPrologue(queue: NativeQueue, call: Call, prologue: Fragment): boolean {
+  const work = settle(matmulOf(call));
+  const { dtype, outDtype, m, n, k, b } = work;
+  const { buffers, scalars, rows } = prologue.launch;
+  const isWhole = b.offset === 0 && b.rowStride === 1 && b.columnStride === k && n * k === rows;
+  const target = prologue.kernel.buffers.findIndex(({ written }) => written);
+  if (!isWhole || buffers[target] !== b.memory || m > MOST_ROWS_WITH_PROLOGUE || rows === 0) return false;
+  const { address } = symbolFor(queue, work);
+  if (address === 0n || !queue.isCompiled(prologue)) return false;
+  passOperands(queue, work, addressOf(work.out as HostMemory));
+  queue.arguments.set([Number(address), target, buffers.length + scalars.length], OPERAND_COUNT);
+  const count = queue.passFragment(prologue, OPERAND_COUNT + 3);
+  if (m > 0) queue.invoke(queue.instantiate(prologueUnit, dtype, outDtype), count, m * rows >= LONG_MATMUL);
+  return true;
+}
+
 export const matmul = (): NativeRoutine => ({
   maxUncountedRows: Infinity,
   cost(call) {
     const { batch, m, n, k } = settle(matmulOf(call));
     return m === 0 ? 0 : batch * (m + PACKING_ROWS) * n * k;
   },
+  tryWithPrologue,
   symbol: (queue, call) => symbolFor(queue, settle(matmulOf(call))),
   run(queue, call) {
     const work = settle(matmulOf(call));

@@ -1,4 +1,4 @@
-import type { Call, Routine } from "../../../device/routine.js";
+import type { Call, Fragment, Routine } from "../../../device/routine.js";
 import type { Template } from "../backend.js";
 import type { NativeSymbol } from "../linker.js";
 import type { NativeQueue } from "../queue.js";
@@ -11,6 +11,7 @@ export interface NativeWork<Attributes> extends Pick<Routine, "layout" | "maxUnc
   /** Roughly the nanoseconds that the call takes as JavaScript. That decides when it is worth compiling. */
   cost(call: Call<Attributes>): number;
   run(queue: NativeQueue, call: Call<Attributes>): void;
+  tryWithPrologue?(queue: NativeQueue, call: Call<Attributes>, prologue: Fragment): boolean;
 }
 
 /** The function that `run` needs: a template for the first operand's dtype, or one that depends on the call. */

@@ -24,8 +24,8 @@ function grainOf({ body, collides }: Kernel, { rows }: Vectorization): Pick<Vers
   return { grain: body.some(isLoop) ? rows.lanes * rows.unroll : POINTWISE_GRAIN };
 }
 
-/** An epilogue's runs are short, start and end anywhere, and are in the cache. */
-function chooseForEpilogue(kernel: Kernel, target: SimdTarget): Version {
+/** A fragment's runs start and end anywhere, and store to the cache. An epilogue's are too short to prefetch in. */
+function chooseForFragment(kernel: Kernel, target: SimdTarget): Version {
   const structure = { reuse: [] };
   const vectors = alongBestAxis(new Restructured(kernel, structure), target);
   const rows: VectorLoop | undefined = vectors.rows && {
@@ -33,13 +33,13 @@ function chooseForEpilogue(kernel: Kernel, target: SimdTarget): Version {
     tail: vectors.rows.tail === "folded" ? "folded" : "masked",
     streamed: [],
     alignmentPeel: undefined,
-    prefetches: [],
+    prefetches: kernel.fragment === "prologue" ? vectors.rows.prefetches : [],
   };
   return { limits: [], ...structure, ...vectors, rows, ...grainOf(kernel, vectors) };
 }
 
 export function choose(kernel: Kernel, target: SimdTarget): Schedule {
-  if (kernel.isEpilogue) return { target, versions: [chooseForEpilogue(kernel, target)] };
+  if (kernel.fragment) return { target, versions: [chooseForFragment(kernel, target)] };
   const tile = inTiles(kernel, (staged) => (staged.length > 0 ? STAGED_TILE : PLAIN_TILE))?.shape;
   const structure = { ...(tile && { tile }), reuse: [] };
   const plain = new Restructured(kernel, structure);

@@ -1,5 +1,6 @@
-// Epilogues: a pointwise kernel that reads a call's result element by element joins the call's step. A routine can then
-// run it on each block of the result while that is in the cache, or have its library do the same work.
+// Fragments: pointwise kernels that join a call's step. An *epilogue* reads the call's result element by element, and a
+// *prologue* computes an operand. A routine can run one on each block while that is in the cache, or have its library
+// do the same work.
 
 import { isFloat } from "../base/dtype.js";
 import type { Node } from "../ir/node.js";
@@ -7,6 +8,7 @@ import type { Expression, LoopAxis } from "../kernel/expression.js";
 import { strideAlong } from "../kernel/merge-axes.js";
 import type { Nest } from "../kernel/nest.js";
 import { roundingOf, type ScalarOp } from "../kernel/scalar-ops.js";
+import { sourcesOf } from "../passes/strides.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import type { BufferId, PlannedAddend, PlannedSum } from "./plan.js";
@@ -34,12 +36,39 @@ function canFinish(kernel: Task, { node, targets }: Task): boolean {
   );
 }
 
-/** `tasks` in an order in which each epilogue is marked, and comes right after its call. */
-export function withEpilogues(tasks: readonly Task[], overwrites: (task: Task) => boolean): Task[] {
+/** `tasks` in an order in which each fragment is marked, and is next to its call. Values that are `kept` outlive them. */
+export function withFragments(
+  tasks: readonly Task[],
+  kept: readonly Node[],
+  overwrites: (task: Task) => boolean,
+): Task[] {
+  // Nothing moves past these: work may rely on a requirement before it, and a write in place on the reads before it.
+  const isBarrier = (task: Task) => task.node.primitive === P.REQUIRE || overwrites(task);
+  return withPrologues(withEpilogues(tasks, isBarrier), kept, isBarrier);
+}
+
+function withPrologues(tasks: readonly Task[], kept: readonly Node[], isBarrier: (task: Task) => boolean): Task[] {
+  const ordered: Task[] = [];
+  for (const task of tasks) {
+    const operand = task.node.primitive.call?.boundBy?.(task.node);
+    const sources = operand === undefined ? [] : sourcesOf(task.node);
+    const source = sources[operand ?? -1];
+    const position = source ? ordered.findLastIndex(({ node }) => node === source) : -1;
+    const kernel = ordered[position];
+    const isForCallAlone = () =>
+      ![...kept, ...sources.toSpliced(operand as number, 1)].includes(source) &&
+      tasks.every((other) => other === task || !other.reads.includes(source));
+    const isFree = kernel && kernel.targets.length === 1 && kernel.counts.length === 0 && !kernel.finishes;
+    if (isFree && isPointwise(kernel) && !ordered.slice(position).some(isBarrier) && isForCallAlone())
+      ordered.push({ ...ordered.splice(position, 1)[0], isPrologue: true });
+    ordered.push(task);
+  }
+  return ordered;
+}
+
+function withEpilogues(tasks: readonly Task[], isBarrier: (task: Task) => boolean): Task[] {
   const ordered: Task[] = [];
   const producers = new Map<Node, Task>();
-  // Work may rely on a requirement before it, and a write in place on the reads before it.
-  const isBarrier = (task: Task) => task.node.primitive === P.REQUIRE || overwrites(task);
 
   /** Either the kernel moves up to the call, or the call down to the kernel. Says whether one could. */
   function join(kernel: Task, call: Task): boolean {
@@ -56,7 +85,7 @@ export function withEpilogues(tasks: readonly Task[], overwrites: (task: Task) =
 
   for (const task of tasks) {
     const sources = task.nest ? task.reads.flatMap((read) => producers.get(read) ?? []) : [];
-    const calls = sources.length > 0 && isPointwise(task) && !overwrites(task) ? sources : [];
+    const calls = sources.length > 0 && isPointwise(task) && !isBarrier(task) ? sources : [];
     const latestFirst = calls.sort((a, b) => b.node.id - a.node.id);
     if (!latestFirst.some((call) => canFinish(task, call) && join(task, call))) ordered.push(task);
     if (task.node.primitive.call) producers.set(task.targets[0], task);

@@ -1,9 +1,8 @@
-// Pointwise work that joins the call before it.
+// Pointwise work that joins a call, as its epilogue or its prologue.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
-import { Random } from "../fuzz/random.js";
 import { device } from "../support/backend.js";
 import { planOf } from "../support/plans.js";
 import { assertTensors, counted, ramp } from "../support/tensors.js";
@@ -74,11 +73,10 @@ test("an epilogue is described as a sum only if it is one", () => {
 });
 
 test("epilogues give what separate operators do, at odd sizes and with NaN and infinities", async () => {
-  const random = new Random(17);
   const long = [70, 136, 520];
   for (const dtype of ["float32", "bfloat16"]) {
     const compiled = PROGRAMS.slice(0, dtype === "float32" ? 8 : 4).map(([, fn]) => torch.jit(fn, { dynamic: true }));
-    const sizes = [[random.between(2, 4), 33, 9], [27, 150, 3], [31, 7, 600], [5, 3, 0], long];
+    const sizes = [[3, 33, 9], [27, 150, 3], [31, 7, 600], [5, 3, 0], long];
     for (const size of sizes) {
       const args = layerOf(...size, dtype);
       for (const [i, value] of [Number.NaN, Infinity, -Infinity].entries()) args[2].indexPut_([i], value);
@@ -93,9 +91,64 @@ test("epilogues give what separate operators do, at odd sizes and with NaN and i
   }
 });
 
-test("GEMM in C applies its epilogue, and GEMV leaves it to a launch", {
-  skip: (device !== "cpu" || process.env.FULMEN_CPU !== "native") && "it needs C",
-}, () => {
-  const launches = (m, args = layerOf(m, 40, 16)) => counted(() => torch.jit(PROGRAMS[1][1])(...args)).kernelLaunches;
-  assert.deepEqual([launches(20), launches(2)], [1, 2]);
+/** `x`, a weight in int8, and a scale for each group of 4 of its elements. */
+const quantizedOf = (m, n, k, dtype = "float32") => [
+  ramp(m, k).to(dtype),
+  ramp(n, k).mul(100).to("int8"),
+  ramp(n, k / 4, 1)
+    .div(500)
+    .to(dtype),
+];
+const dequantized = (q, scales) => q.unflatten(1, [-1, 4]).mul(scales).flatten(1);
+const quantizedLinear = (x, q, scales) => F.linear(x, dequantized(q, scales));
+
+test("a large operand that only a product of few rows reads is its prologue", () => {
+  const prologuesOf = (fn, m = 2, n = 300) =>
+    planOf(fn, ...quantizedOf(m, n, 240)).steps.filter(({ action }) => action.prologue).length;
+  assert.equal(prologuesOf(quantizedLinear), 1);
+  assert.equal(prologuesOf(quantizedLinear, 100), 0);
+  assert.equal(prologuesOf(quantizedLinear, 2, 30), 0);
+  assert.equal(
+    prologuesOf((x, q, s) => [quantizedLinear(x, q, s), dequantized(q, s)]),
+    0,
+  );
+  assert.equal(
+    prologuesOf((x, q, s) => [quantizedLinear(x, q, s), quantizedLinear(x.neg(), q, s)]),
+    0,
+  );
+  assert.equal(
+    prologuesOf((x, q, s) => [dequantized(q, s)].map((w) => F.linear(w.narrow(0, 0, x.size(0)), w))),
+    0,
+  );
+});
+
+test("prologues give the bits of separate operators", async () => {
+  const layers = [
+    (x, q, scales) => quantizedLinear(x, q, scales).relu(),
+    (x, q, scales) => F.linear(x, dequantized(q, scales).narrow(0, 1, q.size(0) - 1)),
+    (x, q, scales) => quantizedLinear(x, q, scales).matmul(q.to(x.dtype)),
+  ];
+  const cases = [
+    [1, 263, 252, "float32"],
+    [11, 77, 1004, "float32"],
+    [3, 263, 252, "bfloat16"],
+  ];
+  for (const [i, size] of cases.entries()) {
+    const args = quantizedOf(...size);
+    for (const [row, value] of [Number.NaN, Infinity].entries()) args[2].indexPut_([5 + row, 1], value);
+    for (const layer of i === 0 ? layers : [layers[0]]) {
+      const [fn, expected] = [torch.jit(layer), layer(...args)];
+      assertTensors(fn(...args), expected, 0);
+      assertTensors(await fn.async(...args), expected, 0);
+    }
+  }
+});
+
+const needsC = { skip: (device !== "cpu" || process.env.FULMEN_CPU !== "native") && "it needs C" };
+
+test("C applies a prologue, and GEMM's epilogue, but leaves GEMV's to a launch", needsC, () => {
+  const launches = (fn, args) => counted(() => torch.jit(fn)(...args)).kernelLaunches;
+  assert.equal(launches(PROGRAMS[1][1], layerOf(20, 40, 16)), 1);
+  assert.equal(launches(PROGRAMS[1][1], layerOf(2, 40, 16)), 2);
+  assert.equal(launches(quantizedLinear, quantizedOf(1, 263, 252)), 1);
 });
