@@ -27,16 +27,9 @@ export interface Strided {
   readonly strides: readonly number[];
 }
 
-/** Element `i` of the flat result adds element `offset + floor(i / repeat) % length` of `memory`. */
+/** Element `i` of the flat result adds element `offset + i % length` of `memory`. */
 export interface Addend extends Pick<Strided, "dtype" | "memory" | "offset"> {
-  readonly repeat: number;
   readonly length: number;
-}
-
-/** `activation(result + addends)`, in the result's place. `relu` keeps NaN. */
-export interface Sum {
-  readonly addends: readonly Addend[];
-  readonly activation: "relu" | undefined;
 }
 
 /** Pointwise work that comes with a call. Its rows are the elements of an operand's buffer, or of the result. */
@@ -50,8 +43,8 @@ export interface Fragment {
  * applies it, it is launched after the call.
  */
 export interface Epilogue extends Fragment {
-  /** The same work, if it has this form. */
-  readonly sum: Sum | undefined;
+  /** What it adds to the result in place, if that is all it does. */
+  readonly addends: readonly Addend[] | undefined;
   /** For the routine to set, while it runs or in work that it puts in the stream's backlog. */
   isApplied: boolean;
 }

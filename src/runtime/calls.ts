@@ -2,10 +2,10 @@
 
 import { counters } from "../base/metrics.js";
 import type { Memory } from "../device/backend.js";
-import type { Addend, Call, Epilogue, Strided, Sum } from "../device/routine.js";
+import type { Addend, Call, Epilogue, Strided } from "../device/routine.js";
 import type { Stream } from "../device/stream.js";
 import { mapSizes } from "../ir/attributes.js";
-import type { ActionOf, BufferId, PlannedAddend, PlannedEpilogue, PlannedTensor } from "../schedule/plan.js";
+import type { ActionOf, BufferId, PlannedEpilogue, PlannedTensor } from "../schedule/plan.js";
 import { BoundLaunch, type Operation, type RunState } from "./actions.js";
 import type { LoadedPlan } from "./load.js";
 import { BOUNDED, EXACT, type Numbers } from "./numbers.js";
@@ -50,47 +50,27 @@ class BoundTensor implements Strided {
   }
 }
 
-class BoundAddend implements Addend {
-  readonly dtype: Addend["dtype"];
-  readonly offset: number;
-  memory!: Memory;
-  repeat = 0;
-  length = 0;
-  readonly #buffer: BufferId;
-  readonly #values: readonly number[];
-  /** Where `repeat` is among the values. `length` follows. */
-  readonly #first: number;
-
-  constructor({ dtype, buffer, offset, repeat, length }: PlannedAddend, numbers: Numbers) {
-    this.dtype = dtype;
-    this.offset = offset;
-    this.#buffer = buffer;
-    this.#values = numbers.values;
-    this.#first = numbers.add(repeat, BOUNDED);
-    numbers.add(length, BOUNDED);
-  }
-
-  bind({ memories }: RunState): void {
-    this.memory = memories[this.#buffer] as Memory;
-    this.repeat = this.#values[this.#first];
-    this.length = this.#values[this.#first + 1];
-  }
-}
-
 class BoundEpilogue extends BoundLaunch implements Epilogue {
-  readonly sum: (Sum & { readonly addends: readonly BoundAddend[] }) | undefined;
+  readonly addends: (Mutable<Addend> & { readonly buffer: BufferId; readonly lengthAt: number })[] | undefined;
   isApplied = false;
+  readonly #values: readonly number[];
 
   constructor(planned: PlannedEpilogue, numbers: Numbers, loaded: LoadedPlan, stream: Stream) {
     super(planned, numbers, loaded, stream);
-    const { sum } = planned;
-    this.sum = sum && { ...sum, addends: sum.addends.map((addend) => new BoundAddend(addend, numbers)) };
+    this.#values = numbers.values;
+    this.addends = planned.addends?.map((addend) => {
+      return { ...addend, memory: { bytes: 0 }, length: 0, lengthAt: numbers.add(addend.length, BOUNDED) };
+    });
   }
 
   override bind(run: RunState): void {
     super.bind(run);
-    if (this.sum) for (const addend of this.sum.addends) addend.bind(run);
     this.isApplied = false;
+    for (let i = 0; this.addends && i < this.addends.length; i++) {
+      const addend = this.addends[i];
+      addend.memory = run.memories[addend.buffer] as Memory;
+      addend.length = this.#values[addend.lengthAt];
+    }
   }
 
   readonly runUnlessApplied = (): void => {

@@ -11,7 +11,7 @@ import { roundingOf, type ScalarOp } from "../kernel/scalar-ops.js";
 import { sourcesOf } from "../passes/strides.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
-import type { BufferId, PlannedAddend, PlannedSum } from "./plan.js";
+import type { BufferId, PlannedAddend } from "./plan.js";
 import { needsOf, readsOnlyWhatItWrites, type Task } from "./task.js";
 
 /** Whether the kernel does nothing but compute each element from others, and walks all of its operands in order. */
@@ -93,51 +93,40 @@ function withEpilogues(tasks: readonly Task[], isBarrier: (task: Task) => boolea
   return ordered;
 }
 
-/** Where `index` counts through some neighbouring `axes` and ignores the others: how that looks along the flat result. */
-function periodOf(index: S.Size, axes: readonly LoopAxis[]): Omit<PlannedAddend, "dtype" | "buffer"> | undefined {
-  const moves = axes.map((axis) => strideAlong(index, axis) !== 0);
-  const [first, end] = [moves.indexOf(true), moves.lastIndexOf(true) + 1];
+/** How a load at `index` walks its source, if that is in order along the last of `axes`, and the others don't move it. */
+function walkOf(index: S.Size, axes: readonly LoopAxis[]): Pick<PlannedAddend, "offset" | "length"> | undefined {
+  const first = axes.findIndex((axis) => strideAlong(index, axis) !== 0);
   if (first < 0) return undefined;
-  const [own, extents] = [axes.slice(first, end), axes.map(({ extent }) => extent)];
-  const position = S.flattenIndex(
-    own.map(({ size }) => size),
-    extents.slice(first, end),
-  );
-  const offset = S.sub(index, position);
-  if (typeof offset !== "number") return undefined;
-  return { offset, repeat: S.product(extents.slice(end)), length: S.product(extents.slice(first, end)) };
+  const [position, extents] = [
+    axes.slice(first).map(({ size }) => size),
+    axes.slice(first).map(({ extent }) => extent),
+  ];
+  const offset = S.sub(index, S.flattenIndex(position, extents));
+  return typeof offset === "number" ? { offset, length: S.product(extents) } : undefined;
 }
 
 const operandsOf = ({ form }: Expression, op: ScalarOp | undefined): readonly Expression[] | undefined =>
   form.kind === "apply" && form.op === op ? form.operands : undefined;
 
-/** The `x` of `where(x <= 0, 0, x)`. */
-function beforeRelu(value: Expression): Expression | undefined {
-  const [condition, zero, x] = operandsOf(value, "where") ?? [];
-  const [left, right] = (condition && operandsOf(condition, "le")) ?? [];
-  return left && left === x && right === zero && zero.form.kind === "constant" && zero.form.value === 0 ? x : undefined;
-}
-
-/** The epilogue in the terms of vendors' libraries, if it has that form. They round once, which is more exact. */
-export function asSum({ nest, finishes, targets }: Task, bufferOf: (node: Node) => BufferId): PlannedSum | undefined {
+/** What an epilogue adds to the result in place, if it does nothing else. A library may add that before it rounds. */
+export function addendsOf(
+  { nest, finishes, targets }: Task,
+  bufferOf: (node: Node) => BufferId,
+): PlannedAddend[] | undefined {
   const { rows, stores } = nest as Nest;
   const result = finishes as Node;
   if (targets.length > 1 || bufferOf(targets[0]) !== bufferOf(result)) return undefined;
-  const unrounded = (value: Expression): Expression => operandsOf(value, roundingOf(result.dtype))?.[0] ?? value;
   const termsOf = (value: Expression): Expression[] =>
-    operandsOf(unrounded(value), "add")?.flatMap(termsOf) ?? [unrounded(value)];
-
-  const value = unrounded(stores[0].value);
-  const rectified = beforeRelu(value);
-  const terms = termsOf(rectified ?? value).map((term) => term.form);
+    (operandsOf(value, roundingOf(result.dtype)) ?? operandsOf(value, "add"))?.flatMap(termsOf) ?? [value];
+  const terms = termsOf(stores[0].value).map(({ form }) => form);
   const others = terms.filter((term) => term.kind !== "load" || term.source !== result);
   if (others.length !== terms.length - 1) return undefined;
   const addends: PlannedAddend[] = [];
   for (const term of others) {
-    const period = term.kind === "load" && !term.guard && periodOf(term.index, rows);
-    if (!period) return undefined;
+    const walk = term.kind === "load" && !term.guard && walkOf(term.index, rows);
+    if (!walk) return undefined;
     const source = term.source as Node;
-    addends.push({ dtype: source.dtype, buffer: bufferOf(source), ...period });
+    addends.push({ dtype: source.dtype, buffer: bufferOf(source), ...walk });
   }
-  return { addends, activation: rectified ? "relu" : undefined };
+  return addends;
 }

@@ -3,7 +3,7 @@
 import { unique } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
 import type { DType, TypedArray } from "../base/dtype.js";
-import type { Signature, Sum } from "../device/routine.js";
+import type { Signature } from "../device/routine.js";
 import type { Node } from "../ir/node.js";
 import type { Trace } from "../ir/trace.js";
 import type { Kernel } from "../kernel/kernel.js";
@@ -45,13 +45,7 @@ export interface PlannedAddend {
   readonly dtype: DType;
   readonly buffer: BufferId;
   readonly offset: number;
-  readonly repeat: Size;
   readonly length: Size;
-}
-
-export interface PlannedSum {
-  readonly addends: readonly PlannedAddend[];
-  readonly activation: Sum["activation"];
 }
 
 export interface PlannedLaunch {
@@ -65,7 +59,7 @@ export interface PlannedLaunch {
 }
 
 export interface PlannedEpilogue extends PlannedLaunch {
-  readonly sum: PlannedSum | undefined;
+  readonly addends: readonly PlannedAddend[] | undefined;
 }
 
 export type Action =

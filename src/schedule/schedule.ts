@@ -15,7 +15,7 @@ import * as M from "../sizes/index-map.js";
 import { hasBodies, isLoop } from "../transforms/control-flow.js";
 import { Buffers, bytesOf } from "./buffers.js";
 import { Effects } from "./effects.js";
-import { asSum, withFragments } from "./fragments.js";
+import { addendsOf, withFragments } from "./fragments.js";
 import { countsOf, fuse } from "./fusion.js";
 import { gatherTasks } from "./gather-tasks.js";
 import { order } from "./order.js";
@@ -104,7 +104,7 @@ class Planner {
       this.#add(launches.get(task) ?? this.#actionOf(task), work, hasBodies(task.node) ? [] : allocate, counted, used);
       const [before, last] = this.#steps.slice(-2).map(({ action }) => action);
       if (task.finishes) {
-        const epilogue = { ...(last as PlannedLaunch), sum: asSum(task, (node) => buffers.of(node)) };
+        const epilogue = { ...(last as PlannedLaunch), addends: addendsOf(task, (node) => buffers.of(node)) };
         this.#join({ ...(before as ActionOf<"call">), epilogue });
       } else if (tasks[i - 1]?.isPrologue)
         this.#join({ ...(last as ActionOf<"call">), prologue: before as PlannedLaunch });

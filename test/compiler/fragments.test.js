@@ -52,16 +52,16 @@ test("a write to an argument is no epilogue, since it may have to be skipped", (
     ["call", "launch"],
   ));
 
-test("an epilogue is described as a sum only if it is one", () => {
-  const sumOf = (fn, dtype) => {
-    const { sum } = planOf(fn, ...layerOf(5, 12, 7, dtype)).steps.at(-1).action.epilogue;
-    return sum && [sum.activation, ...sum.addends.map(({ offset, repeat, length }) => [offset, repeat, length])];
+test("an epilogue has addends only if it does nothing but add them", () => {
+  const addendsOf = (fn, dtype) => {
+    const { addends } = planOf(fn, ...layerOf(5, 12, 7, dtype)).steps.at(-1).action.epilogue;
+    return addends?.map(({ offset, length }) => `${length} from ${offset}`).join(", ");
   };
   const cases = [
-    [(x, w, b) => F.linear(x, w, b), [undefined, [0, 1, 12]]],
-    [(x, w, b, r) => r.add(F.linear(x, w, b)).relu(), ["relu", [0, 1, 120], [0, 1, 12]]],
-    [(x, w, b) => F.linear(x, w).add(b.narrow(0, 2, 5).unsqueeze(1)), [undefined, [2, 12, 5]]],
-    [(x, w) => F.linear(x, w).relu(), ["relu"]],
+    [(x, w, b) => F.linear(x, w, b), "12 from 0"],
+    [(x, w, b, r) => r.add(F.linear(x, w, b)), "120 from 0, 12 from 0"],
+    [(x, w, _, r) => F.linear(x, w).add(r.select(0, 1)), "60 from 60"],
+    [(x, w, b) => F.linear(x, w).add(b.narrow(0, 2, 5).unsqueeze(1)), undefined],
     [(x, w, b) => F.linear(x, w).relu().add(b), undefined],
     [(x, w, b) => F.linear(x, w).sub(b), undefined],
     [(x, w) => [F.linear(x, w)].map((y) => y.add(y)), undefined],
@@ -69,7 +69,7 @@ test("an epilogue is described as a sum only if it is one", () => {
     [(x, w, b) => [F.linear(x, w)].flatMap((y) => [y, y.add(b)]), undefined],
   ];
   for (const dtype of ["float32", "bfloat16"])
-    for (const [fn, expected] of cases) assert.deepEqual(sumOf(fn, dtype), expected, `${fn} in ${dtype}`);
+    for (const [fn, expected] of cases) assert.equal(addendsOf(fn, dtype), expected, `${fn} in ${dtype}`);
 });
 
 test("epilogues give what separate operators do, at odd sizes and with NaN and infinities", async () => {
@@ -151,4 +151,33 @@ test("C applies a prologue, and GEMM's epilogue, but leaves GEMV's to a launch",
   assert.equal(launches(PROGRAMS[1][1], layerOf(20, 40, 16)), 1);
   assert.equal(launches(PROGRAMS[1][1], layerOf(2, 40, 16)), 2);
   assert.equal(launches(quantizedLinear, quantizedOf(1, 263, 252)), 1);
+});
+
+test("cuBLASLt adds a bias and a residual, wherever they lie, and leaves the rest to a launch", {
+  skip: device === "cpu" && "it needs a GPU",
+}, () => {
+  const layers = [
+    [(x, w, b) => F.linear(x, w, b), 1],
+    [(x, w, b, r) => F.linear(x, w, b).add(r), 1],
+    [(x, w, _, r) => F.linear(x, w).add(r), 1],
+    [(x, w, b) => F.linear(x, w, b).relu(), 2],
+    [(x, w, b) => F.linear(x, w.narrow(0, 1, b.size(0) - 1), b.narrow(0, 1, b.size(0) - 1)), 2],
+  ];
+  for (const [dtype, tolerance] of [
+    ["float32", 1e-4],
+    ["bfloat16", 0.05],
+  ]) {
+    for (const [layer, launches] of layers) {
+      const fn = torch.jit(layer);
+      // Enough calls for a graph to replay, each on other memory.
+      for (let call = 0; call < 6; call++) {
+        const args = layerOf(389, 1001, 333, dtype).map((x, i) => (i === 0 ? x.div(16) : x.add(call / 8)));
+        args[0].indexPut_([0, 3, 3], Number.NaN);
+        const { result, kernelLaunches } = counted(() => fn(...args));
+        const expected = layer(...args.map((x) => x.double()));
+        assert.equal(kernelLaunches, launches, `${layer}`);
+        assert.ok(result.double().allclose(expected, { rtol: tolerance, atol: tolerance, equalNan: true }), `${layer}`);
+      }
+    }
+  }
 });

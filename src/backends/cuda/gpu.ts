@@ -94,7 +94,7 @@ export class Gpu {
     const status = this.enter().tryAllocate(address, bytes);
     if (status === OUT_OF_MEMORY) return undefined;
     this.driver.check(`allocating ${bytes} bytes of GPU memory`, status);
-    const memory = { address: Number(address[0]), bytes, batch: 0, number: 0 };
+    const memory = { address: Number(address[0]), bytes, batch: 0, number: 0, hasOwner: false, derived: undefined };
     this.#allocations.add(memory);
     return memory;
   }

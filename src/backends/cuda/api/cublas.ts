@@ -5,7 +5,7 @@ import type { MatmulTypes } from "../../calls.js";
 import { type Address, Binder, handleFrom } from "./binding.js";
 import { type Component, loadComponent, WINDOWS } from "./libraries.js";
 
-const CUBLAS: Component = {
+export const CUBLAS: Component = {
   title: "cuBLAS",
   fileName: (major) => (WINDOWS ? `cublas64_${major}.dll` : `libcublas.so.${major}`),
   companions: /^(libcublasLt\.so\.\d+|cublasLt64_\d+\.dll)$/,
@@ -13,14 +13,32 @@ const CUBLAS: Component = {
   pip: "nvidia-cublas",
 };
 
-const DATA_TYPES: Record<FloatDType, number> = { float32: 0, float64: 1, float16: 2, bfloat16: 14 };
+export const DATA_TYPES: Record<FloatDType, number> = { float32: 0, float64: 1, float16: 2, bfloat16: 14 };
 const DEFAULT_ALGORITHM = -1;
 /** The default math mode, which brings no TF32 of its own, and partial sums that are never rounded to 16 bits. */
 const FULL_PRECISION_REDUCTIONS = 16;
 
-const IN_FLOAT32 = { computeType: 68, one: Float32Array.of(1), zero: Float32Array.of(0) };
+/** The type that products add up in, and the factors that scale them. */
+interface Arithmetic {
+  readonly computeType: number;
+  readonly scaleType: number;
+  readonly one: ArrayBufferView;
+  readonly zero: ArrayBufferView;
+}
+
+const IN_FLOAT32 = {
+  computeType: 68,
+  scaleType: DATA_TYPES.float32,
+  one: Float32Array.of(1),
+  zero: Float32Array.of(0),
+};
 const IN_TF32 = { ...IN_FLOAT32, computeType: 77 };
-const IN_FLOAT64 = { computeType: 70, one: Float64Array.of(1), zero: Float64Array.of(0) };
+const IN_FLOAT64 = {
+  computeType: 70,
+  scaleType: DATA_TYPES.float64,
+  one: Float64Array.of(1),
+  zero: Float64Array.of(0),
+};
 
 export interface Operand {
   readonly address: Address;
@@ -40,6 +58,11 @@ export interface Gemm extends MatmulTypes {
   readonly b: Operand;
   readonly out: Address;
   readonly allowsTf32: boolean;
+}
+
+export function arithmeticOf({ dtype, allowsTf32 }: Pick<Gemm, "dtype" | "allowsTf32">): Arithmetic {
+  if (dtype === "float64") return IN_FLOAT64;
+  return dtype === "float32" && allowsTf32 ? IN_TF32 : IN_FLOAT32;
 }
 
 /** Gives a function that queues matmuls on `stream`. The stream's context must be current, now and for each call. */
@@ -65,8 +88,7 @@ export function loadGemm(driverMajor: number, stream: bigint): (gemm: Gemm) => v
   return ({ dtype, outDtype, batch, m, n, k, a, b, out, allowsTf32 }) => {
     if (!isFloat(dtype) || !isFloat(outDtype)) throw new Error(`cuBLAS does not multiply ${dtype} matrices`);
     const [type, outType] = [DATA_TYPES[dtype], DATA_TYPES[outDtype]];
-    const narrow = dtype === "float32" && allowsTf32 ? IN_TF32 : IN_FLOAT32;
-    const { computeType, one, zero } = dtype === "float64" ? IN_FLOAT64 : narrow;
+    const { computeType, one, zero } = arithmeticOf({ dtype, allowsTf32 });
     const inBatch = (value: number): number[] => (batch === 1 ? [] : [value]);
     (batch === 1 ? single : batched)(
       ...[handle, Number(a.transposed), Number(b.transposed), m, n, k],

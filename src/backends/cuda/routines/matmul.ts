@@ -1,12 +1,13 @@
-// Matmuls: GEMV and small GEMM by kernels of our own, and all others by cuBLAS.
+// Matmuls: GEMV and small GEMM by kernels of our own, and all others by cuBLAS, or by cuBLASLt with what they add.
 
 import { memoized } from "../../../base/arrays.js";
 import { bytesPerElement, type DType } from "../../../base/dtype.js";
 import { allowsTf32 } from "../../../device/precision.js";
-import type { Routine, Signature } from "../../../device/routine.js";
+import type { Addend, Epilogue, Routine, Signature } from "../../../device/routine.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
 import { type Matmul, type Matrices, matmulOf } from "../../calls.js";
 import { type Gemm, loadGemm, type Operand } from "../api/cublas.js";
+import { type FusedGemm, loadPlanner, type Plan } from "../api/cublas-lt.js";
 import { addressOf, type Gpu } from "../gpu.js";
 import DENSE_COPY from "../native/dense-copy.cu.js";
 import { isSmallGemm, smallGemm } from "./gemm.js";
@@ -31,8 +32,20 @@ function transposeOf(matrices: Matrices, address: number, rows: number, columns:
   return stored(false, rows, rowStride, columns, columnStride) ?? stored(true, columns, columnStride, rows, rowStride);
 }
 
-/** Each GPU has one handle of cuBLAS. */
+/** `gemm` with its `addends`, if those are at most a bias and a whole matrix. */
+function withAddends(gemm: Gemm, addends: readonly Addend[]): FusedGemm | undefined {
+  const { outDtype, batch, m, n } = gemm;
+  const [bias, addend] = [m, m * n].map((wanted) => {
+    const found = addends.find(({ dtype, length }) => dtype === outDtype && length === wanted);
+    return found && addressOf(found.memory) + found.offset * bytesPerElement(outDtype);
+  });
+  const taken = [bias, addend].filter((address) => address !== undefined);
+  return batch === 1 && n > 1 && taken.length === addends.length ? { ...gemm, bias, addend } : undefined;
+}
+
+/** Each GPU has one handle of each library. */
 const gemms = new WeakMap<Gpu, (gemm: Gemm) => void>();
+const planners = new WeakMap<Gpu, (gemm: FusedGemm) => Plan | undefined>();
 
 class Matmuls {
   readonly #library: Library;
@@ -41,27 +54,59 @@ class Matmuls {
     this.#library = library;
   }
 
-  multiply(work: Matmul): void {
+  multiply(work: Matmul, epilogue: Epilogue | undefined): void {
     const { outDtype, batch, m, n, k, out, rows } = work;
     if (k === 0) this.#library.gpu.zero(addressOf(out), batch * m * n * bytesPerElement(outDtype));
     else if (rows || suitsGemv(work)) gemv(this.#library, work);
     else if (isSmallGemm(work)) smallGemm(this.#library, work);
-    else this.#multiplyWithCublas(work);
+    else this.#multiplyWithCublas(work, epilogue);
   }
 
   /** A matrix stored by rows is its transpose stored by columns, so this asks for `outᵀ = bᵀ @ aᵀ`. */
-  #multiplyWithCublas(work: Matmul): void {
+  #multiplyWithCublas(work: Matmul, epilogue: Epilogue | undefined): void {
     const { dtype, outDtype, batch, m, n, k, out } = work;
-    const { gpu } = this.#library;
     this.#withTranspose(work, work.a, m, k, (a) => {
       this.#withTranspose(work, work.b, k, n, (b) => {
-        this.#library.enqueue(() => {
-          const { major } = gpu.afterLaunches();
-          const gemm = memoized(gemms, gpu, () => loadGemm(major, gpu.stream));
-          gemm({ dtype, outDtype, batch, m: n, n: m, k, a: b, b: a, out: addressOf(out), allowsTf32: allowsTf32() });
-        });
+        const gemm = {
+          dtype,
+          outDtype,
+          batch,
+          m: n,
+          n: m,
+          k,
+          a: b,
+          b: a,
+          out: addressOf(out),
+          allowsTf32: allowsTf32(),
+        };
+        if (epilogue?.addends && this.#tryFused(gemm, epilogue.addends)) epilogue.isApplied = true;
+        else this.#plain(gemm);
       });
     });
+  }
+
+  #plain(gemm: Gemm): void {
+    const { gpu } = this.#library;
+    this.#library.enqueue(() => {
+      const { major } = gpu.afterLaunches();
+      memoized(gemms, gpu, () => loadGemm(major, gpu.stream))(gemm);
+    });
+  }
+
+  /** Says whether cuBLASLt can add `addends` to the product, and if so has it do both. */
+  #tryFused(gemm: Gemm, addends: readonly Addend[]): boolean {
+    const { gpu } = this.#library;
+    const fused = withAddends(gemm, addends);
+    const { major } = gpu.enter();
+    const plan = fused && memoized(planners, gpu, () => loadPlanner(major, gpu.stream))(fused);
+    if (!plan) return false;
+    this.#library.withScratch(plan.workspaceBytes, (workspace) =>
+      this.#library.enqueue(() => {
+        gpu.afterLaunches();
+        plan.run(fused, addressOf(workspace));
+      }),
+    );
+    return true;
   }
 
   /** Calls `use` with the transpose of `matrices`, or of a dense copy if their strides are not for cuBLAS. */
@@ -95,5 +140,5 @@ class Matmuls {
 
 export function matmul(_: Signature, library: Library): Routine {
   const matmuls = new Matmuls(library);
-  return { maxUncountedRows: MAX_ROWS, run: (call) => matmuls.multiply(matmulOf(call)) };
+  return { maxUncountedRows: MAX_ROWS, run: (call) => matmuls.multiply(matmulOf(call), call.epilogue) };
 }
