@@ -64,7 +64,14 @@ function statisticsOf(x: Node, { dims: fromEnd, isCentered }: Standardizing) {
   return { dims, mean, centered, meanSquare: P.reroute(P.cast(inOnePass, x.dtype), meanSquare) };
 }
 
-/** Its gradient comes from its result, since a cotangent times the input may overflow where that does not. */
+/** It comes from the result `y`, since a cotangent times the input may overflow where that does not. */
+function throughStandardizing(cotangent: Node, x: Node, y: Node, attributes: Standardizing): Node {
+  const { dims, mean, meanSquare } = statisticsOf(x, attributes);
+  const alongResult = P.mul(y, P.broadcastAlong(meanOver(P.mul(cotangent, y), dims), y.shape, dims));
+  const centered = mean ? deviations(cotangent, meanOver(cotangent, dims), dims) : cotangent;
+  return rescaled(P.sub(centered, alongResult), meanSquare, dims, attributes.eps);
+}
+
 const standardize = P.defineComposite<Standardizing>({
   name: "standardize",
   takesBatches: true,
@@ -72,18 +79,29 @@ const standardize = P.defineComposite<Standardizing>({
     const { dims, centered, meanSquare } = statisticsOf(x, attributes);
     return rescaled(centered, meanSquare, dims, attributes.eps);
   },
-  gradient(cotangent, y) {
-    const { dims, mean, meanSquare } = statisticsOf(y.operands[0], y.attributes);
-    const alongResult = P.mul(y, P.broadcastAlong(meanOver(P.mul(cotangent, y), dims), y.shape, dims));
-    const centered = mean ? deviations(cotangent, meanOver(cotangent, dims), dims) : cotangent;
-    return rescaled(P.sub(centered, alongResult), meanSquare, dims, y.attributes.eps);
+  gradient: (cotangent, y) => throughStandardizing(cotangent, y.operands[0], y, y.attributes),
+});
+
+/**
+ * Of `x` and a scale of its shape that is constant wherever a statistic is, as a batch norm's weight is. The scale stays
+ * outside the gradient's sums, which are then the very ones that the gradients of the weight and the bias take.
+ */
+const standardizeAndScale = P.defineComposite<Standardizing>({
+  name: "standardizeAndScale",
+  takesBatches: true,
+  decompose: ([x, scale], attributes) => P.mul(standardize([x], attributes), scale),
+  gradient(cotangent, { operands: [x, scale], attributes }, operand) {
+    const y = standardize([x], attributes);
+    return operand === 1 ? P.mul(cotangent, y) : P.mul(throughStandardizing(cotangent, x, y, attributes), scale);
   },
 });
 
+const spreadAlong = (values: Node, { shape }: Node, dims: Dims): Node =>
+  P.broadcastAlong(values, shape, without(range(shape.length), dims));
+
 export function affine(x: Node, dims: Dims, weight?: Node | null, bias?: Node | null): Node {
-  const spread = (values: Node) => P.broadcastAlong(values, x.shape, without(range(x.shape.length), dims));
-  const scaled = weight ? P.mul(x, spread(weight)) : x;
-  return bias ? P.add(scaled, spread(bias)) : scaled;
+  const scaled = weight ? P.mul(x, spreadAlong(weight, x, dims)) : x;
+  return bias ? P.add(scaled, spreadAlong(bias, x, dims)) : scaled;
 }
 
 function decompose([input, ...others]: readonly Node[], attributes: NormAttributes<Size>): Node {
@@ -91,7 +109,11 @@ function decompose([input, ...others]: readonly Node[], attributes: NormAttribut
   const [weight, bias] = hasWeight ? others : [undefined, ...others];
   const x = P.cast(input, workingType(input.dtype));
   const { mean, meanSquare } = statisticsOf(x, standardizing);
-  const result = affine(standardize([x], standardizing), fromStart(affineDims, x), weight, bias);
+  const dims = fromStart(affineDims, x);
+  const result =
+    weight && !affineDims.some((dim) => standardizing.dims.includes(dim))
+      ? affine(standardizeAndScale([x, spreadAlong(weight, x, dims)], standardizing), dims, null, bias)
+      : affine(standardize([x], standardizing), dims, weight, bias);
   return P.tuple([P.cast(result, input.dtype), meanSquare, ...(mean ? [mean] : [])]);
 }
 

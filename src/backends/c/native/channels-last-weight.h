@@ -30,11 +30,16 @@ INLINE Range blocks_of_part(const Job *job, i64 part) {
 static void pack_tap(const Job *job, WeightScratch *s, i64 pixels, i64 tap, Range channels) {
   const i64 *offset = s->sources.offsets + tap, taps = job->taps;
   const Real *data = s->sources.data + channels.first;
-  for (Real *line = s->panel; line < s->panel + pixels * PANEL; line += PANEL, offset += taps)
-    EACH(j, TILE_VECTORS) {
-      const Vector x = *offset < 0 ? splat(0) : load_reals(data + *offset + j * LANES, channels.count - j * LANES);
-      store_reals(line + j * LANES, x, LANES);
-    }
+  for (Real *line = s->panel; line < s->panel + pixels * PANEL; line += PANEL, offset += taps) {
+    const i64 at = *offset;
+    if (at >= 0 && channels.count >= PANEL) {
+      __builtin_prefetch(data + at + PANEL, 0, 2);
+      EACH(j, TILE_VECTORS) store_reals(line + j * LANES, load_reals(data + at + j * LANES, LANES), LANES);
+    } else
+      EACH(j, TILE_VECTORS)
+        store_reals(line + j * LANES, at < 0 ? splat(0) : load_reals(data + at + j * LANES, channels.count - j * LANES),
+                    LANES);
+  }
 }
 
 // Adds the share of some pixels to `sums`, in which each output has the channels of one tap together.

@@ -41,7 +41,7 @@ INLINE int is_depthwise(const Job *job) { return job->channels == 1 && job->outp
 
 // Walks the pixels in order. `offsets[d]` has one for each tap of the axes before `d`.
 typedef struct {
-  i64 image, at[AXES], offsets[AXES + 1][MAX_TAPS];
+  i64 image, at[AXES], offsets[AXES][MAX_TAPS];
 } Cursor;
 
 INLINE i64 extent_of(const Job *job, int d) {
@@ -59,47 +59,55 @@ INLINE i64 offset_of_tap(const Job *job, int d, i64 at, i64 tap) {
   return exists ? window * job->features.axes[d].memory_stride : ABSENT;
 }
 
-// Works out the offsets from the axis `first` on. A window that is gathered needs none along the last.
-static void update_offsets(const Job *job, Cursor *c, int first) {
-  c->offsets[0][0] = c->image * (job->is_transposed ? job->features : job->images).image_stride;
-  for (i64 d = 0, outer = 1; d < AXES - job->is_gathered; outer *= job->images.axes[d++].taps) {
-    const i64 taps = job->images.axes[d].taps;
-    for (i64 tap = 0; d >= first && tap < taps; tap++) {
-      const i64 own = offset_of_tap(job, d, c->at[d], tap);
-      for (i64 i = 0; i < outer; i++) c->offsets[d + 1][i * taps + tap] = c->offsets[d][i] + own;
-    }
+// Adds the offsets of the taps along the axis `d` to each of those before it.
+INLINE void spread_taps(const Job *job, const Cursor *c, int d, i64 *offsets) {
+  const i64 taps = job->images.axes[d].taps, at = c->at[d];
+  const i64 outer = (d > 0 ? job->images.axes[0].taps : 1) * (d > 1 ? job->images.axes[1].taps : 1);
+  for (i64 tap = 0; tap < taps; tap++) {
+    const i64 own = offset_of_tap(job, d, at, tap);
+    for (i64 i = 0; i < outer; i++) offsets[i * taps + tap] = c->offsets[d][i] + own;
   }
+}
+
+// Works out the offsets along all but the last axis.
+static void start_line(const Job *job, Cursor *c) {
+  c->offsets[0][0] = c->image * (job->is_transposed ? &job->features : &job->images)->image_stride;
+  EACH(d, AXES - 1) spread_taps(job, c, d, c->offsets[d + 1]);
 }
 
 static void seek(const Job *job, Cursor *c, i64 pixel) {
   for (int d = AXES - 1; d >= 0; d--) c->at[d] = pixel % extent_of(job, d), pixel /= extent_of(job, d);
   c->image = pixel;
-  update_offsets(job, c, 0);
+  start_line(job, c);
 }
 
 INLINE void advance(const Job *job, Cursor *c) {
   int d = AXES - 1;
   for (; d >= 0 && ++c->at[d] == extent_of(job, d); d--) c->at[d] = 0;
   c->image += d < 0;
-  update_offsets(job, c, d);
+  if (d < AXES - 1) start_line(job, c);
 }
 
 // Copies a window in the order of the weight. Up to a vector more may be written.
-static void gather_window(const Job *job, const Cursor *c, Real *target) {
-  const Axis *last = &job->images.axes[AXES - 1];
-  const i64 taps = last->taps, runs = job->images.taps / taps, first = c->at[AXES - 1] * last->stride - last->before;
-  const int is_plain = last->dilation * last->memory_stride == 1 && first >= 0 && first + taps + LANES <= last->size;
-  for (i64 channel = 0; channel < job->channels; channel++)
-    for (i64 run = 0; run < runs; run++, target += taps) {
-      const i64 offset = c->offsets[AXES - 1][run] + channel * job->images.channel_stride;
-      if (is_plain && offset >= 0)
-        for (i64 tap = 0; tap < taps; tap += LANES)
-          store_reals(target + tap, load_reals(job->images.data + offset + first + tap, LANES), LANES);
-      else
-        for (i64 tap = 0; tap < taps; tap++) {
-          const i64 at = offset + offset_of_tap(job, AXES - 1, c->at[AXES - 1], tap);
-          target[tap] = at < 0 ? 0 : job->images.data[at];
-        }
+INLINE void gather_window(const Job *job, const Cursor *c, Real *target) {
+  const Axis last = job->images.axes[AXES - 1];
+  const i64 first = c->at[AXES - 1] * last.stride - last.before, step = last.dilation * last.memory_stride;
+  const i64 taps = last.taps, channels = job->channels, channel_stride = job->images.channel_stride;
+  const i64 runs = job->images.axes[0].taps * job->images.axes[1].taps, area = runs * taps;
+  const int is_plain = step == 1 && first >= 0 && first + ceil_div(taps, LANES) * LANES <= last.size;
+  const Real *data = job->images.data;
+  for (i64 channel = 0; channel < channels; channel++, target += area)
+    for (i64 run = 0; run < runs; run++) {
+      const i64 offset = c->offsets[AXES - 1][run] + channel * channel_stride;
+      i64 tap = 0;
+      if (is_plain && offset >= 0) do
+          store_reals(target + run * taps + tap, load_reals(data + offset + first + tap, LANES), LANES);
+        while ((tap += LANES) < taps);
+      for (; tap < taps; tap++) {
+        const i64 at = first + tap * last.dilation;
+        target[run * taps + tap] =
+            offset >= 0 && at >= 0 && at < last.size ? data[offset + at * last.memory_stride] : 0;
+      }
     }
 }
 
@@ -116,14 +124,13 @@ INLINE i64 most_pixels(const Job *job) {
   return min(MAX_PIXELS, job->is_gathered ? BLOCK_REALS / job->depth : MAX_OFFSETS / job->taps);
 }
 
-static void locate(const Job *job, Sources *s, i64 group, Range pixels) {
+static void locate(const Job *restrict job, Sources *restrict s, i64 group, Range pixels) {
   s->data =
       job->is_gathered ? s->gathered : (job->is_transposed ? job->features : job->images).data + group * job->depth;
   seek(job, &s->cursor, pixels.first);
   for (i64 i = 0; i < pixels.count; i++, advance(job, &s->cursor)) {
     if (job->is_gathered) gather_window(job, &s->cursor, s->gathered + (s->offsets[i] = i * job->depth));
-    else
-      for (i64 tap = 0; tap < job->taps; tap++) s->offsets[i * job->taps + tap] = s->cursor.offsets[AXES][tap];
+    else spread_taps(job, &s->cursor, AXES - 1, s->offsets + i * job->taps);
   }
 }
 

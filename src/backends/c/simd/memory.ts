@@ -66,6 +66,7 @@ function maskedLoadBody(v: Vectors, element: CType): string {
   if (!hasMaskedMoves(v, element)) {
     return `if (!${v.any("~mask")}) return ${loadWhole(v, element)}(p);
   ${start}
+  if (!${v.any("mask")}) return x;
   for (int lane = 0; lane < ${v.lanes}; lane++) x[lane] = mask[lane] ? p[lane] : 0;
   return x;`;
   }
