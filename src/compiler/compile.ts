@@ -17,7 +17,7 @@ import { hasBodies } from "../transforms/control-flow.js";
 import { withoutDeadResults } from "../transforms/dead-results.js";
 import { foldConstants } from "./fold.js";
 import { fallbackFor } from "./inner.js";
-import { routineOf, simplifier } from "./simplify.js";
+import { layoutOf, simplifier } from "./simplify.js";
 
 export interface CompileOptions {
   readonly history: KernelHistory;
@@ -47,7 +47,7 @@ const PASSES: readonly Pass[] = [
   { title: "sparse updates of tables", run: sparsifyUpdates },
   {
     title: "laid out as the routines prefer",
-    run: (trace, title) => assignLayouts(trace, title, (node) => routineOf(node)?.layout),
+    run: (trace, title) => assignLayouts(trace, title, layoutOf),
   },
   {
     title: "constants folded",

@@ -3,7 +3,7 @@
 import type { Device } from "../base/device.js";
 import type { Backend } from "../device/backend.js";
 import type { Routine } from "../device/routine.js";
-import type { Node } from "../ir/node.js";
+import type { CallLayout, Node } from "../ir/node.js";
 import { Rewrite, type Rule } from "../ir/rewrite.js";
 import { backendOf } from "../runtime/devices.js";
 import { withoutMarkers } from "../transforms/custom-gradient.js";
@@ -11,10 +11,12 @@ import { withoutMarkers } from "../transforms/custom-gradient.js";
 export type Backends = (device: Device) => Pick<Backend, "routine">;
 
 /** The routine that claims `node`, if any. */
-export function routineOf(node: Node, backends: Backends = backendOf): Routine | undefined {
+function routineOf(node: Node, backends: Backends): Routine | undefined {
   const { primitive, device, operands, elements: results = [node], attributes } = node;
   return primitive.call && backends(device).routine(primitive.name, { operands, results, attributes });
 }
+
+export const layoutOf = (call: Node): CallLayout | undefined => routineOf(call, backendOf)?.layout;
 
 /** The rule `then` is applied to each node that stays. A second sweep changes nothing. */
 export function simplifier(then?: Rule, backends: Backends = backendOf): Rewrite {

@@ -9,6 +9,7 @@ import { build } from "../ir/graph.js";
 import {
   type CallingConvention,
   type CallLayout,
+  estimate,
   is,
   type Node,
   type Order,
@@ -22,8 +23,8 @@ import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import * as M from "../sizes/index-map.js";
 
-const permuted = (x: Node, order: Order | undefined): Node => (order ? P.permute(x, order) : x);
-const restored = (x: Node, order: Order | undefined): Node => permuted(x, order && inverse(order));
+export const permuted = (x: Node, order: Order | undefined): Node => (order ? P.permute(x, order) : x);
+export const restored = (x: Node, order: Order | undefined): Node => permuted(x, order && inverse(order));
 
 /** `node` with each of its results mapped. */
 function mapResults(node: Node, map: (result: Node, position: number) => Node): Node {
@@ -109,21 +110,25 @@ class Propagation {
 
   /** `node`, computed in the order of the memory that it reads. */
   follow(node: Node): Node | undefined {
-    const reordered = node.operands.some((x) => this.#orderOf([x])) ? this.#reorder(node) : undefined;
+    const reordered = node.operands.some((x) => this.orderOf([x])) ? this.#reorder(node) : undefined;
     return reordered && this.add(...reordered);
   }
 
   /** The order of the one of `values` that moves along the most dimensions of such memory. The others keep their places. */
-  #orderOf(values: readonly Node[]): Order | undefined {
+  orderOf(values: readonly Node[]): Order | undefined {
     let [best, most]: [Order | undefined, number] = [undefined, 0];
     for (const x of values) {
-      const isView = is(x, P.VIEW) && this.#dense.has(x.operands[0]);
-      if (!isView && !this.#dense.has(x)) continue;
+      const source = is(x, P.VIEW) ? x.operands[0] : x;
+      const isInput = is(P.withoutReshapes(source), P.INPUT);
+      if (!isInput && !this.#dense.has(source)) continue;
       const dims = range(rankOf(x));
-      const map = isView ? (x.attributes as M.IndexMap) : M.permutation(x.shape, dims);
+      const map = is(x, P.VIEW) ? x.attributes : M.permutation(x.shape, dims);
       const along = (dim: number) => map.steps[dim].findIndex((by) => by !== 0);
+      const stride = (dim: number) => Math.abs(estimate(map.steps[dim][along(dim)]));
       const moving = dims.filter((dim) => !M.repeats(map, dim));
-      const sorted = moving.toSorted((a, b) => along(a) - along(b));
+      const sorted = moving.toSorted((a, b) => along(a) - along(b) || stride(b) - stride(a));
+      // An input has a say only if it has been laid out, by the user or by a forward pass.
+      if (isInput && String(sorted) === String(moving)) continue;
       if (moving.length > most) [best, most] = [dims.map((dim) => sorted[moving.indexOf(dim)] ?? dim), moving.length];
     }
     return best;
@@ -133,7 +138,7 @@ class Propagation {
     const { primitive, operands, attributes } = node;
     const [x] = operands;
     if (is(node, P.GATHER) || is(node, P.SCATTER)) return this.#reorderIndexing(node);
-    const order = this.#orderOf(operands);
+    const order = this.orderOf(operands);
     if (!order) return undefined;
     const isRebuilt = P.opOf(node) || is(node, P.CAST) || primitive.inOrder;
     if (isRebuilt && operands.every((each) => rankOf(each) === order.length)) {
@@ -159,13 +164,13 @@ class Propagation {
     const leading = range(rankOf(others[others.length - 1]));
     const afterIndices = (rest: Order) => [...leading, ...rest.map((dim) => dim + leading.length)];
     if (!primitive.overwrites) {
-      const order = this.#orderOf([x]);
+      const order = this.orderOf([x]);
       return (
         order && [P.gather(P.permute(x, order), placesIn(order, dims), others), afterIndices(orderWithout(order, dims))]
       );
     }
     const [values, ...indices] = others;
-    const given = this.#orderOf([values]);
+    const given = this.orderOf([values]);
     if (!given) return undefined;
     const rest = orderWithout(given, leading);
     const order = [...dims, ...pick(without(range(rankOf(x)), dims), rest)];
@@ -174,11 +179,11 @@ class Propagation {
   }
 }
 
-/**
- * `layoutOf` asks the backend about a call. A layout that is merely preferred is for calls that can share the copies,
- * and for one whose input needs none.
- */
-export function assignLayouts(trace: Trace, title: string, layoutOf: (call: Node) => CallLayout | undefined): Trace {
+/** Asks the backend about a call. */
+type LayoutOf = (call: Node) => CallLayout | undefined;
+
+/** A layout that is merely preferred is for calls that can share the copies, and for one whose input needs none. */
+function rewriteOf(trace: Trace, layoutOf: LayoutOf, propagation: Propagation): Rewrite | undefined {
   const layouts = new Map<Node, CallLayout>();
   for (const node of trace.nodes) {
     const layout = node.primitive.call && node.primitive.decompose && layoutOf(node);
@@ -186,7 +191,7 @@ export function assignLayouts(trace: Trace, title: string, layoutOf: (call: Node
   }
   const isWorthCopies = ([call, { isRequired, operands }]: [Node, CallLayout]) =>
     layouts.size > 1 || isRequired || liesIn(call.operands[0], operands[0]);
-  if (![...layouts].some(isWorthCopies)) return trace;
+  if (![...layouts].some(isWorthCopies)) return undefined;
 
   // What only leads to a result, as an optimizer's step does, is best computed in that result's order.
   const leadsOn = new Set<Node>();
@@ -194,7 +199,6 @@ export function assignLayouts(trace: Trace, title: string, layoutOf: (call: Node
     if (leadsOn.has(node) || node.primitive.call || node.primitive.reduces)
       for (const each of [node, ...node.operands]) leadsOn.add(each);
 
-  const propagation = new Propagation();
   return new Rewrite((node, original) => {
     const layout = layouts.get(original);
     if (!layout) return leadsOn.has(original) ? propagation.follow(node) : undefined;
@@ -204,5 +208,16 @@ export function assignLayouts(trace: Trace, title: string, layoutOf: (call: Node
     const arranged = node.operands.map((x, i) => permuted(x, layout.operands[i]));
     const call = build(primitive, arranged, { ...(node.attributes as object), layout });
     return mapResults(call, (y, i) => propagation.add(y, layout.results[i]));
-  }).trace(trace, title);
+  });
+}
+
+export const assignLayouts = (trace: Trace, title: string, layoutOf: LayoutOf): Trace =>
+  rewriteOf(trace, layoutOf, new Propagation())?.trace(trace, title) ?? trace;
+
+/** Tells the order that each value of `trace` will be computed in, if that is known. */
+export function foreseeOrders(trace: Trace, layoutOf: LayoutOf): (value: Node) => Order | undefined {
+  const propagation = new Propagation();
+  const rewrite = rewriteOf(trace, layoutOf, propagation);
+  rewrite?.trace(trace, trace.title);
+  return (value) => rewrite && propagation.orderOf([rewrite.node(value)]);
 }

@@ -91,7 +91,9 @@ for (const [name, between] of Object.entries(BETWEEN))
       const [actual, expected] = [forward(...operands), network(...operands)];
       assertTensors(actual, expected, 1e-3);
       assert.deepEqual(actual.stride(), expected.stride());
-      assertTensors(backward(...operands), eagerGradients(network, operands), 5e-3);
+      const gradients = eagerGradients(network, operands);
+      assertTensors(backward(...operands), gradients, 5e-3);
+      assertTensors(eagerGradients(forward, operands), gradients, 5e-3);
     }
     const calls = callsOf(planOf(gradientsOf(network), ...operandsOf(3, 6, 9)));
     assert.deepEqual(
@@ -99,6 +101,14 @@ for (const [name, between] of Object.entries(BETWEEN))
       [true, true, true, true],
     );
   });
+
+/** The shapes of the stored images of 14 by 11 pixels, or of half that, that end in pixels. */
+function channelsFirstIn(steps) {
+  const shapes = steps.flatMap(({ work }) => work.targets).map(({ shape }) => shape);
+  const images = shapes.filter((shape) => shape.length >= 4 && shape[0] === 3);
+  assert.ok(images.length >= 4);
+  return images.filter((shape) => [11, 6, 14 * 11].includes(shape.at(-1)));
+}
 
 const STAYING = Object.keys(BETWEEN).filter((name) => !/across|shuffle|upsampling|padding/.test(name));
 
@@ -110,10 +120,12 @@ for (const name of STAYING)
         .square()
         .mean();
     const { steps } = planOf(torch.grad(loss, { argnums: [1, 2] }), ...operandsOf(3, 14, 11));
-    const stored = steps.flatMap(({ work }) => work.targets).filter(({ shape }) => shape.length >= 4 && shape[0] === 3);
-    assert.ok(stored.length >= 4);
-    assert.deepEqual(
-      stored.map(({ shape }) => shape).filter((shape) => [11, 6, 14 * 11].includes(shape.at(-1))),
-      [],
-    );
+    assert.deepEqual(channelsFirstIn(steps), []);
   });
+
+test("what a forward pass saves for backward() keeps its layout", () => {
+  const network = networkOf((y) => BETWEEN["a batch norm in training"](y));
+  const [x, ...weights] = operandsOf(3, 14, 11);
+  const { steps } = planOf((...args) => network(...args).sum(), x, ...weights.map((weight) => weight.requiresGrad_()));
+  assert.deepEqual(channelsFirstIn(steps), []);
+});

@@ -2,11 +2,12 @@
 // one that starts from that.
 
 import { unique } from "../../base/arrays.js";
-import { simplifier } from "../../compiler/simplify.js";
+import { layoutOf, simplifier } from "../../compiler/simplify.js";
 import { type Graph, inGraph } from "../../ir/graph.js";
-import { Count, is, type Node } from "../../ir/node.js";
+import { Count, is, type Node, type Order } from "../../ir/node.js";
 import type { Rewrite } from "../../ir/rewrite.js";
 import { Trace } from "../../ir/trace.js";
+import { foreseeOrders, permuted } from "../../passes/layouts.js";
 import { MaskRewrite } from "../../passes/masks.js";
 import * as P from "../../primitives/index.js";
 import { product, type Size, type Unknown, unknownsOf } from "../../sizes/index.js";
@@ -35,6 +36,8 @@ export interface BackwardGraph {
 export interface Residual {
   readonly node: Node;
   readonly position: number;
+  /** How its dimensions lie there, if that is as the forward program's layouts have it. */
+  readonly order?: Order;
 }
 
 const isDefined = (node: Change): node is Node => node !== undefined;
@@ -76,9 +79,13 @@ export class Derivative {
     const outputAt = new Map(outputs.map((output, position) => [P.withoutReshapes(output), position]));
     const isInput = (node: Node) => inputAt.has(node) && !(writes[inputAt.get(node) as number] && outputAt.has(node));
     this.savedInputs = values.filter(isInput).map((node) => ({ node, position: inputAt.get(node) as number }));
-    this.savedOutputs = values
-      .filter((node) => !isInput(node))
-      .map((node) => ({ node, position: outputAt.get(node) ?? outputs.push(node) - 1 }));
+    const orderOf = inGraph(new Map(), () => foreseeOrders(plain, layoutOf));
+    const saved = (node: Node): Residual => {
+      if (outputAt.has(node)) return { node, position: outputAt.get(node) as number };
+      const order = orderOf(node);
+      return { node, order, position: outputs.push(inGraph(this.#graph, () => permuted(node, order))) - 1 };
+    };
+    this.savedOutputs = values.filter((node) => !isInput(node)).map(saved);
     this.forward = new Trace(plain.title, {
       ...plain.parts,
       outputs,

@@ -1,11 +1,12 @@
 // Runs the backward graph of a call. That is a recorded call like any other, on tensors: what the forward call saved,
 // the gradients of its results, and the running totals that it adds to in place.
 
-import { memoized } from "../../base/arrays.js";
+import { memoized, pick } from "../../base/arrays.js";
 import { mapSizes } from "../../ir/attributes.js";
-import { Argument, type Node } from "../../ir/node.js";
+import { Argument, type Node, type Order } from "../../ir/node.js";
 import { Rewrite } from "../../ir/rewrite.js";
 import type { Trace } from "../../ir/trace.js";
+import { restored } from "../../passes/layouts.js";
 import * as P from "../../primitives/index.js";
 import * as S from "../../sizes/index.js";
 import { addSparse, isSparse } from "../../transforms/gradient-sums.js";
@@ -75,16 +76,16 @@ class RecordedPullback implements Pullback {
     const rewrite = new Rewrite(withoutChecks);
 
     /** Makes the flat `tensor` an input of the shape that `like` has. */
-    function admit(tensor: Tensor, like: Node): Tensor {
+    function admit(tensor: Tensor, like: Pick<Node, "shape">): Tensor {
       const shape = mapSizes(like.shape, rewrite.size);
       const original = { tensor, position: session.inputs.tensors.length };
       const standIn = new Tensor(tensor.variable, new Layout(shape), [{ shape }], original);
       session.inputs.addTensor(tensor, standIn, S.product(shape));
       return standIn;
     }
-    function bind(node: Node, tensor: Tensor): [input: Node, standIn: Tensor] {
-      const standIn = admit(tensor, node);
-      rewrite.nodes.set(node, session.read(standIn));
+    function bind(node: Node, tensor: Tensor, order?: Order): [input: Node, standIn: Tensor] {
+      const standIn = admit(tensor, order ? { shape: pick(node.shape, order) } : node);
+      rewrite.nodes.set(node, restored(session.read(standIn), order));
       return [rewrite.node(node), standIn];
     }
 
@@ -94,7 +95,8 @@ class RecordedPullback implements Pullback {
         rewrite.unknowns.set(unknown, session.inputs.addNumber(saved.numbers[i], unknown.name, domain));
       }
       for (const { node, size } of counts) rewrite.nodes.set(node, P.scalar(rewrite.size(size), "int64", node.device));
-      for (const [i, { node }] of [...savedInputs, ...savedOutputs].entries()) bind(node, saved.tensors[i]);
+      for (const [i, { node, order }] of [...savedInputs, ...savedOutputs].entries())
+        bind(node, saved.tensors[i], order);
       const donors = new Map(
         variant.cotangents.flatMap((node, i) => (node ? [bind(node, cotangents[i] as Tensor)] : [])),
       );
