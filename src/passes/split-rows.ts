@@ -22,6 +22,8 @@ const SHORT = 4 * CHUNK;
 const LONGEST = 8 * CHUNK;
 /** Down columns, neighbouring rows share their reads. Short chunks keep those in the cache, and give a GPU its threads. */
 const COLUMN_CHUNK = 64;
+/** The least length of a column that is split, and of one that has been. */
+const [LONG_COLUMN, LONG_COLUMN_OF_CHUNKS] = [4 * COLUMN_CHUNK, 64 * COLUMN_CHUNK];
 const [LEAST_COLUMNS, LEAST_COLUMN_ELEMENTS] = [8, 2 ** 17];
 const LONGEST_UNPACKED = 256;
 const CHUNK_WORDS = CHUNK / WORD_BITS;
@@ -44,7 +46,7 @@ function reduceChunks(combiner: Combiner, x: Node): Node {
 /** Whether to split a reduction over `dims` that runs across the memory of `x`, as that of a bias's gradient does. */
 function hasLongColumns(x: Node, dims: readonly number[]): boolean {
   const [length, width] = [S.product(pick(x.shape, dims)), S.product(x.shape.slice(dims[dims.length - 1] + 1))];
-  const isLarge = estimate(length) >= 8 * COLUMN_CHUNK && estimate(S.product(x.shape)) >= LEAST_COLUMN_ELEMENTS;
+  const isLarge = estimate(length) >= LONG_COLUMN && estimate(S.product(x.shape)) >= LEAST_COLUMN_ELEMENTS;
   return isLarge && estimate(width) >= LEAST_COLUMNS && !inMemoryOrder(x);
 }
 
@@ -56,10 +58,10 @@ const withRowsOf = (x: Node, dims: readonly number[]): Node =>
   ]);
 
 function reduceColumns(combiner: Combiner, x: Node, dims: readonly number[]): Node {
-  if (!hasLongColumns(x, dims)) return P.reduce(combiner, x, dims);
   const rows = withRowsOf(P.cast(x, workingType(x.dtype)), dims);
-  const partial = build(P.REDUCE_CHUNKS, [rows], { combiner, chunk: COLUMN_CHUNK });
-  return P.cast(reduceColumns(combiner, partial, [0]), x.dtype);
+  const chunks = build(P.REDUCE_CHUNKS, [rows], { combiner, chunk: COLUMN_CHUNK });
+  const reduce = estimate(chunks.shape[0]) >= LONG_COLUMN_OF_CHUNKS ? reduceColumns : P.reduce;
+  return P.cast(reduce(combiner, chunks, [0]), x.dtype);
 }
 
 /** For each of the chunks that have these `totals`, all the chunks before it combined. */
