@@ -89,26 +89,29 @@ INLINE void advance(const Job *job, Cursor *c) {
 }
 
 // Copies a window in the order of the weight. Up to a vector more may be written.
-INLINE void gather_window(const Job *job, const Cursor *c, Real *target) {
-  const Axis last = job->images.axes[AXES - 1];
-  const i64 first = c->at[AXES - 1] * last.stride - last.before, step = last.dilation * last.memory_stride;
-  const i64 taps = last.taps, channels = job->channels, channel_stride = job->images.channel_stride;
-  const i64 runs = job->images.axes[0].taps * job->images.axes[1].taps, area = runs * taps;
-  const int is_plain = step == 1 && first >= 0 && first + ceil_div(taps, LANES) * LANES <= last.size;
-  const Real *data = job->images.data;
-  for (i64 channel = 0; channel < channels; channel++, target += area)
-    for (i64 run = 0; run < runs; run++) {
-      const i64 offset = c->offsets[AXES - 1][run] + channel * channel_stride;
-      i64 tap = 0;
-      if (is_plain && offset >= 0) do
-          store_reals(target + run * taps + tap, load_reals(data + offset + first + tap, LANES), LANES);
-        while ((tap += LANES) < taps);
-      for (; tap < taps; tap++) {
-        const i64 at = first + tap * last.dilation;
-        target[run * taps + tap] =
-            offset >= 0 && at >= 0 && at < last.size ? data[offset + at * last.memory_stride] : 0;
-      }
+static void gather_window(const Job *restrict job, const Cursor *restrict c, Real *restrict target) {
+  const Axis *last = &job->images.axes[AXES - 1];
+  const i64 taps = last->taps, runs = job->images.axes[0].taps * job->images.axes[1].taps;
+  const i64 first = c->at[AXES - 1] * last->stride - last->before, padded = ceil_div(taps, LANES) * LANES;
+  const i64 *offsets = c->offsets[AXES - 1], channels = job->channels, channel_stride = job->images.channel_stride;
+  if (last->dilation * last->memory_stride == 1 && first >= 0 && first + padded <= last->size) {
+    // Backwards, so that what overruns a run is replaced.
+    for (i64 tap = padded - LANES; tap >= 0; tap -= LANES) {
+      Real *next = target + tap;
+      const Real *source = job->images.data + first + tap;
+      for (i64 channel = 0; channel < channels; channel++, source += channel_stride)
+        for (i64 run = 0; run < runs; run++, next += taps)
+          store_reals(next, offsets[run] < 0 ? splat(0) : load_reals(source + offsets[run], LANES), LANES);
     }
+    return;
+  }
+  for (i64 tap = 0; tap < taps; tap++) {
+    Real *next = target + tap;
+    i64 own = offset_of_tap(job, AXES - 1, c->at[AXES - 1], tap);
+    for (i64 channel = 0; channel < channels; channel++, own += channel_stride)
+      for (i64 run = 0; run < runs; run++, next += taps)
+        *next = offsets[run] + own < 0 ? 0 : job->images.data[offsets[run] + own];
+  }
 }
 
 // Some pixels' taps, at offsets from `data`.
