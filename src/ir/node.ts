@@ -236,8 +236,8 @@ interface Rules<Attributes, Type> {
   literal?(node: Node<Attributes>): string | undefined;
   /** The node with its literal numbers replaced, so that traces which differ only in those can share an executable. */
   withNumbers?(operands: readonly Node[], attributes: Attributes, replace: NumberMap): Node;
-  /** The attributes with which it gives its result permuted by `order`, from operands that all are. */
-  inOrder?(attributes: Attributes, order: Order): Attributes;
+  /** Its result permuted by `order`, from operands that all are. */
+  inOrder?(operands: readonly Node[], attributes: Attributes, order: Order): Node;
   /** The size that a 0-d int64 result stands for. */
   size?(node: Node<Attributes>): Size;
   /** Bounds on an integer result, given those of its operands. */

@@ -143,7 +143,7 @@ class Propagation {
     const isRebuilt = P.opOf(node) || is(node, P.CAST) || primitive.inOrder;
     if (isRebuilt && operands.every((each) => rankOf(each) === order.length)) {
       const arranged = operands.map((each) => P.permute(each, order));
-      return [build(primitive, arranged, primitive.inOrder?.(attributes, order) ?? attributes), order];
+      return [primitive.inOrder?.(arranged, attributes, order) ?? build(primitive, arranged, attributes), order];
     }
     if (is(node, P.REDUCE)) {
       const { combiner, dims } = node.attributes;

@@ -4,7 +4,14 @@
 import { range } from "../base/arrays.js";
 import { type DType, isFloat } from "../base/dtype.js";
 import { build } from "../ir/graph.js";
-import { type Lowering, mapShape, type Node, type Primitive, type TensorType } from "../ir/node.js";
+import {
+  type KernelLowering,
+  type Lowering,
+  mapShape,
+  type Node,
+  type Primitive,
+  type TensorType,
+} from "../ir/node.js";
 import { COSTS } from "../kernel/costs.js";
 import type { Expression } from "../kernel/expression.js";
 import { type Combiner, identityOf, valueTypeOf } from "../kernel/scalar-ops.js";
@@ -122,15 +129,14 @@ interface Pooling<A extends Attributes> {
   readonly gradient: Primitive<A>["gradient"];
 }
 
+const lastStrideOf = ({ shape }: Node, axes: Axes): Size =>
+  axes.find(({ dim, count }) => dim === shape.length - 1 && count !== 1)?.spacing?.stride ?? 1;
+
 type Builder<A> = (operands: readonly Node[], attributes: A) => Node;
 
 function definePooling<A extends Attributes>(pooling: Pooling<A>): Builder<A> {
   const { name, walk, gradient } = pooling;
   const stepsOf = ({ axes }: A): Shape => axes.map(walk.steps);
-  const withAxes = (attributes: A, change: (axis: PoolAxis) => Partial<PoolAxis>): A => ({
-    ...attributes,
-    axes: attributes.axes.map((axis) => ({ ...axis, ...change(axis) })),
-  });
 
   function element(node: Node<A>, index: Shape, lowering: Lowering): Expression {
     const [{ math }, { axes }] = [lowering, node.attributes];
@@ -163,9 +169,19 @@ function definePooling<A extends Attributes>(pooling: Pooling<A>): Builder<A> {
     return roundedTo(node.dtype, total, math);
   }
 
-  const define = (reduces: boolean): Primitive<A, TensorType> => ({
-    name: reduces ? `${name}InLoop` : name,
-    reduces,
+  /** Along a stride the windows change only every few positions, which would defeat vectors. A row takes one stride. */
+  function byPhases(node: Node<A>, lowering: KernelLowering): void {
+    const last = node.shape.length - 1;
+    const [extent, stride] = [node.shape[last], lastStrideOf(node, node.attributes.axes) as number];
+    const row = lowering.rows(node.shape.with(last, S.ceilDiv(extent, stride)));
+    for (const phase of range(stride)) {
+      const index = row.with(last, S.add(S.mul(row[last], stride), phase));
+      const guard = lowering.math.both(lowering.math.inRange(index[last], extent), undefined);
+      lowering.store(index, element(node, index, lowering), { guard });
+    }
+  }
+
+  const rules: Omit<Primitive<A, TensorType>, "element" | "name"> = {
     cost: 4 * COSTS.access.additions,
     type: ([x], attributes) => ({
       device: x.device,
@@ -176,28 +192,29 @@ function definePooling<A extends Attributes>(pooling: Pooling<A>): Builder<A> {
       ),
     }),
     gradient,
-    batch: (_, attributes, { all }) =>
-      apply(
-        all(),
-        withAxes(attributes, ({ dim }) => ({ dim: dim + 1 })),
-      ),
-    inOrder: (attributes, order) => withAxes(attributes, ({ dim }) => ({ dim: order.indexOf(dim) })),
+    batch: (_, attributes, { all }) => onAxes(all(), attributes, ({ dim }) => ({ dim: dim + 1 })),
+    inOrder: (operands, attributes, order) => onAxes(operands, attributes, ({ dim }) => ({ dim: order.indexOf(dim) })),
     withNumbers: (operands, attributes, replace) =>
-      apply(
-        operands,
-        withAxes(attributes, (axis) => {
-          const [extent, count] = mapShape([axis.extent, axis.count], replace);
-          return { extent, count };
-        }),
-      ),
+      onAxes(operands, attributes, (axis) => {
+        const [extent, count] = mapShape([axis.extent, axis.count], replace);
+        return { extent, count };
+      }),
     readsWhole: () => false,
-    element,
-  });
-  const [unrolled, looped] = [define(false), define(true)];
+  };
+  const [unrolled, looped, phased] = [
+    { ...rules, name, element },
+    { ...rules, name: `${name}InLoop`, element, reduces: true },
+    { ...rules, name: `${name}ByPhases`, kernel: byPhases },
+  ] as Primitive<A>[];
+
   function apply(operands: readonly Node[], attributes: A): Node {
-    const steps = S.product(stepsOf(attributes));
-    return build(typeof steps === "number" && steps <= MOST_UNROLLED ? unrolled : looped, operands, attributes);
+    const [steps, stride] = [S.product(stepsOf(attributes)), lastStrideOf(operands[0], attributes.axes)];
+    const isFew = (count: Size) => typeof count === "number" && count <= MOST_UNROLLED;
+    const isPhased = walk.reads === "window" && stride !== 1 && isFew(S.mul(steps, stride));
+    return build(isPhased ? phased : isFew(steps) ? unrolled : looped, operands, attributes);
   }
+  const onAxes = (operands: readonly Node[], attributes: A, change: (axis: PoolAxis) => Partial<PoolAxis>): Node =>
+    apply(operands, { ...attributes, axes: attributes.axes.map((axis) => ({ ...axis, ...change(axis) })) });
   return apply;
 }
 

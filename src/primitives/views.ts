@@ -121,7 +121,7 @@ export function withoutReshapes(node: Node): Node {
 export const UPDATE: Primitive<IndexMap> = {
   name: "update",
   withNumbers: ([base, values], map, replace) => update(base, mapNumbers(map, replace), values),
-  inOrder: M.inOrder,
+  inOrder: ([base, values], map, order) => update(base, M.inOrder(map, order), values),
   alike: { dtypes: 2, ranks: 1 },
   overwrites: true,
   type: ([base]) => base,
@@ -175,7 +175,7 @@ function scatterIntoWhole(base: Node, map: IndexMap, part: Node): Node | undefin
 export const ACCUMULATE: Primitive<IndexMap> = {
   name: "accumulate",
   withNumbers: ([base, values], map, replace) => accumulate(base, mapNumbers(map, replace), values),
-  inOrder: M.inOrder,
+  inOrder: ([base, values], map, order) => accumulate(base, M.inOrder(map, order), values),
   alike: { dtypes: 2, ranks: 1 },
   overwrites: true,
   type: ([base]) => base,
@@ -196,7 +196,7 @@ export const CONCAT: Primitive<{ dim: number }, TensorType> = {
   name: "concat",
   alike: { dtypes: Infinity, ranks: Infinity },
   cost: 2,
-  inOrder: ({ dim }, order) => ({ dim: order.indexOf(dim) }),
+  inOrder: (parts, { dim }, order) => concat(parts, order.indexOf(dim)),
   type: (parts, { dim }) => ({ ...parts[0], shape: parts[0].shape.with(dim, lengthOf(parts, dim)) }),
   simplify(parts, { dim }) {
     const filled = parts.filter((part) => part.shape[dim] !== 0);

@@ -31,16 +31,17 @@ const LARGE_LAID_OUT = [
   [2, 1, 3, 17, [9, 7, 2, 1, 3], [64, 7, 2, 1, 3]],
   [2, 9, 1, 1, [1100, 3, 1, 1, 1]],
   [1, 140, 1, 1, [9, 3]],
+  [1, 37, 4, 5, [13, 3, 2, 1, 1]],
   [0, 1, 8, 8, [5, 3]],
   [0, 8, 1, 1, [5, 3]],
   [2, 1, 8, 8, [0, 3, 1, 1, 2]],
 ];
 
 /** The layout that they then get. */
-const laidOut = ([, , channels, outputs]) => ({
+const laidOut = ([, groups, channels]) => ({
   layout: "channels last",
   givesChannelsLast: true,
-  hasDenseImages: channels < 8 && outputs > 1,
+  hasDenseImages: groups === 1 && channels < 8,
 });
 
 function testLaidOut(backend, dtype) {

@@ -21,21 +21,23 @@ typedef struct {
 } Scratch;
 _Static_assert(sizeof(Scratch) <= SCRATCH_BYTES, "a block must fit in a thread's scratch memory");
 
-// A depthwise convolution has its groups side by side, as the columns of one.
-INLINE i64 groups_of(const Job *job) { return is_depthwise(job) ? 1 : job->groups; }
+INLINE i64 panels_in_group(const Job *job) { return ceil_div(job->width, PANEL); }
 
-INLINE Real *panel_at(const Job *job, i64 group, i64 column) {
-  return job->packed + HEADER + (group * ceil_div(job->width, PANEL) + column / PANEL) * job->taps * job->depth * PANEL;
+// A depthwise convolution has its groups side by side, as the columns of one.
+INLINE i64 panel_count(const Job *job) { return (is_depthwise(job) ? 1 : job->groups) * panels_in_group(job); }
+
+INLINE Real *panel_at(const Job *job, i64 panel) {
+  return job->packed + HEADER + panel * job->taps * job->depth * PANEL;
 }
 
 // A panel has a line for each tap and channel, in that order. The weight has them the other way round.
 static void pack_panels(const void *context, i64 begin, i64 end, void *scratch) {
   const Job *job = context;
-  const i64 across = ceil_div(job->width, PANEL), taps = job->taps, lines = taps * job->depth;
+  const i64 across = panels_in_group(job), taps = job->taps, lines = taps * job->depth;
   for (i64 task = begin; task < end; task++) {
     const Range columns = block_at(task % across, PANEL, job->width);
     const Real *weight = job->weight + task / across * job->width * lines;
-    Real *panel = panel_at(job, task / across, columns.first);
+    Real *panel = panel_at(job, task);
     if (job->is_transposed && !is_depthwise(job))
       for (i64 channel = 0; channel < job->depth; channel++)
         for (i64 tap = 0; tap < taps; tap++) {
@@ -122,31 +124,36 @@ static void tile_pixels(const Job *job, Tiling *t, i64 count) {
 
 INLINE Real *result_of(const Job *job) { return (job->is_transposed ? job->images : job->features).data; }
 
-// A task makes some channels of some pixels.
+// The channel that a panel starts at, counting those of all groups.
+INLINE i64 column_of(const Job *job, i64 panel) {
+  return panel / panels_in_group(job) * job->width + panel % panels_in_group(job) * PANEL;
+}
+
+// A task makes the channels of some panels, for some pixels.
 static void make_pixels(const void *context, i64 begin, i64 end, void *scratch) {
   const Job *job = context;
   Scratch *s = scratch;
-  const i64 across = ceil_div(job->width, job->columns), length = job->groups * job->width;
-  clear_line(s->zeros, job->depth);
+  const i64 all = panel_count(job), across = ceil_div(all, job->columns), length = job->groups * job->width;
+  clear_line(s->zeros, job->groups * job->depth);
   Tiling t;
   for (i64 task = begin; task < end; task++) {
-    const i64 group = task / across % job->groups;
-    const Range pixels = even_part(task / across / job->groups, job->rows, job->pixels);
-    const Range columns = block_at(task % across, job->columns, job->width);
-    const i64 first = pixels.first * length + group * job->width;
-    if (task == begin || columns.first == 0) {
-      t = (Tiling){s, result_of(job) + first, s->tiles, s->terms};
-      locate(job, &s->sources, group, pixels);
+    const Range pixels = even_part(task / across, job->rows, job->pixels);
+    const Range panels = block_at(task % across, job->columns, all);
+    if (task == begin || panels.first == 0) {
+      t = (Tiling){s, result_of(job) + pixels.first * length, s->tiles, s->terms};
+      locate(job, &s->sources, 0, pixels);
       tile_pixels(job, &t, pixels.count);
     }
-    Panel p = {.bias = job->bias ? job->bias + group * job->width : 0, .depth = job->depth};
+    Panel p = {.bias = job->bias, .depth = job->depth};
     p.ahead_step = ceil_div(job->taps * PANEL * sizeof(Real), max(t.next_term - s->terms, 1));
-    for (p.column = columns.first; p.column < columns.first + columns.count; p.column += PANEL) {
-      p.columns = job->width - p.column, p.lines = panel_at(job, group, p.column);
-      p.ahead = (const char *)panel_at(job, group, p.columns > PANEL ? p.column + PANEL : 0);
+    for (i64 i = panels.first; i < panels.first + panels.count; i++) {
+      p.column = column_of(job, i), p.columns = column_of(job, i + 1) - p.column;
+      p.shift = i / panels_in_group(job) * job->depth;
+      p.lines = panel_at(job, i), p.ahead = (const char *)panel_at(job, (i + 1) % all);
       for (const Rows *r = s->tiles; r < t.next; r++) multiply_panel(r, &p);
     }
-    finish_block(&job->epilogue, first + columns.first, pixels.count, columns.count, length);
+    const i64 first = column_of(job, panels.first), count = column_of(job, panels.first + panels.count) - first;
+    finish_block(&job->epilogue, pixels.first * length + first, pixels.count, count, length);
   }
 }
 
@@ -161,7 +168,7 @@ static void make_depthwise_pixels(const void *context, i64 begin, i64 end, void 
     for (i64 i = 0; i < pixels.count; i++) {
       Real *out = result_of(job) + (pixels.first + i) * width;
       const i64 *offsets = s->sources.offsets + i * taps;
-      const Real *weight = panel_at(job, 0, 0);
+      const Real *weight = panel_at(job, 0);
       for (i64 at = 0; at < width; at += PANEL) {
         Vector sums[TILE_VECTORS];
         EACH(j, TILE_VECTORS)
@@ -181,14 +188,15 @@ static void make_depthwise_pixels(const void *context, i64 begin, i64 end, void 
 }
 
 static void run_pixels(const Call *call, Job *job, f64 cycles) {
-  const i64 touched = is_depthwise(job) ? 2 * job->width : job->depth + job->width;
+  const i64 touched = is_depthwise(job) ? 2 * job->width : job->groups * (job->depth + job->width);
   job->rows = min(max(CACHED_REALS / touched, LEAST_PIXELS), most_pixels(job));
   const i64 down = ceil_div(job->pixels, job->rows);
   if (is_depthwise(job)) return distribute(call, make_depthwise_pixels, job, down, 1, 4 * cycles);
   // With few blocks of pixels, the threads share each.
-  const i64 blocks = down * job->groups, wanted = call->threads > 1 ? ceil_div(16 * call->threads, blocks) : 1;
-  job->columns = even_split(job->width, max(ceil_div(job->width, wanted), LEAST_COLUMNS / (blocks < 4 ? 2 : 1)), PANEL);
-  distribute(call, make_pixels, job, blocks * ceil_div(job->width, job->columns), 1, cycles);
+  const i64 panels = panel_count(job), wanted = call->threads > 1 ? ceil_div(16 * call->threads, down) : 1;
+  const i64 least = ceil_div(LEAST_COLUMNS / (down < 4 ? 2 : 1), min(job->width, PANEL));
+  job->columns = even_split(panels, max(ceil_div(panels, wanted), least), 1);
+  distribute(call, make_pixels, job, down * ceil_div(panels, job->columns), 1, cycles);
 }
 
 // Takes the two Windows, the fields of a Job up to `is_gathered`, the result's role, whether to pack the weight or to
@@ -208,7 +216,7 @@ void convolve_channels_last(const Call *call) {
   const f64 size = weight_size(&job), cycles = size * job.batch * job.features.positions / LANES;
   if (packs) {
     *(int *)job.packed = 0;
-    distribute(call, pack_panels, &job, groups_of(&job) * ceil_div(job.width, PANEL), 1, size);
+    distribute(call, pack_panels, &job, panel_count(&job), 1, size);
   } else if (role == WEIGHT) run_weight(call, &job, cycles);
   else if (role == BIAS) distribute(call, make_bias, &job, length, PANEL, (f64)length * job.pixels / LANES);
   else run_pixels(call, &job, cycles);

@@ -25,6 +25,8 @@ typedef struct {
   // What is prefetched meanwhile, `ahead_step` bytes for each line.
   const char *ahead;
   i64 ahead_step;
+  // How far after the rows' pointers its factors are.
+  i64 shift;
 } Panel;
 
 INLINE void multiply_rows(int count, int vectors, const Rows *r, Panel *p, i64 first) {
@@ -38,7 +40,7 @@ INLINE void multiply_rows(int count, int vectors, const Rows *r, Panel *p, i64 f
   const i64 depth = p->depth, ahead_step = p->ahead_step;
   for (const Term *term = r->terms; term < r->end; term++) {
     const Real *b = p->lines + term->line * PANEL + first, *a[TILE_ROWS];
-    EACH(i, count) a[i] = term->rows[i] + depth;
+    EACH(i, count) a[i] = term->rows[i] + p->shift + depth;
     for (i64 at = -depth; at < 0; at++, b += PANEL, ahead += ahead_step) {
       Vector columns[TILE_VECTORS];
       EACH(j, vectors) columns[j] = load_reals(b + j * LANES, LANES);

@@ -30,8 +30,8 @@ const WINDOW_COST = 4;
 /** A small weight's gradient is summed in parts, so that threads can share it. These bound the parts. */
 const [MOST_PARTS, LEAST_PLACES_IN_PART, MOST_PARTIAL_SUMS] = [64, 2 ** 10, 2 ** 20];
 
-/** With fewer channels in a group, vectors along them would be mostly empty. */
-const LEAST_CHANNELS = 8;
+/** With fewer channels, in all or in a group, vectors along them would be mostly empty. */
+const [LEAST_CHANNELS, LEAST_IN_GROUP] = [8, 4];
 /** As in native/pixels.h. */
 const [MAX_TAPS, MAX_CHANNELS] = [256, 2 ** 14];
 
@@ -91,8 +91,7 @@ function partsOf({ features, weight }: Tensors): number {
 const isDepthwise = ([outputs, channels]: S.Shape, groups: number): boolean => channels === 1 && outputs === groups;
 
 /** Whether the images have too few channels for those to be last. Their windows are then gathered. */
-const isGathered = (weight: readonly number[], groups: number): boolean =>
-  weight[1] < LEAST_CHANNELS && !isDepthwise(weight, groups);
+const isGathered = (weight: readonly number[], groups: number): boolean => groups === 1 && weight[1] < LEAST_CHANNELS;
 
 /** An upper bound on the weight's size once it is packed for this role. */
 function packedBytes({ dtype, shape }: Strided, groups: number, role: keyof Tensors): number {
@@ -195,11 +194,16 @@ function ordersFor(
   { groups, isTransposed }: Attributes,
 ): [input: Order, output: Order] | undefined {
   if (!shape.every((size) => typeof size === "number")) return undefined;
-  const [all, channels, ...taps] = shape;
-  const [outputs, gathers] = [isDepthwise(shape, groups) ? groups : all / groups, isGathered(shape, groups)];
-  const fits = channels > 0 && Math.max(channels, outputs) <= MAX_CHANNELS && sizeOf(taps) <= MAX_TAPS;
-  if (!fits || outputs < LEAST_CHANNELS || (gathers && groups > 1)) return undefined;
-  const [images, features] = [gathers ? range(shape.length) : channelsLast(shape.length), channelsLast(shape.length)];
+  const [outputs, channels, ...taps] = shape;
+  const fits = channels > 0 && Math.max(groups * channels, outputs) <= MAX_CHANNELS && sizeOf(taps) <= MAX_TAPS;
+  const fillsVectors =
+    outputs >= LEAST_CHANNELS &&
+    (isDepthwise(shape, groups) || Math.min(outputs / groups, groups > 1 ? channels : Infinity) >= LEAST_IN_GROUP);
+  if (!fits || !fillsVectors) return undefined;
+  const [images, features] = [
+    isGathered(shape, groups) ? range(shape.length) : channelsLast(shape.length),
+    channelsLast(shape.length),
+  ];
   return isTransposed ? [features, images] : [images, features];
 }
 
