@@ -38,6 +38,7 @@ for (const args of [
   ["test/backends/attention.test.js"],
   ["test/backends/convolution.test.js"],
   ["test/backends/topk.test.js"],
+  ["test/compiler/fragments.test.js"],
   ["test/fuzz/run.js", "--count", "40", "--modes", "dynamic,jitOfVmap,jitOfGrad", "--calls", "2"],
   ["test/fuzz/run.js", "--count", "40", "--kind", "networks", "--calls", "2"],
 ]) {

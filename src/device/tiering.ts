@@ -203,6 +203,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
         if (isPromoted && call.stream.mayBlock) {
           this.#attempt((backend) => optimized.run(backend, call));
           if (!this.#hasGivenUp) return;
+          if (call.epilogue) call.epilogue.isApplied = false;
         }
         this.#dispatch(work, call, optimized.cost(call) + (baseline ? 0 : DECOMPOSITION_COST), call.stream);
         work.isRepeated = true;

@@ -14,9 +14,16 @@ import * as S from "../sizes/index.js";
 import type { BufferId, PlannedAddend } from "./plan.js";
 import { needsOf, readsOnlyWhatItWrites, type Task } from "./task.js";
 
-/** Whether the kernel does nothing but compute each element from others, and walks all of its operands in order. */
+const flatIndexOf = (axes: readonly LoopAxis[]): S.Size =>
+  S.flattenIndex(
+    axes.map(({ size }) => size),
+    axes.map(({ extent }) => extent),
+  );
+
+/** Whether each row of the kernel does nothing but compute the element at its own index, and all loads go in order. */
 function isPointwise({ nest, targets }: Task): boolean {
   if (!nest || nest.reductions.length > 0 || !targets.every(({ primitive }) => primitive.element)) return false;
+  if (!nest.stores.every(({ index, guard }) => !guard && S.same(index, flatIndexOf(nest.rows)))) return false;
   const last = nest.rows.at(-1);
   const isAlong = (index: S.Size) => !last || [0, 1].includes(strideAlong(index, last) as number);
   return nest.expressions.every(
@@ -24,10 +31,9 @@ function isPointwise({ nest, targets }: Task): boolean {
   );
 }
 
-function canFinish(kernel: Task, { node, targets }: Task): boolean {
+function canFinish(kernel: Task, { targets }: Task): boolean {
   const [result] = targets;
   return (
-    node.primitive.call !== undefined &&
     targets.length === 1 &&
     isFloat(result.dtype) &&
     result.device === kernel.node.device &&
@@ -49,18 +55,24 @@ export function withFragments(
 
 function withPrologues(tasks: readonly Task[], kept: readonly Node[], isBarrier: (task: Task) => boolean): Task[] {
   const ordered: Task[] = [];
-  for (const task of tasks) {
-    const operand = task.node.primitive.call?.boundBy?.(task.node);
-    const sources = operand === undefined ? [] : sourcesOf(task.node);
-    const source = sources[operand ?? -1];
-    const position = source ? ordered.findLastIndex(({ node }) => node === source) : -1;
+
+  /** The position of the kernel that can be the prologue of `call`, if there is one. */
+  function findPrologue(call: Task): number | undefined {
+    const operand = call.node.primitive.call?.boundBy?.(call.node);
+    if (operand === undefined) return undefined;
+    const others = sourcesOf(call.node);
+    const [source] = others.splice(operand, 1);
+    const position = ordered.findLastIndex(({ node }) => node === source);
     const kernel = ordered[position];
-    const isForCallAlone = () =>
-      ![...kept, ...sources.toSpliced(operand as number, 1)].includes(source) &&
-      tasks.every((other) => other === task || !other.reads.includes(source));
-    const isFree = kernel && kernel.targets.length === 1 && kernel.counts.length === 0 && !kernel.finishes;
-    if (isFree && isPointwise(kernel) && !ordered.slice(position).some(isBarrier) && isForCallAlone())
-      ordered.push({ ...ordered.splice(position, 1)[0], isPrologue: true });
+    if (!kernel || kernel.finishes || kernel.targets.length > 1 || kernel.counts.length > 0) return undefined;
+    const isShared =
+      [...kept, ...others].includes(source) || tasks.some((task) => task !== call && task.reads.includes(source));
+    return isPointwise(kernel) && !isShared && !ordered.slice(position).some(isBarrier) ? position : undefined;
+  }
+
+  for (const task of tasks) {
+    const position = findPrologue(task);
+    if (position !== undefined) ordered.push({ ...ordered.splice(position, 1)[0], isPrologue: true });
     ordered.push(task);
   }
   return ordered;
@@ -84,10 +96,9 @@ function withEpilogues(tasks: readonly Task[], isBarrier: (task: Task) => boolea
   }
 
   for (const task of tasks) {
-    const sources = task.nest ? task.reads.flatMap((read) => producers.get(read) ?? []) : [];
-    const calls = sources.length > 0 && isPointwise(task) && !isBarrier(task) ? sources : [];
-    const latestFirst = calls.sort((a, b) => b.node.id - a.node.id);
-    if (!latestFirst.some((call) => canFinish(task, call) && join(task, call))) ordered.push(task);
+    const calls = task.reads.flatMap((read) => producers.get(read) ?? []).sort((a, b) => b.node.id - a.node.id);
+    const mayJoin = calls.length > 0 && isPointwise(task) && !isBarrier(task);
+    if (!(mayJoin && calls.some((call) => canFinish(task, call) && join(task, call)))) ordered.push(task);
     if (task.node.primitive.call) producers.set(task.targets[0], task);
   }
   return ordered;
@@ -97,12 +108,9 @@ function withEpilogues(tasks: readonly Task[], isBarrier: (task: Task) => boolea
 function walkOf(index: S.Size, axes: readonly LoopAxis[]): Pick<PlannedAddend, "offset" | "length"> | undefined {
   const first = axes.findIndex((axis) => strideAlong(index, axis) !== 0);
   if (first < 0) return undefined;
-  const [position, extents] = [
-    axes.slice(first).map(({ size }) => size),
-    axes.slice(first).map(({ extent }) => extent),
-  ];
-  const offset = S.sub(index, S.flattenIndex(position, extents));
-  return typeof offset === "number" ? { offset, length: S.product(extents) } : undefined;
+  const offset = S.sub(index, flatIndexOf(axes.slice(first)));
+  const length = S.product(axes.slice(first).map(({ extent }) => extent));
+  return typeof offset === "number" ? { offset, length } : undefined;
 }
 
 const operandsOf = ({ form }: Expression, op: ScalarOp | undefined): readonly Expression[] | undefined =>

@@ -49,7 +49,8 @@ function tiered({ compilerError, hasDrafts = false, isBusy = false } = {}) {
     routine: (name) => ({
       code: () => name,
       cost: ({ cost }) => log.push("cost") && cost,
-      run(_, { needsCompiler }) {
+      run(_, { needsCompiler, epilogue }) {
+        if (epilogue) epilogue.isApplied = true;
         if (needsCompiler) throw new Error("no compiler");
         log.push(`optimized ${name}`);
       },
@@ -97,7 +98,9 @@ test("a hot routine runs with no reckoning, and goes back to the baseline if the
   assert.deepEqual(call(), ["cost", "baseline sort"]);
   call({ cost: HUGE });
   assert.deepEqual(call(), ["optimized sort"]);
-  assert.deepEqual(call({ needsCompiler: true }), ["no compiler", "cost", "baseline sort"]);
+  const epilogue = { isApplied: false };
+  assert.deepEqual(call({ needsCompiler: true, epilogue }), ["no compiler", "cost", "baseline sort"]);
+  assert.equal(epilogue.isApplied, false);
 });
 
 /** A program with so many calls of a routine, by default on a machine with no core to spare. */

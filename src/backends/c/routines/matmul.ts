@@ -26,7 +26,7 @@ const GEMV_MAX_ROWS = 8;
 const MOST_ROWS_WITH_PROLOGUE = 64;
 /** The arguments that `read_gemm` reads. */
 const OPERAND_COUNT = 13;
-/** Packed panels are padded to these, which serve every vector unit. */
+/** Kept panels have whole vectors of lines, on any vector unit. */
 const MOST_LANES = 16;
 /** Panels are kept only where packing them again would take a noticeable share of the time. */
 const [LEAST_KEPT, MOST_ROWS_FOR_KEPT] = [2 ** 14, 2048];
