@@ -13,6 +13,7 @@ import { writeCodeCache } from "../dist/host/code-cache.js";
 /** The modules through which each part is reached. What the rest imports from them must be functions or classes. */
 const PARTS = Object.entries({
   c: ["dist/backends/c/render/kernel.js", "dist/backends/c/routines/vectors.js"],
+  wasm: ["dist/backends/wasm/backend.js"],
   cuda: ["dist/backends/cuda/backend.js", "dist/backends/cuda/api/driver.js"],
 }).map(([name, entries]) => ({
   id: `part:${name}`,

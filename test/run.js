@@ -10,7 +10,7 @@ import { parseArgs } from "node:util";
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { all: { type: "boolean" }, on: { type: "string", default: "js,native,cuda" } },
+  options: { all: { type: "boolean" }, on: { type: "string", default: "js,native,wasm,cuda" } },
 });
 const folder = fileURLToPath(new URL(".", import.meta.url));
 // Node 20 takes no glob for `--test`, and later versions take no folder.
@@ -27,6 +27,7 @@ const share = values.all ? {} : { TEST_SHARE: "1/12" };
 const BACKENDS = {
   js: { files, env: { FULMEN_CPU: "js" } },
   native: { files: portable, env: { FULMEN_CPU: "native", ...share } },
+  wasm: { files: portable, env: { FULMEN_CPU: "wasm", ...share } },
   cuda: { files: portable, env: { TEST_DEVICE: "cuda", ...share } },
 };
 

@@ -5,10 +5,10 @@ import { ambient } from "../frontend/tensor/scope.js";
 import { getDefaultDevice } from "../ops/toolkit/index.js";
 import { backendOf, parseDevice } from "../runtime/devices.js";
 
-/** How many threads native kernels use. */
+/** How many threads the CPU's kernels use. */
 export const getNumThreads = (): number => cpu.threads();
 
-/** Sets how many threads native kernels use. */
+/** Sets how many threads the CPU's kernels use. */
 export function setNumThreads(count: number): void {
   if (!Number.isInteger(count) || count < 1)
     throw new RangeError(`setNumThreads takes a whole number of at least 1, but got ${count}`);

@@ -3,6 +3,7 @@
 import type { DType } from "../base/dtype.js";
 import { LONGEST_COUNTED } from "../composites/topk.js";
 import type { Memory } from "../device/backend.js";
+import { countedRows } from "../device/host-backend.js";
 import type { Call, Signature, Strided } from "../device/routine.js";
 import { estimate } from "../ir/node.js";
 import * as S from "../sizes/index.js";
@@ -55,6 +56,16 @@ export const matmulOf = ({ operands, results, rows }: Call): Matmul => ({
   out: results[0].memory,
   rows,
 });
+
+const transposed = (m: Matrices): Matrices => ({ ...m, rowStride: m.columnStride, columnStride: m.rowStride });
+
+/** The same matmul with its true number of rows as `m`, and with one row rather than one column. */
+export function settled(work: Matmul): Matmul {
+  const { rows, dtype, outDtype, batch, n, k, a, b, out } = work;
+  const m = countedRows(work) ?? work.m;
+  if (n === 1 && m > 1) return { dtype, outDtype, batch, m: 1, n: m, k, a: transposed(b), b: transposed(a), out };
+  return rows ? { dtype, outDtype, batch, m, n, k, a, b, out } : work;
+}
 
 /**
  * Writes the int64 positions that put each row of the contiguous `keys[rows, length]` in order. Equal keys keep

@@ -1,5 +1,5 @@
-// Constant folding. What depends on constants alone is scheduled and run like any other program, on the JavaScript
-// backend, so no operator's meaning is written twice and no compiler is called.
+// Constant folding. What depends on constants alone is scheduled and run like any other program, on a backend
+// that is quick to start, so no operator's meaning is written twice and no compiler is called.
 
 import { cpu } from "#cpu";
 import { isFloat, STORAGE_ARRAYS, type TypedArray } from "../base/dtype.js";
@@ -34,7 +34,7 @@ function knownAmong(nodes: readonly Node[], largestStep = LARGEST_STEP): Set<Nod
 
 /** The elements of nodes that are known. */
 function compute(outputs: readonly Node[]): TypedArray[] {
-  const backend = cpu.javascript;
+  const backend = cpu.folding();
   const trace = new Trace("constants", { arguments: [], inputs: [], outputs, writes: [], sizes: [] });
   return new InnerProgram(trace, backend).run([], [], (memory, i) => {
     const elements = new STORAGE_ARRAYS[outputs[i].dtype](sizeOf(outputs[i]));

@@ -18,6 +18,8 @@ export interface Memory {
   /** Whether it is under `releaseWith`, as a tensor's block is and a temporary is not. Its pool sets this. */
   hasOwner?: boolean;
   derived?: DerivedValues | undefined;
+  /** Names the block only while it lies where the garbage collector can't free it. */
+  readonly residence?: { readonly memory: Memory | undefined } | undefined;
 }
 
 /** The arguments of one run of a kernel. The runtime reuses this object, so a backend copies what it keeps. */

@@ -1,4 +1,4 @@
-import type { Backend } from "./backend.js";
+import type { Backend, Failure } from "./backend.js";
 import type { HostHeap, HostMemory } from "./memory/host.js";
 import type { DeviceKind } from "./registry.js";
 import type { Call } from "./routine.js";
@@ -6,11 +6,16 @@ import type { Stream } from "./stream.js";
 
 /** The CPU as a kind of device. `#cpu` resolves to Node's or to the portable one. */
 export interface CpuKind extends DeviceKind {
-  /** Runs kernels on the CPU's memory and never calls a compiler, whichever backend the CPU has. It folds constants. */
+  /** Runs kernels on the CPU's memory and never calls a compiler, whichever backend the CPU has. */
   readonly javascript: Backend;
+  /** Folds constants. It is `javascript`, unless the program is to do without `eval`. */
+  folding(): Backend;
   threads(): number;
   setThreads(count: number): void;
 }
+
+/** Of a backend with threads. It is the same for any number, so that sums are split, and so rounded, alike. */
+export const CPU_BUSY_ROWS = 64;
 
 /** What all backends of the CPU share: its memory, and that their work is done when the call returns. */
 export abstract class HostBackend {
@@ -59,3 +64,7 @@ export abstract class HostBackend {
 /** The true number of a call's rows, if that was left in the host's memory. */
 export const countedRows = ({ rows }: Pick<Call, "rows">): number | undefined =>
   rows && Number((rows.memory as HostMemory).view("int64")[rows.offset]);
+
+/** Of two backends' failures. Sites are numbered in the order of the work, and a later failure may follow from an earlier one. */
+export const earlier = (first: Failure | undefined, second: Failure | undefined): Failure | undefined =>
+  first && second && second.site < first.site ? second : (first ?? second);

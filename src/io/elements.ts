@@ -79,12 +79,14 @@ async function readElements(stored: StoredTensor, first: number, target: Uint8Ar
 async function readBlock(stored: StoredTensor, { device, memory }: Block): Promise<void> {
   const width = bytesPerElement(stored.dtype);
   const total = spanOf(stored.shape, stored.strides) * width;
-  const staging = new Uint8Array(memory instanceof HostMemory ? 0 : Math.min(total, CHUNK_BYTES));
+  // A block of WebAssembly's memory may be moved while a read is awaited.
+  const isDirect = memory instanceof HostMemory && !memory.residence;
+  const staging = new Uint8Array(isDirect ? 0 : Math.min(total, CHUNK_BYTES));
   for (let offset = 0; offset < total; offset += CHUNK_BYTES) {
     const bytes = Math.min(CHUNK_BYTES, total - offset);
-    const chunk = memory instanceof HostMemory ? memory.range(offset, bytes) : staging.subarray(0, bytes);
+    const chunk = isDirect ? memory.range(offset, bytes) : staging.subarray(0, bytes);
     await readElements(stored, offset / width, chunk);
-    if (!(memory instanceof HostMemory)) backendOf(device).write(memory, offset, chunk);
+    if (!isDirect) backendOf(device).write(memory, offset, chunk);
   }
 }
 

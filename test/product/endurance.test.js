@@ -52,9 +52,9 @@ test("what is past a limit is refused with that limit", () => {
   assert.throws(() => torch.tensor(endless), /nest|dimensions/);
 });
 
-const usesThreads = device === "cpu" && process.env.FULMEN_CPU === "native";
+const usesThreads = device === "cpu" && process.env.FULMEN_CPU !== "js";
 
-test("idle threads sleep", { skip: !usesThreads && "only C has threads" }, () => {
+test("idle threads sleep", { skip: !usesThreads && "this backend has no threads" }, () => {
   const { result } = elsewhere(async (torch) => {
     torch.setNumThreads(4);
     torch.ones([2 ** 22]).exp();

@@ -1,6 +1,6 @@
 import type { DType } from "../../base/dtype.js";
 import type { Failure, Launch, Launcher } from "../../device/backend.js";
-import { HostBackend } from "../../device/host-backend.js";
+import { CPU_BUSY_ROWS, HostBackend } from "../../device/host-backend.js";
 import type { HostHeap, HostMemory } from "../../device/memory/host.js";
 import type { Routine, Signature } from "../../device/routine.js";
 import { PerStream, type Stream } from "../../device/stream.js";
@@ -16,9 +16,6 @@ import { renderKernel } from "./render/kernel.js";
 import { copyUnit, SHARED_COPY_BYTES } from "./routines/copy.js";
 import { ROUTINES } from "./routines/index.js";
 import { nativeUnit, type Unit } from "./unit.js";
-
-/** The same for any number of threads, so that sums are split, and so rounded, alike. */
-export const CPU_BUSY_ROWS = 64;
 
 /** Writes the source of a hand-written function for some dtypes. */
 export type Template = (dtype: DType, target: CpuTarget, outDtype: DType) => Unit;

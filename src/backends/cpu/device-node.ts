@@ -2,25 +2,42 @@
 
 import { availableParallelism } from "node:os";
 import { environmentChoice, warnOnce } from "../../base/environment.js";
-import type { CpuKind } from "../../device/host-backend.js";
+import { CPU_BUSY_ROWS, type CpuKind } from "../../device/host-backend.js";
 import { HostHeap } from "../../device/memory/host.js";
 import { largeBlocks } from "../../device/memory/large-blocks.js";
 import { TieredBackend } from "../../device/tiering.js";
+import { nodeWorkers } from "../../host/builtins.js";
 import { CompilerError, systemToolchain } from "../../host/toolchain.js";
 import { javaScriptNanoseconds } from "../../kernel/costs.js";
-import { CPU_BUSY_ROWS, NativeBackend, nativeRoutine } from "../c/backend.js";
+import { NativeBackend, nativeRoutine } from "../c/backend.js";
 import { SHARED_COPY_BYTES } from "../c/routines/copy.js";
 import { JsBackend } from "../js/backend.js";
+import { WasmBackend } from "../wasm/backend.js";
 
 const heap = new HostHeap(largeBlocks);
 const javascript = new JsBackend(heap);
 let native: NativeBackend | undefined;
+let wasm: WasmBackend | undefined;
 let threads = availableParallelism();
 
 function openNative(): NativeBackend {
   native = new NativeBackend(heap, systemToolchain(), threads);
   return native;
 }
+
+export function spawnWorker(source: string, workerData: object): void {
+  const { Worker } = nodeWorkers();
+  const text = `(${source})(require("node:worker_threads").workerData)`;
+  // The others do the work of a thread that fails to start.
+  new Worker(text, { eval: true, execArgv: [], env: {}, workerData }).on("error", () => {}).unref();
+}
+
+function openWasm(): WasmBackend {
+  wasm ??= new WasmBackend(heap, javascript, { spawn: spawnWorker, threads, slackBytes: Infinity });
+  return wasm;
+}
+
+const choice = () => environmentChoice("FULMEN_CPU", ["auto", "native", "wasm", "js"]);
 
 /** Work starts as JavaScript, and moves to C once it is worth the compile. */
 const openTiered = () =>
@@ -43,11 +60,12 @@ export const cpu: CpuKind = {
   isNumbered: false,
   count: () => 1,
   javascript,
+  folding: () => (choice() === "wasm" ? openWasm() : javascript),
 
   open() {
-    const choice = environmentChoice("FULMEN_CPU", ["auto", "native", "js"]);
-    if (choice === "js") return javascript;
-    if (choice === "auto") return openTiered();
+    if (choice() === "js") return javascript;
+    if (choice() === "wasm") return openWasm();
+    if (choice() === "auto") return openTiered();
     try {
       return openNative();
     } catch (cause) {
@@ -63,5 +81,6 @@ export const cpu: CpuKind = {
   setThreads(count) {
     threads = count;
     native?.setThreads(count);
+    wasm?.setThreads(count);
   },
 };

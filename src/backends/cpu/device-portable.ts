@@ -10,6 +10,7 @@ export const cpu: CpuKind = {
   isNumbered: false,
   count: () => 1,
   javascript,
+  folding: () => javascript,
   open: () => javascript,
   threads: () => 1,
   setThreads() {},

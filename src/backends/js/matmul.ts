@@ -18,24 +18,22 @@ const floatsOf = (memory: Memory, dtype: DType): Floats => (memory as HostMemory
 
 /** An operand as lines of `k` elements: the rows of `a`, or the columns of `b`. */
 class Lines {
-  readonly #elements: Floats;
   readonly #decode: ((bits: number) => number) | undefined;
 
   constructor(
-    dtype: DType,
+    readonly dtype: DType,
     readonly matrices: Matrices,
     readonly count: number,
     readonly lineStride: number,
     readonly stepStride: number,
   ) {
-    this.#elements = floatsOf(matrices.memory, dtype);
     this.#decode = isHalf(dtype) ? HALF_CODECS[dtype].decode : undefined;
   }
 
   /** Interleaves a tile's worth of lines into `panel`. The places of lines past the last keep what they held. */
   pack(panel: Float64Array, batch: number, first: number): void {
     const { matrices, lineStride, stepStride } = this;
-    const elements = this.#elements;
+    const elements = floatsOf(matrices.memory, this.dtype);
     const decode = this.#decode;
     for (let line = 0; line < Math.min(TILE, this.count - first); line++) {
       let from = matrices.offset + batch * matrices.batchStride + (first + line) * lineStride;
@@ -75,19 +73,18 @@ function createPanels(k: number, count: number): Float64Array[] {
 
 const tile = new Float64Array(TILE * TILE);
 
-/** Stops after each strip of the result. */
+/** Stops after each strip of the result. A block may move meanwhile, so no view of it is kept. */
 function* multiply(work: Matmul): Generator<void> {
   const { dtype, outDtype, batch: batches, m: bound, n, k, a, b, out, rows: count } = work;
   const m = count ? Number((count.memory as HostMemory).view("int64")[count.offset]) : bound;
   if (m === 0) return;
   const rows = new Lines(dtype, a, m, a.rowStride, a.columnStride);
   const columns = new Lines(dtype, b, n, b.columnStride, b.rowStride);
-  const result = floatsOf(out, outDtype);
   const encode = isHalf(outDtype) ? HALF_CODECS[outDtype].encode : undefined;
   const blockPanels = Math.ceil(Math.min(n, Math.max(BLOCK_ELEMENTS / k, 8 * TILE)) / TILE);
   const [rowPanel, ...columnPanels] = createPanels(k, blockPanels);
 
-  const storeTile = (batch: number, top: number, left: number): void => {
+  const storeTile = (result: Floats, batch: number, top: number, left: number): void => {
     for (let i = 0; i < Math.min(TILE, m - top); i++) {
       for (let j = 0; j < Math.min(TILE, n - left); j++) {
         const sum = tile[i * TILE + j];
@@ -101,10 +98,11 @@ function* multiply(work: Matmul): Generator<void> {
       const panels = Math.min(blockPanels, Math.ceil((n - left) / TILE));
       for (let panel = 0; panel < panels; panel++) columns.pack(columnPanels[panel], batch, left + panel * TILE);
       for (let top = 0; top < m; top += TILE) {
+        const result = floatsOf(out, outDtype);
         rows.pack(rowPanel, batch, top);
         for (let panel = 0; panel < panels; panel++) {
           multiplyPanels(rowPanel, columnPanels[panel], tile);
-          storeTile(batch, top, left + panel * TILE);
+          storeTile(result, batch, top, left + panel * TILE);
         }
         yield;
       }

@@ -59,8 +59,16 @@ export type MachineOp =
 
 export type Op = ScalarOp | MachineOp;
 
+/** One instruction of a target, by its mnemonic. Only a backend that selects its own instructions makes these. */
+export interface MachineInstruction {
+  readonly name: "instruction";
+  readonly mnemonic: string;
+  /** The bytes that follow the opcode. A string stands for the function with that name. */
+  readonly immediates: readonly (number | string)[];
+}
+
 /** What a class of machines does in its own way. Each printer for that class spells them all. */
-export type Intrinsic = SimdIntrinsic | SimtIntrinsic;
+export type Intrinsic = SimdIntrinsic | SimtIntrinsic | MachineInstruction;
 
 /** The elements of a buffer from `index` on, as an argument. */
 export interface Pointer {

@@ -1,4 +1,4 @@
-// The CPU's memory, which the JavaScript and C backends share.
+// The CPU's memory, which all of its backends share.
 
 import { bytesPerElement, type DType, STORAGE_ARRAYS, type TypedArray } from "../../base/dtype.js";
 import type { Backend, Memory } from "../backend.js";
@@ -8,21 +8,63 @@ import { Pool } from "./pool.js";
 /** The array that holds elements of `D`. */
 export type StorageArray<D extends DType> = (typeof STORAGE_ARRAYS)[D]["prototype"];
 
+/** What WebAssembly's linear memory knows of a block that has been in it. */
+export interface Residence {
+  /** The block, while it is there. */
+  memory: HostMemory | undefined;
+  lastUse: number;
+  /** Whether it has been moved in, which shows that it is no garbage. */
+  hasReturned: boolean;
+}
+
 export class HostMemory implements Memory {
   /** Of the block's first byte. It is 0 until native code first needs it. */
   address = 0;
   hasOwner = false;
   derived: Memory["derived"];
-  readonly #views: Partial<Record<DType, TypedArray>> = {};
+  residence: Residence | undefined;
+  /** The block that this is a part of, or else itself. Only a whole one is moved. */
+  readonly whole: HostMemory;
+  #buffer: ArrayBuffer;
+  /** In the buffer, or for a part in its whole. */
+  #offset: number;
+  #views: Partial<Record<DType, TypedArray>> = {};
 
   constructor(
-    readonly buffer: ArrayBuffer,
-    readonly byteOffset: number,
+    buffer: ArrayBuffer,
+    byteOffset: number,
     readonly bytes: number,
-  ) {}
+    whole?: HostMemory,
+  ) {
+    this.whole = whole ?? this;
+    this.#buffer = buffer;
+    this.#offset = byteOffset - (whole?.byteOffset ?? 0);
+  }
 
-  /** The whole block as elements of `dtype`. */
+  get buffer(): ArrayBuffer {
+    return this.whole.#buffer;
+  }
+
+  get byteOffset(): number {
+    return this.whole === this ? this.#offset : this.whole.#offset + this.#offset;
+  }
+
+  /** Some of its bytes as a block of their own, which follows it when it moves. */
+  part(offset: number, bytes: number): HostMemory {
+    const part = new HostMemory(this.buffer, this.byteOffset + offset, bytes, this.whole);
+    part.address = this.address && this.address + offset;
+    return part;
+  }
+
+  /** Says that the block's bytes are somewhere else, which ends the use of its views. */
+  rebind(buffer: ArrayBuffer, byteOffset: number): void {
+    [this.#buffer, this.#offset, this.address] = [buffer, byteOffset, 0];
+    this.#views = {};
+  }
+
+  /** All of it as elements of `dtype`. */
   view<D extends DType>(dtype: D): StorageArray<D> {
+    if (this.whole !== this) return this.#newView(dtype) as StorageArray<D>;
     this.#views[dtype] ??= this.#newView(dtype);
     return this.#views[dtype] as StorageArray<D>;
   }
@@ -51,6 +93,12 @@ export interface LargeBlocks {
   destroy(memory: HostMemory): void;
 }
 
+/** Puts blocks where a backend wants them, if it has room. It may move any block, whoever made it. */
+export interface BlockPlacer {
+  create(bytes: number): HostMemory | undefined;
+  destroy(memory: HostMemory): void;
+}
+
 const MB = 2 ** 20;
 
 /** Even a few results of this size outgrow the last cache. */
@@ -69,24 +117,30 @@ const COPY_CHUNK = 2 ** 30;
 type Heap = Pick<Backend, "allocate" | "release" | "releaseWith" | "write" | "read" | "copy">;
 
 export class HostHeap implements Heap {
+  /** Takes the place of `large`, once it is set. */
+  placer: BlockPlacer | undefined;
   readonly #pool: Pool<HostMemory>;
 
   constructor(large?: LargeBlocks) {
     this.#pool = new Pool({
       name: "the CPU",
       tolerance: HOST_TOLERANCE,
-      create(bytes) {
+      create: (bytes) => {
         try {
-          return large && bytes >= large.minBytes
-            ? large.create(bytes)
-            : new HostMemory(new ArrayBuffer(bytes), 0, bytes);
+          const placed = this.placer
+            ? this.placer.create(bytes)
+            : large && bytes >= large.minBytes
+              ? large.create(bytes)
+              : undefined;
+          return placed ?? new HostMemory(new ArrayBuffer(bytes), 0, bytes);
         } catch (error) {
           if (error instanceof RangeError) return undefined;
           throw error;
         }
       },
-      destroy(memory) {
-        if (large && memory.bytes >= large.minBytes) large.destroy(memory);
+      destroy: (memory) => {
+        if (this.placer) this.placer.destroy(memory);
+        else if (large && memory.bytes >= large.minBytes) large.destroy(memory);
       },
     });
   }

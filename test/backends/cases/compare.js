@@ -68,6 +68,18 @@ export function assertAsJavaScript(backend, label, arrays, use, tolerance = 0) {
   }
 }
 
+/** Runs each of a family's `cases` with all its arguments. */
+export function assertKernels(backend, cases) {
+  const kernels = cases.map(({ kernel }) => kernel);
+  const launchers = new Map([backend, cpu.javascript].map((each) => [each, each.compile(kernels, defaultStream)]));
+  for (const [position, { label, runs, tolerance }] of cases.entries()) {
+    for (const run of runs) {
+      const launch = (each, buffers) => launchers.get(each)[position](launchOf(buffers, run));
+      assertAsJavaScript(backend, `${label}, with the scalars [${run.scalars ?? ""}]`, run.arrays, launch, tolerance);
+    }
+  }
+}
+
 /** The dtypes of a product's operands and of its result. */
 export const MATMUL_TYPES = [
   ...["float16", "bfloat16", "float32", "float64"].map((dtype) => [dtype, dtype]),

@@ -152,7 +152,8 @@ export function convolve(backend, [batch, groups, channels, outputs, ...axes], o
     const operands = given.map((each, i) => ({ ...each, memory: memories[blanks.length + i] }));
     const [forward, backward] = ["convolution", "convolutionBackward"].map((name) => claim(backend, name, dtype));
     runInOrder(forward, attributes, operands.slice(1), [result], givesChannelsLast, orders[0]);
-    runInOrder(backward, attributes, operands, results, givesChannelsLast, wanted[0] ? orders[1] : undefined);
+    if (results.length > 0)
+      runInOrder(backward, attributes, operands, results, givesChannelsLast, wanted[0] ? orders[1] : undefined);
   });
   return { actual: blanks.map((_, i) => decoded(arrays[i])), expected };
 }

@@ -1,10 +1,9 @@
 // Matmuls, each by the function that suits its shape and strides.
 
 import { bytesPerElement, type DType, isHalf } from "../../../base/dtype.js";
-import { countedRows } from "../../../device/host-backend.js";
 import type { HostMemory } from "../../../device/memory/host.js";
 import type { Call, Fragment } from "../../../device/routine.js";
-import { type Matmul, type Matrices, matmulOf } from "../../calls.js";
+import { type Matmul, type Matrices, matmulOf, settled } from "../../calls.js";
 import type { Template } from "../backend.js";
 import { addressOf } from "../call.js";
 import type { NativeSymbol } from "../linker.js";
@@ -35,16 +34,6 @@ const gemmUnit = vectorTemplate("gemm", GEMM);
 const gemvDotUnit = vectorTemplate("gemv_dot", GEMV_DOT);
 const gemvAxpyUnit = vectorTemplate("gemv_axpy", GEMV_AXPY);
 const prologueUnit = vectorTemplate("matmul_with_prologue", PROLOGUE);
-
-const transposed = (m: Matrices): Matrices => ({ ...m, rowStride: m.columnStride, columnStride: m.rowStride });
-
-/** The same matmul with its true number of rows as `m`, and with one row rather than one column. */
-function settle(work: Matmul): Matmul {
-  const { rows, dtype, outDtype, batch, n, k, a, b, out } = work;
-  const m = countedRows(work) ?? work.m;
-  if (n === 1 && m > 1) return { dtype, outDtype, batch, m: 1, n: m, k, a: transposed(b), b: transposed(a), out };
-  return rows ? { dtype, outDtype, batch, m, n, k, a, b, out } : work;
-}
 
 /** For a settled matmul. */
 function templateFor({ m, n, a, b }: Matmul): Template {
@@ -90,7 +79,7 @@ function packed(queue: NativeQueue, symbol: NativeSymbol, work: Matmul, lines: n
 
 /** It takes a `b` that is all of the prologue's elements, stored by columns. */
 function tryWithPrologue(queue: NativeQueue, call: Call, prologue: Fragment): boolean {
-  const work = settle(matmulOf(call));
+  const work = settled(matmulOf(call));
   const { dtype, outDtype, m, n, k, b } = work;
   const { buffers, scalars, rows } = prologue.launch;
   const isWhole = b.offset === 0 && b.rowStride === 1 && b.columnStride === k && n * k === rows;
@@ -108,13 +97,13 @@ function tryWithPrologue(queue: NativeQueue, call: Call, prologue: Fragment): bo
 export const matmul = (): NativeRoutine => ({
   maxUncountedRows: Infinity,
   cost(call) {
-    const { batch, m, n, k } = settle(matmulOf(call));
+    const { batch, m, n, k } = settled(matmulOf(call));
     return m === 0 ? 0 : batch * (m + PACKING_ROWS) * n * k;
   },
   tryWithPrologue,
-  symbol: (queue, call) => symbolFor(queue, settle(matmulOf(call))),
+  symbol: (queue, call) => symbolFor(queue, settled(matmulOf(call))),
   run(queue, call) {
-    const work = settle(matmulOf(call));
+    const work = settled(matmulOf(call));
     if (work.m === 0) return;
     const symbol = symbolFor(queue, work);
     let count = OPERAND_COUNT;
