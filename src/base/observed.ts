@@ -30,6 +30,12 @@ export function peek(owner: object, key: string): unknown {
   return (boxOf(descriptor) ?? descriptor)?.value;
 }
 
+/** Whether an own field holds a value, observed or not, and so changes only when it is written. */
+export function holdsValue(owner: object, key: string): boolean {
+  const descriptor = Object.getOwnPropertyDescriptor(owner, key);
+  return descriptor !== undefined && "value" in (boxOf(descriptor) ?? descriptor);
+}
+
 /** Node would show `[Getter/Setter]` for each field. */
 function inspected(this: object): object {
   return Object.setPrototypeOf(

@@ -48,6 +48,50 @@ test("a cache that grows in a module's field is soon one program", () => {
   assert.deepEqual([result, compiles, f.traces], [range(20, (i) => i + 1), 3, 4]);
 });
 
+test("each way to change a module is seen, however long it has stood unchanged", () => {
+  assertAsPlain((wrap) => {
+    class Scaler extends nn.Module {
+      factor = 2;
+      shift = one();
+      weight = new nn.Parameter(one());
+      sizes = [1];
+    }
+    const [module, outer] = [new Scaler(), { factor: 7 }];
+    const f = wrap((x) =>
+      x
+        .mul(module.weight)
+        .add(module.shift)
+        .mul(module.factor ?? 9)
+        .add(module.extra ?? 0)
+        .add(module.sizes[0])
+        .detach(),
+    );
+    const grow = wrap(() => {
+      module.shift = module.shift.add(1);
+    });
+    for (let i = 0; i < 4; i++) grow();
+    const changes = [
+      () => {},
+      () => Object.assign(module, { factor: 3 }),
+      () => Object.assign(module, { shift: torch.full([1], 5) }),
+      () => Object.assign(module, { weight: new nn.Parameter(torch.full([1], 4)) }),
+      grow,
+      () => module.sizes.fill(6),
+      () => delete module.factor,
+      () => Object.assign(module, { factor: 7 }),
+      () => Object.defineProperty(module, "factor", { value: 2 }),
+      () => Object.assign(module, { factor: 7 }),
+      () => Object.defineProperty(module, "factor", { get: () => outer.factor }),
+      () => Object.assign(outer, { factor: 2 }),
+      () => Object.assign(Scaler.prototype, { extra: 1 }),
+    ];
+    return changes.map((change) => {
+      change();
+      return Array.from({ length: 6 }, () => f(one()).item());
+    });
+  });
+});
+
 test("arguments keep their identity and their aliases, and are left as ordinary objects", () => {
   assertAsPlain((wrap) => {
     const f = wrap((a, b) => {

@@ -2,7 +2,8 @@
 // A program is reused only while these are still as it found them.
 
 import { type Container, itemsIn } from "../../base/containers.js";
-import { ABSENT, load } from "../../base/places.js";
+import { holdsValue } from "../../base/observed.js";
+import { ABSENT, announced, load, notesOnAnnounced } from "../../base/places.js";
 import { isPlainObject } from "../../base/tree.js";
 import { identityOf } from "../../ir/attributes.js";
 import { domainOf } from "../../ir/node.js";
@@ -34,6 +35,10 @@ interface Read {
   readonly object: number;
   readonly name: string;
   readonly take: Take;
+  /** The module that it reads, if only the identity of the value counts. It then holds until a module is changed. */
+  readonly module: object | undefined;
+  /** Where among the call's tensors it puts the value, if that is one. */
+  readonly at: number | undefined;
   /** What the trace found, as text for `explain`. */
   readonly found: string;
 }
@@ -109,6 +114,14 @@ interface Verified {
   readonly storages: ReadonlySet<number>;
 }
 
+/** What a call need not read again while no module has been changed. Most reads of a model are of that kind. */
+interface Shortcut {
+  /** The tensors that follow those of the arguments, with those from modules filled in. */
+  readonly tensors: readonly (Tensor | undefined)[];
+  /** The reads that are left. */
+  readonly reads: readonly Read[];
+}
+
 const leafOf = ({ history }: Variable): History | boolean => (history?.isLeaf ? history : history !== undefined);
 
 export class Captures {
@@ -132,6 +145,7 @@ export class Captures {
   readonly #description: string;
   /** Whether there is nothing to test, as for most operators. */
   readonly #isEmpty: boolean;
+  readonly #readsModules: boolean;
   #verified: Verified | undefined;
 
   /** `patterns` are for the tensors from fields that have symbolic sizes. */
@@ -142,17 +156,20 @@ export class Captures {
       if (cell instanceof Slot && cell.isGiven) continue;
       const [found, at] = [cell.value, session.journal.inputs.get(cell)];
       if (at !== undefined) supplied.add(at);
+      const pattern = patterns?.get(cell);
+      const take = at === undefined ? takeFor(session, cell, standIn) : this.#takeTensor(at, found, standIn, pattern);
+      const isPlain = at === undefined ? take === undefined : pattern === undefined;
       this.#reads.push({
         cell: cell instanceof Slot ? undefined : cell,
         object: cell instanceof Slot ? cell.watch.position : -1,
         name: cell.name,
-        take:
-          at === undefined
-            ? takeFor(session, cell, standIn)
-            : this.#takeTensor(at, found, standIn, patterns?.get(cell)),
+        take: take ?? constant(found),
+        module: isPlain && cell instanceof Slot && announced.has(cell.watch.owner) ? cell.watch.owner : undefined,
+        at,
         found: show(found),
       });
     }
+    this.#readsModules = this.#reads.some(({ module }) => module);
     this.#tensors = session.inputs.tensors
       .map((tensor, at) => (supplied.has(at) ? undefined : tensor))
       .slice(this.#argumentCount);
@@ -193,10 +210,24 @@ export class Captures {
   complete({ tensors, objects }: Signature, values: number[]): Call | undefined {
     const call = { tensors, objects, values };
     if (this.#isEmpty) return call;
-    if (this.#tensors.length > 0) call.tensors = tensors.concat(this.#tensors as Tensor[]);
+    const notes = this.#readsModules ? notesOnAnnounced<Shortcut | null>() : undefined;
+    const shortcut = notes?.get(this);
+    if (this.#tensors.length > 0) call.tensors = tensors.concat((shortcut?.tensors ?? this.#tensors) as Tensor[]);
     if (this.#objects.length > 0) call.objects = objects.concat(this.#objects as object[]);
-    for (const read of this.#reads) if (!read.take(valueFor(read, call), call)) return undefined;
+    for (const read of shortcut?.reads ?? this.#reads) if (!read.take(valueFor(read, call), call)) return undefined;
+    // Not at the first pass, since a function that changes a module would make one for each call.
+    if (!shortcut) notes?.set(this, shortcut === null ? this.#shortcutFor(call) : null);
     return this.#objectsFit(call.objects) && this.#tensorsFit(call.tensors) ? call : undefined;
+  }
+
+  #shortcutFor(call: Call): Shortcut {
+    const [tensors, reads] = [[...this.#tensors], [] as Read[]];
+    for (const read of this.#reads) {
+      // What an accessor or a prototype supplies can change unannounced.
+      if (!read.module || !holdsValue(read.module, read.name)) reads.push(read);
+      else if (read.at !== undefined) tensors[read.at - this.#argumentCount] = call.tensors[read.at];
+    }
+    return { tensors, reads };
   }
 
   #objectsFit(objects: readonly object[]): boolean {
@@ -275,8 +306,8 @@ export class Captures {
 const valueFor = ({ cell, object, name }: Read, { objects }: Gathered): unknown =>
   cell ? cell.value : load(objects[object], name);
 
-/** For a read that made no input. */
-function takeFor({ journal: { watches, contents } }: Session, cell: Cell<unknown>, standIn: unknown): Take {
+/** For a read that made no input. Gives nothing if it must find the very same value. */
+function takeFor({ journal: { watches, contents } }: Session, cell: Cell<unknown>, standIn: unknown): Take | undefined {
   const found = cell.value;
   if (standIn instanceof SymInt)
     return size(cell instanceof Slot ? domainOf((found as SymInt).size as number) : undefined);
@@ -289,7 +320,7 @@ function takeFor({ journal: { watches, contents } }: Session, cell: Cell<unknown
     return holding(held, identical(identityOf(found as object)), objects);
   }
   const watch = cell instanceof Slot ? watches.of(found as object) : undefined;
-  return watch ? takeObject(watch) : constant(found);
+  return watch && takeObject(watch);
 }
 
 /** Any array or plain object can take the place of another, but an instance is known by its identity. */

@@ -3,13 +3,13 @@
 
 import { memoized } from "../../base/arrays.js";
 import { peek } from "../../base/observed.js";
-import { ABSENT, holdsData, type Owner } from "../../base/places.js";
+import { ABSENT, announced, holdsData, noteChangeOf, type Owner } from "../../base/places.js";
 import { isCollection } from "../../base/tree.js";
 import { identityOf } from "../../ir/attributes.js";
 import { noteEdit, noteRead } from "../tensor/edits.js";
 import { ambient } from "../tensor/scope.js";
 import { currentSession } from "./session.js";
-import { announced, type Watch } from "./watches.js";
+import type { Watch } from "./watches.js";
 
 /** The method by which a `Followed` may refuse a value for one of its fields, by throwing. */
 export const CHECK_FIELD = Symbol("check field");
@@ -113,11 +113,13 @@ class Announcer implements ProxyHandler<Owner> {
   /** A class's fields are defined, not assigned. */
   defineProperty(owner: Owner, key: string | symbol, descriptor: PropertyDescriptor): boolean {
     guardItems(owner, key, descriptor.value);
+    noteChangeOf(owner);
     return Reflect.defineProperty(owner, key, descriptor);
   }
 
   set(owner: Owner, key: string | symbol, value: unknown, receiver: object): boolean {
     const fields = Fields.of(owner);
+    noteChangeOf(owner);
     if (!holdsData(owner, key) || receiver !== fields.proxy) return Reflect.set(owner, key, value, receiver);
     if (!fields.field(key).displaced) (receiver as Followed)[CHECK_FIELD](key, value);
     guardItems(owner, key, value);
@@ -129,6 +131,7 @@ class Announcer implements ProxyHandler<Owner> {
   deleteProperty(owner: Owner, key: string | symbol): boolean {
     if (holdsData(owner, key) && ambient.recorder) this.#watch(owner)?.write(key, ABSENT);
     else if (holdsData(owner, key)) noteEdit(owner, key);
+    noteChangeOf(owner);
     return Reflect.deleteProperty(owner, key);
   }
 }

@@ -5,16 +5,13 @@
 
 import { memoized, range } from "../../base/arrays.js";
 import { suspendObservers } from "../../base/observed.js";
-import { ABSENT, keysOf, load, store } from "../../base/places.js";
+import { ABSENT, announced, keysOf, load, noteChangeOf, store } from "../../base/places.js";
 import { isCollection, isRigid, mapItems } from "../../base/tree.js";
 import { identityOf } from "../../ir/attributes.js";
 import { Cell, Undecided } from "../tensor/cell.js";
 import { SymInt } from "../tensor/sym-int.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Journal } from "./journal.js";
-
-/** The objects that tell a trace themselves when they are used, as modules do, and their proxies. */
-export const announced = new WeakSet<object>();
 
 /** Whether `value` is an instance of a class, with fields that a trace must trap to follow. */
 export const isInstance = (value: unknown): value is object =>
@@ -179,6 +176,7 @@ export class Watch {
     for (const [i, key] of now.entries())
       if (!(key in this.#found) || (kept >= 0 && i >= kept)) Reflect.deleteProperty(owner, key);
     for (const key of before) Reflect.defineProperty(owner, key, this.#found[key]);
+    noteChangeOf(owner);
     this.#resumeObservers();
   }
 }
