@@ -74,12 +74,20 @@ export function inGivenOrder<Tensor extends { readonly shape: Shape; readonly st
   return { ...tensor, shape: pick(shape, inverse(order)), strides: strides && pick(strides, inverse(order)) };
 }
 
+/** A call as its plan has it. Buffers go by their numbers there. */
+export interface PlannedCall<Attributes = unknown> {
+  readonly operands: readonly { readonly dtype: DType; readonly buffer: number; readonly shape: Shape; readonly strides: Shape }[];
+  readonly results: PlannedCall["operands"];
+  readonly attributes: Attributes;
+  readonly epilogue?: { readonly kernel: Kernel; readonly buffers: readonly number[]; readonly scalars: Shape };
+}
+
 export interface Routine<Attributes = unknown> {
   readonly layout?: CallLayout;
   /** The largest bound for which a call may leave its number of rows in memory. By default none may. */
   readonly maxUncountedRows?: number;
   /** Starts to compile what `run` is likely to need, beside the rest of the program. */
-  prepare?(stream: Stream): void;
+  prepare?(stream: Stream, planned: PlannedCall<Attributes>): void;
   /** Queues the work. */
   run(call: Call<Attributes>): void;
   /**

@@ -84,7 +84,7 @@ export function calling(action: ActionOf<"call">, numbers: Numbers, loaded: Load
   // Later passes may have made the signature more exact than the one that was claimed.
   const routine = backend.routine(name, action) ?? action.fallback?.(backend);
   if (!routine) throw new Error(`internal error: ${backend.describe()} has no routine for ${name}`);
-  routine.prepare?.(stream);
+  routine.prepare?.(stream, action);
   const mostRows = Math.min(routine.maxUncountedRows ?? EXACT, BOUNDED);
   const bound = (tensor: PlannedTensor, hasRows: boolean) =>
     new BoundTensor(tensor, numbers, (dim) => (hasRows && dim === rows?.dim ? mostRows : EXACT));

@@ -1,7 +1,9 @@
 // The CUDA routines for convolution and its gradients.
 
+import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { precision } from "../../dist/device/precision.js";
+import * as torch from "../../dist/index.js";
 import { assertConvolution, testDType } from "./cases/convolution.js";
 import { gpu, needsGpu } from "./cuda/harness.js";
 
@@ -30,12 +32,45 @@ function testNetworks(dtype) {
   for (const sizes of MANY_PLACES) assertConvolution(gpu(), sizes, { dtype, givesChannelsLast: true });
 }
 
+const F = torch.nn.functional;
+
+/** Of a convolution's result, a value for each channel, and a tensor like the result. */
+const EPILOGUES = {
+  "a residual": (y, _, other) => y.add(other).relu(),
+  "a scale and a residual": (y, scale, other) => y.mul(scale.float()).add(other).to(y.dtype).relu(),
+  "two results": (y, scale) => y.mul(scale).add(y.sum([0, 2, 3], true).sign()),
+};
+
+function testEpilogue(finish, dtype, [channels, outputs, groups, side]) {
+  torch.manualSeed(0);
+  const whole = (...shape) => torch.randint(-2, 3, shape, { device: "cuda" }).to(dtype);
+  const weights = [[channels, 8, 1, 1], [outputs, channels / groups, 3, 3], [8, outputs, 1, 1], [outputs, 8, 1, 1]];
+  const network = (x, scale, first, weight, last, skip) => {
+    const y = F.conv2d(F.conv2d(x, first), weight, null, { padding: 1, groups });
+    return F.conv2d(finish(y, scale, F.conv2d(x, skip)), last);
+  };
+  const jitted = torch.jit(network);
+  const operands = [whole(3, 8, side, side), whole(outputs, 1, 1), ...weights.map((shape) => whole(...shape))];
+  // Later calls find the weights packed, and the last finds one changed.
+  for (let call = 0; call < 6; call++) {
+    if (call === 5) operands[3].neg_();
+    const expected = network(...operands.map((x) => x.clone()));
+    assert.ok(jitted(...operands).equal(expected), `call ${call} with ${[channels, outputs, groups, side]}`);
+  }
+}
+
 describe("convolution on CUDA", needsGpu, () => {
   if (needsGpu.skip) return;
   for (const dtype of ["bfloat16", "float32"]) testDType(gpu(), dtype);
 
   for (const dtype of ["float16", "bfloat16", "float32", "float64"])
     test(`${dtype} as networks have it`, () => testNetworks(dtype));
+
+  for (const [name, finish] of Object.entries(EPILOGUES))
+    test(`an epilogue with ${name} gives what separate operators give`, () => {
+      for (const sizes of [[64, 72, 1, 9], [16, 32, 2, 7], [24, 24, 24, 9]]) testEpilogue(finish, "bfloat16", sizes);
+      testEpilogue(finish, "float32", [8, 12, 1, 5]);
+    });
 
   test("float32 in TF32, which holds small whole numbers", (context) => {
     context.after(() => Object.assign(precision, { float32Matmul: "highest" }));

@@ -152,7 +152,7 @@ export class CudaBackend implements Backend {
     if (!claimed) return undefined;
     return {
       ...claimed,
-      prepare: (stream) => routines.of(stream)?.prepare?.(stream),
+      prepare: (stream, planned) => routines.of(stream)?.prepare?.(stream, planned),
       run: (call) => routines.of(call.stream)?.run(call),
     };
   }

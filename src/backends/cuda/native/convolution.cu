@@ -4,6 +4,7 @@
 
 #include "block-gemm.cuh"
 #include "convolution.cuh"
+#include "epilogue.cuh"
 
 // The tile on its way to the target, which is written in whole vectors.
 struct Results {
@@ -46,6 +47,7 @@ struct Parameters {
   Convolution work;
   // Whether the target's channels are whole, aligned vectors.
   i64 stores_vectors;
+  Epilogue epilogue;
 };
 
 // A place in the depth. Each tap takes a whole number of UNITs of it.
@@ -156,7 +158,8 @@ INLINE i64 target_offset(const Convolution &work, const Tile &tile, u32 place) {
   return exists ? offset + tile.first_output * work.target.channel : -1;
 }
 
-INLINE void store(const Convolution &work, const Tile &tile, Sums &sums, Results &results, bool stores_vectors) {
+INLINE void store(const Parameters &parameters, const Tile &tile, Sums &sums, Results &results) {
+  const Convolution &work = parameters.work;
   const int outputs = (int)work.outputs - tile.first_output;
   sums.each_pair([&](int row, int column, int other_column, Sum sum, Sum other_sum) {
     Element *const elements = results.rows[row];
@@ -173,12 +176,20 @@ INLINE void store(const Convolution &work, const Tile &tile, Sums &sums, Results
 
   typedef Vector<Element, VECTOR> Stored;
   constexpr int PER_ROW = TILE_COLUMNS / VECTOR;
-  if (stores_vectors) {
-    EACH(pass, TILE_ROWS * PER_ROW / BLOCK_THREADS) {
-      const int row = pass * (BLOCK_THREADS / PER_ROW) + threadIdx.x / PER_ROW, column = threadIdx.x % PER_ROW * VECTOR;
-      const i64 offset = results.offsets[row];
-      if (offset >= 0 && column < outputs)
-        *(Stored *)(work.target.data + offset + column) = *(const Stored *)&results.rows[row][column];
+  if (HAS_EPILOGUE || parameters.stores_vectors) {
+    constexpr int ROWS_APART = BLOCK_THREADS / PER_ROW;
+    const int column = threadIdx.x % PER_ROW * VECTOR;
+#pragma unroll 1
+    for (int row = threadIdx.x / PER_ROW; row < TILE_ROWS && column < outputs; row += Epilogue::VECTORS * ROWS_APART) {
+      i64 offsets[Epilogue::VECTORS];
+      Stored vectors[Epilogue::VECTORS];
+      EACH(i, Epilogue::VECTORS) {
+        const i64 start = results.offsets[row + i * ROWS_APART];
+        offsets[i] = start < 0 ? start : start + column;
+        vectors[i] = *(const Stored *)&results.rows[row + i * ROWS_APART][column];
+      }
+      const int in_result = tile.group * (int)work.outputs + tile.first_output + column;
+      store_finished(work.target.data, parameters.epilogue, offsets, in_result, vectors);
     }
     return;
   }
@@ -206,5 +217,5 @@ GEMM_KERNEL convolve(const __grid_constant__ Parameters parameters) {
     });
   }
   if (add_products(sums, (Stage *)shared, parameters, tile))
-    store(work, tile, sums, *(Results *)shared, parameters.stores_vectors);
+    store(parameters, tile, sums, *(Results *)shared);
 }

@@ -2,6 +2,7 @@
 // a vector of them. The channels of what is read are contiguous, and whole vectors.
 
 #include "convolution.cuh"
+#include "epilogue.cuh"
 #include "routine.cuh"
 
 using Element = DTYPE::Element;
@@ -10,7 +11,7 @@ constexpr int VECTOR = 16 / sizeof(Element);
 typedef Vector<Element, VECTOR> Channels;
 
 // The neighbours along the last axis that are one place, and share the weights that a thread reads.
-constexpr int SPAN = 4, LAST = RANK - 1;
+constexpr int SPAN = Epilogue::VECTORS, LAST = RANK - 1;
 
 INLINE Channels read(const Element *from, bool exists = true) { return exists ? *(const Channels *)from : Channels{}; }
 
@@ -23,6 +24,7 @@ struct Parameters {
   Divisor vectors;
   // Whether the target's channels are whole, aligned vectors.
   i64 stores_vectors;
+  Epilogue epilogue;
 };
 
 // Adds what the taps from the axis D on give, for a window whose first tap is at `corner`.
@@ -64,12 +66,12 @@ INLINE void convolve(const Parameters &parameters) {
   int at[RANK], corner[RANK];
   const u32 example = work.locate(place, at);
   at[LAST] *= SPAN;
-  Element *target = work.target.data + example * work.target.outer + channel * work.target.channel;
+  i64 first = example * work.target.outer + channel * work.target.channel;
   EACH(d, RANK) {
     corner[d] = taps[d].origin + at[d] * taps[d].spacing;
     at[d] = taps[d].first_target + at[d] * taps[d].target_step;
     if (at[d] >= work.axes[d].target) return;
-    target += at[d] * work.target.axes[d];
+    first += at[d] * work.target.axes[d];
   }
   Sum sums[SPAN][VECTOR];
   EACH(lane, VECTOR) {
@@ -78,16 +80,20 @@ INLINE void convolve(const Parameters &parameters) {
   }
   const Element *const source = work.source.data + example * work.source.outer + channel;
   add_taps(sums, work, taps, corner, source, work.weight.data + channel, true);
+  i64 offsets[SPAN];
+  Channels rounded[SPAN] = {};
   EACH(i, SPAN) {
-    if (at[LAST] + i * taps[LAST].target_step >= work.axes[LAST].target) return;
-    Element *const to = target + i * taps[LAST].target_step * work.target.axes[LAST];
-    Channels rounded = {};
-    EACH(lane, VECTOR) rounded.set(lane, DTYPE::encode(sums[i][lane]));
-    if (parameters.stores_vectors) *(Channels *)to = rounded;
-    else
-      EACH(lane, VECTOR)
-        if (lane < channels) to[lane * work.target.channel] = rounded[lane];
+    const int further = i * taps[LAST].target_step;
+    offsets[i] = at[LAST] + further < work.axes[LAST].target ? first + further * work.target.axes[LAST] : -1;
+    EACH(lane, VECTOR) rounded[i].set(lane, DTYPE::encode(sums[i][lane]));
   }
+  if (HAS_EPILOGUE || parameters.stores_vectors) {
+    store_finished(work.target.data, parameters.epilogue, offsets, channel, rounded);
+    return;
+  }
+  EACH(i, SPAN)
+    EACH(lane, VECTOR)
+      if (offsets[i] >= 0 && lane < channels) work.target.data[offsets[i] + lane * work.target.channel] = rounded[i][lane];
 }
 
 KERNEL void depthwise(const Parameters parameters) { convolve<false>(parameters); }

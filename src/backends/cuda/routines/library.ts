@@ -2,6 +2,7 @@
 
 import { memoized } from "../../../base/arrays.js";
 import type { Memory } from "../../../device/backend.js";
+import { derived } from "../../../device/memory/derived.js";
 import type { Pool } from "../../../device/memory/pool.js";
 import type { Stream } from "../../../device/stream.js";
 import { type Macros, withMacros } from "../../c-family/macros.js";
@@ -57,8 +58,8 @@ export const gridOf = (blocks: number, x = THREADS): Grid => ({
 /** For a kernel with no grid-stride loop. */
 export const exactGrid = (blocks: number): Grid => ({ blocks: Math.ceil(blocks), x: THREADS, y: 1 });
 
-/** An int64, an address, or a tensor map. Maps come first in their struct, which aligns them. */
-export type Field = number | TensorMap;
+/** An int64, an address, a float64, or a tensor map. Maps come first in their struct, which aligns them. */
+export type Field = number | { readonly float: number } | TensorMap;
 
 /** The memory that a launch touches. */
 export interface Uses {
@@ -74,7 +75,7 @@ interface LibraryKernel extends Entry {
 }
 
 /** What is needed to launch kernels and nothing else. */
-export type Launches = Pick<Library, "gpu" | "launch" | "withScratch">;
+export type Launches = Pick<Library, "gpu" | "launch" | "withScratch" | "derived">;
 
 /** One stream's launches of hand-written kernels. This is what routines work with. */
 export class Library {
@@ -102,6 +103,7 @@ export class Library {
       const { batch } = this.gpu;
       for (const value of values) {
         if (typeof value === "number") batch.integer(value);
+        else if ("float" in value) batch.float(value.float);
         else batch.words(encodeTensorMap(this.gpu.enter(), value));
       }
       for (const memory of uses.reads) batch.uses(memory, Access.read);
@@ -114,12 +116,6 @@ export class Library {
   /** Starts to compile `file`, so that its first launch waits less. */
   prefetch(file: KernelFile): void {
     if (!this.#files.has(file)) this.#modules.requestFile(file.text, this.#stream, true);
-  }
-
-  /** Prefetches each file that `work` would launch. It queues nothing, and its memory is at address 0. */
-  rehearse(work: (launches: Launches, memory: Memory) => void): void {
-    const memory: DeviceMemory = { address: 0, bytes: 0, batch: 0, number: 0 };
-    work({ gpu: this.gpu, launch: (file) => this.prefetch(file), withScratch: (_, queue) => queue(memory) }, memory);
   }
 
   /** Calls the driver or a vendor's library in its turn, since an earlier launch may be waiting for its compiler. */
@@ -144,6 +140,11 @@ export class Library {
   /** Lends memory to the work that `queue` queues. */
   withScratch(bytes: number, queue: (scratch: Memory) => void): void {
     this.#stream.withScratch(this.#pool, bytes, queue);
+  }
+
+  /** As in device/memory/derived.ts. */
+  derived(source: Memory, key: string, bytes: number, fill: (target: Memory) => void): Memory | undefined {
+    return derived(this.#pool, this.#stream, source, key, bytes, fill);
   }
 
   readonly #request = (file: KernelFile): ((name: string, grid: Grid) => LibraryKernel) => {

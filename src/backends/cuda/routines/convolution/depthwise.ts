@@ -22,6 +22,7 @@ import {
   type View,
   vectorOf,
 } from "./geometry.js";
+import { launchForTarget } from "./launch.js";
 import { Packing, withVectors } from "./packing.js";
 
 /** As in native/depthwise.cu. */
@@ -43,15 +44,14 @@ const vectorsOf = ({ dtype, shape }: View): number => Math.ceil(shape[CHANNEL] /
 
 export function convolveDepthwise(library: Launches, given: Convolution): void {
   const work = ungrouped(given);
-  const { target, bias, axes, isTransposed } = work;
+  const { target, axes, isTransposed } = work;
+  const kernel = [depthwiseFile(target.dtype, axes.length), isTransposed ? "depthwise_transposed" : "depthwise"] as const;
+  const blocks = phasesOf(work) * Math.ceil(counted(placesOf(work, SPAN) * vectorsOf(target)) / THREADS);
   withVectors(library, work.source, hasWholeVectors, (source) => {
-    withVectors(library, work.weight, hasWholeVectors, (weight) => {
-      const fields = convolutionFields({ ...work, source, weight }, SPAN);
-      fields.push(...divisorFields(vectorsOf(target)), Number(hasWholeVectors(target)));
-      const blocks = phasesOf(work) * Math.ceil(counted(placesOf(work, SPAN) * vectorsOf(target)) / THREADS);
-      const uses = { reads: [source, weight, bias ?? weight].map(({ memory }) => memory), writes: [target.memory] };
-      const name = isTransposed ? "depthwise_transposed" : "depthwise";
-      library.launch(depthwiseFile(target.dtype, axes.length), name, exactGrid(blocks), fields, uses);
+    new Packing(work.weight).withKeptCopy(library, (weight) => {
+      const packed = { ...work, source, weight };
+      const fields = [...convolutionFields(packed, SPAN), ...divisorFields(vectorsOf(target))];
+      launchForTarget(library, kernel, exactGrid(blocks), fields, packed);
     });
   });
 }

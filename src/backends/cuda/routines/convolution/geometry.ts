@@ -2,6 +2,7 @@
 
 import { bytesPerElement, type DType } from "../../../../base/dtype.js";
 import type { Memory } from "../../../../device/backend.js";
+import type { Epilogue } from "../../../../device/routine.js";
 import { TARGET } from "../../target.js";
 
 /** `[outer, groups, channels, ...sizes]` in memory. The outer dimension is the batch, or the channels that a weight makes. */
@@ -31,6 +32,8 @@ export interface Convolution {
   readonly weight: View;
   readonly target: View;
   readonly bias?: View;
+  /** That of the target. */
+  readonly epilogue?: Epilogue;
   readonly axes: readonly Axis[];
   readonly isTransposed: boolean;
 }

@@ -14,7 +14,6 @@ import {
   type Convolution,
   convolutionFields,
   GROUP,
-  hasWholeVectors,
   OUTER,
   phasesOf,
   placesOf,
@@ -24,6 +23,7 @@ import {
   type View,
   vectorOf,
 } from "./geometry.js";
+import { launchForTarget } from "./launch.js";
 import { firstCornerOf, isMappable, pixelsMap, weightMap, windowsMap } from "./maps.js";
 import { type Line, Packing, withVectors } from "./packing.js";
 
@@ -93,7 +93,7 @@ function withSource(library: Launches, work: Convolution, use: (work: Convolutio
 }
 
 function launchConvolution(library: Launches, work: Convolution): void {
-  const { source, weight, target, bias, axes, isTransposed } = work;
+  const { source, weight, target, axes, isTransposed } = work;
   const { dtype, shape } = target;
   const [count, rows, columns] = [shape[GROUP] * phasesOf(work), placesOf(work), shape[CHANNEL]];
   const multiplier = multiplierFor(library.gpu, dtype, allowsTf32());
@@ -105,16 +105,14 @@ function launchConvolution(library: Launches, work: Convolution): void {
   const maps = tiling.isBulk
     ? [windowsMap(work, tiling.rows), weightMap(weight, tiling.columns), ...firstCornerOf(work)]
     : [];
-  const fields = [...maps, ...convolutionFields(work), Number(hasWholeVectors(target))];
-  const reads = [source, weight, bias ?? weight].map(({ memory }) => memory);
-  library.launch(file, "convolve", gridFor(tiling, blocks), fields, { reads, writes: [target.memory] });
+  launchForTarget(library, [file, "convolve"], gridFor(tiling, blocks), [...maps, ...convolutionFields(work)], work);
 }
 
 export function convolveByGemm(library: Launches, given: Convolution): void {
   withSource(library, given, (work, packing) => {
     if (work.weight === given.weight && startsVectors(given.weight)) launchConvolution(library, work);
     else
-      packing.withCopy(library, (packed) =>
+      packing.withKeptCopy(library, (packed) =>
         launchConvolution(library, { ...work, weight: { ...packed, shape: work.weight.shape } }),
       );
   });

@@ -11,17 +11,16 @@ import {
   type Signature,
   type Strided,
 } from "../../../../device/routine.js";
-import { mapSizes } from "../../../../ir/attributes.js";
 import { type CallLayout, estimate, type Order } from "../../../../ir/node.js";
 import { addressOf } from "../../gpu.js";
 import { type Launches, type Library, TENSOR_CORE_CAPABILITY } from "../library.js";
+import { rehearse } from "../rehearsal.js";
 import { biasGradient, convolveDepthwise, depthwiseWeightGradient, isDepthwise } from "./depthwise.js";
 import {
   type Axis,
   CHANNEL,
   type Convolution,
   OUTER,
-  productOf,
   swapped,
   UNIT_AXIS,
   type View,
@@ -73,17 +72,17 @@ function convolve(library: Launches, work: Convolution): void {
   if (!work.target.shape.includes(0)) (isDepthwise(work) ? convolveDepthwise : convolveByGemm)(library, work);
 }
 
-function forward(library: Launches, { operands, results: [out], attributes }: Call<ConvolutionAttributes>): void {
+function forward(library: Launches, { operands, results: [out], attributes, epilogue }: Call<ConvolutionAttributes>): void {
   const [x, weight, bias] = operands;
   const work = workOf(x, weight, out, attributes);
-  convolve(library, { ...work, bias: bias && biasView(bias, work.axes.length) });
+  convolve(library, { ...work, epilogue, bias: bias && biasView(bias, work.axes.length) });
 }
 
-function backward(library: Launches, { operands, results, attributes }: Call<Backward<ConvolutionAttributes>>): void {
+function backward(library: Launches, { operands, results, attributes, epilogue }: Call<Backward<ConvolutionAttributes>>): void {
   const [cotangent, x, weight] = operands;
   const [dx, dWeight, dBias] = byOperand(results, attributes.wanted);
   const { isTransposed, slidings } = attributes;
-  if (dx) convolve(library, workOf(cotangent, weight, dx, { ...attributes, isTransposed: !isTransposed }));
+  if (dx) convolve(library, { ...workOf(cotangent, weight, dx, { ...attributes, isTransposed: !isTransposed }), epilogue });
   if (dWeight && !dWeight.shape.includes(0)) {
     const [images, features] = isTransposed ? [cotangent, x] : [x, cotangent];
     const work = workOf(images, dWeight, features, { ...attributes, isTransposed: false });
@@ -102,22 +101,14 @@ function asGiven<Attributes>(call: Call<LaidOut<Attributes>>): Call<Attributes> 
 
 function claim<Attributes>(
   library: Library,
-  { operands, results, attributes }: Signature<LaidOut<Attributes>>,
+  signature: Signature<LaidOut<Attributes>>,
   orders: Omit<CallLayout, "isRequired">,
   run: (library: Launches, call: Call<Attributes>) => void,
 ): Routine<LaidOut<Attributes>> | undefined {
-  if (!isFloat(operands[0].dtype) || library.gpu.capability < TENSOR_CORE_CAPABILITY) return undefined;
+  if (!isFloat(signature.operands[0].dtype) || library.gpu.capability < TENSOR_CORE_CAPABILITY) return undefined;
   return {
     layout: { ...orders, isRequired: false },
-    prepare: (stream) =>
-      library.rehearse((launches, memory) => {
-        const likely = (type: Signature["operands"][number]): Strided => {
-          const shape = type.shape.map((size) => estimate(size));
-          return { ...type, memory, offset: 0, shape, strides: shape.map((_, d) => productOf(shape.slice(d + 1))) };
-        };
-        const tensors = { operands: operands.map(likely), results: results.map(likely) };
-        run(launches, asGiven({ ...tensors, stream, attributes: mapSizes(attributes, (size) => estimate(size)) }));
-      }),
+    prepare: (stream, planned) => rehearse(library, planned, stream, (launches, call) => run(launches, asGiven(call))),
     run: (call) => run(library, asGiven(call)),
   };
 }

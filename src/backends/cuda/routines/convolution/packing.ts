@@ -68,6 +68,14 @@ export class Packing {
     });
   }
 
+  /** The same for a weight, whose copy is kept while it stays unchanged. */
+  withKeptCopy(library: Launches, use: (packed: View) => void): void {
+    const [key, bytes] = [`packed ${this.view.dtype} ${this.#fields()}`, this.vectors * TARGET.vectorBytes];
+    const kept = library.derived(this.view.memory, key, bytes, (memory) => this.#fill(library, memory));
+    if (kept) use(this.#viewOf(kept));
+    else this.withCopy(library, use);
+  }
+
   /** Lends `fill` room for `splits` packed tensors of partial sums, and then adds them up into the view. */
   mergeFrom(library: Launches, splits: number, fill: (partialSums: Memory) => void): void {
     const { dtype, memory } = this.view;
