@@ -53,6 +53,16 @@ struct Stage {
 // Waits for the threads that multiply.
 INLINE void synchronize() { asm volatile("bar.sync 1, %0;" ::"n"(BLOCK_THREADS) : "memory"); }
 
+// The same, which also says whether `holds` does for any of them.
+INLINE bool synchronize_any(bool holds) {
+  u32 any;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.or.pred p, 1, %2, p; selp.u32 %0, 1, 0, p; }"
+               : "=r"(any)
+               : "r"((u32)holds), "n"(BLOCK_THREADS)
+               : "memory");
+  return any;
+}
+
 INLINE int next_stage(int stage) { return stage == STAGES - 1 ? 0 : stage + 1; }
 
 #if IS_BULK

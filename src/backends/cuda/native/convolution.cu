@@ -158,10 +158,48 @@ INLINE i64 target_offset(const Convolution &work, const Tile &tile, u32 place) {
   return exists ? offset + tile.first_output * work.target.channel : -1;
 }
 
+// The sum for one element, over only those taps whose window exists. It stops at the first NaN.
+INLINE Sum sum_of_existing(const Convolution &work, const Tile &tile, u32 place, int output) {
+  int at[RANK];
+  const Element *const example = work.source.data + work.locate(place, at) * work.source.outer + tile.group * work.source.group;
+  Sum sum = work.bias ? DTYPE::decode(work.bias[tile.group * work.outputs + output]) : 0;
+#pragma unroll 1
+  for (Cursor cursor(work, tile); cursor.tap[0] < tile.taps[0].count && sum == sum; cursor.advance(cursor.per_tap)) {
+    const Element *source = example, *weight = work.weight.data + tile.group * work.weight.group + output * work.weight.outer;
+    bool exists = true;
+    EACH(d, RANK) {
+      const Taps &taps = tile.taps[d];
+      const int pixel = taps.origin + at[d] * taps.spacing + cursor.tap[d] * taps.step;
+      exists &= (u32)pixel < (u32)work.axes[d].source;
+      source += pixel * work.source.axes[d];
+      weight += (taps.first_tap + cursor.tap[d] * taps.tap_step) * work.weight.axes[d];
+    }
+#pragma unroll 1
+    for (int channel = 0; exists && channel < (int)work.channels && sum == sum; channel++)
+      sum += DTYPE::decode(source[channel]) * DTYPE::decode(weight[channel]);
+  }
+  return sum;
+}
+
+// The product of a transposed convolution has zeros for the windows that do not exist. With a weight that is not finite,
+// those make NaN where there is none.
+INLINE void redo_nans(const Convolution &work, const Tile &tile, Results &results) {
+#pragma unroll 1
+  for (u32 index = threadIdx.x; index < TILE_ROWS * TILE_COLUMNS; index += BLOCK_THREADS) {
+    const int row = index / TILE_COLUMNS, column = index % TILE_COLUMNS, output = tile.first_output + column;
+    const Sum sum = DTYPE::decode(results.rows[row][column]);
+    if (sum != sum && results.offsets[row] >= 0 && output < work.outputs)
+      results.rows[row][column] = DTYPE::encode(sum_of_existing(work, tile, tile.first_place + row, output));
+  }
+  synchronize();
+}
+
 INLINE void store(const Parameters &parameters, const Tile &tile, Sums &sums, Results &results) {
   const Convolution &work = parameters.work;
   const int outputs = (int)work.outputs - tile.first_output;
+  bool has_nan = false;
   sums.each_pair([&](int row, int column, int other_column, Sum sum, Sum other_sum) {
+    has_nan |= sum != sum || other_sum != other_sum;
     Element *const elements = results.rows[row];
 #if IS_HALF
     *(u32 *)(elements + column) = DTYPE::encode_pair(sum, other_sum);
@@ -172,7 +210,8 @@ INLINE void store(const Parameters &parameters, const Tile &tile, Sums &sums, Re
 #pragma unroll 1
   for (int row = threadIdx.x; row < TILE_ROWS; row += BLOCK_THREADS)
     results.offsets[row] = target_offset(work, tile, tile.first_place + row);
-  synchronize();
+  if (!IS_TRANSPOSED) synchronize();
+  else if (synchronize_any(has_nan)) redo_nans(work, tile, results);
 
   typedef Vector<Element, VECTOR> Stored;
   constexpr int PER_ROW = TILE_COLUMNS / VECTOR;

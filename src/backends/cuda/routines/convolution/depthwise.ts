@@ -3,6 +3,7 @@
 import type { DType } from "../../../../base/dtype.js";
 import { addressOf } from "../../gpu.js";
 import DEPTHWISE from "../../native/depthwise.cu.js";
+import DEPTHWISE_WEIGHT from "../../native/depthwise-weight.cu.js";
 import { exactGrid, type Launches, THREADS, template } from "../library.js";
 import {
   CHANNEL,
@@ -25,11 +26,17 @@ import {
 import { launchForTarget } from "./launch.js";
 import { Packing, withVectors } from "./packing.js";
 
-/** As in native/depthwise.cu. */
+/** As in native/depthwise.cu and depthwise-weight.cu. */
 const [SPAN, NEIGHBOURS] = [4, 4];
 const [THREADS_PER_MULTIPROCESSOR, MIN_PLACES_PER_SPLIT] = [1024, 16];
 
-export const depthwiseFile = template(DEPTHWISE, (dtype: DType, rank: number) => ({ DTYPE: dtype, RANK: rank }));
+export const depthwiseFile = template(DEPTHWISE, (dtype: DType, rank: number, isTransposed: boolean) => ({
+  DTYPE: dtype,
+  RANK: rank,
+  IS_TRANSPOSED: isTransposed,
+}));
+
+export const depthwiseWeightFile = template(DEPTHWISE_WEIGHT, (dtype: DType, rank: number) => ({ DTYPE: dtype, RANK: rank }));
 
 export const isDepthwise = ({ source, target }: Convolution): boolean =>
   source.shape[CHANNEL] === 1 && target.shape[CHANNEL] === 1;
@@ -45,7 +52,7 @@ const vectorsOf = ({ dtype, shape }: View): number => Math.ceil(shape[CHANNEL] /
 export function convolveDepthwise(library: Launches, given: Convolution): void {
   const work = ungrouped(given);
   const { target, axes, isTransposed } = work;
-  const kernel = [depthwiseFile(target.dtype, axes.length), isTransposed ? "depthwise_transposed" : "depthwise"] as const;
+  const kernel = [depthwiseFile(target.dtype, axes.length, isTransposed), "depthwise"] as const;
   const blocks = phasesOf(work) * Math.ceil(counted(placesOf(work, SPAN) * vectorsOf(target)) / THREADS);
   withVectors(library, work.source, hasWholeVectors, (source) => {
     new Packing(work.weight).withKeptCopy(library, (weight) => {
@@ -68,7 +75,7 @@ function sumOverPlaces(library: Launches, work: Convolution): void {
     new Packing(weight).mergeFrom(library, splits, (partialSums) => {
       const fields = convolutionFields({ ...work, target });
       fields.push(addressOf(partialSums), splits, taps, vectors, placesPerSplit);
-      const [file, grid] = [depthwiseFile(weight.dtype, axes.length), exactGrid((threads * splits) / THREADS)];
+      const [file, grid] = [depthwiseWeightFile(weight.dtype, axes.length), exactGrid((threads * splits) / THREADS)];
       const uses = { reads: [source.memory, target.memory], writes: [partialSums] };
       library.launch(file, "depthwise_weight_gradient", grid, fields, uses);
     });
