@@ -76,7 +76,12 @@ export function inGivenOrder<Tensor extends { readonly shape: Shape; readonly st
 
 /** A call as its plan has it. Buffers go by their numbers there. */
 export interface PlannedCall<Attributes = unknown> {
-  readonly operands: readonly { readonly dtype: DType; readonly buffer: number; readonly shape: Shape; readonly strides: Shape }[];
+  readonly operands: readonly {
+    readonly dtype: DType;
+    readonly buffer: number;
+    readonly shape: Shape;
+    readonly strides: Shape;
+  }[];
   readonly results: PlannedCall["operands"];
   readonly attributes: Attributes;
   readonly epilogue?: { readonly kernel: Kernel; readonly buffers: readonly number[]; readonly scalars: Shape };

@@ -22,8 +22,13 @@ const NETWORKS = [
   [2, 40, 1, 1, SAME(9, 3, 2), SAME(12, 3, 2)],
 ];
 
-/** Enough places for the largest tiles, and for many splits of the weight's gradient. */
-const MANY_PLACES = [8, 40, 72].map((outputs) => [1, 1, 8, outputs, [131, 1], [133, 2]]);
+/** Enough places for the largest tiles, for several in a block, and for many splits of the weight's gradient. */
+const MANY_PLACES = [
+  [1, 1, 8, 40, [131, 1], [133, 2]],
+  [1, 1, 8, 72, [131, 1], [133, 2]],
+  [1, 1, 40, 8, [231, 1], [233, 1]],
+  [1, 1, 8, 40, [331, 1, 2], [333, 3, 2]],
+];
 
 function testNetworks(dtype) {
   for (const sizes of NETWORKS)
@@ -44,7 +49,12 @@ const EPILOGUES = {
 function testEpilogue(finish, dtype, [channels, outputs, groups, side]) {
   torch.manualSeed(0);
   const whole = (...shape) => torch.randint(-2, 3, shape, { device: "cuda" }).to(dtype);
-  const weights = [[channels, 8, 1, 1], [outputs, channels / groups, 3, 3], [8, outputs, 1, 1], [outputs, 8, 1, 1]];
+  const weights = [
+    [channels, 8, 1, 1],
+    [outputs, channels / groups, 3, 3],
+    [8, outputs, 1, 1],
+    [outputs, 8, 1, 1],
+  ];
   const network = (x, scale, first, weight, last, skip) => {
     const y = F.conv2d(F.conv2d(x, first), weight, null, { padding: 1, groups });
     return F.conv2d(finish(y, scale, F.conv2d(x, skip)), last);
@@ -68,7 +78,12 @@ describe("convolution on CUDA", needsGpu, () => {
 
   for (const [name, finish] of Object.entries(EPILOGUES))
     test(`an epilogue with ${name} gives what separate operators give`, () => {
-      for (const sizes of [[64, 72, 1, 9], [16, 32, 2, 7], [24, 24, 24, 9]]) testEpilogue(finish, "bfloat16", sizes);
+      for (const sizes of [
+        [64, 72, 1, 9],
+        [16, 32, 2, 7],
+        [24, 24, 24, 9],
+      ])
+        testEpilogue(finish, "bfloat16", sizes);
       testEpilogue(finish, "float32", [8, 12, 1, 5]);
     });
 
@@ -76,5 +91,16 @@ describe("convolution on CUDA", needsGpu, () => {
     context.after(() => Object.assign(precision, { float32Matmul: "highest" }));
     precision.float32Matmul = "high";
     testNetworks("float32");
+  });
+
+  test("float32 is exact unless TF32 is allowed, which rounds to the nearest", (context) => {
+    context.after(() => torch.setFloat32MatmulPrecision("highest"));
+    const value = 1 + 2 ** -11 + 2 ** -12;
+    for (const [level, factor] of Object.entries({ highest: value, high: 1 + 2 ** -10 }))
+      for (const channels of [8, 32]) {
+        torch.setFloat32MatmulPrecision(level);
+        const [x, weight] = [value, 1].map((each) => torch.full([2, channels, 3, 1], each, { device: "cuda" }));
+        assert.deepEqual(F.conv2d(x, weight).flatten().tolist(), Array(4).fill(3 * channels * factor));
+      }
   });
 });

@@ -71,34 +71,82 @@ INLINE int next_stage(int stage) { return stage == STAGES - 1 ? 0 : stage + 1; }
 
 #define GEMM_KERNEL extern "C" __global__ void __launch_bounds__(BLOCK_THREADS + 32, RESIDENT_BLOCKS)
 
-// Adds up `steps` products, and then the stages are free. In the warp that copies it gives false. One thread of that
-// warp calls load(stage, barrier) to start the copies that fill the next stage.
+// A ring of slots in shared memory, each of which can hold a stage. One thread fills them in turn, while the warps that
+// multiply empty them in the same order. So with several tiles in a block, the next loads while the last is stored.
+template <typename Slot>
+struct Pipeline {
+  Slot *const slots;
+  Barrier *const filled = (Barrier *)(slots + STAGES), *const emptied = filled + STAGES;
+  int slot = 0, round = 0;
+
+  INLINE Pipeline(void *shared) : slots((Slot *)shared) {
+    if (threadIdx.x < STAGES) filled[threadIdx.x].expect_arrivals(1), emptied[threadIdx.x].expect_arrivals(WARPS);
+    publish_barriers();
+    __syncthreads();
+  }
+
+  // The shuffle tells the compiler that all lanes agree.
+  static INLINE bool multiplies() { return __shfl_sync(~0u, threadIdx.x / 32, 0) < WARPS; }
+  static INLINE bool fills() { return threadIdx.x == BLOCK_THREADS; }
+
+  INLINE void advance() { slot = next_stage(slot), round += slot == 0; }
+
+  // load(stage, barrier) starts the copies for the next step.
+  template <typename Load>
+  INLINE void fill(int steps, Load load) {
+#pragma unroll 1
+    for (int step = 0; step < steps; step++, advance()) {
+      if (round > 0) emptied[slot].wait(round - 1);
+      filled[slot].arrive_expecting(sizeof(Stage));
+      load(*(Stage *)(slots + slot), filled[slot]);
+    }
+  }
+
+  INLINE void release(int number) {
+    __syncwarp();
+    if (threadIdx.x % 32 == 0) emptied[number].arrive();
+  }
+
+  INLINE void multiply(Sums &sums, int steps) {
+    int last = 0;
+    sums.begin();
+#pragma unroll 1
+    for (int step = 0; step < steps; step++, last = slot, advance()) {
+      filled[slot].wait(round);
+      sums.add(*(const Stage *)(slots + slot), [] {});
+      if (step >= IN_FLIGHT) release(IN_FLIGHT ? last : slot);
+    }
+    sums.finish();
+    if (IN_FLIGHT && steps > 0) release(last);
+  }
+
+  // Passes the next slot on as it is, for `borrow`.
+  INLINE void lend() {
+    if (round > 0) emptied[slot].wait(round - 1);
+    filled[slot].arrive();
+    advance();
+  }
+
+  template <typename Use>
+  INLINE void borrow(Use use) {
+    filled[slot].wait(round);
+    use(slots[slot]);
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    release(slot);
+    advance();
+  }
+};
+
+// For a block with one tile. Adds up `steps` products, and then the stages are free. In the warp that copies it gives
+// false.
 template <typename Load>
 INLINE bool multiply(Sums &sums, Stage *stages, int steps, Load load) {
-  Barrier *const filled = (Barrier *)(stages + STAGES), *const emptied = filled + STAGES;
-  if (threadIdx.x < STAGES) filled[threadIdx.x].expect_arrivals(1), emptied[threadIdx.x].expect_arrivals(WARPS);
-  publish_barriers();
-  __syncthreads();
-  int stage = 0, round = 0;
-  const auto advance = [&] { stage = next_stage(stage), round += stage == 0; };
-  if (threadIdx.x >= BLOCK_THREADS) {
-#pragma unroll 1
-    for (int step = 0; step < steps && threadIdx.x == BLOCK_THREADS; step++, advance()) {
-      if (round > 0) emptied[stage].wait(round - 1);
-      filled[stage].arrive_expecting(sizeof(Stage));
-      load(stages[stage], filled[stage]);
-    }
+  Pipeline<Stage> pipeline(stages);
+  if (!pipeline.multiplies()) {
+    if (pipeline.fills()) pipeline.fill(steps, load);
     return false;
   }
-  sums.begin();
-#pragma unroll 1
-  for (int step = 0, last = 0; step < steps; step++, last = stage, advance()) {
-    filled[stage].wait(round);
-    sums.add(stages[stage], [] {});
-    __syncwarp();
-    if (threadIdx.x % 32 == 0 && step >= IN_FLIGHT) emptied[IN_FLIGHT ? last : stage].arrive();
-  }
-  sums.finish();
+  pipeline.multiply(sums, steps);
   synchronize();
   return true;
 }
@@ -108,6 +156,10 @@ INLINE bool multiply(Sums &sums, Stage *stages, int steps, Load load) {
 #define GEMM_KERNEL extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
 
 // Starts to copy a vector to shared memory: `count` elements, and then zeros.
+INLINE void copy_shared_by_blocks(Element *target, const void *source, int count) {
+  asm volatile("cp.async." B_CACHE ".shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)), "l"(source),
+               "r"(count * (int)sizeof(Element)));
+}
 INLINE void copy_async(Element *target, const void *source, int count) {
   asm volatile("cp.async." CACHE ".shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)), "l"(source),
                "r"(count * (int)sizeof(Element)));

@@ -17,8 +17,17 @@
   ", %" #tens "0, %" #tens "1, %" #tens "2, %" #tens "3, %" #tens "4, %" #tens "5, %" #tens "6, %" #tens "7, %" #tens  \
   "8, %" #tens "9"
 #define FIRST_TEN "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9"
-#define START_WGMMA(columns, count, operands)                                                                          \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." PTX_TYPE "." PTX_TYPE " " operands              \
+#if IS_HALF
+#define WGMMA_FORM "k16.f32." PTX_TYPE "." PTX_TYPE
+#define TRANSPOSITIONS(a, b) ", %" #a ", %" #b
+#else
+#define WGMMA_FORM "k8.f32.tf32.tf32"
+#define TRANSPOSITIONS(a, b)
+#endif
+// After the operands come: to add to the sums, their signs, and whether each is transposed.
+#define START_WGMMA(columns, count, operands, a_flag, b_flag)                                                          \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns WGMMA_FORM " " operands                                    \
+               ", 1, 1, 1" TRANSPOSITIONS(a_flag, b_flag) ";"                                                          \
                : SUMS_##count(0)                                                                                       \
                : "l"(a), "l"(b), "n"(A_TRANSPOSED), "n"(B_TRANSPOSED))
 
@@ -30,23 +39,22 @@ struct Sums {
   // The address, the distance to the next band and to the next 8 rows, each in units of 16 bytes, and the swizzle.
   template <int LINES, bool TRANSPOSED>
   static INLINE u64 descriptor(const Panel<LINES, TRANSPOSED> &panel, u32 line, u32 depth) {
-    const u32 offset = line * 8 + (TRANSPOSED ? depth * 8 : depth / 8);
+    const u32 offset = line * 8 + (TRANSPOSED ? depth * 8 : depth / VECTOR);
     return (shared_address(&panel) / 16 % (1 << 14) + offset + (DEPTH * 8 << 16)) | 64ULL << 32 | 1ULL << 62;
   }
 
-  // After the operands come: to add to the sums, their signs, and whether each is transposed.
   static INLINE void start(f32 (&sums)[OWN], u64 a, u64 b) {
 #if TILE_COLUMNS == 32
-    START_WGMMA(32, 16, "{" FIRST_TEN ", %10, %11, %12, %13, %14, %15}, %16, %17, 1, 1, 1, %18, %19;");
+    START_WGMMA(32, 16, "{" FIRST_TEN ", %10, %11, %12, %13, %14, %15}, %16, %17", 18, 19);
 #elif TILE_COLUMNS == 64
-    START_WGMMA(64, 32, "{" FIRST_TEN TEN(1) TEN(2) ", %30, %31}, %32, %33, 1, 1, 1, %34, %35;");
+    START_WGMMA(64, 32, "{" FIRST_TEN TEN(1) TEN(2) ", %30, %31}, %32, %33", 34, 35);
 #elif TILE_COLUMNS == 128
-    START_WGMMA(128, 64,
-                "{" FIRST_TEN TEN(1) TEN(2) TEN(3) TEN(4) TEN(5) ", %60, %61, %62, %63}, %64, %65, 1, 1, 1, %66, %67;");
+    START_WGMMA(128, 64, "{" FIRST_TEN TEN(1) TEN(2) TEN(3) TEN(4) TEN(5) ", %60, %61, %62, %63}, %64, %65", 66, 67);
 #else
     START_WGMMA(256, 128,
                 "{" FIRST_TEN TEN(1) TEN(2) TEN(3) TEN(4) TEN(5) TEN(6) TEN(7) TEN(8) TEN(9) TEN(10)
-                    TEN(11) ", %120, %121, %122, %123, %124, %125, %126, %127}, %128, %129, 1, 1, 1, %130, %131;");
+                    TEN(11) ", %120, %121, %122, %123, %124, %125, %126, %127}, %128, %129",
+                130, 131);
 #endif
   }
 
@@ -61,9 +69,10 @@ struct Sums {
     // The shuffle tells the compiler that all lanes agree.
     const u32 first = __shfl_sync(~0u, threadIdx.x / 128, 0) * PARTS * 64;
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-    EACH(k, DEPTH / 16)
+    EACH(k, 4)
       EACH(part, PARTS)
-        start(parts[part], descriptor(stage.a, first + 64 * part, 16 * k), descriptor(stage.b, 0, 16 * k));
+        start(parts[part], descriptor(stage.a, first + 64 * part, 2 * VECTOR * k),
+              descriptor(stage.b, 0, 2 * VECTOR * k));
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
     meanwhile();
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(IN_FLIGHT) : "memory");

@@ -12,7 +12,6 @@ struct Results {
   // Where each row goes, or -1.
   i64 offsets[TILE_ROWS];
 };
-static_assert(sizeof(Results) <= STAGES * sizeof(Stage), "the results take the place of the stages");
 
 struct Tile {
   int group, first_place, first_output;
@@ -20,8 +19,7 @@ struct Tile {
 };
 
 // Tiles that read the same part of the source run together.
-INLINE Tile own_tile(const Convolution &work) {
-  u32 index = blockIdx.x;
+INLINE Tile tile_at(const Convolution &work, u32 index) {
   const auto take = [&](u32 count) {
     const int part = index % count;
     index /= count;
@@ -43,6 +41,7 @@ struct Parameters {
   TensorMap windows, weights;
   // Where the window of the first place has its corner. No tap of any phase comes before it.
   i64 first_corner[RANK];
+  i64 tiles;
 #endif
   Convolution work;
   // Whether the target's channels are whole, aligned vectors.
@@ -77,12 +76,17 @@ struct Cursor {
 
 #if IS_BULK
 
-INLINE bool add_products(Sums &sums, Stage *stages, const Parameters &parameters, const Tile &tile) {
+union Slot {
+  Stage stage;
+  Results results;
+};
+
+INLINE void gather(Pipeline<Slot> &pipeline, const Parameters &parameters, const Tile &tile) {
   Cursor cursor(parameters.work, tile);
   int corner[RANK];
   const int example = parameters.work.locate(tile.first_place, corner);
   EACH(d, RANK) corner[d] = parameters.first_corner[d] + corner[d] * tile.taps[d].spacing;
-  return multiply(sums, stages, cursor.steps(), [&](Stage &stage, Barrier &barrier) {
+  pipeline.fill(cursor.steps(), [&](Stage &stage, Barrier &barrier) {
     int shift[RANK], tap[RANK];
     EACH(d, RANK) {
       const Taps &taps = tile.taps[d];
@@ -99,7 +103,7 @@ INLINE bool add_products(Sums &sums, Stage *stages, const Parameters &parameters
 #else
 
 // A thread copies the same vector of each step's depth, for several places and outputs.
-INLINE bool add_products(Sums &sums, Stage *stages, const Parameters &parameters, const Tile &tile) {
+INLINE void add_products(Sums &sums, Stage *stages, const Parameters &parameters, const Tile &tile) {
   constexpr int PASSES = TILE_ROWS / ROWS_PER_PASS;
   // A coordinate that no tap brings inside the source.
   constexpr int OUTSIDE = -(1 << 30);
@@ -121,7 +125,7 @@ INLINE bool add_products(Sums &sums, Stage *stages, const Parameters &parameters
   const int weights = tile.group * weight.vectors(weight.group) + output * weight.vectors(weight.outer);
   Cursor cursor(work, tile);
   cursor.advance(threadIdx.x % 8 * VECTOR);
-  return multiply(sums, stages, cursor.steps(), [&](Stage &stage) {
+  multiply(sums, stages, cursor.steps(), [&](Stage &stage) {
     const int count = cursor.tap[0] < tile.taps[0].count ? min((int)work.channels - cursor.channel, VECTOR) : 0;
     int shift[RANK], in_window = (u32)cursor.channel / VECTOR, in_weight = weights + in_window;
     EACH(d, RANK) {
@@ -135,10 +139,10 @@ INLINE bool add_products(Sums &sums, Stage *stages, const Parameters &parameters
       EACH(d, RANK) is_inside &= (u32)(corners[pass][d] + shift[d]) < (u32)work.axes[d].source;
       copy_async(stage.a.own(pass), source.vector(windows[pass] + in_window), is_inside ? count : 0);
     }
-    // Columns past the last output repeat it, and are not stored.
     EACH(pass, TILE_COLUMNS / ROWS_PER_PASS) {
-      const int further = min(pass * ROWS_PER_PASS, (int)work.outputs - 1 - output);
-      copy_async(stage.b.own(pass), weight.vector(in_weight + further * weight.vectors(weight.outer)), count);
+      const int further = pass * ROWS_PER_PASS;
+      copy_shared_by_blocks(stage.b.own(pass), weight.vector(in_weight + further * weight.vectors(weight.outer)),
+                            output + further < (int)work.outputs ? count : 0);
     }
     cursor.advance(DEPTH);
   });
@@ -161,11 +165,13 @@ INLINE i64 target_offset(const Convolution &work, const Tile &tile, u32 place) {
 // The sum for one element, over only those taps whose window exists. It stops at the first NaN.
 INLINE Sum sum_of_existing(const Convolution &work, const Tile &tile, u32 place, int output) {
   int at[RANK];
-  const Element *const example = work.source.data + work.locate(place, at) * work.source.outer + tile.group * work.source.group;
+  const Element *const example =
+      work.source.data + work.locate(place, at) * work.source.outer + tile.group * work.source.group;
   Sum sum = work.bias ? DTYPE::decode(work.bias[tile.group * work.outputs + output]) : 0;
 #pragma unroll 1
   for (Cursor cursor(work, tile); cursor.tap[0] < tile.taps[0].count && sum == sum; cursor.advance(cursor.per_tap)) {
-    const Element *source = example, *weight = work.weight.data + tile.group * work.weight.group + output * work.weight.outer;
+    const Element *source = example,
+                  *weight = work.weight.data + tile.group * work.weight.group + output * work.weight.outer;
     bool exists = true;
     EACH(d, RANK) {
       const Taps &taps = tile.taps[d];
@@ -181,8 +187,8 @@ INLINE Sum sum_of_existing(const Convolution &work, const Tile &tile, u32 place,
   return sum;
 }
 
-// The product of a transposed convolution has zeros for the windows that do not exist. With a weight that is not finite,
-// those make NaN where there is none.
+// The product of a transposed convolution has zeros for the windows that do not exist. With a weight that is not
+// finite, those make NaN where there is none.
 INLINE void redo_nans(const Convolution &work, const Tile &tile, Results &results) {
 #pragma unroll 1
   for (u32 index = threadIdx.x; index < TILE_ROWS * TILE_COLUMNS; index += BLOCK_THREADS) {
@@ -194,9 +200,19 @@ INLINE void redo_nans(const Convolution &work, const Tile &tile, Results &result
   synchronize();
 }
 
+INLINE void add_bias(Sums &sums, const Convolution &work, const Tile &tile) {
+  if (!work.bias) return;
+  const Element *const biases = work.bias + tile.group * work.outputs + tile.first_output;
+  const int last = (int)work.outputs - 1 - tile.first_output;
+  sums.each_pair([&](int, int column, int other_column, Sum &sum, Sum &other_sum) {
+    sum += DTYPE::decode(biases[min(column, last)]), other_sum += DTYPE::decode(biases[min(other_column, last)]);
+  });
+}
+
 INLINE void store(const Parameters &parameters, const Tile &tile, Sums &sums, Results &results) {
   const Convolution &work = parameters.work;
   const int outputs = (int)work.outputs - tile.first_output;
+  add_bias(sums, work, tile);
   bool has_nan = false;
   sums.each_pair([&](int row, int column, int other_column, Sum sum, Sum other_sum) {
     has_nan |= sum != sum || other_sum != other_sum;
@@ -217,6 +233,7 @@ INLINE void store(const Parameters &parameters, const Tile &tile, Sums &sums, Re
   constexpr int PER_ROW = TILE_COLUMNS / VECTOR;
   if (HAS_EPILOGUE || parameters.stores_vectors) {
     constexpr int ROWS_APART = BLOCK_THREADS / PER_ROW;
+    static_assert(TILE_ROWS % (Epilogue::VECTORS * ROWS_APART) == 0, "a thread stores whole sets of vectors");
     const int column = threadIdx.x % PER_ROW * VECTOR;
 #pragma unroll 1
     for (int row = threadIdx.x / PER_ROW; row < TILE_ROWS && column < outputs; row += Epilogue::VECTORS * ROWS_APART) {
@@ -246,15 +263,26 @@ INLINE void store(const Parameters &parameters, const Tile &tile, Sums &sums, Re
 GEMM_KERNEL convolve(const __grid_constant__ Parameters parameters) {
   extern __shared__ __align__(1024) u8 shared[];
   const Convolution &work = parameters.work;
-  const Tile tile = own_tile(work);
-  Sums sums;
-  if (work.bias) {
-    const Element *const biases = work.bias + tile.group * work.outputs + tile.first_output;
-    const int last = (int)work.outputs - 1 - tile.first_output;
-    sums.each_pair([&](int, int column, int other_column, Sum &sum, Sum &other_sum) {
-      sum = DTYPE::decode(biases[min(column, last)]), other_sum = DTYPE::decode(biases[min(other_column, last)]);
-    });
+#if IS_BULK
+  Pipeline<Slot> pipeline(shared);
+  if (!pipeline.multiplies()) {
+    for (u32 index = blockIdx.x; index < (u32)parameters.tiles && pipeline.fills(); index += gridDim.x) {
+      gather(pipeline, parameters, tile_at(work, index));
+      pipeline.lend();
+    }
+    return;
   }
-  if (add_products(sums, (Stage *)shared, parameters, tile))
-    store(parameters, tile, sums, *(Results *)shared);
+  for (u32 index = blockIdx.x; index < (u32)parameters.tiles; index += gridDim.x) {
+    const Tile tile = tile_at(work, index);
+    Sums sums;
+    pipeline.multiply(sums, Cursor(work, tile).steps());
+    pipeline.borrow([&](Slot &slot) { store(parameters, tile, sums, slot.results); });
+  }
+#else
+  static_assert(sizeof(Results) <= STAGES * sizeof(Stage), "the results take the place of the stages");
+  const Tile tile = tile_at(work, blockIdx.x);
+  Sums sums;
+  add_products(sums, (Stage *)shared, parameters, tile);
+  store(parameters, tile, sums, *(Results *)shared);
+#endif
 }

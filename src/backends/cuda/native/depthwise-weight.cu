@@ -3,8 +3,10 @@
 #include "depthwise.cuh"
 
 struct Parameters {
-  // The source is the images, and the target holds the features. With no images, this sums the features.
+  // The source is the images, and the target holds the features.
   Convolution work;
+  // Otherwise this sums the features.
+  i64 has_images;
   // [splits, taps, vectors]
   Vector<Sum, VECTOR> *partial_sums;
   i64 splits, taps, vectors, places_per_split;
@@ -42,7 +44,7 @@ KERNEL void depthwise_weight_gradient(const Parameters parameters) {
       is_inside &= pixel < (u32)work.axes[d].source;
       image += pixel * work.source.axes[d], feature += (u32)at[d] * work.target.axes[d];
     }
-    add_products(sums, work.source.data ? read(image, is_inside) : ones, read(feature));
+    add_products(sums, parameters.has_images ? read(image, is_inside) : ones, read(feature));
   }
   Vector<Sum, VECTOR> all;
   EACH(lane, VECTOR) all.set(lane, sums[lane]);

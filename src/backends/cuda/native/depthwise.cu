@@ -81,5 +81,6 @@ KERNEL void depthwise(const Parameters parameters) {
   }
   EACH(i, SPAN)
     EACH(lane, VECTOR)
-      if (offsets[i] >= 0 && lane < channels) work.target.data[offsets[i] + lane * work.target.channel] = rounded[i][lane];
+      if (offsets[i] >= 0 && lane < channels)
+        work.target.data[offsets[i] + lane * work.target.channel] = rounded[i][lane];
 }

@@ -14,7 +14,8 @@ struct Epilogue {
 };
 #endif
 
-// The vectors are all at one column of the contiguous `result`. Each is at an offset, or does not exist if that is negative.
+// The vectors are all at one column of the contiguous `result`. Each is at an offset, or does not exist if that is
+// negative.
 template <typename T, int N>
 INLINE void store_finished(T *result, const Epilogue &epilogue, const i64 (&offsets)[Epilogue::VECTORS], int column,
                            const Vector<T, N> (&vectors)[Epilogue::VECTORS]) {

@@ -2,6 +2,7 @@
 
 import { type DType, isHalf } from "../../../base/dtype.js";
 import { environment } from "../../../base/environment.js";
+import { allowsTf32 } from "../../../device/precision.js";
 import type { Macros } from "../../c-family/macros.js";
 import type { Grid } from "../batch.js";
 import type { Gpu } from "../gpu.js";
@@ -23,6 +24,7 @@ export interface Tiling {
   readonly isBulk: boolean;
   readonly inFlight?: number;
   readonly cache?: string;
+  readonly extra?: string;
 }
 
 /** What a step takes of each row or column. */
@@ -35,16 +37,14 @@ export function multiplierFor({ capability }: Device, dtype: DType, allowsTf32: 
 
 /** Those of a stage's two barriers. */
 const BARRIER_BYTES = 16;
+const STAGE_ALIGNMENT = 1024;
 
-const sharedBytesOf = ({ rows, columns, stages, isBulk }: Tiling): number =>
-  stages * ((rows + columns) * STEP_BYTES + (isBulk ? BARRIER_BYTES : 0));
-
-export const gridFor = (tiling: Tiling, blocks: number): Grid => ({
-  blocks,
-  x: (tiling.warps + Number(tiling.isBulk)) * TARGET.subgroupSize,
-  y: 1,
-  sharedBytes: sharedBytesOf(tiling),
-});
+/** A kernel may put other things in the place of a stage, which then has `leastBytes`. */
+export function gridFor({ rows, columns, warps, stages, isBulk }: Tiling, blocks: number, leastBytes = 0): Grid {
+  const stageBytes = Math.max((rows + columns) * STEP_BYTES, Math.ceil(leastBytes / STAGE_ALIGNMENT) * STAGE_ALIGNMENT);
+  const sharedBytes = stages * (stageBytes + (isBulk ? BARRIER_BYTES : 0));
+  return { blocks, x: (warps + Number(isBulk)) * TARGET.subgroupSize, y: 1, sharedBytes };
+}
 
 export const tilingMacros = (dtype: DType, tiling: Tiling, isATransposed: boolean, isBTransposed: boolean): Macros => ({
   DTYPE: dtype,
@@ -60,14 +60,16 @@ export const tilingMacros = (dtype: DType, tiling: Tiling, isATransposed: boolea
   STAGES: tiling.stages,
   RESIDENT_BLOCKS: tiling.resident,
   IN_FLIGHT: tiling.inFlight ?? Number(tiling.isBulk && tiling.multiplier === "WGMMA"),
-  CACHE: `"${tiling.cache ?? "cg"}"`,
+  CACHE: `"${(tiling.cache ?? "cgcg").slice(0, 2)}"`,
+  B_CACHE: `"${(tiling.cache ?? "cgca").slice(-2)}"`,
 });
 
+/** So many products of a matrix with `rows` and one with `columns`. */
 export interface Product {
   readonly dtype: DType;
-  readonly multiplier: Multiplier;
+  /** Whether both operands lie along their lines, and the depth can be split among blocks. */
   readonly areTransposed: boolean;
-  /** Whether the copy engine can load the operands. */
+  /** Whether the operands can have tensor maps. */
   readonly mayBeBulk: boolean;
   readonly count: number;
   readonly rows: number;
@@ -75,14 +77,23 @@ export interface Product {
 }
 
 export function tilingFor(gpu: Device, product: Product): Tiling {
-  const { dtype, multiplier, areTransposed, mayBeBulk, count, rows, columns } = product;
+  const { dtype, areTransposed, mayBeBulk, count, rows, columns } = product;
   const forced = (globalThis as { TILING?: Tiling }).TILING;
+  const isBulk = forced
+    ? forced.isBulk
+    : mayBeBulk && gpu.capability === WGMMA_CAPABILITY && environment("FULMEN_BULK") === "1";
+  const usual = multiplierFor(gpu, dtype, allowsTf32());
+  // With TF32, wgmma can't transpose, and needs the copy engine to round.
+  const multiplier = usual === "MMA" && isBulk && !areTransposed ? "WGMMA" : usual;
   if (forced) return { ...forced, multiplier: forced.multiplier ?? multiplier };
-  const isBulk = mayBeBulk && multiplier === "WGMMA" && environment("FULMEN_BULK") === "1";
-  const small = { multiplier, isBulk, rows: 64, columns: 64, warps: 4, stages: 4, resident: 3 };
-  if (dtype === "float64") return { ...small, resident: 2 };
-  if (!areTransposed && count * Math.ceil(rows / 128) * Math.ceil(columns / 128) < gpu.multiprocessors) return small;
-  if (columns <= 32 && !areTransposed) return { ...small, rows: 128, columns: 32, stages: 3 };
-  if (columns <= 64) return { ...small, rows: 128, stages: 3 };
-  return { ...small, rows: 128, columns: 128, warps: 8, stages: 3, resident: 2 };
+  const tile = (rows: number, columns: number, warps: number, stages: number, resident: number): Tiling => {
+    return { multiplier, isBulk, rows, columns, warps, stages, resident };
+  };
+  if (dtype === "float64") return tile(64, 64, 4, 4, 2);
+  if (columns <= 32 && !areTransposed) return tile(128, 32, 4, 3, 3);
+  if (!areTransposed && count * Math.ceil(rows / 128) * Math.ceil(columns / 128) < gpu.multiprocessors)
+    return tile(64, 64, 4, 4, 3);
+  if (multiplier !== "WGMMA" && !isHalf(dtype)) return tile(128, 64, 4, 3, 2);
+  if (Math.ceil(columns / 64) % 2 === 0) return tile(128, 128, 8, 3, 2);
+  return areTransposed && isBulk ? tile(64, 64, 4, 4, 3) : tile(128, 64, 4, 3, 3);
 }

@@ -2,28 +2,26 @@
 
 import { memoized } from "../../../base/arrays.js";
 import { bytesPerElement } from "../../../base/dtype.js";
+import { environment } from "../../../base/environment.js";
 import { checkSubroutine } from "../../../codegen/low/check.js";
 import { choose } from "../../../codegen/simt/choose.js";
 import { type EpilogueSchedule, lowerEpilogue } from "../../../codegen/simt/epilogue.js";
-import { environment } from "../../../base/environment.js";
-import type { Memory } from "../../../device/backend.js";
-import type { Epilogue, Strided } from "../../../device/routine.js";
-import type { Kernel } from "../../../kernel/kernel.js";
+import type { Kernel, Term } from "../../../kernel/kernel.js";
 import { braced } from "../../c-family/printer.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
-import { addressOf } from "../gpu.js";
 import { CudaPrinter } from "../printer.js";
 import { TARGET } from "../target.js";
-import type { Field, KernelFile, Uses } from "./library.js";
+import type { KernelFile } from "./library.js";
+import type { OutlinedEpilogue, ScriptField, SlotTensor } from "./script.js";
 
 /** A thread has the loads for so many vectors in flight. */
 const UNROLL = 4;
 
-export interface InlinedEpilogue extends Uses {
+export interface InlinedEpilogue {
   /** The variant of `file` that has it. */
   variantOf(file: KernelFile): KernelFile;
   /** Those of its struct. */
-  readonly fields: readonly Field[];
+  readonly fields: readonly ScriptField[];
 }
 
 /** Defines `struct Epilogue`, whose `run` takes the last three parameters of codegen/simt/epilogue.ts. */
@@ -65,29 +63,27 @@ function variantsOf(kernel: Kernel, schedule: EpilogueSchedule): Variants {
  * For a kernel whose threads each have vectors at one column of the `result`, a matrix with so many `columns`. Gives
  * nothing if the epilogue must be launched apart.
  */
-export function inlined(epilogue: Epilogue, result: Pick<Strided, "dtype" | "memory">, columns: number): InlinedEpilogue | undefined {
-  const { kernel, launch } = epilogue;
+export function inlined(
+  { kernel, slots, scalars }: OutlinedEpilogue,
+  result: Pick<SlotTensor, "dtype" | "slot">,
+  columns: number,
+): InlinedEpilogue | undefined {
   const width = TARGET.vectorBytes / bytesPerElement(result.dtype);
-  const scalar = (name: string): number => launch.scalars[kernel.scalars.findIndex((each) => each.name === name)];
-  const terms = kernel.axes.at(-1)?.extent ?? [];
+  const scalar = (name: string): number => scalars[kernel.scalars.findIndex((each) => each.name === name)];
+  const termOf = ({ coefficient, factors }: Term): number => factors.reduce((a, b) => a * scalar(b), coefficient);
   // It is NaN if the kernel computes it.
-  const extent = terms.reduce((sum, { coefficient, factors }) => sum + factors.reduce((a, b) => a * scalar(b), coefficient), 0);
-  const [source, ...aliases] = kernel.buffers.filter((_, i) => launch.buffers[i] === result.memory);
-  if (launch.isWrite || aliases.length > 0 || !(extent > 0 && extent % width === 0 && columns % width === 0)) return undefined;
-  const multiples = kernel.scalars.filter(({ name, type }) => type === "index" && scalar(name) % width === 0);
-  const schedule = {
-    width,
-    unroll: UNROLL,
-    source: source.name,
-    sharesColumn: extent === columns,
-    multiples: multiples.map(({ name }) => name),
-  };
-  const memories = (areWritten: boolean): Memory[] => launch.buffers.filter((_, i) => kernel.buffers[i].written === areWritten);
-  const scalars = kernel.scalars.map(({ type }, i) => (type === "index" ? launch.scalars[i] : { float: launch.scalars[i] }));
+  const extent = (kernel.axes.at(-1)?.extent ?? []).reduce((sum, term) => sum + termOf(term), 0);
+  const sources = kernel.buffers.filter((_, i) => slots[i] === result.slot);
+  if (sources.length !== 1 || !(extent > 0 && extent % width === 0)) return undefined;
+  const multiples = kernel.scalars.flatMap(({ name, type }) =>
+    type === "index" && scalar(name) % width === 0 ? name : [],
+  );
+  const schedule = { width, unroll: UNROLL, source: sources[0].name, sharesColumn: extent === columns, multiples };
   return {
     variantOf: variantsOf(kernel, schedule),
-    fields: [...launch.buffers.map(addressOf), ...scalars],
-    reads: memories(false).filter((memory) => memory !== result.memory),
-    writes: memories(true).filter((memory) => memory !== result.memory),
+    fields: [
+      ...kernel.buffers.map(({ written }, i) => ({ slot: slots[i], offset: 0, isWritten: written })),
+      ...kernel.scalars.map(({ type }, i) => (type === "index" ? scalars[i] : { float: scalars[i] })),
+    ],
   };
 }

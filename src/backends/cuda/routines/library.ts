@@ -74,9 +74,6 @@ interface LibraryKernel extends Entry {
   readonly wave: number;
 }
 
-/** What is needed to launch kernels and nothing else. */
-export type Launches = Pick<Library, "gpu" | "launch" | "withScratch" | "derived">;
-
 /** One stream's launches of hand-written kernels. This is what routines work with. */
 export class Library {
   readonly #stream: Stream;

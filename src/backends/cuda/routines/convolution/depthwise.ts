@@ -1,10 +1,10 @@
 // Convolutions in which each channel is a group of its own, and the gradient of any convolution's bias.
 
 import type { DType } from "../../../../base/dtype.js";
-import { addressOf } from "../../gpu.js";
 import DEPTHWISE from "../../native/depthwise.cu.js";
 import DEPTHWISE_WEIGHT from "../../native/depthwise-weight.cu.js";
-import { exactGrid, type Launches, THREADS, template } from "../library.js";
+import { exactGrid, THREADS, template } from "../library.js";
+import type { Script } from "../script.js";
 import {
   CHANNEL,
   type Convolution,
@@ -24,7 +24,7 @@ import {
   vectorOf,
 } from "./geometry.js";
 import { launchForTarget } from "./launch.js";
-import { Packing, withVectors } from "./packing.js";
+import { Packing, packedUnless } from "./packing.js";
 
 /** As in native/depthwise.cu and depthwise-weight.cu. */
 const [SPAN, NEIGHBOURS] = [4, 4];
@@ -36,7 +36,10 @@ export const depthwiseFile = template(DEPTHWISE, (dtype: DType, rank: number, is
   IS_TRANSPOSED: isTransposed,
 }));
 
-export const depthwiseWeightFile = template(DEPTHWISE_WEIGHT, (dtype: DType, rank: number) => ({ DTYPE: dtype, RANK: rank }));
+export const depthwiseWeightFile = template(DEPTHWISE_WEIGHT, (dtype: DType, rank: number) => ({
+  DTYPE: dtype,
+  RANK: rank,
+}));
 
 export const isDepthwise = ({ source, target }: Convolution): boolean =>
   source.shape[CHANNEL] === 1 && target.shape[CHANNEL] === 1;
@@ -49,47 +52,43 @@ function ungrouped(work: Convolution): Convolution {
 
 const vectorsOf = ({ dtype, shape }: View): number => Math.ceil(shape[CHANNEL] / vectorOf(dtype));
 
-export function convolveDepthwise(library: Launches, given: Convolution): void {
+export function convolveDepthwise(script: Script, given: Convolution): void {
   const work = ungrouped(given);
   const { target, axes, isTransposed } = work;
-  const kernel = [depthwiseFile(target.dtype, axes.length, isTransposed), "depthwise"] as const;
-  const blocks = phasesOf(work) * Math.ceil(counted(placesOf(work, SPAN) * vectorsOf(target)) / THREADS);
-  withVectors(library, work.source, hasWholeVectors, (source) => {
-    new Packing(work.weight).withKeptCopy(library, (weight) => {
-      const packed = { ...work, source, weight };
-      const fields = [...convolutionFields(packed, SPAN), ...divisorFields(vectorsOf(target))];
-      launchForTarget(library, kernel, exactGrid(blocks), fields, packed);
-    });
-  });
+  const [source, weight] = [
+    packedUnless(script, work.source, hasWholeVectors),
+    new Packing(work.weight).keptCopy(script),
+  ];
+  const grid = exactGrid(phasesOf(work) * Math.ceil(counted(placesOf(work, SPAN) * vectorsOf(target)) / THREADS));
+  const fields = [...convolutionFields({ ...work, source, weight }, SPAN), ...divisorFields(vectorsOf(target))];
+  const file = depthwiseFile(target.dtype, axes.length, isTransposed);
+  launchForTarget(script, { file, name: "depthwise", grid, fields }, work);
 }
 
-/** Makes the weight of `work`, whose source is in whole vectors. */
-function sumOverPlaces(library: Launches, work: Convolution): void {
-  const { source, weight, axes } = work;
+/** Makes the weight of `work`. Without images, it takes them for ones. */
+function sumOverPlaces(script: Script, work: Convolution, hasImages: boolean): void {
+  const { weight, axes } = work;
   const [places, taps, vectors] = [placesOf(work), productOf(sizesOf(weight)), vectorsOf(weight)];
   const threads = taps * roundUp(vectors, NEIGHBOURS);
-  const room = Math.ceil((THREADS_PER_MULTIPROCESSOR * library.gpu.multiprocessors) / threads);
+  const room = Math.ceil((THREADS_PER_MULTIPROCESSOR * script.gpu.multiprocessors) / threads);
   const placesPerSplit = Math.max(Math.ceil(places / room), MIN_PLACES_PER_SPLIT);
   const splits = Math.ceil(places / placesPerSplit);
-  withVectors(library, work.target, hasWholeVectors, (target) => {
-    new Packing(weight).mergeFrom(library, splits, (partialSums) => {
-      const fields = convolutionFields({ ...work, target });
-      fields.push(addressOf(partialSums), splits, taps, vectors, placesPerSplit);
-      const [file, grid] = [depthwiseWeightFile(weight.dtype, axes.length), exactGrid((threads * splits) / THREADS)];
-      const uses = { reads: [source.memory, target.memory], writes: [partialSums] };
-      library.launch(file, "depthwise_weight_gradient", grid, fields, uses);
-    });
-  });
+  const target = packedUnless(script, work.target, hasWholeVectors);
+  const source = hasImages ? packedUnless(script, work.source, hasWholeVectors) : target;
+  const fields = convolutionFields({ ...work, source, target });
+  new Packing(weight).merge(script, splits, (partialSums) => ({
+    file: depthwiseWeightFile(weight.dtype, axes.length),
+    name: "depthwise_weight_gradient",
+    grid: exactGrid((threads * splits) / THREADS),
+    fields: [...fields, Number(hasImages), partialSums, splits, taps, vectors, placesPerSplit],
+  }));
 }
 
-export function depthwiseWeightGradient(library: Launches, given: Convolution): void {
-  const work = ungrouped(given);
-  withVectors(library, work.source, hasWholeVectors, (source) => sumOverPlaces(library, { ...work, source }));
-}
+export const depthwiseWeightGradient = (script: Script, work: Convolution): void =>
+  sumOverPlaces(script, ungrouped(work), true);
 
-/** A bias is a depthwise weight with one tap, on images of ones. Both views have one group. */
-export function biasGradient(library: Launches, bias: View, features: View): void {
+/** A bias is a depthwise weight with one tap. Both views have one group. */
+export function biasGradient(script: Script, bias: View, features: View): void {
   const axes = sizesOf(features).map(() => UNIT_AXIS);
-  const source = { ...features, address: 0 };
-  sumOverPlaces(library, { source, weight: bias, target: features, axes, isTransposed: false });
+  sumOverPlaces(script, { source: features, weight: bias, target: features, axes, isTransposed: false }, false);
 }

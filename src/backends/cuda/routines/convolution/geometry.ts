@@ -1,15 +1,12 @@
 // A convolution as its kernels see it, and the structs of native/convolution.cuh.
 
 import { bytesPerElement, type DType } from "../../../../base/dtype.js";
-import type { Memory } from "../../../../device/backend.js";
-import type { Epilogue } from "../../../../device/routine.js";
 import { TARGET } from "../../target.js";
+import type { OutlinedEpilogue, Pointer, ScriptField } from "../script.js";
 
 /** `[outer, groups, channels, ...sizes]` in memory. The outer dimension is the batch, or the channels that a weight makes. */
-export interface View {
+export interface View extends Pointer {
   readonly dtype: DType;
-  readonly memory: Memory;
-  readonly address: number;
   readonly shape: readonly number[];
   readonly strides: readonly number[];
 }
@@ -33,7 +30,7 @@ export interface Convolution {
   readonly target: View;
   readonly bias?: View;
   /** That of the target. */
-  readonly epilogue?: Epilogue;
+  readonly epilogue?: OutlinedEpilogue;
   readonly axes: readonly Axis[];
   readonly isTransposed: boolean;
 }
@@ -50,10 +47,10 @@ export function swapped(view: View, a: number, b: number): View {
 }
 
 /** Whether the channels of each pixel are contiguous, and start at an aligned vector. */
-export function startsVectors({ dtype, address, shape, strides }: View): boolean {
+export function startsVectors({ dtype, offset, shape, strides }: View): boolean {
   const vector = vectorOf(dtype);
   const suits = (stride: number, dim: number): boolean => (dim === CHANNEL ? stride === 1 : stride % vector === 0);
-  return address % TARGET.vectorBytes === 0 && strides.every((stride, dim) => shape[dim] === 1 || suits(stride, dim));
+  return offset % TARGET.vectorBytes === 0 && strides.every((stride, dim) => shape[dim] === 1 || suits(stride, dim));
 }
 
 /** Whether they also end with one. */
@@ -75,12 +72,12 @@ export function divisorFields(given: number): number[] {
 }
 
 /** A dimension of one element may have any stride, which would misalign the addresses of its padding. */
-export const tensorFields = ({ address, shape, strides }: View): number[] => [
-  address,
+export const tensorFields = ({ slot, offset, isWritten, shape, strides }: View): ScriptField[] => [
+  { slot, offset, isWritten },
   ...strides.map((stride, dim) => (shape[dim] === 1 ? 0 : stride)),
 ];
 
-const gcd = (a: number, b: number): number => (b === 0 ? a : gcd(b, a % b));
+export const gcd = (a: number, b: number): number => (b === 0 ? a : gcd(b, a % b));
 
 /** How many convolutions with a stride of 1 a transposed one is. */
 export const phasesOf = ({ axes, isTransposed }: Convolution): number =>
@@ -95,10 +92,16 @@ export const placeCounts = ({ target, axes, isTransposed }: Convolution, span = 
 export const placesOf = (work: Convolution, span = 1): number =>
   counted(work.target.shape[OUTER] * productOf(placeCounts(work, span)));
 
-export function convolutionFields(work: Convolution, span = 1): number[] {
+export function convolutionFields(work: Convolution, span = 1): ScriptField[] {
   const { source, weight, target, bias, axes } = work;
-  for (const { memory } of [source, weight, target]) counted(memory.bytes / TARGET.vectorBytes);
-  const fields = [...tensorFields(source), ...tensorFields(weight), ...tensorFields(target), bias?.address ?? 0];
+  for (const { dtype, shape, strides } of [source, weight, target])
+    counted(shape.reduce((reach, size, dim) => reach + (size - 1) * strides[dim], 0) / vectorOf(dtype));
+  const fields = [
+    ...tensorFields(source),
+    ...tensorFields(weight),
+    ...tensorFields(target),
+    bias ? tensorFields(bias)[0] : 0,
+  ];
   fields.push(source.shape[GROUP], source.shape[CHANNEL], target.shape[CHANNEL], placesOf(work, span));
   for (const [d, places] of placeCounts(work, span).entries()) {
     const [{ stride, dilation, before }, dim] = [axes[d], FIRST_AXIS + d];

@@ -2,22 +2,26 @@
 
 import { memoized } from "../../../../base/arrays.js";
 import { bytesPerElement, type DType } from "../../../../base/dtype.js";
-import { allowsTf32 } from "../../../../device/precision.js";
 import { withMacros } from "../../../c-family/macros.js";
-import { addressOf } from "../../gpu.js";
+import type { Grid } from "../../batch.js";
 import CONVOLUTION from "../../native/convolution.cu.js";
 import WEIGHT_GRADIENT from "../../native/convolution-weight.cu.js";
-import { gridFor, multiplierFor, STEP_BYTES, type Tiling, tilingFor, tilingMacros } from "../block-gemm.js";
-import type { Field, KernelFile, Launches } from "../library.js";
+import { TARGET } from "../../target.js";
+import { gridFor, STEP_BYTES, type Tiling, tilingFor, tilingMacros } from "../block-gemm.js";
+import type { KernelFile } from "../library.js";
+import type { Script } from "../script.js";
 import {
   CHANNEL,
   type Convolution,
   convolutionFields,
   GROUP,
+  gcd,
   OUTER,
   phasesOf,
   placesOf,
+  productOf,
   roundUp,
+  sizesOf,
   startsVectors,
   UNIT_AXIS,
   type View,
@@ -25,7 +29,7 @@ import {
 } from "./geometry.js";
 import { launchForTarget } from "./launch.js";
 import { firstCornerOf, isMappable, pixelsMap, weightMap, windowsMap } from "./maps.js";
-import { type Line, Packing, withVectors } from "./packing.js";
+import { type Line, Packing, packedUnless } from "./packing.js";
 
 /** With fewer, a block would spend its time on storing partial sums. */
 const MIN_STEPS_PER_SPLIT = 8;
@@ -72,78 +76,69 @@ function asRows(view: View, pitch: number, taps: number, count: number, step: nu
   return { ...view, shape, strides: view.strides.with(-1, step * pitch) };
 }
 
-/** Calls `use` with `work` on a source that starts at vectors, and with the packing that the weight must then have. */
-function withSource(library: Launches, work: Convolution, use: (work: Convolution, weight: Packing) => void): void {
+/** Gives `work` on a source that starts at vectors, and the packing that its weight must have. */
+function withVectorSource(script: Script, work: Convolution): [work: Convolution, weight: Packing] {
   const { source, weight, target, axes } = work;
   const line = closeLineOf(work);
-  if (!line) {
-    withVectors(library, source, startsVectors, (source) => use({ ...work, source }, new Packing(weight)));
-    return;
-  }
+  if (!line) return [{ ...work, source: packedUnless(script, source, startsVectors) }, new Packing(weight)];
   const [{ pitch }, { stride }] = [line, axes[axes.length - 1]];
   const [places, taps] = [target, weight].map(({ shape }) => shape[shape.length - 1]);
-  new Packing(source, line).withCopy(library, (packed) => {
-    const rows = {
-      source: asRows(packed, pitch, taps, places, stride),
-      weight: asRows(weight, pitch, taps, 1, 0),
-      axes: axes.with(-1, UNIT_AXIS),
-    };
-    use({ ...work, ...rows }, new Packing(weight, { pitch, before: 0, pixels: taps }));
-  });
+  const rows = {
+    source: asRows(new Packing(source, line).copy(script), pitch, taps, places, stride),
+    weight: asRows(weight, pitch, taps, 1, 0),
+    axes: axes.with(-1, UNIT_AXIS),
+  };
+  return [{ ...work, ...rows }, new Packing(weight, { pitch, before: 0, pixels: taps })];
 }
 
-function launchConvolution(library: Launches, work: Convolution): void {
-  const { source, weight, target, axes, isTransposed } = work;
-  const { dtype, shape } = target;
+/** Blocks that stay, and stride over the tiles. Phases differ in their work, so each block must come by all of them. */
+function residentGrid({ gpu }: Script, work: Convolution, tiling: Tiling, tiles: number): Grid {
+  let blocks = tiling.extra === "once" ? tiles : Math.min(tiles, tiling.resident * gpu.multiprocessors);
+  while (blocks < tiles && gcd(blocks, phasesOf(work)) > 1) blocks--;
+  // That of `Results` in native/convolution.cu.
+  const rowBytes = tiling.columns * bytesPerElement(work.target.dtype) + TARGET.vectorBytes + 8;
+  return gridFor(tiling, blocks, tiling.rows * rowBytes);
+}
+
+export function convolveByGemm(script: Script, given: Convolution): void {
+  const [arranged, packing] = withVectorSource(script, given);
+  const suits = arranged.weight === given.weight && startsVectors(given.weight);
+  const weight = suits ? given.weight : { ...packing.keptCopy(script), shape: arranged.weight.shape };
+  const work = { ...arranged, weight };
+  const { dtype, shape } = work.target;
   const [count, rows, columns] = [shape[GROUP] * phasesOf(work), placesOf(work), shape[CHANNEL]];
-  const multiplier = multiplierFor(library.gpu, dtype, allowsTf32());
-  const channels = source.shape[CHANNEL];
+  const channels = weight.shape[CHANNEL];
   const mayBeBulk = channels >= MIN_FILLING * roundUp(channels, depthOf(dtype)) && isMappable(work, weight);
-  const tiling = tilingFor(library.gpu, { dtype, multiplier, areTransposed: false, mayBeBulk, count, rows, columns });
-  const blocks = count * Math.ceil(rows / tiling.rows) * Math.ceil(columns / tiling.columns);
-  const file = gemmFileOf(isTransposed ? "images" : "features", dtype, axes.length, tiling);
+  const tiling = tilingFor(script.gpu, { dtype, areTransposed: false, mayBeBulk, count, rows, columns });
+  const tiles = count * Math.ceil(rows / tiling.rows) * Math.ceil(columns / tiling.columns);
+  const file = gemmFileOf(work.isTransposed ? "images" : "features", dtype, work.axes.length, tiling);
+  const grid = tiling.isBulk ? residentGrid(script, work, tiling, tiles) : gridFor(tiling, tiles);
   const maps = tiling.isBulk
-    ? [windowsMap(work, tiling.rows), weightMap(weight, tiling.columns), ...firstCornerOf(work)]
+    ? [windowsMap(work, tiling.rows), weightMap(weight, tiling.columns), ...firstCornerOf(work), tiles]
     : [];
-  launchForTarget(library, [file, "convolve"], gridFor(tiling, blocks), [...maps, ...convolutionFields(work)], work);
-}
-
-export function convolveByGemm(library: Launches, given: Convolution): void {
-  withSource(library, given, (work, packing) => {
-    if (work.weight === given.weight && startsVectors(given.weight)) launchConvolution(library, work);
-    else
-      packing.withKeptCopy(library, (packed) =>
-        launchConvolution(library, { ...work, weight: { ...packed, shape: work.weight.shape } }),
-      );
-  });
+  launchForTarget(script, { file, name: "convolve", grid, fields: [...maps, ...convolutionFields(work)] }, work);
 }
 
 /** Makes the weight of `given` from its source and its target. */
-export function weightGradientByGemm(library: Launches, given: Convolution): void {
-  withSource(library, given, (work, packing) => {
-    withVectors(library, work.target, startsVectors, (features) => {
-      const [{ dtype, shape }, { gpu }] = [work.weight, library];
-      const [count, columns] = [shape[GROUP], shape[OUTER]];
-      const rows = (packing.vectors * vectorOf(dtype)) / count / columns;
-      const multiplier = multiplierFor(gpu, dtype, allowsTf32());
-      const rowsPerTap = roundUp(shape[CHANNEL], vectorOf(dtype));
-      const mayBeBulk = rowsPerTap % depthOf(dtype) === 0 && isMappable(work, features);
-      const tiling = tilingFor(gpu, { dtype, multiplier, areTransposed: true, mayBeBulk, count, rows, columns });
-      const tiles = count * Math.ceil(rows / tiling.rows) * Math.ceil(columns / tiling.columns);
-      const steps = Math.ceil(placesOf(work) / depthOf(dtype));
-      const room = Math.max(Math.floor((tiling.resident * gpu.multiprocessors) / tiles), 1);
-      const stepsPerSplit = Math.max(Math.ceil(steps / room), MIN_STEPS_PER_SPLIT);
-      const splits = Math.ceil(steps / stepsPerSplit);
-      packing.mergeFrom(library, splits, (partialSums) => {
-        const file = gemmFileOf("weight", dtype, work.axes.length, tiling);
-        const fields: Field[] = tiling.isBulk
-          ? [windowsMap(work, depthOf(dtype)), pixelsMap(features, depthOf(dtype))]
-          : [];
-        fields.push(...convolutionFields({ ...work, target: features }));
-        fields.push(addressOf(partialSums), rows, rowsPerTap, stepsPerSplit);
-        const uses = { reads: [work.source.memory, features.memory], writes: [partialSums] };
-        library.launch(file, "weight_gradient", gridFor(tiling, tiles * splits), fields, uses);
-      });
-    });
-  });
+export function weightGradientByGemm(script: Script, given: Convolution): void {
+  const [arranged, packing] = withVectorSource(script, given);
+  const work = { ...arranged, target: packedUnless(script, given.target, startsVectors) };
+  const [{ dtype, shape }, { gpu }] = [work.weight, script];
+  const [count, columns, depth] = [shape[GROUP], shape[OUTER], depthOf(dtype)];
+  const rowsPerTap = roundUp(shape[CHANNEL], vectorOf(dtype));
+  const rows = productOf(sizesOf(work.weight)) * rowsPerTap;
+  const mayBeBulk = rowsPerTap % depth === 0 && isMappable(work, work.target);
+  const tiling = tilingFor(gpu, { dtype, areTransposed: true, mayBeBulk, count, rows, columns });
+  const tiles = count * Math.ceil(rows / tiling.rows) * Math.ceil(columns / tiling.columns);
+  const steps = Math.ceil(placesOf(work) / depth);
+  const room = Math.max(Math.floor((tiling.resident * gpu.multiprocessors) / tiles), 1);
+  const stepsPerSplit = Math.max(Math.ceil(steps / room), MIN_STEPS_PER_SPLIT);
+  const splits = Math.ceil(steps / stepsPerSplit);
+  const maps = tiling.isBulk ? [windowsMap(work, depth), pixelsMap(work.target, depth)] : [];
+  packing.merge(script, splits, (partialSums) => ({
+    file: gemmFileOf("weight", dtype, work.axes.length, tiling),
+    name: "weight_gradient",
+    grid: gridFor(tiling, tiles * splits),
+    fields: [...maps, ...convolutionFields(work), partialSums, rows, rowsPerTap, stepsPerSplit],
+  }));
 }

@@ -1,7 +1,9 @@
 // A convolution's operands as Hopper's copy engine gathers them.
 
 import { bytesPerElement } from "../../../../base/dtype.js";
+import { allowsTf32 } from "../../../../device/precision.js";
 import { ROW_BYTES, type TensorMap, type Windows } from "../../api/tensor-map.js";
+import type { Pointer } from "../script.js";
 import {
   CHANNEL,
   type Convolution,
@@ -19,14 +21,15 @@ const [MAX_MARGIN, MAX_SHIFT, MAX_STRIDE] = [127, 255, 8];
 
 const DIMS = [CHANNEL, FIRST_AXIS + 1, FIRST_AXIS, OUTER];
 
-function mapOf({ dtype, address, shape, strides }: View, box: TensorMap["box"]): TensorMap {
-  return {
-    address,
+function mapOf({ dtype, slot, offset, shape, strides }: View, box: TensorMap["box"]): Pointer {
+  const map = {
     elementBytes: bytesPerElement(dtype),
+    isTf32: dtype === "float32" && allowsTf32(),
     sizes: DIMS.map((dim) => shape[dim]),
     strides: DIMS.slice(1).map((dim) => (shape[dim] === 1 ? vectorOf(dtype) : strides[dim])),
     box,
   };
+  return { slot, offset, map };
 }
 
 /** How far each window's last tap is from its first. */
@@ -61,12 +64,12 @@ export function isMappable(work: Convolution, other: View): boolean {
 }
 
 /** A box is one tap of `count` windows. */
-export const windowsMap = (work: Convolution, count: number): TensorMap => mapOf(work.source, windowsOf(work, count));
+export const windowsMap = (work: Convolution, count: number): Pointer => mapOf(work.source, windowsOf(work, count));
 
 /** A box is `count` pixels, across rows and examples. */
-export const pixelsMap = (view: View, count: number): TensorMap =>
+export const pixelsMap = (view: View, count: number): Pointer =>
   mapOf(view, { count, first: [0, 0], last: [0, 0], strides: [1, 1] });
 
 /** A box is one tap of `count` outputs. */
-export const weightMap = (weight: View, count: number): TensorMap =>
+export const weightMap = (weight: View, count: number): Pointer =>
   mapOf(weight, [ROW_BYTES / bytesPerElement(weight.dtype), 1, 1, count]);

@@ -1,11 +1,10 @@
 // Copies of a convolution's operands whose channels can be read in vectors, and partial sums that lie the same way.
 
 import { bytesPerElement, type DType, workingType } from "../../../../base/dtype.js";
-import type { Memory } from "../../../../device/backend.js";
-import { addressOf } from "../../gpu.js";
 import PACKING from "../../native/convolution-packing.cu.js";
 import { TARGET } from "../../target.js";
-import { exactGrid, gridOf, type Launches, THREADS, template } from "../library.js";
+import { exactGrid, type KernelFile, THREADS, template } from "../library.js";
+import type { Pointer, Script, ScriptField, ScriptLaunch } from "../script.js";
 import {
   CHANNEL,
   counted,
@@ -22,6 +21,8 @@ import {
 
 /** A thread of `merge` adds about so many partial sums. */
 const SUMS_PER_THREAD = 8;
+/** So many sums fill a sector of memory. */
+const MIN_MERGE_WIDTH = 8;
 /** As in native/convolution-packing.cu. */
 const RUN = 16;
 
@@ -35,7 +36,7 @@ export interface Line {
 }
 
 /** The line in which each pixel starts at a vector. */
-export const plainLine = ({ dtype, shape }: View): Line => ({
+const plainLine = ({ dtype, shape }: View): Line => ({
   pitch: roundUp(shape[CHANNEL], vectorOf(dtype)),
   before: 0,
   pixels: shape[shape.length - 1],
@@ -60,70 +61,64 @@ export class Packing {
     this.vectors = counted(shape[GROUP] * productOf(this.#sizes));
   }
 
-  /** Lends the packed copy to `use`. */
-  withCopy(library: Launches, use: (packed: View) => void): void {
-    library.withScratch(this.vectors * TARGET.vectorBytes, (memory) => {
-      this.#fill(library, memory);
-      use(this.#viewOf(memory));
-    });
+  copy(script: Script): View {
+    const slot = script.scratch(this.vectors * TARGET.vectorBytes);
+    if (this.vectors > 0) script.launch(this.#packInto(slot));
+    return this.#viewOf(slot);
   }
 
   /** The same for a weight, whose copy is kept while it stays unchanged. */
-  withKeptCopy(library: Launches, use: (packed: View) => void): void {
-    const [key, bytes] = [`packed ${this.view.dtype} ${this.#fields()}`, this.vectors * TARGET.vectorBytes];
-    const kept = library.derived(this.view.memory, key, bytes, (memory) => this.#fill(library, memory));
-    if (kept) use(this.#viewOf(kept));
-    else this.withCopy(library, use);
+  keptCopy(script: Script): View {
+    if (this.vectors === 0) return this.copy(script);
+    const { dtype, slot, offset, shape, strides } = this.view;
+    const key = `packed ${dtype} ${offset} ${shape} ${strides} ${Object.values(this.line)}`;
+    return this.#viewOf(script.derived(slot, key, this.vectors * TARGET.vectorBytes, (to) => this.#packInto(to)));
   }
 
-  /** Lends `fill` room for `splits` packed tensors of partial sums, and then adds them up into the view. */
-  mergeFrom(library: Launches, splits: number, fill: (partialSums: Memory) => void): void {
-    const { dtype, memory } = this.view;
+  /** Adds up into the view the `splits` packed tensors of partial sums that the launch of `fill` leaves. */
+  merge(script: Script, splits: number, fill: (partialSums: Pointer) => ScriptLaunch): void {
+    const { dtype } = this.view;
     const count = this.vectors * vectorOf(dtype);
-    library.withScratch(splits * count * bytesPerElement(workingType(dtype)), (partialSums) => {
-      if (splits > 0) fill(partialSums);
-      let width = THREADS;
-      while (width > 8 && (THREADS / width) * SUMS_PER_THREAD < splits) width /= 2;
-      const fields = [...this.#fields(), addressOf(partialSums), splits];
-      const grid = { ...gridOf(1, width), blocks: Math.ceil(count / width) };
-      library.launch(this.#file(), "merge", grid, fields, { reads: [partialSums], writes: [memory] });
-    });
+    const partialSums = { slot: script.scratch(splits * count * bytesPerElement(workingType(dtype))), offset: 0 };
+    if (splits > 0) script.launch(fill({ ...partialSums, isWritten: true }));
+    let width = THREADS;
+    while (width > MIN_MERGE_WIDTH && (THREADS / width) * SUMS_PER_THREAD < splits) width /= 2;
+    const grid = { blocks: Math.ceil(count / width), x: width, y: THREADS / width };
+    script.launch({ file: this.#file(), name: "merge", grid, fields: [...this.#fields(true), partialSums, splits] });
   }
 
-  #fill(library: Launches, packed: Memory): void {
-    if (this.vectors === 0) return;
-    const { dtype, memory, strides } = this.view;
+  #packInto(slot: number): ScriptLaunch {
+    const { dtype, strides } = this.view;
     const spread = strides[CHANNEL] === 1 ? 1 : Math.ceil(this.line.pitch / vectorOf(dtype));
-    const fields = [...this.#fields(), addressOf(packed), ...divisorFields(spread)];
-    const grid = exactGrid(roundUp(this.vectors, RUN * spread) / THREADS);
-    library.launch(this.#file(), "pack", grid, fields, { reads: [memory], writes: [packed] });
+    const fields = [...this.#fields(false), { slot, offset: 0, isWritten: true }, ...divisorFields(spread)];
+    return { file: this.#file(), name: "pack", grid: exactGrid(roundUp(this.vectors, RUN * spread) / THREADS), fields };
   }
 
-  #viewOf(memory: Memory): View {
+  #viewOf(slot: number): View {
     const { dtype, shape } = this.view;
     const [group, outer, ...others] = this.#sizes.map((_, i) => productOf(this.#sizes.slice(i)) * vectorOf(dtype));
     const strides = [outer, group, 1, ...others, this.line.pitch];
-    return { dtype, memory, address: addressOf(memory), shape: shape.with(-1, this.line.pixels), strides };
+    return { dtype, slot, offset: 0, shape: shape.with(-1, this.line.pixels), strides };
   }
 
-  #file() {
+  #file(): KernelFile {
     return packingFile(this.view.dtype, this.view.shape.length - FIRST_AXIS);
   }
 
-  #fields(): number[] {
+  #fields(isWritten: boolean): ScriptField[] {
     const [{ shape }, { pitch, before }] = [this.view, this.line];
     const divisors = [...this.#sizes, pitch].flatMap(divisorFields);
-    return [...tensorFields(this.view), ...divisors, before, shape[shape.length - 1], shape[CHANNEL], this.vectors];
+    return [
+      ...tensorFields({ ...this.view, isWritten }),
+      ...divisors,
+      before,
+      shape[shape.length - 1],
+      shape[CHANNEL],
+      this.vectors,
+    ];
   }
 }
 
-/** Calls `use` with `view` if it `suits`, and otherwise with a packed copy. */
-export function withVectors(
-  library: Launches,
-  view: View,
-  suits: (view: View) => boolean,
-  use: (view: View) => void,
-): void {
-  if (suits(view)) use(view);
-  else new Packing(view).withCopy(library, use);
-}
+/** `view` if it `suits`, and otherwise a packed copy. */
+export const packedUnless = (script: Script, view: View, suits: (view: View) => boolean): View =>
+  suits(view) ? view : new Packing(view).copy(script);
