@@ -30,6 +30,7 @@ export interface PoolAxis {
 
 type Axes = readonly PoolAxis[];
 
+/** A cube of three. */
 const MOST_UNROLLED = 27;
 
 const tapsOf = ({ extent, count, spacing }: PoolAxis): Size =>

@@ -129,3 +129,16 @@ test("what a forward pass saves for backward() keeps its layout", () => {
   const { steps } = planOf((...args) => network(...args).sum(), x, ...weights.map((weight) => weight.requiresGrad_()));
   assert.deepEqual(channelsFirstIn(steps), []);
 });
+
+test("a network in evaluation follows each change to its weights and statistics", () => {
+  const block = () => [new torch.nn.Conv2d(WIDTH, WIDTH, 3, { padding: 1 }), new torch.nn.BatchNorm2d(WIDTH)];
+  const [convolution, norm] = block();
+  const model = new torch.nn.Sequential(convolution, norm, new torch.nn.ReLU(), ...block()).eval().requiresGrad_(false);
+  const [x, compiled] = [ramp(2, WIDTH, 6, 5), torch.jit((images) => model.forward(images))];
+  for (const tensor of [convolution.weight, norm.runningMean, norm.runningVar, norm.weight, convolution.weight]) {
+    // Often enough for what is derived from a weight to be kept.
+    for (let call = 0; call < 5; call++) compiled(x);
+    tensor.add_(0.25);
+    assertTensors(compiled(x), model.forward(x), 1e-3);
+  }
+});

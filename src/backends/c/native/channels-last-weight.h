@@ -13,13 +13,6 @@ typedef struct {
 } WeightScratch;
 _Static_assert(sizeof(WeightScratch) <= SCRATCH_BYTES, "a block must fit in a thread's scratch memory");
 
-INLINE i64 weight_size(const Job *job) { return job->groups * job->outputs * job->channels * job->images.taps; }
-
-// Where a part of the pixels has its share of the weight. The others are added to the first.
-INLINE Real *sums_of_part(const Job *job, i64 part) {
-  return part == 0 ? job->weight : job->partial_sums + (part - 1) * weight_size(job);
-}
-
 // The blocks of pixels that a part sums.
 INLINE Range blocks_of_part(const Job *job, i64 part) {
   const i64 blocks = ceil_div(job->pixels, most_pixels(job)), first = blocks * part / job->parts;
@@ -118,14 +111,8 @@ static void make_depthwise_weight(const void *context, i64 begin, i64 end, void 
   }
 }
 
-static void add_parts(const void *context, i64 begin, i64 end, void *scratch) {
-  const Job *job = context;
-  for (i64 part = 1; part < job->parts; part++)
-    scatter_span(job->weight + begin, sums_of_part(job, part) + begin, 1, end - begin, 1);
-}
-
 static void run_weight(const Call *call, Job *job, f64 cycles) {
-  const i64 size = weight_size(job), wanted = 4 * (call->threads - 1);
+  const i64 wanted = 4 * (call->threads - 1);
   if (is_depthwise(job)) {
     job->columns = even_split(job->groups, 2 * PANEL, PANEL);
     distribute(call, make_depthwise_weight, job, job->parts * ceil_div(job->groups, job->columns), 1, 4 * cycles);
@@ -136,7 +123,7 @@ static void run_weight(const Call *call, Job *job, f64 cycles) {
     job->columns = even_split(job->depth, max(most / PANEL, 1) * PANEL, PANEL);
     distribute(call, make_weight, job, copies * ceil_div(job->depth, job->columns), 1, cycles);
   }
-  if (job->parts > 1) distribute(call, add_parts, job, size, MAX_COLUMNS, job->parts * size / LANES);
+  join_parts(call, job);
 }
 
 // Sums each channel of the features, a block of pixels at a time.

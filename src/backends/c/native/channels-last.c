@@ -38,7 +38,7 @@ static void pack_panels(const void *context, i64 begin, i64 end, void *scratch) 
     const Range columns = block_at(task % across, PANEL, job->width);
     const Real *weight = job->weight + task / across * job->width * lines;
     Real *panel = panel_at(job, task);
-    if (job->is_transposed && !is_depthwise(job))
+    if (is_transposed(job) && !is_depthwise(job))
       for (i64 channel = 0; channel < job->depth; channel++)
         for (i64 tap = 0; tap < taps; tap++) {
           const Real *source = weight + (channel * job->width + columns.first) * taps + tap;
@@ -77,8 +77,8 @@ typedef struct {
 // finite tells the difference: padding is zeros that it multiplies, but a window that does not exist is nothing.
 static void add_tiles(const Job *job, Tiling *t, const int *pixels, i64 count) {
   const Sources *s = &t->scratch->sources;
-  const i64 most = job->is_transposed && !is_finite(job) ? 1 : TILE_ROWS;
-  const int keeps_all = !job->is_transposed && !is_finite(job);
+  const i64 most = is_transposed(job) && !is_finite(job) ? 1 : TILE_ROWS;
+  const int keeps_all = !is_transposed(job) && !is_finite(job);
   for (i64 tile = 0; tile * most < count; tile++) {
     const Range own = even_part(tile, most, count);
     const i64 *offsets[TILE_ROWS];
@@ -122,7 +122,7 @@ static void tile_pixels(const Job *job, Tiling *t, i64 count) {
   add_tiles(job, t, odd, odd_count);
 }
 
-INLINE Real *result_of(const Job *job) { return (job->is_transposed ? job->images : job->features).data; }
+INLINE Real *result_of(const Job *job) { return (is_transposed(job) ? job->images : job->features).data; }
 
 // The channel that a panel starts at, counting those of all groups.
 INLINE i64 column_of(const Job *job, i64 panel) {
@@ -174,7 +174,7 @@ static void make_depthwise_pixels(const void *context, i64 begin, i64 end, void 
         EACH(j, TILE_VECTORS)
           sums[j] = job->bias ? load_reals(job->bias + at + j * LANES, width - at - j * LANES) : splat(0);
         for (i64 tap = 0; tap < taps; tap++, weight += PANEL) {
-          if (offsets[tap] < 0 && job->is_transposed) continue;
+          if (offsets[tap] < 0 && is_transposed(job)) continue;
           const Real *x = (offsets[tap] < 0 ? s->zeros : s->sources.data + offsets[tap]) + at;
           EACH(j, TILE_VECTORS)
             sums[j] = multiply_add(load_reals(x + j * LANES, width - at - j * LANES),
@@ -199,25 +199,23 @@ static void run_pixels(const Call *call, Job *job, f64 cycles) {
   distribute(call, make_pixels, job, down * ceil_div(panels, job->columns), 1, cycles);
 }
 
-// Takes the two Windows, the fields of a Job up to `is_gathered`, the result's role, whether to pack the weight or to
-// make the result, and an epilogue. Neither the result nor the weight is empty.
+// Takes what `read_job` reads, `is_gathered`, whether to pack the weight and not to make the result, and an epilogue.
+// Neither the result nor the weight is empty.
 void convolve_channels_last(const Call *call) {
-  const f64 *x = call->arguments + 2 * WINDOWS_ARGUMENTS;
-  Job job = {read_windows(call->arguments), read_windows(call->arguments + WINDOWS_ARGUMENTS)};
-  job.weight = POINTER(x[0]), job.bias = POINTER(x[1]), job.packed = job.partial_sums = POINTER(x[7]);
-  job.batch = x[2], job.groups = x[3], job.channels = x[4], job.outputs = x[5], job.parts = x[6];
-  const int role = x[8], packs = x[10];
-  job.is_gathered = x[9], job.is_transposed = role == IMAGES, job.epilogue = read_fragment(x + 11);
+  const f64 *x = call->arguments + JOB_ARGUMENTS;
+  const int packs = x[1];
+  Job job = read_job(call->arguments);
+  job.is_gathered = x[0], job.epilogue = read_fragment(x + 2);
   job.pixels = job.batch * extent_of(&job, 0) * extent_of(&job, 1) * extent_of(&job, 2);
-  job.width = is_depthwise(&job) ? job.groups : job.is_transposed ? job.channels : job.outputs;
+  job.width = is_depthwise(&job) ? job.groups : is_transposed(&job) ? job.channels : job.outputs;
   job.taps = job.is_gathered ? 1 : job.images.taps;
-  job.depth = job.is_transposed ? job.outputs : job.channels * job.images.taps / job.taps;
+  job.depth = is_transposed(&job) ? job.outputs : job.lines / job.taps;
   const i64 length = job.groups * job.outputs;
-  const f64 size = weight_size(&job), cycles = size * job.batch * job.features.positions / LANES;
+  const f64 cycles = (f64)weight_size(&job) * job.places / LANES;
   if (packs) {
     *(int *)job.packed = 0;
-    distribute(call, pack_panels, &job, panel_count(&job), 1, size);
-  } else if (role == WEIGHT) run_weight(call, &job, cycles);
-  else if (role == BIAS) distribute(call, make_bias, &job, length, PANEL, (f64)length * job.pixels / LANES);
+    distribute(call, pack_panels, &job, panel_count(&job), 1, weight_size(&job));
+  } else if (job.role == WEIGHT) run_weight(call, &job, cycles);
+  else if (job.role == BIAS) distribute(call, make_bias, &job, length, PANEL, (f64)length * job.pixels / LANES);
   else run_pixels(call, &job, cycles);
 }

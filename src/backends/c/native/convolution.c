@@ -111,12 +111,6 @@ static void make_weight(const void *context, i64 begin, i64 end, void *scratch) 
   }
 }
 
-static void add_parts(const void *context, i64 begin, i64 end, void *scratch) {
-  const Job *job = context;
-  for (i64 part = 1; part < job->parts; part++)
-    scatter_span(job->weight + begin, sums_of_part(job, part) + begin, 1, end - begin, 1);
-}
-
 // Sums each channel of the features.
 static void make_bias(const void *context, i64 begin, i64 end, void *scratch) {
   const Job *job = context;
@@ -163,18 +157,14 @@ static void run_as_gemm(const Call *call, Job *job, int role) {
   }
 }
 
-// Takes the two Windows, the fields of a Job up to `partial_sums`, and the result's role. The result is not empty.
+// Takes what `read_job` reads. The result is not empty.
 void convolution(const Call *call) {
-  const f64 *x = call->arguments + 2 * WINDOWS_ARGUMENTS;
-  Job job = {read_windows(call->arguments), read_windows(call->arguments + WINDOWS_ARGUMENTS)};
-  job.weight = POINTER(x[0]), job.bias = POINTER(x[1]), job.partial_sums = POINTER(x[7]);
-  job.batch = x[2], job.groups = x[3], job.channels = x[4], job.outputs = x[5], job.parts = x[6];
-  job.lines = job.channels * job.images.taps, job.places = job.batch * job.features.positions;
-  const int role = x[8];
-  const i64 all_outputs = job.groups * job.outputs, size = weight_size(&job);
+  Job job = read_job(call->arguments);
+  const int role = job.role;
+  const i64 all_outputs = job.groups * job.outputs;
   Depthwise depthwise;
   if (role == BIAS) distribute(call, make_bias, &job, all_outputs, TILE_ROWS, (f64)all_outputs * job.places);
   else if (plan_depthwise(&depthwise, &job)) run_depthwise(call, &depthwise, role);
   else run_as_gemm(call, &job, role);
-  if (job.parts > 1) distribute(call, add_parts, &job, size, MAX_COLUMNS, job.parts * size / LANES);
+  join_parts(call, &job);
 }

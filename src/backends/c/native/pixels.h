@@ -3,11 +3,8 @@
 #ifndef FULMEN_PIXELS_H
 #define FULMEN_PIXELS_H
 
+#include "convolution-job.h"
 #include "microkernel.h"
-#include "windows.h"
-
-// The role of the tensor that is made.
-enum { FEATURES, IMAGES, WEIGHT, BIAS };
 
 // As in routines/convolution.ts.
 enum { MAX_TAPS = 256, MAX_CHANNELS = 1 << 14 };
@@ -16,20 +13,8 @@ enum { MAX_PIXELS = 1024 / sizeof(Real), MAX_OFFSETS = 1 << 14, BLOCK_REALS = (1
 // The offset of a tap that has no element. Added to any other it stays negative.
 #define ABSENT (-((i64)1 << 60))
 
-typedef struct {
-  Windows images, features;
-  Real *weight, *bias, *packed, *partial_sums;
-  i64 batch, groups, channels, outputs, parts;
-  // Images with few channels lie with those first, and their windows are gathered, each as one tap.
-  int is_gathered;
-  // Whether the result is images, whose pixels gather from the features that they are part of.
-  int is_transposed;
-  Fragment epilogue;
-  // Each of the `pixels` has `width` results in a group, and each of its `taps` brings `depth` elements.
-  i64 pixels, width, taps, depth;
-  // The size of a task's block, which each pass chooses.
-  i64 rows, columns;
-} Job;
+// Whether the result is images, whose pixels gather from the features that they are part of.
+INLINE int is_transposed(const Job *job) { return job->role == IMAGES; }
 
 // Part `i` of `count` items, in the fewest parts of at most `most`, which are as equal as can be.
 INLINE Range even_part(i64 i, i64 most, i64 count) {
@@ -45,12 +30,12 @@ typedef struct {
 } Cursor;
 
 INLINE i64 extent_of(const Job *job, int d) {
-  return job->is_transposed ? job->images.axes[d].size : job->images.axes[d].count;
+  return is_transposed(job) ? job->images.axes[d].size : job->images.axes[d].count;
 }
 
 INLINE i64 offset_of_tap(const Job *job, int d, i64 at, i64 tap) {
   const Axis *axis = &job->images.axes[d];
-  if (!job->is_transposed) {
+  if (!is_transposed(job)) {
     const i64 element = at * axis->stride + tap * axis->dilation - axis->before;
     return element >= 0 && element < axis->size ? element * axis->memory_stride : ABSENT;
   }
@@ -71,7 +56,7 @@ INLINE void spread_taps(const Job *job, const Cursor *c, int d, i64 *offsets) {
 
 // Works out the offsets along all but the last axis.
 static void start_line(const Job *job, Cursor *c) {
-  c->offsets[0][0] = c->image * (job->is_transposed ? &job->features : &job->images)->image_stride;
+  c->offsets[0][0] = c->image * (is_transposed(job) ? &job->features : &job->images)->image_stride;
   EACH(d, AXES - 1) spread_taps(job, c, d, c->offsets[d + 1]);
 }
 
@@ -129,7 +114,7 @@ INLINE i64 most_pixels(const Job *job) {
 
 static void locate(const Job *restrict job, Sources *restrict s, i64 group, Range pixels) {
   s->data =
-      job->is_gathered ? s->gathered : (job->is_transposed ? job->features : job->images).data + group * job->depth;
+      job->is_gathered ? s->gathered : (is_transposed(job) ? job->features : job->images).data + group * job->depth;
   seek(job, &s->cursor, pixels.first);
   for (i64 i = 0; i < pixels.count; i++, advance(job, &s->cursor)) {
     if (job->is_gathered) gather_window(job, &s->cursor, s->gathered + (s->offsets[i] = i * job->depth));

@@ -9,7 +9,7 @@ import { type ConvolutionAttributes, channelsLast } from "../../../composites/co
 import type { Sliding } from "../../../composites/windows.js";
 import type { HostMemory } from "../../../device/memory/host.js";
 import { type Call, inGivenOrder, type LaidOut, type Signature, type Strided } from "../../../device/routine.js";
-import type { Order } from "../../../ir/node.js";
+import type { CallLayout, Order } from "../../../ir/node.js";
 import * as S from "../../../sizes/index.js";
 import { addressOf, startOf } from "../call.js";
 import CHANNELS_LAST from "../native/channels-last.c.js";
@@ -19,7 +19,7 @@ import { type NativeRoutine, vectorTemplate, WIDEST_PANEL_BYTES } from "./routin
 
 /** As in native/windows.h. */
 const AXES = 3;
-/** As in native/convolution.c. */
+/** As in native/convolution-job.h. */
 const ROLES = ["features", "images", "weight", "bias"] as const;
 /** With no more multiplications than this, the decomposition is as fast, and fuses with its neighbours. */
 const TINY_CONVOLUTION = 2 ** 10;
@@ -30,8 +30,8 @@ const WINDOW_COST = 4;
 /** A small weight's gradient is summed in parts, so that threads can share it. These bound the parts. */
 const [MOST_PARTS, LEAST_PLACES_IN_PART, MOST_PARTIAL_SUMS] = [64, 2 ** 10, 2 ** 20];
 
-/** With fewer channels, in all or in a group, vectors along them would be mostly empty. */
-const [LEAST_CHANNELS, LEAST_IN_GROUP] = [8, 4];
+/** With fewer channels, vectors along them would be mostly empty, or do less work than it takes to find the pixels. */
+const [LEAST_CHANNELS, LEAST_OUTPUTS, LEAST_IN_GROUP] = [8, 16, 4];
 /** As in native/pixels.h. */
 const [MAX_TAPS, MAX_CHANNELS] = [256, 2 ** 14];
 
@@ -46,6 +46,9 @@ interface Tensors {
   readonly weight: Strided;
   readonly bias?: Strided;
 }
+
+type Role = keyof Tensors;
+type Use = (memory: HostMemory) => void;
 
 const sizeOf = (shape: readonly number[]): number => S.product(shape) as number;
 const placesOf = (features: Strided): number => sizeOf(features.shape.toSpliced(1, 1));
@@ -94,44 +97,47 @@ const isDepthwise = ([outputs, channels]: S.Shape, groups: number): boolean => c
 const isGathered = (weight: readonly number[], groups: number): boolean => groups === 1 && weight[1] < LEAST_CHANNELS;
 
 /** An upper bound on the weight's size once it is packed for this role. */
-function packedBytes({ dtype, shape }: Strided, groups: number, role: keyof Tensors): number {
+function packedBytes({ dtype, shape }: Strided, groups: number, role: Role): number {
   const width = isDepthwise(shape, groups) ? groups : role === "images" ? shape[1] : shape[0] / groups;
   const panels = Math.ceil((width * bytesPerElement(dtype)) / WIDEST_PANEL_BYTES);
   return (1 + (panels * sizeOf(shape)) / width) * WIDEST_PANEL_BYTES;
 }
 
+/** Lends `use` the weight's panels, which `pack` makes unless they have been kept. */
+function withPanels(queue: NativeQueue, weight: Strided, groups: number, role: Role, pack: Use, use: Use): void {
+  const bytes = packedBytes(weight, groups, role);
+  const key = `panels for ${role} ${weight.dtype} ${weight.offset} ${weight.shape} ${groups}`;
+  const kept = queue.derived(weight.memory, key, bytes, pack);
+  if (kept) use(kept);
+  else
+    queue.withScratch(bytes, (panels) => {
+      pack(panels);
+      use(panels);
+    });
+}
+
 /** Computes the tensor that has this `role`. */
-function make(queue: NativeQueue, role: keyof Tensors, tensors: Tensors, call: Call<Attributes>): void {
+function make(queue: NativeQueue, role: Role, tensors: Tensors, call: Call<Attributes>): void {
   const { features, weight, bias } = tensors;
   const { groups, slidings, layout, isTransposed } = call.attributes;
   const { dtype, shape } = tensors[role] as Strided;
   if (shape.includes(0)) return;
   const parts = role === "weight" ? partsOf(tensors) : 1;
   const gathers = isGathered(weight.shape, groups);
-  const byPixels = layout !== undefined && !(gathers && (role === "images" || (role === "bias" && isTransposed)));
-  const hasPanels = byPixels && (role === "images" || role === "features");
-  const invoke = (extra?: HostMemory, packs = false): void => {
+  const isOfImages = role === "images" || (role === "bias" && isTransposed);
+  const unit = layout && !(gathers && isOfImages) ? channelsLastUnit : convolutionUnit;
+  const hasPanels = unit === channelsLastUnit && (role === "images" || role === "features");
+  const invoke = (lent?: HostMemory, packs = false): void => {
     const values = windowsOf(tensors, slidings);
     values.push(startOf(weight), startOf(bias), features.shape[0], groups, weight.shape[1], features.shape[1] / groups);
-    values.push(parts, extra ? addressOf(extra) : 0, ROLES.indexOf(role), Number(gathers), Number(packs));
+    values.push(parts, lent ? addressOf(lent) : 0, ROLES.indexOf(role), Number(gathers), Number(packs));
     queue.arguments.set(values);
     const count = queue.passEpilogue(hasPanels && !packs ? call : {}, values.length);
-    const takesLong = costOf(tensors, call.attributes) >= LONG_CONVOLUTION;
-    queue.invoke(queue.instantiate(byPixels ? channelsLastUnit : convolutionUnit, dtype), count, takesLong);
+    queue.invoke(queue.instantiate(unit, dtype), count, costOf(tensors, call.attributes) >= LONG_CONVOLUTION);
   };
-  if (parts > 1) queue.withScratch((parts - 1) * sizeOf(shape) * bytesPerElement(dtype), invoke);
-  else if (!hasPanels) invoke();
-  else {
-    const [bytes, pack] = [packedBytes(weight, groups, role), (panels: HostMemory) => invoke(panels, true)];
-    const key = `panels for ${role} ${dtype} ${weight.offset} ${weight.shape} ${groups}`;
-    const kept = queue.derived(weight.memory, key, bytes, pack);
-    if (kept) invoke(kept);
-    else
-      queue.withScratch(bytes, (panels) => {
-        pack(panels);
-        invoke(panels);
-      });
-  }
+  if (hasPanels) withPanels(queue, weight, groups, role, (panels) => invoke(panels, true), invoke);
+  else if (parts > 1) queue.withScratch((parts - 1) * sizeOf(shape) * bytesPerElement(dtype), invoke);
+  else invoke();
 }
 
 /** A convolution goes from images to features, and a transposed one goes back. */
@@ -152,28 +158,18 @@ function asGiven<Given extends Signature<Attributes>>(call: Given): Given {
 }
 
 function forward(queue: NativeQueue, call: Call<Attributes>): void {
-  const {
-    operands: [x, weight, bias],
-    results: [out],
-    attributes,
-  } = asGiven(call);
-  make(
-    queue,
-    attributes.isTransposed ? "images" : "features",
-    { ...tensorsOf(x, out, weight, attributes), bias },
-    call,
-  );
+  const { operands, results, attributes } = asGiven(call);
+  const [x, weight, bias] = operands;
+  const tensors = { ...tensorsOf(x, results[0], weight, attributes), bias };
+  make(queue, attributes.isTransposed ? "images" : "features", tensors, call);
 }
 
 function backward(queue: NativeQueue, call: Call<Backward<Attributes>>): void {
-  const {
-    operands: [cotangent, x, weight],
-    results,
-    attributes,
-  } = asGiven(call);
+  const { operands, results, attributes } = asGiven(call);
+  const [cotangent, x, weight] = operands;
   const [dx, dWeight, dBias] = byOperand(results, attributes.wanted);
-  if (dx)
-    make(queue, attributes.isTransposed ? "features" : "images", tensorsOf(dx, cotangent, weight, attributes), call);
+  const inputRole = attributes.isTransposed ? "features" : "images";
+  if (dx) make(queue, inputRole, tensorsOf(dx, cotangent, weight, attributes), call);
   if (dWeight) make(queue, "weight", tensorsOf(x, cotangent, dWeight, attributes), call);
   if (dBias) make(queue, "bias", { images: x, features: cotangent, weight, bias: dBias }, call);
 }
@@ -189,65 +185,47 @@ function suits(x: Operand, out: Operand, weight: Operand, { isTransposed }: Conv
 }
 
 /** The orders of the input and the output, if this weight has enough channels for those to be last. */
-function ordersFor(
-  { shape }: Operand,
-  { groups, isTransposed }: Attributes,
-): [input: Order, output: Order] | undefined {
+function ordersFor({ shape }: Operand, { groups, isTransposed }: Attributes): Order[] | undefined {
   if (!shape.every((size) => typeof size === "number")) return undefined;
   const [outputs, channels, ...taps] = shape;
   const fits = channels > 0 && Math.max(groups * channels, outputs) <= MAX_CHANNELS && sizeOf(taps) <= MAX_TAPS;
-  const fillsVectors =
-    outputs >= LEAST_CHANNELS &&
-    (isDepthwise(shape, groups) || Math.min(outputs / groups, groups > 1 ? channels : Infinity) >= LEAST_IN_GROUP);
-  if (!fits || !fillsVectors) return undefined;
-  const [images, features] = [
-    isGathered(shape, groups) ? range(shape.length) : channelsLast(shape.length),
-    channelsLast(shape.length),
-  ];
+  const isNarrow = groups > 1 && !isDepthwise(shape, groups) && Math.min(channels, outputs / groups) < LEAST_IN_GROUP;
+  if (!fits || outputs < LEAST_OUTPUTS || isNarrow) return undefined;
+  const features = channelsLast(shape.length);
+  const images = isGathered(shape, groups) ? range(shape.length) : features;
   return isTransposed ? [features, images] : [images, features];
 }
 
-const templateFor = ({ layout }: Attributes) => (layout ? channelsLastUnit : convolutionUnit);
+/** The input, the output or its cotangent, and the weight, among the tensors of a call. */
+type TensorsIn = <T>(call: { operands: readonly T[]; results: readonly T[] }) => [x: T, out: T, weight: T];
 
-export function convolution(signature: Signature<Attributes>): NativeRoutine<Attributes> | undefined {
-  const {
-    operands: [x, weight],
-    results: [out],
-    attributes,
-  } = asGiven(signature);
+const OF_FORWARD: TensorsIn = ({ operands: [x, weight], results: [out] }) => [x, out, weight];
+const OF_BACKWARD: TensorsIn = ({ operands: [out, x, weight] }) => [x, out, weight];
+
+/** A routine that makes so many `passes`, and whose `layoutOf` places the orders of the input and the output. */
+function claim<A extends Attributes>(
+  signature: Signature<A>,
+  tensorsIn: TensorsIn,
+  passes: number,
+  layoutOf: (orders: Order[]) => Omit<CallLayout, "isRequired">,
+  run: NativeRoutine<A>["run"],
+): NativeRoutine<A> | undefined {
+  const { attributes } = signature;
+  const [x, out, weight] = tensorsIn(asGiven(signature));
   if (!suits(x, out, weight, attributes)) return undefined;
   const orders = ordersFor(weight, attributes);
   return {
-    layout: orders && { operands: [orders[0]], results: [orders[1]], isRequired: false },
-    template: templateFor(attributes),
-    cost(call) {
-      const { operands, results } = asGiven(call);
-      return costOf(tensorsOf(operands[0], results[0], operands[1], attributes), attributes);
-    },
-    run: forward,
+    layout: orders && { ...layoutOf(orders), isRequired: false },
+    template: attributes.layout ? channelsLastUnit : convolutionUnit,
+    cost: (call) => passes * costOf(tensorsOf(...tensorsIn(asGiven(call)), attributes), attributes),
+    run,
   };
 }
 
-export function convolutionBackward(
-  signature: Signature<Backward<Attributes>>,
-): NativeRoutine<Backward<Attributes>> | undefined {
-  const {
-    operands: [out, x, weight],
-    attributes,
-  } = asGiven(signature);
-  if (!suits(x, out, weight, attributes)) return undefined;
-  const orders = ordersFor(weight, attributes);
-  return {
-    layout: orders && {
-      operands: orders.toReversed(),
-      results: attributes.wanted[0] ? [orders[0]] : [],
-      isRequired: false,
-    },
-    template: templateFor(attributes),
-    cost(call) {
-      const { operands } = asGiven(call);
-      return 2 * costOf(tensorsOf(operands[1], operands[0], operands[2], attributes), attributes);
-    },
-    run: backward,
-  };
+export const convolution = (signature: Signature<Attributes>) =>
+  claim(signature, OF_FORWARD, 1, ([x, out]) => ({ operands: [x], results: [out] }), forward);
+
+export function convolutionBackward(signature: Signature<Backward<Attributes>>) {
+  const layoutOf = ([x, out]: Order[]) => ({ operands: [out, x], results: signature.attributes.wanted[0] ? [x] : [] });
+  return claim(signature, OF_BACKWARD, 2, layoutOf, backward);
 }
