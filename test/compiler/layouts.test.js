@@ -135,7 +135,7 @@ test("a network in evaluation follows each change to its weights and statistics"
   const [convolution, norm] = block();
   const model = new torch.nn.Sequential(convolution, norm, new torch.nn.ReLU(), ...block()).eval().requiresGrad_(false);
   const [x, compiled] = [ramp(2, WIDTH, 6, 5), torch.jit((images) => model.forward(images))];
-  for (const tensor of [convolution.weight, norm.runningMean, norm.runningVar, norm.weight, convolution.weight]) {
+  for (const tensor of [convolution.weight, norm.running_mean, norm.running_var, norm.weight, convolution.weight]) {
     // Often enough for what is derived from a weight to be kept.
     for (let call = 0; call < 5; call++) compiled(x);
     tensor.add_(0.25);
