@@ -7,6 +7,7 @@ import { build, inGraph } from "../ir/graph.js";
 import type { Node } from "../ir/node.js";
 import { Trace } from "../ir/trace.js";
 import type { KernelHistory } from "../kernel/generalize.js";
+import { groupExperts } from "../passes/groups/index.js";
 import { assignLayouts } from "../passes/layouts.js";
 import { MaskRewrite } from "../passes/masks.js";
 import { sparsifyUpdates } from "../passes/sparse-updates.js";
@@ -38,6 +39,7 @@ interface Pass {
 }
 
 const PASSES: readonly Pass[] = [
+  { title: "loops over experts grouped", run: groupExperts },
   {
     title: "simplified, without dead code",
     run: (trace, title, options) => simplifier((node) => withOptimizedBodies(node, options)).trace(trace, title),

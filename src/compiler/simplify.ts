@@ -6,9 +6,10 @@ import type { Routine } from "../device/routine.js";
 import type { CallLayout, Node } from "../ir/node.js";
 import { Rewrite, type Rule } from "../ir/rewrite.js";
 import { backendOf } from "../runtime/devices.js";
+import { runsByGroups } from "../runtime/groups.js";
 import { withoutMarkers } from "../transforms/custom-gradient.js";
 
-export type Backends = (device: Device) => Pick<Backend, "routine">;
+export type Backends = (device: Device) => Pick<Backend, "routine" | "partOf">;
 
 /** The routine that claims `node`, if any. */
 function routineOf(node: Node, backends: Backends): Routine | undefined {
@@ -17,11 +18,14 @@ function routineOf(node: Node, backends: Backends): Routine | undefined {
 }
 
 export const layoutOf = (call: Node): CallLayout | undefined => routineOf(call, backendOf)?.layout;
+const isClaimed = (node: Node, backends: Backends): boolean =>
+  node.primitive.call !== undefined &&
+  (runsByGroups(backends(node.device), node.primitive.name) || routineOf(node, backends) !== undefined);
 
 /** The rule `then` is applied to each node that stays. A second sweep changes nothing. */
 export function simplifier(then?: Rule, backends: Backends = backendOf): Rewrite {
   const rewrite: Rewrite = new Rewrite((node, original) =>
-    node.primitive.decompose && !routineOf(node, backends)
+    node.primitive.decompose && !isClaimed(node, backends)
       ? rewrite.decomposed(node)
       : (withoutMarkers(node) ?? then?.(node, original)),
   );

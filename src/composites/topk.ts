@@ -40,6 +40,7 @@ export const topk = P.defineComposite<TopkAttributes<S.Size>>({
       : P.slice(P.argsort(keys, attributes.descending), last, 0, attributes.k);
   },
   bounds: ({ operands: [{ shape }] }) => [0, S.sub(shape[shape.length - 1], 1)],
+  isDistinctInRows: true,
   mapNumbers: ({ k, descending }, replace) => ({ k: mapShape([k], replace)[0], descending }),
   call: { layouts: ["contiguous"] },
 });

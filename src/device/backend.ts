@@ -15,6 +15,8 @@ import type { Stream } from "./stream.js";
 export interface Memory {
   /** At least as many as were asked for. */
   readonly bytes: number;
+  /** For what `partOf` gives: the block that it is a part of. */
+  readonly whole?: Memory;
   /** Whether it is under `releaseWith`, as a tensor's block is and a temporary is not. Its pool sets this. */
   hasOwner?: boolean;
   derived?: DerivedValues | undefined;
@@ -62,6 +64,8 @@ export interface Backend {
   release(memory: Memory): void;
   /** Releases `memory` some time after `owner` can no longer be reached, also inside a synchronous loop. */
   releaseWith(owner: object, memory: Memory): void;
+  /** Some bytes of `memory` as a block of their own, for a routine to fill. With it, grouped products need no routine. */
+  partOf?(memory: Memory, offset: number, bytes: number): Memory;
 
   /** Offsets are in bytes. `source` may be changed as soon as this returns. */
   write(memory: Memory, offset: number, source: Uint8Array): void;

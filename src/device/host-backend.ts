@@ -38,6 +38,10 @@ export abstract class HostBackend {
     this.#heap.releaseWith(owner, memory);
   }
 
+  partOf(memory: HostMemory, offset: number, bytes: number): HostMemory {
+    return memory.part(offset, bytes);
+  }
+
   write(memory: HostMemory, offset: number, source: Uint8Array): void {
     this.#heap.write(memory, offset, source);
   }

@@ -152,6 +152,8 @@ export interface CallLayout {
 export interface CallingConvention<Attributes = unknown> {
   /** For each operand. The default is contiguous. */
   readonly layouts: readonly OperandLayout[];
+  /** For all operands past those. */
+  readonly rest?: OperandLayout;
   /** The dimension of the first operand and of the results whose size a routine may read from memory, if any. */
   rowDim?(node: Node<Attributes>): number | undefined;
   /** The operand that would take longer to store and load than the call takes, if any. It may get a prologue. */
@@ -232,6 +234,8 @@ interface Rules<Attributes, Type> {
   readonly stacks?: boolean;
   /** Each element depends only on the operands' elements at the same index. */
   readonly elementwise?: boolean;
+  /** No two elements along its last dimension are equal. */
+  readonly isDistinctInRows?: boolean;
   /** The number that all of its elements are, which a listing then writes in the node's place. */
   literal?(node: Node<Attributes>): string | undefined;
   /** The node with its literal numbers replaced, so that traces which differ only in those can share an executable. */

@@ -8,7 +8,7 @@
 import { range, without } from "../base/arrays.js";
 import { mapSizes } from "../ir/attributes.js";
 import { build, inGraph, nextNodeId } from "../ir/graph.js";
-import { is, type Node, rankOf, reachable } from "../ir/node.js";
+import { Count, is, type Node, rankOf, reachable } from "../ir/node.js";
 import { Rewrite } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
 import { identityOf } from "../kernel/scalar-ops.js";
@@ -30,8 +30,9 @@ interface Twin {
   readonly dense: Node;
 }
 
-const mentions = (size: Size, { count }: Selection): boolean =>
-  S.unknownsOf(size).some((unknown) => S.same(unknown.size, count));
+/** Whether `size` depends on a value that `count` depends on. */
+export const mentions = (size: Size, count: Size): boolean =>
+  S.unknownsOf(size).some((unknown) => unknown instanceof Count && S.unknownsOf(count).includes(unknown));
 
 const maskOf = ({ selection, dim, dense }: Twin): Node =>
   P.broadcastAlong(selection.mask, dense.shape, without(range(rankOf(dense)), [dim]));
@@ -157,11 +158,12 @@ export class MaskRewrite extends Rewrite {
     }
     const ofOwnRows = is(node, P.GATHER) && this.#twinOfOwnRows(node);
     if (ofOwnRows) return ofOwnRows;
-    const selected = (x: Node) => x.shape.some((size) => mentions(size, selection));
-    if (without(node.shape, [dim]).some((size) => mentions(size, selection))) return undefined;
+    const selected = (x: Node) => x.shape.some((size) => mentions(size, selection.count));
+    if (without(node.shape, [dim]).some((size) => mentions(size, selection.count))) return undefined;
     if (node.operands.some((x) => selected(x) && this.#twins.get(x)?.selection !== selection)) return undefined;
     const twins = node.operands.map((operand) => (selected(operand) ? this.#twins.get(operand) : undefined));
-    if (!worksRowByRow(node, dim, twins, selection)) return undefined;
+    const dims = twins.map((twin) => twin?.dim);
+    if (!worksRowByRow(node, dim, dims, selection.count)) return undefined;
 
     const operands = node.operands.map((operand, i) => twins[i]?.dense ?? operand);
     const widen = (size: Size) => (S.same(size, selection.count) ? selection.mask.shape[0] : size);
@@ -176,24 +178,24 @@ export class MaskRewrite extends Rewrite {
   }
 }
 
-/** Whether each row of `node` along `dim` depends only on the same row of the operands that have twins. */
-function worksRowByRow(node: Node, dim: number, twins: readonly (Twin | undefined)[], selection: Selection): boolean {
-  const [first] = twins;
+/** Whether each of the `count` rows of `node` along `dim` depends only on the same row of the operands that have `dims`. */
+export function worksRowByRow(node: Node, dim: number, dims: readonly (number | undefined)[], count: Size): boolean {
+  const [first] = dims;
   if (is(node, P.VIEW)) {
     const { offsets, steps } = node.attributes;
-    if ([...offsets, ...steps.flat()].some((size) => mentions(size, selection))) return false;
-    if (!first) return M.repeats(node.attributes, dim);
-    const passes = steps.every((step, d) => step[first.dim] === Number(d === dim));
-    return passes && offsets[first.dim] === 0 && S.sameShape(steps[dim], M.along(offsets.length, first.dim));
+    if ([...offsets, ...steps.flat()].some((size) => mentions(size, count))) return false;
+    if (first === undefined) return M.repeats(node.attributes, dim);
+    const passes = steps.every((step, d) => step[first] === Number(d === dim));
+    return passes && offsets[first] === 0 && S.sameShape(steps[dim], M.along(offsets.length, first));
   }
   if (is(node, P.RESHAPE)) {
     return (
       first !== undefined &&
-      S.same(S.product(node.shape.slice(0, dim)), S.product(node.operands[0].shape.slice(0, first.dim)))
+      S.same(S.product(node.shape.slice(0, dim)), S.product(node.operands[0].shape.slice(0, first)))
     );
   }
-  if (is(node, P.GATHER)) return !first && twins.slice(1).every((twin) => twin?.dim === dim);
-  if (is(node, P.SEARCH)) return !first;
+  if (is(node, P.GATHER)) return first === undefined && dims.slice(1).every((each) => each === dim);
+  if (is(node, P.SEARCH)) return first === undefined;
   if (is(node, P.REDUCE)) return true;
-  return node.primitive.elementwise === true && twins.every((twin) => twin?.dim === dim);
+  return node.primitive.elementwise === true && dims.every((each) => each === dim);
 }

@@ -69,7 +69,7 @@ function throughViews(node: Node): BufferView | undefined {
 
 /** Where each operand lies of a node that no generated kernel computes: a call, a copy or control flow. */
 export const operandsInMemory = ({ operands, primitive }: Node): BufferView[] =>
-  operands.map((operand, i) => inMemory(operand, primitive.call?.layouts[i]));
+  operands.map((operand, i) => inMemory(operand, primitive.call?.layouts[i] ?? primitive.call?.rest));
 
 /** The nodes whose buffers such a node reads, one for each operand. */
 export const sourcesOf = (node: Node): Node[] => operandsInMemory(node).map(({ source }) => source);

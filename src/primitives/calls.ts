@@ -15,9 +15,10 @@ const MATRICES: OperandLayout = { unitStride: [-1, -2] };
 /** The time of so few rows times a matrix with so many elements goes into reading that. */
 const [FEW_ROWS, LARGE_MATRIX] = [64, 2 ** 16];
 
-const transposed = (x: Node): Node => permute(x, [0, 2, 1]);
+/** Of a batch of matrices. */
+export const transposed = (x: Node): Node => permute(x, [0, 2, 1]);
 
-function isTransposed(x: Node): boolean {
+export function isTransposed(x: Node): boolean {
   if (!is(x, VIEW)) return false;
   const [, rows, columns] = x.attributes.steps.map((step) => step.findIndex((by) => by !== 0));
   return columns >= 0 && rows > columns;
@@ -83,6 +84,7 @@ export const ARGSORT: Primitive<{ descending: boolean }> = {
     keys.shape.includes(0) || keys.shape.at(-1) === 1 ? fill(0, { ...keys, dtype: "int64" }) : undefined,
   batch: ([keys], { descending }) => argsort(keys, descending),
   bounds: ({ shape }) => [0, S.sub(shape[shape.length - 1], 1)],
+  isDistinctInRows: true,
   gradient: null,
   call: { layouts: ["contiguous"] },
   element: null,

@@ -6,7 +6,8 @@ import { build } from "../ir/graph.js";
 import type { Node, NumberMap, Primitive } from "../ir/node.js";
 import { asNodes, type Operand } from "./pointwise.js";
 
-type OptionalRules = "type" | "elementwise" | "gradient" | "gradients" | "batch" | "bounds" | "call";
+type OptionalRules =
+  "type" | "elementwise" | "gradient" | "gradients" | "batch" | "bounds" | "isDistinctInRows" | "call";
 
 /**
  * Its `type` is by default its first operand's. Where it has no rule for `grad` or `vmap`, they transform its

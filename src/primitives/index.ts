@@ -7,6 +7,7 @@ export * from "./counts.js";
 export { isStepFunction } from "./derivatives.js";
 export * from "./effects.js";
 export * from "./formulas.js";
+export * from "./groups.js";
 export * from "./indexing.js";
 export * from "./markers.js";
 export * from "./pointwise.js";

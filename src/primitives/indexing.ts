@@ -94,8 +94,13 @@ export function takeFromRows(rows: Node, positions: Node): Node {
   return gather(rows, range(rankOf(rows)), [...leading, positions]);
 }
 
+export interface ScatterAttributes {
+  readonly dims: readonly number[];
+  readonly combiner?: Combiner;
+}
+
 /** `(base, values, ...indices)`: writes or combines `values` into what the same gather would read. */
-export const SCATTER: Primitive<{ dims: readonly number[]; combiner?: Combiner }> = {
+export const SCATTER: Primitive<ScatterAttributes> = {
   name: "scatter",
   overwrites: true,
   type: ([base]) => base,

@@ -17,6 +17,8 @@ export interface RunState {
   readonly stream: Stream;
   readonly memories: (Memory | undefined)[];
   readonly values: S.Bindings;
+  /** The integers that the host has read in this run, by their buffers. */
+  readonly tables: Map<BufferId, readonly number[]>;
   /** What the run adds to the numbers of its checks. */
   readonly firstSite: number;
   readonly isStepped: boolean;

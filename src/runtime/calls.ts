@@ -7,6 +7,7 @@ import type { Stream } from "../device/stream.js";
 import { mapSizes } from "../ir/attributes.js";
 import type { ActionOf, BufferId, PlannedEpilogue, PlannedTensor } from "../schedule/plan.js";
 import { BoundLaunch, type Operation, type RunState } from "./actions.js";
+import { DECLINES_ALL, GroupByGroup, runsByGroups } from "./groups.js";
 import type { LoadedPlan } from "./load.js";
 import { BOUNDED, EXACT, type Numbers } from "./numbers.js";
 
@@ -82,7 +83,8 @@ export function calling(action: ActionOf<"call">, numbers: Numbers, loaded: Load
   const { name, rows } = action;
   const backend = loaded.backends[action.results[0].buffer];
   // Later passes may have made the signature more exact than the one that was claimed.
-  const routine = backend.routine(name, action) ?? action.fallback?.(backend);
+  const byGroups = runsByGroups(backend, name) ? new GroupByGroup(action, backend, stream) : undefined;
+  const routine = backend.routine(name, action) ?? (byGroups ? DECLINES_ALL : action.fallback?.(backend));
   if (!routine) throw new Error(`internal error: ${backend.describe()} has no routine for ${name}`);
   routine.prepare?.(stream, action);
   const mostRows = Math.min(routine.maxUncountedRows ?? EXACT, BOUNDED);
@@ -106,14 +108,19 @@ export function calling(action: ActionOf<"call">, numbers: Numbers, loaded: Load
     version = numbers.version;
   }
 
-  return (run): undefined => {
+  function finish(): void {
+    if (epilogue) stream.enqueue(epilogue.runUnlessApplied);
+  }
+
+  return (run) => {
     const { memories, values } = run;
     if (version !== numbers.version) readSizes();
-    if (isEmpty) return;
+    if (isEmpty) return undefined;
     for (let i = 0; i < tensors.length; i++) tensors[i].memory = memories[tensors[i].buffer] as Memory;
     const isUncounted = rows !== undefined && values.get(rows.unknown) === undefined;
     call.rows = isUncounted ? { memory: memories[rows.buffer] as Memory, offset: rows.slot } : undefined;
     epilogue?.bind(run);
+    if (byGroups && !routine.accepts?.(call)) return byGroups.run(call, run, finish);
     prologue?.bind(run);
     if (!prologue) routine.run(call);
     else if (!routine.tryWithPrologue?.(call, prologue)) {
@@ -121,6 +128,7 @@ export function calling(action: ActionOf<"call">, numbers: Numbers, loaded: Load
       stream.enqueue(() => routine.run(call));
     }
     counters.kernelLaunches++;
-    if (epilogue) stream.enqueue(epilogue.runUnlessApplied);
+    finish();
+    return undefined;
   };
 }

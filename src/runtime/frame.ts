@@ -47,6 +47,7 @@ export class Frame implements RunState, Body {
   readonly memories: (Memory | undefined)[];
   firstSite = 0;
   isStepped = false;
+  readonly tables: RunState["tables"] = new Map();
   readonly #loaded: LoadedPlan;
   readonly #buffers: Buffers;
   readonly #counts: Counts;
@@ -81,6 +82,7 @@ export class Frame implements RunState, Body {
     this.isStepped = isStepped;
     buffers.begin(inputs);
     counts.begin(args);
+    if (this.tables.size > 0) this.tables.clear();
     try {
       if (plan.sites.length > 0) {
         for (const backend of launching) if (stream.checks.areOverdue(backend)) yield askFor(backend);

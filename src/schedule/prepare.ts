@@ -4,8 +4,6 @@ import type { Device } from "../base/device.js";
 import type { Node } from "../ir/node.js";
 import { Rewrite } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
-import { countRows } from "../passes/counted-rows.js";
-import { withoutAddresses } from "../passes/few-places.js";
 import { narrowOperands } from "../passes/narrow-matmuls.js";
 import { splitLongRows } from "../passes/split-rows.js";
 import { TransposeAnalysis } from "../passes/transposed.js";
@@ -22,7 +20,7 @@ export function prepare(optimized: Trace, busyRowsOn: (device: Device) => number
   // These share one sweep, in which the first that applies to a node has it.
   const rewrite = new Rewrite((rebuilt, original) => {
     const node = narrowOperands(rebuilt);
-    return split(node, original) ?? countRows(node) ?? withoutAddresses(node) ?? transposes.sinkReshape(node) ?? node;
+    return split(node, original) ?? transposes.sinkReshape(node) ?? node;
   });
   return withOwnBuffers(rewrite.trace(trace, TITLE), donated);
 }

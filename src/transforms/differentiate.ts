@@ -4,11 +4,16 @@ import { memoized } from "../base/arrays.js";
 import { isFloat } from "../base/dtype.js";
 import { currentOrigin, withOrigin } from "../ir/graph.js";
 import { type DerivativeMode, is, type Node, type Origin, reachable } from "../ir/node.js";
+import { groupedFrom } from "../passes/groups/index.js";
 import * as P from "../primitives/index.js";
 import { sumOf } from "./gradient-sums.js";
 
 /** A cotangent or a tangent; `undefined` is zero. */
 export type Change = Node | undefined;
+
+export const isDefined = (change: Change): change is Node => change !== undefined;
+
+const oldestOf = (nodes: readonly Node[]): number => nodes.reduce((id, node) => Math.min(id, node.id), Infinity);
 
 /** The gradient with respect to each of `targets`, given that of each output. */
 export function pullBack(
@@ -17,11 +22,18 @@ export function pullBack(
   targets: readonly Node[],
   mode: DerivativeMode = "reverse",
 ): Change[] {
-  const oldest = targets.reduce((id, target) => Math.min(id, target.id), Infinity);
-  const nodes = reachable(
-    outputs.filter((output) => output !== undefined),
-    oldest,
-  );
+  const grouped = groupedFrom(outputs.filter(isDefined), oldestOf(targets));
+  const groupedOutputs = outputs.map((output) => output && grouped(output));
+  return propagateBack(groupedOutputs, cotangents, targets.map(grouped), mode);
+}
+
+function propagateBack(
+  outputs: readonly Change[],
+  cotangents: readonly Change[],
+  targets: readonly Node[],
+  mode: DerivativeMode,
+): Change[] {
+  const nodes = reachable(outputs.filter(isDefined), oldestOf(targets));
   const active = new Set(targets);
   for (const node of nodes) {
     if (isFloat(node.dtype) && node.operands.some((operand) => active.has(operand))) active.add(node);

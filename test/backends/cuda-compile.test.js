@@ -72,10 +72,11 @@ describe("NVRTC", { skip: !compile && "NVRTC is not installed" }, () => {
   });
 
   const FILES = [
-    [gemvMmaFile("bfloat16", "bfloat16"), "gemv_mma"],
-    [gemvMmaFile("float16", "float32"), "gemv_mma"],
-    [gemvFile("bfloat16", "float32", true, 8, 1), "gemv"],
-    [gemvFile("float64", "float64", false, 1, 2), "gemv"],
+    [gemvMmaFile("bfloat16", "bfloat16", 0), "gemv"],
+    [gemvMmaFile("float16", "float32", 0), "gemv"],
+    [gemvMmaFile("float16", "float16", 8), "gemv"],
+    [gemvFile("bfloat16", "float32", true, 8, 1, 0), "gemv"],
+    [gemvFile("float64", "float64", false, 1, 2, 1), "gemv"],
     [gemmFile("bfloat16", "bfloat16"), "gemm"],
     [copyFile(), "copy"],
     [denseCopyFile("bfloat16"), "dense_copy"],

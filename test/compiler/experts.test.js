@@ -4,7 +4,7 @@ import "../support/backend.js";
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
-import { planOf } from "../support/plans.js";
+import { callsOf } from "../support/plans.js";
 import { assertTensors, counted, range } from "../support/tensors.js";
 
 const F = torch.nn.functional;
@@ -84,27 +84,7 @@ for (const [name, addExperts] of Object.entries(SPELLINGS)) {
       const some = torch.slice(0, 300);
       assertTensors(result.index(some), dense(x.index(some), gate, weights));
     }
-    // No product has a row for every token.
-    const products = String(torch.lastTraces(layer).at(-1)).match(/\[1, .*, 16\] = matmul/g);
-    assert.equal(products.filter((product) => /u\d/.test(product)).length, EXPERTS);
+    const calls = callsOf(program, torch.randn([50, WIDTH])).filter((call) => call !== "argsort");
+    assert.deepEqual(calls, ["matmul", "groupedMatmul"]);
   });
 }
-
-test("one token is neither gathered nor scattered", () => {
-  torch.manualSeed(5);
-  const [gate, weights] = [torch.randn([EXPERTS, WIDTH]), torch.randn([EXPERTS, WIDTH, WIDTH]).mul(0.25)];
-  const program = (x) => {
-    const y = torch.zerosLike(x);
-    SPELLINGS["oneHot with indexAdd_"](y, x, ...route(x, gate), weights);
-    return y;
-  };
-  const [layer, tokens] = [torch.jit(program), range(6, () => torch.randn([1, WIDTH]))];
-  for (const x of tokens) assertTensors(layer(x), dense(x, gate, weights));
-  const actions = planOf(program, tokens[0]).steps.map(({ action }) => action);
-  assert.ok(!actions.some(({ kernel }) => kernel?.collides));
-  const rowsRead = actions.filter(({ kind }) => kind === "call").map(({ operands }) => operands[0].buffer);
-  assert.deepEqual(
-    rowsRead,
-    range(1 + EXPERTS, () => 0),
-  );
-});

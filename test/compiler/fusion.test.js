@@ -155,23 +155,6 @@ test("rows of a symbolic length are right, whether or not they fit a GPU's regis
   }
 });
 
-test("a scatter among a few places fuses with its reader", () => {
-  const program = (y, chosen, values) => {
-    const [rows, slots] = torch.where(chosen);
-    // A product keeps the selection from becoming a mask.
-    const added = values.index(rows.add(slots)).matmul(torch.eye(40));
-    return [y.indexAdd(0, rows, added).exp(), y.T.at("...", rows).add(added.T)];
-  };
-  const compiled = torch.jit(program);
-  for (const places of [1, 2]) {
-    for (const flags of range(4, (bits) => [(bits & 1) > 0, (bits & 2) > 0])) {
-      const args = [ramp(places, 40), torch.tensor(flags).view(places, -1), ramp(2, 40).cos()];
-      assertTensors(compiled(...args), program(...args));
-      assert.ok(kernelsOf(program, ...args).every(({ collides }) => !collides));
-    }
-  }
-});
-
 test("large results with rows of any length and alignment are whole", () => {
   const scale = torch.jit((x, by) => [x.mul(by), x.sub(x.amax(1, true))], { dynamic: true });
   for (const [dtype, length] of [

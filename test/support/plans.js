@@ -7,3 +7,7 @@ export const planOf = (fn, ...args) =>
 
 /** The kernel of each of its launches. */
 export const kernelsOf = (fn, ...args) => planOf(fn, ...args).steps.flatMap(({ action }) => action.kernel ?? []);
+
+/** The name of each of its calls. */
+export const callsOf = (fn, ...args) =>
+  planOf(fn, ...args).steps.flatMap(({ action }) => (action.kind === "call" ? action.name : []));

@@ -9,7 +9,7 @@ import { defaultStream, PerStream, type Stream } from "../../device/stream.js";
 import type { Kernel } from "../../kernel/kernel.js";
 import { Access } from "./batch.js";
 import { FailureRecord } from "./failure-record.js";
-import { addressOf, type DeviceMemory, Gpu } from "./gpu.js";
+import { addressOf, type DeviceMemory, DevicePart, Gpu } from "./gpu.js";
 import { type Entry, Modules } from "./modules.js";
 import { type RenderedKernel, renderKernel } from "./render.js";
 import { copy } from "./routines/copy.js";
@@ -68,6 +68,10 @@ export class CudaBackend implements Backend {
 
   releaseWith(owner: object, memory: Memory): void {
     this.#pool.releaseWith(owner, memory as DeviceMemory);
+  }
+
+  partOf(memory: Memory, offset: number, bytes: number): Memory {
+    return new DevicePart(memory as DeviceMemory, offset, bytes);
   }
 
   write(memory: Memory, offset: number, source: Uint8Array): void {

@@ -113,7 +113,7 @@ export class Batch {
 
   /** Notes memory that the next launch touches. */
   uses(memory: Memory, access: Access): void {
-    const tracked = memory as Tracked;
+    const tracked = (memory.whole ?? memory) as Tracked;
     if (tracked.batch !== this.#serial) {
       tracked.batch = this.#serial;
       tracked.number = this.#blocks++;

@@ -11,6 +11,19 @@ export interface DeviceMemory extends Tracked {
   readonly address: Address;
 }
 
+/** Some bytes of a block. Batches take a use of it for one of the whole. */
+export class DevicePart implements Memory {
+  readonly address: Address;
+
+  constructor(
+    readonly whole: DeviceMemory,
+    offset: number,
+    readonly bytes: number,
+  ) {
+    this.address = whole.address + offset;
+  }
+}
+
 export const addressOf = (memory: Memory): Address => (memory as DeviceMemory).address;
 
 const MULTIPROCESSOR_COUNT = 16;

@@ -7,11 +7,12 @@ import { type Graph, inGraph } from "../../ir/graph.js";
 import { Count, is, type Node, type Order } from "../../ir/node.js";
 import type { Rewrite } from "../../ir/rewrite.js";
 import { Trace } from "../../ir/trace.js";
+import { groupExperts } from "../../passes/groups/index.js";
 import { foreseeOrders, permuted } from "../../passes/layouts.js";
 import { MaskRewrite } from "../../passes/masks.js";
 import * as P from "../../primitives/index.js";
 import { product, type Size, type Unknown, unknownsOf } from "../../sizes/index.js";
-import { type Change, gradientsForLeaves } from "../../transforms/differentiate.js";
+import { type Change, gradientsForLeaves, isDefined } from "../../transforms/differentiate.js";
 import { chooseResiduals, type ForwardPass } from "../../transforms/residuals.js";
 
 /** A call as it was recorded, autodiff markers and all. */
@@ -40,8 +41,6 @@ export interface Residual {
   readonly order?: Order;
 }
 
-const isDefined = (node: Change): node is Node => node !== undefined;
-
 const countsIn = ({ shape }: Node): Count[] => shape.flatMap(unknownsOf).filter((unknown) => unknown instanceof Count);
 
 export class Derivative {
@@ -63,7 +62,8 @@ export class Derivative {
     const joint = this.#differentiate(call.results.map(() => true));
     this.#simplifier = simplifier();
     for (const [unknown, size] of call.equalities) this.#simplifier.unknowns.set(unknown, size);
-    const plain = inGraph(this.#graph, () => this.#simplifier.trace(call.trace, call.trace.title));
+    const grouped = inGraph(new Map(), () => groupExperts(call.trace, call.trace.title));
+    const plain = inGraph(this.#graph, () => this.#simplifier.trace(grouped, grouped.title));
     this.#complete = this.#simplified(joint);
 
     const { inputs, writes, sizes } = plain.parts;

@@ -25,13 +25,13 @@ constexpr int LOADS = 4;
 DEFINE_LOAD(load_cached, "")
 DEFINE_LOAD(load_once, ".L1::no_allocate.L2::256B")
 
-KERNEL void gemv_mma(MATMUL_PARAMETERS) {
+INLINE void multiply_strips(MATMUL_PARAMETERS, u32 block, u32 blocks) {
   const int rows = rows_of(counted_rows, m);
   if (rows <= 0) return;
   const Group warps = Group::along_y(blockDim.y, blockDim.x);
   const int line = threadIdx.x / 4, quarter = threadIdx.x % 4;
   const i64 strips = (n + TILE_COLUMNS - 1) / TILE_COLUMNS;
-  for (i64 strip = blockIdx.x; strip < batch * strips; strip += gridDim.x) {
+  for (i64 strip = block; strip < batch * strips; strip += blocks) {
     const i64 matrix = strip / strips, column = strip % strips * TILE_COLUMNS + line;
     const Element *const weights = b + matrix * b_batch + column * b_column;
     for (int first = 0; first < rows; first += 8) {
@@ -64,3 +64,5 @@ KERNEL void gemv_mma(MATMUL_PARAMETERS) {
     }
   }
 }
+
+#include "gemv-entry.cuh"

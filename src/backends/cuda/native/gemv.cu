@@ -18,7 +18,7 @@
 // The rows whose sums a thread holds. Further rows read the strip again, from the cache.
 constexpr int ROWS = 4;
 
-KERNEL void gemv(MATMUL_PARAMETERS) {
+INLINE void multiply_strips(MATMUL_PARAMETERS, u32 block, u32 blocks) {
   const int rows = rows_of(counted_rows, m);
   if (rows <= 0) return;
   typedef Vector<Element, DEPTH * COLUMNS> Weights;
@@ -27,7 +27,7 @@ KERNEL void gemv(MATMUL_PARAMETERS) {
   const Group group = ALONG_DEPTH ? Group::along_x(blockDim.x, blockDim.y) : Group::along_y(blockDim.y, blockDim.x);
   const int step = group.size * DEPTH, strip_width = group.slots * COLUMNS;
   const i64 strips = (n + strip_width - 1) / strip_width;
-  for (i64 strip = blockIdx.x; strip < batch * strips; strip += gridDim.x) {
+  for (i64 strip = block; strip < batch * strips; strip += blocks) {
     const i64 matrix = strip / strips, column = strip % strips * strip_width + group.slot * COLUMNS;
     const Element *const weights = b + matrix * b_batch + column * b_column;
     const i64 end = column < n ? k : 0;
@@ -61,3 +61,5 @@ KERNEL void gemv(MATMUL_PARAMETERS) {
     }
   }
 }
+
+#include "gemv-entry.cuh"

@@ -2,12 +2,13 @@
 
 import { bytesPerElement, type DType, isHalf } from "../../../base/dtype.js";
 import { ceilPowerOfTwo, clamp } from "../../../codegen/simt/geometry.js";
-import type { Matmul } from "../../calls.js";
+import type { Matmul, Matrices } from "../../calls.js";
+import type { Gpu } from "../gpu.js";
 import GEMV from "../native/gemv.cu.js";
 import GEMV_MMA from "../native/gemv-mma.cu.js";
 import { TARGET } from "../target.js";
 import { launchMatmul, matmulMacros } from "./gemm.js";
-import { gridOf, type Library, TENSOR_CORE_CAPABILITY, THREADS, template } from "./library.js";
+import { gridOf, type KernelFile, type Library, TENSOR_CORE_CAPABILITY, THREADS, template } from "./library.js";
 
 /** With more rows it pays to count them on the host, and call cuBLAS. */
 export const MAX_ROWS = 16;
@@ -29,20 +30,34 @@ interface Layout {
 
 export const gemvFile = template(
   GEMV,
-  (dtype: DType, outDtype: DType, alongDepth: boolean, depth: number, columns: number) => ({
+  (dtype: DType, outDtype: DType, alongDepth: boolean, depth: number, columns: number, stacks: number) => ({
     ...matmulMacros(dtype, outDtype),
     ALONG_DEPTH: alongDepth,
     DEPTH: depth,
     COLUMNS: columns,
     LOADS: LOADS_IN_FLIGHT,
     STRIP_PACKS,
+    STACKS: stacks,
   }),
 );
 
-export const gemvMmaFile = template(GEMV_MMA, matmulMacros);
+export const gemvMmaFile = template(GEMV_MMA, (dtype: DType, outDtype: DType, stacks: number) => ({
+  ...matmulMacros(dtype, outDtype),
+  STACKS: stacks,
+}));
+
+/** What the choice of a kernel goes by. */
+type Problem = Pick<Matmul, "dtype" | "outDtype" | "n" | "k"> & Record<"a" | "b", Omit<Matrices, "memory">>;
+
+/** A kernel that takes a block, `x` threads wide, for each of a matrix's `strips`. */
+interface Variant {
+  readonly file: KernelFile;
+  readonly strips: number;
+  readonly x: number;
+}
 
 /** Vectors are whole and aligned, or else single elements. */
-function layoutOf({ dtype, n, k, a, b }: Matmul): Layout {
+function layoutOf({ dtype, n, k, a, b }: Problem): Layout {
   const width = TARGET.vectorBytes / bytesPerElement(dtype);
   // The width is a power of two, so the low bits of all the numbers can be tested at once.
   const widthIfDivides = (numbers: number): number => (numbers & (width - 1) ? 1 : width);
@@ -54,15 +69,18 @@ function layoutOf({ dtype, n, k, a, b }: Matmul): Layout {
   return { alongDepth: true, depth: contiguous ? widthIfDivides(numbers) : 1, columns: 1 };
 }
 
-export function gemv(library: Library, work: Matmul): void {
-  const { dtype, outDtype, batch, n, k } = work;
-  const { alongDepth, depth, columns } = layoutOf(work);
-  if (isHalf(dtype) && depth > 1 && library.gpu.capability >= TENSOR_CORE_CAPABILITY) {
-    const grid = gridOf(batch * Math.ceil(n / TILE_COLUMNS), TARGET.subgroupSize);
-    launchMatmul(library, gemvMmaFile(dtype, outDtype), "gemv_mma", grid, work);
-    return;
-  }
+/** With `stacks` of matrices it is for a grouped product. */
+export function gemvFor({ capability }: Gpu, problem: Problem, stacks = 0): Variant {
+  const { dtype, outDtype, n, k } = problem;
+  const { alongDepth, depth, columns } = layoutOf(problem);
+  if (isHalf(dtype) && depth > 1 && capability >= TENSOR_CORE_CAPABILITY)
+    return { file: gemvMmaFile(dtype, outDtype, stacks), strips: Math.ceil(n / TILE_COLUMNS), x: TARGET.subgroupSize };
   const x = alongDepth ? ceilPowerOfTwo(clamp(k / depth / LOADS_IN_FLIGHT, 1, MAX_COLUMN_WORKERS)) : STRIP_PACKS;
-  const grid = gridOf(batch * Math.ceil(n / (alongDepth ? THREADS / x : x * columns)), x);
-  launchMatmul(library, gemvFile(dtype, outDtype, alongDepth, depth, columns), "gemv", grid, work);
+  const strips = Math.ceil(n / (alongDepth ? THREADS / x : x * columns));
+  return { file: gemvFile(dtype, outDtype, alongDepth, depth, columns, stacks), strips, x };
+}
+
+export function gemv(library: Library, work: Matmul): void {
+  const { file, strips, x } = gemvFor(library.gpu, work);
+  launchMatmul(library, file, "gemv", gridOf(work.batch * strips, x), work);
 }
