@@ -3,7 +3,7 @@ import type { Device } from "../base/device.js";
 import { MATMUL_PRECISIONS, type MatmulPrecision, precision } from "../device/precision.js";
 import { ambient } from "../frontend/tensor/scope.js";
 import { getDefaultDevice } from "../ops/toolkit/index.js";
-import { backendOf, parseDevice } from "../runtime/devices.js";
+import { backendOf, openedBackends, parseDevice } from "../runtime/devices.js";
 
 /** How many threads the CPU's kernels use. */
 export const getNumThreads = (): number => cpu.threads();
@@ -29,7 +29,7 @@ export function setFloat32MatmulPrecision(level: MatmulPrecision): void {
 
 /** Waits for the compiles that repeated work has set off in the background, so that what follows runs at full speed. */
 export function finishCompiling(): void {
-  backendOf("cpu").finishCompiling?.();
+  for (const backend of openedBackends()) backend.finishCompiling?.();
 }
 
 /** What runs kernels on a device, in words for people. */

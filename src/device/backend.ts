@@ -81,7 +81,7 @@ export interface Backend {
   compile(kernels: readonly Kernel[], stream: Stream): Launcher[];
   /** The code that is generated for a kernel, for people. */
   sourceOf(kernel: Kernel): string;
-  /** The backend, on the same memory, that work which is repeated ends up on, if that is another. */
+  /** The backend, on the same memory, that work which is repeated ends up on, if it starts on a slower one. */
   warmed?(): Backend;
   /** The routine for an operation, or `undefined` to decline a composite. It compiles nothing. */
   routine(name: string, signature: Signature): Routine | undefined;

@@ -31,6 +31,7 @@ if (Atomics.compareExchange(shared, ${STATE}, ${UNCLAIMED}, ${RUNNING}) === ${UN
 /** Whichever thread gets to the call first makes it, so nobody waits for a thread that is slow to start, or never does. */
 export class ThreadedCall {
   readonly #shared = new Int32Array(new SharedArrayBuffer(8));
+  #ended: Promise<unknown> | undefined;
 
   constructor(
     readonly callee: ForeignFunction,
@@ -39,13 +40,23 @@ export class ThreadedCall {
     this.#shared[STATUS] = -1;
   }
 
-  /** Offers the call to a new thread. Resolves when that has ended, however it did. */
+  /** Offers the call to a new thread, once. Resolves when that has ended, however it did. */
   start(): Promise<unknown> {
+    this.#ended ??= this.#startThread();
+    return this.#ended;
+  }
+
+  #startThread(): Promise<unknown> {
     const { Worker } = nodeWorkers();
     const workerData = { path: ffiPath(), ...this.callee, values: this.values, shared: this.#shared };
     return new Promise((resolve, reject) => {
       new Worker(THREAD, { eval: true, execArgv: [], env: {}, workerData }).on("exit", resolve).on("error", reject);
     }).catch(() => {});
+  }
+
+  /** Whether `finish` would not wait. */
+  get isDone(): boolean {
+    return Atomics.load(this.#shared, STATE) === DONE;
   }
 
   /** Waits for the function's result. */

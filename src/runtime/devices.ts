@@ -14,9 +14,12 @@ export function parseDevice(name: unknown): Device {
 /** Throws, with the cause, if there is no such device. */
 export const backendOf = (device: Device): Backend => devices.backendOf(device);
 
+/** Those of the devices that have been used. */
+export const openedBackends = (): Iterable<Backend> => devices.opened;
+
 /** Waits until every device has done its work, and throws if a check in that work failed. */
 export function synchronize(): void {
-  for (const backend of devices.opened) {
+  for (const backend of openedBackends()) {
     backend.synchronize();
     defaultStream.raiseFailure(backend);
   }

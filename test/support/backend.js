@@ -2,12 +2,15 @@
 // TEST_DEVICE=cuda.
 
 import * as torch from "../../dist/index.js";
+import { backendOf } from "../../dist/runtime/devices.js";
 
 process.env.FULMEN_CPU ??= "js";
 process.env.FULMEN_CHECK_PASSES = "1";
 
 export const device = process.env.TEST_DEVICE ?? "cpu";
 torch.setDefaultDevice(device);
+// With drafts, a test would end before it had reached the optimized kernels.
+if (device !== "cpu") backendOf(device).warmed?.();
 
 /** With TEST_SHARE=k/n, the k-th of every n items: compiling them all natively takes many minutes. */
 export function backendShare(items) {

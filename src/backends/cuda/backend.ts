@@ -148,6 +148,15 @@ export class CudaBackend implements Backend {
     return `__global__ void kernel${renderKernel(kernel).text}`;
   }
 
+  warmed(): Backend {
+    this.#modules.stopDrafting();
+    return this;
+  }
+
+  finishCompiling(): void {
+    this.#modules.finishInBackground();
+  }
+
   routine(name: string, signature: Signature): Routine | undefined {
     const routines = new PerStream((stream) =>
       ROUTINES[name]?.(signature as Signature<never>, this.#libraries.of(stream)),

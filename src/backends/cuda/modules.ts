@@ -9,6 +9,7 @@ import { cacheKey, findCached, storeCached } from "../../host/disk-cache.js";
 import { Definitions } from "../c-family/definitions.js";
 import { handleFrom } from "./api/binding.js";
 import { type Compilation, type Compiler, loadCompiler } from "./api/nvrtc.js";
+import { Draft } from "./draft.js";
 import type { Gpu } from "./gpu.js";
 import PREAMBLE from "./native/preamble.cuh.js";
 
@@ -64,8 +65,8 @@ interface Build {
   readonly keys: readonly string[];
   readonly compilation: Compilation;
   readonly areCounted: boolean;
-  /** The one that asked for it. */
-  readonly stream: Stream;
+  /** The one whose run ends by waiting for it, unless a draft stands in. */
+  stream: Stream | undefined;
   module?: Module;
   failure?: unknown;
 }
@@ -80,7 +81,10 @@ export class Modules {
   readonly #unloader = new FinalizationRegistry<bigint>((module) => this.#gpu.unload(module));
   /** The unfinished builds, under each of their keys. */
   readonly #builds = new Map<string, Build>();
-  #compiler: Compiler | undefined;
+  /** By the key of the file that each stands in for. */
+  readonly #drafts = new Map<string, Draft<Entry>>();
+  #makesDrafts = true;
+  #loadedCompiler: Compiler | undefined;
 
   constructor(gpu: Gpu) {
     this.#gpu = gpu;
@@ -110,17 +114,51 @@ export class Modules {
   }
 
   /** The same for a hand-written file. One compile gives all of its kernels, which are found by name. */
-  requestFile(text: string, stream: Stream, isEarly = false): (name: string) => Entry {
-    const key = cacheKey(this.#target, text);
+  requestFile(text: string, stream: Stream, isEarly = false, options: readonly string[] = []): (name: string) => Entry {
+    const key = cacheKey(this.#target, text, ...options);
     const found = this.#find(key);
-    if (!found) this.#start([{ keys: [key], text: fileText(text) }], stream, { isEarly });
+    if (!found) this.#start([{ keys: [key], text: fileText(text) }], stream, { isEarly, options });
+    else if ("compilation" in found && !stream.mayBlock) stream.defer(found.compilation.start);
     const source = found ?? (this.#builds.get(key) as Build);
     return (name) => this.#entry(source, name);
+  }
+
+  /** A draft of a file that has yet to be compiled. That then goes on in the background, beyond the end of the run. */
+  requestDraft(text: string, stream: Stream, isEarly = false): Draft<Entry> | undefined {
+    if (!this.#makesDrafts || !stream.mayBlock) return undefined;
+    const key = cacheKey(this.#target, text);
+    if (this.#drafts.has(key) || this.#find(key)) return this.#drafts.get(key);
+    const { draftOptions } = this.#compiler;
+    if (!draftOptions) return undefined;
+    if (this.#drafts.size === 0) process.prependOnceListener("exit", () => this.finishInBackground());
+    const entryNamed = this.requestFile(text, stream, isEarly, draftOptions);
+    this.requestFile(text, stream, true);
+    const build = this.#builds.get(key) as Build;
+    build.stream = undefined;
+    const draft = new Draft(this.#gpu, entryNamed, build.compilation.isDone);
+    this.#drafts.set(key, draft);
+    return draft;
+  }
+
+  /** Replaces each draft, and makes no more of them. */
+  stopDrafting(): void {
+    this.#makesDrafts = false;
+    this.finishInBackground();
+  }
+
+  /** Waits for the files that drafts stand in for, and so has them cached. A failure is thrown where they are launched. */
+  finishInBackground(): void {
+    for (const build of this.#builds.values()) if (!build.stream) this.#settle(build);
   }
 
   /** Waits for all that `stream` has asked for, so that it is in the cache even if it is never launched. */
   finishAll(stream: Stream): void {
     for (const build of this.#builds.values()) if (build.stream === stream) this.#finish(build);
+  }
+
+  get #compiler(): Compiler {
+    this.#loadedCompiler ??= loadCompiler(this.#gpu.driver.major);
+    return this.#loadedCompiler;
   }
 
   #find(key: string): Module | Build | undefined {
@@ -133,12 +171,11 @@ export class Modules {
   #start(
     files: readonly { keys: readonly string[]; text: string }[],
     stream: Stream,
-    { areCounted = false, isEarly = false },
+    { areCounted = false, isEarly = false, options = [] as readonly string[] },
   ): void {
-    this.#compiler ??= loadCompiler(this.#gpu.driver.major);
     const started: Promise<unknown>[] = [];
     for (const { keys, text } of files) {
-      const compilation = this.#compiler(text, this.#options);
+      const compilation = this.#compiler(text, [...this.#options, ...options]);
       const build = { keys, compilation, areCounted, stream };
       for (const key of keys) this.#builds.set(key, build);
       if (isEarly || !stream.mayBlock) started.push(compilation.start());
@@ -147,20 +184,24 @@ export class Modules {
   }
 
   #finish(build: Build): Module {
-    const { keys, compilation } = build;
-    if (this.#builds.get(keys[0]) === build) {
-      for (const key of keys) this.#builds.delete(key);
-      try {
-        const cubin = times.kernels.time(compilation.finish);
-        const path = storeCached(keys, cubin);
-        if (build.areCounted) counters.kernelCompiles += keys.length;
-        build.module = this.#register(keys, path, cubin);
-      } catch (error) {
-        build.failure = error;
-      }
-    }
+    if (this.#builds.get(build.keys[0]) === build) this.#settle(build);
     if (!build.module) throw build.failure;
     return build.module;
+  }
+
+  #settle(build: Build): void {
+    const { keys, compilation } = build;
+    for (const key of keys) this.#builds.delete(key);
+    // This thread is about to be busy, so the compiles that were left to it go to others.
+    for (const other of this.#builds.values()) other.compilation.start();
+    try {
+      const cubin = times.kernels.time(compilation.finish);
+      const path = storeCached(keys, cubin);
+      if (build.areCounted) counters.kernelCompiles += keys.length;
+      build.module = this.#register(keys, path, cubin);
+    } catch (error) {
+      build.failure = error;
+    }
   }
 
   #register(keys: readonly string[], path: string, cubin: Uint8Array): Module {

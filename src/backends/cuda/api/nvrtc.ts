@@ -1,7 +1,7 @@
 // NVRTC, which compiles CUDA C in this process.
 
 import { ThreadedCall } from "../../../host/threaded-call.js";
-import { Binder, handleFrom, textFrom } from "./binding.js";
+import { Binder, handleFrom, intFrom, textFrom } from "./binding.js";
 import { type Component, loadComponent, WINDOWS } from "./libraries.js";
 import { dropOneShotHandlers } from "./signals.js";
 
@@ -16,11 +16,21 @@ const NVRTC: Component = {
 export interface Compilation {
   /** Sets another thread to work on it. Resolves when that is through. */
   start(): Promise<unknown>;
+  /** Whether `finish` would not wait. */
+  isDone(): boolean;
   /** Gives machine code, or throws an error that holds the compiler's messages. Call it once. */
   finish(): Uint8Array;
 }
 
-export type Compiler = (source: string, options: readonly string[]) => Compilation;
+export interface Compiler {
+  (source: string, options: readonly string[]): Compilation;
+  /** Further options that make slower code in far less time, if this version has any. */
+  readonly draftOptions: readonly string[] | undefined;
+}
+
+/** This level unrolls no loops, which is where the time goes. The next, "max", compiles no faster. */
+const DRAFT_OPTIONS = ["--Ofast-compile=mid"];
+const FIRST_MAJOR_WITH_DRAFTS = 13;
 
 export function loadCompiler(driverMajor: number): Compiler {
   const library = loadComponent(NVRTC, driverMajor);
@@ -33,6 +43,8 @@ export function loadCompiler(driverMajor: number): Compiler {
   const getCubinSize = binder.checked("nvrtcGetCUBINSize", "uint64, void *");
   const getCubin = binder.checked("nvrtcGetCUBIN", "uint64, void *");
   const destroy = binder.checked("nvrtcDestroyProgram", "void *");
+  const getVersion = binder.checked("nvrtcVersion", "void *, void *");
+  const major = intFrom((result) => getVersion(result, new Int32Array(1)));
 
   function finish(program: bigint, status: number, options: readonly string[]): Uint8Array {
     try {
@@ -49,9 +61,14 @@ export function loadCompiler(driverMajor: number): Compiler {
     }
   }
 
-  return (source, options) => {
+  const start = (source: string, options: readonly string[]): Compilation => {
     const program = handleFrom((result) => create(result, source, "kernels.cu", 0, null, null));
     const call = new ThreadedCall(compile, [program, options.length, options]);
-    return { start: () => call.start(), finish: () => finish(program, call.finish(), options) };
+    return {
+      start: () => call.start(),
+      isDone: () => call.isDone,
+      finish: () => finish(program, call.finish(), options),
+    };
   };
+  return Object.assign(start, { draftOptions: major >= FIRST_MAJOR_WITH_DRAFTS ? DRAFT_OPTIONS : undefined });
 }

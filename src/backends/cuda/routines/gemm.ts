@@ -14,7 +14,7 @@ const [MIN_SIDE, MAX_SIDE] = [16, 64];
 /** The parameters of native/matmul.cuh. */
 export const matmulMacros = (dtype: DType, outDtype: DType): Macros => ({ DTYPE: dtype, OUT_DTYPE: outDtype });
 
-export const gemmFile = template(GEMM, matmulMacros);
+export const gemmFile = template(GEMM, matmulMacros, { hasDraft: true });
 
 /** Queues a kernel that takes `MATMUL_PARAMETERS`. */
 export function launchMatmul(library: Library, file: KernelFile, name: string, grid: Grid, work: Matmul): void {

@@ -39,12 +39,17 @@ export const gemvFile = template(
     STRIP_PACKS,
     STACKS: stacks,
   }),
+  { hasDraft: true },
 );
 
-export const gemvMmaFile = template(GEMV_MMA, (dtype: DType, outDtype: DType, stacks: number) => ({
-  ...matmulMacros(dtype, outDtype),
-  STACKS: stacks,
-}));
+export const gemvMmaFile = template(
+  GEMV_MMA,
+  (dtype: DType, outDtype: DType, stacks: number) => ({
+    ...matmulMacros(dtype, outDtype),
+    STACKS: stacks,
+  }),
+  { hasDraft: true },
+);
 
 /** What the choice of a kernel goes by. */
 type Problem = Pick<Matmul, "dtype" | "outDtype" | "n" | "k"> & Record<"a" | "b", Omit<Matrices, "memory">>;

@@ -8,6 +8,7 @@ import type { Stream } from "../../../device/stream.js";
 import { type Macros, withMacros } from "../../c-family/macros.js";
 import { encodeTensorMap, type TensorMap } from "../api/tensor-map.js";
 import { Access, type Grid } from "../batch.js";
+import type { Draft } from "../draft.js";
 import { addressOf, type DeviceMemory, type Gpu } from "../gpu.js";
 import type { Entry, Modules } from "../modules.js";
 import { MAX_BLOCKS } from "../target.js";
@@ -24,6 +25,8 @@ const ALIGNMENT = 128;
 /** A hand-written file with its macros defined. */
 export interface KernelFile {
   readonly text: string;
+  /** Whether it is slow enough to compile, and light enough to run, that a draft should serve its first launches. */
+  readonly hasDraft?: boolean;
 }
 
 /** A trie over a template's arguments, since to join them into a key would take a good part of a launch's time. */
@@ -38,12 +41,13 @@ const newVariants = (): Variants => new Variants();
 export function template<Arguments extends readonly (string | number | boolean)[]>(
   source: string,
   macrosOf: (...args: Arguments) => Macros,
+  traits: Omit<KernelFile, "text"> = {},
 ): (...args: Arguments) => KernelFile {
   const all = new Variants();
   return (...args) => {
     let variants = all;
     for (const argument of args) variants = memoized(variants.byArgument, argument, newVariants);
-    variants.file ??= { text: withMacros(macrosOf(...args), source) };
+    variants.file ??= { text: withMacros(macrosOf(...args), source), ...traits };
     return variants.file;
   };
 }
@@ -72,14 +76,18 @@ export interface Uses {
 /** A kernel, and how many of its blocks the device holds at once. */
 interface LibraryKernel extends Entry {
   readonly wave: number;
+  /** If it is from one. */
+  readonly draft: Draft<Entry> | undefined;
 }
+
+type KernelFinder = (name: string, grid: Grid) => LibraryKernel;
 
 /** One stream's launches of hand-written kernels. This is what routines work with. */
 export class Library {
   readonly #stream: Stream;
   readonly #modules: Modules;
   readonly #pool: Pool<DeviceMemory>;
-  readonly #files = new Map<KernelFile, (name: string, grid: Grid) => LibraryKernel>();
+  readonly #files = new Map<KernelFile, KernelFinder>();
 
   constructor(
     readonly gpu: Gpu,
@@ -96,23 +104,15 @@ export class Library {
   launch(file: KernelFile, name: string, grid: Grid, values: readonly Field[], uses: Uses): void {
     const kernelNamed = memoized(this.#files, file, this.#request);
     this.enqueue(() => {
-      const { handle, wave } = kernelNamed(name, grid);
-      const { batch } = this.gpu;
-      for (const value of values) {
-        if (typeof value === "number") batch.integer(value);
-        else if ("float" in value) batch.float(value.float);
-        else batch.words(encodeTensorMap(this.gpu.enter(), value));
-      }
-      for (const memory of uses.reads) batch.uses(memory, Access.read);
-      for (const memory of uses.writes) batch.uses(memory, Access.write);
-      const rounds = uses.mayBeIdle ? Math.ceil(grid.blocks / wave) : 1;
-      batch.launch(handle, rounds > 1 ? { ...grid, blocks: Math.ceil(grid.blocks / rounds) } : grid);
+      const kernel = kernelNamed(name, grid);
+      if (kernel.draft) kernel.draft.run(() => this.#launch(kernel, grid, values, uses));
+      else this.#launch(kernel, grid, values, uses);
     });
   }
 
   /** Starts to compile `file`, so that its first launch waits less. */
   prefetch(file: KernelFile): void {
-    if (!this.#files.has(file)) this.#modules.requestFile(file.text, this.#stream, true);
+    if (!this.#files.has(file) && !this.#draftOf(file, true)) this.#modules.requestFile(file.text, this.#stream, true);
   }
 
   /** Calls the driver or a vendor's library in its turn, since an earlier launch may be waiting for its compiler. */
@@ -144,14 +144,42 @@ export class Library {
     return derived(this.#pool, this.#stream, source, key, bytes, fill);
   }
 
-  readonly #request = (file: KernelFile): ((name: string, grid: Grid) => LibraryKernel) => {
-    const entryNamed = this.#modules.requestFile(file.text, this.#stream);
+  #launch({ handle, wave }: LibraryKernel, grid: Grid, values: readonly Field[], uses: Uses): void {
+    const { batch } = this.gpu;
+    for (const value of values) {
+      if (typeof value === "number") batch.integer(value);
+      else if ("float" in value) batch.float(value.float);
+      else batch.words(encodeTensorMap(this.gpu.enter(), value));
+    }
+    for (const memory of uses.reads) batch.uses(memory, Access.read);
+    for (const memory of uses.writes) batch.uses(memory, Access.write);
+    const rounds = uses.mayBeIdle ? Math.ceil(grid.blocks / wave) : 1;
+    batch.launch(handle, rounds > 1 ? { ...grid, blocks: Math.ceil(grid.blocks / rounds) } : grid);
+  }
+
+  #draftOf({ text, hasDraft }: KernelFile, isEarly = false): Draft<Entry> | undefined {
+    return hasDraft ? this.#modules.requestDraft(text, this.#stream, isEarly) : undefined;
+  }
+
+  readonly #request = (file: KernelFile): KernelFinder => {
+    const draft = this.#draftOf(file);
+    const optimized = this.#finderOf(this.#modules.requestFile(file.text, this.#stream));
+    if (!draft) return optimized;
+    const drafted = this.#finderOf(draft.entryNamed, draft);
+    return (name, grid) => {
+      if (draft.serves) return drafted(name, grid);
+      this.#files.set(file, optimized);
+      return optimized(name, grid);
+    };
+  };
+
+  #finderOf(entryNamed: (name: string) => Entry, draft?: Draft<Entry>): KernelFinder {
     const kernels = new Map<string, LibraryKernel>();
     const load = (name: string, { x, y, sharedBytes }: Grid): LibraryKernel => {
       const entry = entryNamed(name);
       if (sharedBytes) this.gpu.allowSharedBytes(entry.handle, sharedBytes);
-      return { ...entry, wave: this.gpu.residentBlocks(entry.handle, x * y) };
+      return { ...entry, wave: this.gpu.residentBlocks(entry.handle, x * y), draft };
     };
     return (name, grid) => memoized(kernels, name, () => load(name, grid));
-  };
+  }
 }

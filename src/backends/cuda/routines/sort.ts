@@ -13,7 +13,7 @@ import { exactGrid, gridOf, type Library, THREADS, template } from "./library.js
 const FIRST_RUN = 128;
 
 export const sortFile = template(SORT, sortKeyMacros);
-export const radixSortFile = template(RADIX_SORT, sortKeyMacros);
+export const radixSortFile = template(RADIX_SORT, sortKeyMacros, { hasDraft: true });
 
 function mergeSort(library: Library, { dtype, rows, length, descending, keys, out }: Sort): void {
   const count = rows * length;

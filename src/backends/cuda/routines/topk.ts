@@ -17,12 +17,16 @@ const BY_WARP = [8, 32].map((items) => ({ threads: TARGET.subgroupSize, items, m
 const groupFor = ({ length, k }: SortSizes) =>
   BY_WARP.find(({ threads, items, maxK }) => length <= threads * items && k <= maxK) ?? BY_BLOCK;
 
-export const topkFile = template(TOPK, (dtype: DType, threads: number, items: number, maxK: number) => ({
-  ...sortKeyMacros(dtype),
-  GROUP_WARPS: threads / TARGET.subgroupSize,
-  ITEMS: items,
-  MAX_K: maxK,
-}));
+export const topkFile = template(
+  TOPK,
+  (dtype: DType, threads: number, items: number, maxK: number) => ({
+    ...sortKeyMacros(dtype),
+    GROUP_WARPS: threads / TARGET.subgroupSize,
+    ITEMS: items,
+    MAX_K: maxK,
+  }),
+  { hasDraft: true },
+);
 
 /** `candidates` has the addresses of a round's keys and of their positions, in `source`. */
 function select(library: Library, work: Sort, source: Memory, candidates: readonly number[], length: number): void {
