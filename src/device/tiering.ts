@@ -64,8 +64,10 @@ export interface Tiers<Optimizing, Code> {
 const WORTH_A_LOOK = 50e3;
 /** Then it is compiled in the background. */
 const WORTH_A_COMPILE = 1e6;
-/** A launch that costs this much waits for the compiler. So does a routine, if all the calls of its program do. */
+/** A single launch that costs this much waits for the compiler. */
 const WORTH_A_WAIT = 80e6;
+/** So does a routine, if its calls still to come would cost this much. They may be smaller than the one in hand. */
+const WORTH_A_WAIT_IN_ALL = 400e6;
 /** On a stream that may not block, the baseline would hold up the event loop, and the wait does not. */
 const WORTH_AN_ASYNC_WAIT = 5e6;
 /** On this much work, a draft loses about the time that its compile has saved. */
@@ -90,6 +92,8 @@ interface Work<Optimizing, Code, Request> {
   readonly total: Total;
   /** Whether it has run before. */
   isRepeated?: boolean;
+  /** Whether the baseline has only its decomposition. That is so slow that its compile waits for no free core. */
+  readonly isDecomposed?: boolean;
   code(backend: Optimizing, request: Request): Code;
   /** What is likely to run as often, and so is compiled with it. */
   readonly companions: ((backend: Optimizing) => Code[]) | undefined;
@@ -179,6 +183,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
     const work: Work<Optimizing, Code, Call> = {
       total: memoized(this.#routineTotals, key, newTotal),
       code: (backend, call) => optimized.code(backend, call) as Code,
+      isDecomposed: !baseline,
       companions: undefined,
       onBaseline: (call) => (unoptimized as Routine).run(call),
       optimized(backend, code, call) {
@@ -205,7 +210,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
           if (!this.#hasGivenUp) return;
           if (call.epilogue) call.epilogue.isApplied = false;
         }
-        this.#dispatch(work, call, optimized.cost(call) + (baseline ? 0 : DECOMPOSITION_COST), call.stream);
+        this.#dispatch(work, call, optimized.cost(call) + (work.isDecomposed ? DECOMPOSITION_COST : 0), call.stream);
         work.isRepeated = true;
       },
     };
@@ -275,7 +280,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
       if (backend.isReady(code)) return code;
       const { spent, callsToCome } = work.total;
       const toCome = cost * callsToCome;
-      if (cost + toCome >= WORTH_A_WAIT || (!stream.mayBlock && cost >= WORTH_AN_ASYNC_WAIT)) {
+      if (cost >= (stream.mayBlock ? WORTH_A_WAIT : WORTH_AN_ASYNC_WAIT) || toCome >= WORTH_A_WAIT_IN_ALL) {
         const awaited = spent + toCome < TOO_MUCH_FOR_A_DRAFT ? this.#quickest(backend, code) : code;
         if (!backend.isReady(awaited)) {
           this.#await(backend, awaited, work.companions, stream);
@@ -285,9 +290,8 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
       // A compiler would slow a draft's first run, which is what the draft is for.
       const isDue = this.#drafts.has(code) ? work.isRepeated : spent >= WORTH_A_COMPILE;
       if (isDue && !backend.isCompiling(code) && !this.#due.has(code)) {
-        // A routine takes longest, and serves all programs, so it waits for no free core.
-        if (!work.companions) backend.prepare([code]);
-        else for (const due of work.companions(backend)) this.#due.add(due);
+        if (work.isDecomposed) backend.prepare([code]);
+        else for (const due of work.companions?.(backend) ?? [code]) this.#due.add(due);
       }
       this.#poll(backend);
       return code;

@@ -119,8 +119,8 @@ function program(calls, options) {
 }
 
 test("a routine is waited for if the calls of its program are huge together", () => {
-  assert.deepEqual(program(2).run(LONG), ["compile sort", "baseline sort", "baseline sort"]);
-  assert.deepEqual(program(20).run(LONG).slice(0, 3), [
+  assert.deepEqual(program(20).run(LONG).slice(0, 2), ["compile sort", "baseline sort"]);
+  assert.deepEqual(program(50).run(LONG).slice(0, 3), [
     "compile sort's draft",
     "require sort's draft",
     "optimized sort",
@@ -135,9 +135,11 @@ test("a few runs of a decomposition are worth a compile, however small", () => {
 describe("a routine's draft", () => {
   const RUN = "optimized sort";
 
-  test("serves the first run alone, and the second while the routine is compiled", () => {
+  test("serves the first run alone, and the second while the routine is compiled", (t) => {
     const { run } = program(2);
     assert.deepEqual(run(HUGE), ["compile sort's draft", "require sort's draft", RUN, RUN]);
+    // The compilers are polled once a millisecond.
+    t.mock.method(performance, "now", () => Infinity);
     assert.deepEqual(run(HUGE), ["compile sort", RUN, RUN]);
   });
 
