@@ -29,6 +29,18 @@ typedef struct {
   i64 shift;
 } Panel;
 
+// A core that shares its decoders with another thread has none to spare for counting and prefetching at each line.
+enum { UNROLL = 4 };
+
+INLINE void add_line(int count, int vectors, Vector sums[][TILE_VECTORS], const Real **a, i64 at, const Real *b) {
+  Vector columns[TILE_VECTORS];
+  EACH(j, vectors) columns[j] = load_reals(b + j * LANES, LANES);
+  EACH(i, count) {
+    const Vector factor = splat(a[i][at]);
+    EACH(j, vectors) sums[i][j] = multiply_add(factor, columns[j], sums[i][j]);
+  }
+}
+
 INLINE void multiply_rows(int count, int vectors, const Rows *r, Panel *p, i64 first) {
   Vector sums[TILE_ROWS][TILE_VECTORS];
   EACH(i, count)
@@ -37,19 +49,16 @@ INLINE void multiply_rows(int count, int vectors, const Rows *r, Panel *p, i64 f
       __builtin_prefetch(r->out[i] + p->column + first + j * LANES, 1);
     }
   const char *ahead = p->ahead;
-  const i64 depth = p->depth, ahead_step = p->ahead_step;
+  const i64 depth = p->depth, ahead_step = UNROLL * p->ahead_step;
   for (const Term *term = r->terms; term < r->end; term++) {
     const Real *b = p->lines + term->line * PANEL + first, *a[TILE_ROWS];
     EACH(i, count) a[i] = term->rows[i] + p->shift + depth;
-    for (i64 at = -depth; at < 0; at++, b += PANEL, ahead += ahead_step) {
-      Vector columns[TILE_VECTORS];
-      EACH(j, vectors) columns[j] = load_reals(b + j * LANES, LANES);
+    i64 at = -depth;
+    for (; vectors > 1 && at <= -UNROLL; at += UNROLL, b += UNROLL * PANEL, ahead += ahead_step) {
       __builtin_prefetch(ahead, 0, 2);
-      EACH(i, count) {
-        const Vector factor = splat(a[i][at]);
-        EACH(j, vectors) sums[i][j] = multiply_add(factor, columns[j], sums[i][j]);
-      }
+      EACH(step, UNROLL) add_line(count, vectors, sums, a, at + step, b + step * PANEL);
     }
+    for (; at < 0; at++, b += PANEL) add_line(count, vectors, sums, a, at, b);
   }
   p->ahead = ahead;
   const i64 column = p->column + first, lanes = vectors > 1 ? LANES : p->columns - first;
