@@ -57,6 +57,8 @@ export interface Call<Attributes = unknown> {
   readonly results: readonly Strided[];
   /** Every size in them is a number. */
   readonly attributes: Attributes;
+  /** If it is that of the routine's last call, so are the attributes, and all about the tensors but their memory. */
+  readonly version?: number;
   /** An int64 in memory that holds the true number of rows, perhaps 0. The shapes then have its bound. */
   readonly rows?: { readonly memory: Memory; readonly offset: number };
   readonly epilogue?: Epilogue;

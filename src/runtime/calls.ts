@@ -105,7 +105,7 @@ export function calling(action: ActionOf<"call">, numbers: Numbers, loaded: Load
     for (const tensor of tensors) tensor.readSizes();
     if (hasSizes) call.attributes = mapSizes(action.attributes, () => numbers.values[next++]);
     isEmpty = results.every(({ shape }) => shape.includes(0));
-    version = numbers.version;
+    call.version = version = numbers.version;
   }
 
   function finish(): void {
