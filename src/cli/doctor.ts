@@ -14,7 +14,7 @@ function compiler(): string {
     toolchain.build("int works;").output();
     return `${toolchain.name}, for ${toolchain.target.isa} with vectors of ${8 * toolchain.target.vectorBytes} bits`;
   } catch (error) {
-    throw new Error(`${(error as Error).message}. CPU kernels run as JavaScript, which is slower. ${GET_A_COMPILER}`);
+    throw new Error(`${(error as Error).message}. CPU kernels run as WebAssembly, which is slower. ${GET_A_COMPILER}`);
   }
 }
 

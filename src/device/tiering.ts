@@ -5,7 +5,7 @@
 import { memoized } from "../base/arrays.js";
 import type { Kernel } from "../kernel/kernel.js";
 import type { Backend, Failure, Launch, Launcher } from "./backend.js";
-import { countedRows, HostBackend } from "./host-backend.js";
+import { countedRows, earlier, HostBackend } from "./host-backend.js";
 import type { HostHeap, HostMemory } from "./memory/host.js";
 import type { Call, Fragment, Routine, Signature } from "./routine.js";
 import type { Stream } from "./stream.js";
@@ -56,8 +56,10 @@ export interface Tiers<Optimizing, Code> {
   routine(name: string, signature: Signature): OptimizedRoutine<Optimizing, Code> | undefined;
   /** Called when the optimizing backend is first of use. */
   open(): Optimizing;
-  /** Is given an error from that backend. Unless it throws, all work stays on the baseline from then on. */
+  /** Is given an error from that backend. Unless it throws, all work does without that backend from then on. */
   onError(error: unknown): void;
+  /** A backend for costly work in the place of that one, if that has failed before it ran anything. */
+  substitute?(): Backend | undefined;
 }
 
 /** Once some work has cost this much in all, the disk cache is searched for it. */
@@ -97,7 +99,7 @@ interface Work<Optimizing, Code, Request> {
   code(backend: Optimizing, request: Request): Code;
   /** What is likely to run as often, and so is compiled with it. */
   readonly companions: ((backend: Optimizing) => Code[]) | undefined;
-  onBaseline(request: Request): void;
+  unoptimized(backend: Backend, request: Request): void;
   optimized(backend: Optimizing, code: Code, request: Request): void;
 }
 
@@ -113,6 +115,8 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
   readonly #drafts = new Map<Code, Code>();
   #optimizing: Optimizing | undefined;
   #hasGivenUp = false;
+  #hasOptimized = false;
+  #substitute: Backend | undefined;
   #nextPoll = 0;
   /** The kernels of the latest program. A routine is compiled with them, since that is its likeliest caller. */
   #latestKernels: ((backend: Optimizing) => Code[]) | undefined;
@@ -126,8 +130,9 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
   }
 
   describe(): string {
-    const [optimizing, baseline] = [this.#attempt((backend) => backend.describe()), this.#tiers.baseline.describe()];
-    return optimizing === undefined ? baseline : `${optimizing}, after a start in ${baseline}`;
+    const { baseline } = this.#tiers;
+    const last = this.#attempt((backend): Backend => backend) ?? this.#otherwise();
+    return last === baseline ? baseline.describe() : `${last.describe()}, after a start in ${baseline.describe()}`;
   }
 
   compile(kernels: readonly Kernel[]): Launcher[] {
@@ -150,15 +155,15 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
     companions: (backend: Optimizing) => Code[],
   ): Launcher {
     const [rowCost, stepCost] = this.#tiers.costsOf(kernel);
-    let baseline: Launcher | undefined;
+    let [launcher, compiledOn]: [Launcher?, Backend?] = [];
     let promoted: Code | undefined;
     const work: Work<Optimizing, Code, Launch> = {
       total: newTotal(),
       code,
       companions,
-      onBaseline: (launch) => {
-        baseline ??= this.#tiers.baseline.compile([kernel], launch.stream)[0];
-        baseline(launch);
+      unoptimized(backend, launch) {
+        if (backend !== compiledOn) [launcher, compiledOn] = [backend.compile([kernel], launch.stream)[0], backend];
+        (launcher as Launcher)(launch);
       },
       optimized(backend, ready, launch) {
         promoted = ready;
@@ -175,7 +180,9 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
     const baseline = this.#tiers.baseline.routine(name, signature);
     const optimized = this.#tiers.routine(name, signature);
     if (!optimized) return baseline;
-    const unoptimized = baseline ?? signature.fallback?.(this.#tiers.baseline);
+    const routines = new Map<Backend, Routine>();
+    const routineOn = (backend: Backend) =>
+      (backend.routine(name, signature) ?? signature.fallback?.(backend)) as Routine;
     const key = `${name} ${signature.operands[0].dtype}`;
     /** A hot routine skips the reckoning of costs, and waits for the compiler if a call needs other code. */
     let isPromoted = false;
@@ -185,7 +192,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
       code: (backend, call) => optimized.code(backend, call) as Code,
       isDecomposed: !baseline,
       companions: undefined,
-      onBaseline: (call) => (unoptimized as Routine).run(call),
+      unoptimized: (backend, call) => memoized(routines, backend, routineOn).run(call),
       optimized(backend, code, call) {
         isPromoted = work.total.spent >= WORTH_A_WAIT && backend.isReady(code);
         optimized.run(backend, call);
@@ -226,16 +233,15 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
       total: this.#copyTotal,
       code: (backend) => backend.codeOfCopy(),
       companions: undefined,
-      onBaseline: () => baseline.copy(target, source, bytes, stream),
+      unoptimized: (backend) => backend.copy(target, source, bytes, stream),
       optimized: (backend) => backend.copy(target, source, bytes, stream),
     };
     this.#dispatch(work, undefined, bytes * COPY_COST_PER_BYTE, stream);
   }
 
   takeFailure(stream: Stream): Failure | undefined {
-    const [first, second] = [this.#tiers.baseline.takeFailure(stream), this.#optimizing?.takeFailure(stream)];
-    // Sites are numbered in the order of the work, and a later failure may follow from an earlier one.
-    return first && second && second.site < first.site ? second : (first ?? second);
+    const upper = this.#substitute ?? this.#optimizing;
+    return earlier(this.#tiers.baseline.takeFailure(stream), upper?.takeFailure(stream));
   }
 
   sourceOf(kernel: Kernel): string {
@@ -247,7 +253,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
       backend.require([...this.#drafts.keys()]);
       return backend;
     };
-    return this.#attempt(working) ?? this.#tiers.baseline;
+    return this.#attempt(working) ?? this.#otherwise();
   }
 
   finishCompiling(): void {
@@ -268,9 +274,17 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
 
   #run<Request>(work: Work<Optimizing, Code, Request>, request: Request, code: Code | undefined): void {
     const backend = this.#optimizing as Optimizing;
-    if (code !== undefined && (backend.isReady(code) || backend.isReady(this.#drafts.get(code) ?? code)))
+    if (code !== undefined && (backend.isReady(code) || backend.isReady(this.#drafts.get(code) ?? code))) {
+      this.#hasOptimized = true;
       work.optimized(backend, code, request);
-    else work.onBaseline(request);
+    } else work.unoptimized(work.total.spent < WORTH_A_COMPILE ? this.#tiers.baseline : this.#otherwise(), request);
+  }
+
+  /** Where costly work goes that the optimizing backend does not run. */
+  #otherwise(): Backend {
+    if (this.#hasGivenUp && !this.#hasOptimized)
+      this.#substitute ??= this.#tiers.substitute?.() ?? this.#tiers.baseline;
+    return this.#substitute ?? this.#tiers.baseline;
   }
 
   /** Finds the code of `work`, and starts or awaits its compile if its cost so far calls for that. */

@@ -133,10 +133,10 @@ describe("native kernels", needsCompiler, () => {
 });
 
 describe("without a working compiler", { skip: process.platform === "win32" && "needs a POSIX shell" }, () => {
-  test("the default warns once, and stays on JavaScript", () => {
+  test("the default warns once, and goes on without it", () => {
     for (const CC of [join(root, "missing"), brokenCompiler("failing", "echo out of order; exit 1")]) {
       const { stderr } = runJob(freshMachine({ FULMEN_CPU: "auto", CC }), { length: 5_000_000, launches: 2 });
-      assert.equal(stderr.match(/run as JavaScript.*(not found|out of order)/g)?.length, 1, stderr);
+      assert.equal(stderr.match(/run as WebAssembly.*(not found|out of order)/g)?.length, 1, stderr);
     }
   });
 

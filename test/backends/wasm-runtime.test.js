@@ -176,4 +176,10 @@ describe("in a process of its own", () => {
     const { result } = elsewhere(job, { FULMEN_CPU: "wasm" }, ["--disallow-code-generation-from-strings"]);
     assert.deepEqual(result, [311, "WebAssembly (SIMD, 2 threads)"]);
   });
+
+  test("it takes the place of a missing compiler, unless it is missing too", () => {
+    const env = { FULMEN_CPU: "auto", CC: "no-such-compiler" };
+    assert.deepEqual(elsewhere(job, env).result, [311, "WebAssembly (SIMD, 2 threads), after a start in JavaScript"]);
+    assert.deepEqual(elsewhere(job, env, ["--no-expose-wasm"]).result, [311, "JavaScript"]);
+  });
 });

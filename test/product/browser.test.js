@@ -17,6 +17,9 @@ const APP = `
 import * as torch from "fulmen";
 import { Mixtral, Tokenizer } from "fulmen/models";
 
+let linearMemory;
+WebAssembly.Memory = new Proxy(WebAssembly.Memory, { construct: (Memory, limits) => (linearMemory = new Memory(...limits)) });
+
 async function main() {
   const layer = new torch.nn.Linear(2, 1);
   const optimizer = new torch.optim.SGD(layer.parameters(), { lr: 0.1 });
@@ -35,7 +38,17 @@ async function main() {
   const text = tokenizer.decode(await tokens.dataAsync());
   const branches = (await torch.export.load("branches.pt2")).module();
   const exported = branches.forward(torch.ones([2, 3])).sum().item();
-  return [torch.describeBackend(), torch.cuda.isAvailable(), learnt, text, exported];
+
+  // No garbage is reported inside this loop, whose results come to 800 MB.
+  const kept = torch.arange(5);
+  let x = torch.zeros([2 ** 20]);
+  for (let i = 0; i < 200; i++) x = x.add(1);
+  const looped = [x.mean().item(), kept.sum().item(), linearMemory.buffer.byteLength < 300e6];
+
+  torch.setNumThreads(3);
+  const square = torch.ones([500, 500]);
+  const product = (await torch.jit((a) => a.matmul(a).mean()).async(square)).item();
+  return [torch.describeBackend().replace("relaxed ", ""), looped, product, torch.cuda.isAvailable(), learnt, text, exported];
 }
 globalThis.outcome = main();`;
 
@@ -48,12 +61,17 @@ const BUNDLERS = {
   vite: (folder, out) => vite.build({ root: folder, logLevel: "error", build: { outDir: out } }),
 };
 
-async function serve(t, folder) {
+const STRICT = { "content-security-policy": "script-src 'self' 'wasm-unsafe-eval'; worker-src blob:" };
+const ISOLATED = { "cross-origin-opener-policy": "same-origin", "cross-origin-embedder-policy": "require-corp" };
+
+async function serve(t, folder, headers) {
   const types = { ".html": "text/html", ".js": "text/javascript" };
   const server = createServer(({ url }, response) =>
     readFile(join(folder, url)).then(
       (bytes) =>
-        response.writeHead(200, { "content-type": types[extname(url)] ?? "application/octet-stream" }).end(bytes),
+        response
+          .writeHead(200, { ...headers, "content-type": types[extname(url)] ?? "application/octet-stream" })
+          .end(bytes),
       () => response.writeHead(404).end(),
     ),
   );
@@ -82,10 +100,18 @@ for (const [name, bundle] of Object.entries(BUNDLERS)) {
       const headers = { "access-control-allow-origin": "*" };
       return route.fulfill(existsSync(path) ? { path, headers } : { status: 404, headers });
     });
-    await page.goto(`${await serve(t, out)}/index.html`);
-    assert.deepEqual(
-      [await page.evaluate("outcome"), errors],
-      [["JavaScript", false, "3.00", "To be, or nothing but", 12], []],
-    );
+    const workers = [];
+    page.on("worker", (worker) => workers.push(worker));
+    for (const [headers, threads] of [
+      [STRICT, "1 thread"],
+      [{ ...STRICT, ...ISOLATED }, "3 threads"],
+    ]) {
+      await page.goto(`${await serve(t, out, headers)}/index.html`);
+      assert.deepEqual(
+        [await page.evaluate("outcome"), errors],
+        [[`WebAssembly (SIMD, ${threads})`, [200, 10, true], 500, false, "3.00", "To be, or nothing but", 12], []],
+      );
+    }
+    if (workers.length === 0) await page.waitForEvent("worker");
   });
 }

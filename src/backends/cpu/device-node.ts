@@ -39,7 +39,16 @@ function openWasm(): WasmBackend {
 
 const choice = () => environmentChoice("FULMEN_CPU", ["auto", "native", "wasm", "js"]);
 
-/** Work starts as JavaScript, and moves to C once it is worth the compile. */
+/** Node may run without WebAssembly, or with too few addresses for its memory. */
+function substitute(): WasmBackend | undefined {
+  try {
+    return openWasm();
+  } catch {
+    return undefined;
+  }
+}
+
+/** Work starts as JavaScript, and moves to C once it is worth the compile, or without a compiler to WebAssembly. */
 const openTiered = () =>
   new TieredBackend({
     heap,
@@ -49,10 +58,11 @@ const openTiered = () =>
     costsOf: javaScriptNanoseconds,
     routine: nativeRoutine,
     open: openNative,
+    substitute,
     onError(error) {
       if (!(error instanceof CompilerError)) throw error;
       const cure = "Set CC to a working C compiler";
-      warnOnce("compiler", `CPU kernels run as JavaScript, which is slower. ${cure}: ${error.message}`);
+      warnOnce("compiler", `CPU kernels run as WebAssembly or JavaScript, which is slower. ${cure}: ${error.message}`);
     },
   });
 
