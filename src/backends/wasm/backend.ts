@@ -80,20 +80,32 @@ export class WasmBackend extends HostBackend implements Backend {
       overflow ??= this.#overflow.routine(name, signature) ?? (signature.fallback?.(this) as Routine);
       overflow.run(call);
     };
-    const runnerFor = (call: Call): Runner => ({
-      threads: this.threads,
-      withScratch: (bytes, use) => call.stream.withScratch(this, bytes, use),
-      run: (source, work) => {
-        const program = memoized(this.#routines, source.name, () => this.#machine.compile(lowerSource(source)));
-        const invocation = { stream: call.stream, buffers: work.buffers, scalars: scalarsOf(source, work) };
-        this.#machine.invoke(program, invocation, () => otherwise(call));
-      },
-    });
-    return { ...routine, run: (call) => routine.run(runnerFor(call), call) };
+    return { ...routine, run: (call) => routine.run(this.#runner(call, otherwise), call) };
   }
 
   takeFailure(stream: Stream): Failure | undefined {
     return earlier(this.#machine.takeFailure(stream), this.#overflow.takeFailure(stream));
+  }
+
+  /** Once one of its jobs has not fitted, `otherwise` does the whole call. */
+  #runner(call: Call, otherwise: (call: Call) => void): Runner {
+    const { stream } = call;
+    let hasOverflowed = false;
+    const overflow = (): void => {
+      hasOverflowed = true;
+      otherwise(call);
+    };
+    return {
+      threads: this.threads,
+      withScratch: (bytes, use) => stream.withScratch(this, bytes, use),
+      run: (source, work) => {
+        const program = memoized(this.#routines, source.name, () => this.#machine.compile(lowerSource(source)));
+        const invocation = { stream, buffers: work.buffers, scalars: scalarsOf(source, work) };
+        stream.enqueue(() => {
+          if (!hasOverflowed) this.#machine.invoke(program, invocation, overflow);
+        });
+      },
+    };
   }
 
   #lower(kernel: Kernel): LoweredKernel {

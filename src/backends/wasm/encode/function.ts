@@ -1,7 +1,6 @@
 // Encodes one function: its variables, its control flow, and the instructions that are selected for everything else.
 // Engines inline little, so subroutines are inlined here.
 
-import { memoized } from "../../../base/arrays.js";
 import { Builder } from "../../../codegen/low/builder.js";
 import {
   add,
@@ -28,24 +27,13 @@ import {
 } from "../../../codegen/low/ir.js";
 import type { Name } from "../../../kernel/kernel.js";
 import { addressOf, bytesIn, loadSplat, selectLoad, selectStore } from "./accesses.js";
-import {
-  type DefinedFunction,
-  type FunctionType,
-  NO_RESULT,
-  signed,
-  unsigned,
-  VALUE_TYPES,
-  type ValueType,
-} from "./binary.js";
+import type { DefinedFunction, FunctionType } from "./binary.js";
+import { Code } from "./code.js";
 import { CONTROL, selectEffect, selectFailure, selectIntrinsic } from "./intrinsics.js";
-import { OPCODES } from "./opcodes.js";
 import { type Apply, selectOperation } from "./operations.js";
 import {
-  bytesOfConstant,
   extracted,
   instruction,
-  isFloat,
-  isWide,
   replaced,
   type Selection,
   shuffled,
@@ -85,16 +73,7 @@ const newScope = (): Scope => new Map([[CONTROL, constant(0, UINT32)]]);
 export class FunctionEncoder implements Selection {
   readonly hasFma: boolean;
   readonly #module: Linkage;
-  readonly #code: (number | string)[] = [];
-  /** The parameters come first. */
-  readonly #locals: ValueType[] = [];
-  /** Locals are reused, since an engine's work for each branch grows with their number. */
-  readonly #busy: number[] = [];
-  readonly #idle = new Map<ValueType, number[]>();
-  /** Constant vectors take several instructions to make, so that is done once, at the start. */
-  readonly #constants = new Map<string, { local: number; bytes: number[] }>();
-  /** What a branch to each of the open blocks does. */
-  readonly #labels: ("break" | "continue" | "return" | undefined)[] = [];
+  readonly #code = new Code();
   #scope = newScope();
 
   constructor(module: Linkage) {
@@ -105,21 +84,10 @@ export class FunctionEncoder implements Selection {
   /** `prologue` may define more names. */
   encode(subroutine: Subroutine, prologue: Block = []): DefinedFunction {
     const { name, parameters, result } = subroutine;
-    for (const parameter of parameters) this.#scope.set(parameter.name, this.#newLocal(typeOfParameter(parameter)));
+    for (const parameter of parameters) this.#scope.set(parameter.name, this.#code.newLocal(typeOfParameter(parameter)));
     for (const statement of prologue) this.#statement(statement);
     this.#body(subroutine);
-    const body = this.#code.splice(0);
-    for (const { local, bytes } of this.#constants.values()) {
-      this.#emit("v128.const", bytes);
-      this.#emit("local.set", unsigned(local));
-    }
-    return {
-      name,
-      parameters: this.#locals.slice(0, parameters.length),
-      result: result && valueTypeOf(result),
-      locals: this.#locals.slice(parameters.length),
-      code: this.#code.concat(body, OPCODES.get("end") as number[]),
-    };
+    return this.#code.finish(name, parameters.length, result);
   }
 
   hold(value: Expression): Expression {
@@ -137,72 +105,32 @@ export class FunctionEncoder implements Selection {
     return typeof bound === "object" ? constantValue(bound) : undefined;
   }
 
-  #emit(mnemonic: string, immediates: readonly (number | string)[] = []): void {
-    const opcode = OPCODES.get(mnemonic);
-    if (!opcode) throw new Error(`internal error: WebAssembly has no ${mnemonic}`);
-    if (mnemonic !== "nop") this.#code.push(...opcode, ...immediates);
-  }
-
-  #newLocal(type: Type): number {
-    const valueType = valueTypeOf(type);
-    const local = this.#idle.get(valueType)?.pop() ?? this.#locals.push(valueType) - 1;
-    this.#busy.push(local);
-    return local;
-  }
-
   /** Gives the local that it is left in. */
   #evaluate(value: Operand): number {
     this.#push(value);
-    const local = this.#newLocal(value.kind === "pointer" ? UINT32 : value.type);
-    this.#emit("local.set", unsigned(local));
+    const local = this.#code.newLocal(value.kind === "pointer" ? UINT32 : value.type);
+    this.#code.set(local);
     return local;
   }
 
-  /** The locals that `write` takes are free again afterwards. */
-  #scoped(write: () => void): void {
-    const before = this.#busy.length;
-    write();
-    while (this.#busy.length > before) {
-      const local = this.#busy.pop() as number;
-      memoized(this.#idle, this.#locals[local], () => []).push(local);
-    }
-  }
-
-  #nested(
-    kind: "block" | "loop" | "if",
-    label: "break" | "continue" | "return" | undefined,
-    result: Type | undefined,
-    write: () => void,
-  ): void {
-    this.#emit(kind, [result ? VALUE_TYPES[valueTypeOf(result)] : NO_RESULT]);
-    this.#labels.push(label);
-    this.#scoped(write);
-    this.#labels.pop();
-    this.#emit("end");
-  }
-
-  #branch(mnemonic: "br" | "br_if", label: "break" | "continue" | "return"): void {
-    this.#emit(mnemonic, unsigned(this.#labels.length - 1 - this.#labels.lastIndexOf(label)));
-  }
-
   #block(block: Block): void {
-    this.#scoped(() => {
+    this.#code.scoped(() => {
       for (const statement of block) this.#statement(statement);
     });
   }
 
   #body(subroutine: Subroutine): void {
-    this.#nested("block", "return", subroutine.result, () => this.#block(this.#module.bodyOf(subroutine)));
+    this.#code.nested("block", "return", subroutine.result, () => this.#block(this.#module.bodyOf(subroutine)));
   }
 
   /** The test is at the end, where it takes one branch. */
   #loop(condition: Expression, write: () => void): void {
     this.#push(condition);
-    this.#nested("if", "break", undefined, () =>
-      this.#nested("loop", "continue", undefined, () => {
+    this.#code.nested("if", "break", undefined, () =>
+      this.#code.nested("loop", "continue", undefined, () => {
         write();
         this.#push(condition);
-        this.#branch("br_if", "continue");
+        this.#code.branch("br_if", "continue");
       }),
     );
   }
@@ -210,7 +138,7 @@ export class FunctionEncoder implements Selection {
   #for({ counter, start, end, step, body }: Statement & { kind: "for" }): void {
     const [first, stop] = [this.known(start), this.known(end)];
     if (counter.type.element === "int32" && first === 0 && this.known(step) === 1 && (stop ?? Infinity) <= MOST_LANES) {
-      this.#nested("block", "break", undefined, () => {
+      this.#code.nested("block", "break", undefined, () => {
         for (let lane = 0; lane < (stop as number); lane++) {
           this.#scope.set(counter.name, constant(lane, INT32));
           this.#block(body);
@@ -228,17 +156,17 @@ export class FunctionEncoder implements Selection {
     if (!lane) this.#push(value);
     else if (position !== undefined) this.#push(replaced(this, target, position, value));
     else this.#push(where(apply("eq", iota(typeOf("int32", target.type.lanes)), lane), value, target));
-    this.#emit("local.set", unsigned(this.#scope.get(target.name) as number));
+    this.#code.set(this.#scope.get(target.name) as number);
   }
 
   #statement(statement: Statement): void {
     if (statement.kind === "let") {
       const { variable, value } = statement;
-      this.#scope.set(variable.name, value ? this.#evaluate(value) : this.#newLocal(variable.type));
+      this.#scope.set(variable.name, value ? this.#evaluate(value) : this.#code.newLocal(variable.type));
     } else if (statement.kind === "allocate") {
       const offset = this.#module.reserve(statement.length * bytesIn(statement.buffer));
       this.#scope.set(statement.buffer.name, this.#evaluate(add(instruction("global.get", UINT32, [], [0]), offset)));
-    } else this.#scoped(() => this.#effect(statement));
+    } else this.#code.scoped(() => this.#effect(statement));
   }
 
   #effect(statement: Exclude<Statement, { kind: "let" | "allocate" }>): void {
@@ -248,10 +176,10 @@ export class FunctionEncoder implements Selection {
     else if (statement.kind === "while") this.#loop(statement.condition, () => this.#block(statement.body));
     else if (statement.kind === "if") this.#if(statement.condition, undefined, statement.body, statement.otherwise);
     else if (statement.kind === "block") this.#block(statement.body);
-    else if (statement.kind === "break") this.#branch("br", "break");
+    else if (statement.kind === "break") this.#code.branch("br", "break");
     else if (statement.kind === "return") {
       if (statement.value) this.#push(statement.value);
-      this.#branch("br", "return");
+      this.#code.branch("br", "return");
     } else if (statement.kind === "store") selectStore(this, selected, statement);
     else if (statement.kind === "fail") selectFailure(selected, statement);
     else if (statement.kind === "barrier") throw new Error("internal error: WebAssembly has no barrier");
@@ -263,9 +191,9 @@ export class FunctionEncoder implements Selection {
 
   #if(condition: Expression, result: Type | undefined, ...arms: (Block | Expression)[]): void {
     this.#push(condition);
-    this.#nested("if", undefined, result, () => {
+    this.#code.nested("if", undefined, result, () => {
       for (const [position, arm] of arms.entries()) {
-        if (position > 0) this.#emit("else");
+        if (position > 0) this.#code.emit("else");
         if ("kind" in arm) this.#push(arm);
         else this.#block(arm);
       }
@@ -281,14 +209,14 @@ export class FunctionEncoder implements Selection {
     for (const operand of operands) this.#push(operand);
     if (call.kind === "call") {
       this.#module.define(call.callee);
-      this.#emit("call", [call.callee.name]);
+      this.#code.emit("call", [call.callee.name]);
     } else if (call.intrinsic.name === "instruction") {
       const { mnemonic, immediates } = call.intrinsic;
       if (mnemonic === "call") {
         const parameters = (operands as Expression[]).map(({ type }) => valueTypeOf(type));
         this.#module.refer(immediates[0] as string, { parameters, result: result && valueTypeOf(result) });
       }
-      this.#emit(mnemonic, immediates);
+      this.#code.emit(mnemonic, immediates);
     }
   }
 
@@ -307,29 +235,16 @@ export class FunctionEncoder implements Selection {
     this.#scope = outer;
   }
 
-  #constant(type: Type, valueAt: (lane: number) => number | bigint): void {
-    const { element, lanes } = type;
-    if (lanes > 1) {
-      const bytes = bytesOfConstant(type, valueAt);
-      const { local } = memoized(this.#constants, bytes.join(), () => ({
-        local: this.#locals.push("v128") - 1,
-        bytes,
-      }));
-      this.#emit("local.get", unsigned(local));
-    } else if (isFloat(element)) this.#emit(`${valueTypeOf(type)}.const`, bytesOfConstant(type, valueAt));
-    else this.#emit(`${valueTypeOf(type)}.const`, signed(BigInt.asIntN(isWide(element) ? 64 : 32, BigInt(valueAt(0)))));
-  }
-
   /** Leaves `operand` on the stack. */
   #push(operand: Operand): void {
     if (operand.kind === "variable") {
       const bound = this.#scope.get(operand.name);
       if (bound === undefined) throw new Error(`internal error: ${operand.name} is not defined`);
-      if (typeof bound === "number") this.#emit("local.get", unsigned(bound));
+      if (typeof bound === "number") this.#code.get(bound);
       else this.#push(bound);
-    } else if (operand.kind === "constant") this.#constant(operand.type, () => operand.value);
-    else if (operand.kind === "iota") this.#constant(operand.type, (lane) => lane);
-    else this.#scoped(() => this.#compute(operand));
+    } else if (operand.kind === "constant") this.#code.constant(operand.type, () => operand.value);
+    else if (operand.kind === "iota") this.#code.constant(operand.type, (lane) => lane);
+    else this.#code.scoped(() => this.#compute(operand));
   }
 
   #compute(operand: Exclude<Operand, { kind: "variable" | "constant" | "iota" }>): void {

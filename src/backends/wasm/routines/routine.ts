@@ -8,6 +8,7 @@ import { add, apply, INT64, sub, typeOf, type Value, variable } from "../../../c
 import type { Buffer, Expression, Variable } from "../../../codegen/low/ir.js";
 import type { LoweredKernel } from "../../../codegen/simd/lower/lower.js";
 import type { Memory } from "../../../device/backend.js";
+import type { HostMemory } from "../../../device/memory/host.js";
 import type { Call, Routine } from "../../../device/routine.js";
 
 /** Code for one of the items into which a call's work is cut. Threads share them out. */
@@ -34,8 +35,8 @@ export interface Work<Size extends string> {
 export interface Runner {
   readonly threads: number;
   /** Lends memory to the work that `use` queues. */
-  withScratch(bytes: number, use: (scratch: Memory) => void): void;
-  /** Does all of the call's work, which goes to another backend if the buffers are too large. */
+  withScratch(bytes: number, use: (scratch: HostMemory) => void): void;
+  /** Queues a job. If its buffers are too large, the whole call goes to another backend. */
   run<Size extends string>(source: Source<Size>, work: Work<Size>): void;
 }
 
