@@ -32,13 +32,22 @@ export function createMemory(initial: number, shared: boolean): { memory: Growab
   }
 }
 
+/** Chrome before 115 compiles no more than so many bytes on a page's main thread, which a trial must show. */
+const PADDING = 4096;
+
 /** The first lane of what an instruction makes of vectors that hold these float32s. */
 function tryOut(memory: GrowableMemory, isShared: boolean, mnemonic: string, operands: readonly number[]): number {
   const op = (name: string, ...immediates: number[]): number[] => [...(OPCODES.get(name) as number[]), ...immediates];
   const vectors = operands.flatMap((x) =>
     op("v128.const", ...bytesOfConstant({ element: "float32", lanes: 4 }, () => x)),
   );
-  const code = [...vectors, ...op(mnemonic), ...op("f32x4.extract_lane", 0), ...op("end")];
+  const code = [
+    ...Array(PADDING).fill(op("nop")[0]),
+    ...vectors,
+    ...op(mnemonic),
+    ...op("f32x4.extract_lane", 0),
+    ...op("end"),
+  ];
   const probe: DefinedFunction = { name: "probe", parameters: [], result: "f32", locals: [], code };
   const bytes = assemble({ isShared, imports: new Map(), functions: [probe] });
   return instantiate<{ probe(): number }>(bytes, { host: { memory, scratch: 0 } }).probe();

@@ -32,12 +32,14 @@ const [launch] = backend.compile(
 const buffers = [backend.allocate(4 * length), backend.allocate(4 * length)];
 backend.write(buffers[0], 0, new Uint8Array(4 * length));
 
+/** A launch may move the block. */
+const out = () => buffers[1].view("float32").subarray(0, length);
 const deadline = performance.now() + 30_000;
 let total = 0;
 for (let i = 0; i < launches || (untilCompiled && counters.kernelCompiles === 0 && performance.now() < deadline); i++) {
-  const out = buffers[1].view("float32").subarray(0, length).fill(0);
+  out().fill(0);
   launch({ stream: defaultStream, buffers, scalars: Float64Array.of(length), rows: length, steps: 0, firstSite: 0 });
-  total = out.reduce((sum, x) => sum + x, 0);
+  total = out().reduce((sum, x) => sum + x, 0);
   if (total !== length) break;
 }
 

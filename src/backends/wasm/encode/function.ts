@@ -31,15 +31,7 @@ import type { DefinedFunction, FunctionType } from "./binary.js";
 import { Code } from "./code.js";
 import { CONTROL, selectEffect, selectFailure, selectIntrinsic } from "./intrinsics.js";
 import { type Apply, selectOperation } from "./operations.js";
-import {
-  extracted,
-  instruction,
-  replaced,
-  type Selection,
-  shuffled,
-  splatted,
-  valueTypeOf,
-} from "./values.js";
+import { extracted, instruction, replaced, type Selection, shuffled, splatted, valueTypeOf } from "./values.js";
 
 /** What a function needs of its module. */
 export interface Linkage {
@@ -84,7 +76,8 @@ export class FunctionEncoder implements Selection {
   /** `prologue` may define more names. */
   encode(subroutine: Subroutine, prologue: Block = []): DefinedFunction {
     const { name, parameters, result } = subroutine;
-    for (const parameter of parameters) this.#scope.set(parameter.name, this.#code.newLocal(typeOfParameter(parameter)));
+    for (const parameter of parameters)
+      this.#scope.set(parameter.name, this.#code.newLocal(typeOfParameter(parameter)));
     for (const statement of prologue) this.#statement(statement);
     this.#body(subroutine);
     return this.#code.finish(name, parameters.length, result);
