@@ -80,6 +80,8 @@ export interface Sort {
   readonly descending: boolean;
   readonly keys: Memory;
   readonly out: Memory;
+  /** For `sort`, which also writes the keys in their order. */
+  readonly sorted?: Memory;
 }
 
 export type SortSizes = Pick<Sort, "dtype" | "rows" | "length" | "k">;
@@ -91,7 +93,16 @@ export function sortOf({ operands, results, attributes }: SortCall): Sort {
   const length = shape[shape.length - 1];
   const rows = shape.reduce((count, size) => count * size) / length;
   const [{ descending }, out] = [attributes, results[0]];
-  return { dtype, rows, length, k: out.shape[shape.length - 1], descending, keys: memory, out: out.memory };
+  return {
+    dtype,
+    rows,
+    length,
+    k: out.shape[shape.length - 1],
+    descending,
+    keys: memory,
+    out: out.memory,
+    sorted: results[1]?.memory,
+  };
 }
 
 /** A guess at the sizes of the calls of a sort or a `topk`. */

@@ -2,11 +2,12 @@
 // `backends/NAME/routines/index.ts`. If there is none, the decomposition here takes its place.
 
 import { range } from "../base/arrays.js";
-import { type DType, isFloat, workingType } from "../base/dtype.js";
+import { type DType, isFloat, isHalf, workingType } from "../base/dtype.js";
 import { mapReal, type Node, type OperandLayout } from "../ir/node.js";
 import * as P from "../primitives/index.js";
 import type { Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
+import { inSpans } from "./attention-spans.js";
 import { defineWithBackward } from "./backward.js";
 
 export interface AttentionAttributes<Real extends Size = number> {
@@ -18,6 +19,19 @@ export interface AttentionAttributes<Real extends Size = number> {
   readonly widths: readonly (number | null)[];
   /** In how many blocks the decomposition takes the queries, so as to hold few scores. Any number is right. */
   readonly blocks: number;
+  /** Whether the spans hide keys that the mask does not. */
+  readonly isBanded: boolean;
+  /** The probability that a weight is dropped. */
+  readonly dropout: number;
+}
+
+/** What the weights that dropout leaves are multiplied by. */
+export const gainOf = (dropout: number): number => (dropout < 1 ? 1 / (1 - dropout) : 0);
+
+/** The operands by name. `attention` says which of them may be missing. */
+export function operandsByName<T>([query, key, value, ...others]: readonly T[], { dropout }: { dropout: number }) {
+  const seeds = dropout > 0 ? others.pop() : undefined;
+  return { query, key, value, mask: others.at(0), spans: others.at(1), seeds };
 }
 
 /** `a @ b`, where each head of `b` serves several of `a`. Those become more rows of one matrix, so `b` isn't repeated. */
@@ -71,14 +85,24 @@ function narrowed(weights: Node, dtype: DType): Node {
   return P.cast(P.add(weights, P.broadcast(dither, weights.shape)), dtype);
 }
 
-/** The decomposition of `attention`, in which `drop` may change the weights. */
-export function attend(
-  operands: readonly Node[],
-  { scale, isCausal, blocks }: AttentionAttributes<Size>,
-  drop = (weights: Node) => weights,
-): Node {
-  const [query, key, value] = operands.slice(0, 3).map((x) => P.cast(x, workingType(x.dtype)));
-  const [, , narrowValue, mask] = operands;
+/** Drops some weights of the queries from `first` on, each by its position in a matrix with rows of `length`. */
+function dropped(weights: Node, seeds: Node, probability: number, first: Size, length: Size): Node {
+  const last = weights.shape.length - 1;
+  const [query, key] = [P.iotaAlong(weights, last - 1), P.iotaAlong(weights, last)];
+  const positions = P.add(P.mul(P.add(query, P.fillLike(query, first)), P.fillLike(query, length)), key);
+  const stays = P.le(probability, P.uniformAt(P.broadcast(seeds, weights.shape), positions));
+  return P.mul(weights, P.mul(P.cast(stays, weights.dtype), gainOf(probability)));
+}
+
+const widened = (operands: readonly Node[]): Node[] =>
+  operands.map((x, i) => (i < 3 ? P.cast(x, workingType(x.dtype)) : x));
+
+function decompose(operands: readonly Node[], attributes: AttentionAttributes<Size>): Node {
+  const { scale, isCausal, blocks, isBanded, dropout } = attributes;
+  const [{ query, key, value, mask, spans, seeds }, narrowValue] = [
+    operandsByName(widened(operands), attributes),
+    operands[2],
+  ];
   const [down, across] = [query.shape.length - 2, query.shape.length - 1];
   const [[rows, width], length] = [query.shape.slice(down), key.shape[down]];
   const keys = P.moveDim(key, across, down);
@@ -91,9 +115,10 @@ export function attend(
     const factor = P.fillLike(dots, scale ?? S.max(width, 1));
     let scores = P.mul(dots, scale === null ? P.div(1, P.pointwise("sqrt", factor)) : factor);
     if (mask) scores = masked(scores, seen(ownRows(mask), across));
+    if (spans && isBanded) scores = masked(scores, inSpans(ownRows(spans), scores.shape[across]));
     if (isCausal) scores = causal(scores, first);
     const [all, logsumexp] = weightsOf(scores);
-    const weights = drop(all);
+    const weights = seeds ? dropped(all, seeds, dropout, first, length) : all;
     const mixed = groupedMatmul(weights, seen(value, down));
     const rounded = groupedMatmul(narrowed(weights, narrowValue.dtype), seen(narrowValue, down));
     // Gradients stay in float32.
@@ -112,11 +137,15 @@ const ROWS: OperandLayout = { unitStride: [-1] };
  *     key   [...batch, keyHeads, length, width]      logsumexp [...batch, heads, rows]
  *     value [...batch, valueHeads, length, valueWidth]
  *     mask  [...batch, heads, rows, length]
+ *     spans [...batch, heads, rows, 1]
+ *     seeds [...batch, heads, 1, 1]
  *
  * `batch` has at least one dimension. Neighbouring heads of the query share a head of the keys or values. The mask is
- * optional, and bool or of the working dtype. A row that sees no key gives zeros, and a `logsumexp` of -Infinity.
+ * optional. It is a bias of the working dtype, or bool, and then comes with the spans of attention-spans.ts. The int64
+ * seeds come with dropout. They are an operand so that `vmap` and loops find an ordinary draw. A row that sees no key
+ * gives zeros, and a `logsumexp` of -Infinity.
  */
-export const attention = defineWithBackward<AttentionAttributes<Size>>(
+export const attention: P.CompositeBuilder<AttentionAttributes<Size>> = defineWithBackward<AttentionAttributes<Size>>(
   {
     name: "attention",
     takesBatches: true,
@@ -124,12 +153,22 @@ export const attention = defineWithBackward<AttentionAttributes<Size>>(
       { dtype, shape: shape.with(-1, value.shape[shape.length - 1]), device },
       { dtype: workingType(dtype), shape: shape.slice(0, -1), device },
     ],
-    decompose: attend,
+    decompose,
     mapNumbers: (attributes, replace) => ({
       ...attributes,
       scale: attributes.scale === null ? null : mapReal(attributes.scale, replace),
     }),
-    call: { layouts: [ROWS, ROWS, ROWS, "strided"] },
+    call: { layouts: [ROWS, ROWS, ROWS, "strided", "strided", "strided"] },
   },
-  { cotangent: ROWS, savesResults: true },
+  {
+    cotangent: ROWS,
+    savesResults: true,
+    // A backend that declines the gradient of 16-bit floats may have a routine for that of float32.
+    formula(operands, attributes) {
+      const { dtype } = operands[0];
+      if (!isHalf(dtype)) return decompose(operands, attributes);
+      const [output, logsumexp] = P.resultsOf(attention(widened(operands), attributes));
+      return P.tuple([P.cast(output, dtype), logsumexp]);
+    },
+  },
 );

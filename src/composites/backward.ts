@@ -17,8 +17,10 @@ export function byOperand<T>(results: readonly T[], wanted: readonly boolean[]):
   return wanted.map((isWanted) => (isWanted ? results[next++] : undefined));
 }
 
-interface BackwardPass {
-  /** How a routine finds the cotangent. */
+interface BackwardPass<Attributes> {
+  /** What the backward pass decomposes into the derivative of. By default it is the forward decomposition. */
+  readonly formula?: P.Composite<Attributes>["decompose"];
+  /** How a routine finds the cotangent, and the first result if that is saved. */
   readonly cotangent: OperandLayout;
   /** Whether a routine also gets the forward results. Those after the first serve only that, and have no gradient. */
   readonly savesResults: boolean;
@@ -29,9 +31,9 @@ type Forward<Attributes> = P.Composite<Attributes> & Required<Pick<P.Composite<A
 /** The backward pass decomposes into the derivative of the forward decomposition, and shares its values with that. */
 export function defineWithBackward<Attributes extends object>(
   forward: Forward<Attributes>,
-  { cotangent: cotangentLayout, savesResults }: BackwardPass,
+  { cotangent: cotangentLayout, savesResults, formula = forward.decompose }: BackwardPass<Attributes>,
 ): P.CompositeBuilder<Attributes> {
-  const { name, decompose, takesBatches, mapNumbers, call } = forward;
+  const { name, takesBatches, mapNumbers, call } = forward;
   const backward = P.defineComposite<Backward<Attributes>>({
     name: `${name}Backward`,
     takesBatches,
@@ -39,10 +41,13 @@ export function defineWithBackward<Attributes extends object>(
     type: ([, ...operands], { wanted }) => operands.filter((_, i) => wanted[i]).map(P.typeOf),
     decompose([cotangent, ...saved], { wanted, ...attributes }) {
       const operands = saved.slice(0, wanted.length);
-      const gradients = pullBackThrough((xs) => decompose(xs, attributes as Attributes), operands, wanted, [cotangent]);
+      const gradients = pullBackThrough((xs) => formula(xs, attributes as Attributes), operands, wanted, [cotangent]);
       return P.tuple(operands.flatMap((x, i) => (wanted[i] ? (gradients[i] ?? P.fillLike(x, 0)) : [])));
     },
-    call: { layouts: [cotangentLayout, ...call.layouts] },
+    call: {
+      layouts: [cotangentLayout, ...call.layouts],
+      layoutsFor: ({ wanted }) => [cotangentLayout, ...call.layouts.slice(0, wanted.length), cotangentLayout],
+    },
   });
   return P.defineComposite<Attributes>({
     ...forward,

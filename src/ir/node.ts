@@ -140,6 +140,7 @@ export type Order = readonly number[];
 /**
  * The orders in which a routine wants its tensors to be dense. Those without one stay as the operation has them. A call
  * that has been given its layout has it among its attributes, and its tensors have their dimensions in those orders.
+ * A layout with no operands is an offer, which is taken where the first result is read in that order.
  */
 export interface CallLayout {
   readonly operands: readonly (Order | undefined)[];
@@ -154,6 +155,8 @@ export interface CallingConvention<Attributes = unknown> {
   readonly layouts: readonly OperandLayout[];
   /** For all operands past those. */
   readonly rest?: OperandLayout;
+  /** Takes the place of `layouts` where the attributes say which operand is which. */
+  layoutsFor?(attributes: Attributes): readonly OperandLayout[];
   /** The dimension of the first operand and of the results whose size a routine may read from memory, if any. */
   rowDim?(node: Node<Attributes>): number | undefined;
   /** The operand that would take longer to store and load than the call takes, if any. It may get a prologue. */
@@ -244,7 +247,7 @@ interface Rules<Attributes, Type> {
   inOrder?(operands: readonly Node[], attributes: Attributes, order: Order): Node;
   /** The size that a 0-d int64 result stands for. */
   size?(node: Node<Attributes>): Size;
-  /** Bounds on an integer result, given those of its operands. */
+  /** Bounds on an integer result, or on the first of several, given those of its operands. */
   bounds?(node: Node<Attributes>, boundsOf: (operand: Node) => Bounds | undefined): Bounds | undefined;
 }
 

@@ -72,6 +72,14 @@ function defineLaidOut(given: Primitive, orders: CallLayout["operands"]): Primit
 const liesIn = (x: Node, order: Order | undefined): boolean =>
   is(x, P.VIEW) && !P.isReshaped(x) && P.withoutReshapes(permuted(x, order)) === P.withoutReshapes(x.operands[0]);
 
+/** Whether `view` transposes the first result of `call` into `order`. */
+function readsIn(view: Node, call: Node, order: Order | undefined): boolean {
+  const [x] = view.operands;
+  if (!is(view, P.VIEW) || !is(x, P.RESULT) || x.operands[0] !== call || x.attributes.position !== 0) return false;
+  const dims = P.isReshaped(view) ? undefined : M.arrangementOf(view.attributes, x.shape);
+  return dims?.length === rankOf(x) && dims.every((dim, i) => dim === order?.[i] || view.shape[i] === 1);
+}
+
 /** Where `dims` of a tensor are once it is in `order`. */
 const placesIn = (order: Order, dims: readonly number[]): number[] => dims.map((dim) => order.indexOf(dim));
 
@@ -187,7 +195,8 @@ function rewriteOf(trace: Trace, layoutOf: LayoutOf, propagation: Propagation): 
   const layouts = new Map<Node, CallLayout>();
   for (const node of trace.nodes) {
     const layout = node.primitive.call && node.primitive.decompose && layoutOf(node);
-    if (layout) layouts.set(node, layout);
+    if (layout && (layout.operands.length > 0 || trace.nodes.some((view) => readsIn(view, node, layout.results[0]))))
+      layouts.set(node, layout);
   }
   const isWorthCopies = ([call, { isRequired, operands }]: [Node, CallLayout]) =>
     layouts.size > 1 || isRequired || liesIn(call.operands[0], operands[0]);

@@ -68,8 +68,10 @@ function throughViews(node: Node): BufferView | undefined {
 }
 
 /** Where each operand lies of a node that no generated kernel computes: a call, a copy or control flow. */
-export const operandsInMemory = ({ operands, primitive }: Node): BufferView[] =>
-  operands.map((operand, i) => inMemory(operand, primitive.call?.layouts[i] ?? primitive.call?.rest));
+export function operandsInMemory({ operands, primitive, attributes }: Node): BufferView[] {
+  const layouts = primitive.call?.layoutsFor?.(attributes) ?? primitive.call?.layouts ?? [];
+  return operands.map((operand, i) => inMemory(operand, layouts[i] ?? primitive.call?.rest));
+}
 
 /** The nodes whose buffers such a node reads, one for each operand. */
 export const sourcesOf = (node: Node): Node[] => operandsInMemory(node).map(({ source }) => source);

@@ -209,3 +209,17 @@ export const UNIFORM: Primitive<Omit<TensorType, "dtype"> & { seed: Size; draw: 
 
 export const uniform = ({ shape, device }: Omit<TensorType, "dtype">, seed: Size, draw: Size): Node =>
   build(UNIFORM, [], { shape, device, seed, draw });
+
+/** `(seeds, positions)`: for each pair of int64s, that element of the first `uniform` of that seed. */
+const UNIFORM_AT: Primitive<undefined> = {
+  name: "uniformAt",
+  elementwise: true,
+  cost: COSTS.random.additions,
+  type: ([{ shape, device }]) => ({ dtype: "float64", shape, device }),
+  element: ({ operands: [seeds, positions] }, index, { math, read }) =>
+    math.apply("uniform", read(seeds, index), math.fromIndex(0), read(positions, index)),
+  gradient: null,
+  batch: (_, __, { all }) => build(UNIFORM_AT, all(), undefined),
+};
+
+export const uniformAt = (seeds: Node, positions: Node): Node => build(UNIFORM_AT, [seeds, positions], undefined);

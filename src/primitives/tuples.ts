@@ -41,6 +41,7 @@ export const RESULT: Primitive<{ position: number; rows?: Size }> = {
       ? source.operands[position].differentiable
       : source.differentiable && isFloat(elementOf(source, position).dtype),
   batch: ([source], { position }) => result(source, position),
+  bounds: ({ operands: [source], attributes }, boundsOf) => (attributes.position === 0 ? boundsOf(source) : undefined),
   gradient: null,
   element: null,
 };

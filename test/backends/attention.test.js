@@ -1,10 +1,12 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { isHalf } from "../../dist/base/dtype.js";
+import * as torch from "../../dist/index.js";
 import { BACKENDS, needsCompiler } from "./c/harness.js";
 import { assertAttention } from "./cases/attention.js";
 import { gpu, needsGpu } from "./cuda/harness.js";
 
+const F = torch.nn.functional;
 const FORWARD_ONLY = [false, false, false];
 
 /** `[batch, heads, keyHeads, queries, keys]`: the edges of blocks and steps, groups, decoding, and nothing to do. */
@@ -37,17 +39,25 @@ function testWidths(open, dtype, widths, hasGradients, masks) {
   if (!masks) return;
   test(`${dtype}, ${widths.join(" and ")} wide, with masks, infinities and unaligned rows`, () => {
     for (const sizes of SIZES.slice(1, 5)) {
-      for (const [i, mask] of ["padding", "random", "bias", "key bias"].entries())
+      for (const [i, mask] of ["padding", "random", "window", "bias", "key bias"].entries())
         check(sizes, { mask, isCausal: (i + sizes[3]) % 2 === 0 });
       check(sizes, { mask: "least" });
       check(sizes, { layout: "unaligned" });
     }
+    for (const isCausal of [false, true]) check([1, 2, 1, 330, 400], { mask: "window", isCausal });
     for (const special of [NaN, Infinity]) {
       const edit = (name, at) => (name === "key" && at === 5 * widths[0] ? special : undefined);
       for (const sizes of [SIZES[1], SIZES[4]]) {
         check(sizes, { edit, wanted: FORWARD_ONLY });
         check(sizes, { edit, wanted: FORWARD_ONLY, mask: "padding" });
       }
+    }
+  });
+
+  test(`${dtype}, ${widths.join(" and ")} wide, with dropout and a bias's gradient`, () => {
+    for (const [i, sizes] of SIZES.slice(1, 6).entries()) {
+      const options = { dropout: 0.3, mask: "bias", isCausal: i % 2 === 1 };
+      check(sizes, { ...options, wanted: [i < 3, i < 3, i < 3, true] });
     }
   });
 }
@@ -81,6 +91,7 @@ describe("attention in CUDA", needsGpu, () => {
   testWidths(gpu, "bfloat16", [128, 128], true, false);
   testWidths(gpu, "bfloat16", [192, 256], false, false);
   testWidths(gpu, "float16", [128, 64], true, false);
+  testWidths(gpu, "bfloat16", [80, 40], true, false);
   testWidths(gpu, "float16", [40, 24], true, true);
   testWidths(gpu, "bfloat16", [5, 7], true, false);
   testWidths(gpu, "float32", [20, 36], true, true);
@@ -92,6 +103,28 @@ describe("attention in CUDA", needsGpu, () => {
       assertAttention(gpu(), dtype, [14, 20, 10, 70, 140, 16, 16], { mask: "padding" });
     }
     assertAttention(gpu(), "bfloat16", [14, 10, 10, 133, 140, 128, 128], { isCausal: true, wanted: FORWARD_ONLY });
+  });
+
+  test("long sequences, whose tiles the copy engine loads, give what float32 does", () => {
+    torch.manualSeed(0);
+    for (const [dtype, width, queries, keys, isCausal] of [
+      ["bfloat16", 128, 2100, 2203, true],
+      ["bfloat16", 128, 2049, 2048, false],
+      ["float16", 72, 2300, 2050, true],
+    ]) {
+      const both = (...qkv) => {
+        const attend = (...given) => F.scaledDotProductAttention(...given, { isCausal, enableGqa: true });
+        const [result, pullback] = torch.vjp(attend, ...qkv);
+        return [result, ...pullback(qkv[0])];
+      };
+      const heads = (count, rows) => torch.randn([2, rows, count, width], { device: "cuda" }).to(dtype).transpose(1, 2);
+      const qkv = [heads(6, queries), heads(3, keys), heads(3, keys)];
+      const exact = both(...qkv.map((x) => x.float()));
+      for (const [i, actual] of both(...qkv).entries()) {
+        const error = actual.sub(exact[i]).norm(2, -1).div(exact[i].norm(2, -1).add(0.1)).max().item();
+        assert.ok(error < 0.03, `${dtype}, ${queries} by ${keys}: result ${i} is off by ${error}`);
+      }
+    }
   });
 
   test("what all keys share does not swamp the query's gradient in 16 bits", () => {

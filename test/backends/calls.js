@@ -22,7 +22,9 @@ export function multiply(backend, { dtype, outDtype, batch, m, n, k, a, b, out, 
   run(backend, "matmul", { operands, results: [contiguous(outDtype, out, [batch, m, n])], rows });
 }
 
-export function sort(backend, { dtype, rows, length, descending, keys, out }) {
+/** With `sorted` it calls `sort`. */
+export function sort(backend, { dtype, rows, length, descending, keys, out, sorted }) {
   const [operand, result] = [contiguous(dtype, keys, [rows, length]), contiguous("int64", out, [rows, length])];
-  run(backend, "argsort", { operands: [operand], results: [result], attributes: { descending } });
+  const results = sorted ? [result, { ...operand, memory: sorted }] : [result];
+  run(backend, sorted ? "sort" : "argsort", { operands: [operand], results, attributes: { descending } });
 }

@@ -39,12 +39,14 @@ function assertCompiles(sources, capability) {
 const HOPPER = { capability: 90, multiprocessors: 132, maxSharedBytes: 227 * 1024 };
 const AMPERE = { capability: 86, multiprocessors: 84, maxSharedBytes: 99 * 1024 };
 
-const problemOf = (isBackward, dtype, width, maskDtype) => ({
+const problemOf = (isBackward, dtype, width, maskDtype, hasDropout = false) => ({
   isBackward,
   dtype,
   keyWidth: width,
   valueWidth: width,
   maskDtype,
+  hasDropout,
+  hasBiasGradient: isBackward && maskDtype === "float32",
 });
 
 test("attention's tiles are whole, and fit the shared memory of any GPU that claims it", () => {
@@ -54,7 +56,7 @@ test("attention's tiles are whole, and fit the shared memory of any GPU that cla
         for (let width = 1; width <= maxWidthOf(dtype, isBackward); width++) {
           const problem = problemOf(isBackward, dtype, width);
           if (!hasVariant(gpu, problem)) continue;
-          const { stepRows, sharedBytes } = variantOf(gpu, problem, true, true);
+          const { stepRows, sharedBytes } = variantOf(gpu, problem, "long", true);
           assert.ok(stepRows >= 16 && sharedBytes <= gpu.maxSharedBytes, JSON.stringify(problem));
         }
 });
@@ -93,12 +95,13 @@ describe("NVRTC", { skip: !compile && "NVRTC is not installed" }, () => {
 
   for (const [gpu, problem, ...names] of [
     [HOPPER, problemOf(false, "bfloat16", 128), "attention", "merge_splits"],
-    [HOPPER, problemOf(true, "float16", 64), "query_gradient"],
-    [AMPERE, problemOf(false, "float32", 7, "float32"), "attention"],
+    [HOPPER, problemOf(true, "float16", 64, "float32", true), "query_gradient"],
+    [HOPPER, problemOf(true, "bfloat16", 96), "query_gradient"],
+    [AMPERE, problemOf(false, "float32", 7, "float32", true), "attention"],
     [AMPERE, problemOf(true, "bfloat16", 32, "bool"), "key_and_value_gradients"],
   ]) {
     test(`compiles the hand-written ${names.join(", ")} in ${problem.dtype}, for sm_${gpu.capability}`, () => {
-      const { text } = variantOf(gpu, problem, true, problem.keyWidth % 8 === 0).file;
+      const { text } = variantOf(gpu, problem, "long", problem.keyWidth % 8 === 0).file;
       const cubin = Buffer.from(compile(fileText(text), compilerOptions(gpu.capability)).finish());
       for (const name of names) assert.ok(cubin.includes(`.text.${name}\0`), `${name} is missing`);
     });

@@ -1,8 +1,9 @@
+import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { DTYPES } from "../../dist/base/dtype.js";
 import { multiply, sort } from "./calls.js";
-import { edgeValues, filled, MATMUL_TYPES, scrambled, smallNumbers } from "./cases/compare.js";
-import { assertSameOnBoth, needsGpu } from "./cuda/harness.js";
+import { edgeValues, filled, MATMUL_TYPES, runOn, scrambled, smallNumbers } from "./cases/compare.js";
+import { assertSameOnBoth, gpu, needsGpu } from "./cuda/harness.js";
 
 /** Ways to lay out a batch of `rows` by `columns` matrices. */
 const LAYOUTS = {
@@ -125,6 +126,23 @@ describe("CUDA sorts", needsGpu, () => {
       }
     });
   }
+
+  test("the sorted keys keep their bits, those of zeros and NaNs too", () => {
+    for (const dtype of ["bool", "int16", "int64", "float16", "float32", "float64"])
+      for (const [i, [rows, length]] of shapes.entries()) {
+        const special = edgeValues(dtype);
+        const keyAt = (at) => special[scrambled(at, 40)] ?? scrambled(7 * at, dtype === "bool" ? 2 : 120);
+        const arrays = [dtype, "int64", dtype].map((type, j) => filled(type, rows * length, j ? () => 0 : keyAt));
+        const [keys, positions, sorted] = runOn(gpu(), arrays, (backend, [keys, out, sorted]) =>
+          sort(backend, { dtype, rows, length, descending: i % 2 === 1, keys, out, sorted }),
+        ).map(({ data }) => data);
+        const gathered = keys.map((_, at) => keys[at - (at % length) + Number(positions[at])]);
+        assert.ok(
+          sorted.every((key, at) => Object.is(key, gathered[at])),
+          `${dtype}, ${rows} rows of ${length}`,
+        );
+      }
+  });
 
   test("a row of more tiles than a warp scans at once", () => {
     const [dtype, length] = ["int16", 2_100_001];

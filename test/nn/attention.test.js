@@ -4,16 +4,17 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
 import { device } from "../support/backend.js";
+import { planOf } from "../support/plans.js";
 import { runsOf } from "../support/routines.js";
 import { assertTensors } from "../support/tensors.js";
 
 const attend = torch.nn.functional.scaledDotProductAttention;
 
-/** No routine takes a fifth dimension, so these go through the decomposition. */
+/** No routine takes keys and values with different numbers of heads, so these go through the decomposition. */
 const inputs = (queries, keys) => [
   torch.randn([1, 1, 4, queries, 2]),
   torch.randn([2, keys, 2]),
-  torch.randn([2, keys, 3]),
+  torch.randn([1, keys, 3]),
   torch.rand([queries, keys]).gt(0.3),
 ];
 
@@ -69,25 +70,125 @@ test("16-bit attention rounds neither its scores nor those of its gradients", ()
 
 const hasRoutines = device !== "cpu" || process.env.FULMEN_CPU === "native";
 
-test("routines give what the decomposition does", { skip: !hasRoutines && "JavaScript has none" }, () => {
-  torch.manualSeed(0);
-  const both = (packed, attnMask, isCausal) => {
-    const attendPacked = (x) =>
-      attend(...x.transpose(-3, -2).split([4, 2, 2], -3), { attnMask, isCausal, enableGqa: true });
-    const [result, pullback] = torch.vjp(attendPacked, packed);
+const needsRoutines = { skip: !hasRoutines && "JavaScript has none" };
+
+/** Attention of 4 heads that share 2, written out. */
+function spelledOut(query, key, value, { attnMask }) {
+  const [keys, values] = [key, value].map((x) => x.float().repeatInterleave(2, -3));
+  let scores = query
+    .float()
+    .matmul(keys.mT)
+    .div(Math.sqrt(query.size(-1)));
+  if (attnMask) scores = attnMask.dtype === "bool" ? scores.where(attnMask, -Infinity) : scores.add(attnMask);
+  const isEmpty = scores.amax(-1, true).eq(-Infinity);
+  const weights = scores.maskedFill(isEmpty, 0).softmax(-1).maskedFill(isEmpty, 0);
+  return weights.matmul(values).to(query.dtype);
+}
+
+const grouped = (query, key, value, options) => attend(query, key, value, { ...options, enableGqa: true });
+
+const decomposed = (query, key, value, options) => grouped(query, key, value.repeatInterleave(2, -3), options);
+
+/** The result and the gradients of `f`, on heads as a projection leaves them, and on a bias. */
+const withGradients =
+  (f, optionsOf) =>
+  (...given) => {
+    const attendPacked = (x, bias) => f(...x.transpose(-3, -2).split([4, 2, 2], -3), optionsOf(bias));
+    const [result, pullback] = torch.vjp(attendPacked, ...given);
     return [result, ...pullback(result.cos())];
   };
-  const packed = torch.randn([2, 75, 8, 24]);
-  const isSeen = torch.rand([2, 1, 75, 75]).gt(0.4).logicalAnd(torch.arange(75).ne(3).view(-1, 1));
-  for (const [mask, isCausal] of [
-    [isSeen, true],
-    [torch.randn([75]), false],
-  ]) {
-    const decomposed = both(packed.unsqueeze(0), mask, isCausal).map((x) => x.squeeze(0));
-    for (const run of [both, torch.jit(both)])
-      assert.equal(
-        runsOf("attentionBackward", () => assertTensors(run(packed, mask, isCausal), decomposed)),
-        1,
-      );
+
+const positions = () => [torch.arange(75).view(-1, 1), torch.arange(75)];
+const scattered = () => positions()[0].mul(positions()[1]).remainder(7).gt(2);
+const padding = () => torch.arange(150).remainder(61).gt(9).view(2, 1, 1, 75);
+
+/** Masks that are computed from positions, and whether all that is left of each in memory is small. */
+const MASKS = {
+  window: [true, (query, key) => key.gt(query.sub(20)).logicalAnd(key.le(query))],
+  "padded window": [true, (query, key) => padding().logicalAnd(query.sub(key).lt(20))],
+  distance: [true, (query, key) => query.sub(key).abs().le(9)],
+  triangles: [true, () => torch.ones([75, 75], { dtype: "bool" }).tril(3).triu(-70)],
+  transposed: [true, (query, key) => query.ge(key.add(5)).logicalNot().T],
+  "two bands": [false, (query, key) => query.sub(key).abs().ge(9)],
+  sinks: [false, (query, key) => key.gt(query.sub(20)).logicalOr(key.lt(2))],
+  "rising and falling": [false, (query, key) => key.add(key.flip(0).mul(key).remainder(9)).le(query)],
+  strided: [false, (query, key) => key.remainder(16).le(query)],
+  scattered: [false, scattered],
+};
+
+const seeded = (f, ...args) => {
+  torch.manualSeed(1);
+  return f(...args);
+};
+
+test("spans stand for any mask", () => {
+  const heads = seeded(torch.randn, [2, 8, 75, 8]).split([4, 2, 2], 1);
+  for (const [, maskOf] of Object.values(MASKS)) {
+    const masked = (f) => (query, key, value) => f(query, key, value, { attnMask: maskOf(...positions()) });
+    assertTensors(torch.jit(masked(grouped))(...heads), masked(spelledOut)(...heads));
   }
+});
+
+test("routines give what the decomposition does", needsRoutines, () => {
+  const packed = seeded(torch.randn, [2, 75, 8, 24]);
+  for (const [optionsOf, ...bias] of [
+    [() => ({ attnMask: MASKS["padded window"][1](...positions()), isCausal: true, dropoutP: 0.25 })],
+    [(attnMask) => ({ attnMask }), torch.randn([4, 1, 75])],
+  ]) {
+    const [actual, expected] = [grouped, decomposed].map((f) => torch.jit(withGradients(f, optionsOf)));
+    const compare = () => assertTensors(seeded(actual, packed, ...bias), seeded(expected, packed, ...bias));
+    assert.equal(runsOf("attentionBackward", compare), 1);
+  }
+});
+
+test("dropout takes its share of the weights, others in each head and call", () => {
+  const [x, identity] = [torch.zeros([2, 64, 1]), torch.eye(64)];
+  const weightsOf = (dropoutP) => attend(x, x, identity, { dropoutP }).mul(64);
+  const [first, second] = [seeded(weightsOf, 0.75), weightsOf(0.75)];
+  assertTensors(first, first.ne(0).float().mul(4));
+  const share = (mask) => mask.float().mean().item();
+  assert.ok(Math.abs(share(first.eq(0)) - 0.75) < 0.02);
+  for (const other of [second, first.flip(0), first.flip(1), first.flip(2)])
+    assert.ok(Math.abs(share(first.mul(other).ne(0)) - 1 / 16) < 0.02);
+  assert.equal(share(weightsOf(1).eq(0)), 1);
+});
+
+test("a band that is computed from positions is not stored", needsRoutines, () => {
+  for (const [name, [isSmall, maskOf]] of Object.entries(MASKS)) {
+    const { steps } = planOf((x) => attend(x, x, x, maskOf(...positions())), torch.ones([2, 4, 75, 8]));
+    const { strides } = steps.find(({ action }) => action.name === "attention").action.operands[3];
+    assert.equal(strides[2] === 0, isSmall, name);
+  }
+});
+
+test("the output is written as the projection after it reads it", needsRoutines, () => {
+  const [x, weight] = [seeded(torch.randn, [2, 4, 75, 24]), torch.randn([96, 5])];
+  const project = (f) => (heads) => f(heads, heads, heads).transpose(1, 2).flatten(2).matmul(weight);
+  assert.deepEqual(
+    planOf(project(attend), x).steps.map(({ action }) => action.name),
+    ["attention", "matmul"],
+  );
+  const [actual, expected] = [grouped, decomposed].map((f) => {
+    const sharing = (query, key, value) => f(query, key.narrow(1, 0, 2), value.narrow(1, 2, 2));
+    return torch.jit(torch.gradAndValue((heads) => project(sharing)(heads).sin().mean()))(x);
+  });
+  assertTensors(actual, expected);
+});
+
+test("routines serve under vmap, and for gradients in 16 bits", needsRoutines, () => {
+  const options = { attnMask: padding(), dropoutP: 0.25 };
+  const [examples, shared] = [seeded(torch.randn, [3, 2, 4, 75, 24]), torch.randn([2, 2, 75, 24])];
+  for (const randomness of ["same", "different"]) {
+    const [actual, expected] = [grouped, decomposed].map((f) => {
+      const slopes = torch.grad((query, key) => f(query, key, key, options).sin().sum(), { argnums: [0, 1] });
+      return torch.vmap(slopes, { inDims: [0, null], randomness });
+    });
+    const compare = () => assertTensors(seeded(actual, examples, shared), seeded(expected, examples, shared));
+    assert.equal(runsOf("attentionBackward", compare), 1);
+  }
+  const narrow = torch.grad((x) => attend(x, x, x).sum());
+  assert.equal(
+    runsOf("attentionBackward", () => narrow(shared.to("bfloat16"))),
+    1,
+  );
 });

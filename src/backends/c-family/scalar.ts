@@ -54,7 +54,8 @@ const BINARY_FUNCTIONS: Record<IntegerOp | "max" | "min", (type: ValueType) => s
 
 const isIn = <Table extends object>(table: Table, op: ScalarOp): op is ScalarOp & keyof Table => op in table;
 
-const PHILOX = `u32 key0 = seed, key1 = (u64)seed >> 32;
+/** The body of `f64 philox(i64 seed, i64 draw, i64 element)`. */
+export const PHILOX = `u32 key0 = seed, key1 = (u64)seed >> 32;
   u32 w0 = element, w1 = (u64)element >> 32, w2 = draw, w3 = (u64)draw >> 32;
   for (int round = 0; round < 10; round++, key0 += 0x9e3779b9u, key1 += 0xbb67ae85u) {
     u64 first = (u64)w0 * 0xd2511f53u, second = (u64)w2 * 0xcd9e8d57u;

@@ -93,6 +93,18 @@ function exp(f: Floats, a: Expression, target: MathTarget): Expression {
   return mul(mul(p, f.fromBits(first)), f.fromBits(second));
 }
 
+/** Below this, `exp` is nearly subnormal. */
+const FAINT = { float32: -80, float64: -700 };
+
+/**
+ * `exp` for the weights of a softmax, whose arguments are not above 0. A faint weight becomes 0, since some processors
+ * are very slow to multiply those.
+ */
+function softmaxExp(f: Floats, a: Expression): Expression {
+  const { rounded, p } = unscaledExp(f, a, f.bias);
+  return where(apply("lt", a, FAINT[f.dtype]), 0, mul(p, f.fromBits(f.asExponent(rounded))));
+}
+
 function tanh(f: Floats, a: Expression): Expression {
   const { rounded, r } = reduceByLn2(f, f.let("x", mul(f.limit(apply("abs", a), "atMost", FLAT_TANH), 2)), f.bias);
   const p = f.let("p", f.fma(f.polynomial("p", r, EXP[f.dtype]), mul(r, r), r));
@@ -170,21 +182,31 @@ function sinusoid(f: Floats, a: Expression, op: "sin" | "cos"): Expression {
 }
 
 /** Adds its statements to the builder of `f`, and gives the result for the variable `a`. */
+/** The scalar operations, and what only routines use. */
+type Name = ScalarOp | "softmaxExp";
 type Formula = (f: Floats, a: Expression, target: MathTarget) => Expression;
 
-const FORMULAS: Partial<Record<Element, Partial<Record<ScalarOp, Formula>>>> = {
-  float32: { exp, tanh, log, erf, sin: (f, a) => sinusoid(f, a, "sin"), cos: (f, a) => sinusoid(f, a, "cos") },
-  float64: { exp, tanh, log },
+const FORMULAS: Partial<Record<Element, Partial<Record<Name, Formula>>>> = {
+  float32: {
+    exp,
+    softmaxExp,
+    tanh,
+    log,
+    erf,
+    sin: (f, a) => sinusoid(f, a, "sin"),
+    cos: (f, a) => sinusoid(f, a, "cos"),
+  },
+  float64: { exp, softmaxExp, tanh, log },
 };
 
-export const isElementary = (op: ScalarOp, element: Element): boolean => FORMULAS[element]?.[op] !== undefined;
+export const isElementary = (op: Name, element: Element): boolean => FORMULAS[element]?.[op] !== undefined;
 
 /** Whether `op` is elementary on this target. Reducing an angle needs exact products. */
-export const hasFormula = (op: ScalarOp, element: Element, target: MathTarget): boolean =>
+export const hasFormula = (op: Name, element: Element, target: MathTarget): boolean =>
   isElementary(op, element) && (target.hasFma || (op !== "sin" && op !== "cos"));
 
 /** `op` of a vector of `type`, for which `hasFormula` must hold. */
-export function elementary(op: ScalarOp, type: Type, target: MathTarget): Subroutine {
+export function elementary(op: Name, type: Type, target: MathTarget): Subroutine {
   const [formula, a] = [FORMULAS[type.element]?.[op] as Formula, variable("a", type)];
   return subroutine(`${op}_${printType(type)}`, [a], type, (b) => formula(new Floats(b, type), a, target));
 }
@@ -193,7 +215,7 @@ export function elementary(op: ScalarOp, type: Type, target: MathTarget): Subrou
  * The same for `count` variables, in place. One vector's statements wait for each other, and a processor does not look
  * far enough ahead to find the next vector's, so they are interleaved.
  */
-export function interleaved(op: ScalarOp, type: Type, target: MathTarget, count: number): Subroutine {
+export function interleaved(op: Name, type: Type, target: MathTarget, count: number): Subroutine {
   const formula = FORMULAS[type.element]?.[op] as Formula;
   const vectors = range(count).map((copy) => variable(`a_${copy}`, type));
   const write = (b: Builder): void => {

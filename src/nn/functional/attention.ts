@@ -1,8 +1,10 @@
 // The operator checks and broadcasts its arguments. What it computes is the composite in `composites/attention.ts`.
 
 import { isFloat } from "../../base/dtype.js";
-import { attend, attention } from "../../composites/attention.js";
+import { attention } from "../../composites/attention.js";
+import { maskAndSpans } from "../../composites/attention-spans.js";
 import { estimate, HINTS, type TensorType } from "../../ir/node.js";
+import { defaultGenerator } from "../../ops/creation/generator.js";
 import {
   broadcastShapes,
   commonDevice,
@@ -24,7 +26,6 @@ import {
   toNode,
 } from "../../ops/toolkit/index.js";
 import { floatNodes, requireOneDType, requireProbability } from "./arguments.js";
-import { dropout } from "./dropout.js";
 
 /** Long queries go in blocks, so that only about so many scores are held at a time. */
 const SCORES_IN_A_BLOCK = 2 ** 22;
@@ -73,6 +74,10 @@ function operandsOf(query: Tensor, key: Tensor, value: Tensor, attnMask: Tensor 
   return { batch, operands };
 }
 
+/** A fresh seed for each matrix of weights. */
+const seedsFor = ({ shape, device }: Node): Node =>
+  P.cast(P.mul(defaultGenerator.draw({ shape: [...shape.slice(0, -2), 1, 1], device }), 2 ** 53), "int64");
+
 /** Routines are compiled for a width, so the trace assumes the present one, unless that depends on values. */
 function fixedWidth({ sizes }: Tensor): number | null {
   const width = sizes[sizes.length - 1];
@@ -108,10 +113,12 @@ const attendInBlocks = defineOperator(
     requireThat(S.eq(length, value.sizes[value.ndim - 2]), [...shapes, ", but there must be one value for each key"]);
 
     const { batch, operands } = operandsOf(query, key, value, attnMask, enableGqa);
-    const attributes = { scale, isCausal, widths: [key, value].map(fixedWidth), blocks };
-    // A draw belongs to the trace, so with dropout the composite is decomposed at once.
-    const drop = (weights: Node) => nodeOf(dropout(tensorOf(weights), dropoutP));
-    const results = dropoutP === 0 ? attention(operands, attributes) : attend(operands, attributes, drop);
+    const masking = attnMask?.dtype === "bool" ? maskAndSpans(operands[3]) : null;
+    if (masking) operands.splice(3, 1, masking.mask, masking.spans);
+    const isBanded = masking?.isBanded ?? false;
+    if (dropoutP > 0) operands.push(seedsFor(operands[0]));
+    const widths = [key, value].map(fixedWidth);
+    const results = attention(operands, { scale, isCausal, widths, blocks, isBanded, dropout: dropoutP });
     return tensorOf(
       P.reshape(P.result(results, 0), [...batch, query.sizes[query.ndim - 2], value.sizes[value.ndim - 1]]),
     );
@@ -132,9 +139,6 @@ function blocksFor(query: Tensor, key: Tensor): number {
 export const scaledDotProductAttention = defineDirect(
   "scaledDotProductAttention",
   PARAMETERS,
-  (query, key, value, attnMask, dropoutP, isCausal, scale, enableGqa): Tensor => {
-    // Each block would make a draw of its own, and the numbers must not depend on the blocks.
-    const blocks = dropoutP === 0 ? blocksFor(query, key) : 1;
-    return attendInBlocks(query, key, value, attnMask, dropoutP, isCausal, scale, enableGqa, blocks);
-  },
+  (query, key, value, attnMask, dropoutP, isCausal, scale, enableGqa): Tensor =>
+    attendInBlocks(query, key, value, attnMask, dropoutP, isCausal, scale, enableGqa, blocksFor(query, key)),
 );

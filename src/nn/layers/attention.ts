@@ -106,12 +106,15 @@ export class MultiheadAttention extends layer(ATTENTION) {
         ? attnMask.unflatten(0, [q.symSize(0), numHeads])
         : (attnMask ?? (isCausal ? causal() : null)),
       keyPaddingMask?.unsqueeze(-2).unsqueeze(-2),
-    ].flatMap((mask) => (mask ? F.pad(asPenalty(mask, q), [0, extraKeys]) : []));
-    const penalty = masks.length > 0 ? masks.reduce((a, b) => a.add(b)) : null;
+    ].flatMap((mask) => (mask ? (extraKeys > 0 ? F.pad(mask, [0, extraKeys]) : mask) : []));
+    // Attention skips the keys that a boolean mask hides.
+    const isBoolean = !needWeights && masks.every(({ dtype }) => dtype === "bool");
+    const terms = masks.map((mask) => (isBoolean ? mask.logicalNot() : asPenalty(mask, q)));
+    const mask = terms.length > 0 ? terms.reduce((a, b) => (isBoolean ? a.logicalAnd(b) : a.add(b))) : null;
     const dropoutP = this.training ? this.dropout : 0;
     const scores = needWeights ? q.matmul(k.mT).mul((embedDim / numHeads) ** -0.5) : null;
-    const shares = scores && F.dropout((penalty ? scores.add(penalty) : scores).softmax(-1), dropoutP);
-    const mixed = shares?.matmul(v) ?? F.scaledDotProductAttention(q, k, v, penalty, dropoutP);
+    const shares = scores && F.dropout((mask ? scores.add(mask) : scores).softmax(-1), dropoutP);
+    const mixed = shares?.matmul(v) ?? F.scaledDotProductAttention(q, k, v, mask, dropoutP);
 
     const output = this.out_proj.forward(mixed.transpose(1, 2).flatten(2));
     const shown = averageAttnWeights ? shares?.mean(1) : shares;

@@ -1,5 +1,6 @@
 // Sorting. NaN is the greatest, and equal elements always keep their order.
 
+import { sort as inOrder } from "../../composites/sort.js";
 import { topk as firstInOrder } from "../../composites/topk.js";
 import {
   defineOperator,
@@ -31,17 +32,18 @@ function chosenAlong(input: Tensor, dim: number, choose: (rows: Node) => Node): 
 }
 
 /** The elements in order along `dim`, and where they were. It is always stable, and NaN is the greatest. */
-export const sort = defineOperator(
-  "sort",
-  SORTING,
-  (input, dim, descending, _stable): ValuesAndIndices => chosenAlong(input, dim, (rows) => P.argsort(rows, descending)),
-);
+export const sort = defineOperator("sort", SORTING, (input, dim, descending, _stable): ValuesAndIndices => {
+  const axis = along(input, dim);
+  const rows = toRows(nodeOf(input), axis.dim);
+  const [positions, values] = P.resultsOf(inOrder([P.stopGradient(rows)], { descending }));
+  return valuesAndIndices(axis.fromRows(P.reroute(values, takeFromRows(rows, positions))), axis.fromRows(positions));
+});
 
 /** The positions that put `dim` in order. It is always stable, and NaN is the greatest. */
 export const argsort = defineOperator(
   "argsort",
   SORTING,
-  (input, dim, descending, _stable): Tensor => sort(input, dim, descending).indices,
+  (input, dim, descending, _stable): Tensor => chosenAlong(input, dim, (rows) => P.argsort(rows, descending)).indices,
 );
 
 /** The elements in ascending order along the first dimension. */

@@ -26,4 +26,14 @@ INLINE Key key_of(Key bits, Key flip) {
 #endif
 }
 
+// The reverse. Zeros and NaNs have lost bits, and are read from their `origin`.
+INLINE Key element_of(Key key, Key flip, const Key *origin) {
+  const Key sign = (Key)1 << (8 * sizeof(Key) - 1), rank = key ^ flip;
+#if INFINITY_BITS
+  return rank == sign || rank == (Key)-1 ? *origin : rank > sign ? rank - sign : sign | (sign - rank);
+#else
+  return IS_SIGNED ? rank ^ sign : rank;
+#endif
+}
+
 #endif

@@ -7,8 +7,15 @@
 
 #include "microkernel.h"
 
+// The backend defines these. Those below stand in where a file is compiled alone.
+#ifndef HAS_SPANS
+#define HAS_SPANS 1
+#define HAS_BIAS 0
+#define HAS_DROPOUT 1
+#endif
+
 enum { MAX_WIDTH = 256, STEP = 16 * TILE_ROWS };
-_Static_assert(STEP % LANES == 0, "a step must hold whole vectors of keys");
+_Static_assert(STEP % LANES == 0 && STEP % 4 == 0, "a step must hold whole vectors of keys");
 
 #define MINUS_INFINITY ((Real) - __builtin_inf())
 
@@ -20,29 +27,21 @@ typedef struct {
 
 // Each head of key and value serves a group of neighbouring heads of query.
 typedef struct {
-  Heads query, key, value, mask;
-  i64 batch, key_heads, group, queries, keys, key_width, value_width, is_causal, is_mask_boolean;
-  Real scale;
+  Heads query, key, value, mask, spans, seeds, out;
+  i64 batch, key_heads, group, queries, keys, key_width, value_width, is_causal;
+  f64 dropout;
+  Real gain, scale;
 } Attention;
-enum { ATTENTION_ARGUMENTS = 30 };
+enum { ATTENTION_INTEGERS = 43, ATTENTION_ARGUMENTS = ATTENTION_INTEGERS + 3 };
 
-INLINE Heads read_heads(const f64 *x) { return (Heads){POINTER(x[0]), x[1], x[2], x[3], x[4]}; }
-
-INLINE Attention read_attention(const f64 *x) {
-  return (Attention){read_heads(x),
-                     read_heads(x + 5),
-                     read_heads(x + 10),
-                     read_heads(x + 15),
-                     x[20],
-                     x[21],
-                     x[22],
-                     x[23],
-                     x[24],
-                     x[25],
-                     x[26],
-                     x[27],
-                     x[28],
-                     x[29]};
+static Attention read_attention(const f64 *x) {
+  union {
+    i64 integers[ATTENTION_INTEGERS];
+    Attention p;
+  } fields;
+  for (int i = 0; i < ATTENTION_INTEGERS; i++) fields.integers[i] = *x++;
+  fields.p.dropout = x[0], fields.p.gain = x[1], fields.p.scale = x[2];
+  return fields.p;
 }
 
 // The cycles that the two products of the forward pass take.
@@ -51,32 +50,62 @@ INLINE f64 attention_cycles(const Attention *p) {
          (p->key_width + p->value_width + 16) / LANES;
 }
 
+// The keys from the first that a query sees to its last. Only if it has holes must the mask be read.
+typedef struct {
+  i64 first, end, has_holes;
+} Span;
+
 // Some rows of the queries of one head of keys. They run through the group's heads first.
 typedef struct {
   const Attention *p;
   i64 batch, key_head, first, count;
+  // Each row's span, and the least that holds them all.
+  const Span *spans;
+  Span seen;
 } Rows;
-
-INLINE Rows block_of(const Attention *p, i64 matrix, i64 first, i64 most) {
-  return (Rows){p, matrix / p->key_heads, matrix % p->key_heads, first, min(most, p->group * p->queries - first)};
-}
-
-INLINE Rows panel_of(Rows block, i64 first) {
-  return (Rows){block.p, block.batch, block.key_head, block.first + first, min(PANEL, block.count - first)};
-}
 
 // Rows past the end repeat the last.
 INLINE i64 query_of(Rows r, i64 row) { return (r.first + min(row, r.count - 1)) / r.p->group; }
 INLINE i64 head_of(Rows r, i64 row) { return r.key_head * r.p->group + (r.first + min(row, r.count - 1)) % r.p->group; }
-INLINE i64 keys_seen(Rows r, i64 row) { return r.p->is_causal ? min(r.p->keys, query_of(r, row) + 1) : r.p->keys; }
 
 // The row's place in a contiguous [batch, heads, queries].
 INLINE i64 place_of(Rows r, i64 row) {
   return (r.batch * r.p->key_heads * r.p->group + head_of(r, row)) * r.p->queries + query_of(r, row);
 }
 
-INLINE const void *row_in(const Heads *x, Rows r, i64 row) {
+static const void *row_in(const Heads *x, Rows r, i64 row) {
   return x->data + r.batch * x->batch_stride + head_of(r, row) * x->head_stride + query_of(r, row) * x->row_stride;
+}
+
+// The rows from `first` on, as many as a panel or a block has.
+static Rows part_of(Rows all, i64 first, i64 most) {
+  Rows r = {all.p,        all.batch, all.key_head, all.first + first, min(most, all.count - first), all.spans + first,
+            {all.p->keys}};
+  for (const Span *span = r.spans; span < r.spans + r.count; span++)
+    r.seen = (Span){min(r.seen.first, span->first), max(r.seen.end, span->end), r.seen.has_holes | span->has_holes};
+  return r;
+}
+
+INLINE Rows panel_of(Rows block, i64 first) { return part_of(block, first, PANEL); }
+
+// It keeps its rows' spans in `spans`.
+static Rows block_of(const Attention *p, i64 matrix, i64 first, i64 most, Span *spans) {
+  const Rows r = {p,    matrix / p->key_heads, matrix % p->key_heads, first, min(most, p->group * p->queries - first),
+                  spans};
+  for (i64 row = 0; row < r.count; row++) {
+    const i64 packed = HAS_SPANS ? *(const i64 *)row_in(&p->spans, r, row) : 0,
+              end = HAS_SPANS ? max(packed >> 32, -(packed >> 32)) : p->keys;
+    spans[row] = (Span){(u32)packed, p->is_causal ? min(end, query_of(r, row) + 1) : end, packed < 0};
+  }
+  return part_of(r, 0, most);
+}
+
+// Steps start at the same keys in every block.
+INLINE i64 first_step(Rows block) { return block.seen.first / STEP * STEP; }
+
+// How many keys of a step come before the end of a span, or 0 if none is in it.
+INLINE i64 keys_in_step(Span span, i64 first) {
+  return first + STEP <= span.first ? 0 : max(0, min(STEP, span.end - first));
 }
 
 INLINE const Element *key_in(const Heads *x, Rows r, i64 key) {
@@ -94,29 +123,47 @@ INLINE Vector greater(Vector a, Vector b) { return choose(a > b, a, b); }
 INLINE Vector offset_of(Vector maximum) { return choose(maximum == MINUS_INFINITY, splat(0), maximum); }
 INLINE Real reciprocal_or_zero(Real total) { return total == 0 ? 0 : 1 / total; }
 
-// A weight that is nearly subnormal becomes 0, since some processors are very slow to multiply those.
-INLINE Vector weight_of(Vector x) {
-  return exp_lanes(choose(x < (Real)(sizeof(Real) == 4 ? -80 : -700), splat(MINUS_INFINITY), x));
-}
-
 // The elements of a row of the mask for some keys, as Reals. Only the first `count` lanes are read.
 static Vector load_mask(const Attention *p, const char *row, i64 first_key, i64 count) {
   const i64 stride = p->mask.column_stride;
   const char *start = row + first_key * stride;
-  if (!p->is_mask_boolean && stride == sizeof(Real)) return load_reals((const Real *)start, count);
-  if (p->is_mask_boolean && stride == 1 && count >= LANES) {
+  if (HAS_BIAS && stride == sizeof(Real)) return load_reals((const Real *)start, count);
+  if (HAS_SPANS && stride == 1 && count >= LANES) {
     Truths bytes;
     EACH(i, LANES) bytes[i] = (u8)start[i];
     return __builtin_convertvector(bytes, Vector);
   }
   Vector lanes = {0};
-  for (int i = 0; i < min(count, LANES); i++, start += stride)
-    lanes[i] = p->is_mask_boolean ? *start : *(const Real *)start;
+  for (int i = 0; i < min(count, LANES); i++, start += stride) lanes[i] = HAS_SPANS ? *start : *(const Real *)start;
   return lanes;
 }
 
-INLINE void mask_scores(const Attention *p, Real *scores, Vector mask) {
-  store(scores, p->is_mask_boolean ? choose(mask == 0, splat(MINUS_INFINITY), load(scores)) : load(scores) + mask);
+INLINE void mask_scores(Real *scores, Vector mask) {
+  store(scores, HAS_SPANS ? choose(mask == 0, splat(MINUS_INFINITY), load(scores)) : load(scores) + mask);
+}
+
+// Hides the keys of a step that are outside a span.
+INLINE void hide_outside(Span span, Real *scores, i64 stride, i64 first, i64 count) {
+  for (i64 key = 0; key < min(span.first - first, count); key++) scores[key * stride] = MINUS_INFINITY;
+  for (i64 key = max(span.end - first, 0); key < count; key++) scores[key * stride] = MINUS_INFINITY;
+}
+
+// What dropout multiplies the weights of a row by, for some keys. It may fill a few more places.
+static void draw_factors(Real *factors, i64 stride, Rows r, i64 row, i64 first, i64 count) {
+#if HAS_DROPOUT
+  enum { DRAWS = sizeof(Counters) / sizeof(i64) };
+  const Attention *p = r.p;
+  const i64 seed =
+      *(const i64 *)(p->seeds.data + r.batch * p->seeds.batch_stride + head_of(r, row) * p->seeds.head_stride);
+  const i64 start = query_of(r, row) * p->keys + first;
+  const Real choices[] = {0, p->gain};
+  Counters elements, zeros = {0};
+  EACH(i, DRAWS) elements[i] = start + i;
+  for (i64 key = 0; key < count; key += DRAWS) {
+    const Counters stays = philox(zeros + seed, zeros, elements + key) >= p->dropout;
+    EACH(i, DRAWS) factors[(key + i) * stride] = choices[stays[i] & 1];
+  }
+#endif
 }
 
 // The keys and values of a step, as Reals. Each row is padded to whole vectors.
@@ -127,7 +174,7 @@ typedef struct {
 
 static void load_step(Step *step, Rows block, i64 first) {
   const Attention *p = block.p;
-  step->first = first, step->count = min(STEP, keys_seen(block, block.count) - first);
+  step->first = first, step->count = keys_in_step(block.seen, first);
   step->key_pitch = ceil_div(p->key_width, LANES) * LANES, step->value_pitch = ceil_div(p->value_width, LANES) * LANES;
   copy_lines(step->keys, step->key_pitch, key_in(&p->key, block, first), p->key.row_stride / sizeof(Element),
              step->count, p->key_width);
@@ -135,25 +182,25 @@ static void load_step(Step *step, Rows block, i64 first) {
              step->count, p->value_width);
 }
 
-// Fills a panel with the transpose of its rows in x.
-static void pack_rows(Real *target, const Heads *x, Rows panel, i64 width) {
+// Fills a panel with the transpose of its rows in x, times a factor.
+static void pack_rows(Real *target, const Heads *x, Real factor, Rows panel, i64 width) {
   for (i64 lane = 0; lane < panel.count; lane += LANES) {
     const Element *rows[LANES];
     for (int i = 0; i < LANES; i++) rows[i] = row_in(x, panel, lane + i);
     for (i64 at = 0; at < width; at += LANES) {
       Vector square[LANES];
-      EACH(i, LANES) square[i] = load_elements(rows[i] + at, width - at);
+      EACH(i, LANES) square[i] = load_elements(rows[i] + at, width - at) * factor;
       transpose(square);
       EACH(i, LANES) store(target + (at + i) * PANEL + lane, square[i]);
     }
   }
 }
 
-// The reverse, into a contiguous result, with a factor for each row.
-static void unpack_rows(Result *out, const Real *source, const Real *factors, Rows panel, i64 width) {
+// The reverse, with a factor for each row.
+static void unpack_rows(const Heads *x, const Real *source, const Real *factors, Rows panel, i64 width) {
   for (i64 lane = 0; lane < panel.count; lane += LANES) {
     Result *rows[LANES];
-    for (int i = 0; i < LANES; i++) rows[i] = out + place_of(panel, lane + i) * width;
+    for (int i = 0; i < LANES; i++) rows[i] = (Result *)row_in(x, panel, lane + i);
     for (i64 at = 0; at < width; at += LANES) {
       Vector square[LANES];
       EACH(i, LANES) square[i] = load(source + (at + i) * PANEL + lane) * load(factors + lane);
@@ -195,25 +242,22 @@ static void mask_panel(Real *scores, Rows panel, i64 first, i64 count) {
       for (int i = 0; i < LANES; i++)
         square[i] = i > 0 && rows[i] == rows[i - 1] ? square[i - 1] : load_mask(p, rows[i], first + key, count - key);
       transpose(square);
-      EACH(i, LANES) mask_scores(p, scores + (key + i) * PANEL + lane, square[i]);
+      EACH(i, LANES) mask_scores(scores + (key + i) * PANEL + lane, square[i]);
     }
   }
 }
 
-// Fills a panel with scaled and masked scores, one row for each key of the step that it sees. Gives their number.
+// Fills a panel with the masked scores of scaled queries, one row for each key of the step that it sees. Gives their
+// number. Hidden keys follow, up to a multiple of four.
 static i64 compute_scores(Real *scores, const Real *queries, const Step *step, Rows panel) {
   const Attention *p = panel.p;
-  const i64 count = min(step->count, keys_seen(panel, panel.count) - step->first);
-  if (count <= 0) return 0;
+  const i64 count = keys_in_step(panel.seen, step->first);
+  if (count == 0) return 0;
   multiply_step(scores, step->keys, step->key_pitch, count, p->key_width, queries, panel);
-  const Vector scale = splat(p->scale);
-  for (i64 lane = 0; lane < panel.count; lane += LANES)
-    for (Real *x = scores + lane; x < scores + count * PANEL; x += PANEL) store(x, load(x) * scale);
-  if (p->mask.data) mask_panel(scores, panel, step->first, count);
-  if (keys_seen(panel, 0) < step->first + count)
-    for (i64 lane = 0; lane < panel.count; lane++)
-      for (i64 key = max(keys_seen(panel, lane) - step->first, 0); key < count; key++)
-        scores[key * PANEL + lane] = MINUS_INFINITY;
+  if (HAS_BIAS || (HAS_SPANS && panel.seen.has_holes)) mask_panel(scores, panel, step->first, count);
+  for (i64 lane = 0; lane < panel.count; lane++)
+    hide_outside(panel.spans[lane], scores + lane, PANEL, step->first, count);
+  for (i64 at = count * PANEL; at % (4 * PANEL); at += LANES) store(scores + at, splat(MINUS_INFINITY));
   return count;
 }
 

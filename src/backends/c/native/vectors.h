@@ -19,7 +19,9 @@ Result to_result(Real x);
 Vector splat(Real x);
 Vector multiply_add(Vector a, Vector b, Vector c);
 Real sum_lanes(Vector x);
-Vector exp_lanes(Vector x);
+// e to the x, which is not above 0. Results that are nearly subnormal become 0.
+Vector weight_of(Vector x);
+void four_weights_of(Vector *x);
 // Transposes as many vectors as they have lanes.
 void transpose(Vector *x);
 
@@ -28,5 +30,10 @@ Vector load_elements(const Element *p, i64 count);
 Vector load_reals(const Real *p, i64 count);
 void store_reals(Real *p, Vector x, i64 count);
 void store_results(Result *p, Vector x, i64 count);
+
+// The primitive `uniform`. Only a routine that asks for it gets it.
+typedef i64 Counters __attribute__((vector_size(16)));
+typedef f64 Uniforms __attribute__((vector_size(16)));
+Uniforms philox(Counters seed, Counters draw, Counters element);
 
 #endif

@@ -1,16 +1,19 @@
 // Flash attention and its gradients.
 
+import { memoized } from "../../../base/arrays.js";
 import { bytesPerElement, isHalf } from "../../../base/dtype.js";
-import type { AttentionAttributes } from "../../../composites/attention.js";
+import { type AttentionAttributes, gainOf, operandsByName } from "../../../composites/attention.js";
 import type { Signature, Strided } from "../../../device/routine.js";
 import {
   type Attention,
   type AttentionBackwardAttributes,
-  attentionBackwardOf,
-  attentionOf,
+  attentionBackwardsOf,
+  attentionsOf,
   forwardOf,
   headWidthsOf,
+  layoutOf,
 } from "../../attention.js";
+import { withMacros } from "../../c-family/macros.js";
 import type { Template } from "../backend.js";
 import { startOf } from "../call.js";
 import ATTENTION from "../native/attention.c.js";
@@ -25,8 +28,20 @@ const LONG_ATTENTION = 2 ** 22;
 /** In JavaScript, the softmax of a score takes as long as so many multiplications. */
 const SOFTMAX_COST = 40;
 
-const attentionUnit = vectorTemplate("attention", ATTENTION);
-const attentionBackwardUnit = vectorTemplate("attention_backward", ATTENTION_BACKWARD);
+const templates = new Map<string, Template>();
+
+/** The function `entry` of `source`, with only the code that the forward call of `signature` needs. */
+function templateFor(
+  entry: string,
+  source: string,
+  { operands, attributes }: Signature<AttentionAttributes>,
+): Template {
+  const { mask, spans, seeds } = operandsByName(operands, attributes);
+  const macros = { HAS_SPANS: Boolean(spans), HAS_BIAS: Boolean(mask && !spans), HAS_DROPOUT: Boolean(seeds) };
+  return memoized(templates, `${entry} ${Object.values(macros)}`, () =>
+    vectorTemplate(entry, withMacros(macros, source), macros.HAS_DROPOUT),
+  );
+}
 
 const costOf = ({ batch, heads, queries, keys, keyWidth, valueWidth }: Attention): number =>
   batch * heads * queries * keys * (keyWidth + valueWidth + SOFTMAX_COST);
@@ -44,35 +59,44 @@ function invoke(
   work: Attention & { readonly cotangent?: Strided },
   others: readonly (Strided | undefined)[],
 ): void {
-  const { mask, heads, keyHeads } = work;
+  const { heads, keyHeads, dropout } = work;
   const values: number[] = [];
-  for (const tensor of [work.query, work.key, work.value, mask]) pushHeads(values, tensor);
+  for (const tensor of [work.query, work.key, work.value, work.mask, work.spans, work.seeds, work.out])
+    pushHeads(values, tensor);
   values.push(work.batch, keyHeads, heads / keyHeads, work.queries, work.keys, work.keyWidth, work.valueWidth);
-  values.push(Number(work.isCausal), Number(mask?.dtype === "bool"), work.scale);
+  values.push(Number(work.isCausal), dropout, gainOf(dropout), work.scale);
   if (work.cotangent) pushHeads(values, work.cotangent);
   for (const tensor of others) values.push(startOf(tensor));
   queue.arguments.set(values);
   queue.invoke(queue.instantiate(template, work.dtype), values.length, costOf(work) >= LONG_ATTENTION);
 }
 
-const FORWARD: NativeRoutine<AttentionAttributes> = {
-  cost: (call) => costOf(attentionOf(call)),
-  template: attentionUnit,
-  run: (queue, call) => invoke(queue, attentionUnit, attentionOf(call), call.results),
-};
+const totalCostOf = (parts: readonly Attention[]): number => parts.reduce((sum, work) => sum + costOf(work), 0);
 
-const BACKWARD: NativeRoutine<AttentionBackwardAttributes> = {
-  cost: (call) => 2.5 * costOf(attentionBackwardOf(call)),
-  template: attentionBackwardUnit,
-  run(queue, call) {
-    const work = attentionBackwardOf(call);
-    invoke(queue, attentionBackwardUnit, work, [work.out, work.logSumExp, ...work.gradients]);
-  },
-};
+export function attention(signature: Signature<AttentionAttributes>): NativeRoutine<AttentionAttributes> | undefined {
+  if (!headWidthsOf(signature, MAX_WIDTH)) return undefined;
+  const template = templateFor("attention", ATTENTION, signature);
+  return {
+    cost: (call) => totalCostOf(attentionsOf(call)),
+    template,
+    layout: layoutOf(signature),
+    run(queue, call) {
+      for (const work of attentionsOf(call)) invoke(queue, template, work, [work.logSumExp]);
+    },
+  };
+}
 
-export const attention = (signature: Signature<AttentionAttributes>) => headWidthsOf(signature, MAX_WIDTH) && FORWARD;
-
-export function attentionBackward(signature: Signature<AttentionBackwardAttributes>) {
-  if (isHalf(signature.operands[0].dtype) || signature.attributes.wanted[3]) return undefined;
-  return headWidthsOf(forwardOf(signature), MAX_WIDTH) && BACKWARD;
+/** The gradient of 16-bit floats decomposes into that of float32, since it needs the output before its rounding. */
+export function attentionBackward(
+  signature: Signature<AttentionBackwardAttributes>,
+): NativeRoutine<AttentionBackwardAttributes> | undefined {
+  if (isHalf(signature.operands[0].dtype) || !headWidthsOf(forwardOf(signature), MAX_WIDTH)) return undefined;
+  const template = templateFor("attention_backward", ATTENTION_BACKWARD, forwardOf(signature));
+  return {
+    cost: (call) => 2.5 * totalCostOf(attentionBackwardsOf(call)),
+    template,
+    run(queue, call) {
+      for (const work of attentionBackwardsOf(call)) invoke(queue, template, work, [work.logSumExp, ...work.gradients]);
+    },
+  };
 }

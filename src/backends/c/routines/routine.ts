@@ -23,6 +23,6 @@ export type NativeRoutine<Attributes = unknown> = NativeWork<Attributes> & Code<
 
 /** The template of the function `entry` in a file that includes native/vectors.h. */
 export const vectorTemplate =
-  (entry: string, source: string): Template =>
+  (entry: string, source: string, isRandom = false): Template =>
   (dtype, target, outDtype) =>
-    vectorUnit(entry, source, dtype, target, outDtype);
+    vectorUnit(entry, source, dtype, target, outDtype, isRandom);

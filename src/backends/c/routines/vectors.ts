@@ -2,7 +2,8 @@
 
 import { type DType, isHalf } from "../../../base/dtype.js";
 import { INT64, variable } from "../../../codegen/low/expressions.js";
-import { elementary } from "../../../codegen/math/elementary.js";
+import { elementary, interleaved } from "../../../codegen/math/elementary.js";
+import { philox } from "../../../codegen/math/philox.js";
 import { fold } from "../../../codegen/simd/lower/accumulator.js";
 import { firstLanes } from "../../../codegen/simd/lower/operations.js";
 import type { CpuTarget } from "../../../host/vector-units.js";
@@ -26,7 +27,8 @@ function vectorsHeader(dtype: DType, outDtype: DType, printer: CPrinter): string
   const mask = printer.expression(firstLanes(variable("count", INT64), v.lanes));
   const type = { element: valueTypeOf(dtype), lanes: v.lanes };
   const sum = printer.subroutine(fold("add", type));
-  const exp = printer.subroutine(elementary("exp", type, simdTargetOf(target)));
+  const exp = printer.subroutine(elementary("softmaxExp", type, simdTargetOf(target)));
+  const exps = printer.subroutine(interleaved("softmaxExp", type, simdTargetOf(target), 4));
   const loads = (stored: DType): string =>
     `return count >= ${v.lanes} ? ${load(v, stored, "p")} : ${load(v, stored, "p", mask)};`;
   const stores = (stored: DType): string =>
@@ -42,7 +44,8 @@ INLINE Result to_result(Real x) { return ${isHalf(outDtype) ? printer.encode(out
 INLINE Vector splat(Real x) { return ${v.splat(lane, "x")}; }
 INLINE Vector multiply_add(Vector a, Vector b, Vector c) { return ${v.fma(lane, "a", "b", "c")}; }
 INLINE Real sum_lanes(Vector x) { return ${sum}(x); }
-INLINE Vector exp_lanes(Vector x) { return ${exp}(x); }
+INLINE Vector weight_of(Vector x) { return ${exp}(x); }
+INLINE void four_weights_of(Vector *x) { ${exps}(x, x + 1, x + 2, x + 3); }
 INLINE void transpose(Vector *x) { ${transposeSquare(v, lane)}(x); }
 INLINE Vector load_elements(const Element *p, i64 count) { ${loads(dtype)} }
 INLINE Vector load_reals(const Real *p, i64 count) { ${loads(real)} }
@@ -51,9 +54,26 @@ INLINE void store_results(Result *p, Vector x, i64 count) { ${stores(outDtype)} 
 `;
 }
 
+/** Defines what native/vectors.h declares for random numbers. */
+function randomHeader(printer: CPrinter): string {
+  const v = printer.vectors({ lanes: printer.target.vectorBytes / 8 });
+  return `typedef ${v.type("i64")} Counters;
+typedef ${v.type("f64")} Uniforms;
+#define philox ${printer.subroutine(philox(v.lanes))}
+`;
+}
+
 /** The function `entry` of a file that includes native/vectors.h. */
-export function vectorUnit(entry: string, source: string, dtype: DType, target: CpuTarget, outDtype: DType): Unit {
+export function vectorUnit(
+  entry: string,
+  source: string,
+  dtype: DType,
+  target: CpuTarget,
+  outDtype: DType,
+  isRandom = false,
+): Unit {
   const definitions = new Definitions();
-  const header = vectorsHeader(dtype, outDtype, new CPrinter(definitions, target));
+  const printer = new CPrinter(definitions, target);
+  const header = vectorsHeader(dtype, outDtype, printer) + (isRandom ? randomHeader(printer) : "");
   return { ...nativeUnit(entry, ROUTINE_H + header + source), definitions };
 }

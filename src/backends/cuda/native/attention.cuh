@@ -10,15 +10,21 @@
 #define IS_FLOAT16 0
 #define KEY_WIDTH 64
 #define VALUE_WIDTH 64
-#define MASK NoMask
+#define HAS_SPANS 0
+#define HAS_BIAS 0
+#define HAS_BIAS_GRADIENT 0
+#define HAS_DROPOUT 0
 #define IS_ALIGNED 1
 #define USES_WGMMA 0
+#define HAS_LOADERS 0
+#define STAGES 2
 #define WARPS 4
 #define WARP_ROWS 16
 #define STEP_ROWS 64
 #define SHARED_BYTES 65536
 #endif
 
+#include "pipeline.cuh"
 #if USES_WGMMA
 #include "warpgroup-gemm.cuh"
 #else
@@ -32,27 +38,24 @@ constexpr int MMA_ROWS = USES_WGMMA ? 64 : WARP_ROWS;
 using Scores = Fragment<WARP_ROWS, STEP_ROWS>;
 constexpr int OWN_ROWS = Scores::OWN_ROWS;
 
-struct NoMask {
-  using Element = u8;
-  static INLINE f32 apply(f32 score, const u8 *) { return score; }
+constexpr u32 ALL_COLUMNS = ~0u >> (32 - Scores::OWN_COLUMNS);
+
+// The backend defines it where there is dropout.
+__device__ f64 philox(i64 seed, i64 draw, i64 element);
+
+// The keys from the first that a query sees to its last. Only if it has holes must the mask be read.
+struct Span {
+  int first, end;
+  bool has_holes;
 };
-struct BoolMask {
-  using Element = u8;
-  static INLINE f32 apply(f32 score, const u8 *at) { return __ldg(at) ? score : MINUS_INFINITY; }
-};
-struct AdditiveMask {
-  using Element = f32;
-  static INLINE f32 apply(f32 score, const f32 *at) { return score + __ldg(at); }
-};
-using Mask = MASK;
 
 // A tensor of shape [batch, heads, rows, columns].
 template <typename T>
 struct Heads {
-  const T *data;
+  T *data;
   i64 batch_stride, head_stride, row_stride, column_stride;
 
-  INLINE const T *row(i64 batch, i64 head, i64 row) const {
+  INLINE T *row(i64 batch, i64 head, i64 row) const {
     return data + batch * batch_stride + head * head_stride + row * row_stride;
   }
 };
@@ -60,18 +63,40 @@ struct Heads {
 // Each head of key and value serves a group of neighbouring heads of query.
 struct Attention {
   Heads<Element> query, key, value;
-  Heads<Mask::Element> mask;
-  i64 key_heads, group, queries, keys, is_causal, scale_bits;
+  Heads<Choose<HAS_BIAS, f32, u8>::Type> mask;
+  Heads<int2> spans;
+  Heads<i64> seeds;
+  Heads<Element> out;
+  i64 key_heads, group, queries, keys, is_causal;
+  // The heads of keys in the whole batch, and how many of them are worked on side by side.
+  i64 matrices, section;
+  alignas(8) f32 scale;
+  // What dropout multiplies the weights that stay by, and its probability in units of 2^-53.
+  alignas(8) f32 gain;
+  i64 dropout;
 
-  INLINE f32 scale() const { return __uint_as_float(scale_bits); }
-  // How many keys a query sees.
-  INLINE int keys_seen_by(int query) const { return is_causal ? min((int)keys, query + 1) : keys; }
+  // The matrix that a block belongs to, and which of its `blocks` it is. All first blocks of a section come first.
+  INLINE uint2 block_at(u32 index, u32 blocks) const {
+    const u32 first = index / (blocks * (u32)section) * (u32)section, count = min((u32)section, (u32)matrices - first);
+    return {first + (index - first * blocks) % count, (index - first * blocks) / count};
+  }
+
+  INLINE Span span_of(int batch, int head, int query) const {
+    const int2 given = HAS_SPANS ? __ldg(spans.row(batch, head, query)) : int2{0, (int)keys};
+    const int end = HAS_SPANS ? abs(given.y) : given.y;
+    return {given.x, is_causal ? min(end, query + 1) : end, HAS_SPANS && given.y < 0};
+  }
+
+  INLINE i64 seed_of(int batch, int head) const { return __ldg(seeds.row(batch, head, 0)); }
+  INLINE bool keeps(i64 seed, int query, int key) const {
+    return dropout * 0x1p-53 <= philox(seed, 0, query * keys + key);
+  }
 };
 
-// e to the x, times 2 to the `shift`.
-INLINE f32 fast_exp(f32 x, f32 shift = 0) {
+// e to the x times `unit`, times 2 to the `shift`.
+INLINE f32 fast_exp(f32 x, f32 shift = 0, f32 unit = 1) {
   f32 power;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(fmaf(x, 1.44269504f, shift)));
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(fmaf(x, unit * 1.44269504f, shift)));
   return power;
 }
 
@@ -86,71 +111,117 @@ INLINE Layout &shared_memory() {
   return *(Layout *)shared;
 }
 
-template <int ROWS, int WIDTH>
-INLINE void load_rows(Tile<ROWS, WIDTH> &tile, const Heads<Element> &x, int batch, int head, int first, int end) {
-  const Element *const start = x.row(batch, head, first);
-  tile.load(end - first, [&](int row) { return start + row * x.row_stride; });
-}
+// What a kernel's parameter starts with: the two tensors that it streams, for the copy engine.
+struct Maps {
+#if HAS_LOADERS
+  TensorMap maps[2];
+#endif
+};
+
+// Some rows of one head of a tensor.
+struct Rows {
+  int batch, head, first, end;
+
+  template <int ROWS, int WIDTH>
+  INLINE void load(Tile<ROWS, WIDTH> &tile, const Heads<Element> &x) const {
+    const Element *const start = x.row(batch, head, first);
+    tile.template load<IS_ALIGNED && !HAS_LOADERS ? 8 : 1>(end - first,
+                                                           [&](int row) { return start + row * x.row_stride; });
+  }
+
+  // Loads a tile of a stage from the kernel's first or second streamed tensor, which is x.
+  template <int WIDTH>
+  INLINE void stream(Tile<STEP_ROWS, WIDTH> &tile, const Maps &call, int which, const Heads<Element> &x,
+                     Barrier *filled) const {
+#if HAS_LOADERS
+    if (loader_index() > 0) return;
+    filled->arrive_expecting(sizeof(tile));
+    EACH(band, tile.COLUMNS / 64)
+      call.maps[which].copy_box(tile.elements + tile.place(0, 64 * band), *filled, 64 * band, first, head, batch);
+#else
+    load(tile, x);
+#endif
+  }
+};
 
 template <int ROWS>
 struct KeysAndValues {
   Tile<ROWS, KEY_WIDTH> keys;
   Tile<ROWS, VALUE_WIDTH> values;
-
-  INLINE void load(const Attention &p, int batch, int key_head, int first) {
-    load_rows(keys, p.key, batch, key_head, first, p.keys);
-    load_rows(values, p.value, batch, key_head, first, p.keys);
-  }
 };
 
 // The queries that a block keeps. Its rows run through a group's heads first, so that they share what it streams.
 struct QueryBlock {
   const Attention &p;
   int batch, key_head, first, count;
+  // The steps in which any row sees a key.
+  int begin, end;
   // For each of the thread's rows. Those past the end repeat the last.
-  int keys_seen[OWN_ROWS];
-  const Mask::Element *mask_rows[OWN_ROWS];
-  // The most that any row sees, of those that are multiplied together with the thread's.
+  Span spans[OWN_ROWS];
+  // The end of the keys that any row sees, of those that are multiplied together with the thread's.
   int keys_to_multiply;
 
   // The last queries come first, since they take longest under a causal mask.
   INLINE QueryBlock(const Attention &p, u32 index) : p(p) {
     const u32 rows = p.queries * p.group, blocks = (rows + BLOCK_ROWS - 1) / BLOCK_ROWS;
-    batch = index / blocks / (u32)p.key_heads, key_head = index / blocks % (u32)p.key_heads;
-    first = (blocks - 1 - index % blocks) * BLOCK_ROWS, count = min(rows - first, BLOCK_ROWS);
-    EACH(i, OWN_ROWS) {
-      const int row = Scores::row(i);
-      keys_seen[i] = p.keys_seen_by(query(row)), mask_rows[i] = p.mask.row(batch, head(row), query(row));
+    const auto [matrix, rank] = p.block_at(index, blocks);
+    batch = matrix / (u32)p.key_heads, key_head = matrix % (u32)p.key_heads;
+    first = (blocks - 1 - rank) * BLOCK_ROWS, count = min(rows - first, BLOCK_ROWS);
+    EACH(i, OWN_ROWS) spans[i] = span(Scores::row(i));
+    const int own_first = warp_index() * WARP_ROWS / MMA_ROWS * MMA_ROWS;
+    int first_key = p.keys, end_key = 0, own_end = 0;
+#pragma unroll 1
+    for (int row = lane_index(); row < count; row += 32) {
+      const Span seen = span(row);
+      first_key = min(first_key, seen.first), end_key = max(end_key, seen.end);
+      if ((u32)(row - own_first) < MMA_ROWS) own_end = max(own_end, seen.end);
     }
-    const int mma_first = warp_index() * WARP_ROWS / MMA_ROWS * MMA_ROWS;
-    keys_to_multiply = __shfl_sync(~0u, mma_first < count ? p.keys_seen_by(query(mma_first + MMA_ROWS - 1)) : 0, 0);
+    begin = __reduce_min_sync(~0u, first_key) / STEP_ROWS;
+    end = (__reduce_max_sync(~0u, end_key) + STEP_ROWS - 1) / STEP_ROWS;
+    keys_to_multiply = __reduce_max_sync(~0u, own_end);
   }
 
   INLINE int query(int row) const { return (first + min(row, count - 1)) / (u32)p.group; }
   INLINE int head(int row) const { return key_head * p.group + (first + min(row, count - 1)) % (u32)p.group; }
+  INLINE Span span(int row) const { return p.span_of(batch, head(row), query(row)); }
+  INLINE Element *row_in(const Heads<Element> &x, int row) const { return x.row(batch, head(row), query(row)); }
   // The row's place in a contiguous [batch, heads, queries].
   INLINE i64 place(int row) const { return (batch * p.key_heads * p.group + head(row)) * p.queries + query(row); }
-  INLINE int steps() const { return (p.keys_seen_by(query(count - 1)) + STEP_ROWS - 1) / STEP_ROWS; }
 
   template <int WIDTH>
   INLINE void load(Tile<BLOCK_ROWS, WIDTH> &tile, const Heads<Element> &x) const {
-    tile.load(count, [&](int row) { return x.row(batch, head(row), query(row)); });
+    tile.template load<1>(count, [&](int row) { return row_in(x, row); });
   }
 
-  // The scaled and masked scores of the keys from `first_key` on.
-  INLINE Scores scores(const Tile<BLOCK_ROWS, KEY_WIDTH> &queries, const Tile<STEP_ROWS, KEY_WIDTH> &keys,
-                       int first_key) const {
-    Scores scores;
-    multiply_transposed(scores, queries, keys);
-    scores.each([&](f32 &score, int i, int j) {
-      const int key = min(first_key + Scores::column(j), (int)p.keys - 1);
-      score = Mask::apply(score * p.scale(), mask_rows[i] + key * p.mask.column_stride);
-    });
-    if (first_key + STEP_ROWS > keys_seen[0])
-      scores.each([&](f32 &score, int i, int j) {
-        if (first_key + Scores::column(j) >= keys_seen[i]) score = MINUS_INFINITY;
-      });
-    return scores;
+  INLINE void stream(KeysAndValues<STEP_ROWS> &stage, const Maps &call, int step, Barrier *filled) const {
+    const Rows rows = {batch, key_head, step * STEP_ROWS, (int)p.keys};
+    rows.stream(stage.keys, call, 0, p.key, filled);
+    rows.stream(stage.values, call, 1, p.value, filled);
+  }
+
+  // Adds the bias to the scores of the keys from `first_key` on, and masks them.
+  INLINE void mask(Scores &scores, int first_key) const {
+    EACH(i, OWN_ROWS) {
+      const auto *const row = p.mask.row(batch, head(Scores::row(i)), query(Scores::row(i)));
+      const auto mask_at = [&](int column) {
+        return __ldg(row + min(first_key + column, (int)p.keys - 1) * p.mask.column_stride);
+      };
+      if constexpr (HAS_BIAS)
+        EACH(j, scores.OWN_COLUMNS) scores.at[i][j] += mask_at(Scores::column(j));
+      const Span span = spans[i];
+      if (!span.has_holes && span.first <= first_key && first_key + STEP_ROWS <= span.end) continue;
+      const u32 unmasked = span.has_holes ? Scores::columns_where(mask_at) : ALL_COLUMNS;
+      scores.keep(i, unmasked & Scores::columns_in(span.first - first_key, span.end - first_key), MINUS_INFINITY);
+    }
+  }
+
+  // Zeros what dropout takes, of the same keys.
+  INLINE void drop(Scores &weights, int first_key) const {
+    EACH(i, OWN_ROWS) {
+      const i64 seed = p.seed_of(batch, head(Scores::row(i)));
+      const int own = query(Scores::row(i));
+      weights.keep(i, Scores::columns_where([&](int column) { return p.keeps(seed, own, first_key + column); }), 0);
+    }
   }
 };
 

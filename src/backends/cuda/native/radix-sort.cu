@@ -9,12 +9,14 @@ constexpr int RADIX = 256, WARPS = THREADS / 32, ITEMS = sizeof(Key) == 8 ? 8 : 
 static_assert(RADIX == THREADS, "each thread looks after one digit");
 
 struct Pass {
-  // The first pass reads elements and no positions. The last writes only `out`.
+  // The first pass reads elements and no positions. The last writes only `out`, and `sorted` unless it is null.
   const Key *keys;
   const u32 *positions;
   Key *moved_keys;
   u32 *moved_positions;
+  const Key *elements;
   i64 *out;
+  Key *sorted;
   // By row, digit and tile, and by row and digit.
   u32 *counts, *totals;
   i64 rows, length, tiles, byte, descending;
@@ -145,7 +147,11 @@ extern "C" __global__ __launch_bounds__(THREADS, 3) void move_keys(const Pass p)
   for (u32 slot = threadIdx.x; slot < tile.size; slot += THREADS) {
     const Key key = sorted_keys[slot];
     const i64 target = tile.row * p.length + (u32)(shifts[p.digit_of(key)] + slot);
-    if (p.byte == sizeof(Key) - 1) p.out[target] = sorted_positions[slot];
-    else p.moved_keys[target] = key, p.moved_positions[target] = sorted_positions[slot];
+    const u32 position = sorted_positions[slot];
+    if (p.byte < sizeof(Key) - 1) p.moved_keys[target] = key, p.moved_positions[target] = position;
+    else {
+      p.out[target] = position;
+      if (p.sorted) p.sorted[target] = element_of(key, -p.descending, p.elements + tile.row * p.length + position);
+    }
   }
 }

@@ -7,8 +7,9 @@
 
 constexpr int FIRST_RUN = 128;
 
-KERNEL void sort_runs(const Key *__restrict__ input, Key *__restrict__ keys, i64 *__restrict__ positions, i64 count,
-                      i64 length, i64 descending) {
+// Only the last launch is given `sorted`, for the elements in their order.
+KERNEL void sort_runs(const Key *__restrict__ input, Key *__restrict__ keys, i64 *__restrict__ positions,
+                      Key *__restrict__ sorted, i64 count, i64 length, i64 descending) {
   const auto key_at = [&](i64 at) { return key_of(input[at], -descending); };
   GRID_STRIDE(element, count) {
     const i64 position = element % length;
@@ -22,6 +23,7 @@ KERNEL void sort_runs(const Key *__restrict__ input, Key *__restrict__ keys, i64
     }
     if (keys) keys[first + rank] = key;
     positions[first + rank] = position;
+    if (sorted) sorted[first + rank] = input[element];
   }
 }
 
@@ -39,7 +41,8 @@ INLINE i64 count_before(const Key *keys, i64 size, Key key) {
 }
 
 KERNEL void merge_runs(const Key *__restrict__ keys, const i64 *__restrict__ positions, Key *__restrict__ merged_keys,
-                       i64 *__restrict__ merged_positions, i64 count, i64 length, i64 run) {
+                       i64 *__restrict__ merged_positions, const Key *__restrict__ input, Key *__restrict__ sorted,
+                       i64 count, i64 length, i64 run) {
   GRID_STRIDE(element, count) {
     const i64 place = element % length, row = element - place;
     const i64 own = place & -run, other = own ^ run, size = max(0LL, min(run, length - other));
@@ -50,5 +53,6 @@ KERNEL void merge_runs(const Key *__restrict__ keys, const i64 *__restrict__ pos
     const i64 target = row + min(own, other) + (place - own) + before;
     merged_keys[target] = key;
     merged_positions[target] = positions[element];
+    if (sorted) sorted[target] = input[row + positions[element]];
   }
 }

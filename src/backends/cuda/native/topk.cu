@@ -94,12 +94,14 @@ KERNEL void topk(const Key *__restrict__ input, const i64 *__restrict__ position
   if (GROUP_WARPS == 1) __syncwarp();
   else __syncthreads();
 
+#pragma unroll 1
   for (int slot = worker; slot < wanted; slot += 32 * GROUP_WARPS) {
     const Key key = chosen[slot];
     i64 target = row * kept_length;
     if (kept_keys) kept_keys[target += chunk * k + slot] = key;
     else {
       int rank = 0;
+#pragma unroll 2
       for (int other = 0; other < wanted; other++)
         rank += chosen[other] < key || (chosen[other] == key && other < slot);
       target += rank;

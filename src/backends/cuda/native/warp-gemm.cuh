@@ -80,4 +80,8 @@ INLINE void multiply(Fragment<M, N> &sums, const Fragment<M, DEPTH> &a, const Ti
   }
 }
 
+// These products are complete when they return.
+template <typename... Sums>
+INLINE void await_products(Sums &...) {}
+
 #endif

@@ -1,5 +1,6 @@
 // The products of warp-gemm.cuh by Hopper's wgmma, which reads shared memory itself. Four warps of 16 rows each make a
-// warpgroup, and call these together. The elements have 16 bits, and the tiles' sides are multiples of 64.
+// warpgroup, and call these together. The elements have 16 bits. A product only starts here, and its sums may not be
+// touched until `await_products`.
 
 #ifndef FULMEN_WARPGROUP_GEMM_CUH
 #define FULMEN_WARPGROUP_GEMM_CUH
@@ -39,49 +40,60 @@ INLINE u64 descriptor(const Tile<ROWS, WIDTH> &tile, int row, int column) {
                : SUMS_##columns(j)                                                                                     \
                : __VA_ARGS__)
 
-// Starts the products that `start` issues, and waits for their sums.
-template <int N, typename Start>
-INLINE void run_wgmma(Fragment<16, N> &sums, Start start) {
-  // This keeps the compiler from moving other uses of the registers in between.
-  const auto pin = [](f32 &sum, int, int) { asm volatile("" : "+f"(sum)::"memory"); };
-  sums.each(pin);
+// These keep the compiler from moving other uses of the registers in between a product's start and its end.
+template <int N>
+INLINE void pin(Fragment<16, N> &sums) {
+  sums.each([](f32 &sum, int, int) { asm volatile("" : "+f"(sum)::"memory"); });
+}
+
+template <int N>
+INLINE void lend_to_wgmma(Fragment<16, N> &sums) {
+  pin(sums);
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-  start();
+}
+
+// Waits for all products so far, which add to `sums`.
+template <typename... Sums>
+INLINE void await_products(Sums &...sums) {
   asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory");
-  sums.each(pin);
+  (pin(sums), ...);
 }
 
 // sums = (the warp's rows of a) times the transpose of b.
-template <int DEPTH>
-INLINE void multiply_transposed(Fragment<16, 64> &sums, const Tile<16 * WARPS, DEPTH> &a, const Tile<64, DEPTH> &b) {
-  run_wgmma(sums, [&] {
-    EACH(k, DEPTH / 16) {
-      const u64 left = descriptor(a, warp_index() / 4 * 64, 16 * k), right = descriptor(b, 0, 16 * k);
+template <int N, int DEPTH>
+INLINE void multiply_transposed(Fragment<16, N> &sums, const Tile<16 * WARPS, DEPTH> &a, const Tile<N, DEPTH> &b) {
+  const int first_row = __shfl_sync(~0u, warp_index() / 4 * 64, 0);
+  lend_to_wgmma(sums);
+  EACH(k, (DEPTH + 15) / 16) {
+    const u64 left = descriptor(a, first_row, 16 * k), right = descriptor(b, 0, 16 * k);
+    if constexpr (N == 64) {
       if (k == 0) WGMMA(64, 0, "%32, %33, 0, 1, 1, 0, 0;", "l"(left), "l"(right));
       else WGMMA(64, 0, "%32, %33, 1, 1, 1, 0, 0;", "l"(left), "l"(right));
+    } else {
+      if (k == 0) WGMMA(128, 0, "%64, %65, 0, 1, 1, 0, 0;", "l"(left), "l"(right));
+      else WGMMA(128, 0, "%64, %65, 1, 1, 1, 0, 0;", "l"(left), "l"(right));
     }
-  });
+  }
 }
 
 // sums += a, rounded to the elements' type, times b.
 template <int N, int DEPTH>
 INLINE void multiply(Fragment<16, N> &sums, const Fragment<16, DEPTH> &a, const Tile<DEPTH, N> &b) {
-  constexpr int STRIDE = N % 128 ? 64 : 128;
+  constexpr int STRIDE = padded(N) % 128 ? 64 : 128;
   u32 left[DEPTH / 16][4];
   EACH(k, DEPTH / 16) {
     a.template encode_square<DTYPE>(0, k, left[k]);
     EACH(word, 4) asm volatile("" : "+r"(left[k][word]));
   }
-  run_wgmma(sums, [&] {
-    EACH(k, DEPTH / 16)
-      EACH(n, N / STRIDE) {
+  lend_to_wgmma(sums);
+  EACH(k, DEPTH / 16)
+    EACH(n, padded(N) / STRIDE) {
 #define OPERANDS                                                                                                       \
   "r"(left[k][0]), "r"(left[k][1]), "r"(left[k][2]), "r"(left[k][3]), "l"(descriptor(b, 16 * k, STRIDE * n))
-        if constexpr (STRIDE == 64) WGMMA(64, 16 * n, "{%32, %33, %34, %35}, %36, 1, 1, 1, 1;", OPERANDS);
-        else WGMMA(128, 32 * n, "{%64, %65, %66, %67}, %68, 1, 1, 1, 1;", OPERANDS);
+      if constexpr (STRIDE == 64) WGMMA(64, 16 * n, "{%32, %33, %34, %35}, %36, 1, 1, 1, 1;", OPERANDS);
+      else WGMMA(128, 32 * n, "{%64, %65, %66, %67}, %68, 1, 1, 1, 1;", OPERANDS);
 #undef OPERANDS
-      }
-  });
+    }
 }
 
 #endif

@@ -5,6 +5,7 @@ import { bytesPerElement, type DType, isHalf } from "../../../base/dtype.js";
 import type { Strided } from "../../../device/routine.js";
 import type { Attention } from "../../attention.js";
 import { withMacros } from "../../c-family/macros.js";
+import { PHILOX } from "../../c-family/scalar.js";
 import type { Gpu } from "../gpu.js";
 import { WGMMA_CAPABILITY } from "../modules.js";
 import ATTENTION from "../native/attention.cu.js";
@@ -19,11 +20,16 @@ export interface Problem {
   readonly keyWidth: number;
   readonly valueWidth: number;
   readonly maskDtype: DType | undefined;
+  readonly hasBiasGradient: boolean;
+  readonly hasDropout: boolean;
 }
 
 /** A block keeps `warps` times `warpRows` queries or keys, and streams the others past them, `stepRows` at a time. */
 interface Tiling {
   readonly usesWgmma: boolean;
+  /** Whether more warps do the loading, into so many stages. */
+  readonly hasLoaders: boolean;
+  readonly stages: number;
   readonly warps: number;
   readonly warpRows: number;
   readonly stepRows: number;
@@ -31,29 +37,38 @@ interface Tiling {
 
 export interface Variant {
   readonly file: KernelFile;
+  readonly hasLoaders: boolean;
   readonly threads: number;
   readonly blockRows: number;
   readonly stepRows: number;
   readonly sharedBytes: number;
 }
 
+/** A `large` call has enough rows for large blocks. A `long` one also has many steps, on what the copy engine can read. */
+export type Extent = (typeof EXTENTS)[number];
+const EXTENTS = ["small", "large", "long"] as const;
+
 type Device = Pick<Gpu, "capability" | "multiprocessors" | "maxSharedBytes">;
 
 /** The size of `RowStatistics` in native/attention-backward.cu. */
 export const STATISTICS_BYTES = 16;
-const SMALLEST: Tiling = { usesWgmma: false, warps: 4, warpRows: 16, stepRows: 16 };
+const SMALLEST: Tiling = { usesWgmma: false, hasLoaders: false, stages: 2, warps: 4, warpRows: 16, stepRows: 16 };
 /** The rows of a block that has twice the fewest. */
 const LARGE_BLOCK = 128;
+/** A block with loaders has a multiprocessor to itself, so nothing hides its start and its end. */
+const LONG_SEQUENCE = 2048;
+const LOADER_WARPS = 4;
 
 /** As the tiles of native/tiles.cuh are padded. The native code checks that this is enough. */
 function sharedBytesOf(
   { isBackward, dtype, keyWidth, valueWidth }: Problem,
-  { warps, warpRows, stepRows }: Tiling,
+  { usesWgmma, stages, warps, warpRows, stepRows }: Tiling,
 ): number {
-  const rowBytes = (width: number): number => Math.ceil(width / 16) * 16 * bytesPerElement(dtype) + TARGET.vectorBytes;
+  const [columns, padding] = usesWgmma ? [64, 0] : [16, TARGET.vectorBytes];
+  const rowBytes = (width: number): number => Math.ceil(width / columns) * columns * bytesPerElement(dtype) + padding;
   const [key, value] = [rowBytes(keyWidth), rowBytes(valueWidth)];
   const [kept, streamed] = isBackward ? [key + value, key + value + STATISTICS_BYTES] : [key, key + value];
-  return warps * warpRows * kept + 2 * stepRows * streamed;
+  return warps * warpRows * kept + stages * stepRows * streamed;
 }
 
 /** The sums of wider heads do not fit in registers. In float32 they leave so few that the decomposition is faster. */
@@ -65,18 +80,25 @@ export const hasVariant = (gpu: Device, problem: Problem): boolean =>
   sharedBytesOf(problem, SMALLEST) <= gpu.maxSharedBytes;
 
 /** Large blocks read what they stream half as often, but there must be enough of them to fill the GPU. */
-function tilingFor(gpu: Device, problem: Problem, hasManyRows: boolean): Tiling {
-  const { isBackward, dtype, keyWidth, valueWidth, maskDtype } = problem;
-  const width = Math.max(keyWidth, valueWidth);
-  const mayBeLarge = !isBackward && hasManyRows;
-  if (gpu.capability === WGMMA_CAPABILITY && isHalf(dtype) && keyWidth % 64 === 0 && valueWidth % 64 === 0)
-    // Two large blocks share a multiprocessor, which leaves no registers for a mask.
-    return { usesWgmma: true, warps: mayBeLarge && width > 64 && !maskDtype ? 8 : 4, warpRows: 16, stepRows: 64 };
+function tilingFor(gpu: Device, problem: Problem, extent: Extent): Tiling {
+  const { isBackward, dtype, keyWidth, valueWidth, maskDtype, hasDropout } = problem;
+  const [width, isLarge] = [Math.max(keyWidth, valueWidth), extent !== "small"];
+  if (gpu.capability === WGMMA_CAPABILITY && isHalf(dtype) && Math.min(keyWidth, valueWidth) > 32) {
+    const plain = { ...SMALLEST, usesWgmma: true, stepRows: 64 };
+    // Large blocks have no registers left for a mask.
+    if (!isLarge || width <= 64 || maskDtype || hasDropout) return plain;
+    if (extent === "long" && width <= 128)
+      return { ...plain, hasLoaders: true, ...(isBackward ? { warps: 8, stages: 4 } : { warps: 12, stepRows: 128 }) };
+    return isBackward ? plain : { ...plain, warps: 8 };
+  }
+  // Narrow heads are nearly all softmax, which wants many warps and so few registers.
+  if (isHalf(dtype) && width <= 32 && !isBackward) return { ...SMALLEST, stepRows: 32 };
   const hasRegisters = width <= 128;
-  const warpRows = mayBeLarge && hasRegisters ? 32 : 16;
+  const warpRows = isLarge && hasRegisters && !(isBackward && isHalf(dtype)) ? 32 : 16;
   const tiling = { ...SMALLEST, warpRows, stepRows: isHalf(dtype) && hasRegisters ? 64 : 32 };
-  while (sharedBytesOf(problem, tiling) > gpu.maxSharedBytes) tiling.stepRows /= 2;
-  return tiling;
+  const fits = (): boolean => sharedBytesOf(problem, tiling) <= gpu.maxSharedBytes;
+  while (!fits() && tiling.stepRows > SMALLEST.stepRows) tiling.stepRows /= 2;
+  return fits() ? tiling : SMALLEST;
 }
 
 /** Whether each row is whole, aligned vectors. */
@@ -87,18 +109,30 @@ function hasAlignedRows({ dtype, offset, shape, strides }: Strided): boolean {
   return (numbers * bytesPerElement(dtype)) % TARGET.vectorBytes === 0;
 }
 
+const repeats = ({ shape, strides }: Strided): boolean => shape.some((size, dim) => size > 1 && strides[dim] === 0);
+
+const RANDOM = `\n__device__ f64 philox(i64 seed, i64 draw, i64 element) {\n  ${PHILOX}\n}\n`;
+
 const filesByMacros = new Map<string, KernelFile>();
 
-export function variantOf(gpu: Device, problem: Problem, hasManyRows: boolean, isAligned: boolean): Variant {
-  const { isBackward, dtype, keyWidth, valueWidth, maskDtype } = problem;
-  const tiling = tilingFor(gpu, problem, hasManyRows);
-  const [{ usesWgmma, warps, warpRows, stepRows }, sharedBytes] = [tiling, sharedBytesOf(problem, tiling)];
+export function variantOf(gpu: Device, problem: Problem, extent: Extent, isAligned: boolean): Variant {
+  const { isBackward, dtype, keyWidth, valueWidth, maskDtype, hasBiasGradient, hasDropout } = problem;
+  const tiling = tilingFor(gpu, problem, extent);
+  const [{ usesWgmma, hasLoaders, stages, warps, warpRows, stepRows }, sharedBytes] = [
+    tiling,
+    sharedBytesOf(problem, tiling),
+  ];
   const macros = {
     DTYPE: dtype,
     IS_FLOAT16: dtype === "float16",
     KEY_WIDTH: keyWidth,
     VALUE_WIDTH: valueWidth,
-    MASK: !maskDtype ? "NoMask" : maskDtype === "bool" ? "BoolMask" : "AdditiveMask",
+    HAS_SPANS: maskDtype === "bool",
+    HAS_BIAS: maskDtype === "float32",
+    HAS_BIAS_GRADIENT: hasBiasGradient,
+    HAS_DROPOUT: hasDropout,
+    HAS_LOADERS: hasLoaders,
+    STAGES: stages,
     IS_ALIGNED: isAligned,
     USES_WGMMA: usesWgmma,
     WARPS: warps,
@@ -107,25 +141,34 @@ export function variantOf(gpu: Device, problem: Problem, hasManyRows: boolean, i
     SHARED_BYTES: sharedBytes,
   };
   const file = memoized(filesByMacros, `${isBackward} ${Object.values(macros)}`, () => ({
-    text: withMacros(macros, isBackward ? ATTENTION_BACKWARD : ATTENTION),
+    text: withMacros(macros, isBackward ? ATTENTION_BACKWARD : ATTENTION) + (hasDropout ? RANDOM : ""),
   }));
-  return { file, threads: warps * TARGET.subgroupSize, blockRows: warps * warpRows, stepRows, sharedBytes };
+  return {
+    file,
+    hasLoaders,
+    threads: (warps + (hasLoaders ? LOADER_WARPS : 0)) * TARGET.subgroupSize,
+    blockRows: warps * warpRows,
+    stepRows,
+    sharedBytes,
+  };
 }
 
 /** Gives the variant for a call whose operands of the problem's dtype are `tensors`. */
 export type Chooser = (
-  work: Pick<Attention, "batch" | "heads" | "keyHeads" | "queries">,
+  work: Pick<Attention, "batch" | "heads" | "keyHeads" | "queries" | "keys">,
   tensors: readonly Strided[],
 ) => Variant;
 
 export function chooserFor(gpu: Device, problem: Problem): Chooser {
   const variants: Variant[] = [];
-  return ({ batch, heads, keyHeads, queries }, tensors) => {
+  return ({ batch, heads, keyHeads, queries, keys }, tensors) => {
     const hasManyRows =
       batch * keyHeads * Math.floor((queries * heads) / keyHeads / LARGE_BLOCK) >= gpu.multiprocessors;
     const isAligned = tensors.every(hasAlignedRows);
-    const index = 2 * Number(hasManyRows) + Number(isAligned);
-    variants[index] ??= variantOf(gpu, problem, hasManyRows, isAligned);
+    const isLong = Math.min(queries, keys) >= LONG_SEQUENCE && isAligned && !tensors.some(repeats);
+    const extent = !hasManyRows ? "small" : isLong ? "long" : "large";
+    const index = 2 * EXTENTS.indexOf(extent) + Number(isAligned);
+    variants[index] ??= variantOf(gpu, problem, extent, isAligned);
     return variants[index];
   };
 }

@@ -1,20 +1,21 @@
 // Flash attention and its gradients.
 
 import { bytesPerElement, isHalf } from "../../../base/dtype.js";
-import type { AttentionAttributes } from "../../../composites/attention.js";
+import { type AttentionAttributes, gainOf, operandsByName } from "../../../composites/attention.js";
 import type { Call, Routine, Signature, Strided } from "../../../device/routine.js";
 import { estimate } from "../../../ir/node.js";
 import * as S from "../../../sizes/index.js";
 import {
   type Attention,
+  type AttentionBackward,
   type AttentionBackwardAttributes,
-  type AttentionBackwardCall,
-  type AttentionCall,
-  attentionBackwardOf,
-  attentionOf,
+  attentionBackwardsOf,
+  attentionsOf,
   forwardOf,
   headWidthsOf,
+  layoutOf,
 } from "../../attention.js";
+import { ROW_BYTES, type TensorMap } from "../api/tensor-map.js";
 import type { Grid } from "../batch.js";
 import { addressOf } from "../gpu.js";
 import {
@@ -22,10 +23,11 @@ import {
   chooserFor,
   hasVariant,
   maxWidthOf,
+  type Problem,
   STATISTICS_BYTES,
   type Variant,
 } from "./attention-variants.js";
-import { gridOf, type Library, THREADS } from "./library.js";
+import { gridOf, type Library, THREADS, type Uses } from "./library.js";
 
 /** Keys are split until there are so many blocks for each multiprocessor. */
 const BLOCKS_PER_MULTIPROCESSOR = 2;
@@ -33,8 +35,16 @@ const [MAX_SPLITS, MIN_STEPS_PER_SPLIT] = [64, 4];
 /** Without tensor cores, the idle rows of a tile cost more than the decomposition's GEMVs, unless the keys are few too. */
 const [FEW_QUERIES, FEW_KEYS] = [16, 64];
 
-const SCALE = new Float32Array(1);
-const SCALE_BITS = new Uint32Array(SCALE.buffer);
+/** The keys and values of heads that are worked on side by side must stay in the L2 cache. */
+const SECTION_BYTES = 3 * 2 ** 23;
+
+const FLOAT = new Float32Array(1);
+const FLOAT_BITS = new Uint32Array(FLOAT.buffer);
+
+function bitsOf(value: number): number {
+  FLOAT[0] = value;
+  return FLOAT_BITS[0];
+}
 
 const startOf = (tensor?: Strided): number =>
   tensor ? addressOf(tensor.memory) + tensor.offset * bytesPerElement(tensor.dtype) : 0;
@@ -46,13 +56,46 @@ function addHeads(fields: number[], tensor?: Strided): void {
   fields.push(startOf(tensor), ...(tensor?.strides ?? NO_STRIDES));
 }
 
+/** Under a causal mask the longest blocks of several heads go first, so that none is left to run alone at the end. */
+function sectionOf({ dtype, batch, keyHeads, keys, keyWidth, valueWidth, isCausal, spans }: Attention): number {
+  const bytes = batch * keyHeads * keys * (keyWidth + valueWidth) * bytesPerElement(dtype);
+  return isCausal || spans ? Math.ceil((batch * keyHeads) / Math.max(1, Math.ceil(bytes / SECTION_BYTES))) : 1;
+}
+
 /** The fields of `Attention` there. */
-function fieldsOf({ query, key, value, mask, heads, keyHeads, queries, keys, isCausal, scale }: Attention): number[] {
+function fieldsOf(work: Attention): number[] {
+  const { heads, keyHeads, queries, keys, isCausal, scale, dropout } = work;
   const fields: number[] = [];
-  for (const tensor of [query, key, value, mask]) addHeads(fields, tensor);
-  SCALE[0] = scale;
-  fields.push(keyHeads, heads / keyHeads, queries, keys, Number(isCausal), SCALE_BITS[0]);
+  for (const tensor of [work.query, work.key, work.value, work.mask, work.spans, work.seeds, work.out])
+    addHeads(fields, tensor);
+  fields.push(
+    keyHeads,
+    heads / keyHeads,
+    queries,
+    keys,
+    Number(isCausal),
+    work.batch * keyHeads,
+    sectionOf(work),
+    bitsOf(scale),
+    bitsOf(gainOf(dropout)),
+  );
+  fields.push(Math.ceil(dropout * 2 ** 53));
   return fields;
+}
+
+/** The fields of `Maps` there. */
+function mapsOf({ hasLoaders, stepRows }: Variant, ...streamed: Strided[]): TensorMap[] {
+  if (!hasLoaders) return [];
+  return streamed.map((tensor) => {
+    const [{ shape, strides }, elementBytes] = [tensor, bytesPerElement(tensor.dtype)];
+    return {
+      address: startOf(tensor),
+      elementBytes,
+      sizes: shape.toReversed(),
+      strides: [2, 1, 0].map((dim) => (shape[dim] === 1 ? shape[3] : strides[dim])),
+      box: [ROW_BYTES / elementBytes, stepRows, 1, 1],
+    };
+  });
 }
 
 /** How many blocks keep `rows` queries or keys for each head of keys. */
@@ -68,8 +111,7 @@ const gridFor = ({ threads, sharedBytes }: Variant, blocks: number): Grid => ({
 
 const memoriesOf = (tensors: Call["operands"]) => tensors.map(({ memory }) => memory);
 
-function forward(library: Library, choose: Chooser, call: AttentionCall): void {
-  const work = attentionOf(call);
+function forward(library: Library, choose: Chooser, work: Attention, { reads, writes }: Uses): void {
   const { batch, heads, keyHeads, queries, keys, valueWidth, isCausal } = work;
   const variant = choose(work, [work.query, work.key, work.value]);
   const blocks = blocksFor(variant, work, (queries * heads) / keyHeads);
@@ -77,9 +119,11 @@ function forward(library: Library, choose: Chooser, call: AttentionCall): void {
   const room = Math.floor((BLOCKS_PER_MULTIPROCESSOR * library.gpu.multiprocessors) / blocks);
   const stepsPerSplit = Math.max(MIN_STEPS_PER_SPLIT, Math.ceil(steps / Math.max(1, Math.min(room, MAX_SPLITS))));
   const [rows, splits] = [batch * heads * queries, Math.ceil(steps / stepsPerSplit)];
-  const [fields, grid] = [fieldsOf(work), gridFor(variant, blocks * splits)];
-  const [reads, writes] = [memoriesOf(call.operands), memoriesOf(call.results)];
-  fields.push(startOf(call.results[0]), startOf(call.results[1]), rows, splits, stepsPerSplit);
+  const [fields, grid] = [
+    [...mapsOf(variant, work.key, work.value), ...fieldsOf(work)],
+    gridFor(variant, blocks * splits),
+  ];
+  fields.push(startOf(work.logSumExp), rows, splits);
   if (splits === 1) {
     fields.push(0, 0);
     library.launch(variant.file, "attention", grid, fields, { reads, writes });
@@ -96,54 +140,74 @@ function forward(library: Library, choose: Chooser, call: AttentionCall): void {
   });
 }
 
-function backward(library: Library, choose: Chooser, call: AttentionBackwardCall): void {
-  const work = attentionBackwardOf(call);
-  const { batch, heads, keyHeads, queries, keys, cotangent, out, logSumExp, gradients } = work;
-  const [variant, fields] = [choose(work, [work.query, work.key, work.value, cotangent]), fieldsOf(work)];
+function backward(library: Library, choose: Chooser, work: AttentionBackward, { reads, writes }: Uses): void {
+  const { batch, heads, keyHeads, queries, keys, cotangent, logSumExp, gradients } = work;
+  const [variant, fields] = [choose(work, [work.query, work.key, work.value, work.out, cotangent]), fieldsOf(work)];
   addHeads(fields, cotangent);
   library.withWorkspace([STATISTICS_BYTES * batch * heads * queries], (workspace, [statistics]) => {
-    fields.push(startOf(out), startOf(logSumExp), ...gradients.map(startOf), statistics);
-    const uses = { reads: memoriesOf(call.operands), writes: [workspace, ...memoriesOf(call.results)] };
-    const launch = (name: string, rows: number): void => {
-      if (rows > 0) library.launch(variant.file, name, gridFor(variant, blocksFor(variant, work, rows)), fields, uses);
+    fields.push(startOf(logSumExp), ...gradients.map(startOf), statistics);
+    const uses = { reads, writes: [workspace, ...writes] };
+    const launch = (name: string, rows: number, ...streamed: Strided[]): void => {
+      const grid = gridFor(variant, blocksFor(variant, work, rows));
+      if (rows > 0) library.launch(variant.file, name, grid, [...mapsOf(variant, ...streamed), ...fields], uses);
     };
-    launch("query_gradient", (queries * heads) / keyHeads);
-    if (gradients[1] || gradients[2]) launch("key_and_value_gradients", keys);
+    launch("query_gradient", (queries * heads) / keyHeads, work.key, work.value);
+    if (gradients.slice(1).some(Boolean)) launch("key_and_value_gradients", keys, work.query, cotangent);
   });
 }
 
 /** Gives nothing to decline the forward call of `signature`, or its gradient. */
-function claim<Attributes>(
+function claim<Attributes, Work>(
   library: Library,
   signature: Signature<AttentionAttributes>,
-  isBackward: boolean,
-  run: (library: Library, choose: Chooser, call: Call<Attributes>) => void,
+  pass: Pick<Problem, "isBackward" | "hasBiasGradient">,
+  partsOf: (call: Call<Attributes>) => Work[],
+  run: (library: Library, choose: Chooser, work: Work, uses: Uses) => void,
 ): Routine<Attributes> | undefined {
-  const [{ dtype, shape }, key, , mask] = signature.operands;
-  const widths = headWidthsOf(signature, maxWidthOf(dtype, isBackward));
+  const { query, key, mask, seeds } = operandsByName(signature.operands, signature.attributes);
+  const { dtype, shape } = query;
+  const widths = headWidthsOf(signature, maxWidthOf(dtype, pass.isBackward));
   if (!widths) return undefined;
-  if (!isHalf(dtype) && S.provesAtMost(shape[2], FEW_QUERIES) && !S.provesAtMost(key.shape[2], FEW_KEYS))
-    return undefined;
-  const problem = { isBackward, dtype, maskDtype: mask?.dtype, ...widths };
+  const [[heads, queries], [keyHeads, keys]] = [shape.slice(-3), key.shape.slice(-3)];
+  if (!isHalf(dtype) && S.provesAtMost(queries, FEW_QUERIES) && !S.provesAtMost(keys, FEW_KEYS)) return undefined;
+  const problem = {
+    ...pass,
+    dtype,
+    maskDtype: mask?.dtype,
+    hasDropout: Boolean(seeds),
+    ...widths,
+  };
   if (!hasVariant(library.gpu, problem)) return undefined;
   const choose = chooserFor(library.gpu, problem);
   return {
+    layout: pass.isBackward ? undefined : layoutOf(signature),
     prepare() {
+      const batch = estimate(S.product(shape.slice(0, -3)));
+      const likely = {
+        batch,
+        heads: estimate(heads),
+        keyHeads: estimate(keyHeads),
+        queries: estimate(queries),
+        keys: estimate(keys),
+      };
       // Operands are likely to be aligned.
-      const [batch, heads, queries, keyHeads] = [...shape.slice(0, 3), key.shape[1]].map((size) => estimate(size));
-      library.prefetch(choose({ batch, heads, queries, keyHeads }, []).file);
+      library.prefetch(choose(likely, []).file);
     },
-    run: (call) => run(library, choose, call),
+    run(call) {
+      const uses = { reads: memoriesOf(call.operands), writes: memoriesOf(call.results) };
+      for (const work of partsOf(call)) run(library, choose, work, uses);
+    },
   };
 }
 
 export function attention(signature: Signature<AttentionAttributes>, library: Library): Routine | undefined {
-  return claim(library, signature, false, forward);
+  return claim(library, signature, { isBackward: false, hasBiasGradient: false }, attentionsOf, forward);
 }
 
 export function attentionBackward(
   signature: Signature<AttentionBackwardAttributes>,
   library: Library,
 ): Routine | undefined {
-  return signature.attributes.wanted[3] ? undefined : claim(library, forwardOf(signature), true, backward);
+  const pass = { isBackward: true, hasBiasGradient: Boolean(signature.attributes.wanted[3]) };
+  return claim(library, forwardOf(signature), pass, attentionBackwardsOf, backward);
 }

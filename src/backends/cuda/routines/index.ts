@@ -12,6 +12,7 @@ export const ROUTINES: RoutineTable<Routine, [library: Library]> = {
   groupedMatmul,
   groupedOuter,
   argsort,
+  sort: argsort,
   topk,
   attention,
   attentionBackward,

@@ -15,17 +15,19 @@ const FIRST_RUN = 128;
 export const sortFile = template(SORT, sortKeyMacros);
 export const radixSortFile = template(RADIX_SORT, sortKeyMacros, { hasDraft: true });
 
-function mergeSort(library: Library, { dtype, rows, length, descending, keys, out }: Sort): void {
+function mergeSort(library: Library, { dtype, rows, length, descending, keys, out, sorted }: Sort): void {
   const count = rows * length;
   const grid = gridOf(count / THREADS);
+  const results = sorted ? [out, sorted] : [out];
+  const sortedAfter = (run: number): number => (sorted && run >= length ? addressOf(sorted) : 0);
   const sortFirstRuns = (runKeys: number, positions: number, writes: Memory[]): void => {
-    const values = [addressOf(keys), runKeys, positions, count, length, Number(descending)];
+    const values = [addressOf(keys), runKeys, positions, sortedAfter(FIRST_RUN), count, length, Number(descending)];
     library.launch(sortFile(dtype), "sort_runs", grid, values, { reads: [keys], writes });
   };
   const runs: number[] = [];
   for (let run = FIRST_RUN; run < length; run *= 2) runs.push(run);
   if (runs.length === 0) {
-    sortFirstRuns(0, addressOf(out), [out]);
+    sortFirstRuns(0, addressOf(out), results);
     return;
   }
 
@@ -40,8 +42,8 @@ function mergeSort(library: Library, { dtype, rows, length, descending, keys, ou
     let side = runs.length % 2;
     sortFirstRuns(sides[side][0], sides[side][1], [out, scratch]);
     for (const run of runs) {
-      const values = [...sides[side], ...sides[1 - side], count, length, run];
-      library.launch(sortFile(dtype), "merge_runs", grid, values, { reads: [], writes: [out, scratch] });
+      const values = [...sides[side], ...sides[1 - side], addressOf(keys), sortedAfter(2 * run), count, length, run];
+      library.launch(sortFile(dtype), "merge_runs", grid, values, { reads: [keys], writes: [...results, scratch] });
       side = 1 - side;
     }
   });
@@ -51,7 +53,7 @@ function mergeSort(library: Library, { dtype, rows, length, descending, keys, ou
 const RADIX = 256;
 const tileOf = (dtype: DType): number => THREADS * (bytesPerElement(dtype) === 8 ? 8 : 16);
 
-function radixSort(library: Library, { dtype, rows, length, descending, keys, out }: Sort): void {
+function radixSort(library: Library, { dtype, rows, length, descending, keys, out, sorted }: Sort): void {
   const [file, keyBytes, tiles] = [radixSortFile(dtype), bytesPerElement(dtype), Math.ceil(length / tileOf(dtype))];
   const count = rows * length;
   const sizes = [keyBytes * count, 4 * count, keyBytes * count, 4 * count, 4 * rows * RADIX * tiles, 4 * rows * RADIX];
@@ -60,10 +62,11 @@ function radixSort(library: Library, { dtype, rows, length, descending, keys, ou
       [keysA, positionsA],
       [keysB, positionsB],
     ];
-    const uses = { reads: [keys], writes: [out, workspace] };
+    const uses = { reads: [keys], writes: sorted ? [out, sorted, workspace] : [out, workspace] };
+    const ends = [addressOf(keys), addressOf(out), sorted ? addressOf(sorted) : 0];
     for (let byte = 0; byte < keyBytes; byte++) {
       const [from, to] = [byte === 0 ? [addressOf(keys), 0] : sides[byte % 2], sides[1 - (byte % 2)]];
-      const pass = [...from, ...to, addressOf(out), counts, totals, rows, length, tiles, byte, Number(descending)];
+      const pass = [...from, ...to, ...ends, counts, totals, rows, length, tiles, byte, Number(descending)];
       library.launch(file, "count_digits", exactGrid(rows * tiles), pass, uses);
       library.launch(file, "scan_counts", exactGrid((rows * RADIX * TARGET.subgroupSize) / THREADS), pass, uses);
       library.launch(file, "move_keys", exactGrid(rows * tiles), pass, uses);
