@@ -72,8 +72,13 @@ export const crossEntropy = defineWithBackward<Along>(
     name: "crossEntropy",
     takesBatches: true,
     type: ([logits, labels]) => ({ ...labels, dtype: workingType(logits.dtype) }),
-    decompose: ([logits, labels], along) =>
-      P.neg(atLabels(logShares(widened(logits), along), labels, along.dims[0] + logits.shape.length)),
+    // The logarithm is taken away after the label is picked, so the gradient is the softmax less a one-hot row, with no sum.
+    decompose([logits, labels], along) {
+      const [scores, dim] = [shifted(widened(logits), along), along.dims[0] + logits.shape.length];
+      const isClass = P.and(P.le(0, labels), P.lt(labels, P.fillLike(labels, logits.shape[dim])));
+      const logTotal = log(P.reduce("add", exp(scores), [dim]));
+      return P.neg(P.where(isClass, P.sub(atLabels(scores, labels, dim), logTotal), 0));
+    },
     call: { layouts: ["contiguous", "contiguous"] },
   },
   { cotangent: "strided", savesResults: false },

@@ -18,7 +18,7 @@ export interface Place {
   readonly offset: number;
 }
 
-export interface EmitContext extends Pick<K.Kernel, "fragment"> {
+export interface EmitContext extends Pick<K.Kernel, "fragment" | "isRepeated"> {
   placeOf(source: Stored): Place;
   /** The source that holds a size in memory, if the host does not pass it. */
   sourceOf(unknown: S.Unknown): Stored | undefined;
@@ -97,9 +97,10 @@ class Emitter {
     else if (inner.length === 0) row.statements.push(...this.#stores(stores));
     else {
       this.#inLoop(inner, (scope) => {
-        scope.statements.push(...this.#stores(stores));
+        scope.statements.push(...this.#stores(stores.filter(({ isPerRow }) => !isPerRow)));
         return { kind: "map" };
       });
+      row.statements.push(...this.#stores(stores.filter(({ isPerRow }) => isPerRow)));
     }
 
     const kernel: K.Kernel = {
@@ -110,6 +111,7 @@ class Emitter {
       body: row.statements,
       collides,
       ...(this.context.fragment && { fragment: this.context.fragment }),
+      ...(this.context.isRepeated && { isRepeated: true }),
     };
     const scalars = this.#scalars.map(({ value }) => value);
     const count = S.product(rows.map((axis) => axis.extent));

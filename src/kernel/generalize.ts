@@ -41,13 +41,15 @@ const common = (a: Constants, b: Constants): Constants =>
 function sharedConstants(kernels: readonly Emitted[], forms: readonly string[]): Constants[] {
   const own = kernels.map(({ constants }): Constants => constants.map(({ value }) => value));
   const families = new Map<string, number[]>();
-  for (const [i, { constants }] of kernels.entries()) {
-    const essential = constants.map(({ value, isIncidental }) => (isIncidental ? undefined : value));
+  for (const [i, { kernel, constants }] of kernels.entries()) {
+    const essential = constants.map(({ value, isIncidental }) =>
+      isIncidental || kernel.isRepeated ? undefined : value,
+    );
     memoized(families, forms[i] + keyOf(essential), () => []).push(i);
   }
   for (const family of families.values()) {
     const members = family.map((i) => own[i]);
-    if (new Set(members.map(keyOf)).size < FEWEST_SHARING) continue;
+    if (!kernels[family[0]].kernel.isRepeated && new Set(members.map(keyOf)).size < FEWEST_SHARING) continue;
     const shared = members.reduce(common);
     for (const i of family) own[i] = shared;
   }

@@ -140,6 +140,8 @@ export interface Kernel {
   readonly collides: boolean;
   /** What it is to a call, if it comes with one. It then has no inner loops, and a routine may run any range of its rows. */
   readonly fragment?: "prologue" | "epilogue";
+  /** Whether it is launched many times in a row, on other buffers. A backend may make one launch of those. */
+  readonly isRepeated?: boolean;
 }
 
 export const isLoop = (statement: Statement): statement is Loop => "axes" in statement;

@@ -10,6 +10,8 @@ export interface Store {
   readonly value: Expression;
   readonly guard?: Expression;
   readonly combiner?: Combiner;
+  /** Whether it is made once for each row, in a kernel whose other stores are in a loop. */
+  readonly isPerRow?: boolean;
 }
 
 /** An inner loop whose steps depend on those before. For `compact`, `index` is where the first value goes. */

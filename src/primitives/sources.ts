@@ -43,6 +43,19 @@ export const INPUT: Primitive<TensorType & { tag: string; differentiable: boolea
 export const input = ({ dtype, shape, device }: TensorType, differentiable = false): Node =>
   build(INPUT, [], { dtype, shape, device, tag: freshTag(), differentiable });
 
+/** Memory with any contents, as the base of partial writes. No element is read before one of those has written it. */
+export const BLANK: Primitive<TensorType & { tag: string }> = {
+  name: "blank",
+  opaque: true,
+  type: (_, type) => type,
+  gradient: null,
+  batch: null,
+  element: null,
+};
+
+export const blank = ({ dtype, shape, device }: TensorType): Node =>
+  build(BLANK, [], { dtype, shape, device, tag: freshTag() });
+
 const FEW_ELEMENTS = 8;
 const KEYED_BY_CONTENT_BYTES = 1024;
 

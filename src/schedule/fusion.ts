@@ -1,7 +1,8 @@
 // Fusion: decides which values are materialized in a buffer. All others are computed inside the kernels that read them.
 //
 // One sweep goes from the results backwards. When it reaches a node, every kernel that wants it has said at which
-// indices, so it is known exactly how often inlining would repeat the node's work.
+// indices, so it is known exactly how often inlining would repeat the node's work. What its operands would cost to load
+// is only known afterwards, so a second sweep follows if some values turn out to be better recomputed.
 
 import { memoized } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
@@ -16,6 +17,8 @@ import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import * as M from "../sizes/index-map.js";
 import { KernelBuilder, type OperandResolver, type Request } from "./kernel-builder.js";
+import { chooseRecomputed } from "./recompute.js";
+import { baseOf } from "./task.js";
 
 export interface Materialization {
   /** Why the node is not computed by its readers. */
@@ -30,6 +33,7 @@ const CHEAP = 6;
 const HOISTED_COST = 3;
 const MOST_CHEAP_COPIES = 32;
 const MOST_COPIES_IN_A_KERNEL = 3;
+const MOST_RECOMPUTING_KERNELS = 6;
 /** Keeps the compilers quick, and the recursion that lowers a kernel shallow. */
 const MOST_NODES_IN_A_KERNEL = 300;
 /** The longest row that may keep a device from using all of its threads. */
@@ -54,10 +58,15 @@ export function fuse(
   kept: readonly Node[],
   busyRowsOn: (device: Device) => number,
 ): Map<Node, Materialization> {
-  return new Fusion(trace, busyRowsOn).run(kept);
+  const first = new Fusion(trace, busyRowsOn, new Set());
+  const materialized = first.run(kept);
+  const recomputed = chooseRecomputed(trace, materialized, first.shared);
+  return recomputed.size > 0 ? new Fusion(trace, busyRowsOn, recomputed).run(kept) : materialized;
 }
 
 class Fusion implements OperandResolver {
+  /** The pointwise values that are materialized because a few kernels read them. */
+  readonly shared: Node[] = [];
   readonly #requests = new Map<Node, Request[]>();
   readonly #inMemory = new Map<Node, string>();
   /** Nodes of which every element gets computed. */
@@ -74,6 +83,7 @@ class Fusion implements OperandResolver {
   constructor(
     readonly trace: Trace,
     readonly busyRowsOn: (device: Device) => number,
+    readonly recomputed: ReadonlySet<Node>,
   ) {
     for (const node of trace.nodes) {
       this.#transposes.add(node);
@@ -129,7 +139,8 @@ class Fusion implements OperandResolver {
   }
 
   #materialize(node: Node): KernelBuilder | undefined {
-    if (node.primitive.overwrites) this.needInMemory(P.withoutReshapes(node.operands[0]), "a write changes part of it");
+    const base = baseOf(node);
+    if (base) this.needInMemory(base, "a write changes part of it");
     if (hasKernel(node)) return new KernelBuilder(this).compute(node);
     for (const source of sourcesOf(node)) this.needInMemory(source, `${node.primitive.name} reads it from memory`);
     return undefined;
@@ -154,11 +165,18 @@ class Fusion implements OperandResolver {
     // Views are free. For a widening cast it is cheaper to store the operand.
     if (cost === 0 || P.isWidening(node)) return undefined;
     const isCheap = !reduces && (this.#costs.get(node) as number) <= CHEAP;
-    if (isCheap && requests.length <= MOST_CHEAP_COPIES) return undefined;
-
     const [first] = requests;
-    if (requests.some(({ builder }) => builder !== first.builder)) return "several kernels read it";
-    if (requests.length > (reduces ? 1 : MOST_COPIES_IN_A_KERNEL)) return "it is read at too many places";
+    const kernels = new Set(requests.map(({ builder }) => builder)).size;
+    // Some form of a shared statistic is stored in any case, and the finished one leaves its readers nothing to repeat.
+    const isStatistic = kernels > 1 && this.#perRow.has(node) && requests.some((request) => isRepeated(node, request));
+    if (isCheap && !isStatistic && requests.length <= MOST_CHEAP_COPIES) return undefined;
+
+    const mayBeRecomputed = !reduces && kernels <= MOST_RECOMPUTING_KERNELS;
+    if (kernels > 1 && !(mayBeRecomputed && this.recomputed.has(node))) {
+      if (mayBeRecomputed) this.shared.push(node);
+      return "several kernels read it";
+    }
+    if (requests.length > (reduces ? 1 : kernels * MOST_COPIES_IN_A_KERNEL)) return "it is read at too many places";
     const fitsRow = this.#perRow.has(node) && requests.length === 1 && this.#takeRows(node, first);
     if (reduces && !fitsRow) return "its rows are not those of its reader";
     // A few instructions that the innermost loop does not vary are hoisted out of it.

@@ -8,9 +8,9 @@ import * as P from "../primitives/index.js";
 import { hasBodies } from "../transforms/control-flow.js";
 import type { Effects } from "./effects.js";
 import { countsOf, hasKernel, type Materialization } from "./fusion.js";
-import { KernelBuilder, type OperandResolver } from "./kernel-builder.js";
+import { KernelBuilder, type OperandResolver, widestFirst } from "./kernel-builder.js";
 import { groupSiblings } from "./siblings.js";
-import { isGiven, needsOf, readsOnlyWhatItWrites, rowCountOf, type Task } from "./task.js";
+import { baseOf, isGiven, needsOf, readsOnlyWhatItWrites, rowCountOf, type Task } from "./task.js";
 
 /** Equal fills are one node, so one that is stored as a write's base may have other readers. They need not load it. */
 const isFill = (node: Node): boolean => P.repeatedBy(node)?.primitive === P.SCALAR;
@@ -25,7 +25,7 @@ export function gatherTasks(
   /** For each node that is computed where it is read, the first targets of those kernels. */
   const inliners = new Map<Node, Node[]>();
 
-  function lower(targets: readonly Node[]): Nest {
+  function lower(targets: readonly Node[], rowCount: number | undefined): Nest {
     const resolver: OperandResolver = {
       resolve(node, request) {
         const isLoaded = materialized.has(node) && !targets.includes(node) && !isFill(node);
@@ -35,15 +35,15 @@ export function gatherTasks(
       },
       needInMemory: () => {},
     };
-    const builder = new KernelBuilder(resolver, rowCountOf(targets, materialized));
-    for (const target of targets) builder.compute(target);
+    const builder = new KernelBuilder(resolver, rowCount);
+    for (const target of widestFirst(targets)) builder.compute(target);
     return builder.finish();
   }
 
-  function kernelTask(targets: readonly Node[]): Task {
+  function kernelTask(targets: readonly Node[], rowCount = rowCountOf(targets, materialized)): Task {
     const [node] = targets;
-    const base = node.primitive.overwrites ? P.withoutReshapes(node.operands[0]) : undefined;
-    let nest = lower(targets);
+    const base = baseOf(node);
+    let nest = lower(targets, rowCount);
     if (base && !readsOnlyWhatItWrites(nest, base, node)) {
       // What the write computes from the old values is computed first, so that it can still be done in place.
       // It keeps the write's rows, since any reduction in it was fused on those.
@@ -53,7 +53,7 @@ export function gatherTasks(
         materialized.set(operand, staged);
         for (const outdated of inliners.get(operand) ?? []) formed.delete(outdated);
       }
-      nest = lower(targets);
+      nest = lower(targets, rowCount);
     }
     const loaded = nest.expressions.flatMap(({ form }) =>
       form.kind === "load" || form.kind === "search" ? (form.source as Node) : [],
@@ -91,7 +91,20 @@ export function gatherTasks(
     materialized,
     effects,
   );
-  return groups.map((group) => (group.length === 1 ? group[0] : kernelTask(group.map(({ node }) => node))));
+  // What only its own kernel reads by now needs no memory after all.
+  const wanted = new Set(needed);
+  for (const group of groups)
+    for (const need of group.flatMap(needsOf)) if (!group.some(({ node }) => node === need)) wanted.add(need);
+  return groups.map((group) => {
+    if (group.length === 1) return group[0];
+    const members = group.map(({ node }) => node);
+    const rowCount = rowCountOf(members, materialized);
+    for (const node of members) if (!wanted.has(node)) materialized.delete(node);
+    return kernelTask(
+      members.filter((node) => wanted.has(node)),
+      rowCount,
+    );
+  });
 }
 
 /** Whether computing `node` where it is read would load `source`. */

@@ -29,7 +29,11 @@ const indexOf = (extents: Shape, axes: readonly LoopAxis[]): Shape => {
   return extents.map((extent) => (extent === 1 ? 0 : axes[next++].size));
 };
 
-const long = (extents: Shape): Shape => extents.filter((extent) => extent !== 1);
+/** The extents that become axes. */
+export const long = (extents: Shape): Shape => extents.filter((extent) => extent !== 1);
+
+export const widestFirst = (targets: readonly Node[]): Node[] =>
+  targets.toSorted((a, b) => long(b.shape).length - long(a.shape).length);
 
 export class KernelBuilder {
   readonly math = new Expressions();
@@ -53,15 +57,22 @@ export class KernelBuilder {
     return !this.#collides && !this.#walk;
   }
 
-  /** Adds the work of `target`, which has the shape of any earlier one. */
+  /** Adds the work of `target`, which has the shape of the first one, or that of the rows. */
   compute(target: Node): this {
     const lowering = this.#kernelLowering(target);
     if (target.primitive.kernel) {
       target.primitive.kernel(target, lowering);
     } else {
       const index = lowering.rows(target.shape);
-      if (target.primitive.reduces) this.rowCount = this.axes.length;
-      lowering.store(index, this.inline(target, { builder: this, index, guard: undefined }));
+      const rank = long(target.shape).length;
+      if (target.primitive.reduces) this.rowCount = rank;
+      const value = this.inline(target, { builder: this, index, guard: undefined });
+      this.#stores.push({
+        target,
+        index: S.flattenIndex(index, target.shape),
+        value,
+        isPerRow: rank < this.axes.length,
+      });
     }
     return this;
   }

@@ -4,6 +4,7 @@ import type { Device } from "../base/device.js";
 import type { Node } from "../ir/node.js";
 import { Rewrite } from "../ir/rewrite.js";
 import { Trace } from "../ir/trace.js";
+import { Assemblies } from "../passes/assembly.js";
 import { narrowOperands } from "../passes/narrow-matmuls.js";
 import { splitLongRows } from "../passes/split-rows.js";
 import { TransposeAnalysis } from "../passes/transposed.js";
@@ -17,10 +18,11 @@ export function prepare(optimized: Trace, busyRowsOn: (device: Device) => number
   const trace = splitOffChecks(optimized);
   const split = splitLongRows(trace, busyRowsOn);
   const transposes = new TransposeAnalysis();
+  const assemblies = new Assemblies(trace);
   // These share one sweep, in which the first that applies to a node has it.
   const rewrite = new Rewrite((rebuilt, original) => {
     const node = narrowOperands(rebuilt);
-    return split(node, original) ?? transposes.sinkReshape(node) ?? node;
+    return split(node, original) ?? assemblies.rewrite(node, original) ?? transposes.sinkReshape(node) ?? node;
   });
   return withOwnBuffers(rewrite.trace(trace, TITLE), donated);
 }

@@ -18,6 +18,7 @@ import { Effects } from "./effects.js";
 import { addendsOf, withFragments } from "./fragments.js";
 import { countsOf, fuse } from "./fusion.js";
 import { gatherTasks } from "./gather-tasks.js";
+import { withRepeatsTogether } from "./horizontal.js";
 import { order } from "./order.js";
 import type { Action, ActionOf, BufferId, Plan, PlannedLaunch, PlannedTensor, Step, Work } from "./plan.js";
 import { prepare } from "./prepare.js";
@@ -45,7 +46,8 @@ export function schedule(optimized: Trace, context: PlanContext, donated = 0): P
     base ? [base] : targets.flatMap((node) => inputs[effects.aliases.get(node) ?? -1] ?? []);
   const needed = [...kept, ...effects.checks.filter((check) => materialized.has(check))];
   const ordered = order(effects.inOrder(gatherTasks(materialized, needed, effects)), overwrittenBy);
-  const tasks = withFragments(ordered, kept, (task) => overwrittenBy(task).length > 0);
+  const joined = withFragments(ordered, kept, (task) => overwrittenBy(task).length > 0);
+  const tasks = withRepeatsTogether(joined, overwrittenBy);
   return {
     ...new Planner(trace, new Buffers(trace.parts, tasks, effects, donated), context).run(tasks),
     trace,
@@ -179,8 +181,14 @@ class Planner {
   }
 
   #launches(tasks: readonly Task[]): Map<Task, PlannedLaunch> {
-    const contextOf = ({ node: { device }, finishes, isPrologue }: Task): Omit<EmitContext, "isPassed"> => ({
+    const contextOf = ({
+      node: { device },
+      finishes,
+      isPrologue,
+      isRepeated,
+    }: Task): Omit<EmitContext, "isPassed"> => ({
       fragment: finishes ? "epilogue" : isPrologue ? "prologue" : undefined,
+      isRepeated,
       placeOf: (source) => this.buffers.placeOf(source as Node),
       sourceOf: (unknown) => (unknown instanceof Count && unknown.node.device === device ? unknown.node : undefined),
       siteNumber: ({ id, message }) => memoized(this.#sites, id, () => this.#messages.push(message) - 1),

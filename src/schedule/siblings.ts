@@ -2,12 +2,15 @@
 
 import { memoized } from "../base/arrays.js";
 import type { Node } from "../ir/node.js";
+import type { LoopAxis } from "../kernel/expression.js";
 import { strideAlong } from "../kernel/merge-axes.js";
+import type { Nest } from "../kernel/nest.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import type { Effects } from "./effects.js";
 import type { Materialization } from "./fusion.js";
-import { needsOf, readsOnlyWhatItWrites, rowCountOf, type Task } from "./task.js";
+import { long, widestFirst } from "./kernel-builder.js";
+import { needsOf, rowCountOf, type Task } from "./task.js";
 
 const MOST_TARGETS = 16;
 const MOST_EXPRESSIONS = 400;
@@ -19,37 +22,71 @@ const MERGE_WINDOW = 32;
 const sizeOf = (tasks: readonly Task[]): number =>
   tasks.reduce((total, { nest }) => total + (nest?.expressions.length ?? 0), 0);
 
-/** Whether `task` can compute `need`, another result of its kernel, in the very steps that read it. */
-function canFollow({ node, nest, reads }: Task, need: Node): boolean {
-  if (!nest || !reads.includes(need) || need.primitive === P.COUNT) return false;
-  // `need` may come from a reduction, which runs once for its row, and so can't be under a guard that a loop varies.
-  const isGuarded = nest.expressions.some(({ form }) => form.kind === "load" && form.source === need && form.guard);
-  return !isGuarded && readsOnlyWhatItWrites(nest, need, node);
+const isOpenTo = (first: Node, other: Node): boolean =>
+  Boolean(first.primitive.element && other.primitive.element) && first.device === other.device;
+
+const extentsOf = (axes: readonly LoopAxis[]): S.Shape => axes.map(({ extent }) => extent);
+
+/** The flat indices of a tensor of `shape` that belong to a step of `nest`, or to its row. */
+function ownIndices({ rows, inner, loops }: Nest, shape: S.Shape): S.Size[] {
+  const ways = [[...rows, ...inner].slice(0, long(shape).length), ...loops.slice(1).map((loop) => [...rows, ...loop])];
+  return ways
+    .filter((axes) => S.sameShape(extentsOf(axes), long(shape)))
+    .map((axes) =>
+      S.flattenIndex(
+        axes.map(({ size }) => size),
+        long(shape),
+      ),
+    );
 }
+
+/** Whether `task` can compute `need`, another result of its kernel, in the very steps that read it. */
+function canFollow({ nest, reads }: Task, need: Node): boolean {
+  if (!nest || !reads.includes(need) || need.primitive === P.COUNT) return false;
+  const own = ownIndices(nest, need.shape);
+  // `need` may come from a reduction, which runs once for its row, and so can't be under a guard that a loop varies.
+  return nest.expressions.every(({ form }) => {
+    if ((form.kind !== "load" && form.kind !== "search") || form.source !== need) return true;
+    return form.kind === "load" && !form.guard && own.some((index) => S.same(index, form.index));
+  });
+}
+
+const readsAlong = ({ expressions }: Nest, axis: LoopAxis | undefined): boolean =>
+  expressions.every(({ form }) =>
+    form.kind === "load" ? !axis || [0, 1].includes(strideAlong(form.index, axis) as number) : form.kind !== "search",
+  );
 
 /** Whether a kernel without reductions is small and reads along its last axis, so that each loop of a row can repeat it. */
-function suitsRows({ nest }: Task): boolean {
-  if (!nest || nest.expressions.length > MOST_REPEATED_EXPRESSIONS) return false;
-  const last = nest.rows.at(-1);
-  const isAlong = (index: S.Size) => !last || [0, 1].includes(strideAlong(index, last) as number);
-  return nest.expressions.every(({ form }) => form.kind !== "search" && (form.kind !== "load" || isAlong(form.index)));
-}
+const suitsRows = (nest: Nest): boolean =>
+  nest.expressions.length <= MOST_REPEATED_EXPRESSIONS && readsAlong(nest, nest.rows.at(-1));
 
-/** Whether the tasks all have the same rows, except small pointwise ones, which fit any. */
-function agreeOnRows(tasks: readonly Task[], materialized: Map<Node, Materialization>): boolean {
-  const rowCount = rowCountOf(
-    tasks.map(({ node }) => node),
-    materialized,
+/** Whether each reduction of `nest` runs along a row of `extents` in memory, as a loop that stores the row would. */
+const reducesRows = (nest: Nest, extents: S.Shape): boolean =>
+  nest.reductions.every(
+    ({ form }) =>
+      form.kind === "reduce" && S.sameShape(extentsOf(form.over), extents) && readsAlong(nest, form.over.at(-1)),
   );
-  return tasks.every((task) => {
-    const own = materialized.get(task.node)?.rowCount;
-    return own === rowCount || (own === undefined && suitsRows(task));
+
+/**
+ * Whether the tasks all have the same rows, except small pointwise ones, which fit any. Each has the shape of the widest,
+ * or gives a statistic of its rows.
+ */
+function agreeOnRows(tasks: readonly Task[], materialized: Map<Node, Materialization>): boolean {
+  const nodes = tasks.map(({ node }) => node);
+  const [rowCount, widest] = [rowCountOf(nodes, materialized), long(widestFirst(nodes)[0].shape)];
+  const hasRows = Boolean(rowCount) && tasks.some(({ nest }) => nest?.reductions.length);
+  const isStatistic = (nest: Nest, shape: S.Shape) =>
+    hasRows && S.sameShape(shape, widest.slice(0, rowCount)) && reducesRows(nest, widest.slice(rowCount));
+  return tasks.every(({ node, nest }) => {
+    const [own, shape] = [materialized.get(node)?.rowCount, long(node.shape)];
+    if (!nest || !(S.sameShape(shape, widest) || isStatistic(nest, shape))) return false;
+    return own === rowCount || (own === undefined && suitsRows(nest));
   });
 }
 
 /**
  * Kernels of one shape become one that has several results if they read the same data, if one reads the other element
- * by element, or if they give single numbers.
+ * by element, or if they give single numbers. The statistics of rows join the kernels that write those or read them.
  */
 export function groupSiblings(
   tasks: readonly Task[],
@@ -67,7 +104,8 @@ export function groupSiblings(
     const candidates = node.primitive.element ? memoized(open, kind, () => []) : [];
     const isRelated = (other: Task) =>
       node.shape.length === 0 || [other.node, ...other.reads].some((read) => task.reads.includes(read));
-    const group = candidates.findLast(
+    const producer = groups[task.reads.reduce((last, read) => Math.max(last, positions.get(read) ?? -1), -1)];
+    const group = (producer && isOpenTo(producer[0].node, node) ? [...candidates, producer] : candidates).findLast(
       (members) =>
         members.length < MOST_TARGETS &&
         sizeOf([...members, task]) <= MOST_EXPRESSIONS &&

@@ -16,10 +16,18 @@ export interface Task {
   /** For a partial write, such as a scatter: the value that it starts from. */
   readonly base?: Node;
   readonly counts: readonly Count[];
+  /** Whether its neighbours do the same work on other tensors. */
+  readonly isRepeated?: boolean;
   /** For an epilogue: the result of the call before it. */
   readonly finishes?: Node;
   /** Whether it computes an operand for the call after it alone. */
   readonly isPrologue?: boolean;
+}
+
+/** The value that a partial write starts from, if any of it stays. */
+export function baseOf(node: Node): Node | undefined {
+  const base = node.primitive.overwrites ? P.withoutReshapes(node.operands[0]) : undefined;
+  return base?.primitive === P.BLANK ? undefined : base;
 }
 
 export const needsOf = (task: Task): Node[] => [...task.reads, ...task.counts.map((count) => count.node)];

@@ -136,6 +136,25 @@ export function isInjective(map: IndexMap): boolean {
   return true;
 }
 
+/** For each dimension of a source, the least and the greatest index that a view may touch. */
+export type Box = readonly (readonly [low: Size, high: Size])[];
+
+/** There is none if the view may run backwards. */
+export function boxOf(map: IndexMap): Box | undefined {
+  if (!map.steps.flat().every((step) => provesAtMost(0, step))) return undefined;
+  const last = sourceIndex(
+    map,
+    map.shape.map((size) => sub(size, 1)),
+  );
+  return map.offsets.map((offset, dim) => [offset, last[dim]]);
+}
+
+export const hullOf = (a: Box, b: Box): Box => a.map(([low, high], dim) => [min(low, b[dim][0]), max(high, b[dim][1])]);
+
+/** Whether it can be proved that the boxes share no element. */
+export const areApart = (a: Box, b: Box): boolean =>
+  a.some(([low, high], dim) => provesLess(high, b[dim][0]) || provesLess(b[dim][1], low));
+
 /** The same view of each example, where source and view both gain a first dimension. */
 export const batched = (map: IndexMap, size: Size): IndexMap => ({
   shape: [size, ...map.shape],

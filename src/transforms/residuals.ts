@@ -35,14 +35,15 @@ const isCheap = (node: Node): boolean =>
   (is(node, P.UPDATE) && P.literalOf(node.operands[0]) !== undefined);
 
 /** Whether the least change in an operand can change all of an element. */
-const isDiscontinuous = (node: Node): boolean =>
+export const isDiscontinuous = (node: Node): boolean =>
   isFloat(node.dtype) ? P.isStepFunction(node) : node.operands.some(({ dtype }) => isFloat(dtype));
 
 /** Whether a node is computed again exactly, and at little cost. */
 const isArithmetic = (node: Node): boolean =>
   isCheap(node) && !node.primitive.decompose && (node.primitive.cost ?? 1) < COSTS.function.additions;
 
-const isExtremum = (node: Node): boolean => is(node, P.REDUCE) && ["max", "min"].includes(node.attributes.combiner);
+export const isExtremum = (node: Node): boolean =>
+  is(node, P.REDUCE) && ["max", "min"].includes(node.attributes.combiner);
 
 const isPart = (node: Node): boolean => is(node, P.VIEW) || is(node, P.GATHER);
 

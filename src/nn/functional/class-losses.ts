@@ -18,7 +18,7 @@ import {
   toNode,
 } from "../../ops/toolkit/index.js";
 import { floatNodes, requireProbability, resultLike } from "./arguments.js";
-import { chosen, REDUCE, REDUCTION, type Reduction, reduced, SIZE_AVERAGE } from "./loss-reduction.js";
+import { chosen, REDUCE, REDUCTION, type Reduction, reduced, SIZE_AVERAGE, total } from "./loss-reduction.js";
 
 /** Scores for each class, and the classes' weights. */
 class Classes {
@@ -72,8 +72,9 @@ class Classes {
     const weights = this.weight
       ? P.where(counts, P.gather(this.weight, [0], [labels]), 0)
       : P.fillLike(labels, 1, this.scores.dtype);
-    const losses = smooth(P.mul(lossAt(labels), weights));
-    return reduced(P.where(counts, losses, 0), reduction, P.where(counts, weights, 0));
+    // The gradient needs this, and can share the losses' kernel if it comes before them.
+    const divisor = total(P.where(counts, weights, 0));
+    return reduced(P.where(counts, smooth(P.mul(lossAt(labels), weights)), 0), reduction, divisor);
   }
 
   /** The loss of log-probabilities against a probability for each class. */

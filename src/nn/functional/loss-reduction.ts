@@ -25,9 +25,9 @@ export function chosen<Given>(
 
 export const total = (x: Node): Node => P.reduce("add", x, range(x.shape.length));
 
-/** A mean divides by the sum of `weights`, or else by the number of losses. */
-export function reduced(losses: Node, reduction: Reduction, weights?: Node | null): Node {
+/** A mean divides by `totalWeight`, or else by the number of losses. */
+export function reduced(losses: Node, reduction: Reduction, totalWeight?: Node | null): Node {
   if (reduction === "none") return losses;
   const sum = total(losses);
-  return reduction === "sum" ? sum : P.div(sum, weights ? total(weights) : P.fillLike(sum, S.product(losses.shape)));
+  return reduction === "sum" ? sum : P.div(sum, totalWeight ?? P.fillLike(sum, S.product(losses.shape)));
 }

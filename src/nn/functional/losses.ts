@@ -51,7 +51,7 @@ const ofDifference = (name: string, formula: (difference: Node) => Node) =>
     (input, target, sizeAverage, reduce, reduction, weight): Tensor => {
       const { x, y, weights, result } = compared(input, target, weight);
       const losses = weighted(formula(P.sub(x, y)), "weight", weights);
-      return result(reduced(losses, chosen(sizeAverage, reduce, reduction), weights));
+      return result(reduced(losses, chosen(sizeAverage, reduce, reduction), weights && total(weights)));
     },
   );
 
