@@ -94,9 +94,12 @@ function asSparseUpdate(node: Node, sparsity: Sparsity): SparseUpdate | undefine
 const applied = ({ op }: SparseUpdate, old: Node, change: Node): Node =>
   P.cast(P.pointwise(op, P.cast(old, change.dtype), change), old.dtype);
 
-/** The table with its indexed places updated, and `owners`: for each place, 1 more than its slot, or 0 if it has none. */
-function updateIndexed(update: SparseUpdate): { updated: Node; owners: Node } {
-  const { table, change, scatters } = update;
+/**
+ * The table with its indexed places updated, and `owners`: for each place, 1 more than its slot. A place with none has 0
+ * there if the count `rest` is 1, and otherwise anything, so that a step costs nothing for the size of the table.
+ */
+function updateIndexed(update: SparseUpdate, rest: S.Size): { updated: Node; owners: Node } {
+  const { table, op, change, scatters } = update;
   const { dims } = scatters[0].attributes;
   const each = range(dims.length);
   const flatIndex = (scatter: Scatter, i: number) => P.reshape(indicesOf(scatter)[i], [countOf(scatter)]);
@@ -112,36 +115,48 @@ function updateIndexed(update: SparseUpdate): { updated: Node; owners: Node } {
 
   // Of the slots of one place, whichever is written last owns it. An index out of range reads 0, and so has no slot.
   const dtype = S.intervalOf(count)[1] < 2 ** 31 ? "int32" : "int64";
-  const unowned = P.fill(0, { dtype, shape: dims.map((dim) => table.shape[dim]), device: table.device });
+  const blank = P.blank({ dtype, shape: dims.map((dim) => table.shape[dim]), device: table.device });
+  const cleared = M.slice(blank.shape, 0, 0, S.mul(rest, blank.shape[0]));
+  const unowned = P.update(blank, cleared, P.fill(0, { ...blank, shape: cleared.shape }));
   const owners = P.scatter(unowned, each, places, P.cast(P.add(slots, 1), dtype));
   const slotAt = (indices: readonly Node[]) => P.sub(P.cast(P.gather(owners, each, indices), "int64"), 1);
 
   const compact = recompute(change, [count, ...without(table.shape, dims)], (base, scatter) =>
     build(P.SCATTER, [base, scatter.operands[1], slotAt(indicesOf(scatter))], { ...scatter.attributes, dims: [0] }),
   );
-  const values = applied(update, P.gather(table, dims, places), compact);
   const owned = places.with(0, P.where(P.eq(slotAt(places), slots), places[0], -1));
-  return { updated: P.scatter(table, dims, owned, values), owners };
+  // A store that adds needs no copy of the old rows.
+  const updated =
+    table.dtype === change.dtype
+      ? P.scatter(table, dims, owned, op === "add" ? compact : P.neg(compact), "add")
+      : P.scatter(table, dims, owned, applied(update, P.gather(table, dims, places), compact));
+  return { updated, owners };
 }
+
+/** The change at the places that are not indexed. */
+const changeOfRest = ({ change }: SparseUpdate): Node => recompute(change, [], (base) => base);
 
 /**
  * Only subtracting 0 or adding -0 leaves every float alone, and what the other places get may depend on a rate that is
- * negative, infinite or NaN. So they are updated too, over a count of rows that is 0 unless it is needed.
+ * negative, infinite or NaN. This count is 1 if they have to be updated too, and otherwise 0.
  */
-function updateOthers(update: SparseUpdate, updated: Node, owners: Node): Node {
-  const { op, change, scatters } = update;
-  const { shape, device } = updated;
-  const rest = recompute(change, [], (base) => base);
-  const added = op === "add" ? rest : P.neg(rest);
-  const isNeutral = P.and(P.eq(added, 0), P.lt(P.div(1, added), 0));
-  const rows = P.sizeOf(P.where(isNeutral, 0, P.scalar(shape[0], "int64", device)), shape[0]);
+function needsRest(update: SparseUpdate): S.Size {
+  const added = update.op === "add" ? changeOfRest(update) : P.neg(changeOfRest(update));
+  return P.sizeOf(P.cast(P.not(P.and(P.eq(added, 0), P.lt(P.div(1, added), 0))), "int64"), 1);
+}
 
-  const { dims } = scatters[0].attributes;
+function updateRest(update: SparseUpdate, rest: S.Size, updated: Node, owners: Node): Node {
+  const { shape } = updated;
+  const { dims } = update.scatters[0].attributes;
   const along = shape.map((_, dim) => dims.indexOf(dim));
-  const part = M.slice(shape, 0, 0, rows);
+  const part = M.slice(shape, 0, 0, S.mul(rest, shape[0]));
   const owner = P.view(P.view(owners, M.arrange(rankOf(owners), shape, along)), part);
   const old = P.view(updated, part);
-  return P.update(updated, part, P.where(P.eq(owner, 0), applied(update, old, P.broadcast(rest, old.shape)), old));
+  return P.update(
+    updated,
+    part,
+    P.where(P.eq(owner, 0), applied(update, old, P.broadcast(changeOfRest(update), old.shape)), old),
+  );
 }
 
 export function sparsifyUpdates(trace: Trace, title: string): Trace {
@@ -153,8 +168,9 @@ export function sparsifyUpdates(trace: Trace, title: string): Trace {
     const update = asSparseUpdate(node, sparsity);
     if (!update) return undefined;
     changed = true;
-    const { updated, owners } = updateIndexed(update);
-    return updateOthers(update, updated, owners);
+    const rest = needsRest(update);
+    const { updated, owners } = updateIndexed(update, rest);
+    return updateRest(update, rest, updated, owners);
   }).trace(trace, title);
   return changed ? rewritten : trace;
 }

@@ -37,7 +37,10 @@ type Control =
   | { readonly name: "launchSteps" | "streamedBytes" }
   /** `(rows)`: runs one of the kernel's tasks on this thread. */
   | { readonly name: "runTask"; readonly task: string }
-  /** `(rows, cycles)`: the same on as many threads as so many cycles pay for, over ranges that start at multiples of `grain`. */
-  | { readonly name: "distribute"; readonly task: string; readonly grain: number };
+  /**
+   * `(rows, cycles)`: the same on as many threads as so many cycles pay for, over ranges that start at multiples of
+   * `grain`. `evenly` asks for one range for each thread, since a range has a high fixed cost.
+   */
+  | { readonly name: "distribute"; readonly task: string; readonly grain: number; readonly evenly?: boolean };
 
 export type SimdIntrinsic = Arithmetic | Memory | Control;

@@ -1,6 +1,6 @@
 // How a kernel runs on a CPU with vectors. A schedule is plain data: `choose` makes one, and `lower` obeys it.
 
-import type { Index, Name, Statement } from "../../kernel/kernel.js";
+import type { Access, Index, Name, Statement } from "../../kernel/kernel.js";
 import { OP_CLASSES, type ScalarOp } from "../../kernel/scalar-ops.js";
 import type { TileShape } from "../analysis/tiles.js";
 import type { Uniformity } from "../analysis/uniformity.js";
@@ -68,11 +68,21 @@ export interface Vectorization {
   readonly cycles: { readonly row: number; readonly steps: readonly number[] };
 }
 
+/** How threads share a kernel whose stores collide. A *run* takes the last axis from end to end, and stores one line. */
+export interface Ownership {
+  /** The start of that line. */
+  readonly line: Access;
+  /** The starts of the lines that a run finds by an index in memory. They are fetched some runs ahead. */
+  readonly prefetched: readonly Access[];
+}
+
 export interface Version extends Structure, Vectorization {
   /** It applies to the launches in which each of these extents is at most its limit. */
   readonly limits: readonly { readonly extent: Index; readonly most: number }[];
-  /** Threads part the rows at multiples of this, which must be whole steps. Without it one thread takes all, in order. */
+  /** Threads part the rows at multiples of this, which must be whole steps. */
   readonly grain?: number;
+  /** Or they part them by where they store. With neither, one thread takes all, in order. */
+  readonly ownership?: Ownership;
 }
 
 export interface Schedule {

@@ -31,6 +31,12 @@ static inline void distribute(const Call *call, Task *task, const void *context,
   else call->in_parallel(call, task, context, count, grain, cycles);
 }
 
+// The grain that leaves one range of count for each thread that the cycles pay for.
+static inline i64 even_share(const Call *call, i64 count, f64 cycles) {
+  i64 threads = cycles < call->threads * CYCLES_PER_THREAD ? cycles / CYCLES_PER_THREAD : call->threads;
+  return threads < 2 ? count : (count + threads - 1) / threads;
+}
+
 // Only the first failure is kept, since later ones may follow from it.
 static __attribute__((cold, unused)) void fail(const Call *call, f64 site, i64 witness) {
   Call *report = (Call *)call;

@@ -62,7 +62,9 @@ export function printIntrinsic(printer: CPrinter, call: IntrinsicCall): string {
       return "_call->streamed_bytes";
     case "runTask":
       return `${OWN_NAME}_${intrinsic.task}(_call, 0, ${a}, _call->scratch)`;
-    case "distribute":
-      return `distribute(_call, ${OWN_NAME}_${intrinsic.task}, _call, ${a}, ${intrinsic.grain}, ${b})`;
+    case "distribute": {
+      const grain = intrinsic.evenly ? `even_share(_call, ${a}, ${b})` : intrinsic.grain;
+      return `distribute(_call, ${OWN_NAME}_${intrinsic.task}, _call, ${a}, ${grain}, ${b})`;
+    }
   }
 }

@@ -4,6 +4,7 @@ import { isLoop, type Kernel } from "../../../kernel/kernel.js";
 import { inTiles, type TileShape } from "../../analysis/tiles.js";
 import { Restructured } from "../restructure.js";
 import type { Schedule, SimdTarget, Vectorization, VectorLoop, Version } from "../schedule.js";
+import { chooseOwnership } from "./owners.js";
 import { chooseReuse } from "./reuse.js";
 import { alongBestAxis, alongLoops } from "./vector-axis.js";
 
@@ -18,10 +19,11 @@ const STAGED_TILE: TileShape = { side: 64, elementStride: 64 + 16, lineStride: 1
 /** With nothing staged: a cache line of float32. Longer sides would thrash the cache where strides are powers of two. */
 const PLAIN_TILE: TileShape = { ...STAGED_TILE, side: 16 };
 
-function grainOf({ body, collides }: Kernel, { rows }: Vectorization): Pick<Version, "grain"> {
-  if (collides) return {};
+function grainOf(kernel: Kernel, { rows }: Vectorization): Pick<Version, "grain" | "ownership"> {
+  const ownership = chooseOwnership(kernel);
+  if (kernel.collides) return ownership ? { ownership } : {};
   if (rows === undefined) return { grain: 1 };
-  return { grain: body.some(isLoop) ? rows.lanes * rows.unroll : POINTWISE_GRAIN };
+  return { grain: kernel.body.some(isLoop) ? rows.lanes * rows.unroll : POINTWISE_GRAIN };
 }
 
 /** A fragment's runs start and end anywhere, and store to the cache. An epilogue's are too short to prefetch in. */

@@ -12,6 +12,7 @@ import { Restructured } from "../restructure.js";
 import type { Schedule, VectorLoop, Version } from "../schedule.js";
 import { stageTile } from "./copies.js";
 import { loopAcrossLanes, loopInEachLane } from "./loops.js";
+import { OWNERS, walkOwnRuns } from "./owners.js";
 import { ScalarCode } from "./scalar-code.js";
 import { FLOAT64, ROWS, Task } from "./task.js";
 import { lowerVectorLoop } from "./vector-loop.js";
@@ -95,18 +96,18 @@ function writeRow(task: Task, version: Version): void {
 function writeRows(task: Task, version: Version): void {
   const { b } = task;
   const { axes, body } = task.source.kernel;
+  const writeRun = (position: Variable, stop: Expression): void => {
+    if (version.rows) lowerVectorLoop(task, version.rows, body, stop, { innerLoop: loopInEachLane });
+    else {
+      b.while(apply("lt", position, stop), () => {
+        writeRow(task, version);
+        b.assign(position, add(position, 1));
+      });
+    }
+  };
   if (axes.length === 0) writeRow(task, version);
-  else {
-    walkRows(task, (position, stop) => {
-      if (version.rows) lowerVectorLoop(task, version.rows, body, stop, { innerLoop: loopInEachLane });
-      else {
-        b.while(apply("lt", position, stop), () => {
-          writeRow(task, version);
-          b.assign(position, add(position, 1));
-        });
-      }
-    });
-  }
+  else if (version.ownership) walkOwnRuns(task, version.ownership, [BEGIN, END], writeRun);
+  else walkRows(task, writeRun);
 }
 
 /** The cycles of the whole launch, from true extents wherever they are known before the rows run. */
@@ -136,12 +137,15 @@ function lowerVersion(task: Task, version: Version, name: string) {
   const rows = b.collect(() => writeRows(task, version));
   const body = [...start, ...task.setup.statements, ...rows, ...task.teardown.statements];
 
-  const { grain, limits } = version;
+  const { grain, ownership, limits } = version;
   const applies = allOf(...limits.map(({ extent, most }) => apply("le", code.index(extent), most)));
   const launch = b.collect(() =>
     b.if(apply("lt", 0, ROWS), () => {
-      if (grain === undefined) b.intrinsic({ name: "runTask", task: name }, ROWS);
-      else b.intrinsic({ name: "distribute", task: name, grain }, ROWS, cyclesOf(task, version));
+      const cycles = cyclesOf(task, version);
+      if (ownership)
+        b.intrinsic({ name: "distribute", task: name, grain: 1, evenly: true }, constant(OWNERS, INT64), cycles);
+      else if (grain === undefined) b.intrinsic({ name: "runTask", task: name }, ROWS);
+      else b.intrinsic({ name: "distribute", task: name, grain }, ROWS, cycles);
     }),
   );
   return { task: { name, parameters: [...parameters, BEGIN, END], body }, parameters, start, applies, launch };

@@ -136,10 +136,18 @@ export class VectorCode {
       this.eachLane((lane) => lane.effect(store));
       return;
     }
-    const [access, streams] = [this.#contiguous(store), this.streams(store)];
+    // A branch is cheaper than a masked store, by far on some processors.
+    const condition = store.guard && !uniformity.varies(store.guard) ? task.scalar(store.guard) : undefined;
+    const [access, streams] = [
+      this.#contiguous(condition ? { ...store, guard: undefined } : store),
+      this.streams(store),
+    ];
     const value = cast(this.vector(store.value), elementOf(access.buffer));
     if (streams) task.b.intrinsic({ name: "stream" }, this.firstLane.pointer(store), value, streams);
-    else task.b.store(access, store.combiner ? combine(store.combiner, load(access, this.#lanes), value) : value);
+    else {
+      const stored = store.combiner ? combine(store.combiner, load(access, this.#lanes), value) : value;
+      task.b.if(condition, () => task.b.store(access, stored));
+    }
   }
 
   #check(check: Effect & { kind: "check" }): void {

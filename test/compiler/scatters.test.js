@@ -1,0 +1,83 @@
+// Stores that collide, as threads share them.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { simdTargetOf } from "../../dist/backends/c/render/kernel.js";
+import { choose } from "../../dist/codegen/simd/choose/choose.js";
+import { VECTOR_UNITS } from "../../dist/host/vector-units.js";
+import * as torch from "../../dist/index.js";
+import { device } from "../support/backend.js";
+import { kernelsOf, planOf } from "../support/plans.js";
+import { assertTensors, ramp, range } from "../support/tensors.js";
+
+const indices = (count, below, seed) =>
+  torch.tensor(
+    range(count, (i) => (Math.imul(i + seed, 2654435761) >>> 8) % below),
+    { dtype: "int64" },
+  );
+
+const passMessages = (x, from, to) => torch.zerosLike(x).indexAdd(0, to, x.index(from));
+
+function ownershipOf(fn, ...args) {
+  const kernel = kernelsOf(fn, ...args).find(({ collides }) => collides);
+  return choose(kernel, simdTargetOf(VECTOR_UNITS[0])).versions[0].ownership;
+}
+
+test("a gather that feeds a scatter stores nothing between, nor do their gradients", () => {
+  const loss = (x, weights, from, to) => torch.zerosLike(x).indexAdd(0, to, x.index(from).mul(weights)).square().sum();
+  const args = [ramp(90, 40), ramp(5000, 1), indices(5000, 90, 1), indices(5000, 90, 2)];
+  const { materialized } = planOf(torch.grad(loss, { argnums: [0, 1] }), ...args);
+  assert.deepEqual([...materialized.keys()].filter(({ shape }) => `${shape}` === "5000,40").length, 0);
+});
+
+test("threads share a scatter of whole lines, whose gathered lines are prefetched, and no other", () => {
+  const edges = [indices(50, 9, 1), indices(50, 9, 2)];
+  assert.equal(ownershipOf(passMessages, ramp(9, 24), ...edges).prefetched.length, 2);
+  assert.equal(ownershipOf(passMessages, ramp(9, 3), ...edges), undefined);
+  assert.equal(ownershipOf(passMessages, ramp(9), ...edges), undefined);
+  const windows = torch.grad((x) => x.unfold(0, 16, 3).sin().sum());
+  assert.equal(ownershipOf(windows, ramp(100)), undefined, "windows overlap in part");
+});
+
+for (const [dtype, nodes, width] of [
+  ["float32", 700, 37],
+  ["float32", 3, 64],
+  ["float64", 300, 8],
+  ["int32", 500, 24],
+]) {
+  test(`a ${dtype} scatter of ${width} columns into ${nodes} rows adds in order, on any number of threads`, () => {
+    const [count, round] = [9001, dtype === "float32" ? Math.fround : (sum) => sum];
+    const x = ramp(nodes, width).mul(1000).to(dtype);
+    const [from, to] = [1, 2].map((seed) => indices(count, nodes, seed));
+    const [values, sources, expected] = [x.tolist(), from.tolist(), range(nodes, () => range(width, () => 0))];
+    for (const [edge, node] of to.tolist().entries())
+      expected[node] = expected[node].map((sum, column) => round(sum + values[sources[edge]][column]));
+
+    const [compiled, before] = [torch.jit(passMessages), torch.getNumThreads()];
+    try {
+      for (const threads of [1, 2, 3, 7]) {
+        torch.setNumThreads(threads);
+        const result = compiled(x, from, to);
+        if (device === "cpu") assert.deepEqual(result.tolist(), expected);
+        else assertTensors(result.div(1e4), torch.tensor(expected, { dtype }).div(1e4), 1e-3);
+      }
+    } finally {
+      torch.setNumThreads(before);
+    }
+  });
+}
+
+test("16-bit lines are added whole, at any width", () => {
+  for (const dtype of ["float16", "bfloat16"]) {
+    for (const width of [4, 12, 24]) {
+      const [x, from, to] = [ramp(11, width).mul(3).round(), indices(60, 11, 1), indices(60, 11, 2)];
+      assertTensors(torch.jit(passMessages)(x.to(dtype), from, to), passMessages(x, from, to).to(dtype), 0);
+    }
+  }
+});
+
+test("an index out of range is reported by whichever thread has it", () => {
+  const [from, to] = [1, 2].map((seed) => indices(9001, 700, seed));
+  to.indexPut_([8000], 2 ** 50);
+  assert.throws(() => torch.jit(passMessages)(ramp(700, 32), from, to).tolist(), /1125899906842624/);
+});
