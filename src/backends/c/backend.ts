@@ -1,10 +1,13 @@
+import { memoized } from "../../base/arrays.js";
 import type { DType } from "../../base/dtype.js";
+import type { Schedule } from "../../codegen/simd/schedule.js";
 import type { Failure, Launch, Launcher } from "../../device/backend.js";
 import { CPU_BUSY_ROWS, HostBackend } from "../../device/host-backend.js";
 import type { HostHeap, HostMemory } from "../../device/memory/host.js";
 import type { Routine, Signature } from "../../device/routine.js";
 import { PerStream, type Stream } from "../../device/stream.js";
 import type { OptimizedRoutine, OptimizingBackend } from "../../device/tiering.js";
+import { isLarge, type Tuner } from "../../device/tuner.js";
 import type { Toolchain } from "../../host/toolchain.js";
 import type { CpuTarget } from "../../host/vector-units.js";
 import type { Kernel } from "../../kernel/kernel.js";
@@ -15,6 +18,7 @@ import { NativeQueue } from "./queue.js";
 import { renderKernel } from "./render/kernel.js";
 import { copyUnit, SHARED_COPY_BYTES } from "./routines/copy.js";
 import { ROUTINES } from "./routines/index.js";
+import { tunerOf } from "./tuning.js";
 import { nativeUnit, type Unit } from "./unit.js";
 
 /** Writes the source of a hand-written function for some dtypes. */
@@ -53,6 +57,7 @@ export class NativeBackend extends HostBackend implements OptimizingBackend<Nati
   /** The prologues and epilogues whose code has been asked for. */
   readonly fragments = new WeakMap<Kernel, NativeSymbol>();
   readonly #instances = new Map<Template, ByDType<ByDType<NativeSymbol>>>();
+  readonly #tuners = new WeakMap<NativeSymbol, Tuner<Schedule>>();
   #threads: number;
 
   constructor(heap: HostHeap, toolchain: Toolchain, threads: number) {
@@ -82,7 +87,9 @@ export class NativeBackend extends HostBackend implements OptimizingBackend<Nati
   }
 
   launch(kernel: NativeSymbol, launch: Launch): void {
-    this.queues.of(launch.stream).launch(kernel, launch);
+    const tuner = isLarge(launch) ? this.#tuners.get(kernel) : undefined;
+    if (tuner) tuner.launch(launch);
+    else this.queues.of(launch.stream).launch(kernel, launch);
   }
 
   sourceOf(kernel: Kernel): string {
@@ -121,6 +128,7 @@ export class NativeBackend extends HostBackend implements OptimizingBackend<Nati
       throw new RangeError(`a kernel has ${count} arguments, and at most ${MAX_ARGUMENTS} fit`);
     const symbol = this.linker.find(renderKernel(kernel, this.linker.toolchain.target));
     if (kernel.fragment) this.fragments.set(kernel, symbol);
+    else memoized(this.#tuners, symbol, () => tunerOf(this, kernel, symbol));
     return symbol;
   }
 

@@ -3,7 +3,8 @@
 import { isBuffer, type Parameter } from "../../../codegen/low/ir.js";
 import { choose } from "../../../codegen/simd/choose/choose.js";
 import { type LoweredKernel, lower } from "../../../codegen/simd/lower/lower.js";
-import type { SimdTarget } from "../../../codegen/simd/schedule.js";
+import { variantsOf } from "../../../codegen/simd/choose/variants.js";
+import type { Schedule, SimdTarget } from "../../../codegen/simd/schedule.js";
 import type { CpuTarget } from "../../../host/vector-units.js";
 import type { Kernel } from "../../../kernel/kernel.js";
 import { Definitions } from "../../c-family/definitions.js";
@@ -59,3 +60,10 @@ export function printKernel({ entry, tasks }: LoweredKernel, target: CpuTarget, 
 /** The function takes the kernel's buffers, then its scalars. */
 export const renderKernel = (kernel: Kernel, target: CpuTarget): Unit =>
   printKernel(lower(kernel, choose(kernel, simdTargetOf(target))), target, kernel.fragment !== undefined);
+
+/** The schedules that a tuner may try in the place of the chosen one. */
+export const otherSchedules = (kernel: Kernel, target: CpuTarget): Schedule[] =>
+  variantsOf(choose(kernel, simdTargetOf(target)));
+
+export const renderAs = (kernel: Kernel, schedule: Schedule, target: CpuTarget): Unit =>
+  printKernel(lower(kernel, schedule), target);
