@@ -5,7 +5,7 @@ import { spawnSync } from "node:child_process";
 import { describe, test } from "node:test";
 import { CUDA_MAJORS } from "../../dist/backends/cuda/api/libraries.js";
 import { loadCompiler } from "../../dist/backends/cuda/api/nvrtc.js";
-import { Access, dependencies, useOf } from "../../dist/backends/cuda/batch.js";
+import { Access, dependencies, useOf } from "../../dist/backends/cuda/graph.js";
 import { compilerOptions, fileText, moduleText } from "../../dist/backends/cuda/modules.js";
 import { renderKernel } from "../../dist/backends/cuda/render.js";
 import { hasVariant, maxWidthOf, variantOf } from "../../dist/backends/cuda/routines/attention-variants.js";
@@ -15,6 +15,7 @@ import { gemvFile, gemvMmaFile } from "../../dist/backends/cuda/routines/gemv.js
 import { denseCopyFile } from "../../dist/backends/cuda/routines/matmul.js";
 import { radixSortFile, sortFile } from "../../dist/backends/cuda/routines/sort.js";
 import { topkFile } from "../../dist/backends/cuda/routines/topk.js";
+import { targetOf } from "../../dist/backends/cuda/target.js";
 import * as torch from "../../dist/index.js";
 import { kernelsOf } from "../support/plans.js";
 import { CHECKED_GATHER, FAMILIES } from "./cases/kernels.js";
@@ -64,13 +65,52 @@ test("attention's tiles are whole, and fit the shared memory of any GPU that cla
 describe("NVRTC", { skip: !compile && "NVRTC is not installed" }, () => {
   test("compiles a kernel of each family for an old GPU", () => {
     const kernels = [...Object.values(FAMILIES), transpositions].map((build) => build().next().value.kernel);
-    assertCompiles([...kernels, CHECKED_GATHER].map(renderKernel), 75);
+    assertCompiles(
+      [...kernels, CHECKED_GATHER].map((kernel) => renderKernel(kernel)),
+      75,
+    );
   });
 
   test("survives a gather over a few short rows, on which some versions crash if the loop over blocks is left in", () => {
     const [x, labels] = [torch.zeros([3, 3]), torch.arange(3)];
     const loss = (row) => torch.nn.functional.crossEntropy(x.mul(row).index(row.gt(0)), labels.index(row.gt(0)));
-    assertCompiles(kernelsOf(torch.vmap(loss), x).map(renderKernel), 90);
+    assertCompiles(
+      kernelsOf(torch.vmap(loss), x).map((kernel) => renderKernel(kernel)),
+      90,
+    );
+  });
+
+  test("compiles a table of parts, for any GPU", () => {
+    const [kernel] = kernelsOf(
+      (...xs) => xs.map((x) => x.mul(xs[0].shape[0]).exp()),
+      ...[2, 3, 4, 5].map((n) => torch.ones(n)),
+    );
+    assert.ok(renderKernel(kernel).takesTable);
+    assertCompiles([renderKernel(kernel)], 75);
+  });
+
+  test("compiles atomic additions of vectors, which only a new GPU gets", () => {
+    const kernelOf = ([dtype, width]) => {
+      const [table, rows] = [9, 4].map((count) => torch.ones([count, width], { dtype }));
+      return kernelsOf((x, at, y) => void x.indexAdd_(0, at, y), table, torch.arange(4), rows).find(
+        ({ collides }) => collides,
+      );
+    };
+    const kernels = [
+      ["float32", 8],
+      ["float32", 5],
+      ["float16", 8],
+      ["float16", 4],
+      ["bfloat16", 8],
+    ].map(kernelOf);
+    const widthsOn = (capability) =>
+      kernels.map((kernel) => renderKernel(kernel, targetOf(capability)).schedule.loop.width);
+    assert.deepEqual(widthsOn(90), [4, 1, 8, 4, 8]);
+    assert.deepEqual(widthsOn(80), [1, 1, 1, 1, 1]);
+    assertCompiles(
+      kernels.map((kernel) => renderKernel(kernel, targetOf(90))),
+      90,
+    );
   });
 
   const FILES = [

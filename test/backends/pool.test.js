@@ -230,3 +230,27 @@ test("a generation keeps its order as watches come, leave and move", () => {
   young.admit(c);
   assert.deepEqual([listed(young), listed(old)], ["dc", "ba"]);
 });
+
+test("with ranks, a run that is repeated gets the same blocks, in whatever order it has released them", () => {
+  let created = 0;
+  const pool = new Pool({
+    name: "the device",
+    tolerance: TOLERANCE,
+    create: (bytes) => ({ bytes, rank: created++ }),
+    destroy() {},
+    rankOf: ({ rank }) => rank,
+  });
+  for (const order of [
+    [2, 0, 4, 1, 3],
+    [0, 1, 2, 3, 4],
+    [4, 3, 0, 2, 1],
+    [0, 1, 2, 3, 4],
+  ]) {
+    const blocks = order.map(() => pool.allocate(64));
+    assert.deepEqual(
+      blocks.map(({ rank }) => rank),
+      [0, 1, 2, 3, 4],
+    );
+    for (const i of order) pool.release(blocks[i]);
+  }
+});

@@ -25,7 +25,7 @@ const MOST_ELEMENTS = 13_000;
 
 /** The small ones reach every path with little data. One has no subgroups, as WebGPU may not. */
 const SMALL_TARGETS = [
-  { subgroupSize: 4, vectorBytes: 16, blockThreads: 16, maxThreads: 64, sharedBytes: 4096 },
+  { subgroupSize: 4, vectorBytes: 16, blockThreads: 16, maxThreads: 64, sharedBytes: 4096, addsVectors: true },
   { subgroupSize: 1, vectorBytes: 8, blockThreads: 16, maxThreads: 16, sharedBytes: 16 * 1024 },
 ];
 

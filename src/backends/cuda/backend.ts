@@ -1,24 +1,29 @@
 // The backend of one NVIDIA GPU.
 
+import { counters } from "../../base/metrics.js";
 import { blockOf } from "../../codegen/simt/geometry.js";
+import type { Schedule, SimtTarget } from "../../codegen/simt/schedule.js";
+import { variantsOf } from "../../codegen/simt/variants.js";
 import type { Backend, Failure, Launcher, Memory } from "../../device/backend.js";
 import type { Tolerance } from "../../device/memory/collection-policy.js";
 import { Pool } from "../../device/memory/pool.js";
 import type { Routine, Signature } from "../../device/routine.js";
 import { defaultStream, PerStream, type Stream } from "../../device/stream.js";
+import { isLarge, type Tunable, Tuner } from "../../device/tuner.js";
 import type { Kernel } from "../../kernel/kernel.js";
 import { Access } from "./batch.js";
 import { FailureRecord } from "./failure-record.js";
 import { addressOf, type DeviceMemory, DevicePart, Gpu } from "./gpu.js";
 import { type Entry, Modules } from "./modules.js";
-import { type RenderedKernel, renderKernel } from "./render.js";
+import { type RenderedKernel, renderAs, renderKernel } from "./render.js";
 import { copy } from "./routines/copy.js";
 import { ROUTINES } from "./routines/index.js";
 import { Library } from "./routines/library.js";
-import { MAX_BLOCKS } from "./target.js";
+import { MAX_BLOCKS, targetOf } from "./target.js";
 
 const THREADS_PER_MULTIPROCESSOR = 2048;
 const BUSY_ROWS_PER_MULTIPROCESSOR = 16;
+const STEPS_PER_MILLISECOND = 2e8;
 
 /** A GPU fills a large result in less time than a collection takes, and has memory to spare. */
 export function toleranceOf({ totalBytes }: Pick<Gpu, "totalBytes">): Tolerance {
@@ -31,6 +36,7 @@ export class CudaBackend implements Backend {
   readonly synchronous = false;
 
   readonly #gpu: Gpu;
+  readonly #target: SimtTarget;
   readonly #pool: Pool<DeviceMemory>;
   readonly #modules: Modules;
   readonly #libraries: PerStream<Library>;
@@ -40,6 +46,7 @@ export class CudaBackend implements Backend {
     const gpu = new Gpu(ordinal);
     const name = `cuda:${ordinal}`;
     this.#gpu = gpu;
+    this.#target = targetOf(gpu.capability);
     this.#records = new PerStream(() => new FailureRecord(gpu, name));
     // A device that is full says so when it is opened.
     this.#records.of(defaultStream);
@@ -48,6 +55,7 @@ export class CudaBackend implements Backend {
       tolerance: toleranceOf(gpu),
       create: (bytes) => gpu.allocate(bytes),
       destroy: (memory) => gpu.free(memory),
+      rankOf: addressOf,
     });
     this.#modules = new Modules(gpu);
     this.#libraries = new PerStream((stream) => new Library(gpu, stream, this.#modules, this.#pool));
@@ -99,25 +107,42 @@ export class CudaBackend implements Backend {
 
   /** A kernel is waited for when it is first launched, so a program gets its libraries ready meanwhile. */
   compile(kernels: readonly Kernel[], stream: Stream): Launcher[] {
-    const rendered = kernels.map(renderKernel);
+    const rendered = kernels.map((kernel) => renderKernel(kernel, this.#target));
     return this.#modules.request(rendered, stream).map((entryOf, position) => {
+      const kernel = kernels[position];
       let launcher: Launcher | undefined;
+      let tuner: Tuner<Schedule> | undefined;
       return (launch) => {
-        launcher ??= this.#launcher(kernels[position], rendered[position], entryOf());
-        launcher(launch);
+        launcher ??= this.#launcher(kernel, rendered[position], entryOf());
+        if (!isLarge(launch) || kernel.isRepeated) return launcher(launch);
+        tuner ??= new Tuner(launcher, this.#tunable(kernel, rendered[position]));
+        tuner.launch(launch);
       };
     });
   }
 
+  #tunable(kernel: Kernel, { text, schedule }: RenderedKernel): Tunable<Schedule> {
+    return {
+      backend: this,
+      stepsPerMillisecond: STEPS_PER_MILLISECOND,
+      candidates: () => ({ source: text, others: variantsOf(schedule) }),
+      compile: (schedules) => {
+        const rendered = schedules.map((each) => renderAs(kernel, each));
+        const entries = this.#modules.request(rendered, defaultStream);
+        return () => entries.map((entryOf, i) => this.#launcher(kernel, rendered[i], entryOf()));
+      },
+    };
+  }
+
   #launcher(kernel: Kernel, rendered: RenderedKernel, entry: Entry): Launcher {
-    const { schedule, checks, maxThreads } = rendered;
+    const { schedule, checks, maxThreads, takesTable } = rendered;
     const gpu = this.#gpu;
     const { batch } = gpu;
     const accesses = kernel.buffers.map(({ written }) => (written ? Access.write : Access.read));
     const isIndex = kernel.scalars.map(({ type }) => type === "index");
     const deviceThreads = THREADS_PER_MULTIPROCESSOR * gpu.multiprocessors;
     const waves = schedule.maxWaves ?? Infinity;
-    const maxBlocks = Math.min(gpu.residentBlocks(entry.handle, maxThreads) * waves, MAX_BLOCKS);
+    const maxBlocks = Math.min(Math.ceil(gpu.residentBlocks(entry.handle, maxThreads) * waves), MAX_BLOCKS);
     return ({ stream, buffers, scalars, rows, steps, firstSite, isWrite }) => {
       if (rows === 0) return;
       // Making a record submits the batch, so it comes before any argument.
@@ -140,12 +165,15 @@ export class CudaBackend implements Backend {
         batch.uses(record.memory, Access.read);
       } else batch.integer(0);
       const block = blockOf(schedule, rows, steps, deviceThreads);
-      batch.launch(entry.handle, { blocks: Math.min(Math.ceil(rows / block.rows), maxBlocks), x: block.x, y: block.y });
+      const grid = { blocks: Math.min(Math.ceil(rows / block.rows), maxBlocks), x: block.x, y: block.y };
+      if (!takesTable) batch.launch(entry.handle, grid);
+      // The runtime counts a launch for each part.
+      else if (batch.launchPart(entry.handle, grid)) counters.kernelLaunches--;
     };
   }
 
   sourceOf(kernel: Kernel): string {
-    return `__global__ void kernel${renderKernel(kernel).text}`;
+    return `__global__ void kernel${renderKernel(kernel, this.#target).text}`;
   }
 
   warmed(): Backend {

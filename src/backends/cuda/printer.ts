@@ -32,10 +32,13 @@ const NATIVE_ATOMICS: Partial<Record<`${Combiner} ${Buffer["dtype"]}`, readonly 
 
 const GEOMETRY = { threadIndex: "threadIdx", blockSize: "blockDim", blockIndex: "blockIdx", gridSize: "gridDim" };
 
+const IN_PART = { blockIndex: "part.block", gridSize: "part.blocks" };
+
 const SHUFFLES = { shuffleFrom: "__shfl_sync", shuffleXor: "__shfl_xor_sync", shuffleUp: "__shfl_up_sync" };
 
 export class CudaPrinter extends Printer {
-  constructor() {
+  /** `isOfPart` says that blocks count within the `part` of their launch. */
+  constructor(readonly isOfPart = false) {
     super(CUDA, new Definitions());
   }
 
@@ -76,10 +79,11 @@ export class CudaPrinter extends Printer {
     const intrinsic = call.intrinsic as SimtIntrinsic;
     const operands = call.operands.map((operand) => this.argument(operand));
     switch (intrinsic.name) {
-      case "threadIndex":
-      case "blockSize":
       case "blockIndex":
       case "gridSize":
+        return this.isOfPart ? IN_PART[intrinsic.name] : `${GEOMETRY[intrinsic.name]}.${intrinsic.axis}`;
+      case "threadIndex":
+      case "blockSize":
         return `${GEOMETRY[intrinsic.name]}.${intrinsic.axis}`;
       case "shuffleFrom":
       case "shuffleXor":
@@ -98,6 +102,8 @@ export class CudaPrinter extends Printer {
         ]);
         return `load_vector(${[...places, ...operands.slice(2)].join(", ")})`;
       }
+      case "addVector":
+        return `add_vector_${(call.operands[0] as Pointer).buffer.dtype}<${intrinsic.lanes}>(${operands.join(", ")})`;
       case "storeVector": {
         const half = halfOf((call.operands[0] as Pointer).buffer);
         return `store_${half ?? "vector"}<${intrinsic.lanes}>(${operands.join(", ")})`;

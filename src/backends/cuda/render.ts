@@ -1,7 +1,7 @@
 // From a kernel to a CUDA function: it is scheduled, lowered and printed.
 //
 // The parameters are the buffers and the scalars. A kernel with checks then takes the record of failures and its first
-// site. Any other takes a record that stops it, or null.
+// site. Any other takes a record that stops it, or null. A repeated kernel takes a table of those, one entry a part.
 
 import { environment } from "../../base/environment.js";
 import { checkSubroutine } from "../../codegen/low/check.js";
@@ -14,24 +14,47 @@ import { instructionsIn } from "../../kernel/queries.js";
 import { braced } from "../c-family/printer.js";
 import type { GlobalFunction } from "./modules.js";
 import { CudaPrinter } from "./printer.js";
-import { TARGET } from "./target.js";
+import { TABLE_SLOTS, TARGET } from "./target.js";
 
 export interface RenderedKernel extends GlobalFunction {
   readonly schedule: Schedule;
   readonly checks: boolean;
+  readonly takesTable: boolean;
 }
 
-export function renderKernel(kernel: Kernel): RenderedKernel {
-  const schedule = choose(kernel, TARGET);
+/** Defines the parameters, which are given as declarations, from the entry of the block's part. */
+function fromTable(parameters: readonly string[]): string[] {
+  const definitions = parameters.map((declaration, i) => {
+    const slot = `table.slots[part.start + ${i}]`;
+    const pointer = /^.*\*/.exec(declaration)?.[0];
+    const value = pointer
+      ? `(${pointer})${slot}`
+      : /\bf64\b/.test(declaration)
+        ? `__longlong_as_double(${slot})`
+        : slot;
+    return `${declaration} = ${value};`;
+  });
+  return [`const Part part = find_part(table, ${parameters.length + 1});`, ...definitions];
+}
+
+export const renderKernel = (kernel: Kernel, target = TARGET): RenderedKernel =>
+  renderAs(kernel, choose(kernel, target));
+
+export function renderAs(kernel: Kernel, schedule: Schedule): RenderedKernel {
   const lowered = lower(kernel, schedule);
   if (environment("FULMEN_CHECK_PASSES")) checkSubroutine(lowered);
-  const printer = new CudaPrinter();
+  const takesTable = Boolean(kernel.isRepeated) && 2 * (lowered.parameters.length + 2) <= TABLE_SLOTS;
+  const printer = new CudaPrinter(takesTable);
   const checks = instructionsIn(kernel.body).some(({ kind }) => kind === "check");
   const parameters = [
     ...lowered.parameters.map((parameter) => printer.parameter(parameter, "__restrict__")),
     ...(checks ? ["Failure* failure", "const i64 first_site"] : ["const Failure* gate"]),
   ];
-  const body = [...(checks ? [] : ["if (has_failed(gate)) return;"]), ...printer.block(lowered.body)];
-  const text = braced(`(${parameters.join(", ")})`, body).join("\n");
-  return { text, definitions: printer.definitions, maxThreads: maxThreadsOf(schedule), schedule, checks };
+  const body = [
+    ...(takesTable ? fromTable(parameters) : []),
+    ...(checks ? [] : ["if (has_failed(gate)) return;"]),
+    ...printer.block(lowered.body),
+  ];
+  const text = braced(`(${takesTable ? "const Table table" : parameters.join(", ")})`, body).join("\n");
+  return { text, definitions: printer.definitions, maxThreads: maxThreadsOf(schedule), schedule, checks, takesTable };
 }

@@ -17,5 +17,7 @@ export type SimtIntrinsic =
   | { readonly name: "loadVector"; readonly lanes: number }
   /** `(target, source)`. Stores the values of a local buffer in one access, at an index that is a multiple of `lanes`. */
   | { readonly name: "storeVector"; readonly lanes: number }
+  /** The same, but each value is added atomically. */
+  | { readonly name: "addVector"; readonly lanes: number }
   /** `(condition)`: a promise to the compiler. */
   | { readonly name: "assume" };

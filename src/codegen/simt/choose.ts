@@ -1,6 +1,6 @@
 // Chooses how a kernel runs on a GPU. Every heuristic is here or in geometry.ts.
 
-import { bytesPerElement, type DType } from "../../base/dtype.js";
+import { bytesPerElement, type DType, isFloat } from "../../base/dtype.js";
 import { gpuCodeSize } from "../../kernel/costs.js";
 import {
   type Access,
@@ -10,12 +10,14 @@ import {
   type Kernel,
   type Loop,
   type Name,
+  type Term,
 } from "../../kernel/kernel.js";
 import { constantOf, instructionsIn, namesIn, strideAlong } from "../../kernel/queries.js";
 import { valueTypeOf } from "../../kernel/scalar-ops.js";
 import { Ranges } from "../analysis/ranges.js";
 import { inTiles, type Tiled, type TileShape } from "../analysis/tiles.js";
 import { isLaunchUniform } from "../analysis/uniformity.js";
+import { inColumns } from "./columns.js";
 import { blockAlongSteps, clamp, VECTORS_PER_THREAD } from "./geometry.js";
 import { dtypeOf, lastOf, normalize } from "./normalize.js";
 import { loadsAfterStores, splitIntoPhases } from "./phases.js";
@@ -30,6 +32,8 @@ const LANES_IN_REGISTERS = 16;
 const MAX_UNROLLED_SIZE = 1600;
 /** With fewer rows, one vector a thread does not yet fill a device. */
 const MANY_ROWS = 2 ** 19;
+/** With fewer, vectors of rows would leave a device too few threads. */
+const MANY_COLUMNS = 2 ** 14;
 /** Scans and compactions stop at barriers all the time. Small blocks let others run meanwhile. */
 const LOCKSTEP_THREADS = 128;
 const [LEAST_SIDE, MOST_SIDE] = [16, 64];
@@ -133,13 +137,7 @@ class Chooser {
       return { kind: "rows", loops: loops.map(() => loop), geometry: this.#alongSteps(loops, loop) };
     }
     const across = contiguousRowAxis(this.kernel.axes, loops);
-    if (across !== undefined)
-      return {
-        kind: "rows",
-        across,
-        loops: loops.map(({ body }) => usualLoop(body, 1)),
-        geometry: { kind: "alongRows" },
-      };
+    if (across !== undefined) return this.#alongRows(across, loops);
 
     const natural = loops.map((loop) => this.#naturalWidth(loop));
     const widths = loops.map(({ axes }, i) => alignedWidth(axes, natural[i]));
@@ -157,6 +155,24 @@ class Chooser {
       return { width, unroll: clamp(Math.min(needed, affordableLanes(body) / width), 1, most) };
     });
     return { kind: "rows", loops: unrolled, geometry };
+  }
+
+  #alongRows(across: number, loops: readonly Loop[]): Choice {
+    const { axes } = this.kernel;
+    const columns =
+      this.#ranges.mostPoints(axes) >= MANY_COLUMNS ? inColumns(this.kernel, axes[across], MAX_WIDTH) : undefined;
+    const width = columns && Math.min(this.#naturalWidth(columns.loop), affordableLanes(columns.rest));
+    const extent = constantOf(axes[across].extent);
+    const lanes = width && extent ? alignedWidth([axes[across]], width) : 1;
+    if (!columns || lanes === 1)
+      return {
+        kind: "rows",
+        across,
+        loops: loops.map(({ body }) => usualLoop(body, 1)),
+        geometry: { kind: "alongRows" },
+      };
+    const { unroll } = usualLoop(columns.loop.body, lanes, VECTORS_PER_THREAD * lanes);
+    return { kind: "rows", across, loops: [{ width: 1, unroll }], geometry: { kind: "alongRows", width: lanes } };
   }
 
   /** Gives trees to the searches of a sequence that all rows share, while there is room. */
@@ -178,13 +194,21 @@ class Chooser {
   /** The width at which the widest elements fill a vector. With more lanes, a subgroup's accesses would have gaps. */
   #naturalWidth(loop: Loop): number {
     const { axes, body } = loop;
-    const isAtomic = body.some((instruction) => instruction.kind === "store" && instruction.combiner);
+    const isAtomic = body.some((each) => each.kind === "store" && each.combiner && !this.#addsVectors(each, axes));
     const sizes = accessesOf(loop)
       .filter(({ index }) => (constantOf(strideAlong(index, lastOf(axes).name)) ?? 1) === 1)
       .map(({ buffer }) => bytesPerElement(dtypeOf(this.kernel, buffer)));
     if (sizes.length === 0 || isAtomic || loadsAfterStores(body).size > 0) return 1;
     const width = clamp(this.target.vectorBytes / Math.max(...sizes), 1, Math.min(MAX_WIDTH, affordableLanes(body)));
     return axes.length > 1 ? alignedWidth(axes, width) : width;
+  }
+
+  /** Whether an atomic `store` takes whole, aligned vectors. Lane by lane, a subgroup's accesses would have gaps. */
+  #addsVectors({ buffer, index, combiner }: Instruction & { kind: "store" }, axes: readonly Axis[]): boolean {
+    const [{ name }, dtype] = [lastOf(axes), dtypeOf(this.kernel, buffer)];
+    if (!this.target.addsVectors || combiner !== "add" || !isFloat(dtype) || dtype === "float64") return false;
+    const isAligned = ({ coefficient, factors }: Term) => factors.includes(name) || coefficient % 4 === 0;
+    return constantOf(strideAlong(index, name)) === 1 && index.every(isAligned);
   }
 
   /** Each thread takes `lanes` rows at a time. */

@@ -46,8 +46,10 @@ export function blockOf(
       return rows < geometry.threshold ? geometry.few : geometry.many;
     case "alongSteps":
       return blockAlongSteps(geometry, target, steps);
-    case "alongRows":
-      return blockAlongRows(target, rows, steps, deviceThreads);
+    case "alongRows": {
+      const block = blockAlongRows(target, rows, steps, deviceThreads);
+      return { ...block, rows: block.rows * (geometry.width ?? 1) };
+    }
   }
 }
 

@@ -11,6 +11,8 @@ export interface SimtTarget {
   readonly subgroupSize: number;
   /** The widest load or store of a thread. */
   readonly vectorBytes: number;
+  /** Whether a vector of floats, but for float64, can be added to memory atomically. */
+  readonly addsVectors?: boolean;
   /** The threads of a block, where nothing speaks for another number. */
   readonly blockThreads: number;
   readonly maxThreads: number;
@@ -38,8 +40,8 @@ export type Geometry =
   | { readonly kind: "byRows"; readonly threshold: number; readonly few: BlockShape; readonly many: BlockShape }
   /** The threads along x share a row: as many as take it in one iteration of `loop`. */
   | { readonly kind: "alongSteps"; readonly loop: LoopSchedule; readonly maxThreads: number }
-  /** The threads along y share a row: as many as it takes to fill the device. */
-  | { readonly kind: "alongRows" };
+  /** The threads along y share a row: as many as it takes to fill the device. With `width`, a thread has a vector of rows. */
+  | { readonly kind: "alongRows"; readonly width?: number };
 
 interface Common {
   readonly target: SimtTarget;

@@ -248,7 +248,8 @@ class Lowering {
     for (const store of perLane) {
       if (store.kind !== "store" || width === 1) continue;
       const isContiguous = uniformity.patternOf(store.index).kind === "contiguous";
-      stores.set(store, new PendingStore(out, `store_${stores.size}`, scope.buffer(store.buffer), width, isContiguous));
+      const [name, target] = [`store_${stores.size}`, scope.buffer(store.buffer)];
+      stores.set(store, new PendingStore(out, name, target, width, isContiguous, store.combiner));
     }
     const computeLane = (number: Expression): Lane => {
       const exists = live && below(number, live);

@@ -2,6 +2,7 @@
 
 import { bytesPerElement, type DType } from "../../base/dtype.js";
 import type { Name } from "../../kernel/kernel.js";
+import type { Combiner } from "../../kernel/scalar-ops.js";
 import type { TileShape } from "../analysis/tiles.js";
 import { type Builder, bufferParameter, subroutine } from "../low/builder.js";
 import {
@@ -48,14 +49,14 @@ export class LoadedVectors {
   }
 }
 
-function storeLanes({ dtype }: Buffer, lanes: number, isContiguous: boolean): Subroutine {
+function storeLanes({ dtype }: Buffer, lanes: number, isContiguous: boolean, combiner?: Combiner): Subroutine {
   const target = bufferParameter("target", dtype, true);
   const [indices, wanted, values] = [
     bufferParameter("indices", "int64", false, "local"),
     bufferParameter("wanted", "bool", false, "local"),
     bufferParameter("values", elementOf(target), false, "local"),
   ];
-  const name = `${isContiguous ? "store" : "scatter"}_${dtype}x${lanes}`;
+  const name = `${isContiguous ? "store" : "scatter"}${combiner ? `_${combiner}` : ""}_${dtype}x${lanes}`;
   return subroutine(name, [target, indices, wanted, values], undefined, (out) => {
     const at = (buffer: Buffer, index: Expression) => load({ buffer, index });
     const first = out.let("first", at(indices, uint32(0)));
@@ -68,10 +69,11 @@ function storeLanes({ dtype }: Buffer, lanes: number, isContiguous: boolean): Su
       );
     });
     const storeLane = (lane: Expression) =>
-      out.store({ buffer: target, index: at(indices, lane), mask: at(wanted, lane) }, at(values, lane));
+      out.store({ buffer: target, index: at(indices, lane), mask: at(wanted, lane) }, at(values, lane), combiner);
     out.if(
       isWhole,
-      () => out.intrinsic({ name: "storeVector", lanes }, pointer(target, first), pointer(values)),
+      () =>
+        out.intrinsic({ name: combiner ? "addVector" : "storeVector", lanes }, pointer(target, first), pointer(values)),
       () => repeat(out, "lane", lanes, storeLane),
     );
   });
@@ -89,6 +91,8 @@ export class PendingStore {
     readonly target: Buffer,
     readonly lanes: number,
     readonly isContiguous: boolean,
+    /** Only "add", and only if the target `addsVectors`. */
+    readonly combiner?: Combiner,
   ) {
     this.#indices = out.allocate(`${name}_indices`, "int64", lanes);
     this.#wanted = out.allocate(`${name}_wanted`, "bool", lanes);
@@ -106,7 +110,7 @@ export class PendingStore {
 
   write(): void {
     const operands = [this.target, this.#indices, this.#wanted, this.#values].map((buffer) => pointer(buffer));
-    this.out.call(storeLanes(this.target, this.lanes, this.isContiguous), ...operands);
+    this.out.call(storeLanes(this.target, this.lanes, this.isContiguous, this.combiner), ...operands);
   }
 }
 

@@ -20,10 +20,12 @@ interface FreeList<M> {
   lastUse: number;
 }
 
-/** Idle blocks by size. The last one put is the first one taken, as it is the likeliest to be in a cache still. */
+/** Idle blocks by size. Without ranks, the last one put is the first one taken, as it is the likeliest to be in a cache. */
 class FreeLists<M extends Memory> {
   readonly #lists = new Map<number, FreeList<M>>();
   #clock = 0;
+
+  constructor(readonly rankOf: BlockSource<M>["rankOf"]) {}
 
   take(bytes: number): M | undefined {
     return this.#lists.get(bytes)?.blocks.pop();
@@ -35,7 +37,16 @@ class FreeLists<M extends Memory> {
       list = { blocks: [], lastUse: 0 };
       this.#lists.set(memory.bytes, list);
     }
-    list.blocks.push(memory);
+    const { blocks } = list;
+    const { rankOf } = this;
+    let at = blocks.length;
+    for (let low = rankOf ? 0 : at; rankOf && low < at; ) {
+      const middle = (low + at) >> 1;
+      if (rankOf(blocks[middle]) < rankOf(memory)) at = middle;
+      else low = middle + 1;
+    }
+    if (at === blocks.length) blocks.push(memory);
+    else blocks.splice(at, 0, memory);
     list.lastUse = ++this.#clock;
   }
 
@@ -55,6 +66,8 @@ export interface BlockSource<M extends Memory> {
   /** A block of exactly `bytes`, or `undefined` if the device has no room for it. */
   create(bytes: number): M | undefined;
   destroy(memory: M): void;
+  /** With this, the idle block of the lowest rank is taken first. A run that is repeated then gets the same blocks. */
+  readonly rankOf?: (memory: M) => number;
 }
 
 /** A larger request fails at once, without a collection. */
@@ -67,7 +80,7 @@ export class Pool<M extends Memory> implements Reclaimer<M> {
   readonly #source: BlockSource<M>;
   readonly #watcher: Watcher<M>;
   readonly #policy: CollectionPolicy;
-  readonly #free = new FreeLists<M>();
+  readonly #free: FreeLists<M>;
   /** The extra bytes that each block counts for in the sums below. */
   readonly #overhead: number;
   /** The idle blocks may total this much, or as much as those in use. */
@@ -80,6 +93,7 @@ export class Pool<M extends Memory> implements Reclaimer<M> {
   constructor(source: BlockSource<M>, watcherFor: (reclaimer: Reclaimer<M>) => Watcher<M> = createWatcher) {
     const { tolerance } = source;
     this.#source = source;
+    this.#free = new FreeLists(source.rankOf);
     this.#watcher = watcherFor(this);
     this.#policy = new CollectionPolicy(tolerance);
     this.#overhead = tolerance.warmBytes / BLOCKS_PER_INTERVAL;

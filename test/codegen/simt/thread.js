@@ -65,6 +65,10 @@ const HELPERS = {
     for (let lane = 0; lane < lanes; lane++)
       target.store(lane, lane < count ? source.load(lane * Number(stride)) : zero);
   },
+  addVector(target, source, { lanes }) {
+    ensure(target.offset % lanes === 0, `a vector of ${target.elements.name} is out of alignment`);
+    for (let lane = 0; lane < lanes; lane++) target.store(lane, target.load(lane) + source.load(lane));
+  },
   storeVector(target, source, { lanes }) {
     ensure(target.offset % lanes === 0, `a vector of ${target.elements.name} is out of alignment`);
     for (let lane = 0; lane < lanes; lane++) target.store(lane, source.load(lane));

@@ -4,7 +4,7 @@
 import { BoundedMap } from "../../../base/bounded-map.js";
 import type { DType, FloatDType } from "../../../base/dtype.js";
 import { type Address, Binder, handleFrom, intFrom } from "./binding.js";
-import { arithmeticOf, CUBLAS, DATA_TYPES, type Gemm, type Operand } from "./cublas.js";
+import { arithmeticOf, CUBLAS, DATA_TYPES, type Gemm, type Operand, WORKSPACE_BYTES } from "./cublas.js";
 import { type Component, loadComponent, WINDOWS } from "./libraries.js";
 
 const CUBLAS_LT: Component = {
@@ -24,7 +24,6 @@ const [RESULT_WORDS, WORKSPACE_WORD] = [12, 8];
 /** More than any version's descriptors take. They live in our memory, and so need no destructor. */
 const DESCRIPTOR_BYTES = 1024;
 
-const WORKSPACE_LIMIT = 32n << 20n;
 const ALIGNMENT = 16;
 const REMEMBERED_PLANS = 512;
 
@@ -36,7 +35,6 @@ export interface FusedGemm extends Omit<Gemm, "batch"> {
 
 /** An algorithm for the products that differ only in their addresses. */
 export interface Plan {
-  readonly workspaceBytes: number;
   /** Only queues work, so a graph can record it. */
   run(gemm: FusedGemm, workspace: Address): void;
 }
@@ -80,7 +78,7 @@ export function loadPlanner(driverMajor: number, stream: bigint): (gemm: FusedGe
   );
 
   const preference = initializer("MatmulPreference", "")();
-  setPreference(preference, MAX_WORKSPACE_BYTES, WORKSPACE_LIMIT);
+  setPreference(preference, MAX_WORKSPACE_BYTES, BigInt(WORKSPACE_BYTES));
   setPreference(preference, REDUCTION_SCHEMES, REDUCES_IN_COMPUTE_TYPE);
   for (const attribute of ALIGNMENTS) setPreference(preference, attribute, ALIGNMENT);
 
@@ -107,7 +105,6 @@ export function loadPlanner(driverMajor: number, stream: bigint): (gemm: FusedGe
       return null;
     const workspaceBytes = Number(found[WORKSPACE_WORD]);
     return {
-      workspaceBytes,
       run(work, workspace) {
         if (work.bias !== undefined) setOperation(operation, BIAS_POINTER, BigInt(work.bias));
         multiply(

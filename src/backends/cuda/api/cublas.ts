@@ -40,6 +40,9 @@ const IN_FLOAT64 = {
   zero: Float64Array.of(0),
 };
 
+/** Both libraries are given a workspace of this size. With none, cuBLAS would allocate while a graph captures its work. */
+export const WORKSPACE_BYTES = 2 ** 25;
+
 export interface Operand {
   readonly address: Address;
   readonly transposed: boolean;
@@ -66,11 +69,12 @@ export function arithmeticOf({ dtype, allowsTf32 }: Pick<Gemm, "dtype" | "allows
 }
 
 /** Gives a function that queues matmuls on `stream`. The stream's context must be current, now and for each call. */
-export function loadGemm(driverMajor: number, stream: bigint): (gemm: Gemm) => void {
+export function loadGemm(driverMajor: number, stream: bigint, workspace: Address): (gemm: Gemm) => void {
   const library = loadComponent(CUBLAS, driverMajor);
   const binder = new Binder(library, library.func("str cublasGetStatusString(int)"));
   const handle = handleFrom((result) => binder.checked("cublasCreate_v2", "void *")(result));
   binder.checked("cublasSetStream_v2", "uint64, uint64")(handle, stream);
+  binder.checked("cublasSetWorkspace_v2", "uint64, uint64, size_t")(handle, workspace, WORKSPACE_BYTES);
   binder.checked("cublasSetMathMode", "uint64, int")(handle, FULL_PRECISION_REDUCTIONS);
 
   const problem = "uint64, int, int, int64, int64, int64";

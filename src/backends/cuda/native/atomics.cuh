@@ -39,4 +39,33 @@ INLINE void add_bfloat16(u16 *target, f32 x) {
 #endif
 }
 
+// These add N values from an address that is a multiple of their size. They need compute capability 9.0.
+template <int N>
+INLINE void add_vector_float32(f32 *target, const f32 *x) {
+  if constexpr (N == 2)
+    asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" : : "l"(target), "f"(x[0]), "f"(x[1]) : "memory");
+  else
+    asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};"
+                 :
+                 : "l"(target), "f"(x[0]), "f"(x[1]), "f"(x[2]), "f"(x[3])
+                 : "memory");
+}
+
+#define ADD_HALVES(DTYPE, PAIR)                                                                                  \
+  template <int N>                                                                                               \
+  INLINE void add_vector_##DTYPE(u16 *target, const f32 *x) {                                                    \
+    u32 pairs[4];                                                                                                \
+    EACH(i, N / 2) pairs[i] = to_##DTYPE##x2(x[2 * i], x[2 * i + 1]);                                            \
+    if constexpr (N == 2)                                                                                        \
+      asm volatile("red.global.add.noftz." PAIR " [%0], %1;" : : "l"(target), "r"(pairs[0]) : "memory");         \
+    else if constexpr (N == 4)                                                                                   \
+      asm volatile("red.global.add.noftz.v2." PAIR " [%0], {%1, %2};"                                            \
+                   : : "l"(target), "r"(pairs[0]), "r"(pairs[1]) : "memory");                                    \
+    else                                                                                                         \
+      asm volatile("red.global.add.noftz.v4." PAIR " [%0], {%1, %2, %3, %4};"                                    \
+                   : : "l"(target), "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3]) : "memory");      \
+  }
+ADD_HALVES(float16, "f16x2")
+ADD_HALVES(bfloat16, "bf16x2")
+
 #endif

@@ -21,6 +21,23 @@ INLINE void fail(Failure *failure, i64 site, i64 witness) {
 // No check runs beside a kernel that is given a record here, so all of its threads get one answer.
 INLINE bool has_failed(const Failure *record) { return record && record->site != 0; }
 
+// The parameter of a kernel that does several parts in one launch. Each has an entry: its arguments, and then the end
+// of its blocks.
+struct Table {
+  i64 slots[500];
+};
+
+// A block's part: where its entry starts, and the launch as it would be for that part alone.
+struct Part {
+  u32 start, block, blocks;
+};
+
+INLINE Part find_part(const Table &table, u32 slots) {
+  u32 start = 0, first = 0, end;
+  while ((end = table.slots[start + slots - 1]) <= blockIdx.x) first = end, start += slots;
+  return {start, blockIdx.x - first, end - first};
+}
+
 // These give NaN if either operand is, which takes older GPUs three instructions.
 INLINE f32 max_or_nan(f32 a, f32 b) {
 #if __CUDA_ARCH__ >= 800

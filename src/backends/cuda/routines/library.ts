@@ -115,7 +115,18 @@ export class Library {
     if (!this.#files.has(file) && !this.#draftOf(file, true)) this.#modules.requestFile(file.text, this.#stream, true);
   }
 
-  /** Calls the driver or a vendor's library in its turn, since an earlier launch may be waiting for its compiler. */
+  /**
+   * Queues a call of a vendor's library. `form` names all that it depends on but its `addresses`. `issue` only queues
+   * work on the GPU's stream: it runs later, and not at all if a graph has that work already.
+   */
+  call(form: string, addresses: readonly number[], uses: Uses, issue: () => void): void {
+    this.enqueue(() => {
+      this.#pass(addresses, uses);
+      this.gpu.batch.call(form, issue);
+    });
+  }
+
+  /** Calls the driver in its turn, since an earlier launch may be waiting for its compiler. */
   enqueue(work: () => void): void {
     this.#stream.enqueue(work);
   }
@@ -145,16 +156,20 @@ export class Library {
   }
 
   #launch({ handle, wave }: LibraryKernel, grid: Grid, values: readonly Field[], uses: Uses): void {
+    this.#pass(values, uses);
+    const rounds = uses.mayBeIdle ? Math.ceil(grid.blocks / wave) : 1;
+    this.gpu.batch.launch(handle, rounds > 1 ? { ...grid, blocks: Math.ceil(grid.blocks / rounds) } : grid);
+  }
+
+  #pass(values: readonly Field[], { reads, writes }: Uses): void {
     const { batch } = this.gpu;
     for (const value of values) {
       if (typeof value === "number") batch.integer(value);
       else if ("float" in value) batch.float(value.float);
       else batch.words(encodeTensorMap(this.gpu.enter(), value));
     }
-    for (const memory of uses.reads) batch.uses(memory, Access.read);
-    for (const memory of uses.writes) batch.uses(memory, Access.write);
-    const rounds = uses.mayBeIdle ? Math.ceil(grid.blocks / wave) : 1;
-    batch.launch(handle, rounds > 1 ? { ...grid, blocks: Math.ceil(grid.blocks / rounds) } : grid);
+    for (const memory of reads) batch.uses(memory, Access.read);
+    for (const memory of writes) batch.uses(memory, Access.write);
   }
 
   #draftOf({ text, hasDraft }: KernelFile, isEarly = false): Draft<Entry> | undefined {

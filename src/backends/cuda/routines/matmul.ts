@@ -2,13 +2,14 @@
 
 import { memoized } from "../../../base/arrays.js";
 import { bytesPerElement, type DType } from "../../../base/dtype.js";
+import type { Memory } from "../../../device/backend.js";
 import { allowsTf32 } from "../../../device/precision.js";
 import type { Addend, Epilogue, Routine, Signature } from "../../../device/routine.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
 import { type Matmul, type Matrices, matmulOf } from "../../calls.js";
-import { type Gemm, loadGemm, type Operand } from "../api/cublas.js";
+import { type Gemm, loadGemm, type Operand, WORKSPACE_BYTES } from "../api/cublas.js";
 import { type FusedGemm, loadPlanner, type Plan } from "../api/cublas-lt.js";
-import { addressOf, type Gpu } from "../gpu.js";
+import { addressOf, type DeviceMemory, type Gpu } from "../gpu.js";
 import DENSE_COPY from "../native/dense-copy.cu.js";
 import { isSmallGemm, smallGemm } from "./gemm.js";
 import { gemv, MAX_ROWS } from "./gemv.js";
@@ -46,6 +47,18 @@ function withAddends(gemm: Gemm, addends: readonly Addend[]): FusedGemm | undefi
 /** Each GPU has one handle of each library. */
 const gemms = new WeakMap<Gpu, (gemm: Gemm) => void>();
 const planners = new WeakMap<Gpu, (gemm: FusedGemm) => Plan | undefined>();
+const workspaces = new WeakMap<Gpu, DeviceMemory>();
+
+function newWorkspace(gpu: Gpu): DeviceMemory {
+  const workspace = gpu.allocate(WORKSPACE_BYTES);
+  if (!workspace) throw new RangeError(`the GPU is out of memory: cuBLAS needs ${WORKSPACE_BYTES} bytes`);
+  return workspace;
+}
+
+function formOf({ dtype, outDtype, allowsTf32, batch, m, n, k, a, b }: Gemm): string {
+  const layouts = [a, b].map(({ transposed, leading, batchStride }) => `${transposed} ${leading} ${batchStride}`);
+  return `gemm ${dtype} ${outDtype} ${allowsTf32} ${batch} ${m} ${n} ${k} ${layouts}`;
+}
 
 class Matmuls {
   readonly #library: Library;
@@ -65,8 +78,8 @@ class Matmuls {
   /** A matrix stored by rows is its transpose stored by columns, so this asks for `outᵀ = bᵀ @ aᵀ`. */
   #multiplyWithCublas(work: Matmul, epilogue: Epilogue | undefined): void {
     const { dtype, outDtype, batch, m, n, k, out } = work;
-    this.#withTranspose(work, work.a, m, k, (a) => {
-      this.#withTranspose(work, work.b, k, n, (b) => {
+    this.#withTranspose(work, work.a, m, k, (a, left) => {
+      this.#withTranspose(work, work.b, k, n, (b, right) => {
         const gemm = {
           dtype,
           outDtype,
@@ -79,33 +92,33 @@ class Matmuls {
           out: addressOf(out),
           allowsTf32: allowsTf32(),
         };
-        if (epilogue?.addends && this.#tryFused(gemm, epilogue.addends)) epilogue.isApplied = true;
-        else this.#plain(gemm);
+        if (epilogue?.addends && this.#tryFused(gemm, epilogue.addends, [left, right], out)) epilogue.isApplied = true;
+        else this.#plain(gemm, [left, right], out);
       });
     });
   }
 
-  #plain(gemm: Gemm): void {
+  #plain(gemm: Gemm, reads: readonly Memory[], out: Memory): void {
     const { gpu } = this.#library;
-    this.#library.enqueue(() => {
-      const { major } = gpu.afterLaunches();
-      memoized(gemms, gpu, () => loadGemm(major, gpu.stream))(gemm);
-    });
+    const workspace = memoized(workspaces, gpu, newWorkspace);
+    const run = memoized(gemms, gpu, () => loadGemm(gpu.enter().major, gpu.stream, workspace.address));
+    const addresses = [gemm.a.address, gemm.b.address, gemm.out];
+    this.#library.call(formOf(gemm), addresses, { reads, writes: [out, workspace] }, () => run(gemm));
   }
 
-  /** Says whether cuBLASLt can add `addends` to the product, and if so has it do both. */
-  #tryFused(gemm: Gemm, addends: readonly Addend[]): boolean {
+  /** Says whether cuBLASLt can add the `addends` to the product, and if so has it do both. */
+  #tryFused(gemm: Gemm, addends: readonly Addend[], operands: readonly Memory[], out: Memory): boolean {
     const { gpu } = this.#library;
     const fused = withAddends(gemm, addends);
     const { major } = gpu.enter();
     const plan = fused && memoized(planners, gpu, () => loadPlanner(major, gpu.stream))(fused);
     if (!plan) return false;
-    this.#library.withScratch(plan.workspaceBytes, (workspace) =>
-      this.#library.enqueue(() => {
-        gpu.afterLaunches();
-        plan.run(fused, addressOf(workspace));
-      }),
-    );
+    const { bias = 0, addend = 0 } = fused;
+    const reads = [...operands, ...addends.map(({ memory }) => memory)];
+    const workspace = memoized(workspaces, gpu, newWorkspace);
+    const addresses = [gemm.a.address, gemm.b.address, gemm.out, bias, addend];
+    const form = `${formOf(gemm)}, adding ${bias > 0} ${addend > 0}`;
+    this.#library.call(form, addresses, { reads, writes: [out, workspace] }, () => plan.run(fused, workspace.address));
     return true;
   }
 
@@ -115,14 +128,14 @@ class Matmuls {
     matrices: Matrices,
     rows: number,
     columns: number,
-    use: (operand: Operand) => void,
+    use: (operand: Operand, memory: Memory) => void,
   ): void {
     const { dtype, batch } = work;
     const { memory, offset, batchStride, rowStride, columnStride } = matrices;
     const address = addressOf(memory) + offset * bytesPerElement(dtype);
     const direct = transposeOf(matrices, address, rows, columns);
     if (direct) {
-      use(direct);
+      use(direct, memory);
       return;
     }
     const size = rows * columns;
@@ -133,7 +146,10 @@ class Matmuls {
         reads: [memory],
         writes: [copy],
       });
-      use({ address: addressOf(copy), transposed: false, leading: columns, batchStride: batchStride === 0 ? 0 : size });
+      use(
+        { address: addressOf(copy), transposed: false, leading: columns, batchStride: batchStride === 0 ? 0 : size },
+        copy,
+      );
     });
   }
 }
