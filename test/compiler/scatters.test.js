@@ -67,6 +67,19 @@ for (const [dtype, nodes, width] of [
   });
 }
 
+test("a scatter within each line is shared by lines, but one across them is not", () => {
+  const [x, at] = [ramp(300, 90), indices(300 * 90, 70, 3).view(300, 90)];
+  const sumAlong = (dim) => (values, index) => torch.zeros([300, 90]).scatterAdd(dim, index, values);
+  assert.deepEqual(ownershipOf(sumAlong(1), x, at).prefetched, []);
+  assert.equal(ownershipOf(sumAlong(0), x, at), undefined);
+
+  const [values, expected] = [x.tolist(), range(300, () => range(90, () => 0))];
+  for (const [row, places] of at.tolist().entries())
+    for (const [i, place] of places.entries())
+      expected[row][place] = Math.fround(expected[row][place] + values[row][i]);
+  assertTensors(torch.jit(sumAlong(1))(x, at), torch.tensor(expected), device === "cpu" ? 0 : undefined);
+});
+
 test("16-bit lines are added whole, at any width", () => {
   for (const dtype of ["float16", "bfloat16"]) {
     for (const width of [4, 12, 24]) {

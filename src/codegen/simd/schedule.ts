@@ -68,7 +68,7 @@ export interface Vectorization {
   readonly cycles: { readonly row: number; readonly steps: readonly number[] };
 }
 
-/** How threads share a kernel whose stores collide. A *run* takes the last axis from end to end, and stores one line. */
+/** How threads share a kernel whose stores collide. A *run* takes the last axis from end to end, and stores within one line. */
 export interface Ownership {
   /** The start of that line. */
   readonly line: Access;

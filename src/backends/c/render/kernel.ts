@@ -2,8 +2,8 @@
 
 import { isBuffer, type Parameter } from "../../../codegen/low/ir.js";
 import { choose } from "../../../codegen/simd/choose/choose.js";
-import { type LoweredKernel, lower } from "../../../codegen/simd/lower/lower.js";
 import { variantsOf } from "../../../codegen/simd/choose/variants.js";
+import { type LoweredKernel, lower } from "../../../codegen/simd/lower/lower.js";
 import type { Schedule, SimdTarget } from "../../../codegen/simd/schedule.js";
 import type { CpuTarget } from "../../../host/vector-units.js";
 import type { Kernel } from "../../../kernel/kernel.js";
