@@ -18,7 +18,7 @@ export function setNumThreads(count: number): void {
 /** How exact products of float32 matrices must be: `"highest"` unless that has been changed. */
 export const getFloat32MatmulPrecision = (): MatmulPrecision => precision.float32Matmul;
 
-/** With `"high"` or `"medium"`, large float32 matrices on a GPU are multiplied in TF32, in compiled functions too. */
+/** With `"high"` or `"medium"`, a GPU uses TF32 for large float32 matrices and for convolutions, in compiled functions too. */
 export function setFloat32MatmulPrecision(level: MatmulPrecision): void {
   if (!MATMUL_PRECISIONS.includes(level))
     throw new RangeError(`setFloat32MatmulPrecision takes "highest", "high" or "medium", but got ${String(level)}`);

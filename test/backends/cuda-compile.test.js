@@ -9,6 +9,7 @@ import { Access, dependencies, useOf } from "../../dist/backends/cuda/graph.js";
 import { compilerOptions, fileText, moduleText } from "../../dist/backends/cuda/modules.js";
 import { renderKernel } from "../../dist/backends/cuda/render.js";
 import { hasVariant, maxWidthOf, variantOf } from "../../dist/backends/cuda/routines/attention-variants.js";
+import { convolution, convolutionBackward } from "../../dist/backends/cuda/routines/convolution/index.js";
 import { copyFile } from "../../dist/backends/cuda/routines/copy.js";
 import { gemmFile } from "../../dist/backends/cuda/routines/gemm.js";
 import { gemvFile, gemvMmaFile } from "../../dist/backends/cuda/routines/gemv.js";
@@ -17,7 +18,8 @@ import { radixSortFile, sortFile } from "../../dist/backends/cuda/routines/sort.
 import { topkFile } from "../../dist/backends/cuda/routines/topk.js";
 import { targetOf } from "../../dist/backends/cuda/target.js";
 import * as torch from "../../dist/index.js";
-import { kernelsOf } from "../support/plans.js";
+import { kernelsOf, planOf } from "../support/plans.js";
+import { contiguous } from "./calls.js";
 import { CHECKED_GATHER, FAMILIES } from "./cases/kernels.js";
 import { transpositions } from "./cases/vector-kernels.js";
 
@@ -61,6 +63,24 @@ test("attention's tiles are whole, and fit the shared memory of any GPU that cla
           assert.ok(stepRows >= 16 && sharedBytes <= gpu.maxSharedBytes, JSON.stringify(problem));
         }
 });
+
+/** The files that a convolution and its gradients start to compile, for images with their channels last. */
+function convolutionFiles(gpu, dtype, { batch = 32, channels, outputs = channels, groups = 1, side = 28 }, fused) {
+  const tensor = (count, buffer) => {
+    return { dtype, buffer, shape: [batch, count, side, side], strides: [count * side * side, 1, count * side, count] };
+  };
+  const [x, y] = [tensor(channels, -1), tensor(outputs, fused?.results[0].buffer)];
+  const weight = contiguous(dtype, null, [outputs, channels / groups, 3, 3]);
+  const sliding = { taps: 3, stride: 1, dilation: 1, margins: [1, 1] };
+  const attributes = { groups, slidings: [sliding, sliding], isTransposed: false, wanted: [true, true] };
+  const files = new Set();
+  for (const [claim, call] of [
+    [convolution, { operands: [x, weight], results: [y], attributes, epilogue: fused?.epilogue }],
+    [convolutionBackward, { operands: [y, x, weight], results: [x, weight], attributes }],
+  ])
+    claim(call, { gpu, prefetch: (file) => files.add(file) }).prepare(undefined, call);
+  return [...files];
+}
 
 describe("NVRTC", { skip: !compile && "NVRTC is not installed" }, () => {
   test("compiles a kernel of each family for an old GPU", () => {
@@ -144,6 +164,23 @@ describe("NVRTC", { skip: !compile && "NVRTC is not installed" }, () => {
       const { text } = variantOf(gpu, problem, "long", problem.keyWidth % 8 === 0).file;
       const cubin = Buffer.from(compile(fileText(text), compilerOptions(gpu.capability)).finish());
       for (const name of names) assert.ok(cubin.includes(`.text.${name}\0`), `${name} is missing`);
+    });
+  }
+
+  for (const [gpu, dtype, sizes] of [
+    [HOPPER, "bfloat16", { channels: 64 }],
+    [AMPERE, "float16", { channels: 64, outputs: 24 }],
+    [AMPERE, "float32", { channels: 64, groups: 64 }],
+  ]) {
+    test(`compiles convolutions in ${dtype} with an epilogue, for sm_${gpu.capability}`, () => {
+      const outputs = sizes.outputs ?? sizes.channels;
+      const operands = [[64, 64], [64, outputs], [outputs]].map((shape) => torch.zeros(shape, { dtype }));
+      const { steps } = planOf((a, b, scale) => a.matmul(b).mul(scale).relu(), ...operands);
+      const files = convolutionFiles(gpu, dtype, sizes, steps.find(({ action }) => action.epilogue).action);
+      // To pack and to merge, and one for each of the three tensors.
+      assert.equal(files.length, 4);
+      for (const { text } of files)
+        assert.ok(compile(fileText(text), compilerOptions(gpu.capability)).finish().length > 0);
     });
   }
 

@@ -1,13 +1,14 @@
 // Lowers an epilogue to a subroutine, which a routine's thread calls on vectors of the result that it has in registers.
 
-import type { Kernel, Name } from "../../kernel/kernel.js";
+import type { Instruction, Kernel, Load, Name } from "../../kernel/kernel.js";
 import { instructionsIn, strideAlong } from "../../kernel/queries.js";
 import { bufferParameter } from "../low/builder.js";
 import { add, apply, cast, INT64, load, mul, pointer, variable, where } from "../low/expressions.js";
 import type { Expression, Subroutine } from "../low/ir.js";
+import { choose } from "./choose.js";
 import { lastOf, normalize } from "./normalize.js";
 import { splitIntoPhases } from "./phases.js";
-import type { Schedule } from "./schedule.js";
+import type { SimtTarget } from "./schedule.js";
 import { localName, Scope } from "./scope.js";
 import { Places } from "./strided-loop.js";
 import { atMost, repeat, uint32 } from "./threads.js";
@@ -30,14 +31,15 @@ export interface EpilogueSchedule {
  * The parameters are the kernel's buffers and scalars, and then `places`, `column` and `elements`. A place is the number of
  * a vector in the flat result, or negative where the caller has none.
  */
-export function lowerEpilogue(original: Kernel, schedule: EpilogueSchedule, usual: Schedule): Subroutine {
+export function lowerEpilogue(original: Kernel, schedule: EpilogueSchedule, target: SimtTarget): Subroutine {
   const { width, unroll, source, sharesColumn, multiples } = schedule;
   const kernel = normalize(original);
-  const scope = new Scope(kernel, usual);
+  const scope = new Scope(kernel, choose(kernel, target));
   const [{ out }, axis, instructions] = [scope, lastOf(kernel.axes).name, instructionsIn(kernel.body)];
   const [places, column] = [bufferParameter("places", "int32", false, "local"), variable("column", INT64)];
   const elements = bufferParameter("elements", scope.buffer(source).dtype, false, "local");
   const { uniformity, uniform, vectorLoads, perLane } = splitIntoPhases(instructions, axis);
+  const isOfSource = (each: Instruction): each is Load => each.kind === "load" && each.buffer === source;
 
   /** Defines what the lanes of a vector have in common, and gives its start along the last axis. */
   function locate(vector: Expression): Expression {
@@ -52,7 +54,7 @@ export function lowerEpilogue(original: Kernel, schedule: EpilogueSchedule, usua
     for (const name of multiples) scope.bind(name, apply("and", scope.value(name), -width));
     for (const definition of kernel.prelude) scope.define(definition);
     const started = vectorLoads
-      .filter(({ buffer }) => buffer !== source)
+      .filter((each) => each.buffer !== source)
       .map((each) => {
         const { dtype } = scope.buffer(each.buffer);
         return [each, new LoadedVectors(out, `${localName(each.name)}_of`, dtype, width, unroll)] as const;
@@ -76,9 +78,11 @@ export function lowerEpilogue(original: Kernel, schedule: EpilogueSchedule, usua
       repeat(out, "lane", width, (lane) => {
         scope.bind(axis, add(first, cast(lane, "int64")));
         const element = load({ buffer: elements, index: add(mul(vector, width), lane) });
-        for (const { name, buffer } of vectorLoads) if (buffer === source) scope.let(name, element);
         for (const [{ name }, loaded] of started) scope.let(name, loaded.at(vector, lane));
-        for (const instruction of perLane) if ("name" in instruction) scope.define(instruction);
+        for (const each of instructions) {
+          if (isOfSource(each)) scope.let(each.name, each.guard ? where(scope.value(each.guard), element, 0) : element);
+          else if ("name" in each && perLane.includes(each)) scope.define(each);
+        }
         for (const [store, pending] of stores) {
           pending.locate(lane, scope.access(store, exists));
           pending.set(lane, scope.value(store.value));

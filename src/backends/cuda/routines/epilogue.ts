@@ -4,7 +4,6 @@ import { memoized } from "../../../base/arrays.js";
 import { bytesPerElement } from "../../../base/dtype.js";
 import { environment } from "../../../base/environment.js";
 import { checkSubroutine } from "../../../codegen/low/check.js";
-import { choose } from "../../../codegen/simt/choose.js";
 import { type EpilogueSchedule, lowerEpilogue } from "../../../codegen/simt/epilogue.js";
 import type { Kernel, Term } from "../../../kernel/kernel.js";
 import { braced } from "../../c-family/printer.js";
@@ -26,7 +25,7 @@ export interface InlinedEpilogue {
 
 /** Defines `struct Epilogue`, whose `run` takes the last three parameters of codegen/simt/epilogue.ts. */
 function textOf(kernel: Kernel, schedule: EpilogueSchedule): string {
-  const lowered = lowerEpilogue(kernel, schedule, choose(kernel, TARGET));
+  const lowered = lowerEpilogue(kernel, schedule, TARGET);
   if (environment("FULMEN_CHECK_PASSES")) checkSubroutine(lowered);
   const printer = new CudaPrinter();
   const parameters = lowered.parameters.map((parameter) => printer.parameter(parameter, "__restrict__"));
