@@ -1,7 +1,6 @@
 // Which variant of native/block-gemm.cuh a product gets: how it multiplies, its tile, and the stages of its pipeline.
 
 import { type DType, isHalf } from "../../../base/dtype.js";
-import { environment } from "../../../base/environment.js";
 import { allowsTf32 } from "../../../device/precision.js";
 import type { Macros } from "../../c-family/macros.js";
 import type { Grid } from "../batch.js";
@@ -81,7 +80,7 @@ export function tilingFor(gpu: Device, product: Product): Tiling {
   const forced = (globalThis as { TILING?: Tiling }).TILING;
   const isBulk = forced
     ? forced.isBulk
-    : mayBeBulk && gpu.capability === WGMMA_CAPABILITY && environment("FULMEN_BULK") === "1";
+    : mayBeBulk && gpu.capability === WGMMA_CAPABILITY;
   const usual = multiplierFor(gpu, dtype, allowsTf32());
   // With TF32, wgmma can't transpose, and needs the copy engine to round.
   const multiplier = usual === "MMA" && isBulk && !areTransposed ? "WGMMA" : usual;
