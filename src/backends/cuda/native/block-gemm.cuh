@@ -19,6 +19,10 @@ constexpr int BLOCK_THREADS = 32 * WARPS, VECTOR = 16 / sizeof(Element);
 // A step multiplies this much of the depth. It is also the width of a band, of which 8 threads copy a row together.
 constexpr int DEPTH = 8 * VECTOR, ROWS_PER_PASS = BLOCK_THREADS / 8;
 
+// The stages that the tensor cores may still read while the next is started. Beside copies by the same threads, the
+// compiler would wait for each product.
+constexpr int IN_FLIGHT = IS_BULK && MULTIPLIER == WGMMA;
+
 INLINE u32 shared_address(const void *pointer) { return __cvta_generic_to_shared(pointer); }
 
 // One step's part of an operand: LINES rows of a, or columns of b. A row in memory runs along the depth, or along the
@@ -155,21 +159,19 @@ INLINE bool multiply(Sums &sums, Stage *stages, int steps, Load load) {
 
 #define GEMM_KERNEL extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
 
-// Starts to copy a vector to shared memory: `count` elements, and then zeros.
-INLINE void copy_shared_by_blocks(Element *target, const void *source, int count) {
-  asm volatile("cp.async." B_CACHE ".shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)), "l"(source),
-               "r"(count * (int)sizeof(Element)));
-}
+// Starts to copy a vector to shared memory: `count` elements, and then zeros. One that IS_REREAD soon goes by way of L1.
+template <bool IS_REREAD = false>
 INLINE void copy_async(Element *target, const void *source, int count) {
-  asm volatile("cp.async." CACHE ".shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)), "l"(source),
-               "r"(count * (int)sizeof(Element)));
+  const u32 to = shared_address(target), bytes = count * sizeof(Element);
+  if (IS_REREAD) asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(source), "r"(bytes));
+  else asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(source), "r"(bytes));
 }
 
 // Adds up `steps` products, and then the stages are free. load(stage) starts the thread's copies for the next of them.
 template <typename Load>
 INLINE bool multiply(Sums &sums, Stage *stages, int steps, Load load) {
   // The stages that are not being multiplied.
-  constexpr int AHEAD = STAGES - 1 - IN_FLIGHT;
+  constexpr int AHEAD = STAGES - 1;
   int loading = 0;
   const auto load_next = [&](bool exists) {
     if (exists) load(stages[loading]);

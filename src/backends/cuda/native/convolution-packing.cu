@@ -56,27 +56,32 @@ KERNEL void pack(const Pack work) {
   *target = elements;
 }
 
+typedef Vector<Sum, VECTOR> Sums;
+
 struct Merge {
   Packing packing;
   // So many packed tensors.
-  const Sum *partial_sums;
+  const Sums *partial_sums;
   i64 splits;
 };
 
-// Adds up partial sums, in a fixed order, into the tensor. The threads of a block's column share an element.
+// Adds up partial sums, in a fixed order, into the tensor. The threads of a block's column share a vector.
 KERNEL void merge(const Merge work) {
-  __shared__ Sum shares[THREADS];
-  const i64 count = work.packing.vectors * VECTOR, index = (i64)blockIdx.x * blockDim.x + threadIdx.x;
-  Sum sum = 0;
+  __shared__ Sums shares[THREADS];
+  u32 vector = blockIdx.x * blockDim.x + threadIdx.x;
+  const bool exists = vector < work.packing.vectors;
+  Sums sums = {};
+  const auto add = [&](Sums more) { EACH(lane, VECTOR) sums.words[lane] += more[lane]; };
 #pragma unroll 4
-  for (int split = threadIdx.y; split < (int)work.splits && index < count; split += blockDim.y)
-    sum += work.partial_sums[split * count + index];
-  shares[thread_in_block()] = sum;
-  __syncthreads();
-  if (threadIdx.y > 0 || index >= count) return;
-#pragma unroll 1
-  for (int other = threadIdx.x + blockDim.x; other < THREADS; other += blockDim.x) sum += shares[other];
-  u32 vector = index / VECTOR;
+  for (int split = threadIdx.y; split < (int)work.splits && exists; split += blockDim.y)
+    add(work.partial_sums[split * work.packing.vectors + vector]);
+  for (int half = blockDim.y / 2; half > 0; half /= 2) {
+    if (threadIdx.y / half == 1) shares[thread_in_block()] = sums;
+    __syncthreads();
+    if (threadIdx.y < half) add(shares[thread_in_block() + half * blockDim.x]);
+  }
+  if (threadIdx.y > 0 || !exists) return;
   Element *const line = work.packing.line_of(vector);
-  work.packing.visit(line, vector * VECTOR + index % VECTOR, [&](Element &x) { x = DTYPE::encode(sum); });
+  EACH(lane, VECTOR)
+    work.packing.visit(line, vector * VECTOR + lane, [&](Element &x) { x = DTYPE::encode(sums[lane]); });
 }

@@ -96,7 +96,7 @@ INLINE bool add_products(Sums &sums, Stage *stages, const Parameters &parameters
       EACH(band, BANDS) {
         bool is_inside = exists;
         EACH(d, RANK) is_inside &= (u32)(at[d] + rows[band].shift[d]) < (u32)work.axes[d].source;
-        copy_async(stage.a.own(pass, band), images.vector(window + in_window[band]), is_inside ? VECTOR : 0);
+        copy_async<OVERLAPS>(stage.a.own(pass, band), images.vector(window + in_window[band]), is_inside ? VECTOR : 0);
       }
       EACH(band, FEATURE_BANDS) {
         const bool is_inside = exists && output + band * DEPTH < (int)work.outputs;

@@ -20,18 +20,13 @@ struct Tile {
 
 // Tiles that read the same part of the source run together.
 INLINE Tile tile_at(const Convolution &work, u32 index) {
-  const auto take = [&](u32 count) {
-    const int part = index % count;
-    index /= count;
-    return part;
-  };
   Tile tile;
-  tile.first_output = take((work.outputs + TILE_COLUMNS - 1) / TILE_COLUMNS) * TILE_COLUMNS;
+  tile.first_output = take(index, (work.outputs + TILE_COLUMNS - 1) / TILE_COLUMNS) * TILE_COLUMNS;
   EACH(d, RANK) {
     const Axis &axis = work.axes[d];
-    tile.taps[d] = IS_TRANSPOSED ? taps_of_phase(axis, take(axis.stride)) : taps_of(axis);
+    tile.taps[d] = IS_TRANSPOSED ? taps_of_phase(axis, take(index, axis.stride)) : taps_of(axis);
   }
-  tile.group = take(work.groups);
+  tile.group = take(index, work.groups);
   tile.first_place = index * TILE_ROWS;
   return tile;
 }
@@ -137,11 +132,11 @@ INLINE void add_products(Sums &sums, Stage *stages, const Parameters &parameters
     EACH(pass, PASSES) {
       bool is_inside = true;
       EACH(d, RANK) is_inside &= (u32)(corners[pass][d] + shift[d]) < (u32)work.axes[d].source;
-      copy_async(stage.a.own(pass), source.vector(windows[pass] + in_window), is_inside ? count : 0);
+      copy_async<OVERLAPS>(stage.a.own(pass), source.vector(windows[pass] + in_window), is_inside ? count : 0);
     }
     EACH(pass, TILE_COLUMNS / ROWS_PER_PASS) {
       const int further = pass * ROWS_PER_PASS;
-      copy_shared_by_blocks(stage.b.own(pass), weight.vector(in_weight + further * weight.vectors(weight.outer)),
+      copy_async<true>(stage.b.own(pass), weight.vector(in_weight + further * weight.vectors(weight.outer)),
                             output + further < (int)work.outputs ? count : 0);
     }
     cursor.advance(DEPTH);

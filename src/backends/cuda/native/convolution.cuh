@@ -17,6 +17,13 @@ struct Divisor {
   }
 };
 
+// The same for a count that few divide by.
+INLINE int take(u32 &number, u32 count) {
+  const int remainder = number % count;
+  number /= count;
+  return remainder;
+}
+
 // An address and strides. The outer dimension is the batch, or for a weight the channels that it makes.
 struct Tensor {
   DTYPE::Element *data;
@@ -70,6 +77,7 @@ INLINE Taps taps_of(const Axis &axis) {
 INLINE Taps taps_of_phase(const Axis &axis, int phase) {
   const int taps = axis.taps, stride = axis.stride, dilation = axis.dilation, period = axis.period;
   int first = 0, reach = phase + axis.before;
+  if (stride == 1) return {taps, 0, 1, reach, 1, -dilation, 0, 1};
   while (first < period && reach % stride != 0) first++, reach -= dilation;
   const int count = first < period ? (taps - first + period - 1) / period : 0;
   return {count, first, period, reach / stride, 1, -(dilation * period / stride), phase, stride};

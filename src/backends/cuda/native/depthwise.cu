@@ -3,9 +3,6 @@
 #include "depthwise.cuh"
 #include "epilogue.cuh"
 
-// The neighbours along the last axis that are one place, and share the weights that a thread reads.
-constexpr int SPAN = Epilogue::VECTORS;
-
 struct Parameters {
   Convolution work;
   Divisor vectors;
@@ -14,27 +11,28 @@ struct Parameters {
   Epilogue epilogue;
 };
 
-// Adds what the taps from the axis D on give, for a window whose first tap is at `corner`.
+// Adds what the taps from the axis D on give. `source` and `weight` are offsets in vectors.
 template <int D = 0>
 INLINE void add_taps(Sum (&sums)[SPAN][VECTOR], const Convolution &work, const Taps (&taps)[RANK],
-                     const int (&corner)[RANK], const Element *source, const Element *weight, bool is_inside) {
+                     const int (&corner)[RANK], int source, int weight, bool is_inside) {
   const Taps &own = taps[D];
-  const u32 size = work.axes[D].source;
-#pragma unroll(D == LAST ? 3 : 1)
-  for (int tap = 0; tap < own.count; tap++) {
+  const int first = weight + own.first_tap * Tensor::vectors(work.weight.axes[D]);
+  const int per_tap = own.tap_step * Tensor::vectors(work.weight.axes[D]);
+#pragma unroll 1
+  for (int tap = 0; tap < own.count; tap += D == LAST ? RUN : 1) {
     const int pixel = corner[D] + tap * own.step;
-    const Element *const from = source + pixel * work.source.axes[D];
-    const Element *const factors = weight + (own.first_tap + tap * own.tap_step) * work.weight.axes[D];
     if constexpr (D < LAST) {
-      add_taps<D + 1>(sums, work, taps, corner, from, factors, is_inside && (u32)pixel < size);
+      add_taps<D + 1>(sums, work, taps, corner, source + pixel * Tensor::vectors(work.source.axes[D]),
+                      first + tap * per_tap, is_inside && (u32)pixel < (u32)work.axes[D].source);
     } else {
-      const Channels weights = read(factors);
-      EACH(i, SPAN) {
-        const bool exists = is_inside && (u32)(pixel + i * own.spacing) < size;
-        const Channels pixels = read(from + i * own.spacing * work.source.axes[D], exists);
-        // Padding is zeros that are multiplied, but a window that does not exist adds nothing.
-        if (exists || !IS_TRANSPOSED) add_products(sums[i], pixels, weights);
-      }
+      const Run run(work, source, is_inside, pixel);
+      Channels weights[RUN];
+      EACH(t, RUN) weights[t] = read(work.weight, first + (tap + t) * per_tap, tap + t < own.count);
+      EACH(t, RUN)
+        EACH(i, SPAN) {
+          // Padding is zeros that are multiplied, but a window that does not exist adds nothing.
+          if (tap + t < own.count && (!IS_TRANSPOSED || run.exists[t][i])) add_products(sums[i], run.pixels[t][i], weights[t]);
+        }
     }
   }
 }
@@ -45,11 +43,10 @@ KERNEL void depthwise(const Parameters parameters) {
   Taps taps[RANK];
   EACH(d, RANK) {
     const Axis &axis = work.axes[d];
-    taps[d] = IS_TRANSPOSED ? taps_of_phase(axis, block % (u32)axis.stride) : taps_of(axis);
-    if (IS_TRANSPOSED) block /= (u32)axis.stride;
+    taps[d] = IS_TRANSPOSED ? taps_of_phase(axis, take(block, axis.stride)) : taps_of(axis);
   }
   u32 place = block * THREADS + threadIdx.x;
-  const int channel = parameters.vectors.split(place) * VECTOR, channels = (int)work.channels - channel;
+  const int vector = parameters.vectors.split(place), channel = vector * VECTOR, channels = (int)work.channels - channel;
   if (place >= work.places) return;
   int at[RANK], corner[RANK];
   const u32 example = work.locate(place, at);
@@ -66,8 +63,7 @@ KERNEL void depthwise(const Parameters parameters) {
     const Sum bias = work.bias && lane < channels ? DTYPE::decode(work.bias[channel + lane]) : 0;
     EACH(i, SPAN) sums[i][lane] = bias;
   }
-  const Element *const source = work.source.data + example * work.source.outer + channel;
-  add_taps(sums, work, taps, corner, source, work.weight.data + channel, true);
+  add_taps(sums, work, taps, corner, example * Tensor::vectors(work.source.outer) + vector, vector, true);
   i64 offsets[SPAN];
   Channels rounded[SPAN] = {};
   EACH(i, SPAN) {

@@ -1,7 +1,6 @@
 // Which variant of native/block-gemm.cuh a product gets: how it multiplies, its tile, and the stages of its pipeline.
 
 import { type DType, isHalf } from "../../../base/dtype.js";
-import { allowsTf32 } from "../../../device/precision.js";
 import type { Macros } from "../../c-family/macros.js";
 import type { Grid } from "../batch.js";
 import type { Gpu } from "../gpu.js";
@@ -21,9 +20,6 @@ export interface Tiling {
   readonly resident: number;
   /** Whether the copy engine loads the stages. */
   readonly isBulk: boolean;
-  readonly inFlight?: number;
-  readonly cache?: string;
-  readonly extra?: string;
 }
 
 /** What a step takes of each row or column. */
@@ -58,41 +54,4 @@ export const tilingMacros = (dtype: DType, tiling: Tiling, isATransposed: boolea
   WARPS: tiling.warps,
   STAGES: tiling.stages,
   RESIDENT_BLOCKS: tiling.resident,
-  IN_FLIGHT: tiling.inFlight ?? Number(tiling.isBulk && tiling.multiplier === "WGMMA"),
-  CACHE: `"${(tiling.cache ?? "cgcg").slice(0, 2)}"`,
-  B_CACHE: `"${(tiling.cache ?? "cgca").slice(-2)}"`,
 });
-
-/** So many products of a matrix with `rows` and one with `columns`. */
-export interface Product {
-  readonly dtype: DType;
-  /** Whether both operands lie along their lines, and the depth can be split among blocks. */
-  readonly areTransposed: boolean;
-  /** Whether the operands can have tensor maps. */
-  readonly mayBeBulk: boolean;
-  readonly count: number;
-  readonly rows: number;
-  readonly columns: number;
-}
-
-export function tilingFor(gpu: Device, product: Product): Tiling {
-  const { dtype, areTransposed, mayBeBulk, count, rows, columns } = product;
-  const forced = (globalThis as { TILING?: Tiling }).TILING;
-  const isBulk = forced
-    ? forced.isBulk
-    : mayBeBulk && gpu.capability === WGMMA_CAPABILITY;
-  const usual = multiplierFor(gpu, dtype, allowsTf32());
-  // With TF32, wgmma can't transpose, and needs the copy engine to round.
-  const multiplier = usual === "MMA" && isBulk && !areTransposed ? "WGMMA" : usual;
-  if (forced) return { ...forced, multiplier: forced.multiplier ?? multiplier };
-  const tile = (rows: number, columns: number, warps: number, stages: number, resident: number): Tiling => {
-    return { multiplier, isBulk, rows, columns, warps, stages, resident };
-  };
-  if (dtype === "float64") return tile(64, 64, 4, 4, 2);
-  if (columns <= 32 && !areTransposed) return tile(128, 32, 4, 3, 3);
-  if (!areTransposed && count * Math.ceil(rows / 128) * Math.ceil(columns / 128) < gpu.multiprocessors)
-    return tile(64, 64, 4, 4, 3);
-  if (multiplier !== "WGMMA" && !isHalf(dtype)) return tile(128, 64, 4, 3, 2);
-  if (Math.ceil(columns / 64) % 2 === 0) return tile(128, 128, 8, 3, 2);
-  return areTransposed && isBulk ? tile(64, 64, 4, 4, 3) : tile(128, 64, 4, 3, 3);
-}

@@ -1,6 +1,7 @@
 // Convolutions in which each channel is a group of its own, and the gradient of any convolution's bias.
 
 import type { DType } from "../../../../base/dtype.js";
+import type { Macros } from "../../../c-family/macros.js";
 import DEPTHWISE from "../../native/depthwise.cu.js";
 import DEPTHWISE_WEIGHT from "../../native/depthwise-weight.cu.js";
 import { exactGrid, THREADS, template } from "../library.js";
@@ -12,6 +13,7 @@ import {
   counted,
   divisorFields,
   GROUP,
+  gcd,
   hasWholeVectors,
   phasesOf,
   placesOf,
@@ -26,20 +28,29 @@ import {
 import { launchForTarget } from "./launch.js";
 import { Packing, packedUnless } from "./packing.js";
 
-/** As in native/depthwise.cu and depthwise-weight.cu. */
+/** As in native/depthwise.cuh and depthwise-weight.cu. */
 const [SPAN, NEIGHBOURS] = [4, 4];
-const [THREADS_PER_MULTIPROCESSOR, MIN_PLACES_PER_SPLIT] = [1024, 16];
+/** The sums of so many taps fit a thread's registers. */
+const MAX_RUN = 7;
+const [THREADS_PER_MULTIPROCESSOR, MIN_PLACES_PER_SPLIT] = [512, 4];
 
-export const depthwiseFile = template(DEPTHWISE, (dtype: DType, rank: number, isTransposed: boolean) => ({
-  DTYPE: dtype,
-  RANK: rank,
-  IS_TRANSPOSED: isTransposed,
-}));
+function macrosOf(dtype: DType, rank: number, isTransposed: boolean, run: number, spacing: number, step: number): Macros {
+  return { DTYPE: dtype, RANK: rank, IS_TRANSPOSED: isTransposed, RUN: run, SPACING: spacing, STEP: `(${step})` };
+}
 
-export const depthwiseWeightFile = template(DEPTHWISE_WEIGHT, (dtype: DType, rank: number) => ({
-  DTYPE: dtype,
-  RANK: rank,
-}));
+const [depthwiseFile, weightGradientFile] = [DEPTHWISE, DEPTHWISE_WEIGHT].map((source) => template(source, macrosOf));
+
+/** How many runs the taps of the last axis are. */
+const runsOf = ({ shape }: View): number => Math.ceil(shape[shape.length - 1] / MAX_RUN);
+
+/** The taps of a phase lie as in `taps_of_phase` of native/convolution.cuh. */
+function variantOf({ weight, axes, isTransposed }: Convolution): Parameters<typeof macrosOf> {
+  const { stride, dilation } = axes[axes.length - 1];
+  const common = gcd(stride, dilation);
+  const [spacing, step, period] = isTransposed ? [1, -dilation / common, stride / common] : [stride, dilation, 1];
+  const run = Math.ceil(weight.shape[weight.shape.length - 1] / period / runsOf(weight));
+  return [weight.dtype, axes.length, isTransposed, run, spacing, step];
+}
 
 export const isDepthwise = ({ source, target }: Convolution): boolean =>
   source.shape[CHANNEL] === 1 && target.shape[CHANNEL] === 1;
@@ -54,33 +65,33 @@ const vectorsOf = ({ dtype, shape }: View): number => Math.ceil(shape[CHANNEL] /
 
 export function convolveDepthwise(script: Script, given: Convolution): void {
   const work = ungrouped(given);
-  const { target, axes, isTransposed } = work;
+  const { target } = work;
   const [source, weight] = [
     packedUnless(script, work.source, hasWholeVectors),
     new Packing(work.weight).keptCopy(script),
   ];
   const grid = exactGrid(phasesOf(work) * Math.ceil(counted(placesOf(work, SPAN) * vectorsOf(target)) / THREADS));
   const fields = [...convolutionFields({ ...work, source, weight }, SPAN), ...divisorFields(vectorsOf(target))];
-  const file = depthwiseFile(target.dtype, axes.length, isTransposed);
+  const file = depthwiseFile(...variantOf(work));
   launchForTarget(script, { file, name: "depthwise", grid, fields }, work);
 }
 
 /** Makes the weight of `work`. Without images, it takes them for ones. */
 function sumOverPlaces(script: Script, work: Convolution, hasImages: boolean): void {
-  const { weight, axes } = work;
-  const [places, taps, vectors] = [placesOf(work), productOf(sizesOf(weight)), vectorsOf(weight)];
-  const threads = taps * roundUp(vectors, NEIGHBOURS);
-  const room = Math.ceil((THREADS_PER_MULTIPROCESSOR * script.gpu.multiprocessors) / threads);
+  const { weight } = work;
+  const places = placesOf(work, SPAN);
+  const threads = productOf(sizesOf(weight).with(-1, runsOf(weight))) * roundUp(vectorsOf(weight), NEIGHBOURS);
+  const room = Math.max(Math.floor((THREADS_PER_MULTIPROCESSOR * script.gpu.multiprocessors) / threads), 1);
   const placesPerSplit = Math.max(Math.ceil(places / room), MIN_PLACES_PER_SPLIT);
   const splits = Math.ceil(places / placesPerSplit);
   const target = packedUnless(script, work.target, hasWholeVectors);
   const source = hasImages ? packedUnless(script, work.source, hasWholeVectors) : target;
-  const fields = convolutionFields({ ...work, source, target });
+  const fields = convolutionFields({ ...work, source, target }, SPAN);
   new Packing(weight).merge(script, splits, (partialSums) => ({
-    file: depthwiseWeightFile(weight.dtype, axes.length),
+    file: weightGradientFile(...variantOf(work)),
     name: "depthwise_weight_gradient",
     grid: exactGrid((threads * splits) / THREADS),
-    fields: [...fields, Number(hasImages), partialSums, splits, taps, vectors, placesPerSplit],
+    fields: [...fields, Number(hasImages), partialSums, splits, placesPerSplit],
   }));
 }
 

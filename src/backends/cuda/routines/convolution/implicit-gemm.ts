@@ -7,7 +7,7 @@ import type { Grid } from "../../batch.js";
 import CONVOLUTION from "../../native/convolution.cu.js";
 import WEIGHT_GRADIENT from "../../native/convolution-weight.cu.js";
 import { TARGET } from "../../target.js";
-import { gridFor, STEP_BYTES, type Tiling, tilingFor, tilingMacros } from "../block-gemm.js";
+import { gridFor, STEP_BYTES, type Tiling, tilingMacros } from "../block-gemm.js";
 import type { KernelFile } from "../library.js";
 import type { Script } from "../script.js";
 import {
@@ -29,31 +29,25 @@ import {
 } from "./geometry.js";
 import { launchForTarget } from "./launch.js";
 import { firstCornerOf, isMappable, pixelsMap, weightMap, windowsMap } from "./maps.js";
+import { type Product, stepsPerSplitFor, tilesOf, tilingFor } from "./tiling.js";
 import { type Line, Packing, packedUnless } from "./packing.js";
-
-/** With fewer, a block would spend its time on storing partial sums. */
-const MIN_STEPS_PER_SPLIT = 8;
 
 /** The copy engine pads each tap's channels to whole steps. They must fill this much of those. */
 const MIN_FILLING = 0.6;
 
 const depthOf = (dtype: DType): number => STEP_BYTES / bytesPerElement(dtype);
 
-/** What a kernel makes: features from images, images from features, or the gradient of the weight from both. */
-export type Role = "features" | "images" | "weight";
-
 const files = new Map<string, KernelFile>();
 
-export function gemmFileOf(role: Role, dtype: DType, rank: number, tiling: Tiling): KernelFile {
-  return memoized(files, `${role} ${dtype} ${rank} ${Object.values(tiling)}`, () => {
-    const macros = {
-      ...tilingMacros(dtype, tiling, role === "weight", role === "weight"),
-      RANK: rank,
-      IS_TRANSPOSED: role === "images",
-    };
-    return { text: withMacros(macros, role === "weight" ? WEIGHT_GRADIENT : CONVOLUTION) };
-  });
+function fileOf({ axes, isTransposed }: Convolution, { dtype, makesWeight, overlaps }: Product, tiling: Tiling): KernelFile {
+  const own = { RANK: axes.length, IS_TRANSPOSED: isTransposed, OVERLAPS: overlaps };
+  const macros = { ...tilingMacros(dtype, tiling, makesWeight, makesWeight), ...own };
+  return memoized(files, `${Object.values(macros)}`, () => ({
+    text: withMacros(macros, makesWeight ? WEIGHT_GRADIENT : CONVOLUTION),
+  }));
 }
+
+const overlaps = ({ shape, strides }: View): boolean => shape.at(-1) !== 1 && strides[strides.length - 1] < shape[CHANNEL];
 
 /**
  * With few channels, most of each vector would be padding. If the pixels can be packed more closely, and each window still
@@ -93,7 +87,7 @@ function withVectorSource(script: Script, work: Convolution): [work: Convolution
 
 /** Blocks that stay, and stride over the tiles. Phases differ in their work, so each block must come by all of them. */
 function residentGrid({ gpu }: Script, work: Convolution, tiling: Tiling, tiles: number): Grid {
-  let blocks = tiling.extra === "once" ? tiles : Math.min(tiles, tiling.resident * gpu.multiprocessors);
+  let blocks = Math.min(tiles, tiling.resident * gpu.multiprocessors);
   while (blocks < tiles && gcd(blocks, phasesOf(work)) > 1) blocks--;
   // That of `Results` in native/convolution.cu.
   const rowBytes = tiling.columns * bytesPerElement(work.target.dtype) + TARGET.vectorBytes + 8;
@@ -105,13 +99,18 @@ export function convolveByGemm(script: Script, given: Convolution): void {
   const suits = arranged.weight === given.weight && startsVectors(given.weight);
   const weight = suits ? given.weight : { ...packing.keptCopy(script), shape: arranged.weight.shape };
   const work = { ...arranged, weight };
-  const { dtype, shape } = work.target;
-  const [count, rows, columns] = [shape[GROUP] * phasesOf(work), placesOf(work), shape[CHANNEL]];
-  const channels = weight.shape[CHANNEL];
-  const mayBeBulk = channels >= MIN_FILLING * roundUp(channels, depthOf(dtype)) && isMappable(work, weight);
-  const tiling = tilingFor(script.gpu, { dtype, areTransposed: false, mayBeBulk, count, rows, columns });
-  const tiles = count * Math.ceil(rows / tiling.rows) * Math.ceil(columns / tiling.columns);
-  const file = gemmFileOf(work.isTransposed ? "images" : "features", dtype, work.axes.length, tiling);
+  const [{ dtype, shape }, channels] = [work.target, weight.shape[CHANNEL]];
+  const product = {
+    dtype,
+    makesWeight: false,
+    isMappable: channels >= MIN_FILLING * roundUp(channels, depthOf(dtype)) && isMappable(work, weight),
+    overlaps: overlaps(work.source),
+    count: shape[GROUP] * phasesOf(work),
+    rows: placesOf(work),
+    columns: shape[CHANNEL],
+  };
+  const tiling = tilingFor(script.gpu, product);
+  const [file, tiles] = [fileOf(work, product, tiling), tilesOf(product, tiling)];
   const grid = tiling.isBulk ? residentGrid(script, work, tiling, tiles) : gridFor(tiling, tiles);
   const maps = tiling.isBulk
     ? [windowsMap(work, tiling.rows), weightMap(weight, tiling.columns), ...firstCornerOf(work), tiles]
@@ -123,22 +122,26 @@ export function convolveByGemm(script: Script, given: Convolution): void {
 export function weightGradientByGemm(script: Script, given: Convolution): void {
   const [arranged, packing] = withVectorSource(script, given);
   const work = { ...arranged, target: packedUnless(script, given.target, startsVectors) };
-  const [{ dtype, shape }, { gpu }] = [work.weight, script];
-  const [count, columns, depth] = [shape[GROUP], shape[OUTER], depthOf(dtype)];
-  const rowsPerTap = roundUp(shape[CHANNEL], vectorOf(dtype));
-  const rows = productOf(sizesOf(work.weight)) * rowsPerTap;
-  const mayBeBulk = rowsPerTap % depth === 0 && isMappable(work, work.target);
-  const tiling = tilingFor(gpu, { dtype, areTransposed: true, mayBeBulk, count, rows, columns });
-  const tiles = count * Math.ceil(rows / tiling.rows) * Math.ceil(columns / tiling.columns);
-  const steps = Math.ceil(placesOf(work) / depth);
-  const room = Math.max(Math.floor((tiling.resident * gpu.multiprocessors) / tiles), 1);
-  const stepsPerSplit = Math.max(Math.ceil(steps / room), MIN_STEPS_PER_SPLIT);
+  const { dtype, shape } = work.weight;
+  const [depth, rowsPerTap] = [depthOf(dtype), roundUp(shape[CHANNEL], vectorOf(dtype))];
+  const product = {
+    dtype,
+    makesWeight: true,
+    isMappable: rowsPerTap % depth === 0 && isMappable(work, work.target),
+    overlaps: overlaps(work.source),
+    count: shape[GROUP],
+    rows: productOf(sizesOf(work.weight)) * rowsPerTap,
+    columns: shape[OUTER],
+  };
+  const tiling = tilingFor(script.gpu, product);
+  const [tiles, steps] = [tilesOf(product, tiling), Math.ceil(placesOf(work) / depth)];
+  const stepsPerSplit = stepsPerSplitFor(script.gpu, tiling, tiles, steps);
   const splits = Math.ceil(steps / stepsPerSplit);
   const maps = tiling.isBulk ? [windowsMap(work, depth), pixelsMap(work.target, depth)] : [];
   packing.merge(script, splits, (partialSums) => ({
-    file: gemmFileOf("weight", dtype, work.axes.length, tiling),
+    file: fileOf(work, product, tiling),
     name: "weight_gradient",
     grid: gridFor(tiling, tiles * splits),
-    fields: [...maps, ...convolutionFields(work), partialSums, rows, rowsPerTap, stepsPerSplit],
+    fields: [...maps, ...convolutionFields(work), partialSums, product.rows, rowsPerTap, stepsPerSplit],
   }));
 }

@@ -20,9 +20,7 @@ import {
 } from "./geometry.js";
 
 /** A thread of `merge` adds about so many partial sums. */
-const SUMS_PER_THREAD = 8;
-/** So many sums fill a sector of memory. */
-const MIN_MERGE_WIDTH = 8;
+const SUMS_PER_THREAD = 4;
 /** As in native/convolution-packing.cu. */
 const RUN = 16;
 
@@ -82,8 +80,8 @@ export class Packing {
     const partialSums = { slot: script.scratch(splits * count * bytesPerElement(workingType(dtype))), offset: 0 };
     if (splits > 0) script.launch(fill({ ...partialSums, isWritten: true }));
     let width = THREADS;
-    while (width > MIN_MERGE_WIDTH && (THREADS / width) * SUMS_PER_THREAD < splits) width /= 2;
-    const grid = { blocks: Math.ceil(count / width), x: width, y: THREADS / width };
+    while (width > 1 && (THREADS / width) * SUMS_PER_THREAD < splits) width /= 2;
+    const grid = { blocks: Math.ceil(this.vectors / width), x: width, y: THREADS / width };
     script.launch({ file: this.#file(), name: "merge", grid, fields: [...this.#fields(true), partialSums, splits] });
   }
 
