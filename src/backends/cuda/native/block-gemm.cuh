@@ -159,7 +159,8 @@ INLINE bool multiply(Sums &sums, Stage *stages, int steps, Load load) {
 
 #define GEMM_KERNEL extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
 
-// Starts to copy a vector to shared memory: `count` elements, and then zeros. One that IS_REREAD soon goes by way of L1.
+// Starts to copy a vector to shared memory: `count` elements, and then zeros. One that IS_REREAD soon goes by way of
+// L1.
 template <bool IS_REREAD = false>
 INLINE void copy_async(Element *target, const void *source, int count) {
   const u32 to = shared_address(target), bytes = count * sizeof(Element);

@@ -15,24 +15,26 @@ struct Packing {
   // The distance between a line's pixels, the zero pixels that it starts with, and what the tensor has of it.
   Divisor pitch;
   i64 before, pixels, channels;
+  // So many groups have their channels side by side in a pixel, and zeros for those of the others.
+  Divisor bundle;
   i64 vectors;
 
-  // Gives the tensor's part for a vector's line, and leaves the vector's place in the line.
-  INLINE Element *line_of(u32 &vector) const {
-    u32 rest = vector;
-    vector = sizes[RANK].split(rest);
-    Element *line = tensor.data;
-    UNROLL for (int d = RANK - 1; d > 0; d--) line += sizes[d].split(rest) * tensor.axes[d - 1];
-    line += sizes[0].split(rest) * tensor.outer;
-    return line + rest * tensor.group;
-  }
-
-  // Calls `use` with the element at a place in a line, if there is one.
+  // Calls use(lane, element) for each element that the tensor has of a vector.
   template <typename Use>
-  INLINE void visit(Element *line, u32 place, Use use) const {
-    const int channel = pitch.split(place), pixel = place - (int)before;
-    if (channel < (int)channels && (u32)pixel < (u32)pixels)
-      use(line[pixel * tensor.axes[RANK - 1] + channel * tensor.channel]);
+  INLINE void visit(u32 vector, Use use) const {
+    const int first = sizes[RANK].split(vector) * VECTOR;
+    Element *line = tensor.data;
+    UNROLL for (int d = RANK - 1; d > 0; d--) line += sizes[d].split(vector) * tensor.axes[d - 1];
+    line += sizes[0].split(vector) * tensor.outer;
+    line += vector * tensor.group;
+    const int first_channel = bundle.split(vector) * (int)channels;
+    EACH(lane, VECTOR) {
+      u32 pixel = first + lane;
+      const u32 channel = pitch.split(pixel) - first_channel;
+      pixel -= (u32)before;
+      if (channel < (u32)channels && pixel < (u32)pixels)
+        use(lane, line[pixel * tensor.axes[RANK - 1] + channel * tensor.channel]);
+    }
   }
 };
 
@@ -48,12 +50,11 @@ constexpr int RUN = 16;
 KERNEL void pack(const Pack work) {
   u32 run = blockIdx.x * (THREADS / RUN) + threadIdx.x / RUN;
   const u32 within = work.spread.split(run);
-  u32 vector = (run * RUN + threadIdx.x % RUN) * (u32)work.spread.value + within;
+  const u32 vector = (run * RUN + threadIdx.x % RUN) * (u32)work.spread.value + within;
   if (vector >= work.packing.vectors) return;
-  Vector<Element, VECTOR> elements = {}, *const target = work.packed + vector;
-  Element *const line = work.packing.line_of(vector);
-  EACH(lane, VECTOR) work.packing.visit(line, vector * VECTOR + lane, [&](Element x) { elements.set(lane, x); });
-  *target = elements;
+  Vector<Element, VECTOR> elements = {};
+  work.packing.visit(vector, [&](int lane, Element x) { elements.set(lane, x); });
+  work.packed[vector] = elements;
 }
 
 typedef Vector<Sum, VECTOR> Sums;
@@ -68,10 +69,12 @@ struct Merge {
 // Adds up partial sums, in a fixed order, into the tensor. The threads of a block's column share a vector.
 KERNEL void merge(const Merge work) {
   __shared__ Sums shares[THREADS];
-  u32 vector = blockIdx.x * blockDim.x + threadIdx.x;
+  const u32 vector = blockIdx.x * blockDim.x + threadIdx.x;
   const bool exists = vector < work.packing.vectors;
   Sums sums = {};
-  const auto add = [&](Sums more) { EACH(lane, VECTOR) sums.words[lane] += more[lane]; };
+  const auto add = [&](Sums more) {
+    EACH(lane, VECTOR) sums.words[lane] += more[lane];
+  };
 #pragma unroll 4
   for (int split = threadIdx.y; split < (int)work.splits && exists; split += blockDim.y)
     add(work.partial_sums[split * work.packing.vectors + vector]);
@@ -80,8 +83,6 @@ KERNEL void merge(const Merge work) {
     __syncthreads();
     if (threadIdx.y < half) add(shares[thread_in_block() + half * blockDim.x]);
   }
-  if (threadIdx.y > 0 || !exists) return;
-  Element *const line = work.packing.line_of(vector);
-  EACH(lane, VECTOR)
-    work.packing.visit(line, vector * VECTOR + lane, [&](Element &x) { x = DTYPE::encode(sums[lane]); });
+  if (threadIdx.y == 0 && exists)
+    work.packing.visit(vector, [&](int lane, Element &x) { x = DTYPE::encode(sums[lane]); });
 }

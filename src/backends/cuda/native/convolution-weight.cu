@@ -44,6 +44,8 @@ INLINE bool add_products(Sums &sums, Stage *stages, const Parameters &parameters
   const Convolution &work = parameters.work;
   Row rows[BANDS];
   EACH(band, BANDS) rows[band].find(parameters, tile.first_row + band * DEPTH);
+  const int first_channel = tile.group * (int)work.channels,
+            first_output = tile.group * (int)work.outputs + tile.first_output;
   u32 place = tile.first_place;
   return multiply(sums, stages, tile.steps, [&](Stage &stage, Barrier &barrier) {
     int at[RANK], corner[RANK];
@@ -51,12 +53,12 @@ INLINE bool add_products(Sums &sums, Stage *stages, const Parameters &parameters
     EACH(d, RANK) corner[d] = at[d] * (int)work.axes[d].stride - (int)work.axes[d].before;
     EACH(band, BANDS) {
       const Row &row = rows[band];
-      parameters.windows.copy_windows(stage.a.band(band), barrier, row.channel, corner[1], corner[0], example,
-                                      row.shift[1], row.shift[0]);
+      parameters.windows.copy_windows(stage.a.band(band), barrier, first_channel + row.channel, corner[1], corner[0],
+                                      example, row.shift[1], row.shift[0]);
     }
     EACH(band, FEATURE_BANDS)
-      parameters.features.copy_windows(stage.b.band(band), barrier, tile.first_output + band * DEPTH, at[1], at[0],
-                                       example, 0, 0);
+      parameters.features.copy_windows(stage.b.band(band), barrier, first_output + band * DEPTH, at[1], at[0], example,
+                                       0, 0);
     place += DEPTH;
   });
 }

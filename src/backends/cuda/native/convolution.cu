@@ -39,6 +39,8 @@ struct Parameters {
   i64 tiles;
 #endif
   Convolution work;
+  // With IS_BUNDLED, each of its groups is so many true ones, between which the weight is zero.
+  i64 bundle;
   // Whether the target's channels are whole, aligned vectors.
   i64 stores_vectors;
   Epilogue epilogue;
@@ -81,6 +83,8 @@ INLINE void gather(Pipeline<Slot> &pipeline, const Parameters &parameters, const
   int corner[RANK];
   const int example = parameters.work.locate(tile.first_place, corner);
   EACH(d, RANK) corner[d] = parameters.first_corner[d] + corner[d] * tile.taps[d].spacing;
+  const int first_channel = tile.group * (int)parameters.work.channels;
+  const int first_output = tile.group * (int)parameters.work.outputs + tile.first_output;
   pipeline.fill(cursor.steps(), [&](Stage &stage, Barrier &barrier) {
     int shift[RANK], tap[RANK];
     EACH(d, RANK) {
@@ -88,9 +92,9 @@ INLINE void gather(Pipeline<Slot> &pipeline, const Parameters &parameters, const
       shift[d] = taps.origin - (int)parameters.first_corner[d] + cursor.tap[d] * taps.step;
       tap[d] = taps.first_tap + cursor.tap[d] * taps.tap_step;
     }
-    parameters.windows.copy_windows(&stage.a, barrier, cursor.channel, corner[1], corner[0], example, shift[1],
-                                    shift[0]);
-    parameters.weights.copy_box(&stage.b, barrier, cursor.channel, tap[1], tap[0], tile.first_output);
+    parameters.windows.copy_windows(&stage.a, barrier, first_channel + cursor.channel, corner[1], corner[0], example,
+                                    shift[1], shift[0]);
+    parameters.weights.copy_box(&stage.b, barrier, cursor.channel, tap[1], tap[0], first_output);
     cursor.advance(DEPTH);
   });
 }
@@ -137,7 +141,7 @@ INLINE void add_products(Sums &sums, Stage *stages, const Parameters &parameters
     EACH(pass, TILE_COLUMNS / ROWS_PER_PASS) {
       const int further = pass * ROWS_PER_PASS;
       copy_async<true>(stage.b.own(pass), weight.vector(in_weight + further * weight.vectors(weight.outer)),
-                            output + further < (int)work.outputs ? count : 0);
+                       output + further < (int)work.outputs ? count : 0);
     }
     cursor.advance(DEPTH);
   });
@@ -157,8 +161,11 @@ INLINE i64 target_offset(const Convolution &work, const Tile &tile, u32 place) {
   return exists ? offset + tile.first_output * work.target.channel : -1;
 }
 
-// The sum for one element, over only those taps whose window exists. It stops at the first NaN.
-INLINE Sum sum_of_existing(const Convolution &work, const Tile &tile, u32 place, int output) {
+// The sum for one element, of only the products that the definition has. It stops at the first NaN.
+INLINE Sum exact_sum(const Parameters &parameters, const Tile &tile, u32 place, int output) {
+  const Convolution &work = parameters.work;
+  const u32 bundle = parameters.bundle, channels = (u32)work.channels / bundle;
+  const u32 first = output / ((u32)work.outputs / bundle) * channels;
   int at[RANK];
   const Element *const example =
       work.source.data + work.locate(place, at) * work.source.outer + tile.group * work.source.group;
@@ -176,21 +183,21 @@ INLINE Sum sum_of_existing(const Convolution &work, const Tile &tile, u32 place,
       weight += (taps.first_tap + cursor.tap[d] * taps.tap_step) * work.weight.axes[d];
     }
 #pragma unroll 1
-    for (int channel = 0; exists && channel < (int)work.channels && sum == sum; channel++)
-      sum += DTYPE::decode(source[channel]) * DTYPE::decode(weight[channel]);
+    for (u32 channel = first; (exists || !IS_TRANSPOSED) && channel < first + channels && sum == sum; channel++)
+      sum += (exists ? DTYPE::decode(source[channel]) : 0) * DTYPE::decode(weight[channel]);
   }
   return sum;
 }
 
-// The product of a transposed convolution has zeros for the windows that do not exist. With a weight that is not
-// finite, those make NaN where there is none.
-INLINE void redo_nans(const Convolution &work, const Tile &tile, Results &results) {
+// The product multiplies zeros that stand for nothing: windows that a transposed convolution lacks, and the weight
+// between bundled groups. With a factor that is not finite, those make NaN where there is none.
+INLINE void redo_nans(const Parameters &parameters, const Tile &tile, Results &results) {
 #pragma unroll 1
   for (u32 index = threadIdx.x; index < TILE_ROWS * TILE_COLUMNS; index += BLOCK_THREADS) {
     const int row = index / TILE_COLUMNS, column = index % TILE_COLUMNS, output = tile.first_output + column;
     const Sum sum = DTYPE::decode(results.rows[row][column]);
-    if (sum != sum && results.offsets[row] >= 0 && output < work.outputs)
-      results.rows[row][column] = DTYPE::encode(sum_of_existing(work, tile, tile.first_place + row, output));
+    if (sum != sum && results.offsets[row] >= 0 && output < parameters.work.outputs)
+      results.rows[row][column] = DTYPE::encode(exact_sum(parameters, tile, tile.first_place + row, output));
   }
   synchronize();
 }
@@ -221,8 +228,8 @@ INLINE void store(const Parameters &parameters, const Tile &tile, Sums &sums, Re
 #pragma unroll 1
   for (int row = threadIdx.x; row < TILE_ROWS; row += BLOCK_THREADS)
     results.offsets[row] = target_offset(work, tile, tile.first_place + row);
-  if (!IS_TRANSPOSED) synchronize();
-  else if (synchronize_any(has_nan)) redo_nans(work, tile, results);
+  if (!IS_TRANSPOSED && !IS_BUNDLED) synchronize();
+  else if (synchronize_any(has_nan)) redo_nans(parameters, tile, results);
 
   typedef Vector<Element, VECTOR> Stored;
   constexpr int PER_ROW = TILE_COLUMNS / VECTOR;

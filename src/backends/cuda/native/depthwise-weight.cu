@@ -36,7 +36,8 @@ KERNEL void depthwise_weight_gradient(const Parameters parameters) {
     int at[RANK];
     const int example = work.locate(place, at);
     at[LAST] *= SPAN;
-    int image = example * Tensor::vectors(images.outer) + vector, feature = example * Tensor::vectors(features.outer) + vector;
+    int image = example * Tensor::vectors(images.outer) + vector,
+        feature = example * Tensor::vectors(features.outer) + vector;
     int pixel[RANK];
     bool has_line = parameters.has_images;
     EACH(d, RANK) {

@@ -31,7 +31,8 @@ INLINE void add_taps(Sum (&sums)[SPAN][VECTOR], const Convolution &work, const T
       EACH(t, RUN)
         EACH(i, SPAN) {
           // Padding is zeros that are multiplied, but a window that does not exist adds nothing.
-          if (tap + t < own.count && (!IS_TRANSPOSED || run.exists[t][i])) add_products(sums[i], run.pixels[t][i], weights[t]);
+          if (tap + t < own.count && (!IS_TRANSPOSED || run.exists[t][i]))
+            add_products(sums[i], run.pixels[t][i], weights[t]);
         }
     }
   }
@@ -46,7 +47,8 @@ KERNEL void depthwise(const Parameters parameters) {
     taps[d] = IS_TRANSPOSED ? taps_of_phase(axis, take(block, axis.stride)) : taps_of(axis);
   }
   u32 place = block * THREADS + threadIdx.x;
-  const int vector = parameters.vectors.split(place), channel = vector * VECTOR, channels = (int)work.channels - channel;
+  const int vector = parameters.vectors.split(place), channel = vector * VECTOR,
+            channels = (int)work.channels - channel;
   if (place >= work.places) return;
   int at[RANK], corner[RANK];
   const u32 example = work.locate(place, at);

@@ -1,5 +1,5 @@
-// Convolutions in which each channel is a group of its own. Here they are the channels of one group, and a thread takes a
-// vector of them. The channels of what is read are contiguous, and whole vectors.
+// Convolutions in which each channel is a group of its own. Here they are the channels of one group, and a thread takes
+// a vector of them. The channels of what is read are contiguous, and whole vectors.
 //
 // Along the last axis, a thread takes a run of RUN taps for SPAN neighbouring windows. In the source, those windows are
 // SPACING apart and their taps STEP. All are known here, so a pixel that several share is read once.
@@ -40,7 +40,8 @@ struct Run {
         const int pixel = first + tap * STEP + i * SPACING;
         exists[tap][i] = has_line & (u32)pixel < (u32)work.axes[LAST].source;
         if (tap >= SPACING && i + STEP >= 0 && i + STEP < SPAN) pixels[tap][i] = pixels[tap - SPACING][i + STEP];
-        else pixels[tap][i] = read(work.source, offset + pixel * Tensor::vectors(work.source.axes[LAST]), exists[tap][i]);
+        else
+          pixels[tap][i] = read(work.source, offset + pixel * Tensor::vectors(work.source.axes[LAST]), exists[tap][i]);
       }
   }
 };

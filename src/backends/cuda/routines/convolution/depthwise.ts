@@ -34,7 +34,14 @@ const [SPAN, NEIGHBOURS] = [4, 4];
 const MAX_RUN = 7;
 const [THREADS_PER_MULTIPROCESSOR, MIN_PLACES_PER_SPLIT] = [512, 4];
 
-function macrosOf(dtype: DType, rank: number, isTransposed: boolean, run: number, spacing: number, step: number): Macros {
+function macrosOf(
+  dtype: DType,
+  rank: number,
+  isTransposed: boolean,
+  run: number,
+  spacing: number,
+  step: number,
+): Macros {
   return { DTYPE: dtype, RANK: rank, IS_TRANSPOSED: isTransposed, RUN: run, SPACING: spacing, STEP: `(${step})` };
 }
 

@@ -33,6 +33,8 @@ export interface Convolution {
   readonly epilogue?: OutlinedEpilogue;
   readonly axes: readonly Axis[];
   readonly isTransposed: boolean;
+  /** How many true groups each of its groups is. The weight is zero between them. */
+  readonly bundle?: number;
 }
 
 export const productOf = (numbers: readonly number[]): number => numbers.reduce((a, b) => a * b, 1);

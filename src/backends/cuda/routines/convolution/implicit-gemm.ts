@@ -29,25 +29,32 @@ import {
 } from "./geometry.js";
 import { launchForTarget } from "./launch.js";
 import { firstCornerOf, isMappable, pixelsMap, weightMap, windowsMap } from "./maps.js";
+import { type Line, Packing, packedUnless, plainLine } from "./packing.js";
 import { type Product, stepsPerSplitFor, tilesOf, tilingFor } from "./tiling.js";
-import { type Line, Packing, packedUnless } from "./packing.js";
 
 /** The copy engine pads each tap's channels to whole steps. They must fill this much of those. */
 const MIN_FILLING = 0.6;
+
+const BUNDLE_CHANNELS = 64;
 
 const depthOf = (dtype: DType): number => STEP_BYTES / bytesPerElement(dtype);
 
 const files = new Map<string, KernelFile>();
 
-function fileOf({ axes, isTransposed }: Convolution, { dtype, makesWeight, overlaps }: Product, tiling: Tiling): KernelFile {
-  const own = { RANK: axes.length, IS_TRANSPOSED: isTransposed, OVERLAPS: overlaps };
+function fileOf(
+  { axes, isTransposed, bundle = 1 }: Convolution,
+  { dtype, makesWeight, overlaps }: Product,
+  tiling: Tiling,
+): KernelFile {
+  const own = { RANK: axes.length, IS_TRANSPOSED: isTransposed, OVERLAPS: overlaps, IS_BUNDLED: bundle > 1 };
   const macros = { ...tilingMacros(dtype, tiling, makesWeight, makesWeight), ...own };
   return memoized(files, `${Object.values(macros)}`, () => ({
     text: withMacros(macros, makesWeight ? WEIGHT_GRADIENT : CONVOLUTION),
   }));
 }
 
-const overlaps = ({ shape, strides }: View): boolean => shape.at(-1) !== 1 && strides[strides.length - 1] < shape[CHANNEL];
+const overlaps = ({ shape, strides }: View): boolean =>
+  shape.at(-1) !== 1 && strides[strides.length - 1] < shape[CHANNEL];
 
 /**
  * With few channels, most of each vector would be padding. If the pixels can be packed more closely, and each window still
@@ -70,11 +77,35 @@ function asRows(view: View, pitch: number, taps: number, count: number, step: nu
   return { ...view, shape, strides: view.strides.with(-1, step * pitch) };
 }
 
+/** Small groups would leave most of a tile idle. This is how many of them to take as one. */
+function bundleOf({ source, target }: Convolution): number {
+  const groups = source.shape[GROUP];
+  let bundle = Math.floor(BUNDLE_CHANNELS / Math.max(source.shape[CHANNEL], target.shape[CHANNEL]));
+  while (bundle > 1 && groups % bundle !== 0) bundle--;
+  return Math.max(bundle, 1);
+}
+
+/** `view` with `bundle` groups as one along each of `dims`. */
+function bundled(view: View, bundle: number, ...dims: number[]): View {
+  const shape = view.shape.map((size, dim) =>
+    dim === GROUP ? size / bundle : dims.includes(dim) ? size * bundle : size,
+  );
+  return { ...view, shape, strides: view.strides.with(GROUP, view.strides[GROUP] * bundle) };
+}
+
 /** Gives `work` on a source that starts at vectors, and the packing that its weight must have. */
 function withVectorSource(script: Script, work: Convolution): [work: Convolution, weight: Packing] {
   const { source, weight, target, axes } = work;
-  const line = closeLineOf(work);
-  if (!line) return [{ ...work, source: packedUnless(script, source, startsVectors) }, new Packing(weight)];
+  const bundle = bundleOf(work);
+  const line = bundle > 1 ? undefined : closeLineOf(work);
+  if (!line) {
+    const views = {
+      source: packedUnless(script, bundled(source, bundle, CHANNEL), startsVectors),
+      weight: bundle > 1 ? bundled(weight, bundle, OUTER, CHANNEL) : weight,
+      target: bundled(target, bundle, CHANNEL),
+    };
+    return [{ ...work, ...views, bundle }, new Packing(weight, plainLine(weight, bundle))];
+  }
   const [{ pitch }, { stride }] = [line, axes[axes.length - 1]];
   const [places, taps] = [target, weight].map(({ shape }) => shape[shape.length - 1]);
   const rows = {
@@ -103,7 +134,7 @@ export function convolveByGemm(script: Script, given: Convolution): void {
   const product = {
     dtype,
     makesWeight: false,
-    isMappable: channels >= MIN_FILLING * roundUp(channels, depthOf(dtype)) && isMappable(work, weight),
+    isMappable: channels >= MIN_FILLING * roundUp(channels, depthOf(dtype)) && isMappable(work, weight, OUTER),
     overlaps: overlaps(work.source),
     count: shape[GROUP] * phasesOf(work),
     rows: placesOf(work),
@@ -115,19 +146,23 @@ export function convolveByGemm(script: Script, given: Convolution): void {
   const maps = tiling.isBulk
     ? [windowsMap(work, tiling.rows), weightMap(weight, tiling.columns), ...firstCornerOf(work), tiles]
     : [];
-  launchForTarget(script, { file, name: "convolve", grid, fields: [...maps, ...convolutionFields(work)] }, work);
+  launchForTarget(
+    script,
+    { file, name: "convolve", grid, fields: [...maps, ...convolutionFields(work), work.bundle ?? 1] },
+    work,
+  );
 }
 
 /** Makes the weight of `given` from its source and its target. */
 export function weightGradientByGemm(script: Script, given: Convolution): void {
   const [arranged, packing] = withVectorSource(script, given);
-  const work = { ...arranged, target: packedUnless(script, given.target, startsVectors) };
+  const work = { ...arranged, target: packedUnless(script, arranged.target, startsVectors) };
   const { dtype, shape } = work.weight;
   const [depth, rowsPerTap] = [depthOf(dtype), roundUp(shape[CHANNEL], vectorOf(dtype))];
   const product = {
     dtype,
     makesWeight: true,
-    isMappable: rowsPerTap % depth === 0 && isMappable(work, work.target),
+    isMappable: rowsPerTap % depth === 0 && isMappable(work, work.target, CHANNEL),
     overlaps: overlaps(work.source),
     count: shape[GROUP],
     rows: productOf(sizesOf(work.weight)) * rowsPerTap,

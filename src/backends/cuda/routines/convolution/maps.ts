@@ -21,6 +21,12 @@ const [MAX_MARGIN, MAX_SHIFT, MAX_STRIDE] = [127, 255, 8];
 
 const DIMS = [CHANNEL, FIRST_AXIS + 1, FIRST_AXIS, OUTER];
 
+/** `view` with its groups side by side along `dim`. */
+const joined = ({ shape, ...view }: View, dim: number): View => ({
+  ...view,
+  shape: shape.with(GROUP, 1).with(dim, shape[dim] * shape[GROUP]),
+});
+
 function mapOf({ dtype, slot, offset, shape, strides }: View, box: TensorMap["box"]): Pointer {
   const map = {
     elementBytes: bytesPerElement(dtype),
@@ -50,11 +56,17 @@ function windowsOf(work: Convolution, count: number): Windows {
   return { count, first: first.reverse(), last: last.reverse(), strides: strides.reverse() };
 }
 
-/** Whether the source of `work` and one other of its tensors can have maps. Both start at vectors. */
-export function isMappable(work: Convolution, other: View): boolean {
-  const isPlain = ({ shape, strides }: View): boolean =>
-    shape.every((size, dim) => size === 1 || size * strides[dim] > 0);
-  if (work.axes.length !== 2 || other.shape[GROUP] !== 1 || !isPlain(work.source) || !isPlain(other)) return false;
+function isPlain({ shape, strides }: View, dim: number): boolean {
+  const joins = shape[GROUP] === 1 || (shape[dim] > 1 && strides[GROUP] === shape[dim] * strides[dim]);
+  return joins && shape.every((size, each) => size === 1 || size * strides[each] > 0);
+}
+
+/** Whether the source of `work` and an `other` tensor, with its outputs along `dim`, can have maps. Both start at vectors. */
+export function isMappable(work: Convolution, other: View, dim: number): boolean {
+  const { dtype, shape } = work.source;
+  // A box must not reach into the next group.
+  if (shape[GROUP] > 1 && (shape[CHANNEL] * bytesPerElement(dtype)) % ROW_BYTES !== 0) return false;
+  if (work.axes.length !== 2 || !isPlain(work.source, CHANNEL) || !isPlain(other, dim)) return false;
   const { first, last, strides } = windowsOf(work, 0);
   return (
     [...first, ...last].every((margin) => Math.abs(margin) <= MAX_MARGIN) &&
@@ -64,12 +76,13 @@ export function isMappable(work: Convolution, other: View): boolean {
 }
 
 /** A box is one tap of `count` windows. */
-export const windowsMap = (work: Convolution, count: number): Pointer => mapOf(work.source, windowsOf(work, count));
+export const windowsMap = (work: Convolution, count: number): Pointer =>
+  mapOf(joined(work.source, CHANNEL), windowsOf(work, count));
 
 /** A box is `count` pixels, across rows and examples. */
 export const pixelsMap = (view: View, count: number): Pointer =>
-  mapOf(view, { count, first: [0, 0], last: [0, 0], strides: [1, 1] });
+  mapOf(joined(view, CHANNEL), { count, first: [0, 0], last: [0, 0], strides: [1, 1] });
 
 /** A box is one tap of `count` outputs. */
 export const weightMap = (weight: View, count: number): Pointer =>
-  mapOf(weight, [ROW_BYTES / bytesPerElement(weight.dtype), 1, 1, count]);
+  mapOf(joined(weight, OUTER), [ROW_BYTES / bytesPerElement(weight.dtype), 1, 1, count]);

@@ -31,13 +31,16 @@ export interface Line {
   readonly pitch: number;
   readonly before: number;
   readonly pixels: number;
+  /** For a weight whose groups are taken so many at a time, as one that is zero between them. */
+  readonly bundle?: number;
 }
 
 /** The line in which each pixel starts at a vector. */
-const plainLine = ({ dtype, shape }: View): Line => ({
-  pitch: roundUp(shape[CHANNEL], vectorOf(dtype)),
+export const plainLine = ({ dtype, shape }: View, bundle = 1): Line => ({
+  pitch: roundUp(bundle * shape[CHANNEL], vectorOf(dtype)),
   before: 0,
   pixels: shape[shape.length - 1],
+  bundle,
 });
 
 /** `view` in the packed form of native/convolution-packing.cu. */
@@ -95,7 +98,7 @@ export class Packing {
   #viewOf(slot: number): View {
     const { dtype, shape } = this.view;
     const [group, outer, ...others] = this.#sizes.map((_, i) => productOf(this.#sizes.slice(i)) * vectorOf(dtype));
-    const strides = [outer, group, 1, ...others, this.line.pitch];
+    const strides = [outer, group * (this.line.bundle ?? 1), 1, ...others, this.line.pitch];
     return { dtype, slot, offset: 0, shape: shape.with(-1, this.line.pixels), strides };
   }
 
@@ -104,7 +107,7 @@ export class Packing {
   }
 
   #fields(isWritten: boolean): ScriptField[] {
-    const [{ shape }, { pitch, before }] = [this.view, this.line];
+    const [{ shape }, { pitch, before, bundle = 1 }] = [this.view, this.line];
     const divisors = [...this.#sizes, pitch].flatMap(divisorFields);
     return [
       ...tensorFields({ ...this.view, isWritten }),
@@ -112,6 +115,7 @@ export class Packing {
       before,
       shape[shape.length - 1],
       shape[CHANNEL],
+      ...divisorFields(bundle),
       this.vectors,
     ];
   }
