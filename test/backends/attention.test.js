@@ -5,6 +5,7 @@ import * as torch from "../../dist/index.js";
 import { BACKENDS, needsCompiler } from "./c/harness.js";
 import { assertAttention } from "./cases/attention.js";
 import { gpu, needsGpu } from "./cuda/harness.js";
+import { restless, threaded } from "./wasm/harness.js";
 
 const F = torch.nn.functional;
 const FORWARD_ONLY = [false, false, false];
@@ -21,7 +22,7 @@ const SIZES = [
 ];
 
 /** Adds the tests of one dtype and one pair of widths, which a GPU compiles for. */
-function testWidths(open, dtype, widths, hasGradients, masks) {
+function testWidths(open, dtype, widths, hasGradients, masks, hasDropout = true) {
   const check = (sizes, options) =>
     assertAttention(open(), dtype, [...sizes, ...widths], {
       ...options,
@@ -54,10 +55,28 @@ function testWidths(open, dtype, widths, hasGradients, masks) {
     }
   });
 
+  if (!hasDropout) return;
   test(`${dtype}, ${widths.join(" and ")} wide, with dropout and a bias's gradient`, () => {
     for (const [i, sizes] of SIZES.slice(1, 6).entries()) {
       const options = { dropout: 0.3, mask: "bias", isCausal: i % 2 === 1 };
       check(sizes, { ...options, wanted: [i < 3, i < 3, i < 3, true] });
+    }
+  });
+}
+
+function testThreads(backend) {
+  test("gives the same bits on any number of threads", (context) => {
+    const { threads } = backend;
+    context.after(() => backend.setThreads(threads));
+    for (const sizes of [
+      [1, 2, 1, 150, 300, 24, 24],
+      [1, 2, 1, 1, 3000, 24, 24],
+    ]) {
+      const [alone, together] = [1, 5].map((count) => {
+        backend.setThreads(count);
+        return assertAttention(backend, "float32", sizes);
+      });
+      assert.deepEqual(together, alone);
     }
   });
 }
@@ -69,21 +88,14 @@ describe("attention in C", needsCompiler, () => {
   testWidths(() => widest, "float32", [256, 256], true, false);
   for (const dtype of ["float64", "bfloat16", "float16"])
     testWidths(() => widest, dtype, [20, 9], !isHalf(dtype), true);
+  testThreads(widest);
+});
 
-  test("gives the same bits on any number of threads", (context) => {
-    const { threads } = widest;
-    context.after(() => widest.setThreads(threads));
-    for (const sizes of [
-      [1, 2, 1, 150, 300, 24, 24],
-      [1, 2, 1, 1, 3000, 24, 24],
-    ]) {
-      const [alone, together] = [1, 5].map((count) => {
-        widest.setThreads(count);
-        return assertAttention(widest, "float32", sizes);
-      });
-      assert.deepEqual(together, alone);
-    }
-  });
+describe("attention in WebAssembly", () => {
+  testWidths(() => threaded, "float32", [13, 37], true, true, false);
+  testWidths(() => restless, "float64", [20, 9], true, true, false);
+  testWidths(() => threaded, "bfloat16", [256, 256], false, false);
+  testThreads(threaded);
 });
 
 describe("attention in CUDA", needsGpu, () => {

@@ -68,7 +68,10 @@ test("16-bit attention rounds neither its scores nor those of its gradients", ()
   }
 });
 
-const hasRoutines = device !== "cpu" || process.env.FULMEN_CPU === "native";
+const hasRoutines = device !== "cpu" || process.env.FULMEN_CPU !== "js";
+/** WebAssembly leaves dropout and a bias's gradient to the decomposition. */
+const hasAllRoutines = device !== "cpu" || process.env.FULMEN_CPU === "native";
+const DROPOUT = hasAllRoutines ? 0.25 : 0;
 
 const needsRoutines = { skip: !hasRoutines && "JavaScript has none" };
 
@@ -132,8 +135,8 @@ test("spans stand for any mask", () => {
 test("routines give what the decomposition does", needsRoutines, () => {
   const packed = seeded(torch.randn, [2, 75, 8, 24]);
   for (const [optionsOf, ...bias] of [
-    [() => ({ attnMask: MASKS["padded window"][1](...positions()), isCausal: true, dropoutP: 0.25 })],
-    [(attnMask) => ({ attnMask }), torch.randn([4, 1, 75])],
+    [() => ({ attnMask: MASKS["padded window"][1](...positions()), isCausal: true, dropoutP: DROPOUT })],
+    ...(hasAllRoutines ? [[(attnMask) => ({ attnMask }), torch.randn([4, 1, 75])]] : []),
   ]) {
     const [actual, expected] = [grouped, decomposed].map((f) => torch.jit(withGradients(f, optionsOf)));
     const compare = () => assertTensors(seeded(actual, packed, ...bias), seeded(expected, packed, ...bias));
@@ -176,7 +179,7 @@ test("the output is written as the projection after it reads it", needsRoutines,
 });
 
 test("routines serve under vmap, and for gradients in 16 bits", needsRoutines, () => {
-  const options = { attnMask: padding(), dropoutP: 0.25 };
+  const options = { attnMask: padding(), dropoutP: DROPOUT };
   const [examples, shared] = [seeded(torch.randn, [3, 2, 4, 75, 24]), torch.randn([2, 2, 75, 24])];
   for (const randomness of ["same", "different"]) {
     const [actual, expected] = [grouped, decomposed].map((f) => {

@@ -16,11 +16,12 @@ export const NUMBERS = {
   rows: 4,
   grain: 5,
   cycles: 6,
+  evenly: 7,
   /** The rows of that job which are being run, and how they are cut into chunks and dealt into shares. */
-  begin: 7,
-  end: 8,
-  chunk: 9,
-  chunksPerShare: 10,
+  begin: 8,
+  end: 9,
+  chunk: 10,
+  chunksPerShare: 11,
   arguments: 1024,
 } as const;
 

@@ -36,6 +36,14 @@ const CYCLES_PER_SLICE = 4e6;
 
 const FUNCTIONS = { erf, erfc, lgamma, fmod: (a: number, b: number): number => a % b };
 
+const jobIn = (numbers: Float64Array): Job => ({
+  task: numbers[NUMBERS.task],
+  rows: numbers[NUMBERS.rows],
+  grain: numbers[NUMBERS.grain],
+  cycles: numbers[NUMBERS.cycles],
+  evenly: numbers[NUMBERS.evenly] !== 0,
+});
+
 export class Machine {
   readonly linear: LinearMemory;
   readonly pool: ThreadPool;
@@ -84,14 +92,15 @@ export class Machine {
     const { numbers } = this.linear;
     numbers[NUMBERS.rows] = 0;
     program.entry();
-    const rows = numbers[NUMBERS.rows];
-    if (rows > 0) {
-      const job = { task: numbers[NUMBERS.task], rows, grain: numbers[NUMBERS.grain], cycles: numbers[NUMBERS.cycles] };
-      if (call.stream.defers(job.cycles > CYCLES_PER_SLICE))
-        call.stream.defer(() => this.#inSlices(program, job, call));
-      else this.pool.run(program, job, 0, rows);
-    }
+    if (numbers[NUMBERS.rows] > 0) this.#run(program, jobIn(numbers), call);
     this.#noteFailure(call);
+  }
+
+  #run(program: Program, job: Job, call: Invocation): void {
+    const { stream } = call;
+    if (stream.defers(job.cycles > CYCLES_PER_SLICE && !job.evenly))
+      stream.defer(() => this.#inSlices(program, job, call));
+    else this.pool.run(program, job, 0, job.rows);
   }
 
   /** Other work may come between two slices, and may move the buffers. */

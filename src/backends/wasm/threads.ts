@@ -22,6 +22,8 @@ export interface Job {
   readonly rows: number;
   readonly grain: number;
   readonly cycles: number;
+  /** Whether a range has a high fixed cost, so that each thread should take one. */
+  readonly evenly: boolean;
 }
 
 /**
@@ -99,12 +101,12 @@ export class ThreadPool {
   }
 
   /** Runs the rows of `job` from `begin` up to `end`. The program's arguments are in the memory. */
-  run(program: Program, { task, rows, grain, cycles }: Job, begin: number, end: number): void {
+  run(program: Program, { task, rows, grain, cycles, evenly }: Job, begin: number, end: number): void {
     const { numbers, flags } = this.#linear;
     const grains = Math.ceil((end - begin) / grain);
     const worthwhile = Math.max(1, Math.min(grains, Math.floor((cycles * (end - begin)) / rows / CYCLES_PER_THREAD)));
     const threads = this.#enlist(program, worthwhile);
-    const chunksPerShare = Math.min(CHUNKS_PER_SHARE, Math.floor(worthwhile / threads));
+    const chunksPerShare = evenly ? 1 : Math.min(CHUNKS_PER_SHARE, Math.floor(worthwhile / threads));
     const chunk = Math.ceil(grains / (threads * chunksPerShare));
     numbers[NUMBERS.task] = task;
     numbers[NUMBERS.begin] = begin;

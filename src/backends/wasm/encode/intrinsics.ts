@@ -146,10 +146,11 @@ export function selectEffect(s: Selection, b: Builder, statement: IntrinsicCall,
       return;
     case "distribute": {
       const [rows, cycles] = (statement.operands as Expression[]).map((operand) => s.hold(cast(operand, "float64")));
-      const job = { task: tasks.indexOf(intrinsic.task), rows, grain: intrinsic.grain, cycles };
+      const { task, grain, evenly = false } = intrinsic;
+      const job = { task: tasks.indexOf(task), rows, grain, cycles, evenly: Number(evenly) };
       b.if(
         apply("lt", cycles, 2 * CYCLES_PER_THREAD),
-        () => b.add(runTask(intrinsic.task, 0, rows)),
+        () => b.add(runTask(task, 0, rows)),
         () => {
           for (const [name, value] of Object.entries(job))
             b.store(control("float64", NUMBERS[name as keyof typeof job]), value);

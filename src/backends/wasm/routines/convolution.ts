@@ -11,31 +11,48 @@ import {
   BOOL,
   constant,
   INT64,
+  load,
   mul,
   pointer,
   sub,
+  type Value,
   where,
 } from "../../../codegen/low/expressions.js";
 import type { Buffer, Expression, Variable } from "../../../codegen/low/ir.js";
-import type { ConvolutionAttributes } from "../../../composites/convolution.js";
+import { at } from "../../../codegen/simd/lower/search.js";
+import { type ConvolutionAttributes, channelsLast } from "../../../composites/convolution.js";
 import { inGivenOrder, type LaidOut, type Signature } from "../../../device/routine.js";
 import * as S from "../../../sizes/index.js";
 import { integer, pieceAt, piecesOf, realOf, type Source, unravel, type WasmRoutine } from "./routine.js";
-import { asMatrix, from, type Matrix, PRODUCTS_PER_CYCLE, swapped, TILE_COLUMNS, Tiles, tileSizes } from "./tiles.js";
+import {
+  asMatrix,
+  from,
+  type Matrix,
+  PITCH,
+  PRODUCTS_PER_CYCLE,
+  swapped,
+  TILE_COLUMNS,
+  Tiles,
+  tileSizes,
+} from "./tiles.js";
 
 type Attributes = LaidOut<ConvolutionAttributes>;
-type Sizes = Record<string, Variable>;
 
 /** With no more multiplications than this, the decomposition is as fast, and fuses with its neighbours. */
 const TINY_CONVOLUTION = 2 ** 10;
-/** With fewer channels in a group, as in a depthwise convolution, most of a tile's work would be wasted. */
-const LEAST_GROUP = 4;
-
-/** One of the sizes that each spatial dimension has. */
-const byAxis = (s: Sizes, name: string, rank: number): Variable[] => range(rank).map((axis) => s[`${name}${axis}`]);
+/** The channels in a tile of a depthwise convolution, which passes over it once for each tap. */
+const DEPTHWISE_COLUMNS = 32;
+/** Copying an element of a window takes as long as so many multiplications. */
+const WINDOW_COST = 8;
 
 const dot = (a: readonly Expression[], b: readonly Expression[]): Expression =>
   a.map((x, i) => mul(x, b[i])).reduce(add);
+
+const matrix = (buffer: Buffer, start: Expression, rowStride: Value, columnStride: Value): Matrix => ({
+  start: pointer(buffer, start),
+  rowStride,
+  columnStride,
+});
 
 /** Goes through `count` positions from `first` on, in runs that cross no multiple of `period`. `done` precede a run. */
 function inRuns(
@@ -46,149 +63,186 @@ function inRuns(
 ): void {
   const done = b.mutable(`${name}_done`, constant(0, INT64));
   b.while(apply("lt", done, count), () => {
-    const length = b.let(
-      `${name}_length`,
-      pieceAt(done, sub(period, apply("remainder", add(first, done), period)), count),
-    );
+    const rest = sub(period, apply("remainder", add(first, done), period));
+    const length = b.let(`${name}_length`, apply("min", rest, sub(count, done)));
     write(done, length);
     b.assign(done, add(done, length));
   });
 }
 
-/** Fills `target` with what one tap sees of some channels, from the place `top` on. `x` starts at the first of those. */
-function gather(
-  tiles: Tiles,
-  s: Sizes,
-  target: Matrix,
-  x: Matrix,
-  taps: readonly Expression[],
-  [top, rows, channels]: readonly Expression[],
-): void {
-  const { b } = tiles;
-  const last = taps.length - 1;
-  const [counts, strides, sizes, dilations, margins, steps] = [
-    "count",
-    "stride",
-    "size",
-    "dilation",
-    "margin",
-    "x_step",
-  ].map((name) => byAxis(s, name, taps.length));
-  inRuns(b, "line", [top, rows, counts[last]], (done, length) => {
-    const [image, ...places] = unravel(
-      b,
-      b.let("place", add(top, done)),
-      ["image", ...taps.map((_, axis) => `place${axis}`)],
-      counts,
-    );
-    const at = places.map((place, axis) =>
-      b.let(`at${axis}`, sub(add(mul(place, strides[axis]), mul(taps[axis], dilations[axis])), margins[axis])),
-    );
-    const isInside = allOf(
-      ...at.slice(0, last).flatMap((each, axis) => [apply("le", 0, each), apply("lt", each, sizes[axis])]),
-    );
-    const before = (edge: Expression | number) =>
-      apply("min", piecesOf(apply("max", sub(edge, at[last]), 0), strides[last]), length);
-    const start = b.let("start", before(0));
-    const end = b.let("end", isInside ? where(isInside, before(sizes[last]), start) : before(sizes[last]));
-    const line = pointer(x.start.buffer, add(add(x.start.index, mul(image, s.x_batch)), dot(at, steps)));
-    tiles.clear(from(target, done, 0), start, channels);
-    tiles.copy(from(target, add(done, start), 0), from({ ...x, start: line }, start, 0), sub(end, start), channels);
-    tiles.clear(from(target, add(done, end), 0), sub(length, end), channels);
-  });
-}
+/** Writes the code for one tile of the result, whose columns are channels. */
+class ResultTile {
+  readonly #sums: Buffer;
+  readonly #windows: Buffer;
+  readonly #group: Variable;
+  /** The first place and the first channel, and how many there are of each. */
+  readonly #top: Variable;
+  readonly #output: Variable;
+  readonly #rows: Variable;
+  readonly #columns: Variable;
 
-function sourceOf(dtype: DType, rank: number, hasBias: boolean, sizes: readonly string[]): Source {
-  const out = bufferParameter("out", dtype, true);
-  const [x, weight, bias] = ["x", "weight", "bias"].map((name) => bufferParameter(name, dtype));
-
-  function write(b: Builder, s: Sizes, item: Variable): void {
-    const tiles = new Tiles(b, realOf(dtype));
-    const [sums, windows, panels] = [tiles.tile("sums"), tiles.tile("windows"), tiles.panels("panels")];
-    const counts = [
-      b.let("across_outputs", piecesOf(s.outputs, s.tile_columns)),
-      b.let("down_places", piecesOf(s.places, s.tile_rows)),
-    ];
+  constructor(
+    readonly tiles: Tiles,
+    readonly buffers: Record<"out" | "x" | "weight", Buffer>,
+    readonly s: Record<string, Variable>,
+    readonly rank: number,
+    item: Variable,
+  ) {
+    const { b } = tiles;
+    const counts = [piecesOf(s.outputs, s.tile_columns), piecesOf(s.places, s.tile_rows)];
     const [group, across, down] = unravel(b, item, ["group", "tile_column", "tile_row"], counts);
-    const [top, leftmost] = [b.let("top", mul(down, s.tile_rows)), b.let("leftmost", mul(across, s.tile_columns))];
-    const [rows, columns] = [
-      b.let("rows", pieceAt(top, s.tile_rows, s.places)),
-      b.let("columns", pieceAt(leftmost, s.tile_columns, s.outputs)),
-    ];
-    const output = b.let("output", add(mul(group, s.outputs), leftmost));
-    const matrix = (
-      buffer: Buffer,
-      start: Expression,
-      rowStride: Expression | number,
-      columnStride: Expression,
-    ): Matrix => ({
-      start: pointer(buffer, start),
-      rowStride,
-      columnStride,
-    });
+    const leftmost = b.let("leftmost", mul(across, s.tile_columns));
+    [this.#sums, this.#windows, this.#group] = [tiles.tile("sums"), tiles.tile("windows"), group];
+    this.#top = b.let("top", mul(down, s.tile_rows));
+    this.#output = b.let("output", add(mul(group, s.outputs), leftmost));
+    this.#rows = b.let("rows", pieceAt(this.#top, s.tile_rows, s.places));
+    this.#columns = b.let("columns", pieceAt(leftmost, s.tile_columns, s.outputs));
+  }
 
-    if (hasBias)
-      tiles.copy(asMatrix(sums), from(matrix(bias, s.bias_offset, 0, s.bias_step), 0, output), rows, columns);
-    else tiles.clear(asMatrix(sums), rows, columns);
+  start(bias: Buffer | undefined): void {
+    const { tiles, s } = this;
+    const biases = bias && from(matrix(bias, s.bias_offset, 0, s.bias_step), 0, this.#output);
+    if (biases) tiles.copy(asMatrix(this.#sums), biases, this.#rows, this.#columns);
+    else tiles.clear(asMatrix(this.#sums), this.#rows, this.#columns);
+  }
+
+  addProducts(): void {
+    const { tiles, s } = this;
+    const { b } = tiles;
+    const panels = tiles.panels("panels");
     b.for(integer("first"), { end: s.depth, step: TILE_COLUMNS }, (first) => {
       const steps = b.let("steps", pieceAt(first, TILE_COLUMNS, s.depth));
       inRuns(b, "tap", [first, steps, s.channels], (done, length) => {
-        const names = [...range(rank).map((axis) => `tap${axis}`), "channel"];
-        const position = unravel(b, b.let("step", add(first, done)), names, [
-          ...byAxis(s, "taps", rank).slice(1),
-          s.channels,
-        ]);
-        const [taps, channel] = [position.slice(0, rank), position[rank]];
-        const weights = matrix(
-          weight,
-          add(s.weight_offset, dot(taps, byAxis(s, "weight_step", rank))),
-          s.weight_channel,
-          s.weight_output,
-        );
-        tiles.pack(panels, from(weights, channel, output), length, columns, done);
-        const images = matrix(x, s.x_offset, mul(s[`x_step${rank - 1}`], s[`stride${rank - 1}`]), s.x_channel);
-        gather(
-          tiles,
-          s,
-          from(asMatrix(windows), 0, done),
-          from(images, 0, add(mul(group, s.channels), channel)),
-          taps,
-          [top, rows, length],
-        );
+        const [tap, channel] = unravel(b, add(first, done), ["tap", "channel"], [s.channels]);
+        const taps = this.#locate(tap);
+        tiles.pack(panels, from(this.#weightsAt(taps), channel, 0), length, this.#columns, done);
+        this.#gather(from(asMatrix(this.#windows), 0, done), taps, add(mul(this.#group, s.channels), channel), length);
       });
-      tiles.multiply(sums, windows, panels, [rows, steps, columns], constant(1, BOOL));
+      tiles.multiply(this.#sums, this.#windows, panels, [this.#rows, steps, this.#columns], constant(1, BOOL));
     });
-    inRuns(b, "image", [top, rows, s.area], (done, length) => {
-      const [image, place] = unravel(b, b.let("flat", add(top, done)), ["image", "place"], [s.area]);
-      const [target, source] = [
-        from(matrix(out, mul(image, s.out_batch), s.out_place, s.out_channel), place, output),
-        from(asMatrix(sums), done, 0),
-      ];
-      b.if(
-        apply("eq", s.out_channel, 1),
-        () => tiles.copy(target, source, length, columns),
-        () => tiles.copy(swapped(target), swapped(source), columns, length),
+  }
+
+  /** For one group, in which each channel of the result has that of the input alone. */
+  addDepthwise(): void {
+    const { b, lanes } = this.tiles;
+    const factors = this.tiles.tile("factors", 1);
+    b.for(integer("tap"), { end: this.s.depth }, (tap) => {
+      const taps = this.#locate(tap);
+      this.tiles.copy(asMatrix(factors), this.#weightsAt(taps), 1, this.#columns);
+      this.#gather(asMatrix(this.#windows), taps, this.#output, this.#columns);
+      b.for(integer("row"), { end: this.#rows }, (row) =>
+        this.tiles.across(this.#columns, (column) => {
+          const [window, sum] = [this.#windows, this.#sums].map((tile) => at(tile, add(mul(row, PITCH), column)));
+          b.store(sum, apply("fma", load(window, lanes), load(at(factors, column), lanes), load(sum, lanes)));
+        }),
       );
     });
   }
-  return {
-    name: `convolution ${dtype} ${rank} ${hasBias}`,
-    buffers: [out, x, weight, ...(hasBias ? [bias] : [])],
-    sizes,
-    write,
-  };
+
+  finish(): void {
+    const { tiles, s } = this;
+    const { b } = tiles;
+    inRuns(b, "image", [this.#top, this.#rows, s.area], (done, length) => {
+      const [image, place] = unravel(b, add(this.#top, done), ["image", "place"], [s.area]);
+      const whole = matrix(this.buffers.out, mul(image, s.out_batch), s.out_place, s.out_channel);
+      const [target, source] = [from(whole, place, this.#output), from(asMatrix(this.#sums), done, 0)];
+      b.if(
+        apply("eq", s.out_channel, 1),
+        () => tiles.copy(target, source, length, this.#columns),
+        () => tiles.copy(swapped(target), swapped(source), this.#columns, length),
+      );
+    });
+  }
+
+  /** One of the sizes that each spatial dimension has. */
+  #byAxis(name: string): Variable[] {
+    return range(this.rank).map((axis) => this.s[`${name}${axis}`]);
+  }
+
+  #locate(tap: Expression): Variable[] {
+    const names = range(this.rank).map((axis) => `tap${axis}`);
+    return unravel(this.tiles.b, tap, names, this.#byAxis("taps").slice(1));
+  }
+
+  /** By the input's channel and the tile's column. */
+  #weightsAt(taps: readonly Expression[]): Matrix {
+    const { s } = this;
+    const start = add(s.weight_offset, dot(taps, this.#byAxis("weight_step")));
+    return from(matrix(this.buffers.weight, start, s.weight_channel, s.weight_output), 0, this.#output);
+  }
+
+  /** Fills `target` with what one tap sees of `count` channels, from `channel` on. */
+  #gather(target: Matrix, taps: readonly Expression[], channel: Expression, count: Expression): void {
+    const { tiles, s } = this;
+    const [{ b }, last] = [tiles, this.rank - 1];
+    const [counts, strides, sizes, steps] = ["count", "stride", "size", "x_step"].map((name) => this.#byAxis(name));
+    inRuns(b, "line", [this.#top, this.#rows, counts[last]], (done, length) => {
+      const names = ["image", ...taps.map((_, axis) => `place${axis}`)];
+      const [image, ...places] = unravel(b, add(this.#top, done), names, counts);
+      const pixel = places.map((place, axis) => {
+        const padded = add(mul(place, strides[axis]), mul(taps[axis], s[`dilation${axis}`]));
+        return b.let(`pixel${axis}`, sub(padded, s[`margin${axis}`]));
+      });
+      const bounds = range(last).flatMap((axis) => [
+        apply("le", 0, pixel[axis]),
+        apply("lt", pixel[axis], sizes[axis]),
+      ]);
+      const placesBefore = (edge: Value): Expression =>
+        apply("min", piecesOf(apply("max", sub(edge, pixel[last]), 0), strides[last]), length);
+      const start = b.let("start", placesBefore(0));
+      const end = b.let("end", where(allOf(...bounds) ?? constant(1, BOOL), placesBefore(sizes[last]), start));
+      const first = add(add(s.x_offset, mul(image, s.x_batch)), dot(pixel, steps));
+      const line = matrix(this.buffers.x, first, mul(steps[last], strides[last]), s.x_channel);
+      tiles.clear(from(target, done, 0), start, count);
+      tiles.copy(from(target, add(done, start), 0), from(line, start, channel), sub(end, start), count);
+      tiles.clear(from(target, add(done, end), 0), sub(length, end), count);
+    });
+  }
 }
 
+interface Variant {
+  readonly dtype: DType;
+  readonly rank: number;
+  readonly hasBias: boolean;
+  readonly isDepthwise: boolean;
+}
+
+function sourceOf({ dtype, rank, hasBias, isDepthwise }: Variant, sizes: readonly string[]): Source {
+  const buffers = ["out", "x", "weight", ...(hasBias ? ["bias"] : [])].map((name) =>
+    bufferParameter(name, dtype, name === "out"),
+  );
+  const [out, x, weight, bias] = buffers;
+  const write: Source["write"] = (b, s, item) => {
+    const tile = new ResultTile(new Tiles(b, realOf(dtype)), { out, x, weight }, s, rank, item);
+    tile.start(bias);
+    if (isDepthwise) tile.addDepthwise();
+    else tile.addProducts();
+    tile.finish();
+  };
+  return { name: `convolution ${dtype} ${rank} ${hasBias} ${isDepthwise}`, buffers, sizes, write };
+}
+
+const sizeOf = (shape: readonly number[]): number => S.product(shape) as number;
+
 const FORWARD: WasmRoutine<Attributes> = {
-  run(runner, { operands, results, attributes: { groups, slidings, layout } }) {
+  run(runner, { operands, results, attributes }) {
+    const { slidings, layout } = attributes;
     const [x, weight, bias] = operands.map((tensor, i) => inGivenOrder(tensor, layout?.operands[i]));
     const out = inGivenOrder(results[0], layout?.results[0]);
-    const [[area, depth], outputs] = [
-      [out.shape.slice(2), weight.shape.slice(1)].map((shape) => S.product(shape) as number),
-      out.shape[1] / groups,
+    const isDepthwise = weight.shape[1] === 1 && out.shape[1] === attributes.groups;
+    const [groups, area, depth] = [
+      isDepthwise ? 1 : attributes.groups,
+      sizeOf(out.shape.slice(2)),
+      sizeOf(weight.shape.slice(1)),
     ];
-    const places = out.shape[0] * area;
-    const [rows, columns] = tileSizes(groups, places, outputs, runner.threads);
+    const [places, outputs] = [out.shape[0] * area, out.shape[1] / groups];
+    const [rows, columns] = tileSizes(
+      groups,
+      places,
+      outputs,
+      runner.threads,
+      isDepthwise ? DEPTHWISE_COLUMNS : undefined,
+    );
     // biome-ignore format: a list
     const sizes: Record<string, number> = {
       places, area, depth, outputs, channels: weight.shape[1], tile_rows: rows, tile_columns: columns,
@@ -198,27 +252,29 @@ const FORWARD: WasmRoutine<Attributes> = {
       out_batch: area * out.shape[1], out_channel: layout?.results[0] ? 1 : area, out_place: layout?.results[0] ? out.shape[1] : 1,
     };
     for (const [axis, { taps, stride, dilation, margins }] of slidings.entries()) {
-      const ofTensors = { size: x.shape, count: out.shape, x_step: x.strides, weight_step: weight.strides };
-      for (const [name, values] of Object.entries(ofTensors)) sizes[`${name}${axis}`] = values[2 + axis];
-      for (const [name, value] of Object.entries({ taps, stride, dilation, margin: margins[0] }))
-        sizes[`${name}${axis}`] = value as number;
+      const [size, count, x_step, weight_step] = [x.shape, out.shape, x.strides, weight.strides].map(
+        (each) => each[2 + axis],
+      );
+      const own = { size, count, x_step, weight_step, taps, stride, dilation, margin: margins[0] };
+      for (const [name, value] of Object.entries(own)) sizes[`${name}${axis}`] = value as number;
     }
-    runner.run(sourceOf(x.dtype, slidings.length, bias !== undefined, Object.keys(sizes)), {
-      buffers: [...results, ...operands].map(({ memory }) => memory),
-      sizes,
-      items: groups * Math.ceil(places / rows) * Math.ceil(outputs / columns),
-      cycles: (groups * places * (outputs + 8) * (depth + 2)) / PRODUCTS_PER_CYCLE,
-    });
+    const products = isDepthwise ? outputs * WINDOW_COST : outputs + WINDOW_COST;
+    runner.run(
+      sourceOf({ dtype: x.dtype, rank: slidings.length, hasBias: bias !== undefined, isDepthwise }, Object.keys(sizes)),
+      {
+        buffers: [...results, ...operands].map(({ memory }) => memory),
+        sizes,
+        items: groups * Math.ceil(places / rows) * Math.ceil(outputs / columns),
+        cycles: (groups * places * products * (depth + 2)) / PRODUCTS_PER_CYCLE,
+      },
+    );
   },
 };
 
 /** A result must lie as it is given, or with its channels last. */
-export function convolution({ operands, results: [out], attributes }: Signature<Attributes>) {
-  const { isTransposed, groups, layout } = attributes;
-  const weight = inGivenOrder(operands[1], layout?.operands[1]);
-  const order = layout?.results[0];
-  if (isTransposed || !isFloat(out.dtype)) return undefined;
-  if (order?.some((dim, i) => dim !== (i === 0 ? 0 : i === order.length - 1 ? 1 : i + 1))) return undefined;
-  if (groups > 1 && S.provesAtMost(weight.shape[0], groups * (LEAST_GROUP - 1))) return undefined;
+export function convolution({ operands, results: [out], attributes: { isTransposed, layout } }: Signature<Attributes>) {
+  const [weight, order] = [inGivenOrder(operands[1], layout?.operands[1]), layout?.results[0]];
+  if (isTransposed || !isFloat(out.dtype) || (order && `${order}` !== `${channelsLast(order.length)}`))
+    return undefined;
   return S.provesAtMost(S.product([...out.shape, ...weight.shape.slice(1)]), TINY_CONVOLUTION) ? undefined : FORWARD;
 }

@@ -1,27 +1,12 @@
 // Matmuls, each by the code that suits its shape and strides.
 
-import { range } from "../../../base/arrays.js";
 import { type Builder, bufferParameter } from "../../../codegen/low/builder.js";
-import {
-  add,
-  apply,
-  call,
-  cast,
-  constant,
-  elementOf,
-  load,
-  mul,
-  pointer,
-  splat,
-  typeOf,
-} from "../../../codegen/low/expressions.js";
-import type { Buffer, Expression, Variable } from "../../../codegen/low/ir.js";
-import { fold } from "../../../codegen/simd/lower/accumulator.js";
-import { firstLanes } from "../../../codegen/simd/lower/operations.js";
-import { at } from "../../../codegen/simd/lower/search.js";
+import { add, apply, mul, pointer } from "../../../codegen/low/expressions.js";
+import type { Buffer, Variable } from "../../../codegen/low/ir.js";
 import { type Matmul, type MatmulTypes, matmulOf, settled } from "../../calls.js";
+import { addScaledRows, GEMV_MAX_ROWS, takeDots } from "./gemv.js";
 import { integer, pieceAt, piecesOf, realOf, type Source, unravel, type WasmRoutine } from "./routine.js";
-import { asMatrix, from, type Matrix, PITCH, PRODUCTS_PER_CYCLE, TILE_COLUMNS, Tiles, tileSizes } from "./tiles.js";
+import { asMatrix, from, type Matrix, PRODUCTS_PER_CYCLE, TILE_COLUMNS, Tiles, tileSizes } from "./tiles.js";
 
 // biome-ignore format: a list
 const SIZES = [
@@ -30,12 +15,8 @@ const SIZES = [
 ] as const;
 type Size = (typeof SIZES)[number];
 
-/** The most rows of `a` that a GEMV is for. */
-const GEMV_MAX_ROWS = 3;
-/** The columns that a GEMV of dot products takes at once, and the rows that one of scaled rows does. */
-const [DOTS, SCALED_ROWS] = [4, 8];
-/** A dot product moves its sums to a wider type after so many steps. */
-const DOT_BLOCK = 1024;
+/** The columns in a tile of dot products. */
+const DOT_COLUMNS = 16;
 /** Scaled rows are added one after another, so the error grows with their number. */
 const MOST_SCALED_ROWS = 2 ** 15;
 
@@ -51,9 +32,6 @@ interface Piece {
 
 type Method = (tiles: Tiles, piece: Piece) => void;
 
-const elementAt = (matrix: Matrix, row: Expression | number, column: Expression | number) =>
-  from(matrix, row, column).start;
-
 function gemm(tiles: Tiles, { left, right, out, rows, columns, k }: Piece): void {
   const { b } = tiles;
   const [sums, tile, panels] = [tiles.tile("sums"), tiles.tile("tile"), tiles.panels("panels")];
@@ -67,59 +45,14 @@ function gemm(tiles: Tiles, { left, right, out, rows, columns, k }: Piece): void
   tiles.copy(out, asMatrix(sums), rows, columns);
 }
 
-/** For operands that both lie along `k`. */
-function dots({ b, lanes, vector }: Tiles, { left, right, out, rows, columns, k }: Piece): void {
-  // A column past the last repeats it.
-  const lines = range(DOTS).map((j) => b.let(`line${j}`, elementAt(right, 0, apply("min", add(columns, -1), j)).index));
-  b.for(integer("row"), { end: rows }, (row) => {
-    const own = b.let("own", elementAt(left, row, 0).index);
-    const totals = lines.map((_, j) => b.mutable(`total${j}`, constant(0, typeOf("float64"))));
-    b.for(integer("first"), { end: k, step: DOT_BLOCK }, (first) => {
-      const sums = lines.map((_, j) => b.mutable(`sum${j}`, constant(0, vector)));
-      const accumulate = (step: Expression, mask?: Expression): void => {
-        const read = (buffer: Buffer, line: Expression) => load({ buffer, index: add(line, step), mask }, lanes);
-        const factors = b.let("factors", read(left.start.buffer, own));
-        for (const [j, sum] of sums.entries())
-          b.assign(sum, apply("fma", factors, read(right.start.buffer, lines[j]), sum));
-      };
-      const end = b.let("end", apply("min", add(first, DOT_BLOCK), k));
-      const whole = b.let("whole", apply("and", end, -lanes));
-      b.for(integer("step"), { start: first, end: whole, step: lanes }, (step) => accumulate(step));
-      b.if(apply("lt", whole, end), () =>
-        accumulate(whole, b.let("live", firstLanes(apply("sub", end, whole), lanes))),
-      );
-      for (const [j, total] of totals.entries())
-        b.assign(total, add(total, cast(call(fold("add", vector), sums[j]), "float64")));
-    });
-    for (const [j, total] of totals.entries()) {
-      const { buffer, index } = elementAt(out, row, j);
-      b.store({ buffer, index, mask: apply("lt", j, columns) }, cast(total, elementOf(buffer)));
-    }
-  });
-}
+const dots: Method = (tiles, { left, right, out, rows, columns, k }) =>
+  takeDots(tiles, out, left, right, [rows, k, columns]);
 
-/** For a right operand that is row-major. A row's last vector may read past its end, into sums that nobody uses. */
 function scaledRows(tiles: Tiles, { left, right, out, rows, columns, k }: Piece): void {
-  const { b, lanes } = tiles;
-  const sums = tiles.tile("sums", GEMV_MAX_ROWS);
-  const accumulate = (step: Expression, count: number): void =>
-    b.for(integer("row"), { end: rows }, (row) => {
-      const read = ({ buffer, index }: ReturnType<typeof elementAt>) => load({ buffer, index });
-      const factors = range(count).map((i) =>
-        b.let(`factor${i}`, splat(read(elementAt(left, row, add(step, i))), lanes)),
-      );
-      const lines = range(count).map((i) => b.let(`line${i}`, elementAt(right, add(step, i), 0).index));
-      tiles.across(columns, (column) => {
-        const [first, ...others] = lines.map((line) => load(at(right.start.buffer, add(line, column)), lanes));
-        const sum = others.reduce((rest, term, i) => apply("fma", factors[i + 1], term, rest), mul(factors[0], first));
-        b.store(at(sums, add(mul(row, PITCH), column)), sum, "add");
-      });
-    });
-  tiles.clear(asMatrix(sums), rows, columns);
-  const whole = b.let("whole", apply("and", k, -SCALED_ROWS));
-  b.for(integer("step"), { end: whole, step: SCALED_ROWS }, (step) => accumulate(step, SCALED_ROWS));
-  b.for(integer("step"), { start: whole, end: k }, (step) => accumulate(step, 1));
-  tiles.copy(out, asMatrix(sums), rows, columns);
+  const sums = asMatrix(tiles.tile("sums", GEMV_MAX_ROWS));
+  tiles.clear(sums, rows, columns);
+  addScaledRows(tiles, sums, left, right, [rows, k, columns]);
+  tiles.copy(out, sums, rows, columns);
 }
 
 const METHODS = { gemm, dots, scaledRows } satisfies Record<string, Method>;
@@ -160,7 +93,7 @@ export const matmul = (): WasmRoutine => ({
     const { batch, m, n, k, a, b, out } = work;
     if (m === 0) return;
     const method = methodFor(work);
-    const [rows, columns] = method === "dots" ? [m, DOTS] : tileSizes(batch, m, n, runner.threads);
+    const [rows, columns] = method === "dots" ? [m, DOT_COLUMNS] : tileSizes(batch, m, n, runner.threads);
     runner.run(sourceOf(method, work), {
       buffers: [a.memory, b.memory, out],
       // biome-ignore format: a list

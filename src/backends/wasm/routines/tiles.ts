@@ -255,8 +255,14 @@ export class Tiles {
 }
 
 /** The rows and the columns of a tile, such that `count` matrices give each thread a few tiles of about one size. */
-export function tileSizes(count: number, rows: number, columns: number, threads: number): [number, number] {
-  let [down, across] = [Math.ceil(rows / TILE_ROWS), Math.ceil(columns / TILE_COLUMNS)];
+export function tileSizes(
+  count: number,
+  rows: number,
+  columns: number,
+  threads: number,
+  mostColumns = TILE_COLUMNS,
+): [number, number] {
+  let [down, across] = [Math.ceil(rows / TILE_ROWS), Math.ceil(columns / mostColumns)];
   const isEven = (tiles: number): boolean => tiles % threads === 0 || tiles >= 4 * threads;
   while (!isEven(count * down * across) && Math.max(rows / down, columns / across) > 32) {
     if (rows / down > columns / across) down++;
