@@ -32,6 +32,7 @@ type Axes = readonly PoolAxis[];
 
 /** A cube of three. */
 const MOST_UNROLLED = 27;
+const TYPICAL_TAPS = 9;
 
 const tapsOf = ({ extent, count, spacing }: PoolAxis): Size =>
   spacing?.taps ?? S.add(S.ceilDiv(extent, S.max(count, 1)), 1);
@@ -183,7 +184,7 @@ function definePooling<A extends Attributes>(pooling: Pooling<A>): Builder<A> {
   }
 
   const rules: Omit<Primitive<A, TensorType>, "element" | "name"> = {
-    cost: 4 * COSTS.access.additions,
+    cost: TYPICAL_TAPS * (COSTS.access.additions + 3 * COSTS.indexOperation.additions),
     type: ([x], attributes) => ({
       device: x.device,
       dtype: pooling.dtype?.(attributes) ?? x.dtype,
