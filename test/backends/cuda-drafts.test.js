@@ -46,7 +46,11 @@ function once(torch) {
     matrix(m, k, dtype)
       .matmul(matrix(n, k, dtype).t())
       .float();
+  const heads = (dtype) => matrix(2 * 333, 24, dtype).view(1, 2, 333, 24);
+  const attend = (q) => torch.nn.functional.scaledDotProductAttention(q, q, q, { isCausal: true }).float();
   const results = [
+    attend(heads("bfloat16")),
+    torch.grad((q) => attend(q).square().sum())(heads("float32")),
     x.sort({ descending: true }).indices,
     x.topk(70).indices,
     product(3, 1000, 77, "float32"),

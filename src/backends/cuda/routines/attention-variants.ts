@@ -140,7 +140,10 @@ export function variantOf(gpu: Device, problem: Problem, extent: Extent, isAlign
     STEP_ROWS: stepRows,
     SHARED_BYTES: sharedBytes,
   };
-  const file = memoized(filesByMacros, `${isBackward} ${Object.values(macros)}`, () => ({
+  // A draft is tens of times slower, which one launch over long sequences can't afford. That of wgmma saves little.
+  const hasDraft = !usesWgmma && extent !== "long";
+  const file = memoized(filesByMacros, `${isBackward} ${hasDraft} ${Object.values(macros)}`, () => ({
+    hasDraft,
     text: withMacros(macros, isBackward ? ATTENTION_BACKWARD : ATTENTION) + (hasDropout ? RANDOM : ""),
   }));
   return {

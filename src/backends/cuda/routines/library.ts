@@ -182,7 +182,11 @@ export class Library {
     if (!draft) return optimized;
     const drafted = this.#finderOf(draft.entryNamed, draft);
     return (name, grid) => {
-      if (draft.serves) return drafted(name, grid);
+      try {
+        if (draft.serves) return drafted(name, grid);
+      } catch {
+        // If the fault is the file's rather than the draft's, it is thrown again below.
+      }
       this.#files.set(file, optimized);
       return optimized(name, grid);
     };
