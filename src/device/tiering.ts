@@ -6,61 +6,10 @@ import { memoized } from "../base/arrays.js";
 import type { Kernel } from "../kernel/kernel.js";
 import type { Backend, Failure, Launch, Launcher } from "./backend.js";
 import { countedRows, earlier, HostBackend } from "./host-backend.js";
-import type { HostHeap, HostMemory } from "./memory/host.js";
-import type { Call, Fragment, Routine, Signature } from "./routine.js";
+import type { HostMemory } from "./memory/host.js";
+import type { Call, Routine, Signature } from "./routine.js";
 import type { Stream } from "./stream.js";
-
-/** A backend whose compiles can go on while the program does. `Code` is one of its functions, compiled or not. */
-export interface OptimizingBackend<Code> extends Backend {
-  /** These compile nothing, but look in the caches. */
-  codeOfKernel(kernel: Kernel): Code;
-  codeOfCopy(): Code;
-  /** Once the draft is ready, it runs in the place of `code` until that is. */
-  draftOf(code: Code): Code | undefined;
-  launch(code: Code, launch: Launch): void;
-
-  isReady(code: Code): boolean;
-  isCompiling(code: Code): boolean;
-  /** Whether another compile would leave the program itself no core. */
-  readonly isBusy: boolean;
-  /** Starts the compiles that `codes` lack. */
-  prepare(codes: readonly Code[]): void;
-  /** Loads whatever has been compiled by now. */
-  poll(): void;
-  /** Compiles `codes`, and waits until they are ready. */
-  require(codes: readonly Code[]): void;
-  /** Compiles `codes`, and resolves when `require` would not wait. */
-  whenCompiled(codes: readonly Code[]): Promise<void>;
-  finishCompiling(): void;
-}
-
-/** A routine of the optimizing backend. It is claimed before that has been opened. */
-export interface OptimizedRoutine<Optimizing, Code> extends Pick<Routine, "layout" | "maxUncountedRows"> {
-  cost(call: Call): number;
-  /** Without a call it may be unable to tell. */
-  code(backend: Optimizing, call?: Call): Code | undefined;
-  run(backend: Optimizing, call: Call): void;
-  tryWithPrologue?(backend: Optimizing, call: Call, prologue: Fragment): boolean;
-}
-
-/** All costs are rough nanoseconds on the baseline. */
-export interface Tiers<Optimizing, Code> {
-  readonly heap: HostHeap;
-  readonly baseline: Backend;
-  /** The optimizing backend's, since programs are scheduled for that. */
-  readonly busyRows: number;
-  /** A shorter copy always stays on the baseline. */
-  readonly leastCopyBytes: number;
-  /** What a row of `kernel` costs, and what each step of its inner loops adds. */
-  costsOf(kernel: Kernel): readonly [row: number, step: number];
-  routine(name: string, signature: Signature): OptimizedRoutine<Optimizing, Code> | undefined;
-  /** Called when the optimizing backend is first of use. */
-  open(): Optimizing;
-  /** Is given an error from that backend. Unless it throws, all work does without that backend from then on. */
-  onError(error: unknown): void;
-  /** A backend for costly work in the place of that one, if that has failed before it ran anything. */
-  substitute?(): Backend | undefined;
-}
+import type { OptimizedRoutine, OptimizingBackend, Tiers } from "./tiers.js";
 
 /** Once some work has cost this much in all, the disk cache is searched for it. */
 const WORTH_A_LOOK = 50e3;
@@ -111,7 +60,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
   readonly #copyTotal = newTotal();
   /** What is worth a compile, and waits for a free core. */
   readonly #due = new Set<Code>();
-  /** The drafts that have been started, by their code. */
+  /** The drafts that have been started and not replaced, by their code. */
   readonly #drafts = new Map<Code, Code>();
   #optimizing: Optimizing | undefined;
   #hasGivenUp = false;
@@ -184,8 +133,9 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
     const routineOn = (backend: Backend) =>
       (backend.routine(name, signature) ?? signature.fallback?.(backend)) as Routine;
     const key = `${name} ${signature.operands[0].dtype}`;
-    /** A hot routine skips the reckoning of costs, and waits for the compiler if a call needs other code. */
     let isPromoted = false;
+    /** A hot routine skips the reckoning of costs, and waits for the compiler if a call needs other code. */
+    const isHot = () => isPromoted && this.#drafts.size === 0;
     let isToCome = false;
     const work: Work<Optimizing, Code, Call> = {
       total: memoized(this.#routineTotals, key, newTotal),
@@ -193,8 +143,8 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
       isDecomposed: !baseline,
       companions: undefined,
       unoptimized: (backend, call) => memoized(routines, backend, routineOn).run(call),
-      optimized(backend, code, call) {
-        isPromoted = work.total.spent >= WORTH_A_WAIT && backend.isReady(code);
+      optimized(backend, _, call) {
+        isPromoted = work.total.spent >= WORTH_A_WAIT;
         optimized.run(backend, call);
       },
     };
@@ -207,12 +157,12 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
         this.#latestRoutines.set(key, optimized);
       },
       tryWithPrologue: (call, prologue) =>
-        isPromoted && this.#attempt((backend) => optimized.tryWithPrologue?.(backend, call, prologue)) === true,
+        isHot() && this.#attempt((backend) => optimized.tryWithPrologue?.(backend, call, prologue)) === true,
       run: (call) => {
         if (isToCome) work.total.callsToCome--;
         isToCome = false;
         if (countedRows(call) === 0) return;
-        if (isPromoted && call.stream.mayBlock) {
+        if (isHot() && call.stream.mayBlock) {
           this.#attempt((backend) => optimized.run(backend, call));
           if (!this.#hasGivenUp) return;
           if (call.epilogue) call.epilogue.isApplied = false;
@@ -290,6 +240,8 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
   /** Finds the code of `work`, and starts or awaits its compile if its cost so far calls for that. */
   #promote<Request>(work: Work<Optimizing, Code, Request>, request: Request, cost: number, stream: Stream) {
     return this.#attempt((backend): Code => {
+      // Not sooner: a compiler would slow a draft's first run, which is what the draft is for.
+      if (work.isRepeated && this.#drafts.size > 0) this.#replaceDrafts(backend);
       const code = work.code(backend, request);
       if (backend.isReady(code)) return code;
       const { spent, callsToCome } = work.total;
@@ -301,15 +253,22 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
           return code;
         }
       }
-      // A compiler would slow a draft's first run, which is what the draft is for.
-      const isDue = this.#drafts.has(code) ? work.isRepeated : spent >= WORTH_A_COMPILE;
-      if (isDue && !backend.isCompiling(code) && !this.#due.has(code)) {
+      if (spent >= WORTH_A_COMPILE && !backend.isCompiling(code) && !this.#due.has(code) && !this.#drafts.has(code)) {
         if (work.isDecomposed) backend.prepare([code]);
         else for (const due of work.companions?.(backend) ?? [code]) this.#due.add(due);
       }
       this.#poll(backend);
       return code;
     });
+  }
+
+  /** All of them, since a hot routine would not notice that one of its calls runs a draft. */
+  #replaceDrafts(backend: Optimizing): void {
+    for (const code of this.#drafts.keys()) {
+      if (backend.isReady(code)) this.#drafts.delete(code);
+      else this.#due.add(code);
+    }
+    this.#poll(backend);
   }
 
   /** Whichever of `code` and its draft can be ready first. */

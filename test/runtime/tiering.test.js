@@ -143,6 +143,18 @@ describe("a routine's draft", () => {
     assert.deepEqual(run(HUGE), ["compile sort", RUN, RUN]);
   });
 
+  test("is replaced though only another routine is repeated", (t) => {
+    const { backend, run, log } = program(1);
+    const hot = backend.routine("matmul", { operands: [{ dtype: "float32" }] });
+    const call = () => hot.run({ stream: defaultStream, cost: ENDLESS });
+    backend.compile([], defaultStream);
+    call();
+    run(HUGE);
+    t.mock.method(performance, "now", () => Infinity);
+    call();
+    assert.ok(log.includes("compile sort"));
+  });
+
   test("has the routine compiled beside it if a core is spare", () => {
     const { run } = program(1, { isBusy: false });
     assert.deepEqual(run(HUGE), ["compile sort's draft", "compile sort", "require sort's draft", RUN]);

@@ -6,7 +6,7 @@ import { CPU_BUSY_ROWS, HostBackend } from "../../device/host-backend.js";
 import type { HostHeap, HostMemory } from "../../device/memory/host.js";
 import type { Routine, Signature } from "../../device/routine.js";
 import { PerStream, type Stream } from "../../device/stream.js";
-import type { OptimizedRoutine, OptimizingBackend } from "../../device/tiering.js";
+import type { OptimizedRoutine, OptimizingBackend } from "../../device/tiers.js";
 import { isLarge, type Tuner } from "../../device/tuner.js";
 import type { Toolchain } from "../../host/toolchain.js";
 import type { CpuTarget } from "../../host/vector-units.js";
