@@ -62,7 +62,7 @@ function findAliases({ nodes, parts: { writes, outputs } }: Trace): Map<Node, Bu
 }
 
 /** The ids of the nodes that can make `task` fail. */
-const checksIn = ({ node, nest }: Task): number[] =>
+export const checksIn = ({ node, nest }: Task): number[] =>
   nest ? nest.expressions.flatMap(({ form }) => (form.kind === "checked" ? form.site.id : [])) : [node.id];
 
 export class Effects {

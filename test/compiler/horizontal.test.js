@@ -78,6 +78,49 @@ test("kernels that do the same work are put side by side, but never before what 
   assertTensors(ours, theirs);
 });
 
+test("the updates of biases, with the sums that they read, wait for each other", () => {
+  const [plain, compiled] = range(2, () => {
+    torch.manualSeed(3);
+    const widths = [5, 9, 9, 12, 7, 7, 6];
+    const layers = widths.slice(1).map((width, i) => new nn.Linear(widths[i], width));
+    const parameters = layers.flatMap((layer) => [...layer.parameters()]);
+    const optimizer = new optim.Adam(parameters, { lr: 0.01 });
+    const step = (x) => {
+      layers
+        .reduce((y, layer) => layer.forward(y).tanh(), x)
+        .square()
+        .mean()
+        .backward();
+      optimizer.step();
+      optimizer.zeroGrad();
+    };
+    return { parameters, step };
+  });
+  const [step, x] = [torch.jit(compiled.step), ramp(21, 5)];
+  for (const _ of range(4)) for (const each of [plain.step, step]) each(x);
+  assertTensors(compiled.parameters, plain.parameters, 1e-4);
+  const last = kernelsOf(compiled.step, x).slice(-12);
+  assert.ok(last.every(({ isRepeated }) => isRepeated));
+  assert.equal(new Set(last).size, 2);
+});
+
+test("updates don't wait past a check that fails, or past what reads them", () => {
+  const update = (xs, weight, index) => {
+    for (const x of xs.slice(0, 4)) x.add_(1);
+    const result = weight.matmul(weight).add(xs[0]).index(index);
+    for (const x of xs.slice(4)) x.add_(1);
+    return result;
+  };
+  const xs = range(8, (i) => torch.zeros(i + 2));
+  const [compiled, weight] = [torch.jit(update), torch.ones([2, 2])];
+  assert.deepEqual(compiled(xs, weight, torch.arange(1)).tolist(), [[3, 3]]);
+  assert.throws(() => compiled(xs, weight, torch.arange(5, 6)).tolist(), /out of/);
+  assert.deepEqual(
+    xs.map((x) => x.tolist()[0]),
+    [2, 2, 2, 2, 1, 1, 1, 1],
+  );
+});
+
 test("a step with large products stays right when it is repeated, also on other batches and after other work", () => {
   const [plain, compiled] = range(2, () => {
     const weights = range(4, (i) => new nn.Parameter(ramp(SIDE, SIDE).add(i).sin().div(SIDE)));
