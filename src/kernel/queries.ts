@@ -1,6 +1,15 @@
 // What every renderer asks about the loop IR.
 
-import { type Access, type Index, type Instruction, isLoop, type Loop, type Name, type Statement } from "./kernel.js";
+import {
+  type Access,
+  type Index,
+  type Instruction,
+  isLoop,
+  type Kernel,
+  type Loop,
+  type Name,
+  type Statement,
+} from "./kernel.js";
 
 export function namesIn(index: Index): Name[] {
   const names: Name[] = [];
@@ -54,6 +63,9 @@ export function strideAlong(index: Index, axis: Name): Index {
     factors.includes(axis) ? [{ coefficient, factors: factors.toSpliced(factors.indexOf(axis), 1) }] : [],
   );
 }
+
+/** Whether an extent may be a count in memory, so that a launch has only a bound on its work. */
+export const readsCounts = ({ prelude }: Kernel): boolean => prelude.some(({ kind }) => kind === "load");
 
 /** All instructions, those inside loops too. */
 export const instructionsIn = (statements: readonly Statement[]): Instruction[] =>

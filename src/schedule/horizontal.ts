@@ -18,7 +18,8 @@ const FEWEST_REPEATS = 4;
  * update of an input may also read sums, as that of a bias does.
  */
 function workOf({ nest, targets, counts, finishes, isPrologue }: Task, isUpdate: boolean): string | undefined {
-  if (!nest || finishes || isPrologue || counts.length > 0) return undefined;
+  if (!nest || finishes || isPrologue || counts.length > 0 || (nest.reductions.length > 0 && !isUpdate))
+    return undefined;
   const { rows, loops, expressions, stores } = nest;
   if (rows.length === 0 || !targets.every(({ primitive }) => primitive.element)) return undefined;
   const flat = S.flattenIndex(
@@ -27,17 +28,15 @@ function workOf({ nest, targets, counts, finishes, isPrologue }: Task, isUpdate:
   );
   const patternOf = (index: S.Size): string | undefined => {
     if (index === 0 || S.same(index, flat)) return index === 0 ? "once" : "flat";
-    const strides =
-      isUpdate && nest.reductions.length > 0 ? loops.flat().map((axis) => strideAlong(index, axis)) : [undefined];
-    return strides.includes(undefined)
-      ? undefined
-      : strides.map((stride) => (stride === 0 || stride === 1 ? stride : "far")).join();
+    const strides = loops.flat().map((axis) => strideAlong(index, axis));
+    if (nest.reductions.length === 0 || strides.includes(undefined)) return undefined;
+    return strides.map((stride) => (stride === 0 || stride === 1 ? stride : "far")).join();
   };
   const places = new Map(expressions.map((expression, place) => [expression, place]));
   const describe = ({ type, form }: Expression): string | undefined => {
     if (form.kind === "constant" || form.kind === "real") return `${form.kind} ${type}`;
     if (form.kind === "apply") return `${form.op} ${type} ${form.operands.map((operand) => places.get(operand))}`;
-    if (form.kind === "reduce") return isUpdate ? `reduce ${form.combiner} ${places.get(form.value)}` : undefined;
+    if (form.kind === "reduce") return `reduce ${form.combiner} ${places.get(form.value)}`;
     const pattern = form.kind === "load" && !form.guard && patternOf(form.index);
     return pattern ? `load ${(form.source as Node).dtype} ${pattern}` : undefined;
   };

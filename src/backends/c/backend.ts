@@ -11,6 +11,7 @@ import { isLarge, type Tuner } from "../../device/tuner.js";
 import type { Toolchain } from "../../host/toolchain.js";
 import type { CpuTarget } from "../../host/vector-units.js";
 import type { Kernel } from "../../kernel/kernel.js";
+import { readsCounts } from "../../kernel/queries.js";
 import { addressOf, MAX_ARGUMENTS } from "./call.js";
 import { Linker, type NativeSymbol } from "./linker.js";
 import THREAD_POOL from "./native/thread-pool.c.js";
@@ -128,7 +129,7 @@ export class NativeBackend extends HostBackend implements OptimizingBackend<Nati
       throw new RangeError(`a kernel has ${count} arguments, and at most ${MAX_ARGUMENTS} fit`);
     const symbol = this.linker.find(renderKernel(kernel, this.linker.toolchain.target));
     if (kernel.fragment) this.fragments.set(kernel, symbol);
-    else memoized(this.#tuners, symbol, () => tunerOf(this, kernel, symbol));
+    else if (!readsCounts(kernel)) memoized(this.#tuners, symbol, () => tunerOf(this, kernel, symbol));
     return symbol;
   }
 

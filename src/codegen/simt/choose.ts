@@ -12,7 +12,7 @@ import {
   type Name,
   type Term,
 } from "../../kernel/kernel.js";
-import { constantOf, instructionsIn, namesIn, strideAlong } from "../../kernel/queries.js";
+import { constantOf, instructionsIn, namesIn, readsCounts, strideAlong } from "../../kernel/queries.js";
 import { valueTypeOf } from "../../kernel/scalar-ops.js";
 import { Ranges } from "../analysis/ranges.js";
 import { inTiles, type Tiled, type TileShape } from "../analysis/tiles.js";
@@ -247,7 +247,7 @@ export function choose(kernel: Kernel, target: SimtTarget): Schedule {
   const chooser = new Chooser(normalize(tiled ? withStaged(tiled) : kernel), target);
   const choice = tiled ? chooser.tiled(tiled) : kernel.body.some(isLoop) ? chooser.rows() : chooser.pointwise();
   const searchTrees = chooser.searchTrees();
-  const isCounted = kernel.prelude.some(({ kind }) => kind === "load");
+  const isCounted = readsCounts(kernel);
   const maxWaves = Object.keys(searchTrees).length > 0 ? MAX_COSTLY_WAVES : isCounted ? MAX_COUNTED_WAVES : undefined;
   return { ...choice, target, searchTrees, ...(maxWaves && { maxWaves }) };
 }
