@@ -17,7 +17,6 @@ import { valueTypeOf } from "../../kernel/scalar-ops.js";
 import { Ranges } from "../analysis/ranges.js";
 import { inTiles, type Tiled, type TileShape } from "../analysis/tiles.js";
 import { isLaunchUniform } from "../analysis/uniformity.js";
-import { inColumns } from "./columns.js";
 import { blockAlongSteps, clamp, VECTORS_PER_THREAD } from "./geometry.js";
 import { dtypeOf, lastOf, normalize } from "./normalize.js";
 import { loadsAfterStores, splitIntoPhases } from "./phases.js";
@@ -32,8 +31,6 @@ const LANES_IN_REGISTERS = 16;
 const MAX_UNROLLED_SIZE = 1600;
 /** With fewer rows, one vector a thread does not yet fill a device. */
 const MANY_ROWS = 2 ** 19;
-/** With fewer, vectors of rows would leave a device too few threads. */
-const MANY_COLUMNS = 2 ** 14;
 /** Scans and compactions stop at barriers all the time. Small blocks let others run meanwhile. */
 const LOCKSTEP_THREADS = 128;
 const [LEAST_SIDE, MOST_SIDE] = [16, 64];
@@ -137,7 +134,13 @@ class Chooser {
       return { kind: "rows", loops: loops.map(() => loop), geometry: this.#alongSteps(loops, loop) };
     }
     const across = contiguousRowAxis(this.kernel.axes, loops);
-    if (across !== undefined) return this.#alongRows(across, loops);
+    if (across !== undefined)
+      return {
+        kind: "rows",
+        across,
+        loops: loops.map(({ body }) => usualLoop(body, 1)),
+        geometry: { kind: "alongRows" },
+      };
 
     const natural = loops.map((loop) => this.#naturalWidth(loop));
     const widths = loops.map(({ axes }, i) => alignedWidth(axes, natural[i]));
@@ -155,24 +158,6 @@ class Chooser {
       return { width, unroll: clamp(Math.min(needed, affordableLanes(body) / width), 1, most) };
     });
     return { kind: "rows", loops: unrolled, geometry };
-  }
-
-  #alongRows(across: number, loops: readonly Loop[]): Choice {
-    const { axes } = this.kernel;
-    const columns =
-      this.#ranges.mostPoints(axes) >= MANY_COLUMNS ? inColumns(this.kernel, axes[across], MAX_WIDTH) : undefined;
-    const width = columns && Math.min(this.#naturalWidth(columns.loop), affordableLanes(columns.rest));
-    const extent = constantOf(axes[across].extent);
-    const lanes = width && extent ? alignedWidth([axes[across]], width) : 1;
-    if (!columns || lanes === 1)
-      return {
-        kind: "rows",
-        across,
-        loops: loops.map(({ body }) => usualLoop(body, 1)),
-        geometry: { kind: "alongRows" },
-      };
-    const { unroll } = usualLoop(columns.loop.body, lanes, VECTORS_PER_THREAD * lanes);
-    return { kind: "rows", across, loops: [{ width: 1, unroll }], geometry: { kind: "alongRows", width: lanes } };
   }
 
   /** Gives trees to the searches of a sequence that all rows share, while there is room. */

@@ -6,7 +6,6 @@ import type { BlockShape, Geometry, Schedule, SimtTarget } from "./schedule.js";
 export const VECTORS_PER_THREAD = 4;
 /** Neighbouring rows that read at least one whole sector of memory together. */
 const MIN_COLUMNS = 8;
-const STEPS_PER_VECTOR = 8;
 
 export const ceilPowerOfTwo = (value: number): number =>
   2 ** (32 - Math.clz32(Math.min(Math.ceil(value), 2 ** 30) - 1));
@@ -26,18 +25,11 @@ export function blockAlongSteps(
   return { x, y, rows: y };
 }
 
-function blockAlongRows(
-  target: SimtTarget,
-  width: number,
-  rows: number,
-  steps: number,
-  deviceThreads: number,
-): BlockShape {
-  // The threads of a group combine each lane in turn, so a vector of rows needs more steps to pay for that.
-  const wanted = Math.min((deviceThreads * width) / rows, steps / (width > 1 ? STEPS_PER_VECTOR : VECTORS_PER_THREAD));
+function blockAlongRows(target: SimtTarget, rows: number, steps: number, deviceThreads: number): BlockShape {
+  const wanted = Math.min(deviceThreads / rows, steps / VECTORS_PER_THREAD);
   const y = ceilPowerOfTwo(clamp(wanted, 1, target.maxThreads / MIN_COLUMNS));
   const x = Math.max(MIN_COLUMNS, target.blockThreads / y);
-  return { x, y, rows: x * width };
+  return { x, y, rows: x };
 }
 
 /** Takes a launch's bounds on its rows and their steps, and the number of threads that the device runs at once. */
@@ -55,7 +47,7 @@ export function blockOf(
     case "alongSteps":
       return blockAlongSteps(geometry, target, steps);
     case "alongRows":
-      return blockAlongRows(target, geometry.width ?? 1, rows, steps, deviceThreads);
+      return blockAlongRows(target, rows, steps, deviceThreads);
   }
 }
 

@@ -1,7 +1,7 @@
 // Lowers a kernel with inner loops. A thread group takes each row: all of its members run the row's own instructions,
 // the first has their effects, and they share its loops.
 
-import { type Instruction, isLoop, type Loop, type Name, type Reduction } from "../../kernel/kernel.js";
+import { type Instruction, isLoop, type Loop, type Name } from "../../kernel/kernel.js";
 import { resultsOf } from "../../kernel/queries.js";
 import { identityOf } from "../../kernel/scalar-ops.js";
 import {
@@ -19,12 +19,10 @@ import {
   where,
 } from "../low/expressions.js";
 import type { Expression } from "../low/ir.js";
-import { type Columns, inColumns, LANE } from "./columns.js";
 import { appendInGroup, type Group, reduceInGroup, scanInGroup } from "./groups.js";
-import { lastOf } from "./normalize.js";
 import type { LoopSchedule, RowSchedule } from "./schedule.js";
 import { localName, type Scope } from "./scope.js";
-import { type Consumer, type Lane, lowerStridedLoop, Places, type StridedLoop, type Threads } from "./strided-loop.js";
+import { type Lane, lowerStridedLoop, Places, type StridedLoop, type Threads } from "./strided-loop.js";
 import { atMost, BLOCK, BLOCK_SIZE, BLOCKS, below, lowBits, repeat, stride, THREAD, uint32 } from "./threads.js";
 import { PendingStore } from "./vectors.js";
 
@@ -94,52 +92,20 @@ function lowerLoop(scope: Scope, group: RowGroup, loop: Loop & StridedLoop): voi
   else scope.out.block(() => (loop.kind === "scan" ? lowerScan(scope, group, loop) : lowerCompact(scope, group, loop)));
 }
 
-/** Gives a function that lowers a row's own instructions, in order. */
-function rowInstructions(scope: Scope, group: RowGroup): (instruction: Instruction) => void {
+function lowerRow(scope: Scope, group: RowGroup, schedules: readonly LoopSchedule[], inRegisters = false): void {
   const loaded = new Set<Name>();
-  return (instruction) => {
+  const lowerInstruction = (instruction: Instruction): void => {
     if (instruction.kind === "load") loaded.add(instruction.buffer);
     // All members must have read an element before the first overwrites it.
     if (instruction.kind === "store" && loaded.has(instruction.buffer)) scope.out.add({ kind: "barrier" });
     if ("name" in instruction) scope.define(instruction);
     else scope.effect(instruction, allOf(group.active, apply("eq", group.member, 0)));
   };
-}
-
-function lowerRow(scope: Scope, group: RowGroup, schedules: readonly LoopSchedule[], inRegisters = false): void {
-  const lowerInstruction = rowInstructions(scope, group);
   let loops = 0;
   for (const statement of scope.kernel.body) {
     if (isLoop(statement)) lowerLoop(scope, group, { ...statement, ...schedules[loops++], inRegisters });
     else lowerInstruction(statement);
   }
-}
-
-function lowerColumns(scope: Scope, group: RowGroup, { shared, loop, rest }: Columns, schedule: LoopSchedule): void {
-  const { out } = scope;
-  const { reductions } = loop;
-  const lowerInstruction = rowInstructions(scope, group);
-  shared.forEach(lowerInstruction);
-  const totals = reductions.map(({ name, type }) => out.allocate(`${localName(name)}_of`, type, schedule.width));
-  const update = (index: Expression, next: (reduction: Reduction, total: Expression) => Expression): void => {
-    for (const [i, buffer] of totals.entries())
-      out.store({ buffer, index }, next(reductions[i], load({ buffer, index })));
-  };
-  repeat(out, "lane", schedule.width, (lane) =>
-    update(lane, ({ type, combiner }) => constant(identityOf(combiner, type), typeOf(type))),
-  );
-  const accumulate = ({ number, exists }: Lane): void =>
-    out.if(exists, () =>
-      update(number, ({ type, combiner, value }, total) => apply(combiner, total, cast(scope.value(value), type))),
-    );
-  const consumer: Consumer = { inputs: resultsOf(loop), vector: (eachLane) => eachLane(accumulate) };
-  lowerStridedLoop(scope, { ...loop, ...schedule }, group, consumer);
-  repeat(out, "lane", schedule.width, (index) => {
-    scope.let(LANE, cast(index, "int64"));
-    for (const [i, { name, combiner }] of reductions.entries())
-      scope.let(name, reduceInGroup(scope, group, combiner, load({ buffer: totals[i], index })));
-    rest.forEach(lowerInstruction);
-  });
 }
 
 function lowerVersions(scope: Scope, group: RowGroup, { loops, inRegisters }: RowSchedule): void {
@@ -173,11 +139,9 @@ function groupOf({ out }: Scope, { geometry }: RowSchedule): Group & { slot: Exp
 /** Groups past the last row repeat it without effects, so that all reach every barrier. */
 export function lowerRows(scope: Scope, schedule: RowSchedule): void {
   const { out, kernel } = scope;
-  const { across, geometry } = schedule;
+  const { across } = schedule;
   const axes = across === undefined ? kernel.axes : [...kernel.axes.toSpliced(across, 1), kernel.axes[across]];
-  const width = geometry.kind === "alongRows" ? (geometry.width ?? 1) : 1;
-  const columns = width > 1 ? inColumns(kernel, lastOf(axes), width) : undefined;
-  const rows = new Places(scope, axes, width);
+  const rows = new Places(scope, axes);
   const { slot, slots, ...group } = groupOf(scope, schedule);
   const [start, step] = [BLOCK, BLOCKS].map((blocks) => mul(cast(blocks, rows.counter), cast(slots, rows.counter)));
   const end = rows.count.kind === "constant" ? rows.count : out.let("rows", rows.count);
@@ -188,7 +152,6 @@ export function lowerRows(scope: Scope, schedule: RowSchedule): void {
     const isActive = apply("orElse", apply("eq", slot, 0), below(own, end));
     const active = constantValue(slots) === 1 ? undefined : out.let("active", isActive);
     rows.locate(active ? out.let("row", where(active, own, sub(end, 1))) : own);
-    if (columns) lowerColumns(scope, { ...group, active }, columns, { width, unroll: schedule.loops[0].unroll });
-    else lowerVersions(scope, { ...group, active }, schedule);
+    lowerVersions(scope, { ...group, active }, schedule);
   });
 }

@@ -40,8 +40,8 @@ export type Geometry =
   | { readonly kind: "byRows"; readonly threshold: number; readonly few: BlockShape; readonly many: BlockShape }
   /** The threads along x share a row: as many as take it in one iteration of `loop`. */
   | { readonly kind: "alongSteps"; readonly loop: LoopSchedule; readonly maxThreads: number }
-  /** The threads along y share a row: as many as it takes to fill the device. With `width`, a thread has a vector of rows. */
-  | { readonly kind: "alongRows"; readonly width?: number };
+  /** The threads along y share a row: as many as it takes to fill the device. */
+  | { readonly kind: "alongRows" };
 
 interface Common {
   readonly target: SimtTarget;
