@@ -167,11 +167,12 @@ class Fusion implements OperandResolver {
     const isCheap = !reduces && (this.#costs.get(node) as number) <= CHEAP;
     const [first] = requests;
     const kernels = new Set(requests.map(({ builder }) => builder)).size;
+    const isBroadcast = kernels > 1 && requests.some((request) => isRepeated(node, request));
     // Some form of a shared statistic is stored in any case, and the finished one leaves its readers nothing to repeat.
-    const isStatistic = kernels > 1 && this.#perRow.has(node) && requests.some((request) => isRepeated(node, request));
+    const isStatistic = isBroadcast && this.#perRow.has(node);
     if (isCheap && !isStatistic && requests.length <= MOST_CHEAP_COPIES) return undefined;
 
-    const mayBeRecomputed = !reduces && kernels <= MOST_RECOMPUTING_KERNELS;
+    const mayBeRecomputed = !reduces && !isBroadcast && kernels <= MOST_RECOMPUTING_KERNELS;
     if (kernels > 1 && !(mayBeRecomputed && this.recomputed.has(node))) {
       if (mayBeRecomputed) this.shared.push(node);
       return "several kernels read it";

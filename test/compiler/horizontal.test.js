@@ -104,22 +104,26 @@ test("the updates of biases, with the sums that they read, wait for each other",
   assert.equal(new Set(last).size, 2);
 });
 
-test("updates don't wait past a check that fails, or past what reads them", () => {
-  const update = (xs, weight, index) => {
-    for (const x of xs.slice(0, 4)) x.add_(1);
-    const result = weight.matmul(weight).add(xs[0]).index(index);
-    for (const x of xs.slice(4)) x.add_(1);
-    return result;
-  };
-  const xs = range(8, (i) => torch.zeros(i + 2));
-  const [compiled, weight] = [torch.jit(update), torch.ones([2, 2])];
-  assert.deepEqual(compiled(xs, weight, torch.arange(1)).tolist(), [[3, 3]]);
-  assert.throws(() => compiled(xs, weight, torch.arange(5, 6)).tolist(), /out of/);
-  assert.deepEqual(
-    xs.map((x) => x.tolist()[0]),
-    [2, 2, 2, 2, 1, 1, 1, 1],
-  );
-});
+for (const [name, middle, expected] of [
+  ["a check that fails", (weight) => weight, 2],
+  ["what reads them", (weight, x) => weight.add(x), 3],
+]) {
+  test(`updates don't wait past ${name}`, () => {
+    const update = torch.jit((xs, weight, index) => {
+      for (const x of xs.slice(0, 4)) x.add_(1);
+      const result = middle(weight.matmul(weight), xs[0]).index(index);
+      for (const x of xs.slice(4)) x.add_(1);
+      return result;
+    });
+    const [xs, weight] = [range(8, (i) => torch.zeros(i + 2)), torch.ones([2, 2])];
+    assert.deepEqual(update(xs, weight, torch.arange(1)).tolist(), [[expected, expected]]);
+    assert.throws(() => update(xs, weight, torch.arange(5, 6)).tolist(), /out of/);
+    assert.deepEqual(
+      xs.map((x) => x.tolist()[0]),
+      [2, 2, 2, 2, 1, 1, 1, 1],
+    );
+  });
+}
 
 test("a step with large products stays right when it is repeated, also on other batches and after other work", () => {
   const [plain, compiled] = range(2, () => {

@@ -30,6 +30,17 @@ test("a gather that feeds a scatter stores nothing between, nor do their gradien
   assert.deepEqual([...materialized.keys()].filter(({ shape }) => `${shape}` === "5000,40").length, 0);
 });
 
+test("an index that several kernels read for whole lines is made once", () => {
+  const twice = (x, from, to) => passMessages(passMessages(x, from, to), from, to);
+  const { materialized } = planOf(
+    twice,
+    ramp(9, 24),
+    torch.zeros([2 ** 16], { dtype: "int64" }),
+    indices(2 ** 16, 9, 1),
+  );
+  assert.ok([...materialized.keys()].some(({ dtype, primitive }) => dtype === "int64" && primitive.element));
+});
+
 test("threads share a scatter of whole lines, whose gathered lines are prefetched, and no other", () => {
   const edges = [indices(50, 9, 1), indices(50, 9, 2)];
   assert.equal(ownershipOf(passMessages, ramp(9, 24), ...edges).prefetched.length, 2);
