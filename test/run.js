@@ -1,5 +1,6 @@
 // Runs the tests on JavaScript, and then those that depend on the backend on each other one that this machine has.
-// `--all` gives the others the whole table of operators rather than a share. Other arguments pick files by name.
+// `--all` gives the others the whole table of operators rather than a share. `--on wasm` runs them on WebAssembly.
+// Other arguments pick files by name.
 
 import { spawnSync } from "node:child_process";
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
@@ -10,7 +11,7 @@ import { parseArgs } from "node:util";
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { all: { type: "boolean" }, on: { type: "string", default: "js,native,wasm,cuda" } },
+  options: { all: { type: "boolean" }, on: { type: "string", default: "js,native,cuda" } },
 });
 const folder = fileURLToPath(new URL(".", import.meta.url));
 // Node 20 takes no glob for `--test`, and later versions take no folder.

@@ -67,10 +67,11 @@ describe("the linear memory", () => {
     const weights = Array.from({ length: 20 }, () => linear.create(64 * KB));
     const step = () => {
       for (const weight of weights) assert.ok(linear.admit([weight, linear.create(KB)]));
-      return weights.map(({ byteOffset }) => byteOffset);
+      return weights.map(({ buffer, byteOffset }) => buffer === linear.memory.buffer && byteOffset);
     };
     for (let i = 0; i < 10; i++) step();
     const [places, { pages }] = [step(), linear];
+    assert.ok(places.every(Boolean));
     for (let i = 0; i < 500; i++) assert.deepEqual(step(), places);
     assert.equal(linear.pages, pages);
   });

@@ -21,7 +21,8 @@ function claiming(names, body) {
   const own = backend.routine;
   const declining = new Proxy(backend, {
     get(_, key) {
-      if (key === "routine") return (name, ...rest) => LIBRARY.includes(name) && own.call(backend, name, ...rest);
+      if (key === "routine")
+        return (name, ...rest) => (LIBRARY.includes(name) ? own.call(backend, name, ...rest) : undefined);
       return typeof backend[key] === "function" ? backend[key].bind(backend) : backend[key];
     },
   });

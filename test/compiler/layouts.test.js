@@ -11,13 +11,15 @@ import { assertTensors, ramp } from "../support/tensors.js";
 
 const F = torch.nn.functional;
 
-// A backend without a convolution gets one that prefers channels last, and runs the decomposition.
+// A backend without a convolution gets one that prefers channels last, and runs the decomposition. WebAssembly's
+// takes any layout, and is made to prefer that one.
 const backend = backendOf(device);
 const routineFor = backend.routine.bind(backend);
 let isDecomposing = false;
 backend.routine = (name, signature) => {
   const own = routineFor(name, signature);
-  if (own || isDecomposing || !name.startsWith("convolution")) return own;
+  const prefersNone = !own || backend.describe().startsWith("WebAssembly");
+  if (!prefersNone || isDecomposing || !name.startsWith("convolution")) return own;
   const orderOf = ({ shape }) => (shape.length > 2 ? channelsLast(shape.length) : undefined);
   const [operands, results] = [signature.operands.map(orderOf), signature.results.map(orderOf)];
   const run = (call) => {
@@ -25,7 +27,7 @@ backend.routine = (name, signature) => {
     signature.fallback(backend).run(call);
     isDecomposing = false;
   };
-  return { run, layout: { operands, results, isRequired: false } };
+  return { run: own?.run ?? run, layout: { operands, results, isRequired: false } };
 };
 
 const WIDTH = 20;
