@@ -87,7 +87,7 @@ const SEQUENCES = [
   (r, { isSmooth }) => `x = ${activation(r, isSmooth)}(x.matmul(w(x.size(2), x.size(2))).add(x));`,
   () => "x = F.layerNorm(x, [x.size(2)], w(x.size(2)), w(x.size(2)), 0.1);",
   (r) =>
-    `x = x.add(F.crossEntropy(x.flatten(0, 1), torch.arange(x.symSize(0).mul(x.symSize(1))).remainder(x.size(2)), { labelSmoothing: ${r.pick(0, 0.1)}, ignoreIndex: ${r.pick(-100, 1)} }));`,
+    `x = x.mul(F.crossEntropy(x.flatten(0, 1), torch.arange(x.symSize(0).mul(x.symSize(1))).remainder(x.size(2)), { labelSmoothing: ${r.pick(0, 0.1)}, ignoreIndex: ${r.pick(-100, 1)} }).mul(0.25));`,
   (r) => `x = x.indexAdd(1, ${scrambled(r)}, x.indexSelect(1, ${scrambled(r)})).mul(0.25);`,
   (r, { isSmooth }) =>
     isSmooth
