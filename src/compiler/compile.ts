@@ -18,7 +18,7 @@ import { hasBodies } from "../transforms/control-flow.js";
 import { withoutDeadResults } from "../transforms/dead-results.js";
 import { foldConstants } from "./fold.js";
 import { fallbackFor } from "./inner.js";
-import { layoutOf, simplifier } from "./simplify.js";
+import { announceCalls, layoutOf, simplifier } from "./simplify.js";
 
 export interface CompileOptions {
   readonly history: KernelHistory;
@@ -82,8 +82,10 @@ export function compile(captured: Trace, options: CompileOptions): Compiled {
   return times.compile.time(() =>
     inGraph(new Map(), () => {
       const traces = optimize(captured, options);
+      const last = traces[traces.length - 1];
+      announceCalls(last.nodes);
       history.beginProgram();
-      return { traces, executable: new Executable(schedule(traces[traces.length - 1], context), backendOf) };
+      return { traces, executable: new Executable(schedule(last, context), backendOf) };
     }),
   );
 }

@@ -97,6 +97,8 @@ export interface Routine<Attributes = unknown> {
   prepare?(stream: Stream, planned: PlannedCall<Attributes>): void;
   /** For a grouped product: whether it takes this call, which is otherwise run group by group. */
   accepts?(call: Call<Attributes>): boolean;
+  /** The same, earlier: a program that is still being scheduled will give it operands of about so many elements. */
+  expect?(elements: number): void;
   /** Queues the work. */
   run(call: Call<Attributes>): void;
   /**

@@ -23,6 +23,8 @@ const WORTH_A_WAIT_IN_ALL = 400e6;
 const WORTH_AN_ASYNC_WAIT = 5e6;
 /** On this much work, a draft loses about the time that its compile has saved. */
 const TOO_MUCH_FOR_A_DRAFT = 6e9;
+/** A routine with so much data is sure to be compiled, and a core is idle while its program is scheduled. */
+const ELEMENTS_WORTH_A_HEAD_START = 2 ** 22;
 
 const CALL_COST = 50;
 /** What it takes to find the program of a decomposition, and to run its several kernels on no data. */
@@ -151,6 +153,13 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
     return {
       layout: optimized.layout,
       maxUncountedRows: optimized.maxUncountedRows,
+      expect: (elements) => {
+        if (elements < ELEMENTS_WORTH_A_HEAD_START) return;
+        this.#attempt((backend) => {
+          const code = optimized.code(backend);
+          if (code !== undefined) backend.prepare([work.isDecomposed ? this.#quickest(backend, code) : code]);
+        });
+      },
       prepare: () => {
         isToCome = true;
         work.total.callsToCome++;

@@ -127,6 +127,17 @@ test("a routine is waited for if the calls of its program are huge together", ()
   ]);
 });
 
+test("a routine with much data starts to compile while its program is scheduled", () => {
+  const started = (name, elements) => {
+    const { backend, log } = tiered({ hasDrafts: true });
+    backend.routine(name, { operands: [{ dtype: "float32" }] }).expect(elements);
+    return log;
+  };
+  assert.deepEqual(started("sort", 1000), []);
+  assert.deepEqual(started("sort", 1e8), ["open", "compile sort"]);
+  assert.deepEqual(started("attention", 1e8), ["open", "compile attention's draft"]);
+});
+
 test("a few runs of a decomposition are worth a compile, however small", () => {
   const { run } = program(1, { name: "attention" });
   assert.deepEqual([run(SMALL), run(SMALL)], [["decomposed"], ["compile attention", "decomposed"]]);

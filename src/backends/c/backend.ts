@@ -38,10 +38,11 @@ export function nativeRoutine(
     layout: routine.layout,
     maxUncountedRows: routine.maxUncountedRows,
     cost: routine.cost,
-    code: (backend, call) =>
-      "template" in routine
-        ? backend.instantiate(routine.template, dtype)
-        : call && routine.symbol(backend.queues.of(call.stream), call),
+    code(backend, call) {
+      if ("template" in routine) return backend.instantiate(routine.template, dtype);
+      if (call) return routine.symbol(backend.queues.of(call.stream), call);
+      return routine.likely && backend.instantiate(routine.likely, dtype, signature.results[0].dtype);
+    },
     run: (backend, call) => routine.run(backend.queues.of(call.stream), call),
     tryWithPrologue: (backend, call, prologue) =>
       routine.tryWithPrologue?.(backend.queues.of(call.stream), call, prologue) ?? false,

@@ -90,7 +90,9 @@ export class Linker {
     const missing = [...new Set(symbols)].filter((symbol) => !symbol.isLoaded && symbol.build === undefined);
     const support = missing.filter(({ unit }) => unit.kind === "support").map((symbol) => [symbol]);
     const kernels = missing.filter(({ unit }) => unit.kind === "kernel");
-    const compilers = { free: CORES - this.#builds.size, startCost: START_COST };
+    // Routines start first, and would leave their cores idle while one long file of kernels was still at work.
+    const busy = [...this.#builds].filter(({ symbols: [{ unit }] }) => unit.kind === "kernel").length;
+    const compilers = { free: CORES - busy, startCost: START_COST };
     for (const file of [...partition(kernels, ({ unit }) => unit.text(""), compilers), ...support]) {
       const source = sourceFile(file.map(({ name, unit }) => [name, unit]));
       const build = { symbols: file, run: this.toolchain.build(source, file[0].draftOf !== undefined) };

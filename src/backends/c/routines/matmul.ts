@@ -2,7 +2,8 @@
 
 import { bytesPerElement, type DType, isHalf } from "../../../base/dtype.js";
 import type { HostMemory } from "../../../device/memory/host.js";
-import type { Call, Fragment } from "../../../device/routine.js";
+import type { Call, Fragment, Signature } from "../../../device/routine.js";
+import { estimate } from "../../../ir/node.js";
 import { type Matmul, type Matrices, matmulOf, settled } from "../../calls.js";
 import type { Template } from "../backend.js";
 import { addressOf } from "../call.js";
@@ -94,7 +95,8 @@ function tryWithPrologue(queue: NativeQueue, call: Call, prologue: Fragment): bo
   return true;
 }
 
-export const matmul = (): NativeRoutine => ({
+export const matmul = ({ results: [{ shape }] }: Signature): NativeRoutine => ({
+  likely: estimate(shape[1]) > GEMV_MAX_ROWS && shape[2] !== 1 ? gemmUnit : undefined,
   maxUncountedRows: Infinity,
   cost(call) {
     const { batch, m, n, k } = settled(matmulOf(call));

@@ -14,9 +14,10 @@ export interface NativeWork<Attributes> extends Pick<Routine, "layout" | "maxUnc
   tryWithPrologue?(queue: NativeQueue, call: Call<Attributes>, prologue: Fragment): boolean;
 }
 
-/** The function that `run` needs: a template for the first operand's dtype, or one that depends on the call. */
+/** The function that `run` needs: a template for the first operand's dtype, or one that the call chooses. */
 type Code<Attributes> =
-  { readonly template: Template } | { symbol(queue: NativeQueue, call: Call<Attributes>): NativeSymbol };
+  | { readonly template: Template }
+  | { symbol(queue: NativeQueue, call: Call<Attributes>): NativeSymbol; readonly likely?: Template | undefined };
 
 /** A routine in C. It is claimed before any compiler has been looked for, so only its methods get a queue. */
 export type NativeRoutine<Attributes = unknown> = NativeWork<Attributes> & Code<Attributes>;
