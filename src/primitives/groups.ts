@@ -3,7 +3,7 @@
 
 import { range } from "../base/arrays.js";
 import { workingType } from "../base/dtype.js";
-import { type Node, type OperandLayout, rankOf } from "../ir/node.js";
+import type { Node, OperandLayout } from "../ir/node.js";
 import * as S from "../sizes/index.js";
 import * as M from "../sizes/index-map.js";
 import { isTransposed, matmul, transposed } from "./calls.js";
@@ -12,7 +12,7 @@ import { sizeOf } from "./counts.js";
 import { gather, scatter } from "./indexing.js";
 import { add, cast, sub } from "./pointwise.js";
 import { reduce } from "./reductions.js";
-import { fill, iota } from "./sources.js";
+import { fill, fillLike, iota } from "./sources.js";
 import { resultsOf, tuple } from "./tuples.js";
 import { broadcast, concat, reshape, slice, view } from "./views.js";
 
@@ -110,7 +110,7 @@ export const groupedMatmul = (rows: Node, offsets: Node, stacks: readonly Node[]
   GROUPED_MATMUL([rows, offsets, ...stacks], { groups, stacks: stacks.length });
 
 // The next two are each other's transpose. Row `r` of a jagged tensor belongs to the token `owners[r]`, and
-// `places[t, ...]` are all the rows of token `t`, padded with -1. With both at hand neither direction is a scatter, so
+// `places[t]` are all the rows of token `t`, padded with -1. With both at hand neither direction is a scatter, so
 // no stores collide, and a token's rows always add up in one order.
 
 /** `(tokens, owners, places)`: for each row, its token. */
@@ -122,11 +122,19 @@ export const dispatch: CompositeBuilder<undefined> = defineComposite<undefined>(
     cast(combine([cotangent, ...maps], undefined), tokens.dtype),
 });
 
+/** A sum of so few rows is written out, and so is pointwise work that takes whole vectors and fuses with its readers. */
+const MOST_UNROLLED = 8;
+
 /** `(rows, owners, places)`: for each token, the sum of its rows in their working type. */
 export const combine: CompositeBuilder<undefined> = defineComposite<undefined>({
   name: "combine",
   type: ([rows, , places]) => ({ ...rows, dtype: workingType(rows.dtype), shape: rows.shape.with(0, places.shape[0]) }),
-  decompose: ([rows, , places]) =>
-    reduce("add", cast(gather(rows, [0], [places]), workingType(rows.dtype)), range(rankOf(places)).slice(1)),
+  decompose([rows, , places]) {
+    const rowsAt = (index: Node) => cast(gather(rows, [0], [index]), workingType(rows.dtype));
+    const slots = places.shape[1];
+    if (typeof slots !== "number" || slots > MOST_UNROLLED) return reduce("add", rowsAt(places), [1]);
+    const terms = range(slots).map((slot) => rowsAt(view(places, M.pick(places.shape, 1, slot))));
+    return terms.reduce((sum, term) => add(sum, term), fillLike(terms[0], 0));
+  },
   gradient: (cotangent, { operands: [rows, ...maps] }) => dispatch([cast(cotangent, rows.dtype), ...maps], undefined),
 });

@@ -13,6 +13,7 @@ import { convolution, convolutionBackward } from "../../dist/backends/cuda/routi
 import { copyFile } from "../../dist/backends/cuda/routines/copy.js";
 import { gemmFile } from "../../dist/backends/cuda/routines/gemm.js";
 import { gemvFile, gemvMmaFile } from "../../dist/backends/cuda/routines/gemv.js";
+import { groupedGemmFile, tilingOf } from "../../dist/backends/cuda/routines/grouped.js";
 import { denseCopyFile } from "../../dist/backends/cuda/routines/matmul.js";
 import { radixSortFile, sortFile } from "../../dist/backends/cuda/routines/sort.js";
 import { topkFile } from "../../dist/backends/cuda/routines/topk.js";
@@ -181,6 +182,20 @@ describe("NVRTC", { skip: !compile && "NVRTC is not installed" }, () => {
       assert.equal(files.length, 4);
       for (const { text } of files)
         assert.ok(compile(fileText(text), compilerOptions(gpu.capability)).finish().length > 0);
+    });
+  }
+
+  for (const [gpu, dtype, isOuter, stacks] of [
+    [HOPPER, "bfloat16", false, 8],
+    [AMPERE, "float16", true, 1],
+    [AMPERE, "float64", false, 1],
+  ]) {
+    test(`compiles the hand-written grouped_gemm in ${dtype}, for sm_${gpu.capability}`, () => {
+      const tiling = tilingOf(gpu, { dtype, isOuter, groups: 8, m: 1024, n: 4096, k: 1024 }, true);
+      const { text } = groupedGemmFile(dtype, tiling, [isOuter, true], stacks);
+      assert.ok(
+        Buffer.from(compile(fileText(text), compilerOptions(gpu.capability)).finish()).includes(".text.grouped_gemm\0"),
+      );
     });
   }
 

@@ -208,9 +208,18 @@ test("two layers are grouped apart, and their gradient does not repeat them", ()
 });
 
 test("a routing that takes each slot once has no count, and no stores to a token collide", () => {
-  const { counts, steps } = planOf(plain, ...inputsOf());
-  assert.equal(counts.length, 0);
-  assert.ok(!steps.some(({ action, work }) => action.kernel?.collides && work.targets[0].dtype === "float32"));
+  for (const layer of [plain, MERGED["one-hot masks with the slot first"]])
+    for (const [tokens, experts] of [
+      [1, EXPERTS],
+      [2, EXPERTS],
+      [TOKENS, EXPERTS],
+      [1, 40],
+    ]) {
+      const { counts, steps } = planOf(layer, ...inputsOf({ tokens, experts }));
+      assert.equal(counts.length, 0);
+      assert.ok(!steps.some(({ action, work }) => action.kernel?.collides && work.targets[0].dtype === "float32"));
+    }
+  assertAsEager(plain, inputsOf({ tokens: 1 }));
 });
 
 test("one program serves any number of tokens, also where most experts get none", () => {
@@ -244,6 +253,31 @@ test("modules with weights of their own are grouped, with backward() inside jit 
   for (const [gradients] of others) assertTensors(gradients, expected[0], 1e-4);
   assert.equal(tally(callsOf(inside, x, gate), "groupedOuter"), 1);
   assert.equal(tally(callsOf(jitted, x, gate), "groupedMatmul"), 1);
+});
+
+test("a jitted layer saves its routing for backward(), also one with a count", () => {
+  for (const layer of [MERGED["tokens that are dropped"], PARTLY_MERGED["tokens that are split, and joined again"]])
+    assertTensors(...[torch.jit(layer), layer].map((each) => tapedGradients(lossOf(each), inputsOf())), 1e-4);
+});
+
+test("a loop is grouped inside a branch, and in an async call", async () => {
+  const branching = (x, ...rest) =>
+    torch.cond(
+      x.abs().sum().gt(0),
+      () => plain(x, ...rest),
+      () => x.neg(),
+    );
+  const inputs = inputsOf();
+  const expected = tapedGradients(lossOf(plain), inputs);
+  assertTensors(await torch.jit(gradientOf(branching)).async(...inputs), expected, 1e-4);
+});
+
+test("experts drop out what their gradient does", () => {
+  const layer = layerWith((rows, e, up, down) => F.linear(F.dropout(F.linear(rows, up.index(e)), 0.5), down.index(e)));
+  // The layer is linear in its last weights.
+  const inputs = inputsOf();
+  const [gradient, value] = torch.jit(torch.gradAndValue((...all) => layer(...all).sum(), { argnums: 3 }))(...inputs);
+  assertTensors(gradient.mul(inputs[3]).sum(), value, 1e-4);
 });
 
 test("higher derivatives, the forward mode and vmap go through grouped products", () => {

@@ -27,6 +27,17 @@ const PROGRAMS = {
   "a count that sizes the result": [1, (x) => x.index(x.gt(0))],
   "two counts": [1, (x) => torch.cat([x.index(x.gt(2)), x.index(x.lt(0))])],
   "products and a sort": [0, (x) => x.matmul(x.mul(2)).add(1).matmul(x).repeat(1, 20).sort(1).values],
+  "a loop over experts, by the decompositions of its grouped products": [
+    1,
+    torch.grad((x) => {
+      const y = torch.zerosLike(x);
+      for (let e = 0; e < 3; e++) {
+        const [token] = torch.where(x.argmax(1).eq(e));
+        y.indexAdd_(0, token, x.index(token).matmul(x.roll(e, 0)));
+      }
+      return y.square().sum();
+    }),
+  ],
   "a branch": [
     1,
     (x) =>

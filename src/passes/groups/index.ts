@@ -1,8 +1,8 @@
 // Turns a loop over experts into one jagged computation.
 //
-// The loop is unrolled by the trace. Each iteration compacts a mask, gathers the rows that it selects, multiplies them by
-// weights of its own, and adds the results to those rows of a total. Here the iterations get one routing step, one
-// gather, a grouped matmul for each of their matmuls, and one sum. What does not merge reads its rows of what did.
+// The loop is unrolled by the trace. Each iteration selects some rows, multiplies them by weights of its own, and adds
+// the results to those rows of a total. Here the iterations get one routing step, one gather, a grouped matmul for each
+// of their matmuls, and one sum. What does not merge reads its rows of what did.
 //
 // The pass runs before a graph is differentiated, so the gradient is grouped by the rules of `primitives/groups.ts`.
 
@@ -13,6 +13,7 @@ import { Rewrite } from "../../ir/rewrite.js";
 import type { Trace } from "../../ir/trace.js";
 import * as P from "../../primitives/index.js";
 import { operandsAt, Packer } from "./jagged.js";
+import type { Routing, Tokens } from "./routing.js";
 import { findSiblings, isOfSelection, type Siblings } from "./siblings.js";
 
 type Scatter = Node<P.ScatterAttributes>;
@@ -42,6 +43,16 @@ function addedTerm({
   return old < 0 ? undefined : sum.operands[1 - old];
 }
 
+/** `base` with each token's `rows` added. A token that has none stays as it is, even if it is -0. */
+function addToTokens(base: Node, rows: Node, owners: Node, routing: Routing, tokens: Tokens): Node {
+  const places = routing.placesOf(tokens);
+  const sums = P.combine([uncast(rows).dtype === base.dtype ? uncast(rows) : rows, owners, places], undefined);
+  const total = P.cast(P.add(P.cast(base, sums.dtype), sums), base.dtype);
+  if (routing.isPermutation || Object.is(P.literalOf(base), 0)) return total;
+  const hasRows = P.reduce("or", P.le(0, places), [1]);
+  return P.where(P.broadcastAlong(hasRows, base.shape, range(rankOf(base)).slice(1)), total, base);
+}
+
 /** Scatters of which each writes to what the one before it gave, as one operation on `base`. */
 function mergeScatters(scatters: readonly Scatter[], base: Node, siblings: Siblings, packer: Packer): Node | undefined {
   const { dims, combiner } = scatters[0].attributes;
@@ -50,30 +61,14 @@ function mergeScatters(scatters: readonly Scatter[], base: Node, siblings: Sibli
   const tuples = [addsByHand ? terms : operandsAt(scatters, 1), ...dims.map((_, i) => operandsAt(scatters, i + 2))];
   if (!tuples.every((tuple) => packer.dimOf(tuple) === 0 && siblings.areIndependent(tuple))) return undefined;
 
-  const { routing } = packer;
+  const [{ routing }, [dim]] = [packer, dims];
   const [values, ...indices] = tuples.map((tuple) => packer.pack(tuple));
-  const tokens = dims.length === 1 ? routing.tokensOf(indices[0], base.shape[dims[0]]) : undefined;
-  // Of a token that is written twice by one scatter, only one term would stay.
-  const adds = addsByHand ? tokens !== undefined && routing.areDistinct(tokens) : combiner === "add";
-  if (!adds || !tokens || !isFloat(base.dtype)) {
-    const isOrderless = combiner ? combiner === "add" : tokens?.slots === 1 && routing.isExclusive;
-    return isOrderless && !addsByHand ? P.scatter(base, dims, indices, values, combiner) : undefined;
-  }
-
-  const places = routing.placesOf(tokens);
-  const sums = P.combine(
-    [uncast(values).dtype === base.dtype ? uncast(values) : values, indices[0], places],
-    undefined,
-  );
-  if (Object.is(P.literalOf(base), 0)) return P.moveDim(P.cast(sums, base.dtype), 0, dims[0]);
-  const before = P.moveDim(base, dims[0], 0);
-  const after = P.cast(P.add(P.cast(before, sums.dtype), sums), base.dtype);
-  const isReached = P.broadcastAlong(
-    P.reduce("or", P.le(0, places), [1, 2]),
-    after.shape,
-    range(rankOf(after)).slice(1),
-  );
-  return P.moveDim(routing.isPermutation ? after : P.where(isReached, after, before), 0, dims[0]);
+  const tokens = dims.length === 1 && isFloat(base.dtype) ? routing.tokensOf(indices[0], base.shape[dim]) : undefined;
+  // By hand, only one term would stay of a token that a scatter has twice.
+  if (tokens && (addsByHand ? routing.areDistinct(tokens) : combiner === "add"))
+    return P.moveDim(addToTokens(P.moveDim(base, dim, 0), values, indices[0], routing, tokens), 0, dim);
+  const isOrderless = combiner ? combiner === "add" : !addsByHand && tokens?.slots === 1 && routing.isExclusive;
+  return isOrderless ? P.scatter(base, dims, indices, values, combiner) : undefined;
 }
 
 class GroupRewrite extends Rewrite {

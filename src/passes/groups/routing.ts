@@ -152,14 +152,15 @@ export class Routing {
     const [layers, index] = [this.#layers, this.isExclusive ? this.positions : this.#selected];
     const none = P.fill(-1, { ...index, shape: [S.product([layers, count, slots])] });
     const places = P.scatter(none, [0], [index], P.iota(this.rows, index.device));
-    return P.moveDim(P.reshape(places, areRows ? [layers, count, slots] : [layers, slots, count]), areRows ? 1 : 2, 0);
+    const grid = P.reshape(places, areRows ? [layers, count, slots] : [layers, slots, count]);
+    return P.reshape(P.moveDim(grid, areRows ? 1 : 2, 0), [count, S.mul(layers, slots)]);
   }
 
   /** Whether no token is twice in one group. */
   areDistinct({ count, slots, areRows }: Tokens): boolean {
     if (slots === 1) return true;
-    const [token, slot] = [new LoopAxis(count), new LoopAxis(slots)];
-    const position = areRows ? S.add(S.mul(token.size, slots), slot.size) : S.add(S.mul(slot.size, count), token.size);
+    const [token, slot] = [count === 1 ? 0 : new LoopAxis(count).size, new LoopAxis(slots)];
+    const position = areRows ? S.add(S.mul(token, slots), slot.size) : S.add(S.mul(slot.size, count), token);
     const key = this.#masks.length > 0 ? matchesOf(this.#masks, position)?.[0].key : undefined;
     if (!key?.node.primitive.isDistinctInRows) return false;
     const [row, column] = [key.index.slice(0, -1), key.index[key.index.length - 1]];

@@ -75,7 +75,7 @@ function layoutOf({ dtype, n, k, a, b }: Problem): Layout {
 }
 
 /** With `stacks` of matrices it is for a grouped product. */
-export function gemvFor({ capability }: Gpu, problem: Problem, stacks = 0): Variant {
+export function gemvFor({ capability }: Pick<Gpu, "capability">, problem: Problem, stacks = 0): Variant {
   const { dtype, outDtype, n, k } = problem;
   const { alongDepth, depth, columns } = layoutOf(problem);
   if (isHalf(dtype) && depth > 1 && capability >= TENSOR_CORE_CAPABILITY)

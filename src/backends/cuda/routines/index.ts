@@ -1,7 +1,7 @@
 import type { Routine, RoutineTable } from "../../../device/routine.js";
 import { attention, attentionBackward } from "./attention.js";
 import { convolution, convolutionBackward } from "./convolution/index.js";
-import { groupedMatmul, groupedOuter } from "./grouped.js";
+import { grouped } from "./grouped.js";
 import type { Library } from "./library.js";
 import { matmul } from "./matmul.js";
 import { argsort } from "./sort.js";
@@ -9,8 +9,8 @@ import { topk } from "./topk.js";
 
 export const ROUTINES: RoutineTable<Routine, [library: Library]> = {
   matmul,
-  groupedMatmul,
-  groupedOuter,
+  groupedMatmul: grouped,
+  groupedOuter: grouped,
   argsort,
   sort: argsort,
   topk,
