@@ -61,7 +61,7 @@ test("attention's tiles are whole, and fit the shared memory of any GPU that cla
           const problem = problemOf(isBackward, dtype, width);
           if (!hasVariant(gpu, problem)) continue;
           const { stepRows, sharedBytes } = variantOf(gpu, problem, "long", true);
-          assert.ok(stepRows >= 16 && sharedBytes <= gpu.maxSharedBytes, JSON.stringify(problem));
+          assert.ok(stepRows >= 16 && sharedBytes + 1024 <= gpu.maxSharedBytes, JSON.stringify(problem));
         }
 });
 

@@ -71,13 +71,17 @@ function sharedBytesOf(
   return warps * warpRows * kept + stages * stepRows * streamed;
 }
 
+/** Barriers and the like take some more, which the tiles' alignment rounds up to this. */
+const STATIC_SHARED_BYTES = 1024;
+
+const fits = (gpu: Device, problem: Problem, tiling: Tiling): boolean =>
+  sharedBytesOf(problem, tiling) + STATIC_SHARED_BYTES <= gpu.maxSharedBytes;
+
 /** The sums of wider heads do not fit in registers. In float32 they leave so few that the decomposition is faster. */
 export const maxWidthOf = (dtype: DType, isBackward: boolean): number => (!isHalf(dtype) ? 64 : isBackward ? 128 : 256);
 
 export const hasVariant = (gpu: Device, problem: Problem): boolean =>
-  gpu.capability >= TENSOR_CORE_CAPABILITY &&
-  problem.dtype !== "float64" &&
-  sharedBytesOf(problem, SMALLEST) <= gpu.maxSharedBytes;
+  gpu.capability >= TENSOR_CORE_CAPABILITY && problem.dtype !== "float64" && fits(gpu, problem, SMALLEST);
 
 /** Large blocks read what they stream half as often, but there must be enough of them to fill the GPU. */
 function tilingFor(gpu: Device, problem: Problem, extent: Extent): Tiling {
@@ -96,9 +100,8 @@ function tilingFor(gpu: Device, problem: Problem, extent: Extent): Tiling {
   const hasRegisters = width <= 128;
   const warpRows = isLarge && hasRegisters && !(isBackward && isHalf(dtype)) ? 32 : 16;
   const tiling = { ...SMALLEST, warpRows, stepRows: isHalf(dtype) && hasRegisters ? 64 : 32 };
-  const fits = (): boolean => sharedBytesOf(problem, tiling) <= gpu.maxSharedBytes;
-  while (!fits() && tiling.stepRows > SMALLEST.stepRows) tiling.stepRows /= 2;
-  return fits() ? tiling : SMALLEST;
+  while (!fits(gpu, problem, tiling) && tiling.stepRows > SMALLEST.stepRows) tiling.stepRows /= 2;
+  return fits(gpu, problem, tiling) ? tiling : SMALLEST;
 }
 
 /** Whether each row is whole, aligned vectors. */
