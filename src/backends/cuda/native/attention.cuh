@@ -206,8 +206,14 @@ struct QueryBlock {
       const auto mask_at = [&](int column) {
         return __ldg(row + min(first_key + column, (int)p.keys - 1) * p.mask.column_stride);
       };
-      if constexpr (HAS_BIAS)
-        EACH(j, scores.OWN_COLUMNS) scores.at[i][j] += mask_at(Scores::column(j));
+      if constexpr (HAS_BIAS) {
+        // Contiguous elements are at constant offsets.
+        const auto *const own = row + first_key + Scores::column(0);
+        if (p.mask.column_stride == 1 && first_key + STEP_ROWS <= p.keys)
+          EACH(j, scores.OWN_COLUMNS) scores.at[i][j] += __ldg(own + j / 2 * 8 + j % 2);
+        else
+          EACH(j, scores.OWN_COLUMNS) scores.at[i][j] += mask_at(Scores::column(j));
+      }
       const Span span = spans[i];
       if (!span.has_holes && span.first <= first_key && first_key + STEP_ROWS <= span.end) continue;
       const u32 unmasked = span.has_holes ? Scores::columns_where(mask_at) : ALL_COLUMNS;
