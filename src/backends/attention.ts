@@ -31,6 +31,9 @@ export interface Attention {
   readonly dropout: number;
 }
 
+/** The probability of dropout as c-family/native/dropout.h takes it. */
+export const thresholdOf = (dropout: number): number => Math.ceil(dropout * 2 ** 53);
+
 export type AttentionCall = Call<LaidOut<AttentionAttributes>>;
 
 /** The output may have the heads of each query side by side, as the projection that follows it reads them. */

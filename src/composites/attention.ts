@@ -85,12 +85,19 @@ function narrowed(weights: Node, dtype: DType): Node {
   return P.cast(P.add(weights, P.broadcast(dither, weights.shape)), dtype);
 }
 
+/** So many neighbouring keys share a draw, and each starts so many bits further into it. As in native/dropout.h. */
+const [KEYS_PER_DRAW, BITS_PER_KEY] = [4, 13];
+
 /** Drops some weights of the queries from `first` on, each by its position in a matrix with rows of `length`. */
 function dropped(weights: Node, seeds: Node, probability: number, first: Size, length: Size): Node {
   const last = weights.shape.length - 1;
   const [query, key] = [P.iotaAlong(weights, last - 1), P.iotaAlong(weights, last)];
-  const positions = P.add(P.mul(P.add(query, P.fillLike(query, first)), P.fillLike(query, length)), key);
-  const stays = P.le(probability, P.uniformAt(P.broadcast(seeds, weights.shape), positions));
+  const turn = P.pointwise("mod", key, KEYS_PER_DRAW);
+  const positions = P.add(P.mul(P.add(query, P.fillLike(query, first)), P.fillLike(query, length)), P.sub(key, turn));
+  const draws = P.uniformAt(P.broadcast(seeds, weights.shape), positions);
+  const shiftAt = (others: Node, i: number) => P.where(P.eq(turn, i), 2 ** (BITS_PER_KEY * i), others);
+  const shifted = P.mul(draws, range(KEYS_PER_DRAW).reduce(shiftAt, P.fillLike(draws, 1)));
+  const stays = P.le(probability, P.sub(shifted, P.pointwise("floor", shifted)));
   return P.mul(weights, P.mul(P.cast(stays, weights.dtype), gainOf(probability)));
 }
 

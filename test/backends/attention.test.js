@@ -112,7 +112,7 @@ describe("attention in CUDA", needsGpu, () => {
   test("with enough rows for large blocks", () => {
     for (const dtype of ["bfloat16", "float32"]) {
       assertAttention(gpu(), dtype, [14, 10, 10, 133, 140, 16, 16], { isCausal: true });
-      assertAttention(gpu(), dtype, [14, 20, 10, 70, 140, 16, 16], { mask: "padding" });
+      assertAttention(gpu(), dtype, [14, 20, 10, 70, 140, 16, 16], { mask: "padding", dropout: 0.5 });
     }
     assertAttention(gpu(), "bfloat16", [14, 10, 10, 133, 140, 128, 128], { isCausal: true, wanted: FORWARD_ONLY });
   });

@@ -151,7 +151,7 @@ test("dropout takes its share of the weights, others in each head and call", () 
   assertTensors(first, first.ne(0).float().mul(4));
   const share = (mask) => mask.float().mean().item();
   assert.ok(Math.abs(share(first.eq(0)) - 0.75) < 0.02);
-  for (const other of [second, first.flip(0), first.flip(1), first.flip(2)])
+  for (const other of [second, first.flip(0), first.roll(1, 1), ...[1, 2, 3].map((shift) => first.roll(shift, 2))])
     assert.ok(Math.abs(share(first.mul(other).ne(0)) - 1 / 16) < 0.02);
   assert.equal(share(weightsOf(1).eq(0)), 1);
 });

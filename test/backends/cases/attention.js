@@ -101,7 +101,9 @@ function byDefinition([query, key, value, mask], cotangent, { scale, isCausal, d
     const total = scores.reduce((sum, score) => sum + Math.exp(score - top), 0);
     logSumExp[row] = top === -Infinity ? top : top + Math.log(total);
     const weights = top === -Infinity ? [] : scores.map((score) => Math.exp(score - top) / total);
-    const isDropped = (j) => dropout > 0 && uniform(seedOf(b * heads + h), 0n, BigInt(i * keys + j)) < dropout;
+    const drawOf = (j) =>
+      (uniform(seedOf(b * heads + h), 0n, BigInt(i * keys + j - (j % 4))) * 2 ** (13 * (j % 4))) % 1;
+    const isDropped = (j) => dropout > 0 && drawOf(j) < dropout;
     const factors = weights.map((_, j) => (isDropped(j) ? 0 : 1 / (1 - dropout)));
     for (const [j, weight] of weights.entries())
       add(out, row * valueWidth, value.values, value.start(b, g, j), valueWidth, weight * factors[j]);

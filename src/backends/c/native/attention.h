@@ -7,6 +7,8 @@
 
 #include "microkernel.h"
 
+#include "../../c-family/native/dropout.h"
+
 // The backend defines these. Those below stand in where a file is compiled alone.
 #ifndef HAS_SPANS
 #define HAS_SPANS 1
@@ -28,11 +30,10 @@ typedef struct {
 // Each head of key and value serves a group of neighbouring heads of query.
 typedef struct {
   Heads query, key, value, mask, spans, seeds, out;
-  i64 batch, key_heads, group, queries, keys, key_width, value_width, is_causal;
-  f64 dropout;
+  i64 batch, key_heads, group, queries, keys, key_width, value_width, is_causal, dropout;
   Real gain, scale;
 } Attention;
-enum { ATTENTION_INTEGERS = 43, ATTENTION_ARGUMENTS = ATTENTION_INTEGERS + 3 };
+enum { ATTENTION_INTEGERS = 44, ATTENTION_ARGUMENTS = ATTENTION_INTEGERS + 2 };
 
 static Attention read_attention(const f64 *x) {
   union {
@@ -40,7 +41,7 @@ static Attention read_attention(const f64 *x) {
     Attention p;
   } fields;
   for (int i = 0; i < ATTENTION_INTEGERS; i++) fields.integers[i] = *x++;
-  fields.p.dropout = x[0], fields.p.gain = x[1], fields.p.scale = x[2];
+  fields.p.gain = x[0], fields.p.scale = x[1];
   return fields.p;
 }
 
@@ -158,10 +159,13 @@ static void draw_factors(Real *factors, i64 stride, Rows r, i64 row, i64 first, 
   const i64 start = query_of(r, row) * p->keys + first;
   const Real choices[] = {0, p->gain};
   Counters elements, zeros = {0};
-  EACH(i, DRAWS) elements[i] = start + i;
-  for (i64 key = 0; key < count; key += DRAWS) {
-    const Counters stays = philox(zeros + seed, zeros, elements + key) >= p->dropout;
-    EACH(i, DRAWS) factors[(key + i) * stride] = choices[stays[i] & 1];
+  EACH(i, DRAWS) elements[i] = start + KEYS_PER_DRAW * i;
+  for (i64 key = 0; key < count;) {
+    const Uniforms draws = philox(zeros + seed, zeros, elements + key);
+    for (int i = 0; i < DRAWS && key < count; i++, key += KEYS_PER_DRAW) {
+      const u32 kept = keys_kept(draws[i], p->dropout);
+      EACH(j, KEYS_PER_DRAW) factors[(key + j) * stride] = choices[kept >> j & 1];
+    }
   }
 #endif
 }

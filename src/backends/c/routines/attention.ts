@@ -12,6 +12,7 @@ import {
   forwardOf,
   headWidthsOf,
   layoutOf,
+  thresholdOf,
 } from "../../attention.js";
 import { withMacros } from "../../c-family/macros.js";
 import type { Template } from "../backend.js";
@@ -64,7 +65,7 @@ function invoke(
   for (const tensor of [work.query, work.key, work.value, work.mask, work.spans, work.seeds, work.out])
     pushHeads(values, tensor);
   values.push(work.batch, keyHeads, heads / keyHeads, work.queries, work.keys, work.keyWidth, work.valueWidth);
-  values.push(Number(work.isCausal), dropout, gainOf(dropout), work.scale);
+  values.push(Number(work.isCausal), thresholdOf(dropout), gainOf(dropout), work.scale);
   if (work.cotangent) pushHeads(values, work.cotangent);
   for (const tensor of others) values.push(startOf(tensor));
   queue.arguments.set(values);

@@ -12,7 +12,8 @@ struct alignas(16) RowStatistics {
 };
 
 // Heads of up to 64 need nearly so few registers that three blocks share a multiprocessor. Zero sets no bound.
-constexpr int MIN_BLOCKS = HAS_LOADERS ? 1 : USES_WGMMA && KEY_WIDTH <= 64 && VALUE_WIDTH <= 64 ? 3 : 0;
+constexpr bool IS_LIGHT = USES_WGMMA && KEY_WIDTH <= 64 && VALUE_WIDTH <= 64 && !(HAS_SPANS || HAS_BIAS || HAS_DROPOUT);
+constexpr int MIN_BLOCKS = HAS_LOADERS ? 1 : IS_LIGHT ? 3 : 0;
 
 struct Backward : Maps {
   Attention attention;
@@ -206,11 +207,16 @@ __launch_bounds__(BLOCK_THREADS, MIN_BLOCKS) void key_and_value_gradients(const 
       }
     Scores kept = weights;
     if constexpr (HAS_DROPOUT)
-      EACH(i, OWN_ROWS) {
-        const i64 seed = p.seed_of(batch, head);
-        const int key = first_key + Scores::row(i);
-        const u32 bits = Scores::columns_where([&](int column) { return p.keeps(seed, first + column, key); });
-        kept.keep(i, bits, 0), gradients.keep(i, bits, 0);
+      // Each lane draws for one query of 32, and all of the warp's keys.
+      EACH(part, (STEP_ROWS + 31) / 32) {
+        const u32 drawn =
+            p.kept<WARP_ROWS>(batch, head, first + 32 * part + lane_index(), first_key + warp_index() * WARP_ROWS);
+        EACH(j, kept.OWN_COLUMNS) {
+          if (j / 8 != part) continue;
+          const u32 bits = __shfl_sync(~0u, drawn, Scores::column(j) % 32) >> quad_index();
+          EACH(i, OWN_ROWS)
+            if (!(bits >> 8 * i & 1)) kept.at[i][j] = gradients.at[i][j] = 0;
+        }
       }
     multiply(value_sums, kept, stage.out_gradients);
     gradients.each([&](f32 &x, int i, int j) {

@@ -31,6 +31,8 @@
 #include "warp-gemm.cuh"
 #endif
 
+#include "../../c-family/native/dropout.h"
+
 #define MINUS_INFINITY __uint_as_float(0xff800000)
 
 constexpr int BLOCK_ROWS = WARPS * WARP_ROWS;
@@ -87,9 +89,15 @@ struct Attention {
     return {given.x, is_causal ? min(end, query + 1) : end, HAS_SPANS && given.y < 0};
   }
 
-  INLINE i64 seed_of(int batch, int head) const { return __ldg(seeds.row(batch, head, 0)); }
-  INLINE bool keeps(i64 seed, int query, int key) const {
-    return dropout * 0x1p-53 <= philox(seed, 0, query * keys + key);
+  // A bit for each of COUNT keys from `first` on whose weight dropout leaves. A rolled loop is quick to compile.
+  template <int COUNT>
+  INLINE u32 kept(int batch, int head, int query, int first) const {
+    const i64 seed = __ldg(seeds.row(batch, head, 0));
+    u32 bits = 0;
+#pragma unroll 2
+    for (int key = 0; key < COUNT; key += KEYS_PER_DRAW)
+      bits |= keys_kept(philox(seed, 0, query * keys + first + key), dropout) << key;
+    return bits;
   }
 };
 
@@ -221,12 +229,18 @@ struct QueryBlock {
     }
   }
 
-  // Zeros what dropout takes, of the same keys.
+  // Zeros what dropout takes, of the same keys. Each thread of a quad draws for a quarter of their row.
   INLINE void drop(Scores &weights, int first_key) const {
+    constexpr int SHARE = STEP_ROWS / 4;
     EACH(i, OWN_ROWS) {
-      const i64 seed = p.seed_of(batch, head(Scores::row(i)));
-      const int own = query(Scores::row(i));
-      weights.keep(i, Scores::columns_where([&](int column) { return p.keeps(seed, own, first_key + column); }), 0);
+      const int row = Scores::row(i);
+      const u32 drawn = p.kept<SHARE>(batch, head(row), query(row), first_key + SHARE * place_in_quad());
+      EACH(pair, weights.OWN_COLUMNS / 2) {
+        const u32 column = Scores::column(2 * pair),
+                  bits = from_quad(drawn, SHARE < 8 ? column / SHARE : 8 * pair / SHARE) >> column % SHARE;
+        EACH(j, 2)
+          if (!(bits >> j & 1)) weights.at[i][2 * pair + j] = 0;
+      }
     }
   }
 };

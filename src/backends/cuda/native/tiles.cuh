@@ -69,7 +69,8 @@ constexpr int QUAD_STRIDE = sizeof(Element) == 2 ? 2 : 4;
 INLINE int place_in_quad() { return lane_index() % 2 + lane_index() / QUAD_STRIDE % 2 * 2; }
 INLINE int quad_index() { return QUAD_STRIDE == 2 ? lane_index() / 4 : lane_index() / 8 * 2 + lane_index() / 2 % 2; }
 
-INLINE f32 from_quad(f32 x, int place) {
+template <typename T>
+INLINE T from_quad(T x, int place) {
   return __shfl_sync(~0u, x, (lane_index() & ~(1 + QUAD_STRIDE)) + place % 2 + place / 2 * QUAD_STRIDE);
 }
 

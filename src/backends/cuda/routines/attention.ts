@@ -14,6 +14,7 @@ import {
   forwardOf,
   headWidthsOf,
   layoutOf,
+  thresholdOf,
 } from "../../attention.js";
 import { ROW_BYTES, type TensorMap } from "../api/tensor-map.js";
 import type { Grid } from "../batch.js";
@@ -68,18 +69,8 @@ function fieldsOf(work: Attention): number[] {
   const fields: number[] = [];
   for (const tensor of [work.query, work.key, work.value, work.mask, work.spans, work.seeds, work.out])
     addHeads(fields, tensor);
-  fields.push(
-    keyHeads,
-    heads / keyHeads,
-    queries,
-    keys,
-    Number(isCausal),
-    work.batch * keyHeads,
-    sectionOf(work),
-    bitsOf(scale),
-    bitsOf(gainOf(dropout)),
-  );
-  fields.push(Math.ceil(dropout * 2 ** 53));
+  fields.push(keyHeads, heads / keyHeads, queries, keys, Number(isCausal), work.batch * keyHeads, sectionOf(work));
+  fields.push(bitsOf(scale), bitsOf(gainOf(dropout)), thresholdOf(dropout));
   return fields;
 }
 
