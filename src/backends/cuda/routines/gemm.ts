@@ -29,7 +29,7 @@ export function launchMatmul(library: Library, file: KernelFile, name: string, g
 }
 
 /** Whether the matmul is so small that the faster arithmetic of cuBLAS would not make up for calling it. */
-export const isSmallGemm = ({ batch, m, n, k }: Matmul): boolean =>
+export const isSmallGemm = ({ batch, m, n, k }: Pick<Matmul, "batch" | "m" | "n" | "k">): boolean =>
   k <= 2 ** 12 && batch * Math.max(m, MIN_SIDE) * Math.max(n, MIN_SIDE) * Math.max(k, 32) <= 2 ** 27;
 
 export function smallGemm(library: Library, work: Matmul): void {

@@ -11,12 +11,12 @@ import { type Gemm, loadGemm, type Operand, WORKSPACE_BYTES } from "../api/cubla
 import { type FusedGemm, loadPlanner, type Plan } from "../api/cublas-lt.js";
 import { addressOf, type DeviceMemory, type Gpu } from "../gpu.js";
 import DENSE_COPY from "../native/dense-copy.cu.js";
-import { isSmallGemm, smallGemm } from "./gemm.js";
+import { gemmFile, isSmallGemm, smallGemm } from "./gemm.js";
 import { gemv, MAX_ROWS } from "./gemv.js";
 import { gridOf, type Library, THREADS, template } from "./library.js";
 
 /** Reading `b` takes all the time then, which cuBLAS does no faster. A very deep one needs it to split the depth. */
-const suitsGemv = ({ m, n, k }: Matmul): boolean => m <= 4 && (k <= 2 ** 13 || n >= 2 ** 11);
+const suitsGemv = ({ m, n, k }: Pick<Matmul, "m" | "n" | "k">): boolean => m <= 4 && (k <= 2 ** 13 || n >= 2 ** 11);
 
 export const denseCopyFile = template(DENSE_COPY, (dtype: DType) => ({ ELEMENT: TYPE_NAMES[dtype] }));
 
@@ -154,7 +154,19 @@ class Matmuls {
   }
 }
 
-export function matmul(_: Signature, library: Library): Routine {
+/** A small GEMM whose sizes are known compiles beside the rest of the program. */
+function prefetch(library: Library, { operands: [a], results: [out] }: Signature): void {
+  const sizes = [...out.shape, a.shape[2]];
+  if (!sizes.every((size): size is number => typeof size === "number" && size > 0)) return;
+  const [batch, m, n, k] = sizes;
+  if (!suitsGemv({ m, n, k }) && isSmallGemm({ batch, m, n, k })) library.prefetch(gemmFile(a.dtype, out.dtype));
+}
+
+export function matmul(signature: Signature, library: Library): Routine {
   const matmuls = new Matmuls(library);
-  return { maxUncountedRows: MAX_ROWS, run: (call) => matmuls.multiply(matmulOf(call), call.epilogue) };
+  return {
+    maxUncountedRows: MAX_ROWS,
+    prepare: () => prefetch(library, signature),
+    run: (call) => matmuls.multiply(matmulOf(call), call.epilogue),
+  };
 }
