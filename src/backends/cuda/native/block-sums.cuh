@@ -1,8 +1,7 @@
 // A block's tile of sums in its threads' registers, for each way to multiply. A part of block-gemm.cuh.
 //
-// - add(stage, meanwhile) adds a stage's product. On return, only the last IN_FLIGHT stages may still be read. All
-// calls of
-//   it are between begin() and finish().
+// - add(stage, meanwhile) adds a stage's product. On return, only the last IN_FLIGHT stages may still be read.
+// - begin() comes before the first add, and finish() after the last.
 // - each_pair(use) calls use(row, column, other_column, sum, other_sum) for all of a thread's sums.
 
 #if MULTIPLIER == WGMMA

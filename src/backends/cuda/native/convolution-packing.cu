@@ -6,7 +6,7 @@
 
 using Element = DTYPE::Element;
 using Sum = DTYPE::Value;
-constexpr int VECTOR = 16 / sizeof(Element);
+constexpr int VECTOR = 16 / sizeof(Element), RUN = 16;
 
 struct Packing {
   Tensor tensor;
@@ -17,7 +17,15 @@ struct Packing {
   i64 before, pixels, channels;
   // So many groups have their channels side by side in a pixel, and zeros for those of the others.
   Divisor bundle;
+  // Each RUN neighbouring threads take vectors that are so far apart. A pixel's worth makes them go along the pixels.
+  Divisor spread;
   i64 vectors;
+
+  INLINE u32 vector_of(u32 thread) const {
+    u32 run = thread / RUN;
+    const u32 within = spread.split(run);
+    return (run * RUN + thread % RUN) * (u32)spread.value + within;
+  }
 
   // Calls use(lane, element) for each element that the tensor has of a vector.
   template <typename Use>
@@ -41,16 +49,10 @@ struct Packing {
 struct Pack {
   Packing packing;
   Vector<Element, VECTOR> *packed;
-  // Each RUN neighbouring threads take vectors that are so far apart. A pixel's worth makes them read along the pixels.
-  Divisor spread;
 };
 
-constexpr int RUN = 16;
-
 KERNEL void pack(const Pack work) {
-  u32 run = blockIdx.x * (THREADS / RUN) + threadIdx.x / RUN;
-  const u32 within = work.spread.split(run);
-  const u32 vector = (run * RUN + threadIdx.x % RUN) * (u32)work.spread.value + within;
+  const u32 vector = work.packing.vector_of(blockIdx.x * THREADS + threadIdx.x);
   if (vector >= work.packing.vectors) return;
   Vector<Element, VECTOR> elements = {};
   work.packing.visit(vector, [&](int lane, Element x) { elements.set(lane, x); });
@@ -69,7 +71,7 @@ struct Merge {
 // Adds up partial sums, in a fixed order, into the tensor. The threads of a block's column share a vector.
 KERNEL void merge(const Merge work) {
   __shared__ Sums shares[THREADS];
-  const u32 vector = blockIdx.x * blockDim.x + threadIdx.x;
+  const u32 vector = work.packing.vector_of(blockIdx.x * blockDim.x + threadIdx.x);
   const bool exists = vector < work.packing.vectors;
   Sums sums = {};
   const auto add = [&](Sums more) {

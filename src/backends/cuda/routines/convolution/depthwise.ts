@@ -15,6 +15,7 @@ import {
   GROUP,
   gcd,
   hasWholeVectors,
+  launchForTarget,
   phasesOf,
   placesOf,
   productOf,
@@ -25,7 +26,6 @@ import {
   type View,
   vectorOf,
 } from "./geometry.js";
-import { launchForTarget } from "./launch.js";
 import { Packing, packedUnless } from "./packing.js";
 
 /** As in native/depthwise.cuh and depthwise-weight.cu. */

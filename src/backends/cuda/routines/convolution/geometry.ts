@@ -2,7 +2,8 @@
 
 import { bytesPerElement, type DType } from "../../../../base/dtype.js";
 import { TARGET } from "../../target.js";
-import type { OutlinedEpilogue, Pointer, ScriptField } from "../script.js";
+import { inlined } from "../epilogue.js";
+import type { OutlinedEpilogue, Pointer, Script, ScriptField, ScriptLaunch } from "../script.js";
 
 /** `[outer, groups, channels, ...sizes]` in memory. The outer dimension is the batch, or the channels that a weight makes. */
 export interface View extends Pointer {
@@ -111,4 +112,13 @@ export function convolutionFields(work: Convolution, span = 1): ScriptField[] {
     fields.push(stride / gcd(stride, dilation), ...divisorFields(places));
   }
   return fields;
+}
+
+/** After the fields of `launch`, the kernel takes whether it stores vectors, and then an epilogue. */
+export function launchForTarget(script: Script, launch: ScriptLaunch, { target, epilogue }: Convolution): void {
+  const [storesVectors, columns] = [hasWholeVectors(target), target.shape[GROUP] * target.shape[CHANNEL]];
+  const finish = epilogue && storesVectors ? inlined(epilogue, target, columns) : undefined;
+  const fields = [...launch.fields, Number(storesVectors), ...(finish?.fields ?? [0])];
+  script.launch({ ...launch, file: finish?.variantOf(launch.file) ?? launch.file, fields });
+  script.appliesEpilogue = finish !== undefined;
 }

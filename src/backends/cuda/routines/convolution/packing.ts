@@ -47,52 +47,55 @@ export const plainLine = ({ dtype, shape }: View, bundle = 1): Line => ({
 export class Packing {
   /** The sizes after the groups. The last is a line's vectors. */
   readonly #sizes: number[];
-  readonly vectors: number;
+  readonly #vectors: number;
+  readonly #spread: number;
+  /** One for each vector, and some idle ones. */
+  readonly #threads: number;
 
   constructor(
     readonly view: View,
     readonly line = plainLine(view),
   ) {
-    const { dtype, shape } = view;
+    const { dtype, shape, strides } = view;
     this.#sizes = [
       shape[OUTER],
       ...shape.slice(FIRST_AXIS, -1),
       Math.ceil((line.pixels * line.pitch) / vectorOf(dtype)),
     ];
-    this.vectors = counted(shape[GROUP] * productOf(this.#sizes));
+    this.#vectors = counted(shape[GROUP] * productOf(this.#sizes));
+    this.#spread = strides[CHANNEL] === 1 ? 1 : Math.max(Math.ceil(line.pitch / vectorOf(dtype)), 1);
+    this.#threads = roundUp(this.#vectors, RUN * this.#spread);
   }
 
   copy(script: Script): View {
-    const slot = script.scratch(this.vectors * TARGET.vectorBytes);
-    if (this.vectors > 0) script.launch(this.#packInto(slot));
+    const slot = script.scratch(this.#vectors * TARGET.vectorBytes);
+    if (this.#vectors > 0) script.launch(this.#packInto(slot));
     return this.#viewOf(slot);
   }
 
   /** The same for a weight, whose copy is kept while it stays unchanged. */
   keptCopy(script: Script): View {
-    if (this.vectors === 0) return this.copy(script);
+    if (this.#vectors === 0) return this.copy(script);
     const { dtype, slot, offset, shape, strides } = this.view;
     const key = `packed ${dtype} ${offset} ${shape} ${strides} ${Object.values(this.line)}`;
-    return this.#viewOf(script.derived(slot, key, this.vectors * TARGET.vectorBytes, (to) => this.#packInto(to)));
+    return this.#viewOf(script.derived(slot, key, this.#vectors * TARGET.vectorBytes, (to) => this.#packInto(to)));
   }
 
   /** Adds up into the view the `splits` packed tensors of partial sums that the launch of `fill` leaves. */
   merge(script: Script, splits: number, fill: (partialSums: Pointer) => ScriptLaunch): void {
     const { dtype } = this.view;
-    const count = this.vectors * vectorOf(dtype);
+    const count = this.#vectors * vectorOf(dtype);
     const partialSums = { slot: script.scratch(splits * count * bytesPerElement(workingType(dtype))), offset: 0 };
     if (splits > 0) script.launch(fill({ ...partialSums, isWritten: true }));
     let width = THREADS;
     while (width > 1 && (THREADS / width) * SUMS_PER_THREAD < splits) width /= 2;
-    const grid = { blocks: Math.ceil(this.vectors / width), x: width, y: THREADS / width };
+    const grid = { blocks: Math.ceil(this.#threads / width), x: width, y: THREADS / width };
     script.launch({ file: this.#file(), name: "merge", grid, fields: [...this.#fields(true), partialSums, splits] });
   }
 
   #packInto(slot: number): ScriptLaunch {
-    const { dtype, strides } = this.view;
-    const spread = strides[CHANNEL] === 1 ? 1 : Math.ceil(this.line.pitch / vectorOf(dtype));
-    const fields = [...this.#fields(false), { slot, offset: 0, isWritten: true }, ...divisorFields(spread)];
-    return { file: this.#file(), name: "pack", grid: exactGrid(roundUp(this.vectors, RUN * spread) / THREADS), fields };
+    const fields = [...this.#fields(false), { slot, offset: 0, isWritten: true }];
+    return { file: this.#file(), name: "pack", grid: exactGrid(this.#threads / THREADS), fields };
   }
 
   #viewOf(slot: number): View {
@@ -116,7 +119,8 @@ export class Packing {
       shape[shape.length - 1],
       shape[CHANNEL],
       ...divisorFields(bundle),
-      this.vectors,
+      ...divisorFields(this.#spread),
+      this.#vectors,
     ];
   }
 }

@@ -5,8 +5,8 @@ import { allowsTf32 } from "../../../../device/precision.js";
 import { WGMMA_CAPABILITY } from "../../modules.js";
 import { type Device, multiplierFor, type Tiling } from "../block-gemm.js";
 
-/** A block spends about so many steps' time on its start and on storing its sums. */
-const STEPS_AROUND_A_SPLIT = 8;
+/** A block spends about so many steps' time on its start, and on sums that are stored and read again. */
+const STEPS_AROUND_A_SPLIT = 16;
 /** More blocks than so many times what the device holds would only make more partial sums. */
 const MAX_WAVES = 3;
 
@@ -27,11 +27,6 @@ export const tilesOf = ({ count, rows, columns }: Product, tile: Pick<Tiling, "r
   count * Math.ceil(rows / tile.rows) * Math.ceil(columns / tile.columns);
 
 export function tilingFor(gpu: Device, product: Product): Tiling {
-  const tiling = usualTiling(gpu, product);
-  return (globalThis as { CHOOSE?: (product: Product, tiling: Tiling) => Tiling }).CHOOSE?.(product, tiling) ?? tiling;
-}
-
-function usualTiling(gpu: Device, product: Product): Tiling {
   const { dtype, makesWeight, isMappable, overlaps, columns } = product;
   const isBulk = isMappable && gpu.capability === WGMMA_CAPABILITY;
   const usual = multiplierFor(gpu, dtype, allowsTf32());
@@ -44,8 +39,9 @@ function usualTiling(gpu: Device, product: Product): Tiling {
   if (!makesWeight && columns <= 32) return tile(128, 32, 4, 3, 3);
   if (!makesWeight && tilesOf(product, { rows: 128, columns: 128 }) < gpu.multiprocessors) return tile(64, 64, 4, 4, 3);
   if (!isHalf(dtype)) return tile(128, 64, 4, 3, 2);
+  // The copy engine is slow for a box that hangs out of its tensor.
   if (Math.ceil(columns / 64) % 2 === 0) return tile(128, 128, 8, 3, 2);
-  if (isBulk) return tile(128, 64, 4, 4, 2);
+  if (isBulk) return tile(128, 64, makesWeight ? 4 : 8, 4, 2);
   if (overlaps && multiplier === "WGMMA") return makesWeight ? tile(256, 64, 8, 3, 1) : tile(128, 64, 4, 2, 4);
   return tile(128, 64, 4, 3, 3);
 }
