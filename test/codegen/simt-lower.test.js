@@ -165,10 +165,10 @@ test("only an index that exists and is out of range fails its check", () => {
   assert.deepEqual([failureOf(6), failureOf(7)], [undefined, { site: 3, witness: -(2n ** 40n) }]);
 });
 
-test("random programs do what the model says", () => {
+test("random programs do what the model says", async () => {
   const backend = Object.assign(devices.backendOf("cpu"), { busyRows: 64 });
   divertKernels(backend, gpuAtRandom(SMALL_TARGETS));
-  const { outcomes, failure } = search({ seed: SEED, count: 40, modes: ["static", "dynamic", "jitOfVmap"] });
+  const { outcomes, failure } = await search({ seed: SEED, count: 40, modes: ["static", "dynamic", "jitOfVmap"] });
   assert.equal(failure, undefined, failure);
   assert.ok(outcomes.agreed > 25, JSON.stringify(outcomes));
 });

@@ -48,9 +48,9 @@ function verify({ buffers, steps, outputs, counts, trace: { parts } }) {
     assert.ok(role !== "temporary" || !isLive[buffer] || keepsCounts(buffer), "a temporary is never released");
 }
 
-test("no step finds a value gone, and every temporary is released once", (context) => {
+test("no step finds a value gone, and every temporary is released once", async (context) => {
   const run = context.mock.method(Executable.prototype, "run");
-  const { failure } = search({ seed: 2, count: 150, modes: ["jit", "dynamic", "lazy", "jitOfGrad"], calls: 1 });
+  const { failure } = await search({ seed: 2, count: 150, modes: ["jit", "dynamic", "lazy", "jitOfGrad"], calls: 1 });
   assert.equal(failure, undefined, failure);
   const plans = [...new Set(run.mock.calls.map((call) => call.this.plan))];
   assert.ok(plans.length > 150);
