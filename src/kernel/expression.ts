@@ -22,6 +22,13 @@ export class LoopAxis extends S.Unknown {
   }
 }
 
+/** The position of a step of `axes` among all their steps. */
+export const flatIndexOf = (axes: readonly LoopAxis[]): S.Size =>
+  S.flattenIndex(
+    axes.map(({ size }) => size),
+    axes.map(({ extent }) => extent),
+  );
+
 /** A computed int64 that serves as an index. */
 export class ComputedIndex extends S.Unknown {
   constructor(

@@ -4,7 +4,7 @@
 
 import { isFloat } from "../base/dtype.js";
 import type { Node } from "../ir/node.js";
-import type { Expression, LoopAxis } from "../kernel/expression.js";
+import { type Expression, flatIndexOf, type LoopAxis } from "../kernel/expression.js";
 import { strideAlong } from "../kernel/merge-axes.js";
 import type { Nest } from "../kernel/nest.js";
 import { roundingOf, type ScalarOp } from "../kernel/scalar-ops.js";
@@ -13,12 +13,6 @@ import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import type { BufferId, PlannedAddend } from "./plan.js";
 import { needsOf, readsOnlyWhatItWrites, type Task } from "./task.js";
-
-const flatIndexOf = (axes: readonly LoopAxis[]): S.Size =>
-  S.flattenIndex(
-    axes.map(({ size }) => size),
-    axes.map(({ extent }) => extent),
-  );
 
 /** Whether each row of the kernel does nothing but compute the element at its own index, and all loads go in order. */
 function isPointwise({ nest, targets }: Task): boolean {

@@ -3,7 +3,7 @@
 
 import { memoized } from "../base/arrays.js";
 import type { Node } from "../ir/node.js";
-import type { Expression } from "../kernel/expression.js";
+import { type Expression, flatIndexOf } from "../kernel/expression.js";
 import { strideAlong } from "../kernel/merge-axes.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
@@ -22,10 +22,7 @@ function workOf({ nest, targets, counts, finishes, isPrologue }: Task, isUpdate:
     return undefined;
   const { rows, loops, expressions, stores } = nest;
   if (rows.length === 0 || !targets.every(({ primitive }) => primitive.element)) return undefined;
-  const flat = S.flattenIndex(
-    rows.map(({ size }) => size),
-    rows.map(({ extent }) => extent),
-  );
+  const flat = flatIndexOf(rows);
   const patternOf = (index: S.Size): string | undefined => {
     if (index === 0 || S.same(index, flat)) return index === 0 ? "once" : "flat";
     const strides = loops.flat().map((axis) => strideAlong(index, axis));

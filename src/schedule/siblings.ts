@@ -2,7 +2,7 @@
 
 import { memoized } from "../base/arrays.js";
 import type { Node } from "../ir/node.js";
-import type { LoopAxis } from "../kernel/expression.js";
+import { flatIndexOf, type LoopAxis } from "../kernel/expression.js";
 import { strideAlong } from "../kernel/merge-axes.js";
 import type { Nest } from "../kernel/nest.js";
 import * as P from "../primitives/index.js";
@@ -30,14 +30,7 @@ const extentsOf = (axes: readonly LoopAxis[]): S.Shape => axes.map(({ extent }) 
 /** The flat indices of a tensor of `shape` that belong to a step of `nest`, or to its row. */
 function ownIndices({ rows, inner, loops }: Nest, shape: S.Shape): S.Size[] {
   const ways = [[...rows, ...inner].slice(0, long(shape).length), ...loops.slice(1).map((loop) => [...rows, ...loop])];
-  return ways
-    .filter((axes) => S.sameShape(extentsOf(axes), long(shape)))
-    .map((axes) =>
-      S.flattenIndex(
-        axes.map(({ size }) => size),
-        long(shape),
-      ),
-    );
+  return ways.filter((axes) => S.sameShape(extentsOf(axes), long(shape))).map(flatIndexOf);
 }
 
 /** Whether `task` can compute `need`, another result of its kernel, in the very steps that read it. */

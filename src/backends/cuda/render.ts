@@ -23,19 +23,10 @@ export interface RenderedKernel extends GlobalFunction {
 }
 
 /** Defines the parameters, which are given as declarations, from the entry of the block's part. */
-function fromTable(parameters: readonly string[]): string[] {
-  const definitions = parameters.map((declaration, i) => {
-    const slot = `table.slots[part.start + ${i}]`;
-    const pointer = /^.*\*/.exec(declaration)?.[0];
-    const value = pointer
-      ? `(${pointer})${slot}`
-      : /\bf64\b/.test(declaration)
-        ? `__longlong_as_double(${slot})`
-        : slot;
-    return `${declaration} = ${value};`;
-  });
-  return [`const Part part = find_part(table, ${parameters.length + 1});`, ...definitions];
-}
+const fromTable = (parameters: readonly string[]): string[] => [
+  `const Part part = find_part(table, ${parameters.length + 1});`,
+  ...parameters.map((declaration, i) => `${declaration} = Slot{table.slots[part.start + ${i}]};`),
+];
 
 export const renderKernel = (kernel: Kernel, target = TARGET): RenderedKernel =>
   renderAs(kernel, choose(kernel, target));

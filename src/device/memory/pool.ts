@@ -20,6 +20,17 @@ interface FreeList<M> {
   lastUse: number;
 }
 
+/** Where `memory` belongs among `blocks`, whose ranks descend. */
+function placeAmong<M>(blocks: readonly M[], memory: M, rankOf: (memory: M) => number): number {
+  let [low, high] = [0, blocks.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (rankOf(blocks[middle]) < rankOf(memory)) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
 /** Idle blocks by size. Without ranks, the last one put is the first one taken, as it is the likeliest to be in a cache. */
 class FreeLists<M extends Memory> {
   readonly #lists = new Map<number, FreeList<M>>();
@@ -37,16 +48,8 @@ class FreeLists<M extends Memory> {
       list = { blocks: [], lastUse: 0 };
       this.#lists.set(memory.bytes, list);
     }
-    const { blocks } = list;
-    const { rankOf } = this;
-    let at = blocks.length;
-    for (let low = rankOf ? 0 : at; rankOf && low < at; ) {
-      const middle = (low + at) >> 1;
-      if (rankOf(blocks[middle]) < rankOf(memory)) at = middle;
-      else low = middle + 1;
-    }
-    if (at === blocks.length) blocks.push(memory);
-    else blocks.splice(at, 0, memory);
+    if (this.rankOf) list.blocks.splice(placeAmong(list.blocks, memory, this.rankOf), 0, memory);
+    else list.blocks.push(memory);
     list.lastUse = ++this.#clock;
   }
 

@@ -51,19 +51,23 @@ INLINE void add_vector_float32(f32 *target, const f32 *x) {
                  : "memory");
 }
 
-#define ADD_HALVES(DTYPE, PAIR)                                                                                  \
-  template <int N>                                                                                               \
-  INLINE void add_vector_##DTYPE(u16 *target, const f32 *x) {                                                    \
-    u32 pairs[4];                                                                                                \
-    EACH(i, N / 2) pairs[i] = to_##DTYPE##x2(x[2 * i], x[2 * i + 1]);                                            \
-    if constexpr (N == 2)                                                                                        \
-      asm volatile("red.global.add.noftz." PAIR " [%0], %1;" : : "l"(target), "r"(pairs[0]) : "memory");         \
-    else if constexpr (N == 4)                                                                                   \
-      asm volatile("red.global.add.noftz.v2." PAIR " [%0], {%1, %2};"                                            \
-                   : : "l"(target), "r"(pairs[0]), "r"(pairs[1]) : "memory");                                    \
-    else                                                                                                         \
-      asm volatile("red.global.add.noftz.v4." PAIR " [%0], {%1, %2, %3, %4};"                                    \
-                   : : "l"(target), "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3]) : "memory");      \
+#define ADD_HALVES(DTYPE, PAIR)                                                                                        \
+  template <int N>                                                                                                     \
+  INLINE void add_vector_##DTYPE(u16 *target, const f32 *x) {                                                          \
+    u32 pairs[4];                                                                                                      \
+    EACH(i, N / 2) pairs[i] = to_##DTYPE##x2(x[2 * i], x[2 * i + 1]);                                                  \
+    if constexpr (N == 2)                                                                                              \
+      asm volatile("red.global.add.noftz." PAIR " [%0], %1;" : : "l"(target), "r"(pairs[0]) : "memory");               \
+    else if constexpr (N == 4)                                                                                         \
+      asm volatile("red.global.add.noftz.v2." PAIR " [%0], {%1, %2};"                                                  \
+                   :                                                                                                   \
+                   : "l"(target), "r"(pairs[0]), "r"(pairs[1])                                                         \
+                   : "memory");                                                                                        \
+    else                                                                                                               \
+      asm volatile("red.global.add.noftz.v4." PAIR " [%0], {%1, %2, %3, %4};"                                          \
+                   :                                                                                                   \
+                   : "l"(target), "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])                           \
+                   : "memory");                                                                                        \
   }
 ADD_HALVES(float16, "f16x2")
 ADD_HALVES(bfloat16, "bf16x2")

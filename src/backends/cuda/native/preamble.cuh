@@ -27,6 +27,18 @@ struct Table {
   i64 slots[500];
 };
 
+// The bits of an argument, which become its parameter's type.
+struct Slot {
+  i64 bits;
+
+  INLINE operator i64() const { return bits; }
+  INLINE operator f64() const { return __longlong_as_double(bits); }
+  template <typename T>
+  INLINE operator T *() const {
+    return (T *)bits;
+  }
+};
+
 // A block's part: where its entry starts, and the launch as it would be for that part alone.
 struct Part {
   u32 start, block, blocks;
