@@ -24,8 +24,8 @@ export interface RenderedKernel extends GlobalFunction {
 
 /** Defines the parameters, which are given as declarations, from the entry of the block's part. */
 const fromTable = (parameters: readonly string[]): string[] => [
-  `const Part part = find_part(table, ${parameters.length + 1});`,
-  ...parameters.map((declaration, i) => `${declaration} = Slot{table.slots[part.start + ${i}]};`),
+  `const TablePart part = find_part(table, ${parameters.length + 1});`,
+  ...parameters.map((declaration, i) => `${declaration} = TableSlot{table.slots[part.start + ${i}]};`),
 ];
 
 export const renderKernel = (kernel: Kernel, target = TARGET): RenderedKernel =>
@@ -46,6 +46,6 @@ export function renderAs(kernel: Kernel, schedule: Schedule): RenderedKernel {
     ...(checks ? [] : ["if (has_failed(gate)) return;"]),
     ...printer.block(lowered.body),
   ];
-  const text = braced(`(${takesTable ? "const Table table" : parameters.join(", ")})`, body).join("\n");
+  const text = braced(`(${takesTable ? "const ArgumentTable table" : parameters.join(", ")})`, body).join("\n");
   return { text, definitions: printer.definitions, maxThreads: maxThreadsOf(schedule), schedule, checks, takesTable };
 }

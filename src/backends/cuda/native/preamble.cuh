@@ -23,12 +23,12 @@ INLINE bool has_failed(const Failure *record) { return record && record->site !=
 
 // The parameter of a kernel that does several parts in one launch. Each has an entry: its arguments, and then the end
 // of its blocks.
-struct Table {
+struct ArgumentTable {
   i64 slots[500];
 };
 
 // The bits of an argument, which become its parameter's type.
-struct Slot {
+struct TableSlot {
   i64 bits;
 
   INLINE operator i64() const { return bits; }
@@ -40,11 +40,11 @@ struct Slot {
 };
 
 // A block's part: where its entry starts, and the launch as it would be for that part alone.
-struct Part {
+struct TablePart {
   u32 start, block, blocks;
 };
 
-INLINE Part find_part(const Table &table, u32 slots) {
+INLINE TablePart find_part(const ArgumentTable &table, u32 slots) {
   u32 start = 0, first = 0, end;
   while ((end = table.slots[start + slots - 1]) <= blockIdx.x) first = end, start += slots;
   return {start, blockIdx.x - first, end - first};
