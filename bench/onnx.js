@@ -5,8 +5,7 @@ import { createRequire } from "node:module";
 import { availableParallelism } from "node:os";
 import { join, resolve } from "node:path";
 import { Tokenizer } from "fulmen/models";
-
-const ROUNDS = 5;
+import { steadyTime } from "./steady.js";
 
 const [folder, peer, name, given] = process.argv.slice(2);
 const { InferenceSession, Tensor } = createRequire(resolve(folder, "package.json"))("onnxruntime-node");
@@ -51,10 +50,4 @@ const LOADERS = {
 };
 
 const call = await LOADERS[peer](JSON.parse(given));
-const times = [];
-while (times.length < 3 + ROUNDS) {
-  const start = performance.now();
-  await call();
-  times.push(performance.now() - start);
-}
-console.log(JSON.stringify({ steady: times.slice(3).sort((a, b) => a - b)[ROUNDS >> 1] }));
+console.log(JSON.stringify({ steady: await steadyTime(call) }));

@@ -6,9 +6,9 @@ import { fileURLToPath } from "node:url";
 import * as torch from "fulmen";
 import { AutoModelForCausalLM, SentenceTransformer, Tokenizer } from "fulmen/models";
 import { loadResnet, loadWhisper } from "../test/published/programs.js";
-import { figure, median, options, positionals, scratch, time } from "./harness.js";
+import { figure, options, positionals, scratch, time } from "./harness.js";
+import { steadyTime } from "./steady.js";
 
-const ROUNDS = 5;
 const NEW_TOKENS = 64;
 const PROMPT = "Explain in a few sentences why thunder is heard long after the lightning is seen.";
 const TEXTS = Array.from({ length: 32 }, (_, i) => `${PROMPT} `.repeat(1 + (i % 4)).trim());
@@ -67,9 +67,9 @@ async function measure(row) {
   torch.synchronize();
   const [load, first] = [performance.now() - start, time(call)];
   torch.finishCompiling();
-  time(call, 2);
+  time(call);
   torch.finishCompiling();
-  return { load, first, steady: median(Array.from({ length: ROUNDS }, () => time(call))) };
+  return { load, first, steady: await steadyTime(call) };
 }
 
 function elsewhere(program, script, args, env) {

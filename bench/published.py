@@ -14,7 +14,7 @@ from sentence_transformers import SentenceTransformer
 from torch.export.passes import move_to_device_pass
 from transformers import AutoModelForCausalLM, AutoTokenizer, logging, modeling_outputs  # noqa: F401 (registers trees)
 
-ROUNDS = 5
+LEAST_MILLISECONDS = 2000
 
 device, function, name, given = sys.argv[1:]
 logging.disable_progress_bar()
@@ -64,7 +64,14 @@ def timed(call):
     return result, (time.perf_counter() - start) * 1000
 
 
+def times_of(call, least_calls):
+    times = []
+    while len(times) < least_calls or sum(times) < LEAST_MILLISECONDS:
+        times.append(timed(call)[1])
+    return times
+
+
 call, load = timed(lambda: globals()[function](**json.loads(given)))
 with torch.inference_mode():
-    first, _, _, *steady = (timed(call)[1] for _ in range(3 + ROUNDS))
+    first, _, steady = timed(call)[1], times_of(call, 1), times_of(call, 5)
 print(json.dumps({"load": load, "first": first, "steady": statistics.median(steady)}))
