@@ -84,7 +84,7 @@ for (const [name, addExperts] of Object.entries(SPELLINGS)) {
       const some = torch.slice(0, 300);
       assertTensors(result.index(some), dense(x.index(some), gate, weights));
     }
-    const calls = callsOf(program, torch.randn([50, WIDTH])).filter((call) => call !== "argsort");
+    const calls = callsOf(program, torch.randn([50, WIDTH])).filter((call) => !call.endsWith("sort"));
     assert.deepEqual(calls, ["matmul", "groupedMatmul"]);
   });
 }

@@ -55,11 +55,13 @@ for (const [mode, wrap] of Object.entries(MODES)) {
   }
 
   test(`backward() sorts nothing again, ${mode}`, () => {
-    const loss = wrap((x) => x.sort().values.cumsum(0).square().sum())(leaf(100));
-    assert.equal(
-      runsOf("argsort", () => loss.backward()),
-      0,
-    );
+    for (const routine of ["argsort", "sort"]) {
+      const loss = wrap((x) => x.sort().values.cumsum(0).square().sum())(leaf(100));
+      assert.equal(
+        runsOf(routine, () => loss.backward()),
+        0,
+      );
+    }
   });
 
   test(`a write to what was saved leaves the gradient as it was, ${mode}`, () => {
