@@ -100,6 +100,7 @@ const BOUNDS_DEPTH = 12;
 
 /** What the elements of an integer node are known to lie between. */
 export function boundsOf(node: Node, depth = BOUNDS_DEPTH): Bounds | undefined {
-  if (node.dtype === "bool") return [0, 1];
+  // A tuple without floats only passes for a bool.
+  if (node.dtype === "bool" && !node.elements) return [0, 1];
   return depth === 0 ? undefined : node.primitive.bounds?.(node, (operand) => boundsOf(operand, depth - 1));
 }

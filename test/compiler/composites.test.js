@@ -246,3 +246,14 @@ test("inlined composites leave the program in its order", () => {
   const operators = steps.map(({ work }) => work.targets[0].origin.operator);
   assert.ok(operators.lastIndexOf("scaledDotProductAttention") < operators.indexOf("exp"), operators.join());
 });
+
+test("the positions from a claimed sort of integers may be any of the row's", () => {
+  const [keys, table] = [torch.arange(8).flip(0), torch.arange(4).mul(10)];
+  const lookUp = (keys, table) => {
+    const { values, indices } = keys.sort();
+    return table.index(indices.floorDivide(2)).add(values);
+  };
+  const { result, calls } = claiming(["sort"], () => torch.jit(lookUp)(keys, table).tolist());
+  assert.equal(calls.length, 1);
+  assert.deepEqual(result.map(Number), [30, 31, 22, 23, 14, 15, 6, 7]);
+});
