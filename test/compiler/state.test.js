@@ -384,3 +384,25 @@ test("a call that fails leaves an optimizer's count alone, and a module that is 
   assert.deepEqual(outcomes, ["fulfilled", "rejected", "fulfilled"]);
   assert.deepEqual([optimizer.stateDict().state[0].step, Object.keys(layer)], [2, keys]);
 });
+
+test("a field that comes to hide a module's method or inherited value is followed", () => {
+  class Scale extends torch.nn.Module {
+    forward(x) {
+      return x.mul(this.factor);
+    }
+  }
+  Scale.prototype.factor = 2;
+  const [layer, x] = [new Scale(), torch.tensor(1)];
+  const [closing, given] = [torch.jit((y) => layer.forward(y)), torch.jit((module, y) => module.forward(y))];
+  const assertGives = (wanted) => {
+    for (let call = 0; call < 3; call++)
+      assert.deepEqual([closing(x).item(), given(layer, x).item()], [wanted, wanted]);
+  };
+  assertGives(2);
+  layer.factor = 3;
+  assertGives(3);
+  layer.forward = (y) => y.neg();
+  assertGives(-1);
+  delete layer.forward;
+  assertGives(3);
+});

@@ -101,7 +101,7 @@ class Announcer implements ProxyHandler<Owner> {
     if (watch && holdsData(owner, key)) {
       guardItems(owner, key, peek(owner, key));
       watch.read(key);
-    }
+    } else if (watch && !Object.hasOwn(owner, key)) watch.relyOnKeys(); // A new field may hide what is inherited.
     const value = Reflect.get(owner, key, receiver);
     if (watch && typeof value === "function" && key !== "constructor") watch.journal.functions.add(value);
     if (ambient.recorder || typeof key !== "string") return value;
