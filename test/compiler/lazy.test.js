@@ -208,6 +208,33 @@ test("the first call with the lazy fallback runs the function once, before and a
       assert.deepEqual(await run((fn) => torch.jit(fn, { fallback: "lazy", dynamic }), call), expected);
 });
 
+test("gradients reach the leaves that the first call with the lazy fallback makes", () => {
+  const afterReads = (h, count) => range(count).reduce((x) => (x.sum().item() > 0 ? x.mul(1.5) : x), h);
+  const leaves = {
+    "an argument": (x) => x.requiresGrad_(),
+    "an argument, after a read": (x) => afterReads(x, 1) && x.requiresGrad_(),
+    "an argument, between steps": (x) => afterReads(x, 5) && x.requiresGrad_(),
+    "an argument, after recording has stopped": (x) => afterReads(x, 20) && x.requiresGrad_(),
+    "a copy": (x) => x.clone().requiresGrad_(),
+    "a new tensor": () => torch.ones([2], { requiresGrad: true }),
+  };
+  for (const [name, leafOf] of Object.entries(leaves)) {
+    const fn = (x) => {
+      const leaf = leafOf(x);
+      afterReads(leaf.square(), 3).add(leaf).sum().backward();
+      return [leaf, leaf.grad.clone(), afterReads(leaf.mul(2), 1).sum()];
+    };
+    const run = (f) => {
+      const x = torch.tensor([1, 2]);
+      const [leaf, inside, loss] = f(x);
+      loss.backward();
+      return [inside.tolist(), leaf.grad.tolist(), x.grad?.tolist()];
+    };
+    for (const dynamic of [undefined, true])
+      assert.deepEqual(run(torch.jit(fn, { fallback: "lazy", dynamic })), run(fn), name);
+  }
+});
+
 test("the lazy fallback records while fusion pays for it, and otherwise runs eagerly", () => {
   const shrink = (x, steps) => {
     for (let i = 0; i < steps; i++) if (x.mul(2).add(1).abs().neg().sum().item() < 0) x.mul_(0.5);

@@ -42,7 +42,7 @@ export class RanInPieces extends Error {
 }
 
 export class Fallback {
-  /** Where the function read a value, once it has. */
+  /** Why the function runs in pieces, once it does. */
   cause: string | undefined;
   /** Recording is tried again for arguments that are larger than this. */
   #eagerUpTo = -1;

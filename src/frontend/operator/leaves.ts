@@ -36,13 +36,18 @@ export const requiresGrad_ = defineDirect(
 export function makeLeaf(tensor: Tensor, requiresGrad: boolean): Leaf {
   if (!isFloat(tensor.dtype)) fail(`only a float tensor can require grad, but this one is ${tensor.dtype}`, TypeError);
   const session = currentSession();
+  // Gradients reach only real tensors from a later step, and a trace with a fallback may yet become the first step.
+  if (session?.onRead && tensor.scope && session.scopes.length === 1 && !session.options.lazy)
+    session.options = session.onRead("jit: a tensor was made a leaf, which has to outlast any read.");
   if (session && !session.options.lazy?.endStep([tensor]) && !tensor.scope)
     fail("call this outside the transform, for a tensor that is from outside it");
-  const leaf = leafOf(tensor) ?? new Leaf(tensor.layout, tensor.steps);
-  const { storage } = tensor.variable;
+  // Such a function goes on with what stood for its argument in that step.
+  const own = (!tensor.scope && tensor.original?.tensor) || tensor;
+  const leaf = leafOf(own) ?? new Leaf(own.layout, own.steps);
+  const { storage } = own.variable;
   noteOverwrite(storage);
   leaf.isFrozen = !requiresGrad;
-  tensor.variable = requiresGrad ? new Variable(storage, leaf) : new Variable(storage, undefined, leaf);
+  own.variable = requiresGrad ? new Variable(storage, leaf) : new Variable(storage, undefined, leaf);
   return leaf;
 }
 

@@ -80,7 +80,9 @@ export class Tensor {
         `this tensor was made inside ${scope.transform}, whose trace has ended; to keep it, return it from the function${scope.transform === "jit" ? ", or put it in a public field of an argument or of a Module" : ""}`,
       );
     }
-    return this.#variable;
+    // A stand-in that has outlasted its step follows its tensor, which may become a leaf.
+    const followed = !scope && this.original ? this.original.tensor.#variable : undefined;
+    return followed?.storage === this.#variable.storage ? followed : this.#variable;
   }
 
   /** @internal */

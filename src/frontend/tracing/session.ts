@@ -70,7 +70,7 @@ export class Session implements CellRecorder {
   readonly scopes: Scope[];
   /** How many bodies of operators with programs of their own are running. */
   operatorDepth = 0;
-  /** Gives the options to go on with, which can `evaluate`, once the function reads a value. `cause` says where it did. */
+  /** Gives the options to go on with, which can `evaluate`, once the function reads a value or makes a leaf. */
   onRead: ((cause: string) => SessionOptions) | undefined;
 
   constructor(
