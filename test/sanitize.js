@@ -42,7 +42,7 @@ for (const args of [
   ["test/fuzz/run.js", "--count", "40", "--modes", "dynamic,jitOfVmap,jitOfGrad", "--calls", "2"],
   ["test/fuzz/run.js", "--count", "40", "--kind", "networks", "--calls", "2"],
 ]) {
-  test(`${args[0]} stays in bounds and does nothing undefined`, (context) => {
+  test(`${args.join(" ")} stays in bounds and does nothing undefined`, (context) => {
     const { status, output } = sanitized(context, args);
     assert.equal(status, 0, output);
   });
