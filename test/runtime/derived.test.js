@@ -3,8 +3,9 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { counters } from "../../dist/base/metrics.js";
-import { derived } from "../../dist/device/memory/derived.js";
-import { HostHeap } from "../../dist/device/memory/host.js";
+import { withDerived } from "../../dist/device/memory/derived.js";
+import { HOST_TOLERANCE, HostHeap } from "../../dist/device/memory/host.js";
+import { Pool } from "../../dist/device/memory/pool.js";
 import { defaultStream, Stream } from "../../dist/device/stream.js";
 import * as torch from "../../dist/index.js";
 import { device } from "../support/backend.js";
@@ -13,17 +14,21 @@ import { assertTensors, ramp, range } from "../support/tensors.js";
 const F = torch.nn.functional;
 
 /** A block with an owner, and a function that says what became of a request for a value of it. */
-function weightOf(bytes) {
-  const [heap, owner] = [new HostHeap(), {}];
+function weightOf(bytes, heap = new HostHeap()) {
+  const owner = {};
   const source = heap.allocate(bytes);
   heap.releaseWith(owner, source);
-  function want({ key = "form", size = bytes, stream = defaultStream, fill = () => {} } = {}) {
-    let isMade = false;
-    const value = derived(heap, stream, source, key, size, () => {
-      isMade = true;
-      fill();
+  function want({ key = "form", size = bytes, stream = defaultStream, fill, use } = {}) {
+    let outcome = "kept";
+    const make = () => {
+      outcome = "made";
+      fill?.();
+    };
+    withDerived(heap, stream, { source, key, bytes: size, fill: make }, (value) => {
+      if (value) use?.();
+      else outcome = "none";
     });
-    return value ? (isMade ? "made" : "kept") : "none";
+    return outcome;
   }
   return { heap, owner, source, want };
 }
@@ -89,6 +94,25 @@ test("a value is given to no other stream before it is filled, and is dropped if
   );
   await stream.catchUp();
   assert.equal(want(), "kept");
+});
+
+test("a pool that is full takes a value's room, unless work has that in hand or in a backlog", async () => {
+  let blocks = 0;
+  const pool = new Pool({
+    name: "the device",
+    tolerance: HOST_TOLERANCE,
+    create: (bytes) => (blocks < 2 && ++blocks ? { bytes } : undefined),
+    destroy: () => blocks--,
+  });
+  const weight = weightOf(1024, pool);
+  const isFull = () => assert.throws(() => pool.allocate(2048), /out of memory/);
+  assert.equal(range(3, () => weight.want({ use: isFull }))[2], "made");
+  const stream = new Stream({ mayBlock: false });
+  assert.equal(weight.want({ stream, use: () => stream.defer(() => {}) }), "kept");
+  isFull();
+  await stream.catchUp();
+  assert.equal(pool.allocate(2048).bytes, 2048);
+  assert.equal(weight.want(), "none");
 });
 
 const needsC = { skip: (device !== "cpu" || process.env.FULMEN_CPU !== "native") && "only C packs weights" };

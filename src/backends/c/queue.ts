@@ -1,8 +1,8 @@
 // One stream's calls of native functions. This is what routines work with.
 
 import type { DType } from "../../base/dtype.js";
-import type { Failure, Launch, Memory } from "../../device/backend.js";
-import { derived } from "../../device/memory/derived.js";
+import type { Failure, Launch } from "../../device/backend.js";
+import { type Derivation, withDerived } from "../../device/memory/derived.js";
 import type { HostMemory } from "../../device/memory/host.js";
 import type { Call, Fragment } from "../../device/routine.js";
 import type { Stream } from "../../device/stream.js";
@@ -90,9 +90,9 @@ export class NativeQueue {
     this.#stream.withScratch(this.#backend, bytes, queue);
   }
 
-  /** What `fill` makes of `source`, if that is worth keeping until `source` changes. */
-  derived(source: Memory, key: string, bytes: number, fill: (target: HostMemory) => void): HostMemory | undefined {
-    return derived(this.#backend, this.#stream, source, key, bytes, fill);
+  /** Lends a derived value, if that is worth keeping until its source changes. */
+  withDerived(derivation: Derivation<HostMemory>, use: (value?: HostMemory) => void): void {
+    withDerived(this.#backend, this.#stream, derivation, use);
   }
 
   takeFailure(): Failure | undefined {

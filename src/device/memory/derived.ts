@@ -20,6 +20,8 @@ const DEFAULT_BUDGET_MB = 512;
 
 /** Of all values, on all devices. */
 let keptBytes = 0;
+/** Those that have any values. */
+const holders = new Set<DerivedValues>();
 
 function budgetBytes(): number {
   const setting = environment("FULMEN_WEIGHT_CACHE_MB");
@@ -28,11 +30,22 @@ function budgetBytes(): number {
   return megabytes * 2 ** 20;
 }
 
+export interface Derivation<M extends Memory> {
+  readonly source: Memory;
+  /** Names the form, and the part of `source` that it is made from. */
+  readonly key: string;
+  readonly bytes: number;
+  /** Makes the value from `source` alone. */
+  readonly fill: (target: M) => void;
+}
+
 interface Value {
   readonly memory: Memory;
   /** A stream's backlog may hold the work that fills it. */
   isFilled: boolean;
   uses: number;
+  /** The routines that have it in hand, or whose work on it is in a backlog. */
+  borrowers: number;
 }
 
 /** Those of one block, by keys that say what they are. */
@@ -48,16 +61,27 @@ export class DerivedValues {
     this.#room = MOST_TIMES_ITS_SOURCE * source.bytes;
   }
 
-  get(stream: Stream, key: string, bytes: number, fill: (target: Memory) => void): Memory | undefined {
+  lend(stream: Stream, { key, bytes, fill }: Derivation<Memory>, use: (value?: Memory) => void): void {
+    const value = this.#find(stream, key, bytes, fill);
+    if (value) value.borrowers++;
+    try {
+      use(value?.memory);
+    } finally {
+      if (value) stream.afterBacklog(() => value.borrowers--);
+    }
+  }
+
+  #find(stream: Stream, key: string, bytes: number, fill: (target: Memory) => void): Value | undefined {
     const known = this.#values.get(key);
     if (known) {
       known.uses++;
-      return known.isFilled ? known.memory : undefined;
+      return known.isFilled ? known : undefined;
     }
     const memory = this.#isDue(key) ? this.#allocate(bytes) : undefined;
     if (!memory) return undefined;
-    const value = { memory, isFilled: false, uses: 1 };
+    const value = { memory, isFilled: false, uses: 1, borrowers: 0 };
     this.#values.set(key, value);
+    holders.add(this);
     try {
       fill(memory);
       stream.enqueue(() => {
@@ -68,7 +92,7 @@ export class DerivedValues {
         if (!value.isFilled && this.#values.get(key) === value) this.#drop(key, value);
       });
     }
-    return memory;
+    return value;
   }
 
   /** For a block that is about to be written, or is released. */
@@ -77,6 +101,12 @@ export class DerivedValues {
     if (this.#values.size === 0) return;
     if ([...this.#values.values()].some(({ uses }) => uses < LEAST_USES)) this.#patience *= 2;
     for (const [key, value] of this.#values) this.#drop(key, value);
+  }
+
+  /** Drops the values that no work needs, and is slower to make them again. */
+  evict(): void {
+    this.#patience *= 2;
+    for (const [key, value] of this.#values) if (value.isFilled && value.borrowers === 0) this.#drop(key, value);
   }
 
   #isDue(key: string): boolean {
@@ -101,6 +131,7 @@ export class DerivedValues {
 
   #drop(key: string, { memory }: Value): void {
     this.#values.delete(key);
+    if (this.#values.size === 0) holders.delete(this);
     keptBytes -= memory.bytes;
     this.#room += memory.bytes;
     this.#heap.release(memory);
@@ -108,18 +139,24 @@ export class DerivedValues {
 }
 
 /**
- * A block of `bytes` that `fill` has made from `source` alone, now or in an earlier call. `key` names the form, and the
- * part of `source` that it is made from. There is none where it would not pay or fit: the routine then does without.
+ * Lends `use` the value, which is made now or was in an earlier call. There is none where it would not pay or fit: the
+ * routine then does without.
  */
-export function derived<M extends Memory>(
+export function withDerived<M extends Memory>(
   heap: { allocate(bytes: number): M; release(memory: M): void },
   stream: Stream,
-  source: Memory,
-  key: string,
-  bytes: number,
-  fill: (target: M) => void,
-): M | undefined {
-  if (!source.hasOwner) return undefined;
-  source.derived ??= new DerivedValues(heap, source);
-  return source.derived.get(stream, key, bytes, fill as (target: Memory) => void) as M | undefined;
+  derivation: Derivation<M>,
+  use: (value?: M) => void,
+): void {
+  const { source } = derivation;
+  if (source.hasOwner) source.derived ??= new DerivedValues(heap, source);
+  if (source.derived) source.derived.lend(stream, derivation as Derivation<Memory>, use as (value?: Memory) => void);
+  else use();
+}
+
+/** For a pool that has run out of memory. Says whether any was released. */
+export function evictDerived(): boolean {
+  const before = keptBytes;
+  for (const holder of holders) holder.evict();
+  return keptBytes < before;
 }

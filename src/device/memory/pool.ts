@@ -4,6 +4,7 @@ import { createWatcher } from "#watcher";
 import { counters } from "../../base/metrics.js";
 import type { Memory } from "../backend.js";
 import { CollectionPolicy, type Tolerance } from "./collection-policy.js";
+import { evictDerived } from "./derived.js";
 import type { Reclaimer, Watcher } from "./watcher.js";
 
 const ALIGNMENT = 64;
@@ -164,6 +165,11 @@ export class Pool<M extends Memory> implements Reclaimer<M> {
 
   #reclaim(size: number): M | undefined {
     this.#collectAll();
+    return this.#fromIdle(size) ?? (evictDerived() ? this.#fromIdle(size) : undefined);
+  }
+
+  /** An idle block, or a new one in the room of all those. */
+  #fromIdle(size: number): M | undefined {
     const reused = this.#reuse(size);
     if (reused !== undefined) return reused;
     this.#trim(0);

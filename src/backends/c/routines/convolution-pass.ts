@@ -148,12 +148,16 @@ export class Pass {
       queue.arguments.set(values);
       queue.invoke(symbol, queue.passEpilogue(key && !packs ? call : {}, values.length), this.cost >= LONG_CONVOLUTION);
     };
-    const kept = key ? queue.derived(all[weight].memory, key, bytes, (panels) => invoke(panels, true)) : undefined;
-    if (kept || bytes === 0) invoke(kept);
+    const convolve = (kept?: HostMemory): void => {
+      if (kept || bytes === 0) invoke(kept);
+      else
+        queue.withScratch(bytes, (lent) => {
+          if (key) invoke(lent, true);
+          invoke(lent);
+        });
+    };
+    if (!key) convolve();
     else
-      queue.withScratch(bytes, (lent) => {
-        if (key) invoke(lent, true);
-        invoke(lent);
-      });
+      queue.withDerived({ source: all[weight].memory, key, bytes, fill: (panels) => invoke(panels, true) }, convolve);
   }
 }

@@ -1,6 +1,7 @@
 // Matmuls, each by the function that suits its shape and strides.
 
 import { bytesPerElement, type DType, isHalf } from "../../../base/dtype.js";
+import type { Derivation } from "../../../device/memory/derived.js";
 import type { HostMemory } from "../../../device/memory/host.js";
 import type { Call, Fragment, Signature } from "../../../device/routine.js";
 import { estimate } from "../../../ir/node.js";
@@ -65,17 +66,23 @@ function passOperands({ arguments: values }: NativeQueue, work: Matmul, out: num
 
 const roundedUp = (size: number, unit: number): number => Math.ceil(size / unit) * unit;
 
-/** GEMM's panels of all of `b`, if they are kept. Those of 16-bit floats are not, since they would be twice as large. */
-function packed(queue: NativeQueue, symbol: NativeSymbol, work: Matmul, lines: number): HostMemory | undefined {
+const linesOf = ({ k }: Matmul): number => roundedUp(k, MOST_LANES);
+
+/** GEMM's panels of all of `b`, if they may be kept. Those of 16-bit floats are not, since they would be twice as large. */
+function panelsOf(queue: NativeQueue, symbol: NativeSymbol, work: Matmul): Derivation<HostMemory> | undefined {
   const { dtype, batch, m, n, k, b } = work;
   if (isHalf(dtype) || n * k < LEAST_KEPT || m > MOST_ROWS_FOR_KEPT || (batch > 1 && b.batchStride !== 0))
     return undefined;
-  const key = `panels ${dtype} ${b.offset} ${k} ${n} ${b.rowStride} ${b.columnStride}`;
-  return queue.derived(b.memory, key, lines * roundedUp(n * bytesPerElement(dtype), WIDEST_PANEL_BYTES), (panels) => {
-    passOperands(queue, work, 0);
-    queue.arguments.set([addressOf(panels), lines], OPERAND_COUNT);
-    queue.invoke(symbol, OPERAND_COUNT + 2, true);
-  });
+  return {
+    source: b.memory,
+    key: `panels ${dtype} ${b.offset} ${k} ${n} ${b.rowStride} ${b.columnStride}`,
+    bytes: linesOf(work) * roundedUp(n * bytesPerElement(dtype), WIDEST_PANEL_BYTES),
+    fill(panels) {
+      passOperands(queue, work, 0);
+      queue.arguments.set([addressOf(panels), linesOf(work)], OPERAND_COUNT);
+      queue.invoke(symbol, OPERAND_COUNT + 2, true);
+    },
+  };
 }
 
 /** It takes a `b` that is all of the prologue's elements, stored by columns. */
@@ -108,15 +115,19 @@ export const matmul = ({ results: [{ shape }] }: Signature): NativeRoutine => ({
     const work = settled(matmulOf(call));
     if (work.m === 0) return;
     const symbol = symbolFor(queue, work);
-    let count = OPERAND_COUNT;
-    if (templateFor(work) === gemmUnit) {
-      const lines = roundedUp(work.k, MOST_LANES);
-      const panels = packed(queue, symbol, work, lines);
-      queue.arguments[count] = panels ? addressOf(panels) : 0;
-      queue.arguments[count + 1] = lines;
-      count = queue.passEpilogue(call, count + 2);
-    }
-    passOperands(queue, work, addressOf(work.out as HostMemory));
-    queue.invoke(symbol, count, work.batch * work.m * work.n * work.k >= LONG_MATMUL);
+    const isGemm = templateFor(work) === gemmUnit;
+    const multiply = (panels?: HostMemory): void => {
+      let count = OPERAND_COUNT;
+      if (isGemm) {
+        queue.arguments[count] = panels ? addressOf(panels) : 0;
+        queue.arguments[count + 1] = linesOf(work);
+        count = queue.passEpilogue(call, count + 2);
+      }
+      passOperands(queue, work, addressOf(work.out as HostMemory));
+      queue.invoke(symbol, count, work.batch * work.m * work.n * work.k >= LONG_MATMUL);
+    };
+    const panels = isGemm && panelsOf(queue, symbol, work);
+    if (panels) queue.withDerived(panels, multiply);
+    else multiply();
   },
 });

@@ -2,7 +2,7 @@
 
 import { memoized } from "../../../base/arrays.js";
 import type { Memory } from "../../../device/backend.js";
-import { derived } from "../../../device/memory/derived.js";
+import { type Derivation, withDerived } from "../../../device/memory/derived.js";
 import type { Pool } from "../../../device/memory/pool.js";
 import type { Stream } from "../../../device/stream.js";
 import { type Macros, withMacros } from "../../c-family/macros.js";
@@ -151,8 +151,8 @@ export class Library {
   }
 
   /** As in device/memory/derived.ts. */
-  derived(source: Memory, key: string, bytes: number, fill: (target: Memory) => void): Memory | undefined {
-    return derived(this.#pool, this.#stream, source, key, bytes, fill);
+  withDerived(derivation: Derivation<Memory>, use: (value?: Memory) => void): void {
+    withDerived(this.#pool, this.#stream, derivation, use);
   }
 
   #launch({ handle, wave }: LibraryKernel, grid: Grid, values: readonly Field[], uses: Uses): void {

@@ -125,13 +125,16 @@ export class Script {
     }
     const { bytes, derived } = next;
     const fill = (memory: Memory): void => derived?.fill(library, [...memories, memory]);
-    const kept = derived && library.derived(memories[derived.source], derived.key, bytes, fill);
-    if (kept) this.run(library, [...memories, kept]);
-    else
-      library.withScratch(bytes, (memory) => {
-        fill(memory);
-        this.run(library, [...memories, memory]);
-      });
+    const goOn = (kept?: Memory): void => {
+      if (kept) this.run(library, [...memories, kept]);
+      else
+        library.withScratch(bytes, (memory) => {
+          fill(memory);
+          this.run(library, [...memories, memory]);
+        });
+    };
+    if (derived) library.withDerived({ source: memories[derived.source], key: derived.key, bytes, fill }, goOn);
+    else goOn();
   }
 }
 
