@@ -235,6 +235,16 @@ test("gradients reach the leaves that the first call with the lazy fallback make
   }
 });
 
+test("an argument's shape may change after the lazy fallback's first read", () => {
+  const fn = (x) => {
+    for (const _ of range(15)) if (x.sum().item() > 0) x.unsqueeze_(0).squeeze_(0);
+    return x.unsqueeze_(1).mul(2);
+  };
+  const x = torch.tensor([1, 2]);
+  assert.deepEqual(torch.jit(fn, { fallback: "lazy" })(x).tolist(), [[2], [4]]);
+  assert.deepEqual(x.shape, [2, 1]);
+});
+
 test("the lazy fallback records while fusion pays for it, and otherwise runs eagerly", () => {
   const shrink = (x, steps) => {
     for (let i = 0; i < steps; i++) if (x.mul(2).add(1).abs().neg().sum().item() < 0) x.mul_(0.5);

@@ -8,11 +8,16 @@ import { fail, type Tensor } from "../toolkit/index.js";
 import { squeeze, t, transpose, unsqueeze } from "./views.js";
 
 function inPlace<Args extends unknown[]>(operator: string, view: (input: Tensor, ...args: Args) => Tensor) {
-  return (input: Tensor, ...args: Args): Tensor => {
+  const apply = (input: Tensor, ...args: Args): Tensor => {
     const refuse = (cause: string) =>
       withOrigin({ operator }, () => fail(`${cause}; use ${operator.slice(0, -1)}, which gives a view`));
     const session = currentSession();
     const isReal = !session || session.options.lazy?.endStep([input]);
+    // A function that has gone on from its first read still holds what stood for its argument.
+    if (isReal && input.original && !input.scope) {
+      input.settle(apply(input.original.tensor, ...args).layout);
+      return input;
+    }
     if (input.original || !(isReal || input.scope))
       refuse(`the shape of a tensor from outside ${session?.scope.transform ?? "jit"} can't be changed inside it`);
     const leaf = leafOf(input);
@@ -27,6 +32,7 @@ function inPlace<Args extends unknown[]>(operator: string, view: (input: Tensor,
     });
     return input;
   };
+  return apply;
 }
 
 /** `squeeze` of this very handle. */
