@@ -1,7 +1,7 @@
-import "../support/backend.js";
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
+import { device } from "../support/backend.js";
 import { assertTensors, counted, f32, i64, range } from "../support/tensors.js";
 
 /** Runs `step` as so many steps of one `lazy`, and gives what the counters grew by. */
@@ -263,7 +263,8 @@ test("the lazy fallback records while fusion pays for it, and otherwise runs eag
   assert.ok(first < eager && first > 0.9 * eager, `${first} of ${eager} launches`);
   launches(f, 8, 100);
   assert.equal(launches(f, 8, 100), eager);
-  for (let call = 0; call < 2; call++) assert.ok(launches(f, 1 << 20, 2) < launches(shrink, 1 << 20, 2));
+  const large = device === "cpu" ? 1 << 20 : 1 << 26;
+  for (let call = 0; call < 2; call++) assert.ok(launches(f, large, 2) < launches(shrink, large, 2));
 });
 
 test("the lazy fallback may begin inside a derivative or a branch", () => {
