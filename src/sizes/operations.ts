@@ -56,7 +56,7 @@ function takeMultiples(a: Size, b: Size): [multiple: Size, rest: Size] {
   return termsOf(rest).length < termsOf(a).length ? [multiple, rest] : [0, a];
 }
 
-const gcd = (a: number, b: number): number => (b === 0 ? Math.abs(a) : gcd(b, a % b));
+export const gcd = (a: number, b: number): number => (b === 0 ? Math.abs(a) : gcd(b, a % b));
 
 function divide(a: Size, b: Size): [quotient: Size, remainder: Size] {
   if (b === 0) return [0, 0];

@@ -1,7 +1,7 @@
 // Dead code elimination across branches and loops: they lose the results that nothing reads, the work for those, and
 // the operands that only that work read.
 
-import { memoized } from "../base/arrays.js";
+import { memoized, pick } from "../base/arrays.js";
 import { mapSizes } from "../ir/attributes.js";
 import { build } from "../ir/graph.js";
 import { is, type Node } from "../ir/node.js";
@@ -20,8 +20,6 @@ interface Remainder {
 }
 
 const ascending = (positions: Iterable<number>): number[] => [...positions].sort((a, b) => a - b);
-
-const pick = <T>(items: readonly T[], positions: readonly number[]): T[] => positions.map((i) => items[i]);
 
 function inputsReadBy({ title, parts }: Trace): number[] {
   const read = new Set(new Trace(title, { ...parts, inputs: [] }).nodes);

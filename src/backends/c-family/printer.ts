@@ -1,16 +1,17 @@
 // Prints the low IR's statements and scalar expressions, as far as C and CUDA spell them alike. A subclass adds the
 // rest: vectors, intrinsics, the 16-bit floats and failures.
 
-import { type DType, type HalfDType, isHalf } from "../../base/dtype.js";
+import type { HalfDType } from "../../base/dtype.js";
 import { apply, constant, constantValue, load, where } from "../../codegen/low/expressions.js";
 import {
   type Access,
   type Block,
-  type Buffer,
   type Call,
   type Element,
   type Expression,
+  halfOf,
   isBuffer,
+  isFloatElement,
   type Op,
   type Operand,
   type Parameter,
@@ -55,13 +56,8 @@ const INFIX: Partial<Record<Op, readonly [operator: string, binding: number]>> =
 /** The text's own words that a name could hide. */
 const RESERVED: ReadonlySet<string> = new Set([...Object.values(TYPE_NAMES), ...MATH_FUNCTIONS]);
 
-const isFloat = (element: Element): boolean => element === "float32" || element === "float64";
-
 /** Whether C computes in this very type. Narrower ones are promoted to `int`. */
 const isWord = (element: Element): boolean => element.endsWith("32") || element.endsWith("64");
-
-export const halfOf = ({ dtype }: Buffer): HalfDType | undefined =>
-  isHalf(dtype as DType) ? (dtype as HalfDType) : undefined;
 
 export const braced = (head: string, lines: readonly string[]): string[] => [
   head ? `${head} {` : "{",
@@ -222,7 +218,7 @@ export abstract class Printer {
   /** For a place that converts to the right type, where a small integer needs no suffix. */
   converted(expression: Expression): string {
     const { element, lanes } = expression.type;
-    const value = lanes > 1 || isFloat(element) ? undefined : constantValue(expression);
+    const value = lanes > 1 || isFloatElement(element) ? undefined : constantValue(expression);
     return value !== undefined && value >= 0 && value < 2 ** 31 ? `${value}` : this.expression(expression);
   }
 
@@ -272,7 +268,7 @@ export abstract class Printer {
       case "where":
         return `${this.operand(a, BINDING.or)} ? ${this.#beside(b, c, BINDING.or)} : ${this.#beside(c, b, BINDING.or)}`;
       case "cast":
-        if (element === "bool" || isFloat(a.type.element)) break;
+        if (element === "bool" || isFloatElement(a.type.element)) break;
         return `(${TYPE_NAMES[element]})${this.operand(a)}`;
       case "roundToFloat16":
       case "roundToBfloat16":

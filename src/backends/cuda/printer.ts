@@ -3,10 +3,11 @@
 import type { HalfDType } from "../../base/dtype.js";
 import { elementOf } from "../../codegen/low/expressions.js";
 import type { Buffer, Pointer, Statement } from "../../codegen/low/ir.js";
+import { halfOf } from "../../codegen/low/ir.js";
 import type { SimtIntrinsic } from "../../codegen/low/simt-intrinsics.js";
 import type { Combiner, ValueType } from "../../kernel/scalar-ops.js";
 import { Definitions } from "../c-family/definitions.js";
-import { halfOf, type IntrinsicCall, Printer, type StatementOf } from "../c-family/printer.js";
+import { type IntrinsicCall, Printer, type StatementOf } from "../c-family/printer.js";
 import { type Dialect, TYPE_NAMES } from "../c-family/syntax.js";
 
 const CUDA: Dialect = {

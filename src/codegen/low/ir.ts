@@ -4,7 +4,7 @@
 // Expressions are typed trees, which convert nothing implicitly. A name is defined before use, ends with its block, and
 // hides no other.
 
-import type { DType } from "../../base/dtype.js";
+import { type DType, type HalfDType, isHalf } from "../../base/dtype.js";
 import type { Name } from "../../kernel/kernel.js";
 import type { Combiner, Literal, ScalarOp, ValueType } from "../../kernel/scalar-ops.js";
 import type { SimdIntrinsic } from "./simd-intrinsics.js";
@@ -12,6 +12,8 @@ import type { SimtIntrinsic } from "./simt-intrinsics.js";
 
 /** The unsigned types count, and hold bits. */
 export type Element = ValueType | "uint32" | "uint64";
+
+export const isFloatElement = (element: Element): boolean => element === "float32" || element === "float64";
 
 /** One lane is a scalar, and a vector of `bool` is a mask. */
 export interface Type {
@@ -29,6 +31,9 @@ export interface Buffer {
   readonly space: Space;
   readonly written: boolean;
 }
+
+export const halfOf = ({ dtype }: Buffer): HalfDType | undefined =>
+  isHalf(dtype as DType) ? (dtype as HalfDType) : undefined;
 
 /**
  * A scalar `index` is the first lane's, and the others follow at `stride`, or else side by side. A vector of indices

@@ -1,13 +1,12 @@
 // The low IR's arithmetic on whole vectors.
 
 import type { Element, Op } from "../../../codegen/low/ir.js";
+import { isFloatElement } from "../../../codegen/low/ir.js";
 import { LOGICAL_COMBINERS, ROUNDED_TO } from "../../../kernel/scalar-ops.js";
 import { OPERATORS } from "../../c-family/scalar.js";
 import { TYPE_NAMES } from "../../c-family/syntax.js";
 import { roundHalves } from "./halves.js";
 import { bytesOf, integerOf, type Lane, laneOf, packed, type Vectors } from "./vectors.js";
-
-const isFloat = (type: Element): boolean => type.startsWith("float");
 
 const bitsOf = (type: Element): number => 8 * bytesOf(TYPE_NAMES[type]);
 
@@ -21,7 +20,7 @@ function wrap(type: Element, vector: string): string {
 function cast(v: Vectors, vector: string, from: Element, to: Element): string {
   if (to === "bool") return `${vector} != 0`;
   if (from === "bool") return v.convert(`${vector} & 1`, "i32", laneOf(to));
-  if (isFloat(from) && !isFloat(to))
+  if (isFloatElement(from) && !isFloatElement(to))
     return wrap(to, v.convert(v.convert(vector, laneOf(from), "i64"), "i64", laneOf(to)));
   return wrap(to, v.convert(vector, laneOf(from), laneOf(to)));
 }
@@ -29,14 +28,14 @@ function cast(v: Vectors, vector: string, from: Element, to: Element): string {
 function extreme(v: Vectors, op: "max" | "min", type: Element, operands: readonly string[]): string {
   const lane = laneOf(type);
   return v.call(op, lane, operands, () => {
-    if (v.isAvx512 && isFloat(type)) {
+    if (v.isAvx512 && isFloatElement(type)) {
       // The instruction gives `b` if either is NaN, so it skips the lanes where `a` is.
       return `u16 ordered;
   __asm__("vcmpord${packed(lane)} %1, %1, %0" : "=k"(ordered) : "v"(a));
   __asm__("v${op}${packed(lane)} %1, %0, %0%{%2%}" : "+v"(a) : "v"(b), "Yk"(ordered));
   return a;`;
     }
-    if (v.isAvx && isFloat(type)) {
+    if (v.isAvx && isFloatElement(type)) {
       // All ones are a NaN too.
       return `${v.type(integerOf(lane))} unordered = a != a;
   __asm__("v${op}${packed(lane)} %2, %1, %0" : "=x"(a) : "x"(a), "x"(b));
@@ -44,7 +43,7 @@ function extreme(v: Vectors, op: "max" | "min", type: Element, operands: readonl
     }
     if ((v.isAvx && lane === "i32") || (v.isAvx512 && lane === "i64"))
       return `__asm__("vp${op}s${lane === "i32" ? "d" : "q"} %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));\n  return a;`;
-    const wins = `(a ${op === "max" ? ">" : "<"} b)${isFloat(type) ? " | (a != a)" : ""}`;
+    const wins = `(a ${op === "max" ? ">" : "<"} b)${isFloatElement(type) ? " | (a != a)" : ""}`;
     return `return ${v.blend(lane, wins, "a", "b")};`;
   });
 }
@@ -53,7 +52,7 @@ function abs(v: Vectors, type: Element, operand: string): string {
   const lane = laneOf(type);
   const bits = v.type(integerOf(lane));
   const magnitude = v.call("abs", lane, [operand], (vector) =>
-    isFloat(type)
+    isFloatElement(type)
       ? `return (${vector})((${bits})a & ~(${bits})-${v.zero(lane)});`
       : `${vector} negative = a < 0;\n  return (a ^ negative) - negative;`,
   );

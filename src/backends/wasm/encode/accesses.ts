@@ -1,7 +1,6 @@
 // Selects instructions for loads and stores. A buffer is the address of its first element.
 
 import { range } from "../../../base/arrays.js";
-import { type DType, type HalfDType, isHalf } from "../../../base/dtype.js";
 import type { Builder } from "../../../codegen/low/builder.js";
 import {
   add,
@@ -19,6 +18,7 @@ import {
   where,
 } from "../../../codegen/low/expressions.js";
 import type { Access, Buffer, Element, Expression, Statement, Type } from "../../../codegen/low/ir.js";
+import { halfOf } from "../../../codegen/low/ir.js";
 import { decodeHalf, encodeHalf } from "../../../codegen/math/halves.js";
 import { unsigned } from "./binary.js";
 import {
@@ -42,9 +42,6 @@ type Store = Extract<Statement, { kind: "store" }>;
 const LARGEST_OFFSET = 2 ** 18;
 
 export const bytesIn = ({ dtype }: Buffer): number => bitsIn(dtype as Element) / 8;
-
-const halfOf = ({ dtype }: Buffer): HalfDType | undefined =>
-  isHalf(dtype as DType) ? (dtype as HalfDType) : undefined;
 
 export function addressOf({ buffer, index }: Access): Expression {
   return add(variable(buffer.name, UINT32), apply("shl", cast(index, "uint32"), Math.log2(bytesIn(buffer))));

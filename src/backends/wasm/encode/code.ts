@@ -2,10 +2,11 @@
 
 import { memoized } from "../../../base/arrays.js";
 import type { Type } from "../../../codegen/low/ir.js";
+import { isFloatElement } from "../../../codegen/low/ir.js";
 import type { Literal } from "../../../kernel/scalar-ops.js";
 import { type DefinedFunction, NO_RESULT, signed, unsigned, VALUE_TYPES, type ValueType } from "./binary.js";
 import { OPCODES } from "./opcodes.js";
-import { bytesOfConstant, isFloat, isWide, valueTypeOf } from "./values.js";
+import { bytesOfConstant, isWide, valueTypeOf } from "./values.js";
 
 /** What a branch to a block does. */
 type Label = "break" | "continue" | "return";
@@ -71,7 +72,7 @@ export class Code {
     if (lanes > 1) {
       const bytes = bytesOfConstant(type, valueAt);
       this.get(memoized(this.#constants, bytes.join(), () => ({ local: this.#locals.push("v128") - 1, bytes })).local);
-    } else if (isFloat(element)) this.emit(`${valueTypeOf(type)}.const`, bytesOfConstant(type, valueAt));
+    } else if (isFloatElement(element)) this.emit(`${valueTypeOf(type)}.const`, bytesOfConstant(type, valueAt));
     else this.emit(`${valueTypeOf(type)}.const`, signed(BigInt.asIntN(isWide(element) ? 64 : 32, BigInt(valueAt(0)))));
   }
 

@@ -4,12 +4,12 @@
 import { range } from "../../../base/arrays.js";
 import { apply, cast, constant, INT32, INT64, shuffle, typeOf } from "../../../codegen/low/expressions.js";
 import type { Element, Expression, Op, Type } from "../../../codegen/low/ir.js";
+import { isFloatElement } from "../../../codegen/low/ir.js";
 import { formulaFor } from "./formulas.js";
 import { OPCODES } from "./opcodes.js";
 import {
   extracted,
   instruction,
-  isFloat,
   isWide,
   packed,
   retyped,
@@ -48,11 +48,11 @@ function castScalar(value: Expression, type: Type): Expression {
   const from = value.type.element;
   const [source, target] = [scalarTypeOf(from), scalarTypeOf(type.element)];
   const by = (name: string): Expression => instruction(`${target}.${name}`, type, [value]);
-  if (isFloat(type.element)) {
-    if (isFloat(from)) return by(isWide(from) ? "demote_f64" : "promote_f32");
+  if (isFloatElement(type.element)) {
+    if (isFloatElement(from)) return by(isWide(from) ? "demote_f64" : "promote_f32");
     return by(`convert_${source}_${signOf(from)}`);
   }
-  if (isFloat(from)) return cast(instruction(`i64.trunc_sat_${source}_s`, INT64, [value]), type.element);
+  if (isFloatElement(from)) return cast(instruction(`i64.trunc_sat_${source}_s`, INT64, [value]), type.element);
   if (source === target) return wrapped(retyped(value, type));
   return isWide(from) ? wrapped(by("wrap_i64")) : by(`extend_i32_${signOf(from)}`);
 }
@@ -60,15 +60,15 @@ function castScalar(value: Expression, type: Type): Expression {
 function castVector(s: Selection, value: Expression, type: Type): Expression | undefined {
   const [from, to] = [value.type.element, type.element];
   if (from === "bool") return instruction("v128.and", type, [value, constant(1, type)]);
-  if (isFloat(from) ? !isFloat(to) : isWide(from) && isFloat(to)) return undefined;
+  if (isFloatElement(from) ? !isFloatElement(to) : isWide(from) && isFloatElement(to)) return undefined;
   if (isWide(to) && !isWide(from)) {
-    const name = isFloat(from)
+    const name = isFloatElement(from)
       ? "promote_low_f32x4"
-      : `${isFloat(to) ? "convert" : "extend"}_low_i32x4_${signOf(from)}`;
+      : `${isFloatElement(to) ? "convert" : "extend"}_low_i32x4_${signOf(from)}`;
     return instruction(`${shapeOf(type)}.${name}`, type, [packed(s, value)]);
   }
-  if (isFloat(from)) return unpacked(s, instruction("f32x4.demote_f64x2_zero", type, [value]), type);
-  if (isFloat(to)) return instruction(`f32x4.convert_i32x4_${signOf(from)}`, type, [value]);
+  if (isFloatElement(from)) return unpacked(s, instruction("f32x4.demote_f64x2_zero", type, [value]), type);
+  if (isFloatElement(to)) return instruction(`f32x4.convert_i32x4_${signOf(from)}`, type, [value]);
   return wrapped(isWide(from) === isWide(to) ? retyped(value, type) : shuffleWords(s, type, [value], [0, 0, 2, 2]));
 }
 
@@ -98,7 +98,7 @@ function byName(op: Op, { type, operands }: Apply): Expression | undefined {
 }
 
 const reinterpreted = (value: Expression, from: Element, type: Type): Expression =>
-  type.lanes > 1 || isFloat(from) === isFloat(type.element)
+  type.lanes > 1 || isFloatElement(from) === isFloatElement(type.element)
     ? retyped(value, type)
     : instruction(`${scalarTypeOf(type.element)}.reinterpret_${scalarTypeOf(from)}`, type, [value]);
 
@@ -118,7 +118,7 @@ function byInstruction(s: Selection, expression: Apply): Expression | undefined 
       return isVector && s.hasFma ? instruction(`${shapeOf(type)}.relaxed_madd`, type, operands) : undefined;
     case "min":
     case "max":
-      return isVector && isFloat(type.element) ? extreme(s, op, expression) : byName(op, expression);
+      return isVector && isFloatElement(type.element) ? extreme(s, op, expression) : byName(op, expression);
     case "shl":
     case "shr":
       return isVector ? shiftVector(expression) : byName(op, expression);

@@ -6,6 +6,7 @@
 import { range } from "../../../base/arrays.js";
 import { apply, constant, intrinsic, typeOf, UINT32 } from "../../../codegen/low/expressions.js";
 import type { Element, Expression, Operand, Statement, Type } from "../../../codegen/low/ir.js";
+import { isFloatElement } from "../../../codegen/low/ir.js";
 import { printType } from "../../../codegen/low/print.js";
 import type { ValueType } from "./binary.js";
 
@@ -22,12 +23,11 @@ export interface Selection {
 }
 
 export const isWide = (element: Element): boolean => element.endsWith("64");
-export const isFloat = (element: Element): boolean => element.startsWith("float");
 export const signOf = (element: Element): "s" | "u" => (element.startsWith("int") ? "s" : "u");
 export const bitsIn = (element: Element): number => Number(/\d+/.exec(element)?.[0] ?? 8);
 
 export const scalarTypeOf = (element: Element): ValueType =>
-  `${isFloat(element) ? "f" : "i"}${isWide(element) ? 64 : 32}`;
+  `${isFloatElement(element) ? "f" : "i"}${isWide(element) ? 64 : 32}`;
 
 export const valueTypeOf = ({ element, lanes }: Type): ValueType => (lanes > 1 ? "v128" : scalarTypeOf(element));
 
@@ -135,7 +135,7 @@ export function bytesOfConstant({ element, lanes }: Type, valueAt: (lane: number
   const view = new DataView(new ArrayBuffer(lanes > 1 ? VECTOR_BYTES : width));
   for (let at = 0; at < view.byteLength; at += width) {
     const value = valueAt(Math.floor((at * lanes) / view.byteLength));
-    if (isFloat(element)) view[width === 8 ? "setFloat64" : "setFloat32"](at, Number(value), true);
+    if (isFloatElement(element)) view[width === 8 ? "setFloat64" : "setFloat32"](at, Number(value), true);
     else if (width === 8) view.setBigInt64(at, BigInt(value), true);
     else view.setInt32(at, element === "bool" ? -Number(value) : Number(value), true);
   }

@@ -1,6 +1,7 @@
 // Convolutions in which each channel is a group of its own, and the gradient of any convolution's bias.
 
 import type { DType } from "../../../../base/dtype.js";
+import { gcd } from "../../../../sizes/index.js";
 import type { Macros } from "../../../c-family/macros.js";
 import DEPTHWISE from "../../native/depthwise.cu.js";
 import DEPTHWISE_WEIGHT from "../../native/depthwise-weight.cu.js";
@@ -13,7 +14,6 @@ import {
   counted,
   divisorFields,
   GROUP,
-  gcd,
   hasWholeVectors,
   launchForTarget,
   phasesOf,

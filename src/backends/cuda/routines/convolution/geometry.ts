@@ -1,6 +1,7 @@
 // A convolution as its kernels see it, and the structs of native/convolution.cuh.
 
 import { bytesPerElement, type DType } from "../../../../base/dtype.js";
+import { gcd } from "../../../../sizes/index.js";
 import { TARGET } from "../../target.js";
 import { inlined } from "../epilogue.js";
 import type { OutlinedEpilogue, Pointer, Script, ScriptField, ScriptLaunch } from "../script.js";
@@ -79,8 +80,6 @@ export const tensorFields = ({ slot, offset, isWritten, shape, strides }: View):
   { slot, offset, isWritten },
   ...strides.map((stride, dim) => (shape[dim] === 1 ? 0 : stride)),
 ];
-
-export const gcd = (a: number, b: number): number => (b === 0 ? a : gcd(b, a % b));
 
 /** How many convolutions with a stride of 1 a transposed one is. */
 export const phasesOf = ({ axes, isTransposed }: Convolution): number =>

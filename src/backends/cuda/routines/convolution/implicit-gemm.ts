@@ -2,6 +2,7 @@
 
 import { memoized } from "../../../../base/arrays.js";
 import { bytesPerElement, type DType } from "../../../../base/dtype.js";
+import { gcd } from "../../../../sizes/index.js";
 import { withMacros } from "../../../c-family/macros.js";
 import type { Grid } from "../../batch.js";
 import CONVOLUTION from "../../native/convolution.cu.js";
@@ -15,7 +16,6 @@ import {
   type Convolution,
   convolutionFields,
   GROUP,
-  gcd,
   launchForTarget,
   OUTER,
   phasesOf,
