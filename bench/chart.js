@@ -31,7 +31,7 @@ function panel(heading, left) {
     text(xOf(tick), TOP - 10, "middle", `${tick}×`),
   ]);
   const bars = rows.flatMap(({ speedup, target }, i) => {
-    const [y, color] = [TOP + i * ROW, COLORS[Number(speedup) >= Number(target) ? "met" : "missed"]];
+    const [y, color] = [TOP + i * ROW, COLORS[Number(speedup) >= 0.9 * Number(target) ? "met" : "missed"]];
     return [
       `<path d="M${xOf(1)} ${y + ROW / 2}H${xOf(speedup)}" stroke="${color}" stroke-width="${ROW - 8}"/>`,
       line(xOf(target), y + 1, y + ROW - 1, "#000"),
@@ -49,7 +49,7 @@ const svg = [
   ...names,
   ...panel("CPU", LABELS),
   ...panel("GPU", LABELS + PANEL + GAP),
-  text(width / 2, height - 8, "middle", "A black mark is the target. An orange bar misses it."),
+  text(width / 2, height - 8, "middle", "A black mark is the target. An orange bar misses it by more than 10%."),
   "</svg>\n",
 ];
 writeFileSync(new URL("../docs/speedups.svg", import.meta.url), svg.join("\n"));
