@@ -95,10 +95,10 @@ export interface Routine<Attributes = unknown> {
   readonly maxUncountedRows?: number;
   /** Starts to compile what `run` is likely to need, beside the rest of the program. */
   prepare?(stream: Stream, planned: PlannedCall<Attributes>): void;
-  /** For a grouped product: whether it takes this call, which is otherwise run group by group. */
-  accepts?(call: Call<Attributes>): boolean;
   /** The same, earlier: a program that is still being scheduled will give it operands of about so many elements. */
   expect?(elements: number): void;
+  /** For a grouped product: whether it takes this call, which is otherwise run group by group. */
+  accepts?(call: Call<Attributes>): boolean;
   /** Queues the work. */
   run(call: Call<Attributes>): void;
   /**

@@ -114,6 +114,13 @@ export const HOST_TOLERANCE: Tolerance = {
 
 const COPY_CHUNK = 2 ** 30;
 
+export function copyBytes(target: HostMemory, source: HostMemory, bytes: number): void {
+  for (let offset = 0; offset < bytes; offset += COPY_CHUNK) {
+    const length = Math.min(COPY_CHUNK, bytes - offset);
+    target.range(offset, length).set(source.range(offset, length));
+  }
+}
+
 type Heap = Pick<Backend, "allocate" | "release" | "releaseWith" | "write" | "read" | "copy">;
 
 export class HostHeap implements Heap {
@@ -166,8 +173,6 @@ export class HostHeap implements Heap {
   }
 
   copy(target: HostMemory, source: HostMemory, bytes: number): void {
-    for (let offset = 0; offset < bytes; offset += COPY_CHUNK) {
-      this.write(target, offset, source.range(offset, Math.min(COPY_CHUNK, bytes - offset)));
-    }
+    copyBytes(target, source, bytes);
   }
 }

@@ -2,7 +2,7 @@
 // 4 GiB at most, and the garbage collector frees nothing in it. So a block is moved in when a module needs it, and is
 // moved out to an `ArrayBuffer` when it has gone unused and its room is needed. There it dies with its owner.
 
-import { type BlockPlacer, HostMemory, type Residence } from "./host.js";
+import { type BlockPlacer, copyBytes, HostMemory, type Residence } from "./host.js";
 
 export const PAGE_BYTES = 2 ** 16;
 
@@ -26,7 +26,6 @@ export interface LinearLayout {
 const MARGIN = 64;
 /** Each block counts for so many extra bytes, which limits the number of small ones. */
 const OVERHEAD = 2 ** 12;
-const COPY_CHUNK = 2 ** 30;
 
 /** The free ranges of addresses, in order, and none next to another. */
 class Gaps {
@@ -63,10 +62,7 @@ class Gaps {
 }
 
 function move(block: HostMemory, buffer: ArrayBuffer, byteOffset: number): void {
-  for (let offset = 0; offset < block.bytes; offset += COPY_CHUNK) {
-    const length = Math.min(COPY_CHUNK, block.bytes - offset);
-    new Uint8Array(buffer, byteOffset + offset, length).set(block.range(offset, length));
-  }
+  copyBytes(new HostMemory(buffer, byteOffset, block.bytes), block, block.bytes);
   block.rebind(buffer, byteOffset);
 }
 
