@@ -23,6 +23,7 @@ export * as testing from "./api/testing.js";
 export { type VmapOptions, vmap } from "./api/vmap.js";
 export type { Device } from "./base/device.js";
 export type { DType } from "./base/dtype.js";
+export type { ErrorCode } from "./base/errors.js";
 export { type Metrics, metrics, resetMetrics } from "./base/metrics.js";
 export type { Call, CallTrace, TensorInfo, TracedCall, Transform } from "./frontend/jit/call-trace.js";
 export { lazy, markStep } from "./frontend/lazy/lazy.js";

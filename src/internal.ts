@@ -4,6 +4,7 @@ export { files } from "#files";
 export { hub } from "#hub";
 export { pure } from "./api/jit.js";
 export { isFloat } from "./base/dtype.js";
+export { FileError, UsageError, UsageRangeError, UsageTypeError } from "./base/errors.js";
 export { snakeCase } from "./base/names.js";
 export { checkOptions } from "./base/options.js";
 export { isPlainObject } from "./base/tree.js";

@@ -1,3 +1,4 @@
+import { UsageError, UsageTypeError } from "../base/errors.js";
 import { Leaf } from "../frontend/autograd/tape.js";
 import { leafOf, makeLeaf, requiresGrad } from "../frontend/operator/leaves.js";
 import { defineDirect } from "../frontend/operator/operator.js";
@@ -32,9 +33,9 @@ export function setGrad(input: Tensor, grad: Tensor | null): void {
   let leaf = leafOf(input);
   if (grad !== null) {
     if (!leaf && requiresGrad(input))
-      throw new Error("grad: only a leaf has one, and this tensor was computed from another");
+      throw new UsageError("grad: only a leaf has one, and this tensor was computed from another");
     if (!(grad instanceof Tensor) || grad.dtype !== input.dtype || grad.device !== input.device) {
-      throw new TypeError(`grad: it must be null, or a ${input.dtype} tensor on ${input.device}`);
+      throw new UsageTypeError(`grad: it must be null, or a ${input.dtype} tensor on ${input.device}`);
     }
     requireSameShape(
       grad.sizes,

@@ -1,6 +1,7 @@
 // A branch and a loop on a tensor. Outside a trace they read it; inside one they become part of the program.
 
 import { unique } from "../base/arrays.js";
+import { UsageError, UsageTypeError } from "../base/errors.js";
 import { leavesOf, mapTree, withLeaves } from "../base/tree.js";
 import { dataOf } from "../frontend/operator/reading.js";
 import { describe } from "../frontend/tensor/describe.js";
@@ -127,7 +128,7 @@ export function cond<Operands extends unknown[], Result>(
   );
   const [first, second] = branches.map(({ template }) => outline(template));
   if (first !== second)
-    throw new TypeError(`cond: the branches must return the same structure, but give ${first} and ${second}`);
+    throw new UsageTypeError(`cond: the branches must return the same structure, but give ${first} and ${second}`);
   requireAlike("cond", "the branches", branches[0].outputs, branches[1].outputs, since);
 
   // A write in either branch is one more result of both.
@@ -174,12 +175,12 @@ export function whileLoop<Carried extends TensorTree[]>(
   const session = currentSession();
   const structure = (tree: unknown) => outline(mapTree(tree, (leaf) => (leaf instanceof Tensor ? Tensor : leaf)));
   if (!Array.isArray(carried) || !leavesOf(carried).every((leaf) => leaf instanceof Tensor))
-    throw new TypeError("whileLoop: what is carried must be an array of tensors");
+    throw new UsageTypeError("whileLoop: what is carried must be an array of tensors");
   const test = (state: unknown) => callSynchronously("whileLoop", condition, ...(state as Carried));
   const step = (state: unknown) => {
     const next = callSynchronously("whileLoop", body, ...(state as Carried));
     if (structure(next) === structure(carried)) return next;
-    throw new TypeError(
+    throw new UsageTypeError(
       `whileLoop: the body must return ${structure(carried)}, as is carried, but gives ${structure(next)}`,
     );
   };
@@ -203,13 +204,15 @@ export function whileLoop<Carried extends TensorTree[]>(
       ),
     );
     if (recorded.written.size > 0)
-      throw new Error("whileLoop: it can't write to a tensor from outside; carry that tensor instead");
+      throw new UsageError("whileLoop: it can't write to a tensor from outside; carry that tensor instead");
     if (reachable(recorded.outputs, since).some((node) => node.primitive === P.UNIFORM)) {
-      throw new Error("whileLoop: every step would draw the same random numbers; draw them before the loop");
+      throw new UsageError("whileLoop: every step would draw the same random numbers; draw them before the loop");
     }
     const [cell] = recorded.cells.cells;
     if (cell)
-      throw new Error(`whileLoop: it can't change ${cell.name}; carry a tensor instead, and store that afterwards`);
+      throw new UsageError(
+        `whileLoop: it can't change ${cell.name}; carry a tensor instead, and store that afterwards`,
+      );
     if (part === step)
       requireAlike("whileLoop", "what is carried and the body's results", initial, recorded.outputs, since);
     return recorded;

@@ -1,4 +1,5 @@
 import { isFloat } from "../base/dtype.js";
+import { UsageTypeError } from "../base/errors.js";
 import { leavesOf, mapTree, withLeaves } from "../base/tree.js";
 import { traced } from "../frontend/programs/deferred.js";
 import { callSynchronously } from "../frontend/tensor/scope.js";
@@ -50,7 +51,7 @@ export function customGrad<Args extends unknown[], Result extends TensorTree>(
       );
       const { returned, marks } = callMarked(session, fn, args);
       if (!Array.isArray(returned) || typeof returned[1] !== "function")
-        throw new TypeError("customGrad: the function must return [result, pullback]");
+        throw new UsageTypeError("customGrad: the function must return [result, pullback]");
       const [result, pullback] = returned;
       const withFloats = (nodes: readonly Node[]) => {
         const left = [...nodes];
@@ -63,7 +64,7 @@ export function customGrad<Args extends unknown[], Result extends TensorTree>(
       const gradientsFor = (cotangents: readonly Node[]) => {
         const gradients: unknown = callSynchronously("customGrad", pullback, withFloats(cotangents));
         if (!Array.isArray(gradients) || gradients.length > args.length)
-          throw new TypeError(
+          throw new UsageTypeError(
             "customGrad: the pullback must return an array, with a gradient or null for each argument",
           );
         return inputs.flatMap((nodes, i) => {

@@ -1,5 +1,6 @@
 // Derivatives of functions, as in `torch.func`.
 
+import { UsageTypeError } from "../base/errors.js";
 import { checkOptions } from "../base/options.js";
 import { mapTree } from "../base/tree.js";
 import { keepRecorded } from "../frontend/lazy/kept.js";
@@ -35,7 +36,7 @@ function differentiate(
   return traced(transform, (session) => {
     const { sources, result, primals, value, aux } = linearizeAt(session, transform, fn, options, args);
     if (!(value instanceof Value) || value.node.shape.length > 0) {
-      throw new TypeError(
+      throw new UsageTypeError(
         `${transform}: the function must return a 0-d tensor, but gave ${describe(toTensors(session, value))}`,
       );
     }
@@ -100,7 +101,7 @@ export function jvp<Primals extends TensorTree[], Result extends TensorTree>(
   tangents: readonly [...Primals],
 ): [result: Result, tangent: Result] {
   if (!Array.isArray(primals) || !Array.isArray(tangents))
-    throw new TypeError("jvp: primals and tangents must be arrays, with one item for each argument");
+    throw new UsageTypeError("jvp: primals and tangents must be arrays, with one item for each argument");
   return traced("jvp", (session) => {
     const call = (marked: unknown) => callSynchronously("jvp", fn, ...(marked as Primals));
     const { sources, result } = linearize(session, "jvp", primals, call, "forward");

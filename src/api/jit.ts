@@ -1,4 +1,5 @@
 import { environmentChoice, warnOnce } from "../base/environment.js";
+import { UsageError, UsageTypeError } from "../base/errors.js";
 import { checkOptions } from "../base/options.js";
 import type { Transform } from "../frontend/jit/call-trace.js";
 import { JitPrograms } from "../frontend/jit/jit-programs.js";
@@ -49,7 +50,7 @@ const NO_RECEIVER: object = Object.create(
     {
       get(target, key) {
         if (typeof key === "symbol" || key in target) return Reflect.get(target, key);
-        throw new TypeError("jit: this async call has no `this`; write object.method.async.call(object, …)");
+        throw new UsageTypeError("jit: this async call has no `this`; write object.method.async.call(object, …)");
       },
     },
   ),
@@ -63,13 +64,13 @@ export function jit<Args extends unknown[], Result>(
   fn: (...args: Args) => Result,
   options: JitOptions = {},
 ): Jitted<Args, Result> {
-  if (typeof fn !== "function") throw new TypeError(`jit takes a function, but got ${typeof fn}`);
+  if (typeof fn !== "function") throw new UsageTypeError(`jit takes a function, but got ${typeof fn}`);
   checkOptions("jit", options, ["dynamic", "transforms", "foldConstants", "fallback"]);
   if (options.fallback !== undefined && options.fallback !== "lazy")
-    throw new TypeError('jit: fallback can only be "lazy"');
+    throw new UsageTypeError('jit: fallback can only be "lazy"');
   const { transforms = [] } = options;
   if (!Array.isArray(transforms) || transforms.some((transform) => typeof transform !== "function"))
-    throw new TypeError("jit: transforms must be an array of functions");
+    throw new UsageTypeError("jit: transforms must be an array of functions");
   const isPure = pureFunctions.has(fn);
   function plain(receiver: unknown, args: readonly unknown[]): Result {
     if (!isPure) currentSession()?.journal.functions.add(fn);
@@ -108,7 +109,7 @@ export function jit<Args extends unknown[], Result>(
     // Inside another trace there is nothing to gain from a program of its own.
     if (mode === "off" || (currentSession() && transforms.length === 0)) return plain(receiver, args);
     if (currentSession())
-      throw new Error(
+      throw new UsageError(
         "jit: a function with transforms can't be called inside another trace; give them to the outermost jit",
       );
     if (fallback.cause) return fallback.call(() => plain(receiver, args), args);
@@ -143,6 +144,6 @@ export function jit<Args extends unknown[], Result>(
 /** The traces of a jitted function's last call: as captured first, and as run last. */
 export function lastTraces(jitted: (...args: never[]) => unknown): Trace[] {
   const traces = subjectOf("lastTraces", jitted).programs.latest?.traces;
-  if (!traces) throw new TypeError("lastTraces takes a function that jit returned, after it has been called");
+  if (!traces) throw new UsageTypeError("lastTraces takes a function that jit returned, after it has been called");
   return [...traces];
 }

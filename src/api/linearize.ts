@@ -1,6 +1,7 @@
 // What all derivatives of functions have in common: a call that is recorded with some of its arguments marked.
 
 import { isFloat } from "../base/dtype.js";
+import { UsageRangeError, UsageTypeError } from "../base/errors.js";
 import { leavesOf, mapTree, withLeaves } from "../base/tree.js";
 import { describe } from "../frontend/tensor/describe.js";
 import { ambient, callSynchronously, withGradMode } from "../frontend/tensor/scope.js";
@@ -35,7 +36,7 @@ export function linearize(
   const leaves = leavesOf(primals);
   const sources = leaves.map((leaf) => {
     if (leaf instanceof Tensor && isFloat(leaf.dtype)) return P.mark(session.read(leaf));
-    throw new TypeError(`${transform}: only float tensors can be differentiated, but got ${describe(leaf)}`);
+    throw new UsageTypeError(`${transform}: only float tensors can be differentiated, but got ${describe(leaf)}`);
   });
   const outer = session.values.forwardScope;
   try {
@@ -64,7 +65,7 @@ export const toTensors = (session: Session, tree: unknown): unknown =>
 export function nodesOf(transform: string, result: unknown): Node[] {
   return leavesOf(result).map((leaf) => {
     if (leaf instanceof Value) return leaf.node;
-    throw new TypeError(`${transform}: the function must return tensors, but gave ${describe(leaf)}`);
+    throw new UsageTypeError(`${transform}: the function must return tensors, but gave ${describe(leaf)}`);
   });
 }
 
@@ -129,9 +130,10 @@ export function linearizeAt(
   const positions = [argnums].flat().map((position) => {
     if (Number.isInteger(position) && position >= -args.length && position < args.length)
       return position < 0 ? position + args.length : position;
-    throw new RangeError(`${transform}: argnums has ${position}, but there are ${args.length} arguments`);
+    throw new UsageRangeError(`${transform}: argnums has ${position}, but there are ${args.length} arguments`);
   });
-  if (new Set(positions).size < positions.length) throw new RangeError(`${transform}: argnums has an argument twice`);
+  if (new Set(positions).size < positions.length)
+    throw new UsageRangeError(`${transform}: argnums has an argument twice`);
   const primals = positions.map((position) => args[position]);
   const call = (marked: unknown) => {
     const all = args.map((arg, i) => (positions.includes(i) ? (marked as unknown[])[positions.indexOf(i)] : arg));
@@ -139,7 +141,7 @@ export function linearizeAt(
   };
   const { sources, result } = linearize(session, transform, primals, call, mode);
   if (hasAux && !(Array.isArray(result) && result.length === 2))
-    throw new TypeError(`${transform}: with hasAux the function must return [value, aux]`);
+    throw new UsageTypeError(`${transform}: with hasAux the function must return [value, aux]`);
   const [value, aux] = hasAux ? (result as unknown[]) : [result];
   return { sources, result, primals: Array.isArray(argnums) ? primals : primals[0], value, aux };
 }

@@ -1,5 +1,6 @@
 import { cpu } from "#cpu";
 import type { Device } from "../base/device.js";
+import { UsageError, UsageRangeError } from "../base/errors.js";
 import { MATMUL_PRECISIONS, type MatmulPrecision, precision } from "../device/precision.js";
 import { ambient } from "../frontend/tensor/scope.js";
 import { getDefaultDevice } from "../ops/toolkit/index.js";
@@ -11,7 +12,7 @@ export const getNumThreads = (): number => cpu.threads();
 /** Sets how many threads the CPU's kernels use. */
 export function setNumThreads(count: number): void {
   if (!Number.isInteger(count) || count < 1)
-    throw new RangeError(`setNumThreads takes a whole number of at least 1, but got ${count}`);
+    throw new UsageRangeError(`setNumThreads takes a whole number of at least 1, but got ${count}`);
   cpu.setThreads(count);
 }
 
@@ -21,9 +22,13 @@ export const getFloat32MatmulPrecision = (): MatmulPrecision => precision.float3
 /** With `"high"` or `"medium"`, a GPU uses TF32 for large float32 matrices and for convolutions, in compiled functions too. */
 export function setFloat32MatmulPrecision(level: MatmulPrecision): void {
   if (!MATMUL_PRECISIONS.includes(level))
-    throw new RangeError(`setFloat32MatmulPrecision takes "highest", "high" or "medium", but got ${String(level)}`);
+    throw new UsageRangeError(
+      `setFloat32MatmulPrecision takes "highest", "high" or "medium", but got ${String(level)}`,
+    );
   if (ambient.recorder)
-    throw new Error("setFloat32MatmulPrecision holds for whole runs, so call it outside jit, lazy and the transforms");
+    throw new UsageError(
+      "setFloat32MatmulPrecision holds for whole runs, so call it outside jit, lazy and the transforms",
+    );
   precision.float32Matmul = level;
 }
 

@@ -2,6 +2,7 @@
 
 import { range } from "../base/arrays.js";
 import { isFloat } from "../base/dtype.js";
+import { UsageRangeError } from "../base/errors.js";
 import { checkOptions } from "../base/options.js";
 import { requiresGrad } from "../frontend/operator/leaves.js";
 import { dataOf } from "../frontend/operator/reading.js";
@@ -30,7 +31,7 @@ export function setPrintoptions(options: PrintOptions): void {
   checkOptions("setPrintoptions", options, Object.keys(settings));
   for (const [name, value] of Object.entries(options)) {
     if (!(value >= Number(name === "edgeitems")) || (name === "precision" && value > 100))
-      throw new RangeError(`setPrintoptions: ${name} can't be ${value}`);
+      throw new UsageRangeError(`setPrintoptions: ${name} can't be ${value}`);
   }
   Object.assign(settings, options);
 }

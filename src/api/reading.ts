@@ -1,6 +1,7 @@
 // The methods that bring a tensor's values to JavaScript. Each copies, and waits for the device.
 
 import { decodeElements } from "../base/elements.js";
+import { UsageError, UsageRangeError } from "../base/errors.js";
 import { dataOf, type TensorData } from "../frontend/operator/reading.js";
 import { inTurn } from "../frontend/programs/turns.js";
 import { withGradMode } from "../frontend/tensor/scope.js";
@@ -29,7 +30,7 @@ export async function dataAsync(input: Tensor): Promise<TensorData> {
 function toPlain(element: number | bigint, input: Tensor): number | boolean {
   if (input.dtype === "bool") return element !== 0;
   if (typeof element === "bigint" && !Number.isSafeInteger(Number(element))) {
-    throw new RangeError(`${element} is beyond what a number holds exactly; read it with data()`);
+    throw new UsageRangeError(`${element} is beyond what a number holds exactly; read it with data()`);
   }
   return Number(element);
 }
@@ -37,7 +38,7 @@ function toPlain(element: number | bigint, input: Tensor): number | boolean {
 /** The value of a tensor of one element: a number, or a boolean for `bool`. */
 export function item(input: Tensor): number {
   if (input.numel() !== 1)
-    throw new Error(`item: the tensor must have one element, but has shape [${[...input.shape].join(", ")}]`);
+    throw new UsageError(`item: the tensor must have one element, but has shape [${[...input.shape].join(", ")}]`);
   return toPlain(dataOf(input)[0], input) as number;
 }
 

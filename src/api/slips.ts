@@ -1,5 +1,6 @@
 // Python's spellings that JavaScript would accept in silence: `x[0]`, `x[mask] = 0`, `x.requires_grad`, `p.data = y`.
 
+import { UsageTypeError } from "../base/errors.js";
 import { camelCase } from "../base/names.js";
 
 /** What `[]` makes of a number, a tensor, a slice, or a list of them. */
@@ -20,7 +21,7 @@ function refuseAssignments(prototype: object): void {
   for (const [key, cure] of Object.entries(ASSIGNMENTS)) {
     const { value, get = () => value } = Object.getOwnPropertyDescriptor(prototype, key) as PropertyDescriptor;
     const set = () => {
-      throw new TypeError(`a tensor's ${key} can't be assigned; write ${cure}`);
+      throw new UsageTypeError(`a tensor's ${key} can't be assigned; write ${cure}`);
     };
     Object.defineProperty(prototype, key, { get, set });
   }
@@ -30,7 +31,7 @@ function refuseAssignments(prototype: object): void {
 function refuseMethodsOfData(prototype: { data?: object }): void {
   const get: ProxyHandler<object>["get"] = (target, key, receiver) => {
     if (typeof key === "string" && !(key in target) && Object.hasOwn(prototype, key))
-      throw new TypeError(`a tensor's data is a method that copies its elements; write x.detach().${key}`);
+      throw new UsageTypeError(`a tensor's data is a method that copies its elements; write x.detach().${key}`);
     return Reflect.get(target, key, receiver);
   };
   Object.setPrototypeOf(prototype.data, new Proxy(Function.prototype, { get }));
@@ -43,10 +44,12 @@ export function catchSlips(prototype: object): void {
   function check(key: string | symbol, isWrite: boolean): void {
     if (typeof key !== "string") return;
     if (SUBSCRIPT.test(key))
-      throw new TypeError(`a tensor can't be indexed with []; write ${isWrite ? "x.at(…).set_(value)" : "x.index(…)"}`);
+      throw new UsageTypeError(
+        `a tensor can't be indexed with []; write ${isWrite ? "x.at(…).set_(value)" : "x.index(…)"}`,
+      );
     const meant = camelCase(key);
     if (meant !== key && Object.hasOwn(prototype, meant))
-      throw new TypeError(`a tensor has no ${key}; it is spelt ${meant}`);
+      throw new UsageTypeError(`a tensor has no ${key}; it is spelt ${meant}`);
   }
   const traps: ProxyHandler<object> = {
     get(target, key, receiver) {

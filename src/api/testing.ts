@@ -1,6 +1,7 @@
 // `torch.testing`.
 
 import { type DType, promoteTypes } from "../base/dtype.js";
+import { type ErrorCode, UsageTypeError } from "../base/errors.js";
 import { checkOptions } from "../base/options.js";
 import { isPlainObject } from "../base/tree.js";
 import { dataOf } from "../frontend/operator/reading.js";
@@ -24,6 +25,7 @@ export interface AssertCloseOptions {
 /** Has the name by which test runners know a failed assertion. */
 class AssertionError extends Error {
   override name = "AssertionError";
+  readonly code: ErrorCode = "FULMEN_ASSERTION";
 }
 
 type Tolerances = readonly [rtol: number, atol: number];
@@ -135,7 +137,7 @@ function compare(actual: unknown, expected: unknown, options: AssertCloseOptions
         ? `only one side has ${lone.join(", ")}`
         : `the length is ${a.length}, not ${b.length}`;
   } else if (!both((value) => value === null || value === undefined))
-    throw new TypeError(`${where}${describe(actual)} can't be compared with ${describe(expected)}`);
+    throw new UsageTypeError(`${where}${describe(actual)} can't be compared with ${describe(expected)}`);
   if (difference === undefined) return;
   const { msg } = options;
   throw new AssertionError(typeof msg === "function" ? msg(where + difference) : (msg ?? where + difference));
@@ -149,6 +151,6 @@ export function assertClose(actual: unknown, expected: unknown, options: AssertC
   checkOptions("assertClose", options, ["rtol", "atol", "equalNan", "checkDevice", "checkDtype", "checkStride", "msg"]);
   const given = [options.rtol, options.atol].filter((tolerance) => tolerance !== undefined && tolerance !== null);
   if (given.length === 1 || given.some((tolerance) => typeof tolerance !== "number" || !(tolerance >= 0)))
-    throw new TypeError("assertClose: give both rtol and atol, as numbers that are 0 or more, or neither");
+    throw new UsageTypeError("assertClose: give both rtol and atol, as numbers that are 0 or more, or neither");
   compare(actual, expected, options, "");
 }

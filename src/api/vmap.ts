@@ -1,4 +1,5 @@
 import { range } from "../base/arrays.js";
+import { UsageError, UsageRangeError, UsageTypeError } from "../base/errors.js";
 import { checkOptions } from "../base/options.js";
 import { isPlainObject, leavesOf, mapTree, withLeaves } from "../base/tree.js";
 import { traced } from "../frontend/programs/deferred.js";
@@ -121,7 +122,7 @@ function mapCall(
       randomness,
     ).run([...roots, ...checks], since);
     if (sharedValues.some((value) => batching.mapped(masks.node(value)))) {
-      throw new Error(
+      throw new UsageError(
         "vmap: values that differ between examples were written into a tensor that is not mapped; make that tensor inside the function, or map it",
       );
     }
@@ -143,7 +144,7 @@ function mapCall(
 
 export function requireChunkSize(transform: string, chunkSize: number | null | undefined): void {
   if (!Number.isInteger(chunkSize ?? 1) || (chunkSize ?? 1) < 1)
-    throw new RangeError(`${transform}: chunkSize must be a whole number above 0, but is ${describe(chunkSize)}`);
+    throw new UsageRangeError(`${transform}: chunkSize must be a whole number above 0, but is ${describe(chunkSize)}`);
 }
 
 /** The start and the length of each chunk. */
@@ -195,7 +196,7 @@ export function vmap<Args extends unknown[], Result>(
   checkOptions("vmap", options, ["inDims", "outDims", "randomness", "chunkSize"]);
   requireChunkSize("vmap", options.chunkSize);
   if (![undefined, "error", "same", "different"].includes(options.randomness))
-    throw new TypeError('vmap: randomness must be "error", "same" or "different"');
+    throw new UsageTypeError('vmap: randomness must be "error", "same" or "different"');
   return (...args) =>
     traced("vmap", (session) => mapInChunks(session, fn as (...args: unknown[]) => unknown, args, options)) as Result;
 }

@@ -1,10 +1,13 @@
+import { UsageError } from "./errors.js";
+
 /** An environment variable, where there are any: a browser has none. An empty one counts as unset. */
 export const environment = (name: string): string | undefined => globalThis.process?.env?.[name] || undefined;
 
 /** An environment variable that takes one of a few words. The first is its default. */
 export function environmentChoice<const Choice extends string>(name: string, choices: readonly Choice[]): Choice {
   const value = environment(name) ?? choices[0];
-  if (!choices.includes(value as Choice)) throw new Error(`${name} is "${value}", but must be ${choices.join(", ")}`);
+  if (!choices.includes(value as Choice))
+    throw new UsageError(`${name} is "${value}", but must be ${choices.join(", ")}`);
   return value as Choice;
 }
 

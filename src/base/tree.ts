@@ -1,5 +1,7 @@
 // Transforms take and return arrays and plain objects of anything, nested.
 
+import { UsageError } from "./errors.js";
+
 /** Whether `value` has an identity: functions do too. */
 export const isObject = (value: unknown): value is object => Object(value) === value;
 
@@ -14,7 +16,7 @@ export const MAX_NESTING = 200;
 /** Refuses a tree that contains itself before the stack runs out. */
 export function checkNesting(depth: number): void {
   if (depth > MAX_NESTING)
-    throw new Error(`arrays and objects may nest ${MAX_NESTING} deep; does this one contain itself?`);
+    throw new UsageError(`arrays and objects may nest ${MAX_NESTING} deep; does this one contain itself?`);
 }
 
 const NAMES = Symbol("field names");

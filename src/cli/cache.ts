@@ -1,4 +1,5 @@
 import { parseArgs } from "node:util";
+import { UsageError } from "../base/errors.js";
 import { cachedFiles, cacheFolder, pruneCache } from "../host/disk-cache.js";
 import { formatBytes } from "../inspect/units.js";
 
@@ -11,7 +12,7 @@ export function describeCache(): string {
 export function run(args: string[]): void {
   const action = parseArgs({ args, allowPositionals: true }).positionals.join(" ") || "show";
   if (action !== "show" && action !== "clear")
-    throw new Error(`it takes "clear" or nothing, but got ${JSON.stringify(action)}`);
+    throw new UsageError(`it takes "clear" or nothing, but got ${JSON.stringify(action)}`);
   if (action === "clear") pruneCache(cacheFolder(), 0);
   console.log(describeCache());
 }

@@ -2,6 +2,7 @@
 
 import { createInterface } from "node:readline";
 import { parseArgs } from "node:util";
+import { UsageError } from "../base/errors.js";
 import type { Message } from "../models/index.js";
 import { MODEL_OPTIONS, Speaker } from "./speaker.js";
 
@@ -66,7 +67,9 @@ export async function run(args: string[]): Promise<void> {
   const options = { ...MODEL_OPTIONS, system: { type: "string" } } as const;
   const { values, positionals } = parseArgs({ args, options, allowPositionals: true });
   if (positionals.length !== 1)
-    throw new Error("it takes a model's folder or name, and reads messages from standard input; see fulmen --help");
+    throw new UsageError(
+      "it takes a model's folder or name, and reads messages from standard input; see fulmen --help",
+    );
 
   const opening = values.system === undefined ? [] : [{ role: "system", content: values.system }];
   const speaker = await Speaker.load(positionals[0], values, (tokenizer) =>

@@ -1,4 +1,5 @@
 import { parseArgs } from "node:util";
+import { UnavailableError } from "../base/errors.js";
 import { systemToolchain } from "../host/toolchain.js";
 import * as torch from "../index.js";
 import { describeCache } from "./cache.js";
@@ -14,7 +15,9 @@ function compiler(): string {
     toolchain.build("int works;").output();
     return `${toolchain.name}, for ${toolchain.target.isa} with vectors of ${8 * toolchain.target.vectorBytes} bits`;
   } catch (error) {
-    throw new Error(`${(error as Error).message}. CPU kernels run as WebAssembly, which is slower. ${GET_A_COMPILER}`);
+    throw new UnavailableError(
+      `${(error as Error).message}. CPU kernels run as WebAssembly, which is slower. ${GET_A_COMPILER}`,
+    );
   }
 }
 

@@ -1,5 +1,6 @@
 // What `generate` and `chat` share: their options, loading with a progress bar, and a stream of tokens.
 
+import { UsageError } from "../base/errors.js";
 import { ProgressBar } from "../hub/progress-bar.js";
 import * as torch from "../index.js";
 import { AutoModelForCausalLM, type CausalLM, type StreamOptions, Tokenizer } from "../models/index.js";
@@ -21,7 +22,7 @@ type Values = { readonly [Name in keyof typeof MODEL_OPTIONS]?: string };
 function numberIn(values: Values, name: keyof Values): number | undefined {
   const given = values[name];
   if (given !== undefined && Number.isNaN(Number(given.trim() || NaN)))
-    throw new Error(`--${name} must be a number, but is ${JSON.stringify(given)}`);
+    throw new UsageError(`--${name} must be a number, but is ${JSON.stringify(given)}`);
   return given === undefined ? undefined : Number(given);
 }
 

@@ -2,12 +2,15 @@
 // remembered until its device has been asked, so that the error can name the operator, the line and the sizes.
 
 import { memoized } from "../base/arrays.js";
+import type { ErrorCode } from "../base/errors.js";
 import { withUsersFrames } from "../base/location.js";
 import { type Bindings, formatMessage, type Message } from "../sizes/index.js";
 import type { Backend, Failure } from "./backend.js";
 
 /** A check on values or sizes that failed while a program ran. */
 export class CheckError extends Error {
+  readonly code: ErrorCode = "FULMEN_CHECK";
+
   constructor(message: string) {
     super(message);
     withUsersFrames(this);

@@ -7,6 +7,7 @@ import * as fs from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { environment, warnOnce } from "../base/environment.js";
+import { UnavailableError } from "../base/errors.js";
 import { nodeCrypto } from "./builtins.js";
 
 /** Past this size the files that have gone unused for longest are removed. */
@@ -108,7 +109,8 @@ function userCacheFolder(): string {
 function openPrivateFolder(path: string): string {
   fs.mkdirSync(path, { recursive: true, mode: 0o700 });
   const { uid, mode } = fs.statSync(path);
-  if (process.getuid && (uid !== process.getuid() || mode & 0o022)) throw new Error(`others can write to ${path}`);
+  if (process.getuid && (uid !== process.getuid() || mode & 0o022))
+    throw new UnavailableError(`others can write to ${path}`);
   return path;
 }
 

@@ -4,6 +4,7 @@
 import { constants as files } from "node:fs";
 import { constants } from "node:os";
 import { getSystemErrorName } from "node:util";
+import { UnavailableError } from "../base/errors.js";
 import { ffi } from "./ffi.js";
 
 const WNOHANG = 1;
@@ -67,7 +68,7 @@ export class Subprocess {
     const error: number = c.spawn(id, command[0], actions, attributes, [...command, null], [...environment, null]);
     c.destroyActions(actions);
     c.destroyAttributes(attributes);
-    if (error !== 0) throw new Error(`${command[0]} could not be started (${getSystemErrorName(-error)})`);
+    if (error !== 0) throw new UnavailableError(`${command[0]} could not be started (${getSystemErrorName(-error)})`);
     this.#id = id[0];
     running.add(this);
   }

@@ -4,6 +4,7 @@ import * as fs from "node:fs";
 import { cpus } from "node:os";
 import { delimiter, join } from "node:path";
 import { environment } from "../base/environment.js";
+import { UnavailableError } from "../base/errors.js";
 import { cacheKey, findCached, scratchFolder, storeCached } from "./disk-cache.js";
 import { ffi } from "./ffi.js";
 import { Subprocess } from "./process.js";
@@ -37,7 +38,7 @@ const LINK_FLAGS = [
 ];
 
 /** There is no C compiler, or it failed. */
-export class CompilerError extends Error {}
+export class CompilerError extends UnavailableError {}
 
 function findProgram(name: string): string {
   const folders = (environment("PATH") ?? "").split(delimiter);

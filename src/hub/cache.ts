@@ -10,6 +10,7 @@
 import { createReadStream } from "node:fs";
 import * as fs from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
+import { DownloadError } from "../base/errors.js";
 import { nodeCrypto } from "../host/builtins.js";
 import { isPlainName } from "./client.js";
 
@@ -76,8 +77,8 @@ export class ModelCache {
     const write = async (partial: string) => {
       await fs.writeFile(partial, chunks, { flush: true });
       const { size: got } = await fs.stat(partial);
-      if (got !== (size ?? got)) throw new Error(`${got} bytes came instead of ${size}; try again`);
-      if (!(await fitsEtag(partial, got, etag))) throw new Error("what came has the wrong checksum; try again");
+      if (got !== (size ?? got)) throw new DownloadError(`${got} bytes came instead of ${size}; try again`);
+      if (!(await fitsEtag(partial, got, etag))) throw new DownloadError("what came has the wrong checksum; try again");
     };
     // A blob that another download finished first stays, since it may be being read. Unlike a rename, a link keeps it.
     await this.#publish(join(this.#blobs, etag), write, (partial, path) =>

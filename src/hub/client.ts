@@ -1,6 +1,7 @@
 // The hub's HTTP protocol: what a file is, and its bytes.
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { DownloadError } from "../base/errors.js";
 import { type Revision, urlOf } from "./repository.js";
 import type { Settings } from "./settings.js";
 
@@ -14,7 +15,7 @@ export interface Metadata {
 }
 
 /** A failure of the hub or of the way there. Its message is a clause, and never holds the token or a signed URL. */
-export class HubError extends Error {
+export class HubError extends DownloadError {
   /** `passing` may go by itself; `revision` says that the model has no such revision. */
   readonly kind: "passing" | "revision" | "lasting";
 

@@ -1,5 +1,6 @@
 // The hub in Node: files are downloaded into the cache as they are asked for.
 
+import { DownloadError } from "../base/errors.js";
 import { ModelCache, statIfThere } from "./cache.js";
 import { Client, HubError } from "./client.js";
 import { type Hub, MAIN_FILES, notFound, type Progress, type Repository, type Revision } from "./repository.js";
@@ -41,7 +42,7 @@ class Snapshot implements Repository {
     if (!this.#hasAsked) await this.#resolve();
     if (this.offline) return false;
     return this.#fetch(name).catch((cause: Error) => {
-      throw new Error(`${this.#model.id}: ${name} could not be downloaded: ${cause.message}`, { cause });
+      throw new DownloadError(`${this.#model.id}: ${name} could not be downloaded: ${cause.message}`, { cause });
     });
   }
 
@@ -55,7 +56,7 @@ class Snapshot implements Repository {
       this.#commit = await this.#latestCommit();
     } catch (error) {
       if (!(error instanceof HubError)) throw error;
-      if (error.kind === "revision") throw new Error(`${this.#model.id}: ${error.message}`);
+      if (error.kind === "revision") throw new DownloadError(`${this.#model.id}: ${error.message}`);
       const { id, revision } = this.#model;
       const uncached = `the cache ${this.#settings.cache} does not have it at "${revision}"`;
       if (!this.#commit) throw notFound(id, `${uncached}; ${error.message}`);
@@ -97,7 +98,7 @@ class Snapshot implements Repository {
     for await (const { chunk, size } of this.#client.bytes(model, name)) {
       loadedBytes += chunk.length;
       const totalBytes = expected ?? size ?? loadedBytes;
-      if (loadedBytes > totalBytes) throw new Error(`more than its ${totalBytes} bytes came`);
+      if (loadedBytes > totalBytes) throw new DownloadError(`more than its ${totalBytes} bytes came`);
       report?.({ downloading: name, loadedBytes, totalBytes });
       yield chunk;
     }

@@ -1,5 +1,7 @@
 // What model folders ask of the Hugging Face hub. `#hub` resolves to a cache on disk in Node, or to URLs anywhere else.
 
+import { DownloadError } from "../base/errors.js";
+
 /** How far loading has come. */
 export interface Progress {
   /** The file that the bytes are of, while it is downloaded. Without it they are of the weights, being read. */
@@ -42,4 +44,4 @@ export const urlOf = (endpoint: string, { id, revision }: Revision): string =>
 
 /** A mistyped path looks like an id, so the error speaks of both. */
 export const notFound = (id: string, reason: string): Error =>
-  new Error(`${id}: there is no such folder, and ${reason}`);
+  new DownloadError(`${id}: there is no such folder, and ${reason}`);

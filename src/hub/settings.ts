@@ -3,6 +3,7 @@
 import { readFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
+import { UsageError } from "../base/errors.js";
 import { PUBLIC_ENDPOINT } from "./repository.js";
 
 export interface Settings {
@@ -32,14 +33,15 @@ const pathIn = (name: string): string | undefined =>
 
 function timeoutIn(name: string): number {
   const seconds = Number(variable(name) ?? 0);
-  if (!(seconds >= 0)) throw new Error(`${name} must be a number of seconds, but is ${JSON.stringify(variable(name))}`);
+  if (!(seconds >= 0))
+    throw new UsageError(`${name} must be a number of seconds, but is ${JSON.stringify(variable(name))}`);
   return Math.min(Math.ceil((seconds || 10) * 1000), LONGEST_TIMER);
 }
 
 function readEndpoint(): string {
   const endpoint = variable("HF_ENDPOINT") ?? PUBLIC_ENDPOINT;
   if (!/^https?:\/\/[^/@]+(\/|$)/i.test(endpoint) || !URL.canParse(endpoint))
-    throw new Error(`HF_ENDPOINT must be a URL such as ${PUBLIC_ENDPOINT}, without a user or password`);
+    throw new UsageError(`HF_ENDPOINT must be a URL such as ${PUBLIC_ENDPOINT}, without a user or password`);
   return endpoint.replace(/\/+$/, "");
 }
 
@@ -49,7 +51,8 @@ async function readToken(home: string): Promise<string | undefined> {
   const given = variable("HF_TOKEN") ?? variable("HUGGING_FACE_HUB_TOKEN");
   const token = given ?? (await readFile(file, "utf8").catch(() => "")).trim();
   // `fetch` would refuse it too, but quote it.
-  if (/[^!-~]/.test(token)) throw new Error(`${given ? "HF_TOKEN" : file} must hold an access token and nothing else`);
+  if (/[^!-~]/.test(token))
+    throw new UsageError(`${given ? "HF_TOKEN" : file} must hold an access token and nothing else`);
   return token || undefined;
 }
 

@@ -1,6 +1,7 @@
 // `FULMEN_JIT=check`: a call runs compiled, is taken back, and runs again as plain code. The two must agree.
 
 import { type FloatDType, isFloat } from "../base/dtype.js";
+import { UsageError } from "../base/errors.js";
 import { userLocation } from "../base/location.js";
 import { load, store } from "../base/places.js";
 import { leavesOf } from "../base/tree.js";
@@ -85,7 +86,7 @@ export function runBothWays(programs: JitPrograms, prepared: Prepared, callPlain
       ? plain.map((seen, i) => difference(compiled[i], seen)).find(Boolean)
       : "the results differ in structure";
   if (!fault) return result;
-  throw new Error(
+  throw new UsageError(
     `FULMEN_JIT=check: in the call at ${userLocation()}, ${fault}. If the function reads a JavaScript value that has changed since it was traced, pass that as an argument`,
   );
 }

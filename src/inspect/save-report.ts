@@ -1,4 +1,5 @@
 import { files } from "#files";
+import { UsageError, UsageTypeError } from "../base/errors.js";
 import { currentSession } from "../frontend/tracing/session.js";
 import type { Path } from "../io/file-system.js";
 import { pathOf } from "../io/sources.js";
@@ -15,8 +16,8 @@ export async function saveReport<Args extends unknown[]>(
   path: Path,
 ): Promise<void> {
   const [subject, target] = [subjectOf("saveReport", jitted), pathOf("saveReport", path)];
-  if (!Array.isArray(args)) throw new TypeError("saveReport: the function's arguments must be in an array");
-  if (currentSession()) throw new Error("saveReport: call this outside jit, lazy and the other transforms");
+  if (!Array.isArray(args)) throw new UsageTypeError("saveReport: the function's arguments must be in an array");
+  if (currentSession()) throw new UsageError("saveReport: call this outside jit, lazy and the other transforms");
   const prepared = subject.programs.prepare(undefined, args);
   const measurements = profile(prepared);
   // The layout library would slow every import of the package.

@@ -1,5 +1,6 @@
 // The jitted functions that can be looked into.
 
+import { UsageTypeError } from "../base/errors.js";
 import type { JitPrograms } from "../frontend/jit/jit-programs.js";
 import type { Fallback } from "../frontend/lazy/fallback.js";
 
@@ -18,6 +19,6 @@ export function register(jitted: object, name: string, programs: JitPrograms, fa
 /** `caller` is for the error. */
 export function subjectOf(caller: string, jitted: object): Subject {
   const subject = subjects.get(jitted);
-  if (!subject) throw new TypeError(`${caller} takes a function that jit returned`);
+  if (!subject) throw new UsageTypeError(`${caller} takes a function that jit returned`);
   return subject;
 }

@@ -2,6 +2,7 @@ import { lstatSync, readlinkSync, realpathSync, type Stats } from "node:fs";
 import * as fs from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
+import { FileError } from "../base/errors.js";
 import { nodeCrypto } from "../host/builtins.js";
 import type { FileSystem } from "./file-system.js";
 
@@ -28,7 +29,7 @@ async function readFrom(path: string, found: Stats, position: number, target: Ui
       isSame = bytesRead > 0;
       filled += bytesRead;
     }
-    if (!isSame) throw new Error(`${path} changed while it was being read`);
+    if (!isSame) throw new FileError(`${path} changed while it was being read`);
   } finally {
     await file.close();
   }
@@ -53,7 +54,7 @@ function inRealFolder(path: string): string {
   try {
     return join(realpathSync.native(dirname(path)), basename(path));
   } catch (error) {
-    throw isMissing(error) ? new Error(`its folder does not exist: ${dirname(path)}`) : error;
+    throw isMissing(error) ? new FileError(`its folder does not exist: ${dirname(path)}`) : error;
   }
 }
 
@@ -61,7 +62,7 @@ function inRealFolder(path: string): string {
 function destinationOf(path: string): string {
   let current = inRealFolder(path);
   for (let links = 0; lstatSync(current, { throwIfNoEntry: false })?.isSymbolicLink(); links++) {
-    if (links === MAX_LINKS) throw new Error("its symbolic links form a loop");
+    if (links === MAX_LINKS) throw new FileError("its symbolic links form a loop");
     const text = readlinkSync(current);
     // Joining would drop `folder/..`, which leads elsewhere if that folder is a link.
     const target = isAbsolute(text) ? text : dirname(current) + sep + text;
@@ -73,7 +74,7 @@ function destinationOf(path: string): string {
 
 async function replaceNow(path: string, chunks: Iterable<Uint8Array>): Promise<void> {
   const old = await statIfThere(path);
-  if (old && !old.isFile()) throw new Error("it is there already, and is no plain file");
+  if (old && !old.isFile()) throw new FileError("it is there already, and is no plain file");
   const part = join(dirname(path), `.${nodeCrypto().randomUUID()}.part`);
   try {
     await writeNew(part, chunks, old?.mode);
@@ -106,7 +107,7 @@ export const files: FileSystem = {
     const found = await statIfThere(path);
     if (!found) return undefined;
     if (!found.isFile())
-      throw new Error(`${path} is ${found.isDirectory() ? "a folder, not a file" : "no plain file"}`);
+      throw new FileError(`${path} is ${found.isDirectory() ? "a folder, not a file" : "no plain file"}`);
     return { name: path, size: found.size, read: (position, target) => readFrom(path, found, position, target) };
   },
 
@@ -119,10 +120,10 @@ export const files: FileSystem = {
 
   async replace(path, chunks) {
     try {
-      if (path.endsWith("/") || path.endsWith(sep)) throw new Error("it names a folder");
+      if (path.endsWith("/") || path.endsWith(sep)) throw new FileError("it names a folder");
       await replaceInTurn(destinationOf(path), chunks);
     } catch (cause) {
-      throw new Error(`${path} can't be written: ${(cause as Error).message}`, { cause });
+      throw new FileError(`${path} can't be written: ${(cause as Error).message}`, { cause });
     }
   },
 };

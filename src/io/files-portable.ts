@@ -1,9 +1,10 @@
 // Files where there is no file system: a path is a URL, which is fetched whole.
 
+import { DownloadError, UnavailableError } from "../base/errors.js";
 import { type FileSystem, sourceOfBytes } from "./file-system.js";
 
 const refuseWriting = async (path: string): Promise<never> => {
-  throw new Error(`${path} can't be written: saving files needs Node.js`);
+  throw new UnavailableError(`${path} can't be written: saving files needs Node.js`);
 };
 
 export const files: FileSystem = {
@@ -17,7 +18,7 @@ export const files: FileSystem = {
     // The server of a single-page app answers with that page for whatever it lacks.
     const isPage = response.ok && response.headers.get("content-type")?.startsWith("text/html");
     if (response.status === 404 || isPage) return undefined;
-    if (!response.ok) throw new Error(`${path} could not be fetched: the server answered ${response.status}`);
+    if (!response.ok) throw new DownloadError(`${path} could not be fetched: the server answered ${response.status}`);
     return sourceOfBytes(path, new Uint8Array(await response.arrayBuffer()));
   },
 

@@ -1,6 +1,7 @@
 // NumPy's format: a magic string, a version, a header that is a Python dict, and the elements. An `.npz` file is a
 // zip archive of such files.
 
+import { UsageTypeError } from "../base/errors.js";
 import { checkOptions } from "../base/options.js";
 import type { Tensor } from "../frontend/tensor/tensor.js";
 import { contiguousStrides } from "../sizes/index.js";
@@ -123,7 +124,7 @@ export async function saveNpy(tensor: Tensor, path: Path): Promise<void> {
   requireTensor("saveNpy", "the first argument", tensor);
   const { dtype, shape } = tensor;
   if (dtype === "bfloat16")
-    throw new TypeError(`saveNpy: NumPy has no ${dtype}; cast with to("float32"), or use saveSafetensors`);
+    throw new UsageTypeError(`saveNpy: NumPy has no ${dtype}; cast with to("float32"), or use saveSafetensors`);
   const code = CODES[dtype];
   const tuple = `(${shape.join(", ")}${shape.length === 1 ? "," : ""})`;
   const dict = `{'descr': '${code.endsWith("1") ? "|" : "<"}${code}', 'fortran_order': False, 'shape': ${tuple}, }`;

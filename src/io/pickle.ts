@@ -1,6 +1,7 @@
 // Python's pickles, in protocols 2 to 5. A pickle is a program for a stack machine. This one builds data, and leaves
 // the meaning of every name to its caller, so nothing in a file is ever run.
 
+import { FileError } from "../base/errors.js";
 import type { Source } from "./file-system.js";
 import { quote, readBytes, refuse, requireBytes } from "./sources.js";
 
@@ -94,14 +95,14 @@ class Window {
   }
 }
 
-const damaged = (cause: string): Error => new Error(`the pickle is damaged: ${cause}`);
+const damaged = (cause: string): Error => new FileError(`the pickle is damaged: ${cause}`);
 
 /** A number where that is exact. */
 const narrowed = (value: bigint): number | bigint => (Number.isSafeInteger(Number(value)) ? Number(value) : value);
 
 function parseInteger(bytes: Uint8Array): number | bigint {
   if (bytes.length > MAX_INTEGER_BYTES)
-    throw new Error(`it holds an integer of ${bytes.length} bytes, of ${MAX_INTEGER_BYTES} at most`);
+    throw new FileError(`it holds an integer of ${bytes.length} bytes, of ${MAX_INTEGER_BYTES} at most`);
   const bits = bytes.reduceRight((high, byte) => (high << 8n) | BigInt(byte), 0n);
   return narrowed(BigInt.asIntN(8 * bytes.length, bits));
 }
@@ -213,7 +214,8 @@ const STOP = 0x2e;
 const INSTRUCTIONS: Partial<Record<number, Instruction>> = {
   128 /* PROTO */: (_, input) => {
     const protocol = input.unsigned(1);
-    if (protocol < 2 || protocol > 5) throw new Error(`its pickle has protocol ${protocol}, but only 2 to 5 are known`);
+    if (protocol < 2 || protocol > 5)
+      throw new FileError(`its pickle has protocol ${protocol}, but only 2 to 5 are known`);
   },
   149 /* FRAME */: (_, input) => input.bytes(8),
   40 /* MARK */: (m) => m.mark(),
@@ -284,7 +286,8 @@ export async function unpickle(
       const opcode = input.unsigned(1);
       if (opcode === STOP) return { value: machine.top, end: input.position };
       const instruction = INSTRUCTIONS[opcode];
-      if (!instruction) throw new Error(`the pickle is damaged, or of a protocol before 2: it has opcode ${opcode}`);
+      if (!instruction)
+        throw new FileError(`the pickle is damaged, or of a protocol before 2: it has opcode ${opcode}`);
       instruction(machine, input);
     } catch (error) {
       if (!(error instanceof Underflow)) refuse(source, (error as Error).message);

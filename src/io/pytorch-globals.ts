@@ -1,5 +1,6 @@
 // The names that PyTorch's pickles may use, as under `weights_only=True`, and the data that each stands for.
 
+import { FileError } from "../base/errors.js";
 import { type ElementType, isElementType } from "./element-types.js";
 import { isCount } from "./elements.js";
 import { Collection, type Resolver } from "./pickle.js";
@@ -68,9 +69,9 @@ const isDict = (value: unknown): value is Collection => value instanceof Collect
 function tensorOf([base, offset, shape, strides, requiresGrad]: readonly unknown[], flags: unknown, type?: unknown) {
   if (!(base instanceof PickledTensor) || !isCount(offset)) return undefined;
   if (isDict(flags) && flags.items.length > 0)
-    throw new Error("it holds a tensor whose negation is pending; save its resolve_neg()");
+    throw new FileError("it holds a tensor whose negation is pending; save its resolve_neg()");
   type ??= base.type;
-  if (!isElementType(type)) throw new Error(`it holds a tensor of ${quote(type)}, which no dtype can hold`);
+  if (!isElementType(type)) throw new FileError(`it holds a tensor of ${quote(type)}, which no dtype can hold`);
   const view = { shape, strides, offset: (base.view.offset as number) + offset };
   return new PickledTensor(base.storage, type, view, requiresGrad === true);
 }
@@ -143,33 +144,34 @@ export class PyTorchResolver implements Resolver {
     const [, constant] = CONSTANT.exec(name) ?? [];
     if (constant) return constant;
     const [, lacking] = UNSUPPORTED.find(([pattern]) => pattern.test(name)) ?? [];
-    if (lacking) throw new Error(`it needs ${name}, but there are no ${lacking}`);
-    throw new Error(
+    if (lacking) throw new FileError(`it needs ${name}, but there are no ${lacking}`);
+    throw new FileError(
       `it needs the Python class or function ${quote(name)}, but only tensors and plain data are loaded, ` +
         "as with weights_only=True; save a state_dict(), and other objects as dicts, lists, numbers or tensors",
     );
   }
 
   call(callee: unknown, args: readonly unknown[]): unknown {
-    if (!(callee instanceof Global)) throw new Error(`the pickle is damaged: it calls ${quote(callee)}`);
+    if (!(callee instanceof Global)) throw new FileError(`the pickle is damaged: it calls ${quote(callee)}`);
     const value = CONSTRUCTORS.get(callee.name)?.(args);
-    if (value === undefined) throw new Error(`the pickle is damaged: it calls ${callee.name} with ${quote(args)}`);
+    if (value === undefined) throw new FileError(`the pickle is damaged: it calls ${callee.name} with ${quote(args)}`);
     return value;
   }
 
   /** A state dict has the versions of its modules as an attribute, which is dropped. */
   setState(target: unknown, state: unknown): void {
-    if (!isDict(target) || !isDict(state)) throw new Error("the pickle is damaged: it sets the state of plain data");
+    if (!isDict(target) || !isDict(state))
+      throw new FileError("the pickle is damaged: it sets the state of plain data");
   }
 
   /** The device that a storage was on is ignored. Files from before PyTorch 0.4 can name a part of a storage. */
   persistent(id: unknown): PickledTensor {
     const [tag, kind, key, , length, part] = Array.isArray(id) ? id : [];
-    if (tag === "module") throw new Error("it holds a whole Python module; save its state_dict()");
+    if (tag === "module") throw new FileError("it holds a whole Python module; save its state_dict()");
     const type = kind instanceof Global ? storageType(kind.name) : undefined;
     const [, offset, count] = Array.isArray(part) ? part : [key, 0, length];
     if (tag !== "storage" || !type || typeof key !== "string" || !isCount(length) || !isCount(offset))
-      throw new Error(`the pickle is damaged: ${quote(id)} is no storage`);
+      throw new FileError(`the pickle is damaged: ${quote(id)} is no storage`);
     const storage = this.storages.get(key) ?? { key, type, length };
     this.storages.set(key, storage);
     return new PickledTensor(storage, type, { shape: [count], strides: [1], offset });

@@ -1,5 +1,6 @@
 // A safetensors file is a 64-bit length, a JSON header of that length, and the tensors' bytes end to end.
 
+import { UsageRangeError } from "../base/errors.js";
 import { isPlainObject } from "../base/tree.js";
 import type { Tensor } from "../frontend/tensor/tensor.js";
 import { dtypeFor, type ElementType, typeOfCode } from "./element-types.js";
@@ -120,7 +121,7 @@ export function encodeHeader(tensors: readonly (readonly [string, Tensor])[], me
   const text = new TextEncoder().encode(JSON.stringify(Object.fromEntries([[METADATA_KEY, metadata], ...entries])));
   const length = Math.ceil(text.length / 8) * 8;
   if (length > MAX_HEADER_BYTES)
-    throw new RangeError(`saveSafetensors: the header would take ${length} bytes, of ${MAX_HEADER_BYTES} at most`);
+    throw new UsageRangeError(`saveSafetensors: the header would take ${length} bytes, of ${MAX_HEADER_BYTES} at most`);
   const header = new Uint8Array(LENGTH_BYTES + length).fill(" ".charCodeAt(0));
   new DataView(header.buffer).setBigUint64(0, BigInt(length), true);
   header.set(text, LENGTH_BYTES);

@@ -1,4 +1,5 @@
 import { bytesPerElement } from "../base/dtype.js";
+import { UsageTypeError } from "../base/errors.js";
 import { checkOptions } from "../base/options.js";
 import { isPlainObject } from "../base/tree.js";
 import { describe } from "../frontend/tensor/describe.js";
@@ -47,15 +48,15 @@ export async function saveSafetensors(
   checkOptions("saveSafetensors", options, ["metadata"]);
   const { metadata = { format: "pt" } } = options;
   if (!isPlainObject(metadata) || Object.values(metadata).some((value) => typeof value !== "string"))
-    throw new TypeError("saveSafetensors: metadata must be a plain object of strings");
+    throw new UsageTypeError("saveSafetensors: metadata must be a plain object of strings");
   if (!isPlainObject(tensors))
-    throw new TypeError(
+    throw new UsageTypeError(
       `saveSafetensors: expected tensors by name, as stateDict() gives, but got ${describe(tensors)}`,
     );
   const entries = Object.entries(tensors);
   for (const [name, tensor] of entries) {
     requireTensor("saveSafetensors", quote(name), tensor);
-    if (name === METADATA_KEY) throw new TypeError(`saveSafetensors: no tensor can be named ${METADATA_KEY}`);
+    if (name === METADATA_KEY) throw new UsageTypeError(`saveSafetensors: no tensor can be named ${METADATA_KEY}`);
   }
   // With the widest elements first, each tensor is aligned for those who map the file into memory.
   entries.sort(([, a], [, b]) => bytesPerElement(b.dtype) - bytesPerElement(a.dtype));

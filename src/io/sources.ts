@@ -2,6 +2,7 @@
 
 import { files } from "#files";
 import { bytesOf } from "../base/elements.js";
+import { FileError, UsageTypeError } from "../base/errors.js";
 import { isPlainObject } from "../base/tree.js";
 import { describe } from "../frontend/tensor/describe.js";
 import { type Path, type Source, sourceOfBytes } from "./file-system.js";
@@ -20,7 +21,7 @@ const MAX_QUOTE_LENGTH = 200;
 export const isPath = (value: unknown): value is Path => typeof value === "string" || value instanceof URL;
 
 export function pathOf(caller: string, path: unknown): string {
-  if (!isPath(path) || path === "") throw new TypeError(`${caller}: expected a path, but got ${describe(path)}`);
+  if (!isPath(path) || path === "") throw new UsageTypeError(`${caller}: expected a path, but got ${describe(path)}`);
   return files.nameOf(path);
 }
 
@@ -40,7 +41,7 @@ export function quote(value: unknown): string {
 }
 
 export function refuse(source: { readonly name: string }, cause: string): never {
-  throw new Error(`${source.name}: ${cause}`);
+  throw new FileError(`${source.name}: ${cause}`);
 }
 
 /** `length` bytes from `position` on, which hold `what`. */
@@ -96,7 +97,7 @@ export const openFile = async (path: string): Promise<Source> =>
 export function openSource(caller: string, given: PathOrBytes): Promise<Source> {
   if (isPath(given)) return openFile(pathOf(caller, given));
   if (!ArrayBuffer.isView(given) && !(given instanceof ArrayBuffer))
-    throw new TypeError(`${caller}: expected a path or bytes, but got ${describe(given)}`);
+    throw new UsageTypeError(`${caller}: expected a path or bytes, but got ${describe(given)}`);
   return checked(sourceOfBytes(caller, ArrayBuffer.isView(given) ? bytesOf(given) : new Uint8Array(given)));
 }
 

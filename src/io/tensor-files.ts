@@ -2,6 +2,7 @@
 
 import { files } from "#files";
 import type { Device } from "../base/device.js";
+import { UsageTypeError } from "../base/errors.js";
 import { describe } from "../frontend/tensor/describe.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 import { getDefaultDevice } from "../ops/toolkit/index.js";
@@ -21,7 +22,8 @@ export function targetDevice({ device }: LoadOptions): Device {
 }
 
 export function requireTensor(caller: string, what: string, value: unknown): void {
-  if (!(value instanceof Tensor)) throw new TypeError(`${caller}: ${what} must be a tensor, but is ${describe(value)}`);
+  if (!(value instanceof Tensor))
+    throw new UsageTypeError(`${caller}: ${what} must be a tensor, but is ${describe(value)}`);
 }
 
 /** Writes `header` and then the elements of `tensors`, as they are at the time of the call. */

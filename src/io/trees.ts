@@ -1,6 +1,7 @@
 // `save` and `load`: nested data with tensors in it, such as a whole training state. The file is safetensors, with the
 // rest as JSON in its metadata, so loading one runs no code.
 
+import { FileError, UsageTypeError } from "../base/errors.js";
 import { checkOptions } from "../base/options.js";
 import { checkNesting, isPlainObject } from "../base/tree.js";
 import { describe } from "../frontend/tensor/describe.js";
@@ -43,7 +44,7 @@ function encode(value: unknown, path: readonly string[], names: Map<Tensor, stri
   if (Object.is(value, -0)) return ["number", "-0"];
   if (typeof value === "number") return Number.isFinite(value) ? value : ["number", `${value}`];
   if (value === null || typeof value === "string" || typeof value === "boolean") return value;
-  throw new TypeError(
+  throw new UsageTypeError(
     `save: ${path.join(".") || "the value"} is ${describe(value)}, but only tensors and plain data can be saved; pass a stateDict()`,
   );
 }
@@ -62,7 +63,7 @@ function decode(encoded: unknown, tensors: ReadonlyMap<string, Tensor>, depth = 
   if (kind === "bytes") return fromBase64(contents);
   if (kind === "bigint" || kind === "number") return kind === "bigint" ? BigInt(contents) : Number(contents);
   if (kind === "undefined") return undefined;
-  throw new Error(`it holds ${quote(encoded)}`);
+  throw new FileError(`it holds ${quote(encoded)}`);
 }
 
 /** Of tensors that share memory, one that shows all of it is written, or else a flat one. The others are its views. */

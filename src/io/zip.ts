@@ -1,6 +1,7 @@
 // Zip archives, which PyTorch's and NumPy's files are. Each entry is a source of its own, and none is held in memory.
 
 import type { Reader, ZipEntry } from "unzipit";
+import { FileError } from "../base/errors.js";
 import { type Source, sliceOf } from "./file-system.js";
 import { quote, readBytes, refuse } from "./sources.js";
 
@@ -28,7 +29,7 @@ const readerOf = (source: Source): Reader => ({
   getLength: async () => source.size,
   async read(position, length) {
     if (position < 0 || position + length > source.size || length > MAX_READ_BYTES)
-      throw new Error(`it has no record of ${length} bytes at byte ${position}`);
+      throw new FileError(`it has no record of ${length} bytes at byte ${position}`);
     return (await readBytes(source, position, length, "a record")) as Uint8Array<ArrayBuffer>;
   },
   sliceAsBlob: async (position) => new Place(position),

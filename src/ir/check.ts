@@ -1,5 +1,6 @@
 // What must hold of a trace after every pass. A fault is reported in the name of the pass that made the trace.
 
+import { InternalError } from "../base/errors.js";
 import { dependenciesOf, isToken, type Node, type TensorType } from "./node.js";
 import { formatType } from "./print.js";
 import type { Trace } from "./trace.js";
@@ -34,7 +35,7 @@ function faultOf(node: Node, inputs: ReadonlySet<Node>): string | undefined {
 /** Throws unless `trace` is well formed, and gives results of the types that `original` does. */
 export function checkTrace(trace: Trace, original: Trace): void {
   const refuse = (fault: string): never => {
-    throw new Error(`internal error: the trace "${trace.title}" is broken: ${fault}`);
+    throw new InternalError(`the trace "${trace.title}" is broken: ${fault}`);
   };
   const { inputs, outputs, writes } = trace.parts;
   const given = new Set(inputs);

@@ -1,6 +1,7 @@
 // Building nodes. Inside one graph, building the same node twice gives the same object.
 
 import { type DType, isFloat } from "../base/dtype.js";
+import { InternalError } from "../base/errors.js";
 import { unknownsOf } from "../sizes/index.js";
 import { attributeKey } from "./attributes.js";
 import { Count, type Node, type Origin, type Primitive, type TensorType, type TupleType } from "./node.js";
@@ -37,7 +38,7 @@ export function withOrigin<T>(inner: Origin | undefined, body: () => T): T {
 }
 
 function currentGraph(): Graph {
-  if (!graph) throw new Error("internal error: a node was built outside a graph");
+  if (!graph) throw new InternalError("a node was built outside a graph");
   return graph;
 }
 

@@ -1,5 +1,6 @@
 // Checks what `kernel.ts` promises of names, types and buffers.
 
+import { InternalError } from "../base/errors.js";
 import { type Axis, type Index, type Instruction, isLoop, type Kernel, type Loop, type Name } from "./kernel.js";
 import { formatInstruction, formatKernel } from "./print.js";
 import { namesIn } from "./queries.js";
@@ -32,7 +33,7 @@ class Checker {
   }
 
   #fail(fault: string): never {
-    throw new Error(`internal error: ${fault}, in ${this.#place} of\n${formatKernel(this.kernel)}`);
+    throw new InternalError(`${fault}, in ${this.#place} of\n${formatKernel(this.kernel)}`);
   }
 
   #define(name: Name, kind: Kind): void {

@@ -3,6 +3,7 @@
 
 import { memoized } from "../base/arrays.js";
 import type { DType } from "../base/dtype.js";
+import { InternalError } from "../base/errors.js";
 import type { Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 import { axesOf, type CheckSite, ComputedIndex, type Expression, LoopAxis, type Stored } from "./expression.js";
@@ -333,7 +334,7 @@ class Emitter {
         return value;
       }
       case "reduce":
-        throw new Error("internal error: a reduction was needed before its loop");
+        throw new InternalError("a reduction was needed before its loop");
     }
   }
 }

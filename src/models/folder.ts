@@ -17,6 +17,7 @@ import {
   readJson,
   refuse,
   type Source,
+  UsageTypeError,
 } from "../internal.js";
 
 export type { Progress };
@@ -55,9 +56,9 @@ export class Folder {
   static async open(caller: string, path: Path, { revision, onProgress }: FolderOptions = {}): Promise<Folder> {
     const folder = new Folder(caller, path);
     if (revision !== undefined && !isInsideFolder(revision))
-      throw new TypeError(`${caller}: revision must name a branch, tag or commit, but is ${describe(revision)}`);
+      throw new UsageTypeError(`${caller}: revision must name a branch, tag or commit, but is ${describe(revision)}`);
     if (onProgress !== undefined && typeof onProgress !== "function")
-      throw new TypeError(`${caller}: onProgress must be a function, but is ${describe(onProgress)}`);
+      throw new UsageTypeError(`${caller}: onProgress must be a function, but is ${describe(onProgress)}`);
     if (typeof path === "string" && MODEL_ID.test(path) && !(await hub.isLocal(path)))
       folder.#repository = await hub.open({ id: path, revision: revision ?? "main" }, onProgress);
     else if (!(await files.isFolder(folder.path))) refuse(folder, "there is no such folder");

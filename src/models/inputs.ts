@@ -2,7 +2,7 @@
 
 import * as torch from "../index.js";
 import { Tensor } from "../index.js";
-import { describe, requireThat, S } from "../internal.js";
+import { describe, requireThat, S, UsageTypeError } from "../internal.js";
 
 export interface ForwardOptions {
   /** `[batch, length]`, 0 for padding, which no token attends to. */
@@ -15,7 +15,7 @@ export interface ForwardOptions {
 
 export function requireIds(caller: string, ids: unknown): void {
   if (!(ids instanceof Tensor) || ids.ndim !== 2 || !["int64", "int32"].includes(ids.dtype))
-    throw new TypeError(`${caller}: ids must be an int64 tensor [batch, length], but got ${describe(ids)}`);
+    throw new UsageTypeError(`${caller}: ids must be an int64 tensor [batch, length], but got ${describe(ids)}`);
 }
 
 /** The option `name`, which has one value for each of `ids`. With `mayShareRow`, one row can stand for all. */
@@ -28,7 +28,7 @@ export function perToken(
 ): Tensor | null {
   if (given === undefined || given === null) return null;
   if (!(given instanceof Tensor) || given.ndim !== 2)
-    throw new TypeError(`${caller}: ${name} must be a tensor [batch, length], but got ${describe(given)}`);
+    throw new UsageTypeError(`${caller}: ${name} must be a tensor [batch, length], but got ${describe(given)}`);
   const [rows, length] = given.sizes;
   const fits = S.and(S.or(S.eq(rows, ids.sizes[0]), mayShareRow ? S.eq(rows, 1) : 0), S.eq(length, ids.sizes[1]));
   requireThat(fits, S.message`${name} has the shape ${given.sizes}, but ids have ${ids.sizes}`);

@@ -3,7 +3,7 @@
 import type { Device, DType } from "../index.js";
 import { nn } from "../index.js";
 import type { Path } from "../internal.js";
-import { checkOptions, describe, isFloat, refuse, targetDevice } from "../internal.js";
+import { checkOptions, describe, isFloat, refuse, targetDevice, UsageTypeError } from "../internal.js";
 import { type CausalBlueprint, type CausalLM, GENERATION_FILE } from "./causal-lm.js";
 import { ARCHITECTURES, type ModelType } from "./config/architectures.js";
 import { readConfig, spellingOf } from "./config/config.js";
@@ -34,7 +34,7 @@ export interface CausalLMOptions extends PretrainedOptions {
 export function openFolder(path: Path, options: PretrainedOptions, ...others: string[]): Promise<Folder> {
   checkOptions("fromPretrained", options, ["device", "dtype", ...FOLDER_OPTIONS, ...others]);
   if (options.dtype !== undefined && !isFloat(options.dtype))
-    throw new TypeError(
+    throw new UsageTypeError(
       `fromPretrained: dtype must be a float type such as "float32", but is ${describe(options.dtype)}`,
     );
   targetDevice(options);

@@ -1,3 +1,4 @@
+import { UsageError, UsageTypeError } from "../base/errors.js";
 import { checkOptions } from "../base/options.js";
 import { isPlainObject } from "../base/tree.js";
 import { describe } from "../frontend/tensor/describe.js";
@@ -27,7 +28,8 @@ export function functionalCall<M extends Module>(
   options: FunctionalCallOptions = {},
 ): ReturnType<M["forward"]> {
   checkOptions("functionalCall", options, ["tieWeights", "strict"]);
-  if (!(module instanceof Module)) throw new TypeError(`functionalCall takes a module, but got ${describe(module)}`);
+  if (!(module instanceof Module))
+    throw new UsageTypeError(`functionalCall takes a module, but got ${describe(module)}`);
   const members = allMembers(module).filter(({ role }) => role !== "module" && role !== "constant");
   const fields = new Map(members.map(({ name, field }) => [name, field]));
   const tie = (field: Field): unknown => (options.tieWeights === false ? field : field.own);
@@ -35,14 +37,17 @@ export function functionalCall<M extends Module>(
   const given = new Map<unknown, Tensor>();
   for (const named of [tensors].flat()) {
     if (!isPlainObject(named))
-      throw new TypeError(`functionalCall takes a plain object of tensors by name, but got ${describe(named)}`);
+      throw new UsageTypeError(`functionalCall takes a plain object of tensors by name, but got ${describe(named)}`);
     for (const [name, tensor] of Object.entries(named)) {
       const field = fields.get(name);
-      if (!field) throw new Error(`functionalCall: ${module.constructor.name} has no parameter or buffer "${name}"`);
+      if (!field)
+        throw new UsageError(`functionalCall: ${module.constructor.name} has no parameter or buffer "${name}"`);
       if (!(tensor instanceof Tensor))
-        throw new TypeError(`functionalCall: ${name} must be a tensor, but got ${describe(tensor)}`);
+        throw new UsageTypeError(`functionalCall: ${name} must be a tensor, but got ${describe(tensor)}`);
       if ((given.get(tie(field)) ?? tensor) !== tensor)
-        throw new Error(`functionalCall: ${name} is tied to a weight with another value; pass { tieWeights: false }`);
+        throw new UsageError(
+          `functionalCall: ${name} is tied to a weight with another value; pass { tieWeights: false }`,
+        );
       given.set(tie(field), tensor);
     }
   }
@@ -50,7 +55,7 @@ export function functionalCall<M extends Module>(
   const standIns = new Map<Field, unknown>();
   for (const { name, field } of members) {
     if (given.has(tie(field))) standIns.set(field, given.get(tie(field)));
-    else if (options.strict) throw new Error(`functionalCall: ${name} is missing`);
+    else if (options.strict) throw new UsageError(`functionalCall: ${name} is missing`);
   }
   const forward = () => module.forward(...(Array.isArray(args) ? args : [args]));
   return withStandIns(standIns, () => callSynchronously("functionalCall", forward)) as ReturnType<M["forward"]>;

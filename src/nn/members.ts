@@ -1,5 +1,6 @@
 // Finds what a module owns by looking through its fields.
 
+import { UsageTypeError } from "../base/errors.js";
 import { type Observer, observe, peek } from "../base/observed.js";
 import { isCollection } from "../base/tree.js";
 import { describe } from "../frontend/tensor/describe.js";
@@ -43,7 +44,7 @@ const KEEPS_PARAMETER: Observer = {
     const field = Fields.of(owner).field(key);
     if (field.displaced || !isPlainTensor(value) || isPlainTensor(field.own)) return;
     const name = itemNames.get(field) as string;
-    throw new TypeError(`${name} is a parameter, and can't become ${describe(value)}; ${parameterCure(name)}`);
+    throw new UsageTypeError(`${name} is a parameter, and can't become ${describe(value)}; ${parameterCure(name)}`);
   },
 };
 

@@ -1,5 +1,6 @@
 import type { Device } from "../base/device.js";
 import { type DType, isDType, isFloat } from "../base/dtype.js";
+import { UsageError, UsageTypeError } from "../base/errors.js";
 import { checkOptions } from "../base/options.js";
 import { isCollection } from "../base/tree.js";
 import { describe } from "../frontend/tensor/describe.js";
@@ -44,7 +45,7 @@ function placementFrom(target: Device | DType | Tensor | Placement, dtype: DType
     target instanceof Tensor ? [target.device, target.dtype] : isDType(target) ? [null, target] : [target, dtype];
   const placement = readSettings("to", PLACEMENT, args.at(-1) === undefined ? [target] : args);
   if (placement.dtype && !isFloat(placement.dtype))
-    throw new TypeError(`to: a module can only be cast to a float dtype, but got ${placement.dtype}`);
+    throw new UsageTypeError(`to: a module can only be cast to a float dtype, but got ${placement.dtype}`);
   return placement;
 }
 
@@ -58,14 +59,14 @@ export class Module extends Followed {
 
   /** The module's computation, which a subclass defines. */
   forward(..._inputs: unknown[]): unknown {
-    throw new Error(`${this.constructor.name} has no forward method`);
+    throw new UsageError(`${this.constructor.name} has no forward method`);
   }
 
   /** Makes `tensor` the field `name`, and a part of the module's state that is not trained. */
   registerBuffer(name: string, tensor: Tensor | null, options: { readonly persistent?: boolean } = {}): void {
     checkOptions("registerBuffer", options, ["persistent"]);
     if (tensor !== null && !(tensor instanceof Tensor))
-      throw new TypeError(`registerBuffer: ${name} must be a tensor or null, but got ${describe(tensor)}`);
+      throw new UsageTypeError(`registerBuffer: ${name} must be a tensor or null, but got ${describe(tensor)}`);
     this.#register("registerBuffer", name, tensor);
     bufferRoles.set(Fields.of(this).field(name), options.persistent === false ? "transient" : "buffer");
   }
@@ -73,7 +74,9 @@ export class Module extends Followed {
   /** Makes `parameter` the field `name`. */
   registerParameter(name: string, parameter: Parameter | null): void {
     if (parameter !== null && !(parameter instanceof Parameter))
-      throw new TypeError(`registerParameter: ${name} must be a Parameter or null, but got ${describe(parameter)}`);
+      throw new UsageTypeError(
+        `registerParameter: ${name} must be a Parameter or null, but got ${describe(parameter)}`,
+      );
     this.#register("registerParameter", name, parameter);
     parameterFields.add(Fields.of(this).field(name));
   }
@@ -81,15 +84,15 @@ export class Module extends Followed {
   /** Makes `module` the field `name`. */
   addModule(name: string, module: Module | null): void {
     if (module !== null && !(module instanceof Module))
-      throw new TypeError(`${this.constructor.name}: ${name} must be a module, but got ${describe(module)}`);
+      throw new UsageTypeError(`${this.constructor.name}: ${name} must be a module, but got ${describe(module)}`);
     this.#register("addModule", name, module);
   }
 
   #register(method: string, name: string, value: unknown): void {
     if (typeof name !== "string" || name === "" || name.includes("."))
-      throw new TypeError(`${method}: the name must be a string without dots, but got ${describe(name)}`);
+      throw new UsageTypeError(`${method}: the name must be a string without dots, but got ${describe(name)}`);
     if (name === "training" || (name in this && !Object.hasOwn(this, name)))
-      throw new TypeError(`${method}: ${this.constructor.name} already has a member named "${name}"`);
+      throw new UsageTypeError(`${method}: ${this.constructor.name} already has a member named "${name}"`);
     Reflect.set(this, name, value);
   }
 
@@ -98,7 +101,7 @@ export class Module extends Followed {
     if (value === null || value === undefined || value instanceof Parameter || value instanceof Module) return;
     const field = Fields.of(this).field(key);
     const refuse = (role: string, cure: string) =>
-      new TypeError(`${this.constructor.name}: ${key} is a ${role}, and can't become ${describe(value)}; ${cure}`);
+      new UsageTypeError(`${this.constructor.name}: ${key} is a ${role}, and can't become ${describe(value)}; ${cure}`);
     const { own } = field;
     // One that was deleted is free for anything.
     if (own === undefined) parameterFields.delete(field);
@@ -176,7 +179,7 @@ export class Module extends Followed {
 
   #member<T>(name: string, ...roles: Role[]): T {
     const member = allMembers(this).find((each) => each.name === name && roles.includes(each.role));
-    if (!member) throw new Error(`${this.constructor.name} has no ${roles[0]} named ${describe(name)}`);
+    if (!member) throw new UsageError(`${this.constructor.name} has no ${roles[0]} named ${describe(name)}`);
     return member.field.get() as T;
   }
 
@@ -197,7 +200,8 @@ export class Module extends Followed {
 
   /** Sets `training`, here and beneath. */
   train(mode = true): this {
-    if (typeof mode !== "boolean") throw new TypeError(`train: mode must be true or false, but got ${describe(mode)}`);
+    if (typeof mode !== "boolean")
+      throw new UsageTypeError(`train: mode must be true or false, but got ${describe(mode)}`);
     // Children are called, so that they can override this; one of them may refer back here.
     if (this.#isSwitching) return this;
     this.#isSwitching = true;
@@ -228,7 +232,7 @@ export class Module extends Followed {
 
   /** Moves parameters and buffers, and casts those of floats. Parameters stay the same objects. */
   to(target: Device | DType | Tensor | Placement, dtype?: DType): this {
-    if (ambient.recorder) throw new Error("to: move or cast a module outside jit, lazy and the other transforms");
+    if (ambient.recorder) throw new UsageError("to: move or cast a module outside jit, lazy and the other transforms");
     const wanted = placementFrom(target, dtype);
     const convert = (tensor: Tensor): Tensor =>
       tensor.detach().to(wanted.device, isFloat(tensor.dtype) ? wanted.dtype : null);

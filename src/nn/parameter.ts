@@ -1,4 +1,5 @@
 import { isFloat } from "../base/dtype.js";
+import { UsageTypeError } from "../base/errors.js";
 import { describe } from "../frontend/tensor/describe.js";
 import { Variable } from "../frontend/tensor/storage.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
@@ -11,10 +12,13 @@ export const parametersMade = (): number => made;
 /** A tensor that a module owns and an optimizer trains. It shares memory with `data`, and has no history of its own. */
 export class Parameter extends Tensor {
   constructor(data: Tensor, requiresGrad: boolean | { readonly requiresGrad?: boolean } = true) {
-    if (!(data instanceof Tensor)) throw new TypeError(`Parameter: data must be a tensor, but got ${describe(data)}`);
+    if (!(data instanceof Tensor))
+      throw new UsageTypeError(`Parameter: data must be a tensor, but got ${describe(data)}`);
     const wanted = typeof requiresGrad === "boolean" ? requiresGrad : (requiresGrad.requiresGrad ?? true);
     if (wanted && !isFloat(data.dtype))
-      throw new TypeError(`Parameter: data of dtype ${data.dtype} can't require grad; pass { requiresGrad: false }`);
+      throw new UsageTypeError(
+        `Parameter: data of dtype ${data.dtype} can't require grad; pass { requiresGrad: false }`,
+      );
     const detached = data.detach();
     super(new Variable(detached.variable.storage), data.layout, data.steps);
     detached.dispose();

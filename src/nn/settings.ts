@@ -1,5 +1,6 @@
 // Constructors take their arguments as operators do: by position in PyTorch's order, then by name.
 
+import { UsageTypeError } from "../base/errors.js";
 import { bind, Misfit } from "../frontend/operator/binding.js";
 import type { Parameter } from "../frontend/tensor/parameters.js";
 import * as param from "../frontend/tensor/parameters.js";
@@ -35,7 +36,7 @@ export function readSettings<Ps extends Signature>(
   args: readonly unknown[],
 ): Settings<Ps> {
   const values = bind(signature, args);
-  if (values instanceof Misfit) throw new TypeError(`${owner}: ${values.explain()}`);
+  if (values instanceof Misfit) throw new UsageTypeError(`${owner}: ${values.explain()}`);
   return Object.fromEntries(signature.map(({ name }, i) => [name, values[i]])) as Settings<Ps>;
 }
 

@@ -1,3 +1,4 @@
+import { UsageError, UsageTypeError } from "../base/errors.js";
 import { isPlainObject } from "../base/tree.js";
 import { describe } from "../frontend/tensor/describe.js";
 import { withGradMode } from "../frontend/tensor/scope.js";
@@ -35,7 +36,7 @@ export function loadState(
 ): IncompatibleKeys {
   if (!isPlainObject(state)) {
     const cure = (state as unknown) instanceof Promise ? "; await it first" : "";
-    throw new TypeError(`loadStateDict takes a plain object of tensors, but got ${describe(state)}${cure}`);
+    throw new UsageTypeError(`loadStateDict takes a plain object of tensors, but got ${describe(state)}${cure}`);
   }
   const members = savedMembers(module);
   const names = new Set(members.map(({ name }) => name));
@@ -52,7 +53,9 @@ export function loadState(
     ...(strict ? [...listed("missing keys", missingKeys), ...listed("unexpected keys", unexpectedKeys)] : []),
   ];
   if (faults.length > 0)
-    throw new Error(`loadStateDict: this state does not fit ${module.constructor.name}:\n  ${faults.join("\n  ")}`);
+    throw new UsageError(
+      `loadStateDict: this state does not fit ${module.constructor.name}:\n  ${faults.join("\n  ")}`,
+    );
 
   if (assign) assignAll(present, state);
   else {

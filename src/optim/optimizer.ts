@@ -1,5 +1,6 @@
 import type { Device } from "../base/device.js";
 import type { DType } from "../base/dtype.js";
+import { UsageError, UsageTypeError } from "../base/errors.js";
 import { snakeCase } from "../base/names.js";
 import { isPlainObject, mapTree } from "../base/tree.js";
 import { leafOf, requiresGrad } from "../frontend/operator/leaves.js";
@@ -87,14 +88,15 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
   constructor(signature: Signature, params: Params<Options>, args: readonly unknown[]) {
     const { name } = new.target;
     if (!Array.isArray(args))
-      throw new TypeError("Optimizer can't be extended; update the parameters in a function, under noGrad");
-    if (currentSession() && !currentSession()?.options.lazy) throw new Error(`${name}: make an optimizer outside jit`);
+      throw new UsageTypeError("Optimizer can't be extended; update the parameters in a function, under noGrad");
+    if (currentSession() && !currentSession()?.options.lazy)
+      throw new UsageError(`${name}: make an optimizer outside jit`);
     this.#signature = signature;
     this.#defaults = readSettings(name, signature, args);
     if (params instanceof Tensor || typeof params !== "object" || params === null)
-      throw new TypeError(`${name} takes an array of tensors, as parameters() gives, but got ${describe(params)}`);
+      throw new UsageTypeError(`${name} takes an array of tensors, as parameters() gives, but got ${describe(params)}`);
     const items: unknown[] = Symbol.iterator in params ? [...params] : Object.values(params);
-    if (items.length === 0) throw new Error(`${name} got no parameters`);
+    if (items.length === 0) throw new UsageError(`${name} got no parameters`);
     for (const group of isPlainObject(items[0]) ? items : [{ params: items }]) this.addParamGroup(group as never);
   }
 
@@ -109,13 +111,13 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
     const params = given instanceof Tensor ? [given] : [...(given ?? [undefined])];
     for (const [i, parameter] of params.entries()) {
       if (!(parameter instanceof Tensor))
-        throw new TypeError(`${name}: a parameter must be a tensor, but one is ${describe(parameter)}`);
+        throw new UsageTypeError(`${name}: a parameter must be a tensor, but one is ${describe(parameter)}`);
       if (requiresGrad(parameter) && !leafOf(parameter))
-        throw new Error(
+        throw new UsageError(
           `${name}: a parameter must be a leaf, but one was computed from another; use detach().requiresGrad_()`,
         );
       if (this.#states.has(parameter) || params.indexOf(parameter) < i)
-        throw new Error(`${name}: a parameter is given more than once`);
+        throw new UsageError(`${name}: a parameter is given more than once`);
     }
     const stated = Object.entries(options).filter(([, value]) => value !== undefined);
     const { lr, ...settings } = this.#checked({ ...this.#defaults, ...Object.fromEntries(stated) });
@@ -130,7 +132,9 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
     Object.defineProperty(group, "params", {
       get: () => params,
       set() {
-        throw new TypeError(`${name}: a group's params can't be replaced; use addParamGroup, or make a new optimizer`);
+        throw new UsageTypeError(
+          `${name}: a group's params can't be replaced; use addParamGroup, or make a new optimizer`,
+        );
       },
     });
     for (const { name: setting } of this.#signature) {
@@ -150,7 +154,7 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
     const [settings, others]: [string, unknown][][] = [[], []];
     for (const [key, value] of Object.entries(given)) {
       const meant = this.#signature.find((setting) => gist(setting.name) === gist(key))?.name;
-      if (meant && meant !== key) throw new TypeError(`${name}: a group has no ${key}; it is spelt ${meant}`);
+      if (meant && meant !== key) throw new UsageTypeError(`${name}: a group has no ${key}; it is spelt ${meant}`);
       (meant ? settings : others).push([key, value]);
     }
     const read = readSettings(name, this.#signature, [Object.fromEntries(settings)]) as unknown as { lr: number };
@@ -216,7 +220,7 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
   /** Copies what `stateDict` gave into the optimizer. If that does not fit, it throws and changes nothing. */
   loadStateDict(saved: OptimizerState): void {
     const refuse = (cause: string): never => {
-      throw new Error(`loadStateDict: this state does not fit ${this.constructor.name}: ${cause}`);
+      throw new UsageError(`loadStateDict: this state does not fit ${this.constructor.name}: ${cause}`);
     };
     if (!isPlainObject(saved?.state) || !Array.isArray(saved.paramGroups)) refuse("it must have state and paramGroups");
     const sizes = [saved.paramGroups, this.paramGroups].map(

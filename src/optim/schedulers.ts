@@ -1,5 +1,6 @@
 // `optim.lrScheduler`. A rate is a formula of the number of steps, so `step()` may be called inside a jitted function too.
 
+import { UsageError, UsageRangeError, UsageTypeError } from "../base/errors.js";
 import { describe } from "../frontend/tensor/describe.js";
 import * as param from "../frontend/tensor/parameters.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
@@ -21,7 +22,7 @@ export interface SchedulerState {
 
 function requireOptimizer(name: string, optimizer: unknown): void {
   if (!(optimizer instanceof Optimizer))
-    throw new TypeError(`${name} takes an optimizer, but got ${describe(optimizer)}`);
+    throw new UsageTypeError(`${name} takes an optimizer, but got ${describe(optimizer)}`);
 }
 
 /** The base of the schedulers that go by the number of steps. */
@@ -38,7 +39,7 @@ export class LRScheduler {
   ) {
     requireOptimizer(new.target.name, optimizer);
     if (typeof curve !== "function" || "getLr" in this)
-      throw new TypeError("LRScheduler can't be extended; give LambdaLR your own function");
+      throw new UsageTypeError("LRScheduler can't be extended; give LambdaLR your own function");
     for (const group of optimizer.paramGroups) group.initialLr ??= group.lr;
     this.#setRates(() => 0);
   }
@@ -82,7 +83,7 @@ export class LRScheduler {
       [state],
     );
     if (lastLr.length !== this.optimizer.paramGroups.length)
-      throw new Error(`loadStateDict: this state has the rates of ${lastLr.length} groups`);
+      throw new UsageError(`loadStateDict: this state has the rates of ${lastLr.length} groups`);
     this.#epoch.value = lastEpoch;
     for (const [i, group] of this.optimizer.paramGroups.entries()) group.lr = lastLr[i];
   }
@@ -105,13 +106,15 @@ export class LambdaLR extends LRScheduler {
     requireOptimizer("LambdaLR", optimizer);
     const factors = [lrLambda].flat();
     if (factors.some((f) => typeof f !== "function") || ![1, optimizer.paramGroups.length].includes(factors.length))
-      throw new TypeError(`LambdaLR takes a function, or one for each group, but got ${describe(lrLambda)}`);
+      throw new UsageTypeError(`LambdaLR takes a function, or one for each group, but got ${describe(lrLambda)}`);
     super(optimizer, (epoch, initial, group) => {
       if (factors.length > 1 && !factors[group])
-        throw new RangeError(`LambdaLR has ${factors.length} functions, and none for a group that was added later`);
+        throw new UsageRangeError(
+          `LambdaLR has ${factors.length} functions, and none for a group that was added later`,
+        );
       const factor = (factors[group] ?? factors[0])(epoch);
       if (Number.isFinite(factor)) return initial * factor;
-      throw new TypeError(
+      throw new UsageTypeError(
         `LambdaLR: the function must return a finite number, but gave ${describe(factor)} at step ${epoch}`,
       );
     });
@@ -210,7 +213,9 @@ export class SequentialLR extends LRScheduler {
   constructor(optimizer: Optimizer, ...args: Arguments<typeof SEQUENTIAL>) {
     const { schedulers, milestones } = readSettings("SequentialLR", SEQUENTIAL, args);
     if (milestones.length !== schedulers.length - 1 || schedulers.some((each) => each.optimizer !== optimizer))
-      throw new RangeError("SequentialLR takes schedulers of its own optimizer, and one milestone between each two");
+      throw new UsageRangeError(
+        "SequentialLR takes schedulers of its own optimizer, and one milestone between each two",
+      );
     const stageAt = (epoch: number): [LRScheduler, number] => {
       const stage = milestones.filter((milestone) => milestone <= epoch).length;
       return [schedulers[stage], epoch - (milestones[stage - 1] ?? 0)];
@@ -260,8 +265,8 @@ export class ReduceLROnPlateau {
   step(metric: number | Tensor): void {
     const value = metric instanceof Tensor ? metric.item() : metric;
     if (currentSession() && !currentSession()?.options.evaluate)
-      throw new Error("ReduceLROnPlateau: its step decides on the host; call it outside jit");
-    if (typeof value !== "number") throw new TypeError(`step takes the metric, but got ${describe(metric)}`);
+      throw new UsageError("ReduceLROnPlateau: its step decides on the host; call it outside jit");
+    if (typeof value !== "number") throw new UsageTypeError(`step takes the metric, but got ${describe(metric)}`);
     const { mode, factor, patience, threshold, thresholdMode, cooldown, minLr, eps } = this.#settings;
     const { best, numBadEpochs, cooldownCounter } = this.#state;
     const sign = mode === "min" ? -1 : 1;

@@ -1,3 +1,4 @@
+import { UsageRangeError } from "../base/errors.js";
 import { guarded, supplied } from "../frontend/tracing/host-numbers.js";
 import { defineMutation, param, type Tensor, workingType } from "../ops/toolkit/index.js";
 import { amount, Optimizer, type Params, type Update } from "./optimizer.js";
@@ -42,7 +43,7 @@ export class SGD extends Optimizer<SGDOptions> {
   constructor(params: Params<SGDOptions>, ...settings: [options?: SGDOptions] | [lr: number, options?: SGDOptions]) {
     super(SETTINGS, params, settings);
     if (this.paramGroups.some(({ nesterov, momentum, dampening }) => nesterov && (momentum === 0 || dampening !== 0)))
-      throw new RangeError("SGD: nesterov needs a momentum, and no dampening");
+      throw new UsageRangeError("SGD: nesterov needs a momentum, and no dampening");
   }
 
   /** @internal */

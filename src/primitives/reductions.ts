@@ -2,6 +2,7 @@
 // scheduler spreads a long one over a device.
 
 import { range, without } from "../base/arrays.js";
+import { UsageError } from "../base/errors.js";
 import { build } from "../ir/graph.js";
 import { type KernelLowering, type Node, type Primitive, rankOf, type TensorType } from "../ir/node.js";
 import { WORD_BITS } from "../kernel/kernel.js";
@@ -118,7 +119,7 @@ export const SCAN: Primitive<{ combiner: Combiner; chunk?: number }> = {
     if (node.attributes.combiner === "add") return sumToEnd(cotangent);
     if (node.attributes.combiner === "logAddExp") return throughRunningLogSum(cotangent, withGapsNarrowed(x));
     if (node.attributes.combiner !== "mul")
-      throw new Error("a running extreme has no derivative; gather at its positions");
+      throw new UsageError("a running extreme has no derivative; gather at its positions");
     return throughRunningProducts(cotangent, x);
   },
   batch: ([x], { combiner }) => scan(combiner, x),

@@ -1,5 +1,6 @@
 // Turns a plan's call into a function that hands its tensors to a routine.
 
+import { InternalError } from "../base/errors.js";
 import { counters } from "../base/metrics.js";
 import type { Memory } from "../device/backend.js";
 import type { Addend, Call, Epilogue, Strided } from "../device/routine.js";
@@ -85,7 +86,7 @@ export function calling(action: ActionOf<"call">, numbers: Numbers, loaded: Load
   // Later passes may have made the signature more exact than the one that was claimed.
   const byGroups = runsByGroups(backend, name) ? new GroupByGroup(action, backend, stream) : undefined;
   const routine = backend.routine(name, action) ?? (byGroups ? DECLINES_ALL : action.fallback?.(backend));
-  if (!routine) throw new Error(`internal error: ${backend.describe()} has no routine for ${name}`);
+  if (!routine) throw new InternalError(`${backend.describe()} has no routine for ${name}`);
   routine.prepare?.(stream, action);
   const mostRows = Math.min(routine.maxUncountedRows ?? EXACT, BOUNDED);
   const bound = (tensor: PlannedTensor, hasRows: boolean) =>

@@ -1,5 +1,6 @@
 import { devices } from "../backends/devices.js";
 import type { Device } from "../base/device.js";
+import { UsageError } from "../base/errors.js";
 import { times } from "../base/metrics.js";
 import type { Backend, Memory } from "../device/backend.js";
 import { defaultStream } from "../device/stream.js";
@@ -7,7 +8,7 @@ import { defaultStream } from "../device/stream.js";
 /** Checks a device's name, and gives its one spelling. */
 export function parseDevice(name: unknown): Device {
   const device = devices.canonical(name);
-  if (device === undefined) throw new Error(`unknown device "${String(name)}": use ${devices.spellings}`);
+  if (device === undefined) throw new UsageError(`unknown device "${String(name)}": use ${devices.spellings}`);
   return device;
 }
 

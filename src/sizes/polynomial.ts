@@ -1,6 +1,8 @@
 // Sizes and indices share one algebra: polynomials with integer coefficients, kept in a normal form so that equal
 // keys mean equal values. What a polynomial can't say (a quotient, a minimum) is an opaque factor.
 
+import { InternalError } from "../base/errors.js";
+
 /** An integer that may be unknown until a program runs. Conditions are sizes too: 1 or 0. */
 export type Size = number | Polynomial;
 
@@ -58,7 +60,7 @@ export class Polynomial {
 
   /** A size that slipped into JavaScript's arithmetic would silently become NaN. */
   [Symbol.toPrimitive](): never {
-    throw new Error("internal error: a symbolic size was used as a number");
+    throw new InternalError("a symbolic size was used as a number");
   }
 }
 

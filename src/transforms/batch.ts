@@ -2,6 +2,7 @@
 
 import { range } from "../base/arrays.js";
 import type { Device } from "../base/device.js";
+import { UsageError } from "../base/errors.js";
 import { mapSizes } from "../ir/attributes.js";
 import { build, withOrigin } from "../ir/graph.js";
 import { Count, is, type Node, reachable } from "../ir/node.js";
@@ -71,7 +72,7 @@ export class Batching {
     }
     if (is(node, P.UNIFORM) && this.randomness !== "same") {
       if (this.randomness === "error") {
-        throw new Error(
+        throw new UsageError(
           `vmap: ${culpritOf(node)} draws random numbers; pass { randomness: "different" } or { randomness: "same" }`,
         );
       }
@@ -96,7 +97,7 @@ const canPad = ({ node }: Count): boolean => is(node, P.COUNT) && node.attribute
 const culpritOf = (node: Node): string => node.origin?.operator ?? node.primitive.name;
 
 const unstackable = (node: Node): Error =>
-  new Error(
+  new UsageError(
     `vmap: the size of the result of ${culpritOf(node)} depends on mapped values, so the examples can't be stacked. ` +
       "A selection may be mapped, reduced or written back, but not multiplied as a matrix, sorted or returned. " +
       "Use where on all of the tensor, or nonzero(x, { size })",

@@ -1,6 +1,7 @@
 // Values whose gradient is a program of the user's. It covers the arguments that it was written for, and the gradient of
 // anything else is an error rather than zero.
 
+import { UsageError } from "../base/errors.js";
 import { build, nextNodeId } from "../ir/graph.js";
 import { is, type Node, type Primitive, reachable } from "../ir/node.js";
 import * as P from "../primitives/index.js";
@@ -62,7 +63,7 @@ const REFUSE_GRADIENTS: Primitive<{ message: string }> = {
   transparent: true,
   type: ([value]) => value,
   gradient(cotangent, { attributes }, operand) {
-    if (operand > 0) throw new Error(attributes.message);
+    if (operand > 0) throw new UsageError(attributes.message);
     return cotangent;
   },
   batch: (_, attributes, { all }) => build(REFUSE_GRADIENTS, all(), attributes),

@@ -2,6 +2,7 @@
 
 import { memoized } from "../base/arrays.js";
 import { isFloat } from "../base/dtype.js";
+import { UsageError } from "../base/errors.js";
 import { currentOrigin, withOrigin } from "../ir/graph.js";
 import { type DerivativeMode, is, type Node, type Origin, reachable } from "../ir/node.js";
 import { groupedFrom } from "../passes/groups/index.js";
@@ -80,7 +81,7 @@ function gradientsOf(node: Node, cotangents: Change[], wanted: readonly boolean[
   const { gradient, gradients, decompose } = primitive;
   if (gradients) return gradients(cotangents, node, wanted, mode);
   if (gradient) return operands.map((_, i) => (wanted[i] ? gradient(cotangents[0] as Node, node, i) : undefined));
-  if (!decompose) throw new Error(`${node.origin?.operator ?? primitive.name} has no derivative`);
+  if (!decompose) throw new UsageError(`${node.origin?.operator ?? primitive.name} has no derivative`);
   return pullBackThrough((marked) => decompose({ ...node, operands: marked }), operands, wanted, cotangents, mode);
 }
 

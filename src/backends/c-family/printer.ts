@@ -2,6 +2,7 @@
 // rest: vectors, intrinsics, the 16-bit floats and failures.
 
 import type { HalfDType } from "../../base/dtype.js";
+import { InternalError } from "../../base/errors.js";
 import { apply, constant, constantValue, load, where } from "../../codegen/low/expressions.js";
 import {
   type Access,
@@ -154,7 +155,7 @@ export abstract class Printer {
       case "intrinsic":
         return [`${this.#call(statement)};`];
       default:
-        throw new Error(`this language has no ${statement.kind}`);
+        throw new InternalError(`this language has no ${statement.kind}`);
     }
   }
 
@@ -211,7 +212,7 @@ export abstract class Printer {
       case "intrinsic":
         return this.#call(expression);
       default:
-        throw new Error(`this language has no ${expression.kind}`);
+        throw new InternalError(`this language has no ${expression.kind}`);
     }
   }
 

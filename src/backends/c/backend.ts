@@ -1,5 +1,6 @@
 import { memoized } from "../../base/arrays.js";
 import type { DType } from "../../base/dtype.js";
+import { UsageRangeError } from "../../base/errors.js";
 import type { Schedule } from "../../codegen/simd/schedule.js";
 import type { Failure, Launch, Launcher } from "../../device/backend.js";
 import { CPU_BUSY_ROWS, HostBackend } from "../../device/host-backend.js";
@@ -127,7 +128,7 @@ export class NativeBackend extends HostBackend implements OptimizingBackend<Nati
   codeOfKernel(kernel: Kernel): NativeSymbol {
     const count = kernel.buffers.length + kernel.scalars.length;
     if (count > MAX_ARGUMENTS)
-      throw new RangeError(`a kernel has ${count} arguments, and at most ${MAX_ARGUMENTS} fit`);
+      throw new UsageRangeError(`a kernel has ${count} arguments, and at most ${MAX_ARGUMENTS} fit`);
     const symbol = this.linker.find(renderKernel(kernel, this.linker.toolchain.target));
     if (kernel.fragment) this.fragments.set(kernel, symbol);
     else if (!readsCounts(kernel)) memoized(this.#tuners, symbol, () => tunerOf(this, kernel, symbol));

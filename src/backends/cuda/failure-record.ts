@@ -1,5 +1,6 @@
 // Where one stream's kernels report a failed check, and where its writes look before they go ahead.
 
+import { OutOfMemoryError } from "../../base/errors.js";
 import type { Failure } from "../../device/backend.js";
 import type { DeviceMemory, Gpu } from "./gpu.js";
 
@@ -14,7 +15,7 @@ export class FailureRecord {
 
   constructor(gpu: Gpu, deviceName: string) {
     const memory = gpu.allocate(BYTES);
-    if (!memory) throw new RangeError(`${deviceName} is out of memory: not even ${BYTES} bytes are free`);
+    if (!memory) throw new OutOfMemoryError(`${deviceName} is out of memory: not even ${BYTES} bytes are free`);
     gpu.zero(memory.address, BYTES);
     this.memory = memory;
     this.#gpu = gpu;

@@ -1,6 +1,7 @@
 // A kernel as JavaScript over typed arrays. The renderer's own names begin with `$`, which a kernel's never do.
 
 import { type DType, isFloat } from "../../base/dtype.js";
+import { InternalError } from "../../base/errors.js";
 import { type NarrowValues, narrowValues } from "../../codegen/legalize/narrow.js";
 import {
   type Access,
@@ -225,7 +226,7 @@ class Renderer {
 
   #dtypeOf(name: Name): DType {
     const dtype = this.#dtypes.get(name);
-    if (dtype === undefined) throw new Error(`a kernel uses "${name}", which is no buffer or value of its own`);
+    if (dtype === undefined) throw new InternalError(`a kernel uses "${name}", which is no buffer or value of its own`);
     return dtype;
   }
 

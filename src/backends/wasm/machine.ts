@@ -1,5 +1,6 @@
 // Runs modules on the linear memory: it passes their arguments, shares out their jobs, and collects their failures.
 
+import { InternalError } from "../../base/errors.js";
 import type { LoweredKernel } from "../../codegen/simd/lower/lower.js";
 import type { Failure, Memory } from "../../device/backend.js";
 import type { HostMemory } from "../../device/memory/host.js";
@@ -109,7 +110,7 @@ export class Machine {
     const slice = Math.ceil((rows * CYCLES_PER_SLICE) / cycles / grain) * grain * this.pool.size;
     for (let begin = 0; begin < rows; begin += slice) {
       if (call.stream.owesTurn) await call.stream.giveTurn();
-      if (!this.#pass(call)) throw new Error("internal error: buffers that have fitted the memory do not fit it again");
+      if (!this.#pass(call)) throw new InternalError("buffers that have fitted the memory do not fit it again");
       this.pool.run(program, job, begin, Math.min(rows, begin + slice));
       this.#noteFailure(call);
     }

@@ -1,6 +1,7 @@
 // The threads that share a job. Workers are told nothing after their start: they find each job, and the code of its
 // module, in the shared memory. So they need no file, and no turn of the event loop.
 
+import { InternalError } from "../../base/errors.js";
 import type { LinearMemory } from "../../device/memory/linear.js";
 import { CODE_START, CYCLES_PER_THREAD, FLAG_PITCH, FLAGS, MAX_THREADS, NUMBERS, scratchOf } from "./layout.js";
 
@@ -154,6 +155,6 @@ export class ThreadPool {
       // A page's main thread may not sleep, and the others have one chunk left at most.
       while (Atomics.load(flags, FLAGS.gate) & INSIDE);
     }
-    if (Atomics.exchange(flags, FLAGS.fault, 0)) throw new Error("internal error: a kernel failed on a worker thread");
+    if (Atomics.exchange(flags, FLAGS.fault, 0)) throw new InternalError("a kernel failed on a worker thread");
   }
 }

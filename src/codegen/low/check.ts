@@ -1,5 +1,6 @@
 // Checks the names and types of the low IR, so that a fault in a lowering is found before a compiler converts it away.
 
+import { InternalError } from "../../base/errors.js";
 import type { Name } from "../../kernel/kernel.js";
 import { isComparison, type ScalarOp } from "../../kernel/scalar-ops.js";
 import { BOOL, elementOf, sameType, typeOf } from "./expressions.js";
@@ -112,7 +113,7 @@ function faultIn(node: Statement | Operand, scope: Scope, result: Type | undefin
 export function checkSubroutine(subroutine: Subroutine, checked = new Set<Name>()): void {
   checked.add(subroutine.name);
   const report = (fault: Fault, statement: Statement): void => {
-    if (fault) throw new Error(`bad low IR in ${subroutine.name}: ${fault}, in\n${printStatement(statement)}`);
+    if (fault) throw new InternalError(`bad low IR in ${subroutine.name}: ${fault}, in\n${printStatement(statement)}`);
   };
   const checkBlock = (block: Block, scope: Scope): void => {
     for (const statement of block) {

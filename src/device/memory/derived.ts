@@ -4,6 +4,7 @@
 // a program's input, and the runtime calls `forget` before each of those. Users hold copies of memory, never views.
 
 import { environment } from "../../base/environment.js";
+import { UsageRangeError } from "../../base/errors.js";
 import type { Backend, Memory } from "../backend.js";
 import type { Stream } from "../stream.js";
 
@@ -26,7 +27,8 @@ const holders = new Set<DerivedValues>();
 function budgetBytes(): number {
   const setting = environment("FULMEN_WEIGHT_CACHE_MB");
   const megabytes = Number(setting ?? DEFAULT_BUDGET_MB);
-  if (!(megabytes >= 0)) throw new RangeError(`FULMEN_WEIGHT_CACHE_MB must be a number of megabytes, not "${setting}"`);
+  if (!(megabytes >= 0))
+    throw new UsageRangeError(`FULMEN_WEIGHT_CACHE_MB must be a number of megabytes, not "${setting}"`);
   return megabytes * 2 ** 20;
 }
 

@@ -1,6 +1,7 @@
 // The CPU's memory, which all of its backends share.
 
 import { bytesPerElement, type DType, STORAGE_ARRAYS, type TypedArray } from "../../base/dtype.js";
+import { UsageRangeError } from "../../base/errors.js";
 import type { Backend, Memory } from "../backend.js";
 import type { Tolerance } from "./collection-policy.js";
 import { Pool } from "./pool.js";
@@ -75,7 +76,7 @@ export class HostMemory implements Memory {
       return new STORAGE_ARRAYS[dtype](this.buffer, this.byteOffset, length);
     } catch (cause) {
       const cure = "use a C compiler, or Node 22 or later";
-      throw new RangeError(`this JavaScript engine has no array of ${length} elements; ${cure}`, { cause });
+      throw new UsageRangeError(`this JavaScript engine has no array of ${length} elements; ${cure}`, { cause });
     }
   }
 

@@ -1,6 +1,7 @@
 // The caching allocator of every device.
 
 import { createWatcher } from "#watcher";
+import { OutOfMemoryError } from "../../base/errors.js";
 import { counters } from "../../base/metrics.js";
 import type { Memory } from "../backend.js";
 import { CollectionPolicy, type Tolerance } from "./collection-policy.js";
@@ -187,6 +188,6 @@ export class Pool<M extends Memory> implements Reclaimer<M> {
 
   #outOfMemory(bytes: number): RangeError {
     const sizes = `${bytes} bytes were asked for, and tensors hold ${counters.liveBytes} bytes on all devices`;
-    return new RangeError(`${this.#source.name} is out of memory: ${sizes}`);
+    return new OutOfMemoryError(`${this.#source.name} is out of memory: ${sizes}`);
   }
 }

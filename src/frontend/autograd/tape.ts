@@ -1,5 +1,6 @@
 // What `backward()` walks: one entry for each call that ran, be that one operator or a whole jitted function.
 
+import { UsageError } from "../../base/errors.js";
 import { Cell } from "../tensor/cell.js";
 import type { Layout, ViewStep } from "../tensor/layout.js";
 import { type History, Snapshot, type Storage } from "../tensor/storage.js";
@@ -81,7 +82,7 @@ export class Entry {
 
   pull(cotangents: Gradients, takeTotal: (source: number) => Tensor | undefined): Gradients {
     if (this.pullback) return this.pullback.run(this.saved, cotangents, takeTotal);
-    throw new Error(
+    throw new UsageError(
       "backward: this graph has been freed by an earlier backward(); pass { retainGraph: true } to that one",
     );
   }

@@ -3,6 +3,7 @@
 
 import type { Device } from "../../base/device.js";
 import type { DType } from "../../base/dtype.js";
+import { UsageError, UsageTypeError } from "../../base/errors.js";
 import { userLocation } from "../../base/location.js";
 import { leavesOf, mapTree } from "../../base/tree.js";
 import { checkTrace } from "../../ir/check.js";
@@ -156,7 +157,7 @@ function requireTypes({ pass }: Rule, call: Call, built: ReturnType<typeof types
   const [given, wanted] = [built, expected].map((types) => types.map(({ text }) => text).join(" and "));
   const misfit = `the transform ${pass} replaced ${call.operator}, which gives ${wanted}, with ${given || "nothing"}`;
   if (built.length !== expected.length || built.some(({ kind }, i) => kind !== expected[i].kind))
-    throw new TypeError(misfit);
+    throw new UsageTypeError(misfit);
   for (const [i, { shape }] of built.entries())
     for (const [dim, size] of shape.entries()) requireThat(S.eq(size, expected[i].shape[dim]), misfit);
 }
@@ -189,7 +190,8 @@ export class CallTrace extends Trace {
    */
   replace(operators: string | readonly string[], build: (call: Call) => unknown): CallTrace {
     const state = open.get(this);
-    if (!state || !inProgress) throw new Error("replace: only a transform may call this, on a trace that it was given");
+    if (!state || !inProgress)
+      throw new UsageError("replace: only a transform may call this, on a trace that it was given");
     const { pass, capture } = inProgress;
     const rules = [...state.rules, { pass, operators: [operators].flat(), build }];
     const replaced = new CallTrace(`after the transform ${pass}`, rules, capture);
@@ -227,7 +229,7 @@ export function captureThrough(
       inProgress = { pass: transform.name ? JSON.stringify(transform.name) : `number ${i + 1}`, capture };
       const result = callSynchronously("jit", transform, stages[stages.length - 1]);
       if (!open.has(result))
-        throw new TypeError(
+        throw new UsageTypeError(
           `jit: the transform ${inProgress.pass} must return its trace, or what replace makes of it, but gave ${describe(result)}`,
         );
       stages.push(result);

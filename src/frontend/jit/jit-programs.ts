@@ -4,6 +4,7 @@
 // nothing is written or drawn twice.
 
 import { BoundedMap } from "../../base/bounded-map.js";
+import { UsageError } from "../../base/errors.js";
 import { counters, times } from "../../base/metrics.js";
 import { Executables, type Instance } from "../../compiler/executables.js";
 import type { Trace } from "../../ir/trace.js";
@@ -129,7 +130,7 @@ export class JitPrograms {
     const { session, recording, stages, fields } = traced;
     const agrees = fitted !== undefined && agree(fitted, traced);
     if (fitted && isLate && !agrees)
-      throw new Error(
+      throw new UsageError(
         `jit: this async call had to wait for another, and ${UNSEEN_CHANGE}; pass the value as an argument, or await that call first`,
       );
 
@@ -203,7 +204,7 @@ export class JitPrograms {
       if (this.options.isPure) return again();
       const traced = [...fields.keys()].some(({ journal }) => journal.unrepeatable) ? undefined : again();
       if (traced && again().recording.key === traced.recording.key) return traced;
-      throw new Error(
+      throw new UsageError(
         `jit: a reshape made it trace this call again, and ${UNSEEN_CHANGE}; keep that state in an argument or a Module`,
       );
     }

@@ -1,6 +1,7 @@
 // Lets recorded nodes be used after their session has run, as the pullback that `vjp` returns needs.
 
 import { memoized } from "../../base/arrays.js";
+import { UsageError } from "../../base/errors.js";
 import { HINTS, type Node, reachable } from "../../ir/node.js";
 import { Rewrite } from "../../ir/rewrite.js";
 import * as P from "../../primitives/index.js";
@@ -37,7 +38,7 @@ export function keepRecorded(session: Session, nodes: readonly Node[]): Recall {
   return (later, wanted) => {
     if (scope.isOpen) return new Rewrite();
     if (!isComplete)
-      throw new Error(`this pullback was made inside ${scope.transform}, whose trace has ended; call it in there`);
+      throw new UsageError(`this pullback was made inside ${scope.transform}, whose trace has ended; call it in there`);
     const rewrite = new Rewrite((node, original) => {
       const [input, marked] = [inputs.get(original), marks.get(original)];
       // A mark that stood for a tensor's history leads to that history again.

@@ -6,6 +6,7 @@ import { memoized, unique } from "../../base/arrays.js";
 import { BoundedMap } from "../../base/bounded-map.js";
 import type { Device } from "../../base/device.js";
 import { bytesPerElement } from "../../base/dtype.js";
+import { UsageError } from "../../base/errors.js";
 import { currentOrigin } from "../../ir/graph.js";
 import { Count, estimate, HINTS, type Node, reachable } from "../../ir/node.js";
 import { Rewrite } from "../../ir/rewrite.js";
@@ -236,7 +237,7 @@ export class LazyStep implements Step {
       const sizes = sizesOf(layout).map((size) => this.resolve(size));
       settleWith(tensor, sizes);
     } else if (cause)
-      throw new Error(`lazy: the step that was to compute this tensor failed: ${cause.message}`, { cause });
+      throw new UsageError(`lazy: the step that was to compute this tensor failed: ${cause.message}`, { cause });
   }
 
   resolve(size: Size): number {

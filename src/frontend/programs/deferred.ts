@@ -4,6 +4,7 @@
 import { BoundedMap } from "../../base/bounded-map.js";
 import { STORAGE_ARRAYS, type TypedArray } from "../../base/dtype.js";
 import { bytesOf } from "../../base/elements.js";
+import { UsageError } from "../../base/errors.js";
 import { counters } from "../../base/metrics.js";
 import { compile } from "../../compiler/compile.js";
 import { defaultStream } from "../../device/stream.js";
@@ -38,7 +39,7 @@ const valuesOf = (session: Session): number[] => session.inputs.numbers.map(({ h
 export function evaluate(session: Session, node: Node): TypedArray {
   const inputs = [...session.inputs.nodes.values()];
   if (reachable([node]).some((source) => source.primitive === P.INPUT && !inputs.includes(source))) {
-    throw new Error(
+    throw new UsageError(
       `${session.scope.transform}: a value that differs between examples or steps can't be read; use where or cond on it`,
     );
   }

@@ -3,6 +3,7 @@
 
 import { unique } from "../../base/arrays.js";
 import type { Device } from "../../base/device.js";
+import { UsageError } from "../../base/errors.js";
 import { withUsersFrames } from "../../base/location.js";
 import { type Place, store } from "../../base/places.js";
 import type { Instance } from "../../compiler/executables.js";
@@ -58,7 +59,9 @@ const unsettled = new Set<readonly object[]>();
 function requireSettled({ objects }: Call): void {
   for (const owners of unsettled)
     if (!isInTurn() && owners.some((owner) => objects.includes(owner)))
-      throw new Error("an async call has yet to set a field of an object that this call uses; await that call first");
+      throw new UsageError(
+        "an async call has yet to set a field of an object that this call uses; await that call first",
+      );
 }
 
 const withLiterals = (values: readonly number[], literals: readonly number[]): readonly number[] =>

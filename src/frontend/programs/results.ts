@@ -2,6 +2,7 @@
 // of an input, or an argument itself, and is so again on every call.
 
 import { memoized } from "../../base/arrays.js";
+import { UsageError } from "../../base/errors.js";
 import { peek } from "../../base/observed.js";
 import { store } from "../../base/places.js";
 import { checkNesting, isCollection, isObject, isRigid, mapItems } from "../../base/tree.js";
@@ -158,7 +159,7 @@ export class Exporter {
     const given = (tensor.scope && tensor.original?.position) ?? this.session.inputs.tensors.lastIndexOf(tensor);
     if (given >= 0) return this.#recipe(givenTensor(given), ["tensor", given]);
     if (tensor.constructor !== Tensor && !this.session.options.evaluate)
-      throw new Error(
+      throw new UsageError(
         `jit: a ${tensor.constructor.name} that is made inside can't leave the trace; make it before the first call`,
       );
     const { layout, variable } = tensor;

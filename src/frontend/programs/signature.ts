@@ -1,5 +1,6 @@
 // What selects a program for a call. `tokens` are all that must be equal; `numbers` may differ where they are symbolic.
 
+import { UsageTypeError } from "../../base/errors.js";
 import { checkNesting, isPlainObject, mapTree } from "../../base/tree.js";
 import { identityOf } from "../../ir/attributes.js";
 import { domainOf } from "../../ir/node.js";
@@ -102,7 +103,7 @@ export class Signature {
         this.#add(value[key], isOperandList, depth + 1);
       }
     } else if (ArrayBuffer.isView(value) || value instanceof Map || value instanceof Set) {
-      throw new TypeError(
+      throw new UsageTypeError(
         `jit: an argument can't be a ${value.constructor.name}, whose changes would go unseen; pass a tensor, an array or a plain object`,
       );
     } else this.#addIdentity(value, isInstance(value));

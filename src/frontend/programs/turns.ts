@@ -2,6 +2,7 @@
 // A call finds its program at once, unless an earlier one has yet to change the state that selects it.
 
 import { unique } from "../../base/arrays.js";
+import { UsageError } from "../../base/errors.js";
 import { checkNesting, isCollection } from "../../base/tree.js";
 import { EditLog, unnoted } from "../tensor/edits.js";
 import { ambient, withGradMode } from "../tensor/scope.js";
@@ -43,7 +44,9 @@ export async function inTurn<T>(
   planMayRun = false,
 ): Promise<T> {
   if (ambient.recorder)
-    throw new Error(`an async call can't be made inside ${ambient.recorder.scope.transform}; call the function itself`);
+    throw new UsageError(
+      `an async call can't be made inside ${ambient.recorder.scope.transform}; call the function itself`,
+    );
   const { isGradEnabled } = ambient;
   const parts = unnoted(() => unique(args.flatMap((arg) => partsOf(arg))));
   const given = parts.filter((part) => part instanceof Tensor);

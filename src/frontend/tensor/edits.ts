@@ -4,6 +4,7 @@
 
 import { memoized } from "../../base/arrays.js";
 import { type Container, ContainerField, isContainer, sizeOf } from "../../base/containers.js";
+import { UsageError } from "../../base/errors.js";
 import { type Observer, observe, unobserve } from "../../base/observed.js";
 import { ABSENT, keysOf, load, store } from "../../base/places.js";
 
@@ -181,7 +182,7 @@ export class EditLog {
       const result = body();
       const raced = updates.find(({ owner, key, value }) => !Object.is(load(owner, key), value));
       if (raced)
-        throw new Error(`an async call and other code have both updated ${nameOf(raced)}; await that call first`);
+        throw new UsageError(`an async call and other code have both updated ${nameOf(raced)}; await that call first`);
       return result;
     } finally {
       exchange(edits);

@@ -1,6 +1,7 @@
 // Where a tensor's elements lie in its storage.
 
 import { inverse, range } from "../../base/arrays.js";
+import { UsageRangeError } from "../../base/errors.js";
 import { Argument, estimate, type Node } from "../../ir/node.js";
 import * as P from "../../primitives/index.js";
 import type { Shape, Size } from "../../sizes/index.js";
@@ -31,7 +32,7 @@ export class Layout {
     readonly offset: Size = 0,
   ) {
     if (shape.length > MAX_RANK)
-      throw new RangeError(`a tensor may have ${MAX_RANK} dimensions, but this one would have ${shape.length}`);
+      throw new UsageRangeError(`a tensor may have ${MAX_RANK} dimensions, but this one would have ${shape.length}`);
   }
 
   /** The layout of all of a storage, whose dimensions lie in `order`. */

@@ -1,5 +1,6 @@
 // The trace that is being recorded, as far as tensors and sizes need to know it.
 
+import { UsageError, UsageTypeError } from "../../base/errors.js";
 import type { Size } from "../../sizes/index.js";
 import type { Variable } from "./storage.js";
 
@@ -40,7 +41,7 @@ export const ambient: { recorder: Recorder | undefined; isGradEnabled: boolean }
 export function pin(size: Size): number {
   if (typeof size === "number") return size;
   if (!ambient.recorder)
-    throw new Error("this size belongs to a trace that has ended; return it from the function instead");
+    throw new UsageError("this size belongs to a trace that has ended; return it from the function instead");
   return ambient.recorder.pin(size);
 }
 
@@ -50,9 +51,9 @@ export function callSynchronously<Args extends unknown[], R>(
   fn: (...args: Args) => R,
   ...args: Args
 ): R {
-  if (typeof fn !== "function") throw new TypeError(`${transform} takes a function, but got ${typeof fn}`);
+  if (typeof fn !== "function") throw new UsageTypeError(`${transform} takes a function, but got ${typeof fn}`);
   const refuse = () =>
-    new TypeError(`${transform} can't take an async function or a promise: it would be left at the first await`);
+    new UsageTypeError(`${transform} can't take an async function or a promise: it would be left at the first await`);
   if (fn.constructor?.name === "AsyncFunction") throw refuse();
   const result = fn(...args);
   if (result instanceof Promise) throw refuse();

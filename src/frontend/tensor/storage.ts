@@ -4,6 +4,7 @@
 import type { Device } from "../../base/device.js";
 import { bytesPerElement, type DType, STORAGE_ARRAYS, type TypedArray } from "../../base/dtype.js";
 import { bytesOf } from "../../base/elements.js";
+import { UsageError } from "../../base/errors.js";
 import type { Memory } from "../../device/backend.js";
 import { defaultStream } from "../../device/stream.js";
 import { backendOf, upload } from "../../runtime/devices.js";
@@ -116,13 +117,13 @@ export class Storage {
 
   /** Its block, for use now. */
   get ready(): Block {
-    if (this.isBusy) throw new Error("an async call is writing this tensor; await that call first");
+    if (this.isBusy) throw new UsageError("an async call is writing this tensor; await that call first");
     if (this.verdict?.isVoid)
-      throw new Error(
+      throw new UsageError(
         "this tensor was put in a field or a grad after a check had failed on its device; assign the field anew, or call zeroGrad()",
       );
     if (isLost(this))
-      throw new Error(
+      throw new UsageError(
         "other code changed a tensor that this async call closes over while it waited; pass the tensor as an argument, or await that call first",
       );
     return this.block as Block;
@@ -175,7 +176,7 @@ export class Storage {
   own(): void {
     const shared = this.ready;
     if (shared.isSuperseded)
-      throw new Error(
+      throw new UsageError(
         "an async call writes to a tensor that other code changed while it waited; await that call first",
       );
     const overtakes = this.isReserved && !isInTurn();

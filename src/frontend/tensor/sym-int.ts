@@ -1,3 +1,4 @@
+import { UsageRangeError, UsageTypeError } from "../../base/errors.js";
 import type { Polynomial, Size } from "../../sizes/index.js";
 import * as S from "../../sizes/index.js";
 import { ambient, pin } from "./scope.js";
@@ -61,7 +62,7 @@ export class SymInt {
 
   [Symbol.toPrimitive](hint: string): string {
     if (hint === "string") return this.toString();
-    throw new TypeError("a SymInt is not a number: use its methods add, sub, mul, floorDiv, mod, min and max");
+    throw new UsageTypeError("a SymInt is not a number: use its methods add, sub, mul, floorDiv, mod, min and max");
   }
 }
 
@@ -76,12 +77,12 @@ export function asSize(value: unknown): Size | undefined {
 export function toSize(value: SizeLike): Size {
   const size = asSize(value);
   if (size === undefined)
-    throw new TypeError(`a SymInt takes whole numbers and other SymInts, but got ${String(value)}`);
+    throw new UsageTypeError(`a SymInt takes whole numbers and other SymInts, but got ${String(value)}`);
   return size;
 }
 
 function toDivisor(value: SizeLike): Size {
   const size = toSize(value);
-  if (size === 0) throw new RangeError("a SymInt was divided by zero");
+  if (size === 0) throw new UsageRangeError("a SymInt was divided by zero");
   return size;
 }

@@ -1,5 +1,6 @@
 import type { Device } from "../../base/device.js";
 import type { DType } from "../../base/dtype.js";
+import { UsageError, UsageRangeError, UsageTypeError } from "../../base/errors.js";
 import { leavesOf } from "../../base/tree.js";
 import { isStatic, product, type Shape } from "../../sizes/index.js";
 import { Layout, stepsOf, type ViewStep, withStep } from "./layout.js";
@@ -23,7 +24,8 @@ export class Tensor {
     /** @internal The tensor from outside that it stands for in a trace, and its place among the session's. */
     readonly original?: { readonly tensor: Tensor; readonly position: number },
   ) {
-    if (!(variable instanceof Variable)) throw new TypeError("make a tensor with torch.tensor(data), not with new");
+    if (!(variable instanceof Variable))
+      throw new UsageTypeError("make a tensor with torch.tensor(data), not with new");
     this.#variable = variable;
     this.#layout = layout;
     this.#steps = steps;
@@ -73,10 +75,10 @@ export class Tensor {
 
   /** @internal Throws if the tensor may no longer be used. */
   get variable(): Variable {
-    if (this.#isDisposed) throw new Error("this tensor has been disposed");
+    if (this.#isDisposed) throw new UsageError("this tensor has been disposed");
     const { scope } = this;
     if (scope?.isOpen === false) {
-      throw new Error(
+      throw new UsageError(
         `this tensor was made inside ${scope.transform}, whose trace has ended; to keep it, return it from the function${scope.transform === "jit" ? ", or put it in a public field of an argument or of a Module" : ""}`,
       );
     }
@@ -219,7 +221,7 @@ export class Tensor {
 
   #checked(method: string, dim: number): number {
     if (Number.isInteger(dim) && dim >= -this.ndim && dim < this.ndim) return dim < 0 ? dim + this.ndim : dim;
-    throw new RangeError(`${method}: dim ${dim} is out of range for a tensor of ${this.ndim} dimensions`);
+    throw new UsageRangeError(`${method}: dim ${dim} is out of range for a tensor of ${this.ndim} dimensions`);
   }
 
   /** Whether the elements lie next to each other in row-major order. */
@@ -241,7 +243,7 @@ export class Tensor {
 
   [Symbol.toPrimitive](hint: string): string {
     if (hint === "string") return this.toString();
-    throw new TypeError(
+    throw new UsageTypeError(
       "a tensor is not a number: use add, sub, mul, div, gt, lt, eq and the other methods, or item() for its value",
     );
   }

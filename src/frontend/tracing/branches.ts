@@ -2,6 +2,7 @@
 
 import { unique } from "../../base/arrays.js";
 import { type Container, itemsIn } from "../../base/containers.js";
+import { UsageError } from "../../base/errors.js";
 import { peek } from "../../base/observed.js";
 import { ABSENT } from "../../base/places.js";
 import { checkNesting, isCollection, leavesOf, mapItems } from "../../base/tree.js";
@@ -55,7 +56,7 @@ export class Choice extends Undecided {
       if (a.ndim === b.ndim && x.shape.every(agree))
         return session.tensorOf(P.where(P.broadcast(P.transfer(this.flag, x.device), x.shape), x, y));
     }
-    throw new Error(
+    throw new UsageError(
       `cond: ${cell.name} is read after branches that leave different things in it; read it inside them, or in a later call`,
     );
   }
@@ -130,7 +131,7 @@ export class BodyWrites {
     for (const [object, contents] of unwatched) {
       const now = contentsOf(object);
       if (now.length === contents.length && now.every((item, i) => Object.is(item, contents[i]))) continue;
-      throw new Error(
+      throw new UsageError(
         `${session.scope.transform}: it can't change an array or an object that this call has just put in a field; assign a changed copy to the field instead`,
       );
     }
@@ -141,7 +142,7 @@ export class BodyWrites {
     session.journal.restore(before);
     const unfollowed = unfollowedWrite(session, code, start, this.cells);
     if (unfollowed)
-      throw new Error(
+      throw new UsageError(
         `${session.scope.transform}: it can't change ${unfollowed}, which no program follows; return the value, or keep it in a public field of an argument or of a Module`,
       );
   }
@@ -222,7 +223,7 @@ export function joinWrites(session: Session, flag: Node, ifTrue: Writes, ifFalse
 function choice(cell: Cell<unknown>, flag: Node, a: unknown, b: unknown): Choice {
   const exists = (side: unknown) => (side === UNCHANGED && cell instanceof Slot ? cell.value : side) !== ABSENT;
   if (exists(a) === exists(b)) return new Choice(flag, a, b);
-  throw new Error(
+  throw new UsageError(
     `cond: only one branch leaves ${JSON.stringify(cell.name)} among the keys of an object or an array; add or remove it outside the cond`,
   );
 }
@@ -231,5 +232,7 @@ function choice(cell: Cell<unknown>, flag: Node, a: unknown, b: unknown): Choice
 function furthest(session: Session, cell: Cell<unknown>, ...sides: unknown[]): SymInt {
   const [a, b] = sides.map((side) => (side === UNCHANGED ? session.journal.found(cell) : side));
   if (!(cell instanceof Slot) && isWhole(a) && isWhole(b)) return new SymInt(S.max(a.size, b.size));
-  throw new Error(`cond: under vmap its branches can't leave different things in ${cell.name}; return them instead`);
+  throw new UsageError(
+    `cond: under vmap its branches can't leave different things in ${cell.name}; return them instead`,
+  );
 }

@@ -3,6 +3,7 @@
 
 import { memoized } from "../../base/arrays.js";
 import type { Device } from "../../base/device.js";
+import { UsageError } from "../../base/errors.js";
 import { holdsData } from "../../base/places.js";
 import { isCollection } from "../../base/tree.js";
 import { defaultStream } from "../../device/stream.js";
@@ -69,7 +70,7 @@ export function guardedRecord<T extends object>(record: T, name?: string): T {
 function noteWrite(record: object, key: string, name: string): void {
   const session = currentSession();
   const body = session?.scopes.find(({ transform }) => transform === "cond" || transform === "whileLoop");
-  if (body) throw new Error(`${body.transform}: it can't set ${name}, which no program follows; set it outside`);
+  if (body) throw new UsageError(`${body.transform}: it can't set ${name}, which no program follows; set it outside`);
   if (session) session.journal.directWrite = name;
   else noteEdit(record, key);
 }

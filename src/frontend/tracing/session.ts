@@ -2,6 +2,7 @@
 // is kept by its parts, which `Recording` turns into a `Trace` when the function has returned.
 
 import type { TypedArray } from "../../base/dtype.js";
+import { UsageError } from "../../base/errors.js";
 import { userLocation, withUsersFrames } from "../../base/location.js";
 import { constantValue } from "../../compiler/fold.js";
 import { currentOrigin, type Graph, inGraph } from "../../ir/graph.js";
@@ -176,7 +177,7 @@ export class Session implements CellRecorder {
   variableOf(tensor: Tensor): Variable {
     if (!tensor.scope) this.inputs.capture(tensor);
     else if (!this.values.has(tensor.variable.storage))
-      throw new Error(`a tensor made inside ${tensor.scope?.transform} was used outside it`);
+      throw new UsageError(`a tensor made inside ${tensor.scope?.transform} was used outside it`);
     return tensor.variable;
   }
 
@@ -223,7 +224,7 @@ export class Session implements CellRecorder {
     const place = reader?.location ? ` by ${reader.operator}${at(reader.location)}` : at(userLocation());
     const cause = `${this.scope.transform}: ${what} was read${place}, but is not known while tracing.${made}`;
     if (!this.onRead)
-      throw new Error(
+      throw new UsageError(
         `${cause} Use symSize for a size, cond for a branch, or nonzero with { size }; or pass { fallback: "lazy" } to jit to run the function in pieces`,
       );
     this.options = this.onRead(cause);

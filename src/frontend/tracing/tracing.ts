@@ -1,6 +1,7 @@
 // What an operator's definition can do besides calling other operators: go between tensors and nodes, ask about
 // sizes, and reject its arguments.
 
+import { UsageError, UsageRangeError, UsageTypeError } from "../../base/errors.js";
 import { currentOrigin } from "../../ir/graph.js";
 import { HINTS, type Node } from "../../ir/node.js";
 import * as P from "../../primitives/index.js";
@@ -48,7 +49,8 @@ function located(text: Message | string): Message {
 
 /** Throws in the name of the operator that the user called. Sizes in the text show their present values. */
 export function fail(text: Message | string, kind: ErrorConstructor = Error): never {
-  throw new kind(`${currentOrigin()?.operator ?? "fulmen"}: ${S.formatMessage(asMessage(text), HINTS)}`);
+  const Coded = kind === TypeError ? UsageTypeError : kind === RangeError ? UsageRangeError : UsageError;
+  throw new Coded(`${currentOrigin()?.operator ?? "fulmen"}: ${S.formatMessage(asMessage(text), HINTS)}`);
 }
 
 /** Whether a condition on sizes is known to hold, or known not to. `undefined` if that depends on values. */

@@ -2,6 +2,7 @@
 
 import { symInt } from "../../api/sym-int.js";
 import { type DType, isFloat, isInteger } from "../../base/dtype.js";
+import { UsageTypeError } from "../../base/errors.js";
 import { isPlainObject } from "../../base/tree.js";
 import { describe } from "../../frontend/tensor/describe.js";
 import { Layout } from "../../frontend/tensor/layout.js";
@@ -56,7 +57,7 @@ const categoryOf = (dtype: DType): string => (isFloat(dtype) ? "float" : isInteg
 /** `value` as the traced function takes it. */
 function accepted(input: Input, value: unknown): unknown {
   const misfit = (expected: string): never => {
-    throw new TypeError(`forward: ${input.name} must be ${expected}, but got ${describe(value)}`);
+    throw new UsageTypeError(`forward: ${input.name} must be ${expected}, but got ${describe(value)}`);
   };
   switch (input.kind) {
     case "constant":
@@ -142,7 +143,7 @@ export class Inputs {
     const { keys } = this.#keywords;
     const names = [...this.#positional.map(({ name }) => name), ...(keys.length > 0 ? [`{ ${keys.join(", ")} }`] : [])];
     if (args.length !== names.length)
-      throw new TypeError(`forward: the program takes (${names.join(", ")}), but got ${args.length} arguments`);
+      throw new UsageTypeError(`forward: the program takes (${names.join(", ")}), but got ${args.length} arguments`);
     return [...this.#positional, { name: "", spec: this.#keywords }]
       .flatMap(({ name, spec }, i) => flatten(spec, i < args.length ? args[i] : {}, name))
       .map((value, i) => accepted(this.#leaves[i], value));

@@ -4,6 +4,7 @@ import { noGrad } from "../../api/backward.js";
 import { jit, pure } from "../../api/jit.js";
 import { memoized } from "../../base/arrays.js";
 import type { Device } from "../../base/device.js";
+import { UsageError, UsageTypeError } from "../../base/errors.js";
 import { isPlainObject } from "../../base/tree.js";
 import { SymInt } from "../../frontend/tensor/sym-int.js";
 import { Tensor } from "../../frontend/tensor/tensor.js";
@@ -25,7 +26,7 @@ function placeOf(root: Module, name: string): [owner: Module, key: string] {
     if (!Object.hasOwn(parent, key)) parent.addModule(key, new Module());
     const child: unknown = Reflect.get(parent, key);
     if (child instanceof Module) return child;
-    throw new TypeError(`${name} can't be a member of ${key}, which is no module`);
+    throw new UsageTypeError(`${name} can't be a member of ${key}, which is no module`);
   }, root);
   return [owner, keys.at(-1) as string];
 }
@@ -79,7 +80,7 @@ export class ExportedModule<Args extends unknown[] = unknown[], Result = Tensor>
   override forward(...args: Args): Result {
     const { inputs, results, truths, isTraining } = this.#program;
     if (isTraining && !this.training) {
-      throw new Error(
+      throw new UsageError(
         "forward: the program was exported in training mode, and eval() can't take its dropout or batch statistics out; call eval() before exporting it",
       );
     }

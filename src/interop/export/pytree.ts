@@ -1,6 +1,7 @@
 // The structure of a program's arguments and results. Tuples and lists are arrays, and whatever has keys (dictionaries,
 // dataclasses, the outputs of transformers) is a plain object.
 
+import { UsageTypeError } from "../../base/errors.js";
 import { camelCase } from "../../base/names.js";
 import { checkNesting, isPlainObject, withFieldNames } from "../../base/tree.js";
 import { describe } from "../../frontend/tensor/describe.js";
@@ -47,7 +48,7 @@ const childName = (spec: TreeSpec, name: string, i: number): string =>
 export function flatten(spec: TreeSpec, tree: unknown, name: string): unknown[] {
   if (spec.kind === "leaf") return [tree];
   const misfit = (expected: string, given = describe(tree)): never => {
-    throw new TypeError(`forward: ${name || "the last argument"} must be ${expected}, but got ${given}`);
+    throw new UsageTypeError(`forward: ${name || "the last argument"} must be ${expected}, but got ${given}`);
   };
   let items: unknown[];
   if (spec.kind === "array") {

@@ -3,7 +3,7 @@
 
 import type { SymInt, Tensor } from "../../index.js";
 import * as torch from "../../index.js";
-import { pure, readSettings, type Settings } from "../../internal.js";
+import { pure, readSettings, type Settings, UsageRangeError, UsageTypeError } from "../../internal.js";
 import type { Decoder } from "../decoder.js";
 import { perToken, placesOf, requireIds } from "../inputs.js";
 import { chooseTokens } from "./sampling.js";
@@ -59,7 +59,7 @@ export class Generation {
 
   #begin(caller: string, ids: Tensor, options: Settings<typeof GENERATE_OPTIONS>): Sequence {
     requireIds(caller, ids);
-    if (ids.size(1) === 0) throw new TypeError(`${caller}: ids must have at least one token`);
+    if (ids.size(1) === 0) throw new UsageTypeError(`${caller}: ids must have at least one token`);
     const { model, generationConfig } = this.owner;
     const prompt = ids.to(model.device, "int64").clone();
     const settings = resolveSettings(
@@ -90,7 +90,7 @@ export class Generation {
   stream(ids: Tensor, options: StreamOptions): AsyncGenerator<number> {
     const { signal, ...settings } = readSettings("generateStream", STREAM_OPTIONS, [options]);
     const sequence = this.#begin("generateStream", ids, settings);
-    if (ids.size(0) !== 1) throw new RangeError(`generateStream continues one prompt, but got ${ids.size(0)}`);
+    if (ids.size(0) !== 1) throw new UsageRangeError(`generateStream continues one prompt, but got ${ids.size(0)}`);
     return this.#tokensOf(sequence, signal);
   }
 

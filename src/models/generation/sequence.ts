@@ -2,6 +2,7 @@
 
 import type { SymInt, Tensor } from "../../index.js";
 import * as torch from "../../index.js";
+import { UsageRangeError } from "../../internal.js";
 import type { Decoder } from "../decoder.js";
 import type { Cache } from "../layers/cache.js";
 import { type Sampling, samplingOf } from "./sampling.js";
@@ -68,7 +69,7 @@ export class Sequence {
 
   #requirePositions(needed: number): void {
     if (needed > this.positions)
-      throw new RangeError(
+      throw new UsageRangeError(
         `${this.caller}: the model has ${this.positions} positions, too few for a prompt of ${this.prompt.size(1)} ` +
           `tokens and ${this.settings.maxLength - this.prompt.size(1)} new ones`,
       );

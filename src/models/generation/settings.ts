@@ -1,7 +1,16 @@
 // What steers generation: a call's options, then `generation_config.json`, then transformers' defaults.
 
 import type { Tensor } from "../../index.js";
-import { count, type JsonObject, param, probability, readSettings, type Settings, snakeCase } from "../../internal.js";
+import {
+  count,
+  type JsonObject,
+  param,
+  probability,
+  readSettings,
+  type Settings,
+  snakeCase,
+  UsageRangeError,
+} from "../../internal.js";
 import { amount, FieldReader, integer, positive } from "../config/fields.js";
 import type { JsonFile } from "../folder.js";
 
@@ -170,7 +179,7 @@ export function resolveSettings(
   const leastOf = ({ minNewTokens, minLength }: GivenSettings) => withPrompt(minNewTokens) ?? minLength;
   const maxLength = limitOf(given) ?? limitOf(config) ?? Math.min(promptLength + 20, maxPositions);
   if (maxLength <= promptLength && merged.maxNewTokens !== 0)
-    throw new RangeError(
+    throw new UsageRangeError(
       `${caller}: the prompt has ${promptLength} tokens, which leaves no room in a text of ${maxLength}; give maxNewTokens`,
     );
   const asksToDraw = (given.temperature ?? given.topK ?? given.topP ?? given.minP) !== undefined;

@@ -1,7 +1,17 @@
 // Chat templates: Jinja programs that write a conversation as the text that a model was trained on.
 
 import type { Template } from "@huggingface/jinja";
-import { describe, isPlainObject, param, quote, readText, refuse, type Settings } from "../../internal.js";
+import {
+  describe,
+  isPlainObject,
+  param,
+  quote,
+  readText,
+  refuse,
+  type Settings,
+  UsageError,
+  UsageTypeError,
+} from "../../internal.js";
 import type { Folder, JsonFile } from "../folder.js";
 import type { TokenizerConfig } from "./config.js";
 
@@ -62,7 +72,7 @@ class ChatTemplate {
       return this.#parsed.render(variables);
     } catch (cause) {
       const fault = this.#parsed ? "fails on these messages" : "can't be parsed";
-      throw new Error(`${this.origin}: the chat template ${fault}: ${(cause as Error).message}`, { cause });
+      throw new UsageError(`${this.origin}: the chat template ${fault}: ${(cause as Error).message}`, { cause });
     }
   }
 }
@@ -93,9 +103,10 @@ const isMessage = (message: Message): boolean =>
 
 function checkMessages(messages: readonly Message[]): void {
   if (!Array.isArray(messages) || messages.length === 0)
-    throw new TypeError(`${CALLER}: expected a list of one or more messages, but got ${describe(messages)}`);
+    throw new UsageTypeError(`${CALLER}: expected a list of one or more messages, but got ${describe(messages)}`);
   const i = messages.findIndex((message) => !isMessage(message));
-  if (i >= 0) throw new TypeError(`${CALLER}: message ${i} must have a role and content, but is ${quote(messages[i])}`);
+  if (i >= 0)
+    throw new UsageTypeError(`${CALLER}: message ${i} must have a role and content, but is ${quote(messages[i])}`);
 }
 
 /** A folder's templates, by name. */
@@ -144,11 +155,13 @@ export class ChatTemplates {
 
     const last = messages[messages.length - 1];
     if (addGenerationPrompt || typeof last.content !== "string")
-      throw new TypeError(`${CALLER}: continueFinalMessage needs a last message of text, and no addGenerationPrompt`);
+      throw new UsageTypeError(
+        `${CALLER}: continueFinalMessage needs a last message of text, and no addGenerationPrompt`,
+      );
     const text = write(messages.with(-1, { ...last, content: `${last.content}${OPEN_END} ` }));
     const end = text.lastIndexOf(OPEN_END);
     if (end < 0)
-      throw new Error(`${template.origin}: the chat template leaves out the message that is to be continued`);
+      throw new UsageError(`${template.origin}: the chat template leaves out the message that is to be continued`);
     // A template that trims messages has taken the space after the mark.
     return text[end + OPEN_END.length] === " " ? text.slice(0, end) : text.slice(0, end).trimEnd();
   }

@@ -1,7 +1,7 @@
 // From `tokenizer.json` to a pipeline of @huggingface/tokenizers that gives the tokens of the library in Rust.
 
 import type { Tokenizer as Pipeline } from "@huggingface/tokenizers";
-import { isPlainObject, type JsonObject } from "../../internal.js";
+import { FileError, isPlainObject, type JsonObject } from "../../internal.js";
 import type { TokenizerConfig } from "./config.js";
 
 export type { Pipeline };
@@ -92,7 +92,7 @@ function addedTokens(file: JsonObject, config: TokenizerConfig): JsonObject[] {
 }
 
 export async function buildPipeline(file: JsonObject, config: TokenizerConfig): Promise<Pipeline> {
-  if (!isPlainObject(file.model) || !file.model.vocab) throw new Error("it has no model with a vocabulary");
+  if (!isPlainObject(file.model) || !file.model.vocab) throw new FileError("it has no model with a vocabulary");
   const [normalizers, preTokenizers] = configuredStages(file, config);
   if (normalizers.some((stage) => stage.handle_chinese_chars)) preTokenizers.push(isolate(ASTRAL_HAN));
   const fields = {

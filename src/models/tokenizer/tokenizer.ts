@@ -10,6 +10,8 @@ import {
   readSettings,
   refuse,
   type Settings,
+  UsageRangeError,
+  UsageTypeError,
 } from "../../internal.js";
 import { FOLDER_OPTIONS, Folder, type FolderOptions, type JsonFile } from "../folder.js";
 import { CHAT_OPTIONS, type ChatOptions, ChatTemplates, type Message } from "./chat.js";
@@ -77,10 +79,10 @@ async function readMainFile(folder: Folder): Promise<JsonFile> {
 function idsOf(caller: string, tokens: Tokens): number[] {
   const given = tokens instanceof Tensor ? tokens.data() : tokens;
   if (typeof given !== "object" || !(given?.[Symbol.iterator] instanceof Function))
-    throw new TypeError(`${caller}: expected a list or a tensor of tokens, but got ${describe(tokens)}`);
+    throw new UsageTypeError(`${caller}: expected a list or a tensor of tokens, but got ${describe(tokens)}`);
   return Array.from<number | bigint, number>(given, (token) => {
     if (typeof token === "bigint" || Number.isInteger(token)) return Number(token);
-    throw new TypeError(`${caller}: a token is a whole number, but got ${describe(token)}`);
+    throw new UsageTypeError(`${caller}: a token is a whole number, but got ${describe(token)}`);
   });
 }
 
@@ -140,7 +142,7 @@ export class Tokenizer {
 
   /** The tokens of `text`, with the special ones that the model expects around it. */
   encode(text: string, options: EncodeOptions = {}): number[] {
-    if (typeof text !== "string") throw new TypeError(`encode takes a string, but got ${typeof text}`);
+    if (typeof text !== "string") throw new UsageTypeError(`encode takes a string, but got ${typeof text}`);
     return this.#encode(text, readSettings("encode", ENCODE_OPTIONS, [options]));
   }
 
@@ -201,7 +203,7 @@ export class Tokenizer {
     const [before, after] = addSpecialTokens ? this.#frame : [[], []];
     const least = before.length + after.length;
     const room = (maxLength ?? Infinity) - least;
-    if (room < 0) throw new RangeError(`maxLength is ${maxLength}, but each text gets ${least} special tokens`);
+    if (room < 0) throw new UsageRangeError(`maxLength is ${maxLength}, but each text gets ${least} special tokens`);
     const { ids } = this.#pipeline.encode(text, { add_special_tokens: false });
     const start = (truncationSide ?? this.#truncationSide) === "left" ? Math.max(ids.length - room, 0) : 0;
     return [...before, ...ids.slice(start, start + room), ...after];

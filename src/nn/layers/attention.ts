@@ -1,3 +1,4 @@
+import { UsageRangeError, UsageTypeError } from "../../base/errors.js";
 import { describe } from "../../frontend/tensor/describe.js";
 import * as param from "../../frontend/tensor/parameters.js";
 import { Tensor } from "../../frontend/tensor/tensor.js";
@@ -49,7 +50,7 @@ export class MultiheadAttention extends layer(ATTENTION) {
   constructor(...args: Arguments<typeof ATTENTION>) {
     super(...args);
     if (this.embedDim % this.numHeads !== 0)
-      throw new RangeError(
+      throw new UsageRangeError(
         `MultiheadAttention: embedDim, ${this.embedDim}, must be a multiple of numHeads, ${this.numHeads}`,
       );
     initialize(this);
@@ -80,7 +81,7 @@ export class MultiheadAttention extends layer(ATTENTION) {
     );
     const inputs = [query, key, value];
     if (inputs.some((x) => !(x instanceof Tensor) || x.ndim !== query.ndim || ![2, 3].includes(x.ndim)))
-      throw new TypeError(
+      throw new UsageTypeError(
         `MultiheadAttention: query, key and value must all have 2 or 3 dimensions, but are ${describe(inputs)}`,
       );
     const { numHeads, embedDim, batchFirst } = this;

@@ -1,3 +1,4 @@
+import { UsageError, UsageRangeError, UsageTypeError } from "../../base/errors.js";
 import { isPlainObject } from "../../base/tree.js";
 import { describe } from "../../frontend/tensor/describe.js";
 import { Tensor } from "../../frontend/tensor/tensor.js";
@@ -35,7 +36,7 @@ abstract class List<Item> extends Container<Item> {
   at(index: number): Item {
     const item = this.values().at(index);
     if (!item)
-      throw new RangeError(`${this.constructor.name}: index ${index} is out of range for ${this.length} items`);
+      throw new UsageRangeError(`${this.constructor.name}: index ${index} is out of range for ${this.length} items`);
     return item;
   }
 
@@ -47,7 +48,7 @@ abstract class List<Item> extends Container<Item> {
   /** Adds items at the end. */
   extend(items: Iterable<Item>): this {
     if (typeof items?.[Symbol.iterator] !== "function")
-      throw new TypeError(`${this.constructor.name} takes an array, but got ${describe(items)}`);
+      throw new UsageTypeError(`${this.constructor.name} takes an array, but got ${describe(items)}`);
     for (const item of [...items]) this.append(item);
     return this;
   }
@@ -90,7 +91,7 @@ abstract class Dict<Item> extends Container<Item> {
   /** The item under `key`. */
   get(key: string): Item {
     if (!this.has(key))
-      throw new Error(`${this.constructor.name} has no "${key}"; the keys are ${this.keys().join(", ")}`);
+      throw new UsageError(`${this.constructor.name} has no "${key}"; the keys are ${this.keys().join(", ")}`);
     return Reflect.get(this, key) as Item;
   }
 
@@ -103,7 +104,7 @@ abstract class Dict<Item> extends Container<Item> {
   /** Adds or replaces items. */
   update(items: Readonly<Record<string, Item>>): this {
     if (!isPlainObject(items))
-      throw new TypeError(`${this.constructor.name} takes a plain object, but got ${describe(items)}`);
+      throw new UsageTypeError(`${this.constructor.name} takes a plain object, but got ${describe(items)}`);
     for (const [key, item] of Object.entries(items)) this.store(key, item);
     return this;
   }

@@ -1,3 +1,4 @@
+import { UsageRangeError } from "../../base/errors.js";
 import { extentCovered } from "../../composites/windows.js";
 import * as param from "../../frontend/tensor/parameters.js";
 import { pin } from "../../frontend/tensor/scope.js";
@@ -43,9 +44,11 @@ type Convolution<Ps extends Signature, More = unknown> = new (
 function newWeight(conv: Module, rank: number, kernelSize: readonly number[], channels: number[], groups: number) {
   const { name } = conv.constructor;
   if (channels.some((size) => size % groups !== 0))
-    throw new RangeError(`${name}: inChannels and outChannels must be multiples of groups, which is ${groups}`);
+    throw new UsageRangeError(`${name}: inChannels and outChannels must be multiples of groups, which is ${groups}`);
   if (![1, rank].includes(kernelSize.length) || kernelSize.some((size) => size < 1))
-    throw new RangeError(`${name}: kernelSize must be one size above 0, or ${rank} of them, but is [${kernelSize}]`);
+    throw new UsageRangeError(
+      `${name}: kernelSize must be one size above 0, or ${rank} of them, but is [${kernelSize}]`,
+    );
   const window = Array.from({ length: rank }, (_, dim) => kernelSize[dim] ?? kernelSize[0]);
   return newParameter(conv, [channels[0], channels[1] / groups, ...window]);
 }

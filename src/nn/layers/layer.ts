@@ -1,6 +1,7 @@
 // What the built-in layers have in common: settings that become fields, and parameters that start as in PyTorch.
 
 import { bytesPerElement } from "../../base/dtype.js";
+import { UsageTypeError } from "../../base/errors.js";
 import { snakeCase } from "../../base/names.js";
 import { describe } from "../../frontend/tensor/describe.js";
 import * as param from "../../frontend/tensor/parameters.js";
@@ -51,7 +52,7 @@ export function layer<const Ps extends Signature>(signature: Ps): Layer<Ps> {
     /** Under its other spelling a setting or a buffer would be a new field, which nothing reads. */
     override [CHECK_FIELD](key: string, value: unknown): void {
       const meant = key in this ? undefined : Object.keys(this).find((own) => snakeCase(own) === snakeCase(key));
-      if (meant) throw new TypeError(`${this.constructor.name} has no ${key}; it is spelt ${meant}`);
+      if (meant) throw new UsageTypeError(`${this.constructor.name} has no ${key}; it is spelt ${meant}`);
       super[CHECK_FIELD](key, value);
     }
 

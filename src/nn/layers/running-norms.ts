@@ -1,5 +1,6 @@
 // Norms that can keep running statistics of their channels.
 
+import { UsageTypeError } from "../../base/errors.js";
 import { describe } from "../../frontend/tensor/describe.js";
 import * as param from "../../frontend/tensor/parameters.js";
 import type { Tensor } from "../../frontend/tensor/tensor.js";
@@ -71,7 +72,7 @@ function runningNorm(kind: "batch" | "instance", ranks: readonly number[]): Runn
 
     override forward(input: Tensor): Tensor {
       if (!ranks.includes(input?.ndim))
-        throw new TypeError(
+        throw new UsageTypeError(
           `${this.constructor.name}: input must have ${ranks.join(" or ")} dimensions, but is ${describe(input)}`,
         );
       if (kind === "instance" && input.ndim === ranks[0]) return this.forward(input.unsqueeze(0)).squeeze(0);

@@ -2,6 +2,7 @@
 // their neighbours and are the same in every mode and on every device. A generator only counts the draws.
 
 import type { Device } from "../../base/device.js";
+import { UsageRangeError, UsageTypeError } from "../../base/errors.js";
 import { dataOf } from "../../frontend/operator/reading.js";
 import { Cell } from "../../frontend/tensor/cell.js";
 import { describe } from "../../frontend/tensor/describe.js";
@@ -44,8 +45,9 @@ export class Generator {
   /** Starts the stream again from `seed`, a whole number of up to 64 bits. */
   manualSeed(seed: number | bigint): this {
     if (typeof seed !== "bigint" && !Number.isInteger(seed))
-      throw new TypeError(`manualSeed: seed must be a whole number, but got ${describe(seed)}`);
-    if (seed < -(2n ** 63n) || seed >= 2n ** 64n) throw new RangeError(`manualSeed: ${seed} does not fit in 64 bits`);
+      throw new UsageTypeError(`manualSeed: seed must be a whole number, but got ${describe(seed)}`);
+    if (seed < -(2n ** 63n) || seed >= 2n ** 64n)
+      throw new UsageRangeError(`manualSeed: ${seed} does not fit in 64 bits`);
     const bits = BigInt.asUintN(64, BigInt(seed));
     return this.#start(bits % 2n ** KEY_BITS, (bits >> KEY_BITS) << COUNT_BITS);
   }
@@ -73,7 +75,7 @@ export class Generator {
     const isPair = state instanceof Tensor && state.dtype === "int64" && String(state.shape) === "2";
     const numbers = isPair ? [...(dataOf(state) as BigInt64Array)] : [];
     if (!isPair || numbers.some((number) => number >> KEY_BITS !== 0n))
-      throw new TypeError(`setState: state must be what getState gave, but got ${describe(state)}`);
+      throw new UsageTypeError(`setState: state must be what getState gave, but got ${describe(state)}`);
     return this.#start(numbers[0], numbers[1]);
   }
 

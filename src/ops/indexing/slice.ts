@@ -1,3 +1,4 @@
+import { UsageTypeError } from "../../base/errors.js";
 import { asSize, type SizeLike } from "../../frontend/tensor/sym-int.js";
 import { formatSize, type Size } from "../../sizes/index.js";
 
@@ -24,14 +25,14 @@ type Part = SizeLike | null;
 /** `start:stop:step` as an index, with `null` for a part that is left empty. With no arguments it is `:`. */
 export function slice(...parts: [] | [start: Part, stop: Part, step?: Part]): Slice {
   if ((parts.length as number) === 1) {
-    throw new TypeError(
+    throw new UsageTypeError(
       "slice: Python and JavaScript read one argument differently; write slice(start, null) or slice(null, stop)",
     );
   }
   const [start = null, stop = null, step = null] = parts.map((part, i) => {
     const size = part === null || (part === undefined && i === 2) ? null : asSize(part);
     if (size === undefined)
-      throw new TypeError(`slice: each part must be a whole number or null, but one is ${String(part)}`);
+      throw new UsageTypeError(`slice: each part must be a whole number or null, but one is ${String(part)}`);
     return size;
   });
   return new Slice(start, stop, step ?? 1);

@@ -2,6 +2,7 @@
 // from that view with one gather or scatter.
 
 import { range, without } from "../../base/arrays.js";
+import { UsageTypeError } from "../../base/errors.js";
 import { describe } from "../../frontend/tensor/describe.js";
 import { asSize, type SizeLike } from "../../frontend/tensor/sym-int.js";
 import {
@@ -44,7 +45,7 @@ export const subscripts = param.kind<readonly Subscript[]>(
     if (!Array.isArray(given)) return undefined;
     const stranger = given.findIndex((item) => !isSubscript(item));
     if (stranger < 0) return given;
-    throw new TypeError(
+    throw new UsageTypeError(
       `an index must be a whole number, a slice, null, "...", a tensor or an array, but got ${describe(given[stranger])}`,
     );
   },

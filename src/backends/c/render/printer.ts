@@ -2,6 +2,7 @@
 
 import { memoized } from "../../../base/arrays.js";
 import type { HalfDType } from "../../../base/dtype.js";
+import { InternalError } from "../../../base/errors.js";
 import { bitcast, constantValue } from "../../../codegen/low/expressions.js";
 import type { Access, Expression, Statement, Subroutine, Type } from "../../../codegen/low/ir.js";
 import { decodeHalf, encodeHalf, roundToBfloat16 } from "../../../codegen/math/halves.js";
@@ -188,7 +189,7 @@ export class CPrinter extends Printer {
     if (given === 1) return v.of(lane, (position) => texts[picks[position]]);
     if (given === type.lanes) return v.shuffle(lane, texts[0], texts.at(-1) as string, (position) => picks[position]);
     if (picks.some((pick, position) => pick !== picks[0] + position))
-      throw new Error("a shuffle that changes a vector's length must split or join it");
+      throw new InternalError("a shuffle that changes a vector's length must split or join it");
     return given < type.lanes ? v.joined(lane, texts) : v.withLanes(given).half(lane, texts[0], picks[0] / type.lanes);
   }
 

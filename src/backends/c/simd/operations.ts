@@ -1,5 +1,6 @@
 // The low IR's arithmetic on whole vectors.
 
+import { InternalError } from "../../../base/errors.js";
 import type { Element, Op } from "../../../codegen/low/ir.js";
 import { isFloatElement } from "../../../codegen/low/ir.js";
 import { LOGICAL_COMBINERS, ROUNDED_TO } from "../../../kernel/scalar-ops.js";
@@ -159,6 +160,6 @@ export function applyToVectors(v: Vectors, op: Op, type: Element, operands: read
       return roundHalves(v, ROUNDED_TO[op], a);
     default:
       if (op in INSTRUCTIONS) return instruction(v, op as Instruction, laneOf(type), a);
-      throw new Error(`C has no ${op} of vectors`);
+      throw new InternalError(`C has no ${op} of vectors`);
   }
 }

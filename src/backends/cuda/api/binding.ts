@@ -1,5 +1,6 @@
 // How NVIDIA's C functions are called: each returns a status, and gives its results through pointers.
 
+import { UnavailableError } from "../../../base/errors.js";
 import type { Library } from "./libraries.js";
 
 /** An address on the host or on a device. Numbers cross the foreign interface faster than bigints, and hold 53 bits. */
@@ -30,7 +31,7 @@ export class Binder {
   }
 
   check(name: string, status: number): void {
-    if (status !== 0) throw new Error(`${name} failed: ${this.explain(status)}`);
+    if (status !== 0) throw new UnavailableError(`${name} failed: ${this.explain(status)}`);
   }
 }
 

@@ -1,6 +1,7 @@
 // cuBLAS's general matrix product, in its own terms: matrices are stored by columns.
 
 import { type FloatDType, isFloat } from "../../../base/dtype.js";
+import { InternalError } from "../../../base/errors.js";
 import type { MatmulTypes } from "../../calls.js";
 import { type Address, Binder, handleFrom } from "./binding.js";
 import { type Component, loadComponent, WINDOWS } from "./libraries.js";
@@ -90,7 +91,7 @@ export function loadGemm(driverMajor: number, stream: bigint, workspace: Address
   );
 
   return ({ dtype, outDtype, batch, m, n, k, a, b, out, allowsTf32 }) => {
-    if (!isFloat(dtype) || !isFloat(outDtype)) throw new Error(`cuBLAS does not multiply ${dtype} matrices`);
+    if (!isFloat(dtype) || !isFloat(outDtype)) throw new InternalError(`cuBLAS does not multiply ${dtype} matrices`);
     const [type, outType] = [DATA_TYPES[dtype], DATA_TYPES[outDtype]];
     const { computeType, one, zero } = arithmeticOf({ dtype, allowsTf32 });
     const inBatch = (value: number): number[] => (batch === 1 ? [] : [value]);

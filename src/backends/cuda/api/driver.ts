@@ -1,5 +1,6 @@
 // The part of the CUDA driver API that is used. Handles and device addresses are declared as integers.
 
+import { UnavailableError } from "../../../base/errors.js";
 import { ffi } from "../../../host/ffi.js";
 import { Binder, handleFrom, intFrom } from "./binding.js";
 import { CUDA_MAJORS, type Library, loadLibrary, WINDOWS } from "./libraries.js";
@@ -11,7 +12,7 @@ const NO_DEVICE = 100;
 const MAPPED = "void *, int, uint, uint64, uint64 *, uint64 *";
 
 /** There is no GPU to use, as opposed to one that is there and fails. */
-class NoGpuError extends Error {}
+class NoGpuError extends UnavailableError {}
 
 function loadDriverLibrary(): Library {
   const file = WINDOWS ? "nvcuda.dll" : "libcuda.so.1";

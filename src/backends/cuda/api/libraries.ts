@@ -3,6 +3,7 @@
 import { readdirSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { environment } from "../../../base/environment.js";
+import { UnavailableError } from "../../../base/errors.js";
 import { ffi } from "../../../host/ffi.js";
 
 export type Library = ReturnType<ReturnType<typeof ffi>["load"]>;
@@ -90,7 +91,7 @@ export function loadComponent(component: Component, driverMajor: number): Librar
     }
   }
   const pip = majors[0] === 12 ? `${component.pip}-cu12` : component.pip;
-  throw new Error(
+  throw new UnavailableError(
     `CUDA's ${component.title} library (${files.join(" or ")}) was not found.${refusal} Install the CUDA toolkit, or ` +
       `run "pip install ${pip}" or "conda install -c conda-forge ${component.conda}". If it is installed in an ` +
       "unusual place, set CUDA_HOME to the folder that holds its lib folder.",

@@ -1,5 +1,6 @@
 // NVRTC, which compiles CUDA C in this process.
 
+import { UnavailableError } from "../../../base/errors.js";
 import { ThreadedCall } from "../../../host/threaded-call.js";
 import { Binder, handleFrom, intFrom, textFrom } from "./binding.js";
 import { type Component, loadComponent, WINDOWS } from "./libraries.js";
@@ -51,7 +52,7 @@ export function loadCompiler(driverMajor: number): Compiler {
       if (status !== 0) {
         const size = Number(handleFrom((result) => getLogSize(program, result)));
         const log = textFrom(size, (result) => getLog(program, result));
-        throw new Error(`NVRTC failed with ${options.join(" ")}: ${binder.explain(status)}\n${log}`);
+        throw new UnavailableError(`NVRTC failed with ${options.join(" ")}: ${binder.explain(status)}\n${log}`);
       }
       const cubin = new Uint8Array(Number(handleFrom((result) => getCubinSize(program, result))));
       getCubin(program, cubin);

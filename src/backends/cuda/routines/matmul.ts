@@ -2,6 +2,7 @@
 
 import { memoized } from "../../../base/arrays.js";
 import { bytesPerElement, type DType } from "../../../base/dtype.js";
+import { OutOfMemoryError } from "../../../base/errors.js";
 import type { Memory } from "../../../device/backend.js";
 import { allowsTf32 } from "../../../device/precision.js";
 import type { Addend, Epilogue, Routine, Signature } from "../../../device/routine.js";
@@ -51,7 +52,7 @@ const workspaces = new WeakMap<Gpu, DeviceMemory>();
 
 function newWorkspace(gpu: Gpu): DeviceMemory {
   const workspace = gpu.allocate(WORKSPACE_BYTES);
-  if (!workspace) throw new RangeError(`the GPU is out of memory: cuBLAS needs ${WORKSPACE_BYTES} bytes`);
+  if (!workspace) throw new OutOfMemoryError(`the GPU is out of memory: cuBLAS needs ${WORKSPACE_BYTES} bytes`);
   return workspace;
 }
 

@@ -1,6 +1,7 @@
 // The instructions and the locals of a function, as they are written.
 
 import { memoized } from "../../../base/arrays.js";
+import { InternalError } from "../../../base/errors.js";
 import type { Type } from "../../../codegen/low/ir.js";
 import { isFloatElement } from "../../../codegen/low/ir.js";
 import type { Literal } from "../../../kernel/scalar-ops.js";
@@ -25,7 +26,7 @@ export class Code {
 
   emit(mnemonic: string, immediates: readonly (number | string)[] = []): void {
     const opcode = OPCODES.get(mnemonic);
-    if (!opcode) throw new Error(`internal error: WebAssembly has no ${mnemonic}`);
+    if (!opcode) throw new InternalError(`WebAssembly has no ${mnemonic}`);
     if (mnemonic !== "nop") this.#items.push(...opcode, ...immediates);
   }
 

@@ -1,6 +1,7 @@
 // Encodes one function: its variables, its control flow, and the instructions that are selected for everything else.
 // Engines inline little, so subroutines are inlined here.
 
+import { InternalError } from "../../../base/errors.js";
 import { Builder } from "../../../codegen/low/builder.js";
 import {
   add,
@@ -175,7 +176,7 @@ export class FunctionEncoder implements Selection {
       this.#code.branch("br", "return");
     } else if (statement.kind === "store") selectStore(this, selected, statement);
     else if (statement.kind === "fail") selectFailure(selected, statement);
-    else if (statement.kind === "barrier") throw new Error("internal error: WebAssembly has no barrier");
+    else if (statement.kind === "barrier") throw new InternalError("WebAssembly has no barrier");
     else if (statement.kind === "intrinsic" && statement.intrinsic.name !== "instruction")
       selectEffect(this, selected, statement, this.#module.tasks);
     else this.#call(statement, undefined);
@@ -232,7 +233,7 @@ export class FunctionEncoder implements Selection {
   #push(operand: Operand): void {
     if (operand.kind === "variable") {
       const bound = this.#scope.get(operand.name);
-      if (bound === undefined) throw new Error(`internal error: ${operand.name} is not defined`);
+      if (bound === undefined) throw new InternalError(`${operand.name} is not defined`);
       if (typeof bound === "number") this.#code.get(bound);
       else this.#push(bound);
     } else if (operand.kind === "constant") this.#code.constant(operand.type, () => operand.value);

@@ -1,6 +1,7 @@
 // Selects instructions for the low IR's intrinsics, and for its talk with JavaScript through the words of `layout.ts`.
 
 import { range } from "../../../base/arrays.js";
+import { InternalError } from "../../../base/errors.js";
 import { type Builder, bufferParameter, subroutine } from "../../../codegen/low/builder.js";
 import {
   add,
@@ -93,8 +94,7 @@ function storePositions(): Subroutine {
   });
 }
 
-const lacking = ({ intrinsic }: IntrinsicCall): Error =>
-  new Error(`internal error: WebAssembly has no ${intrinsic.name}`);
+const lacking = ({ intrinsic }: IntrinsicCall): Error => new InternalError(`WebAssembly has no ${intrinsic.name}`);
 
 export function selectIntrinsic(s: Selection, expression: Expression & IntrinsicCall): Expression {
   const { type, operands } = expression;

@@ -4,6 +4,7 @@
 // - `work(thread)`, which runs chunks of that job until none is left, on any number of threads at once.
 
 import { memoized } from "../../../base/arrays.js";
+import { InternalError, UsageRangeError } from "../../../base/errors.js";
 import { Builder, subroutine } from "../../../codegen/low/builder.js";
 import {
   add,
@@ -99,14 +100,15 @@ class ModuleEncoder implements Linkage {
   reserve(bytes: number): number {
     const offset = this.#scratchBytes;
     this.#scratchBytes += Math.ceil(bytes / CACHE_LINE) * CACHE_LINE;
-    if (this.#scratchBytes > SCRATCH_BYTES) throw new Error("internal error: a kernel needs too much scratch memory");
+    if (this.#scratchBytes > SCRATCH_BYTES) throw new InternalError("a kernel needs too much scratch memory");
     return offset;
   }
 }
 
 export function encodeModule({ entry, tasks }: LoweredKernel, { isShared, hasFma }: Features): EncodedModule {
   const count = entry.parameters.length;
-  if (count > MAX_ARGUMENTS) throw new RangeError(`a kernel has ${count} arguments, and at most ${MAX_ARGUMENTS} fit`);
+  if (count > MAX_ARGUMENTS)
+    throw new UsageRangeError(`a kernel has ${count} arguments, and at most ${MAX_ARGUMENTS} fit`);
   const names = tasks.map(({ name }) => name);
   const module = new ModuleEncoder(hasFma, names);
   module.define({ ...entry, parameters: [] }, unpack(entry.parameters, count));

@@ -4,6 +4,7 @@
 // stands twice, so that it works with the instructions for four, and its masks fit lanes of 64 bits too.
 
 import { range } from "../../../base/arrays.js";
+import { InternalError } from "../../../base/errors.js";
 import { apply, constant, intrinsic, typeOf, UINT32 } from "../../../codegen/low/expressions.js";
 import type { Element, Expression, Operand, Statement, Type } from "../../../codegen/low/ir.js";
 import { isFloatElement } from "../../../codegen/low/ir.js";
@@ -34,7 +35,7 @@ export const valueTypeOf = ({ element, lanes }: Type): ValueType => (lanes > 1 ?
 /** What the mnemonics for `type` start with. */
 export function shapeOf(type: Type): string {
   const [scalar, most] = [scalarTypeOf(type.element), isWide(type.element) ? 2 : 4];
-  if (type.lanes > most) throw new Error(`internal error: WebAssembly has no ${printType(type)}`);
+  if (type.lanes > most) throw new InternalError(`WebAssembly has no ${printType(type)}`);
   return type.lanes === 1 ? scalar : `${scalar}x${most}`;
 }
 

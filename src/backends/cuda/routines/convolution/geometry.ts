@@ -1,6 +1,7 @@
 // A convolution as its kernels see it, and the structs of native/convolution.cuh.
 
 import { bytesPerElement, type DType } from "../../../../base/dtype.js";
+import { UsageRangeError } from "../../../../base/errors.js";
 import { gcd } from "../../../../sizes/index.js";
 import { TARGET } from "../../target.js";
 import { inlined } from "../epilogue.js";
@@ -63,7 +64,7 @@ export const hasWholeVectors = (view: View): boolean =>
 
 /** The kernels count in 32 bits. */
 export function counted(count: number): number {
-  if (count >= 2 ** 31 - 2 ** 16) throw new RangeError("this convolution is too large for CUDA: split its batch");
+  if (count >= 2 ** 31 - 2 ** 16) throw new UsageRangeError("this convolution is too large for CUDA: split its batch");
   return count;
 }
 
