@@ -1,10 +1,10 @@
-// Makes a module of each C and CUDA file, so that the package reads no file at run time and any bundler can take it.
+// Makes a module of each C, CUDA and WGSL file, so that the package reads no file at run time and any bundler can take it.
 // src/a/b.c becomes dist/a/b.c.js, whose default export is the text with its `#include "…"` lines expanded.
 
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 
-const NATIVE_FILE = /\.(c|h|cu|cuh)$/;
+const NATIVE_FILE = /\.(c|h|cu|cuh|wgsl)$/;
 const LOCAL_INCLUDE = /^#include "(.+)"$/m;
 
 function moduleOf(source) {

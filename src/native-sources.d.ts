@@ -19,3 +19,8 @@ declare module "*.cuh.js" {
   const source: string;
   export default source;
 }
+
+declare module "*.wgsl.js" {
+  const source: string;
+  export default source;
+}
