@@ -10,6 +10,7 @@ import type { KernelHistory } from "../kernel/generalize.js";
 import { groupExperts } from "../passes/groups/index.js";
 import { assignLayouts } from "../passes/layouts.js";
 import { MaskRewrite } from "../passes/masks.js";
+import { orderScatters } from "../passes/scatter-order.js";
 import { sparsifyUpdates } from "../passes/sparse-updates.js";
 import { backendOf } from "../runtime/devices.js";
 import { Executable } from "../runtime/executable.js";
@@ -47,6 +48,10 @@ const PASSES: readonly Pass[] = [
   { title: "branches and loops without unused results", run: withoutDeadResults },
   { title: "selections turned into masks", run: (trace, title) => new MaskRewrite().trace(trace, title) },
   { title: "sparse updates of tables", run: sparsifyUpdates },
+  {
+    title: "large scatters in order of their places",
+    run: (trace, title) => orderScatters(trace, title, (device) => backendOf(device).scatterCacheBytes),
+  },
   {
     title: "laid out as the routines prefer",
     run: (trace, title) => assignLayouts(trace, title, layoutOf),

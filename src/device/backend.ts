@@ -55,6 +55,8 @@ export interface Backend {
   describe(): string;
   /** How many rows keep the device busy. The scheduler splits long reductions that have fewer. */
   readonly busyRows: number;
+  /** The size of the cache in which the stores of all threads combine, where a scatter that misses it is slow. */
+  readonly scatterCacheBytes?: number;
   /** Whether work is done by the time that the call which queues it returns. */
   readonly synchronous: boolean;
 

@@ -33,6 +33,7 @@ export function toleranceOf({ totalBytes }: Pick<Gpu, "totalBytes">): Tolerance 
 
 export class CudaBackend implements Backend {
   readonly busyRows: number;
+  readonly scatterCacheBytes: number;
   readonly synchronous = false;
 
   readonly #gpu: Gpu;
@@ -60,6 +61,7 @@ export class CudaBackend implements Backend {
     this.#modules = new Modules(gpu);
     this.#libraries = new PerStream((stream) => new Library(gpu, stream, this.#modules, this.#pool));
     this.busyRows = BUSY_ROWS_PER_MULTIPROCESSOR * gpu.multiprocessors;
+    this.scatterCacheBytes = gpu.l2CacheBytes;
   }
 
   describe(): string {

@@ -27,6 +27,7 @@ export class DevicePart implements Memory {
 export const addressOf = (memory: Memory): Address => (memory as DeviceMemory).address;
 
 const MULTIPROCESSOR_COUNT = 16;
+const L2_CACHE_SIZE = 38;
 const CAPABILITY_MAJOR = 75;
 const CAPABILITY_MINOR = 76;
 const MAX_SHARED_BYTES = 97;
@@ -45,6 +46,7 @@ export class Gpu {
   /** The compute capability, as in `sm_90`. */
   readonly capability: number;
   readonly multiprocessors: number;
+  readonly l2CacheBytes: number;
   /** The most shared memory that a block may be allowed. */
   readonly maxSharedBytes: number;
   readonly totalBytes: number;
@@ -68,6 +70,7 @@ export class Gpu {
     this.name = textFrom(256, (result) => getDeviceName(result, 256, device));
     this.capability = 10 * attribute(CAPABILITY_MAJOR) + attribute(CAPABILITY_MINOR);
     this.multiprocessors = attribute(MULTIPROCESSOR_COUNT);
+    this.l2CacheBytes = attribute(L2_CACHE_SIZE);
     this.maxSharedBytes = attribute(MAX_SHARED_BYTES);
     this.totalBytes = Number(handleFrom((result) => this.driver.getTotalMemory(result, device)));
     this.#context = handleFrom((result) => retainPrimaryContext(result, device));
