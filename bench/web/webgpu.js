@@ -1,0 +1,96 @@
+// Times the workloads on WebGPU, from Node, beside the peers in a folder: webgpu.js --peers FOLDER [--only LIBRARY] [ROW ...]
+// That has @jax-js/jax, @tensorflow/tfjs-core, @tensorflow/tfjs-backend-webgpu and onnxruntime-web installed.
+// Each library runs each row in a process of its own. A time includes reading the result, which must agree with the first.
+
+import { fork } from "node:child_process";
+import { createRequire } from "node:module";
+import { join, resolve } from "node:path";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { parseArgs } from "node:util";
+import { steadyTime } from "../steady.js";
+import { differenceOf, WORKLOADS } from "./workloads.js";
+
+const TOLERANCE = 1e-3;
+
+const { values: options, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { peers: { type: "string", default: "." }, only: { type: "string", multiple: true } },
+});
+
+/** The peers look for WebGPU where a page has it. */
+async function asInPage() {
+  const { create, globals } = await import("webgpu");
+  Object.assign(globalThis, globals);
+  Object.defineProperty(globalThis, "navigator", { value: { gpu: create([]), userAgent: "" } });
+  return createRequire(resolve(options.peers, "package.json"));
+}
+
+const LIBRARIES = {
+  fulmen: async () => ({ torch: await import("fulmen"), models: await import("fulmen/models") }),
+  async jax() {
+    const jax = (await asInPage())("@jax-js/jax");
+    await jax.init("webgpu");
+    return jax;
+  },
+  async tfjs() {
+    const require = await asInPage();
+    require("@tensorflow/tfjs-backend-webgpu");
+    return require("@tensorflow/tfjs-core");
+  },
+  async onnx() {
+    await asInPage();
+    const ort = await import(
+      pathToFileURL(join(options.peers, "node_modules/onnxruntime-web/dist/ort.webgpu.min.mjs"))
+    );
+    ort.env.wasm.numThreads = 1;
+    return ort;
+  },
+};
+
+async function measure(library, row) {
+  const { rows } = await import(`./${library}.js`);
+  if (!rows[row]) return { failure: "it has no such operation" };
+  const call = await rows[row](await LIBRARIES[library](), WORKLOADS[row](), "webgpu");
+  const time = await steadyTime(call);
+  return { time, result: Float64Array.from(await call(), Number) };
+}
+
+const measureApart = (library, row) =>
+  new Promise((resolve) => {
+    const args = ["--peers", options.peers, "--only", library, row];
+    const child = fork(fileURLToPath(import.meta.url), args, { serialization: "advanced" });
+    let outcome = { failure: "its process failed" };
+    child.on("message", (message) => {
+      outcome = message;
+      child.kill();
+    });
+    child.on("exit", () => resolve(outcome));
+  });
+
+async function compare(libraries, rows) {
+  const [figure, speedups] = [(value) => (value === undefined ? "" : Number(value.toPrecision(3))), []];
+  const print = (...cells) => console.log(`| ${cells.join(" | ")} |`);
+  print("ms a call", ...libraries, "speedup");
+  print("---", ...libraries.map(() => "--:"), "--:");
+  for (const row of rows) {
+    const times = {};
+    let reference;
+    for (const library of libraries) {
+      const { time, result, failure } = await measureApart(library, row);
+      reference ??= result;
+      const difference = result && differenceOf(result, reference);
+      if (difference <= TOLERANCE) times[library] = time;
+      else console.error(`${row} in ${library}: ${failure ?? `its result is off by ${difference}, after ${time} ms`}`);
+    }
+    const { fulmen, ...peers } = times;
+    const speedup = fulmen && Object.keys(peers).length > 0 ? Math.min(...Object.values(peers)) / fulmen : undefined;
+    if (speedup) speedups.push(speedup);
+    print(row, ...libraries.map((library) => figure(times[library])), figure(speedup));
+  }
+  const mean = speedups.reduce((product, speedup) => product * speedup, 1) ** (1 / speedups.length);
+  if (speedups.length > 0) print("geometric mean", ...libraries.map(() => ""), figure(mean));
+}
+
+if (process.send) process.send(await measure(options.only[0], positionals[0]));
+else
+  await compare(options.only ?? Object.keys(LIBRARIES), positionals.length > 0 ? positionals : Object.keys(WORKLOADS));
