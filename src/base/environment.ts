@@ -1,7 +1,11 @@
 import { UsageError } from "./errors.js";
 
-/** An environment variable, where there are any: a browser has none. An empty one counts as unset. */
-export const environment = (name: string): string | undefined => globalThis.process?.env?.[name] || undefined;
+/** A page has no environment, so it may define `FULMEN_ENV`. */
+const host = globalThis as { readonly FULMEN_ENV?: Readonly<Record<string, string | undefined>> };
+
+/** An environment variable. An empty one counts as unset. */
+export const environment = (name: string): string | undefined =>
+  (host.FULMEN_ENV ?? globalThis.process?.env)?.[name] || undefined;
 
 /** An environment variable that takes one of a few words. The first is its default. */
 export function environmentChoice<const Choice extends string>(name: string, choices: readonly Choice[]): Choice {

@@ -1,6 +1,9 @@
 // The hub in Node: files are downloaded into the cache as they are asked for.
 
+import { join } from "node:path";
 import { DownloadError } from "../base/errors.js";
+import type { Source } from "../io/file-system.js";
+import { findFile } from "../io/sources.js";
 import { ModelCache, statIfThere } from "./cache.js";
 import { Client, HubError } from "./client.js";
 import { type Hub, MAIN_FILES, notFound, type Progress, type Repository, type Revision } from "./repository.js";
@@ -36,7 +39,11 @@ class Snapshot implements Repository {
     return this;
   }
 
-  async download(name: string): Promise<boolean> {
+  async find(name: string): Promise<Source | undefined> {
+    return (await this.#download(name)) ? findFile(join(this.path, name)) : undefined;
+  }
+
+  async #download(name: string): Promise<boolean> {
     const known = await this.#cache.has(this.#commit, name);
     if (known !== undefined) return known;
     if (!this.#hasAsked) await this.#resolve();

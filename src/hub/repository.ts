@@ -1,6 +1,7 @@
-// What model folders ask of the Hugging Face hub. `#hub` resolves to a cache on disk in Node, or to URLs anywhere else.
+// What model folders ask of the Hugging Face hub. `#hub` resolves to a cache on disk in Node, or to a page's anywhere else.
 
 import { DownloadError } from "../base/errors.js";
+import type { Source } from "../io/file-system.js";
 
 /** How far loading has come. */
 export interface Progress {
@@ -22,8 +23,8 @@ export interface Repository {
   readonly path: string;
   /** Why only files that were downloaded before can be had, if that is so. */
   readonly offline?: string;
-  /** Puts a file under `path`, and says whether the model has it. Missing where files are read from their URLs. */
-  download?(name: string): Promise<boolean>;
+  /** Downloads a file unless it is cached. Nothing if the model has none of that name. */
+  find(name: string): Promise<Source | undefined>;
   /** Makes this the commit that loads without a network. Until then one that was cached before stays so. */
   keep?(): Promise<void>;
 }
@@ -32,6 +33,8 @@ export interface Hub {
   /** Whether an id is also the path of a folder, which then wins. */
   isLocal(id: string): Promise<boolean>;
   open(model: Revision, onProgress?: (progress: Progress) => void): Promise<Repository>;
+  /** A folder, where its files have to be downloaded too. */
+  openFolder?(path: string, onProgress?: (progress: Progress) => void): Repository;
 }
 
 export const PUBLIC_ENDPOINT = "https://huggingface.co";

@@ -7,6 +7,10 @@ const refuseWriting = async (path: string): Promise<never> => {
   throw new UnavailableError(`${path} can't be written: saving files needs Node.js`);
 };
 
+/** The server of a single-page app answers with that page for whatever it lacks. */
+export const isMissing = ({ ok, status, headers }: Response): boolean =>
+  status === 404 || (ok && headers.get("content-type")?.startsWith("text/html") === true);
+
 export const files: FileSystem = {
   nameOf: String,
   join: (folder, name) => `${folder.replace(/\/$/, "")}/${name}`,
@@ -15,9 +19,7 @@ export const files: FileSystem = {
 
   async find(path) {
     const response = await fetch(path);
-    // The server of a single-page app answers with that page for whatever it lacks.
-    const isPage = response.ok && response.headers.get("content-type")?.startsWith("text/html");
-    if (response.status === 404 || isPage) return undefined;
+    if (isMissing(response)) return undefined;
     if (!response.ok) throw new DownloadError(`${path} could not be fetched: the server answered ${response.status}`);
     return sourceOfBytes(path, new Uint8Array(await response.arrayBuffer()));
   },

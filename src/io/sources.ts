@@ -62,7 +62,7 @@ export function requireBytes(source: Source, end: number, what: string): void {
 }
 
 /** Refuses what a download leaves behind in the place of a file. */
-async function checked(source: Source): Promise<Source> {
+export async function checked(source: Source): Promise<Source> {
   if (source.size === 0) refuse(source, "the file is empty");
   const start = new TextDecoder().decode(await readBytes(source, 0, Math.min(source.size, 64), "its start"));
   if (start.startsWith(LFS_POINTER))

@@ -63,6 +63,7 @@ export class Folder {
       folder.#repository = await hub.open({ id: path, revision: revision ?? "main" }, onProgress);
     else if (!(await files.isFolder(folder.path))) refuse(folder, "there is no such folder");
     else if (revision !== undefined) refuse(folder, "this is a folder, and only a model on the hub has a revision");
+    else folder.#repository = hub.openFolder?.(folder.path, onProgress);
     return folder;
   }
 
@@ -97,7 +98,7 @@ export class Folder {
   /** The file of that name, such as `1_Pooling/config.json`, if there is one. Its `name` is its path. */
   async find(name: string): Promise<Source | undefined> {
     const path = this.file(this.#inside(name));
-    return (await this.#repository?.download?.(this.#prefix + name)) === false ? undefined : findFile(path);
+    return this.#repository ? this.#repository.find(this.#prefix + name) : findFile(path);
   }
 
   async findJson(name: string): Promise<JsonFile | undefined> {

@@ -1,12 +1,10 @@
 import assert from "node:assert/strict";
-import { once } from "node:events";
 import { cpSync, existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
-import { readFile } from "node:fs/promises";
-import { createServer } from "node:http";
-import { extname, join } from "node:path";
+import { join } from "node:path";
 import { test } from "node:test";
 import * as esbuild from "esbuild";
 import * as vite from "vite";
+import { ISOLATED, serveFolders } from "../../examples/web/files.js";
 import { IN_A_BROWSER, openPage } from "../support/browser.js";
 import { scratch } from "../support/folders.js";
 import { root } from "../support/process.js";
@@ -62,23 +60,6 @@ const BUNDLERS = {
 };
 
 const STRICT = { "content-security-policy": "script-src 'self' 'wasm-unsafe-eval'; worker-src blob:" };
-const ISOLATED = { "cross-origin-opener-policy": "same-origin", "cross-origin-embedder-policy": "require-corp" };
-
-async function serve(t, folder, headers) {
-  const types = { ".html": "text/html", ".js": "text/javascript" };
-  const server = createServer(({ url }, response) =>
-    readFile(join(folder, url)).then(
-      (bytes) =>
-        response
-          .writeHead(200, { ...headers, "content-type": types[extname(url)] ?? "application/octet-stream" })
-          .end(bytes),
-      () => response.writeHead(404).end(),
-    ),
-  );
-  t.after(() => server.close().closeAllConnections());
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  return `http://127.0.0.1:${server.address().port}`;
-}
 
 for (const [name, bundle] of Object.entries(BUNDLERS)) {
   test(`the package bundles with ${name}, and trains and generates in a browser`, IN_A_BROWSER, async (t) => {
@@ -106,7 +87,9 @@ for (const [name, bundle] of Object.entries(BUNDLERS)) {
       [STRICT, "1 thread"],
       [{ ...STRICT, ...ISOLATED }, "3 threads"],
     ]) {
-      await page.goto(`${await serve(t, out, headers)}/index.html`);
+      const server = await serveFolders({ "/": out }, headers);
+      t.after(server.close);
+      await page.goto(server.url);
       assert.deepEqual(
         [await page.evaluate("outcome"), errors],
         [[`WebAssembly (SIMD, ${threads})`, [200, 10, true], 500, false, "3.00", "To be, or nothing but", 12], []],

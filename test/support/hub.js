@@ -35,7 +35,7 @@ export async function mockHub(t) {
   const answerWith = (server, answer) => (request, response) => {
     const { method, url, headers } = request;
     hub.requests.push({ server, method, url: decodeURIComponent(url), authorization: headers.authorization });
-    response.setHeader("access-control-allow-origin", "*");
+    response.setHeader("access-control-allow-origin", "*").setHeader("access-control-expose-headers", "*");
     if (!hub.intercept?.(request, response, blobs.get(url))) answer(request, response);
   };
 
