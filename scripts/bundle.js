@@ -15,6 +15,7 @@ const PARTS = Object.entries({
   c: ["dist/backends/c/render/kernel.js", "dist/backends/c/routines/vectors.js"],
   wasm: ["dist/backends/wasm/backend.js"],
   cuda: ["dist/backends/cuda/backend.js", "dist/backends/cuda/api/driver.js"],
+  webgpu: ["dist/backends/webgpu/open-node.js"],
 }).map(([name, entries]) => ({
   id: `part:${name}`,
   file: `bundled-${name}.cjs`,

@@ -3,6 +3,7 @@
 
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { build } from "rolldown";
 
 const NATIVE_FILE = /\.(c|h|cu|cuh|wgsl)$/;
 const LOCAL_INCLUDE = /^#include "(.+)"$/m;
@@ -20,3 +21,12 @@ for (const path of readdirSync("src", { recursive: true }).filter((path) => NATI
   mkdirSync(dirname(target), { recursive: true });
   writeFileSync(target, moduleOf(readFileSync(join("src", path), "utf8")));
 }
+
+// WebGPU's driver runs in a worker that is started from a text.
+const WORKER = "dist/backends/webgpu/driver/worker";
+const { output } = await build({
+  input: `${WORKER}.js`,
+  write: false,
+  output: { format: "iife", name: "driver", minify: true },
+});
+writeFileSync(`${WORKER}.text.js`, `export default ${JSON.stringify(output[0].code)};\n`);

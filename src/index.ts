@@ -21,6 +21,7 @@ export { type PrintOptions, setPrintoptions } from "./api/printing.js";
 export { symInt } from "./api/sym-int.js";
 export * as testing from "./api/testing.js";
 export { type VmapOptions, vmap } from "./api/vmap.js";
+export * as webgpu from "./api/webgpu.js";
 export type { Device } from "./base/device.js";
 export type { DType } from "./base/dtype.js";
 export type { ErrorCode } from "./base/errors.js";

@@ -24,3 +24,9 @@ declare module "*.wgsl.js" {
   const source: string;
   export default source;
 }
+
+/** A script that holds a module and its imports. */
+declare module "*.text.js" {
+  const source: string;
+  export default source;
+}

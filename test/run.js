@@ -1,5 +1,5 @@
 // Runs the tests on JavaScript, and then those that depend on the backend on each other one that this machine has.
-// `--all` gives the others the whole table of operators rather than a share. `--on wasm` runs them on WebAssembly.
+// `--all` gives the others the whole table of operators rather than a share. `--on wasm` or `webgpu` runs them there.
 // Other arguments pick files by name.
 
 import { spawnSync } from "node:child_process";
@@ -30,6 +30,7 @@ const BACKENDS = {
   native: { files: portable, env: { FULMEN_CPU: "native", ...share } },
   wasm: { files: portable, env: { FULMEN_CPU: "wasm", ...share } },
   cuda: { files: portable, env: { TEST_DEVICE: "cuda", ...share } },
+  webgpu: { files: portable, env: { TEST_DEVICE: "webgpu", ...share } },
 };
 
 const cache = mkdtempSync(join(tmpdir(), "fulmen-test-"));

@@ -2,6 +2,7 @@
 
 import { cpu } from "#cpu";
 import { cuda } from "#cuda";
+import { webgpu } from "#webgpu";
 import { DeviceRegistry } from "../device/registry.js";
 
-export const devices = new DeviceRegistry().register("cpu", cpu).register("cuda", cuda);
+export const devices = new DeviceRegistry().register("cpu", cpu).register("cuda", cuda).register("webgpu", webgpu);

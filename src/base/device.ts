@@ -1,2 +1,2 @@
 /** Where a tensor lives. */
-export type Device = "cpu" | "cuda" | `cuda:${number}`;
+export type Device = "cpu" | "cuda" | `cuda:${number}` | "webgpu";

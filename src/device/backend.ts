@@ -59,6 +59,8 @@ export interface Backend {
   readonly scatterCacheBytes?: number;
   /** Whether work is done by the time that the call which queues it returns. */
   readonly synchronous: boolean;
+  /** Whether tensors of float64 are refused. Its kernels still compute with such values. */
+  readonly lacksFloat64?: boolean;
 
   /** Memory with any contents. Throws an error that names the size when there is none. */
   allocate(bytes: number): Memory;
@@ -69,7 +71,10 @@ export interface Backend {
   /** Some bytes of `memory` as a block of their own, for a routine to fill. With it, grouped products need no routine. */
   partOf?(memory: Memory, offset: number, bytes: number): Memory;
 
-  /** Offsets are in bytes. `source` may be changed as soon as this returns. */
+  /**
+   * Offsets are in bytes, here a multiple of 4. `source` may be changed as soon as this returns. This and `copy` may
+   * spoil the rest of the last 4 bytes that they write.
+   */
   write(memory: Memory, offset: number, source: Uint8Array): void;
   /** Waits for the queue, then fills `target`. With `toMark`, it waits only for the work before the last mark. */
   read(memory: Memory, offset: number, target: Uint8Array, toMark?: boolean): void;

@@ -7,10 +7,12 @@ import type { Backend } from "./backend.js";
 export interface DeviceKind {
   /** Whether a host can have several, which are then named `kind:N`. */
   readonly isNumbered: boolean;
-  /** How many can be used here. */
-  count(): number;
+  /** How many can be used here, if they are numbered. */
+  count?(): number;
   /** Throws an error that names what is missing if there is no such device. */
   open(ordinal: number): Backend;
+  /** Opens the one device of a kind that this host can't open without awaiting. `open` then says so. */
+  start?(): Promise<Backend>;
 }
 
 const NAME = /^([a-z]+)(?::(\d+))?$/;
@@ -18,6 +20,7 @@ const NAME = /^([a-z]+)(?::(\d+))?$/;
 export class DeviceRegistry {
   readonly #kinds = new Map<string, DeviceKind>();
   readonly #backends = new Map<Device, Backend>();
+  readonly #starts = new Map<Device, Promise<void>>();
 
   register(name: string, kind: DeviceKind): this {
     this.#kinds.set(name, kind);
@@ -40,12 +43,23 @@ export class DeviceRegistry {
   }
 
   count(kind: string): number {
-    return this.#kinds.get(kind)?.count() ?? 0;
+    return this.#kinds.get(kind)?.count?.() ?? 0;
   }
 
   /** `device` is in its one spelling. Throws, with the cause, if this host does not have it. */
   backendOf(device: Device): Backend {
     return memoized(this.#backends, device, this.#open);
+  }
+
+  /** Has `backendOf` succeed from now on, or else once the promise that this gives has resolved. */
+  start(device: Device): Promise<void> | undefined {
+    const start = this.#backends.has(device) ? undefined : this.#kinds.get(device)?.start;
+    if (!start) return void this.backendOf(device);
+    return memoized(this.#starts, device, () =>
+      start()
+        .then((backend) => void this.#backends.set(device, backend))
+        .finally(() => this.#starts.delete(device)),
+    );
   }
 
   /** The backends of the devices that have been used. */

@@ -10,7 +10,7 @@ import { withGradMode } from "../frontend/tensor/scope.js";
 import { Block, Storage, Variable } from "../frontend/tensor/storage.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 import { currentSession } from "../frontend/tracing/session.js";
-import { backendOf } from "../runtime/devices.js";
+import { backendOf, checkDType } from "../runtime/devices.js";
 import { type ElementType, wideningOf, widthOf } from "./element-types.js";
 import type { Source } from "./file-system.js";
 import { refuse } from "./sources.js";
@@ -93,6 +93,7 @@ async function readBlock(stored: StoredTensor, { device, memory }: Block): Promi
 export async function readTensor(stored: StoredTensor, device: Device): Promise<Tensor> {
   const { dtype, shape, strides } = stored;
   const length = spanOf(shape, strides);
+  checkDType(dtype, device);
   const block = new Block(device, backendOf(device).allocate(length * bytesPerElement(dtype)));
   await readBlock(stored, block);
   return new Tensor(new Variable(new Storage(dtype, device, length, block)), new Layout(shape, strides));

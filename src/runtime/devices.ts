@@ -1,6 +1,7 @@
 import { devices } from "../backends/devices.js";
 import type { Device } from "../base/device.js";
-import { UsageError } from "../base/errors.js";
+import type { DType } from "../base/dtype.js";
+import { UsageError, UsageTypeError } from "../base/errors.js";
 import { times } from "../base/metrics.js";
 import type { Backend, Memory } from "../device/backend.js";
 import { defaultStream } from "../device/stream.js";
@@ -14,6 +15,15 @@ export function parseDevice(name: unknown): Device {
 
 /** Throws, with the cause, if there is no such device. */
 export const backendOf = (device: Device): Backend => devices.backendOf(device);
+
+/** Opens a device. Where that takes awaiting, as for WebGPU in a browser, it gives a promise. */
+export const startDevice = (device: Device): Promise<void> | undefined => devices.start(device);
+
+/** Throws if a device has no tensors of `dtype`. */
+export function checkDType(dtype: DType, device: Device): void {
+  if (dtype === "float64" && backendOf(device).lacksFloat64)
+    throw new UsageTypeError(`${device} has no float64 tensors: use float32, or keep this tensor on the CPU`);
+}
 
 /** Those of the devices that have been used. */
 export const openedBackends = (): Iterable<Backend> => devices.opened;

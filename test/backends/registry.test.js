@@ -27,6 +27,6 @@ test("a device is opened once, when it is first used", () => {
 });
 
 test("an unknown device is refused with the names that there are", () => {
-  assert.throws(() => torch.setDefaultDevice("gpu"), /unknown device "gpu": use "cpu", "cuda" or "cuda:N"/);
-  assert.throws(() => torch.ones([1], { device: "gpu" }), /"cpu", "cuda" or "cuda:N"/);
+  assert.throws(() => torch.setDefaultDevice("gpu"), /unknown device "gpu": use "cpu", "cuda", "cuda:N" or "webgpu"/);
+  assert.throws(() => torch.ones([1], { device: "gpu" }), /"cpu", "cuda", "cuda:N" or "webgpu"/);
 });

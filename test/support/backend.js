@@ -1,5 +1,5 @@
 // Importing this puts a test file on the backend that the environment names: FULMEN_CPU, which is `js` unless set, or
-// TEST_DEVICE=cuda.
+// TEST_DEVICE, which is `cuda` or `webgpu`.
 
 import * as torch from "../../dist/index.js";
 import { backendOf } from "../../dist/runtime/devices.js";

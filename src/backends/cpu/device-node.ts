@@ -68,7 +68,6 @@ const openTiered = () =>
 
 export const cpu: CpuKind = {
   isNumbered: false,
-  count: () => 1,
   javascript,
   folding: () => (choice() === "wasm" ? openWasm() : javascript),
 

@@ -52,7 +52,6 @@ function open(): Backend {
 
 export const cpu: CpuKind = {
   isNumbered: false,
-  count: () => 1,
   javascript,
   folding: open,
   open,

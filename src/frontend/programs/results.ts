@@ -8,6 +8,7 @@ import { store } from "../../base/places.js";
 import { checkNesting, isCollection, isObject, isRigid, mapItems } from "../../base/tree.js";
 import { identityOf } from "../../ir/attributes.js";
 import type { Node } from "../../ir/node.js";
+import { checkDType } from "../../runtime/devices.js";
 import type { Results } from "../../runtime/executable.js";
 import type { Shape, Size } from "../../sizes/index.js";
 import * as S from "../../sizes/index.js";
@@ -249,9 +250,10 @@ const newVariable = (storage: Recipe<Storage>) => (made: Made) => new Variable(s
 const newTensor = (variable: Recipe<Variable>, layout: (made: Made) => Layout) => (made: Made) =>
   new Tensor(variable.of(made), layout(made));
 
-const newStorage =
-  (output: number, dtype: Storage["dtype"], device: Storage["device"], length: Reported) => (made: Made) =>
-    new Storage(dtype, device, length(made)[0], new Block(device, made.results.outputs[output]));
+function newStorage(output: number, dtype: Storage["dtype"], device: Storage["device"], length: Reported) {
+  checkDType(dtype, device);
+  return (made: Made) => new Storage(dtype, device, length(made)[0], new Block(device, made.results.outputs[output]));
+}
 
 const givenObject = (at: number) => (made: Made) => made.call.objects[at];
 

@@ -7,7 +7,7 @@ import { bytesOf } from "../../base/elements.js";
 import { UsageError } from "../../base/errors.js";
 import type { Memory } from "../../device/backend.js";
 import { defaultStream } from "../../device/stream.js";
-import { backendOf, upload } from "../../runtime/devices.js";
+import { backendOf, checkDType, upload } from "../../runtime/devices.js";
 import type { Size } from "../../sizes/index.js";
 import { isInTurn, isLost, noteEdit, noteOverwrite } from "./edits.js";
 
@@ -104,6 +104,7 @@ export class Storage {
   ) {}
 
   static holding(elements: TypedArray, dtype: DType, device: Device): Storage {
+    checkDType(dtype, device);
     const backend = backendOf(device);
     const block = new Block(device, backend.allocate(elements.byteLength));
     upload(backend, block.memory, bytesOf(elements));

@@ -10,7 +10,7 @@ import { Block, Storage } from "../../frontend/tensor/storage.js";
 import { Tensor } from "../../frontend/tensor/tensor.js";
 import { CHECK_FIELD, Fields } from "../../frontend/tracing/fields.js";
 import { DEFAULT_FLOAT, newType } from "../../ops/toolkit/index.js";
-import { backendOf } from "../../runtime/devices.js";
+import { backendOf, checkDType } from "../../runtime/devices.js";
 import { uniform_ } from "../init.js";
 import { parameterFields } from "../members.js";
 import { Module, type Placement } from "../module.js";
@@ -76,6 +76,7 @@ export function placementOf(module: Module): Placement {
 export function allocateParameter(shape: readonly number[], placement: Placement): Parameter {
   const { dtype, device } = newType(shape, placement.dtype ?? DEFAULT_FLOAT, placement.device ?? null);
   const length = shape.reduce((a, b) => a * b, 1);
+  checkDType(dtype, device);
   const block = new Block(device, backendOf(device).allocate(length * bytesPerElement(dtype)));
   return new Parameter(Tensor.over(new Storage(dtype, device, length, block), shape));
 }

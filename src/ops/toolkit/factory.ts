@@ -5,17 +5,22 @@ import { bytesPerElement, type DType } from "../../base/dtype.js";
 import { Cell } from "../../frontend/tensor/cell.js";
 import { fail, requireThat } from "../../frontend/tracing/tracing.js";
 import type { TensorType } from "../../ir/node.js";
-import { backendOf, parseDevice } from "../../runtime/devices.js";
+import { parseDevice, startDevice } from "../../runtime/devices.js";
 import type { Shape } from "../../sizes/index.js";
 import * as S from "../../sizes/index.js";
 
 const defaultDevice = new Cell<Device>("default device", "cpu");
 
-/** Sets where new tensors go when no device is named. Throws if there is no such device. */
-export function setDefaultDevice(device: Device): void {
+/**
+ * Sets where new tensors go when no device is named. Throws if there is no such device. In a browser `"webgpu"` is set
+ * once it has been started, so await the result there.
+ */
+export function setDefaultDevice(device: Device): Promise<void> | undefined {
   const parsed = parseDevice(device);
-  backendOf(parsed);
+  const started = startDevice(parsed);
+  if (started) return started.then(() => defaultDevice.set(parsed));
   defaultDevice.set(parsed);
+  return undefined;
 }
 
 /** Where new tensors go when no device is named. */

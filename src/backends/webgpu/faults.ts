@@ -1,0 +1,24 @@
+// The errors that the driver's faults become.
+
+import { InternalError, OutOfMemoryError, UnavailableError } from "../../base/errors.js";
+import type { Answer, Fault } from "./driver/protocol.js";
+
+const GET_AN_ADAPTER =
+  "It needs a GPU with a driver for Metal, Direct3D 12 or Vulkan. On Linux that takes the Vulkan loader too (apt install libvulkan1), " +
+  "and a browser may have WebGPU turned off.";
+const AFTERMATH = "Its tensors are gone, and it can't be used until the program or the page is started again";
+
+const ERRORS: Readonly<Record<Fault["cause"], (message: string) => Error>> = {
+  package: (message) => new UnavailableError(`WebGPU is not available: the package webgpu does not load: ${message}`),
+  adapter: (message) => new UnavailableError(`WebGPU is not available: ${message}. ${GET_AN_ADAPTER}`),
+  memory: (message) => new OutOfMemoryError(`webgpu ran out of memory in queued work. ${AFTERMATH}: ${message}`),
+  lost: (message) => new UnavailableError(`the WebGPU device was lost. ${AFTERMATH}: ${message}`),
+  shader: (message) => new InternalError(`a WebGPU shader did not compile: ${message}`),
+  refused: (message) => new InternalError(`WebGPU refused queued work. ${AFTERMATH}: ${message}`),
+};
+
+/** Throws if `answer` is a fault. */
+export function bytesIn(answer: Answer): Uint8Array {
+  if (answer instanceof Uint8Array) return answer;
+  throw ERRORS[answer.cause](answer.message);
+}

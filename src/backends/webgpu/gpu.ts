@@ -1,0 +1,236 @@
+// One WebGPU device as the backend and its routines see it: memory, pipelines, and a queue.
+
+import { BoundedMap } from "../../base/bounded-map.js";
+import { OutOfMemoryError, UsageError } from "../../base/errors.js";
+import type { Memory } from "../../device/backend.js";
+import type { Tolerance } from "../../device/memory/collection-policy.js";
+import { Pool } from "../../device/memory/pool.js";
+import type { Stream } from "../../device/stream.js";
+import { Batch, type GpuMemory, idOf, type Pipeline } from "./batch.js";
+import { type Adapter, DATA_BUFFER, type Question, type Range, type Shader } from "./driver/protocol.js";
+import { bytesIn } from "./faults.js";
+import type { Link } from "./link.js";
+
+export type { Pipeline, Shader };
+
+/** Some bytes to be read, at any offset. */
+export interface Reading {
+  readonly memory: Memory;
+  readonly offset: number;
+  readonly bytes: number;
+  /** `bytes` lasts only for the call. */
+  receive(bytes: Uint8Array): void;
+}
+
+/** WebGPU does not tell how much memory there is, so these suit a GPU that has little. */
+const TOLERANCE: Tolerance = {
+  warmBytes: 2 ** 25,
+  slackBytes: 2 ** 26,
+  leastResults: () => 16,
+  headroomBytes: 2 ** 28,
+};
+/** A thread that may block asks whether a block of this size could be had. For a smaller one that takes too long. */
+const LEAST_CONFIRMED_BYTES = 2 ** 18;
+/** An upload of this size is part of a batch. A larger one ends it. */
+const MOST_BATCHED_BYTES = 2 ** 14;
+/** A thread that may block gets no further ahead of the GPU than this, in commands and in bytes to be uploaded. */
+const [MOST_COMMANDS_AHEAD, MOST_BYTES_AHEAD] = [2 ** 14, 2 ** 28];
+const REMEMBERED_PIPELINES = 1024;
+
+const roundUp = (bytes: number): number => 4 * Math.ceil(bytes / 4);
+
+/** WebGPU copies whole words. */
+function rangeOf({ memory, offset, bytes }: Reading): Range {
+  const start = offset - (offset % 4);
+  return [idOf(memory), start, roundUp(offset + bytes) - start];
+}
+
+export class Gpu {
+  readonly adapter: Adapter;
+  readonly batch: Batch;
+  readonly #link: Link;
+  readonly #pool: Pool<GpuMemory>;
+  /** The most that a shader can bind. */
+  readonly #largest: number;
+  readonly #pipelines = new BoundedMap<string, Pipeline>(REMEMBERED_PIPELINES);
+  readonly #unreachable = new FinalizationRegistry<number>((pipeline) => {
+    this.batch.send();
+    this.#link.send({ kind: "forget", pipeline });
+  });
+  #nextId = DATA_BUFFER + 1;
+  /** How many of the batch's commands are known to have run. */
+  #finished = 0;
+  #bytesAhead = 0;
+
+  constructor(link: Link, adapter: Adapter) {
+    const { maxBufferSize, maxStorageBufferBindingSize, minUniformBufferOffsetAlignment } = adapter.limits;
+    this.adapter = adapter;
+    this.batch = new Batch(link, minUniformBufferOffsetAlignment);
+    this.#link = link;
+    // Offsets in a batch have 32 bits.
+    this.#largest = 64 * Math.floor(Math.min(maxBufferSize, maxStorageBufferBindingSize, 2 ** 32 - 1) / 64);
+    this.#pool = new Pool({
+      name: "webgpu",
+      tolerance: TOLERANCE,
+      create: (bytes) => this.create(bytes),
+      destroy: ({ id }) => {
+        this.batch.send();
+        link.send({ kind: "destroy", buffer: id });
+      },
+      // A run that gets the same blocks again finds its bind groups made.
+      rankOf: idOf,
+    });
+  }
+
+  /** A block of zeros that is not the pool's. Nothing if the device is found to have no room. */
+  create(bytes: number): GpuMemory | undefined {
+    const [link, buffer, size] = [this.#link, this.#nextId++, Math.min(bytes, this.#largest)];
+    if (!link.wait || bytes < LEAST_CONFIRMED_BYTES) link.send({ kind: "create", buffer, bytes: size });
+    else {
+      const answer = link.wait({ kind: "tryCreate", buffer, bytes: size }, 0);
+      if ("cause" in answer && answer.cause === "memory") return undefined;
+      bytesIn(answer);
+    }
+    const residence: { memory: Memory | undefined } = { memory: undefined };
+    residence.memory = { id: buffer, bytes, hasOwner: false, derived: undefined, residence } as GpuMemory;
+    return residence.memory as GpuMemory;
+  }
+
+  allocate(bytes: number): Memory {
+    if (bytes > this.#largest)
+      throw new OutOfMemoryError(
+        `webgpu is out of memory: ${bytes} bytes were asked for, and a buffer of this adapter holds ${this.#largest} at most`,
+      );
+    return this.#pool.allocate(bytes);
+  }
+
+  release(memory: Memory): void {
+    this.#pool.release(memory as GpuMemory);
+  }
+
+  releaseWith(owner: object, memory: Memory): void {
+    this.#pool.releaseWith(owner, memory as GpuMemory);
+  }
+
+  /** Whether `pipeline` would start no compile. */
+  hasPipeline({ source }: Shader): boolean {
+    return this.#pipelines.get(source) !== undefined;
+  }
+
+  /** Starts to compile `shader`, once. A stream that may not block waits for that before its next step. */
+  pipeline(shader: Shader, stream: Stream): Pipeline {
+    const pipeline = this.#pipelines.get(shader.source) ?? this.#compile(shader);
+    if (!pipeline.isReady && !stream.mayBlock)
+      stream.defer(async () => {
+        bytesIn(await this.#link.ask({ kind: "compiled", pipeline: pipeline.id }));
+        pipeline.isReady = true;
+      });
+    return pipeline;
+  }
+
+  #compile(shader: Shader): Pipeline {
+    const pipeline = { id: this.#nextId++, argumentBytes: shader.argumentBytes, isReady: false };
+    this.#link.send({ kind: "compile", pipeline: pipeline.id, shader });
+    this.#unreachable.register(pipeline, pipeline.id);
+    return this.#pipelines.set(shader.source, pipeline);
+  }
+
+  /** Gives the place in the batch's data for the arguments of a launch, which must be the next command. */
+  beginLaunch(stream: Stream, pipeline: Pipeline): number {
+    // Without a wait the driver holds the launch back, and a shader that fails takes the device with it.
+    if (!pipeline.isReady && stream.mayBlock && this.#link.wait) {
+      bytesIn(this.#link.wait({ kind: "compiled", pipeline: pipeline.id }, 0));
+      pipeline.isReady = true;
+    }
+    return this.batch.reserve(pipeline.argumentBytes);
+  }
+
+  /** Queues `x` by `y` by `z` workgroups. `memories` are the bindings from 1 on, and `words` start binding 0. */
+  launch(
+    stream: Stream,
+    pipeline: Pipeline,
+    memories: readonly Memory[],
+    words: Uint32Array,
+    x: number,
+    y = 1,
+    z = 1,
+  ): void {
+    if (x * y * z === 0) return;
+    const { batch } = this;
+    const at = this.beginLaunch(stream, pipeline);
+    for (let i = 0; i < words.length; i++) batch.data.setUint32(at + 4 * i, words[i], true);
+    batch.dispatch(pipeline, at, memories, x, y, z);
+  }
+
+  /** The offsets are multiples of 4, and `bytes` is rounded up to one. The two blocks differ. */
+  copy(target: Memory, to: number, source: Memory, from: number, bytes: number): void {
+    if (bytes > 0) this.batch.copy(idOf(target), to, idOf(source), from, roundUp(Math.min(bytes, this.#largest)));
+  }
+
+  clear(memory: Memory): void {
+    this.batch.clear(idOf(memory));
+  }
+
+  /** `offset` is a multiple of 4. The bytes that follow `source`, up to the next, are spoiled. */
+  write(memory: Memory, offset: number, source: Uint8Array): void {
+    const length = roundUp(source.length);
+    if (length === 0) return;
+    if (length <= MOST_BATCHED_BYTES) this.batch.upload(idOf(memory), offset, source, length);
+    else {
+      const bytes = new Uint8Array(length);
+      bytes.set(source);
+      this.batch.send();
+      this.batch.queued++;
+      this.#link.send({ kind: "write", buffer: idOf(memory), offset, bytes });
+      this.#bytesAhead += length;
+      if (this.#bytesAhead > MOST_BYTES_AHEAD && this.#link.wait) this.read([]);
+    }
+  }
+
+  submit(stream: Stream): void {
+    const isFarAhead = this.batch.queued - this.#finished > MOST_COMMANDS_AHEAD;
+    if (isFarAhead && stream.mayBlock && this.#link.wait) this.read([]);
+    else this.batch.sendSoon();
+  }
+
+  /** Whether all that has been queued is known to be done. */
+  get isIdle(): boolean {
+    return this.#finished === this.batch.queued;
+  }
+
+  /** Waits for the queue, and then serves `readings`. */
+  read(readings: readonly Reading[]): void {
+    const { wait } = this.#link;
+    if (!wait)
+      throw new UsageError(
+        "this thread can't wait for webgpu: only a worker of a cross-origin isolated page can. " +
+          "Read with `await tensor.dataAsync()`, and call what depends on values, such as a mask, through `await jit(fn).async(...)`",
+      );
+    const { question, bytes, serve } = this.#request(readings);
+    serve(bytesIn(wait(question, bytes)));
+  }
+
+  async readAsync(readings: readonly Reading[]): Promise<void> {
+    const { question, serve } = this.#request(readings);
+    serve(bytesIn(await this.#link.ask(question)));
+  }
+
+  #request(readings: readonly Reading[]): { question: Question; bytes: number; serve(answer: Uint8Array): void } {
+    // Only a read tells that the queue is done, and that the device has not been lost.
+    const ranges: Range[] = readings.length > 0 ? readings.map(rangeOf) : [[DATA_BUFFER, 0, 4]];
+    const { queued } = this.batch;
+    this.#bytesAhead = 0;
+    return {
+      question: { kind: "read", commands: this.batch.take(), ranges },
+      bytes: ranges.reduce((sum, [, , bytes]) => sum + bytes, 0),
+      serve: (answer) => {
+        let at = 0;
+        for (const [i, { offset, bytes, receive }] of readings.entries()) {
+          receive(answer.subarray(at + (offset % 4), at + (offset % 4) + bytes));
+          at += ranges[i][2];
+        }
+        this.#finished = Math.max(this.#finished, queued);
+      },
+    };
+  }
+}

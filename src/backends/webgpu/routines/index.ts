@@ -1,0 +1,4 @@
+import type { Routine, RoutineTable } from "../../../device/routine.js";
+import type { Gpu } from "../gpu.js";
+
+export const ROUTINES: RoutineTable<Routine, [gpu: Gpu]> = {};
