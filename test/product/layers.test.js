@@ -11,7 +11,7 @@ const ORDER = {
     "codegen", "backends", "runtime", "compiler", "frontend", "ops", "io", "nn", "optim", "inspect", "api", "interop", "hub",
     "index.ts", "internal.ts", "models", "cli",
   ],
-  "codegen/": ["analysis", "low", "legalize", "math", "simd", "simt"],
+  "codegen/": ["analysis", "low", "math", "legalize", "simd", "simt"],
   "frontend/": ["tensor", "tracing", "autograd", "programs", "operator", "jit", "lazy"],
 };
 

@@ -7,12 +7,12 @@ export type Range = readonly [least: number, most: number];
 
 const UNBOUNDED: Range = [-Infinity, Infinity];
 
-const hull = (values: readonly number[]): Range => [Math.min(...values), Math.max(...values)];
+export const hull = (values: readonly number[]): Range => [Math.min(...values), Math.max(...values)];
 
 /** An infinite end stands for some finite number, so 0 times it is 0. */
-const product = (a: Range, b: Range): Range => hull(a.flatMap((x) => b.map((y) => x * y || 0)));
+export const product = (a: Range, b: Range): Range => hull(a.flatMap((x) => b.map((y) => x * y || 0)));
 
-const sum = (a: Range, b: Range): Range => [a[0] + b[0], a[1] + b[1]];
+export const sum = (a: Range, b: Range): Range => [a[0] + b[0], a[1] + b[1]];
 
 function extreme(op: "min" | "max", [a, b]: readonly Range[]): Range {
   return [Math[op](a[0], b[0]), Math[op](a[1], b[1])];

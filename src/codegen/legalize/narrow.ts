@@ -47,5 +47,5 @@ function truncated(body: readonly Instruction[], results: readonly Name[]): Inst
 }
 
 /** The type that counts the points of `axes`. It leaves room for a strided loop to step past the end. */
-export const counterType = (ranges: Ranges, axes: readonly Axis[]): "uint32" | "uint64" =>
-  ranges.mostPoints(axes) < 2 ** 30 ? "uint32" : "uint64";
+export const counterType = (ranges: Ranges, axes: readonly Axis[], most = Infinity): "uint32" | "uint64" =>
+  Math.min(ranges.mostPoints(axes), most) < 2 ** 30 ? "uint32" : "uint64";

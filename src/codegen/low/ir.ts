@@ -8,7 +8,7 @@ import { type DType, type HalfDType, isHalf } from "../../base/dtype.js";
 import type { Name } from "../../kernel/kernel.js";
 import type { Combiner, Literal, ScalarOp, ValueType } from "../../kernel/scalar-ops.js";
 import type { SimdIntrinsic } from "./simd-intrinsics.js";
-import type { SimtIntrinsic } from "./simt-intrinsics.js";
+import type { AtomicIntrinsic, SimtIntrinsic } from "./simt-intrinsics.js";
 
 /** The unsigned types count, and hold bits. */
 export type Element = ValueType | "uint32" | "uint64";
@@ -73,7 +73,7 @@ export interface MachineInstruction {
 }
 
 /** What a class of machines does in its own way. Each printer for that class spells them all. */
-export type Intrinsic = SimdIntrinsic | SimtIntrinsic | MachineInstruction;
+export type Intrinsic = SimdIntrinsic | SimtIntrinsic | AtomicIntrinsic | MachineInstruction;
 
 /** The elements of a buffer from `index` on, as an argument. */
 export interface Pointer {

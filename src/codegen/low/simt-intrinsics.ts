@@ -21,3 +21,10 @@ export type SimtIntrinsic =
   | { readonly name: "addVector"; readonly lanes: number }
   /** `(condition)`: a promise to the compiler. */
   | { readonly name: "assume" };
+
+/** What wider, narrower and floating atomic updates are made of, where a GPU has only those of 32-bit integers. */
+export type AtomicIntrinsic =
+  /** `(target, value)` adds, and gives what was there before. */
+  | { readonly name: "fetchAdd" }
+  /** `(target, expected, value)` stores `value` if `expected` is there, and tells whether it did. It may fail anyway. */
+  | { readonly name: "compareExchange" };

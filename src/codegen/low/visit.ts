@@ -1,6 +1,6 @@
-// The children of the low IR's nodes, for analyses and tests.
+// The children of the low IR's nodes, for analyses, passes and tests.
 
-import type { Access, Block, Operand, Statement, Subroutine } from "./ir.js";
+import type { Access, Block, Expression, Operand, Statement, Subroutine } from "./ir.js";
 
 const given = (...operands: (Operand | undefined)[]): Operand[] => operands.filter((operand) => operand !== undefined);
 
@@ -49,6 +49,39 @@ export function blocksOf(node: Statement | Operand): Block[] {
   if (node.kind === "if") return [node.body, node.otherwise];
   return "body" in node ? [node.body] : [];
 }
+
+const EXPRESSION_FIELDS = ["index", "stride", "mask", "lane", "start", "end", "step", "condition", "witness", "value"];
+
+/** `node` with `change` made to each expression that it evaluates itself, or that a pointer among its operands does. */
+export function mapOperands<Node extends Statement | Operand>(
+  node: Node,
+  change: (each: Expression) => Expression,
+): Node {
+  if (node.kind === "constant" || node.kind === "variable") return node;
+  if ("operands" in node) {
+    const operands = node.operands.map((each) => (each.kind === "pointer" ? mapOperands(each, change) : change(each)));
+    return { ...node, operands };
+  }
+  const changed = { ...node } as Record<string, unknown>;
+  for (const field of EXPRESSION_FIELDS) if (changed[field]) changed[field] = change(changed[field] as Expression);
+  return changed as Node;
+}
+
+export function mapBlocks(statement: Statement, change: (block: Block) => Block): Statement {
+  if (statement.kind === "if")
+    return { ...statement, body: change(statement.body), otherwise: change(statement.otherwise) };
+  return "body" in statement ? { ...statement, body: change(statement.body) } : statement;
+}
+
+/** Rebuilds every expression of `block`, each after its operands. */
+export function mapExpressions(block: Block, change: (each: Expression) => Expression): Block {
+  const visit = (expression: Expression): Expression => change(mapOperands(expression, visit));
+  return block.map((statement) => mapBlocks(mapOperands(statement, visit), (inner) => mapExpressions(inner, change)));
+}
+
+/** Replaces every statement of `block`, each after those inside it. */
+export const mapStatements = (block: Block, change: (each: Statement) => Statement | Block): Block =>
+  block.flatMap((statement) => change(mapBlocks(statement, (inner) => mapStatements(inner, change))));
 
 /** Every statement and expression, each before its children. Callees are not entered. */
 export function walk(nodes: readonly (Statement | Operand)[]): (Statement | Operand)[] {

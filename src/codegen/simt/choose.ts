@@ -11,13 +11,14 @@ import {
   type Loop,
   type Name,
   type Term,
+  WORD_BITS,
 } from "../../kernel/kernel.js";
 import { constantOf, instructionsIn, namesIn, readsCounts, strideAlong } from "../../kernel/queries.js";
 import { valueTypeOf } from "../../kernel/scalar-ops.js";
 import { Ranges } from "../analysis/ranges.js";
 import { inTiles, type Tiled, type TileShape } from "../analysis/tiles.js";
 import { isLaunchUniform } from "../analysis/uniformity.js";
-import { blockAlongSteps, clamp, VECTORS_PER_THREAD } from "./geometry.js";
+import { blockAlongSteps, clamp, floorPowerOfTwo, VECTORS_PER_THREAD } from "./geometry.js";
 import { dtypeOf, lastOf, normalize } from "./normalize.js";
 import { loadsAfterStores, splitIntoPhases } from "./phases.js";
 import type { BlockShape, Geometry, LoopSchedule, Schedule, SimtTarget } from "./schedule.js";
@@ -27,7 +28,7 @@ const MAX_WIDTH = 8;
 const LANES = 8;
 /** The lanes of a row that fit a thread's registers. Narrow elements take one each once they are widened. */
 const LANES_IN_REGISTERS = 16;
-/** The most machine instructions that copies of a body are allowed, to keep compiling quick. */
+/** For a target that states no `maxUnrolledSize`. */
 const MAX_UNROLLED_SIZE = 1600;
 /** With fewer rows, one vector a thread does not yet fill a device. */
 const MANY_ROWS = 2 ** 19;
@@ -35,8 +36,8 @@ const MANY_ROWS = 2 ** 19;
 const LOCKSTEP_THREADS = 128;
 const [LEAST_SIDE, MOST_SIDE] = [16, 64];
 const MAX_TREE_LEVELS = 11;
-/** The parts of shared memory that tiles and search trees may take. */
-const [TILES_SHARE, TREES_SHARE] = [5 / 12, 1 / 2];
+/** The parts of shared memory that tiles, search trees and the bits that a compaction keeps may take. */
+const [TILES_SHARE, TREES_SHARE, KEPT_SHARE] = [5 / 12, 1 / 2, 1 / 4];
 /** For a kernel that reads counts, whose bound on its rows may be loose. Idle blocks are not free. */
 const MAX_COUNTED_WAVES = 16;
 /** For blocks that fill search trees before they start. With a single wave, all would wait for the slowest. */
@@ -51,11 +52,14 @@ function accessesOf(loop: Loop): Access[] {
 }
 
 /** How many copies of `body` a thread may have. */
-const affordableLanes = (body: readonly Instruction[]): number =>
-  2 ** Math.floor(Math.log2(clamp(MAX_UNROLLED_SIZE / gpuCodeSize(body), 1, 32)));
+const affordableLanes = (body: readonly Instruction[], { maxUnrolledSize = MAX_UNROLLED_SIZE }: SimtTarget): number =>
+  floorPowerOfTwo(clamp(maxUnrolledSize / gpuCodeSize(body), 1, 32));
 
-function usualLoop(body: readonly Instruction[], width: number, lanes = LANES): LoopSchedule {
-  return { width, unroll: clamp(affordableLanes(body) / width, 1, Math.max(2, lanes / width)) };
+const bytesInShared = (dtype: DType, { sharedElementBytes = 1 }: SimtTarget): number =>
+  Math.max(bytesPerElement(dtype), sharedElementBytes);
+
+function usualLoop(body: readonly Instruction[], target: SimtTarget, width: number, lanes = LANES): LoopSchedule {
+  return { width, unroll: clamp(affordableLanes(body, target) / width, 1, Math.max(2, lanes / width)) };
 }
 
 /** As many vectors as fit a thread's registers. */
@@ -89,10 +93,10 @@ function contiguousRowAxis(axes: readonly Axis[], loops: readonly Loop[]): numbe
 }
 
 /** A staged line is one element longer than the side, so that a column lies in different banks. */
-function tileShape(staged: readonly DType[], { sharedBytes }: SimtTarget): TileShape {
-  const bytes = staged.reduce((sum, dtype) => sum + bytesPerElement(dtype), 0);
+function tileShape(staged: readonly DType[], target: SimtTarget): TileShape {
+  const bytes = staged.reduce((sum, dtype) => sum + bytesInShared(dtype, target), 0);
   let side = MOST_SIDE;
-  while (side > LEAST_SIDE && side * (side + 1) * bytes > TILES_SHARE * sharedBytes) side /= 2;
+  while (side > LEAST_SIDE && side * (side + 1) * bytes > TILES_SHARE * target.sharedBytes) side /= 2;
   return { side, elementStride: 1, lineStride: side + 1 };
 }
 
@@ -112,7 +116,7 @@ class Chooser {
     const [width, points] = [this.#naturalWidth(rows), this.#ranges.mostPoints(axes)];
     // A gather waits for memory twice, first for its index, and so has twice as much in flight.
     const lanes = gathersVectors(rows) ? 2 * LANES : LANES;
-    const loop = points < MANY_ROWS ? { width, unroll: 1 } : usualLoop(rows.body, width, lanes);
+    const loop = points < MANY_ROWS ? { width, unroll: 1 } : usualLoop(rows.body, this.target, width, lanes);
     const [few, many] = [this.#blockOfLanes(width), this.#blockOfLanes(width * loop.unroll)];
     return points < Infinity
       ? { kind: "pointwise", loop, group: "block", geometry: { kind: "fixed", block: many } }
@@ -122,7 +126,7 @@ class Chooser {
   tiled({ shape: tile }: Tiled): Choice {
     const inTile = this.kernel.body.find(isLoop) as Loop;
     const [width, lanes] = [this.#naturalWidth(inTile), tile.side ** 2 / this.target.blockThreads];
-    const loop = { width, unroll: clamp(Math.min(lanes, affordableLanes(inTile.body)) / width, 1, 2) };
+    const loop = { width, unroll: clamp(Math.min(lanes, affordableLanes(inTile.body, this.target)) / width, 1, 2) };
     return { kind: "tiled", tile, loop, geometry: { kind: "fixed", block: this.#blockOfLanes(lanes) } };
   }
 
@@ -138,7 +142,7 @@ class Chooser {
       return {
         kind: "rows",
         across,
-        loops: loops.map(({ body }) => usualLoop(body, 1)),
+        loops: loops.map(({ body }) => usualLoop(body, this.target, 1)),
         geometry: { kind: "alongRows" },
       };
 
@@ -147,7 +151,7 @@ class Chooser {
     const geometry = this.#alongSteps(loops, fullRegisters(Math.max(...natural)));
     if (geometry.kind !== "fixed") {
       const inRegisters = this.#inRegisters(loops, widths);
-      const usual = loops.map(({ body }, i) => usualLoop(body, widths[i]));
+      const usual = loops.map(({ body }, i) => usualLoop(body, this.target, widths[i]));
       return { kind: "rows", loops: usual, geometry, ...(inRegisters && { inRegisters }) };
     }
     // If one iteration takes the whole row, the compiler keeps in registers what several loops compute alike.
@@ -155,7 +159,7 @@ class Chooser {
       const width = widths[i];
       const needed = Math.ceil(this.#ranges.mostPoints(axes) / width / geometry.block.x);
       const most = (VECTORS_PER_THREAD * natural[i]) / width;
-      return { width, unroll: clamp(Math.min(needed, affordableLanes(body) / width), 1, most) };
+      return { width, unroll: clamp(Math.min(needed, affordableLanes(body, this.target) / width), 1, most) };
     });
     return { kind: "rows", loops: unrolled, geometry };
   }
@@ -168,7 +172,7 @@ class Chooser {
       const { name, buffer, index, length, guard } = search;
       if (guard || !isLaunchUniform(this.kernel, [...index, ...length])) continue;
       const levels = Math.min(Math.ceil(Math.log2((constantOf(length) ?? Infinity) + 1)), MAX_TREE_LEVELS);
-      const bytes = bytesPerElement(valueTypeOf(dtypeOf(this.kernel, buffer))) * 2 ** levels;
+      const bytes = bytesInShared(valueTypeOf(dtypeOf(this.kernel, buffer)), this.target) * 2 ** levels;
       if (levels === 0 || bytes > room) continue;
       room -= bytes;
       trees.push([name, levels]);
@@ -184,7 +188,11 @@ class Chooser {
       .filter(({ index }) => (constantOf(strideAlong(index, lastOf(axes).name)) ?? 1) === 1)
       .map(({ buffer }) => bytesPerElement(dtypeOf(this.kernel, buffer)));
     if (sizes.length === 0 || isAtomic || loadsAfterStores(body).size > 0) return 1;
-    const width = clamp(this.target.vectorBytes / Math.max(...sizes), 1, Math.min(MAX_WIDTH, affordableLanes(body)));
+    const width = clamp(
+      this.target.vectorBytes / Math.max(...sizes),
+      1,
+      Math.min(MAX_WIDTH, affordableLanes(body, this.target)),
+    );
     return axes.length > 1 ? alignedWidth(axes, width) : width;
   }
 
@@ -205,7 +213,11 @@ class Chooser {
   /** Neighbouring threads take neighbouring steps. The block is fixed if the steps have a bound. */
   #alongSteps(loops: readonly Loop[], loop: LoopSchedule): Geometry {
     const isLockstep = loops.some(({ kind }) => kind === "scan" || kind === "compact");
-    const maxThreads = Math.min(this.target.maxThreads, isLockstep ? LOCKSTEP_THREADS : Infinity);
+    const keptBytes = loops.some(({ kind }) => kind === "compact")
+      ? WORD_BITS * bytesInShared("int16", this.target)
+      : 0;
+    const fitting = floorPowerOfTwo((KEPT_SHARE * this.target.sharedBytes) / keptBytes);
+    const maxThreads = Math.min(this.target.maxThreads, fitting, isLockstep ? LOCKSTEP_THREADS : Infinity);
     const geometry = { kind: "alongSteps", loop, maxThreads } as const;
     const steps = Math.max(...loops.map(({ axes }) => this.#ranges.mostPoints(axes)));
     return steps === Infinity ? geometry : { kind: "fixed", block: blockAlongSteps(geometry, this.target, steps) };
@@ -220,7 +232,7 @@ class Chooser {
       axes.length === 1 &&
       JSON.stringify(axes[0].extent) === JSON.stringify(extent) &&
       widths[position] === width &&
-      affordableLanes(body) >= unroll * width &&
+      affordableLanes(body, this.target) >= unroll * width &&
       !body.some((instruction) => instruction.kind === "search");
     const pays = loops.length > 1 && isLaunchUniform(this.kernel, extent) && loops.every(suits);
     return pays ? { width, unroll } : undefined;

@@ -10,6 +10,8 @@ const MIN_COLUMNS = 8;
 export const ceilPowerOfTwo = (value: number): number =>
   2 ** (32 - Math.clz32(Math.min(Math.ceil(value), 2 ** 30) - 1));
 
+export const floorPowerOfTwo = (value: number): number => 2 ** Math.floor(Math.log2(value));
+
 export const clamp = (value: number, least: number, most: number): number => Math.max(least, Math.min(value, most));
 
 /** Only the row's length counts, so that a sum does not depend on how many others are taken with it. */

@@ -21,7 +21,7 @@ import {
   variable,
   where,
 } from "../low/expressions.js";
-import type { Buffer, Element, Expression, Subroutine, Type } from "../low/ir.js";
+import type { Access, Buffer, Element, Expression, Subroutine, Type } from "../low/ir.js";
 import type { Scope } from "./scope.js";
 import { atMost, below, lowBits, THREAD_IN_BLOCK, uint32 } from "./threads.js";
 
@@ -99,14 +99,55 @@ function reducer(combiner: Combiner, type: Type, subgroupSize: number): Subrouti
   });
 }
 
+/** Without subgroups, the members' values fold in half in the exchange, again and again. */
+function treeReducer(combiner: Combiner, type: Type): Subroutine {
+  const [value, exchange] = [variable("value", type), exchangeParameter(type.element)];
+  return subroutine(`tree_${combiner}_${type.element}`, [value, exchange, SIZE, SPACING, MEMBER], type, (out) => {
+    const first = out.let("first", share(out, exchange, value));
+    const own = { buffer: exchange, index: THREAD_IN_BLOCK };
+    const half = out.mutable("half", apply("shr", SIZE, 1));
+    out.while(below(0, half), () => {
+      const other = load({ buffer: exchange, index: add(THREAD_IN_BLOCK, mul(half, SPACING)) });
+      out.if(below(MEMBER, half), () => out.store(own, apply(combiner, load(own), other)));
+      out.add({ kind: "barrier" });
+      out.assign(half, apply("shr", half, 1));
+    });
+    return load({ buffer: exchange, index: first });
+  });
+}
+
 /** The values of all members combined, for each of them. */
 export function reduceInGroup(scope: Scope, group: Group, combiner: Combiner, value: Expression): Expression {
   const { size, spacing, member } = group;
   const [span, { subgroupSize }] = [mul(size, spacing), scope.schedule.target];
+  if (constantValue(size) === 1 && subgroupSize === 1) return value;
   if ((constantValue(span) ?? Infinity) <= subgroupSize)
     return call(subgroupReducer(combiner, value.type), value, spacing, span);
   const exchange = exchangeOf(scope, value.type.element);
-  return call(reducer(combiner, value.type, subgroupSize), value, exchange, size, spacing, member);
+  const callee = subgroupSize > 1 ? reducer(combiner, value.type, subgroupSize) : treeReducer(combiner, value.type);
+  return call(callee, value, exchange, size, spacing, member);
+}
+
+/** Without subgroups, each member takes in the total of one that is twice as far before it as the last. */
+function scanInExchange(
+  out: Builder,
+  combiner: Combiner,
+  value: Expression,
+  carry: Access,
+  exchange: Buffer,
+): Expression {
+  const [span, place] = [out.let("span", mul(SIZE, SPACING)), out.let("place", mul(MEMBER, SPACING))];
+  const earlier = (distance: Expression) => load({ buffer: exchange, index: sub(THREAD_IN_BLOCK, distance) });
+  const total = out.mutable("total", value);
+  forDistances(out, span, (distance) => {
+    share(out, exchange, total);
+    out.if(atMost(distance, place), () => out.assign(total, apply(combiner, earlier(distance), total)));
+  });
+  const last = out.let("last", add(share(out, exchange, total), sub(span, SPACING)));
+  const before = out.mutable("before", load(carry));
+  out.store(carry, apply(combiner, before, load({ buffer: exchange, index: last })));
+  out.if(below(0, MEMBER), () => out.assign(before, apply(combiner, before, earlier(SPACING))));
+  return before;
 }
 
 function scanner(combiner: Combiner, type: Type, subgroupSize: number): Subroutine {
@@ -114,6 +155,7 @@ function scanner(combiner: Combiner, type: Type, subgroupSize: number): Subrouti
   const carry = { buffer: bufferParameter("carry", type.element, true, "local"), index: uint32(0) };
   const name = `scan_${combiner}_${type.element}_by_${subgroupSize}`;
   return subroutine(name, [value, carry.buffer, exchange, SIZE, SPACING, MEMBER], type, (out) => {
+    if (subgroupSize === 1) return scanInExchange(out, combiner, value, carry, exchange);
     const [span, reach] = spanAndReach(out, subgroupSize);
     const place = out.let("place", mul(MEMBER, SPACING));
     const inReach = out.let("in_reach", lowBits(place, reach));

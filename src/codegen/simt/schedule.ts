@@ -18,6 +18,12 @@ export interface SimtTarget {
   readonly maxThreads: number;
   /** The shared memory of a block. */
   readonly sharedBytes: number;
+  /** The least that an element takes there, if that is more than a byte. */
+  readonly sharedElementBytes?: number;
+  /** The most machine instructions that copies of a body are allowed, to keep compiling quick. */
+  readonly maxUnrolledSize?: number;
+  /** A bound on the rows of any launch, and on the steps of its loops. */
+  readonly maxPoints?: number;
 }
 
 /** What a thread takes of a loop in one iteration: `unroll` vectors, each of `width` neighbouring steps. */

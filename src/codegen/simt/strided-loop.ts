@@ -89,7 +89,7 @@ export class Places {
     readonly scope: Scope,
     readonly axes: readonly Axis[],
     readonly width = 1,
-    readonly counter: Element = counterType(scope.ranges, axes),
+    readonly counter: Element = counterType(scope.ranges, axes, scope.schedule.target.maxPoints),
   ) {
     this.#counts = axes.map((axis) => vectorsAlong(scope, axis, counter, axis === lastOf(axes) ? width : 1));
     this.count = this.#counts.reduce(mul);
