@@ -90,7 +90,7 @@ function byDefinition(tensors, { groups, slidings }) {
 export function claim(backend, name, dtype) {
   const [large, attributes] = [
     { dtype, shape: [64, 64, 64] },
-    { groups: 1, wanted: [true] },
+    { groups: 1, slidings: [], extents: [64], wanted: [true] },
   ];
   return backend.routine(name, { operands: [large, large, large], results: [large], attributes });
 }

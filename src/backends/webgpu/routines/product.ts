@@ -1,0 +1,192 @@
+// Chooses how a matrix product of any kind is computed: by which algorithm, in what tiles, and in how many parts of the depth.
+
+import { memoized } from "../../../base/arrays.js";
+import type { DType } from "../../../base/dtype.js";
+import { environment } from "../../../base/environment.js";
+import type { Memory } from "../../../device/backend.js";
+import type { Addend, Epilogue } from "../../../device/routine.js";
+import GEMM from "../native/gemm.wgsl.js";
+import GEMV from "../native/gemv.wgsl.js";
+import SUM_PARTS from "../native/sum-parts.wgsl.js";
+import type { Queue } from "./queue.js";
+import type { Binding, Dispatch } from "./variant.js";
+
+/** Matrices whose *lines* are the rows of the left factor, or the columns of the right one. */
+export interface Factor {
+  readonly dtype: DType;
+  readonly memories: readonly Memory[];
+  readonly offset: number;
+  /** Those of the matrices, of the lines and of the depth. */
+  readonly strides: readonly [number, number, number];
+  /** Which way its vectors lie, if that is not for the strides to say. */
+  readonly isAlongDepth?: boolean;
+  /** Whether it is read element by element. */
+  readonly isGathered?: boolean;
+}
+
+/** An addend of which each element serves so many of the result. */
+export type RepeatedAddend = Addend & { readonly repeat: number };
+
+/** A problem of native/product.wgsl, with its own constants, buffers and arguments. */
+export interface Product extends Partial<Pick<Dispatch, "buffers" | "args">> {
+  readonly source: Dispatch["source"];
+  readonly constants?: Readonly<Record<string, number | boolean>>;
+  /** Where only the device knows the sizes, these are those of the average matrix, or bounds. */
+  readonly batch: number;
+  readonly m: number;
+  readonly n: number;
+  readonly k: number;
+  readonly a: Factor;
+  readonly b: Factor;
+  readonly out: readonly Memory[];
+  readonly outDtype: DType;
+  readonly addends: readonly RepeatedAddend[];
+  /** Where only the device knows the sizes: how many tiles of so many rows there may be. */
+  mostTiles?(rows: number): number;
+}
+
+interface Tiling {
+  readonly algorithm: Dispatch["source"];
+  readonly constants: Dispatch["constants"] & { readonly TILE_ROWS: number; readonly TILE_COLUMNS: number };
+  /** A part of the depth is a multiple of this. */
+  readonly leastDepth: number;
+}
+
+const SOURCES = {
+  gemm: { name: "gemm", text: GEMM },
+  gemv: { name: "gemv", text: GEMV },
+  sumParts: { name: "sum parts", text: SUM_PARTS },
+};
+
+function tiles(rows: number, columns: number, depth: number, rowBlocks: number, columnBlocks: number): Tiling {
+  const constants = {
+    THREADS: (rows * columns) / (16 * rowBlocks * columnBlocks),
+    TILE_ROWS: rows,
+    TILE_COLUMNS: columns,
+    DEPTH: depth,
+    ROW_BLOCKS: rowBlocks,
+    COLUMN_BLOCKS: columnBlocks,
+  };
+  return { algorithm: SOURCES.gemm, constants, leastDepth: 128 };
+}
+
+/** From the largest. All fit WebGPU's default limits. */
+const GEMM_TILINGS = [tiles(128, 128, 8, 2, 2), tiles(64, 64, 16, 1, 1), tiles(32, 32, 16, 1, 1)];
+/** Up to so many rows, reading the right factor takes all the time. */
+const GEMV_ROWS = 8;
+
+/** So many workgroups keep an adapter busy. WebGPU does not tell, so this suits a large GPU. */
+const busyWorkgroups = ({ adapter }: Queue): number => (adapter.isSoftware ? 8 : Number(environment("BUSY") ?? 128));
+
+function gemvTiling({ batch, m, n, k }: Product, busy: number): Tiling {
+  // Fewer lanes have less to add up at the end, and more make more workgroups.
+  const suits = (lanes: number) => k < 16 * lanes || (lanes >= 16 && batch * n * lanes >= 1024 * busy);
+  const lanes = [1, 4, 16].find(suits) ?? 64;
+  const threads = Math.min(64 * lanes, 256);
+  const constants = { THREADS: threads, TILE_ROWS: m === 1 ? 1 : 4, TILE_COLUMNS: (4 * threads) / lanes };
+  return { algorithm: SOURCES.gemv, constants, leastDepth: 4096 };
+}
+
+function tilingOf(product: Product, busy: number): Tiling {
+  const { batch, m, n, k } = product;
+  if (m <= GEMV_ROWS) return gemvTiling(product, busy);
+  const forced = environment("TILE");
+  if (forced) return tiles(...(forced.split(",").map(Number) as [number, number, number, number, number]));
+  const suits = ({ constants: { TILE_ROWS: rows, TILE_COLUMNS: columns } }: Tiling, i: number): boolean => {
+    const count = batch * Math.ceil(m / rows) * Math.ceil(n / columns);
+    return 2 * m > rows && 2 * n > columns && count * (i === 0 ? 1 : Math.max(k / 256, 1)) >= busy;
+  };
+  return GEMM_TILINGS.find(suits) ?? GEMM_TILINGS[GEMM_TILINGS.length - 1];
+}
+
+const isWhole = (...counts: number[]): boolean => counts.every((count) => count % 4 === 0);
+
+function bindingOf(factor: Factor, isAlongDepth: boolean, lines: number, depth: number): Binding {
+  const { dtype, memories, offset, strides, isGathered } = factor;
+  const [length, step, pitch] = isAlongDepth ? [depth, strides[2], strides[1]] : [lines, strides[1], strides[2]];
+  return { memories, dtype, isAligned: !isGathered && step === 1 && isWhole(offset, strides[0], length, pitch) };
+}
+
+const liesAlongDepth = ({ isAlongDepth, strides }: Factor): boolean => isAlongDepth ?? strides[2] === 1;
+
+const NO_ADDEND: Binding = { memories: [], dtype: "float32", isAligned: true };
+
+/** The buffers and arguments of native/result.wgsl. */
+function resultOf(out: readonly Memory[], dtype: DType, n: number, addends: readonly RepeatedAddend[]) {
+  const bind = (addend?: RepeatedAddend): Binding =>
+    addend
+      ? { memories: [addend.memory], dtype: addend.dtype, isAligned: addend.repeat === 1 && isWhole(addend.offset, n) }
+      : NO_ADDEND;
+  const place = (addend?: RepeatedAddend) => (addend ? [addend.offset, addend.repeat, addend.length] : []);
+  return {
+    buffers: {
+      out: { memories: out, isWritten: true, dtype, isAligned: isWhole(n) },
+      first: bind(addends[0]),
+      second: bind(addends[1]),
+    },
+    args: { first: place(addends[0]), second: place(addends[1]) },
+  };
+}
+
+/** `own`, and what an epilogue adds to a result with `n` columns if that is all it does. It then counts as applied. */
+export function withAddends(own: readonly RepeatedAddend[], epilogue: Epilogue | undefined, n: number) {
+  const added = epilogue?.addends;
+  if (!added || epilogue.launch.isWrite || own.length + added.length > 2) return own;
+  if (added.some(({ dtype, length }) => length % n !== 0 || dtype === "float64")) return own;
+  epilogue.isApplied = true;
+  return [...own, ...added.map(({ dtype, memory, offset, length }) => ({ dtype, memory, offset, length, repeat: 1 }))];
+}
+
+const joined = new Map<string, Dispatch["source"]>();
+
+export function multiply(queue: Queue, product: Product): void {
+  const [{ batch, m, n, k, a, b, out, outDtype, addends, source, mostTiles }, busy] = [product, busyWorkgroups(queue)];
+  const { algorithm, constants, leastDepth } = tilingOf(product, busy);
+  const down = mostTiles?.(constants.TILE_ROWS) ?? batch * Math.ceil(m / constants.TILE_ROWS);
+  const count = down * Math.ceil(n / constants.TILE_COLUMNS);
+  const wanted = mostTiles || 2 * count > busy ? 1 : Math.ceil((2 * busy) / count);
+  const partDepth = leastDepth * Math.ceil(k / wanted / leastDepth);
+  const [parts, elements] = [wanted > 1 && k > 0 ? Math.ceil(k / partDepth) : 1, batch * m * n];
+  const [aAlongDepth, bAlongDepth] = [algorithm === SOURCES.gemv || liesAlongDepth(a), liesAlongDepth(b)];
+  const name = `${source.name} by ${algorithm.name}`;
+  const split = { n, parts, part_stride: elements };
+
+  const launch = (result: ReturnType<typeof resultOf>): void =>
+    queue.launch({
+      source: memoized(joined, name, () => ({ name, text: `${source.text}\n${algorithm.text}` })),
+      constants: { ...constants, ...product.constants, A_ALONG_DEPTH: aAlongDepth, B_ALONG_DEPTH: bAlongDepth },
+      buffers: {
+        a: bindingOf(a, aAlongDepth, m, k),
+        b: bindingOf(b, bAlongDepth, n, k),
+        ...product.buffers,
+        ...result.buffers,
+      },
+      args: {
+        m,
+        k,
+        ...split,
+        part_depth: parts > 1 ? partDepth : -1,
+        a_offset: a.offset,
+        b_offset: b.offset,
+        a_strides: a.strides,
+        b_strides: b.strides,
+        ...product.args,
+        ...result.args,
+      },
+      workgroups: count * parts,
+    });
+
+  const result = resultOf(out, outDtype, n, addends);
+  if (parts === 1) launch(result);
+  else
+    queue.withScratch(4 * parts * elements, (sums) => {
+      launch(resultOf([sums], "float32", n, []));
+      queue.launch({
+        source: SOURCES.sumParts,
+        constants: { THREADS: 64 },
+        buffers: { sums: { memories: [sums], dtype: "float32", isAligned: isWhole(n) }, ...result.buffers },
+        args: { ...split, ...result.args },
+        workgroups: Math.ceil((batch * m * Math.ceil(n / 4)) / 64),
+      });
+    });
+}
