@@ -1,9 +1,10 @@
-// A branch and a loop on a tensor. Outside a trace they read it; inside one they become part of the program.
+// Branches and loops. Outside a trace `cond` and `whileLoop` read their conditions; inside one they become part of the program.
 
 import { unique } from "../base/arrays.js";
 import { UsageError, UsageTypeError } from "../base/errors.js";
 import { leavesOf, mapTree, withLeaves } from "../base/tree.js";
 import { dataOf } from "../frontend/operator/reading.js";
+import { traced } from "../frontend/programs/deferred.js";
 import { describe } from "../frontend/tensor/describe.js";
 import { ambient, callSynchronously, withGradMode } from "../frontend/tensor/scope.js";
 import { nextStorageSerial } from "../frontend/tensor/storage.js";
@@ -21,6 +22,7 @@ import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import { apart } from "../transforms/bodies.js";
 import * as flow from "../transforms/control-flow.js";
+import * as recurrence from "../transforms/recurrence.js";
 import type { TensorTree } from "./derivatives.js";
 
 const named = <T>(operator: string, body: () => T): T => withOrigin({ operator }, body);
@@ -49,7 +51,7 @@ const flagOf = (session: Session, transform: string, predicate: unknown): Node =
 const runsOnHost = (session: Session, ...bodies: unknown[]): boolean =>
   session.options.evaluate !== undefined &&
   !session.isMapped &&
-  !session.scopes.some(({ transform }) => transform === "whileLoop") &&
+  !session.scopes.some(({ transform }) => transform === "whileLoop" || transform === "scan") &&
   bodies.some((body) => typeof body === "function" && outerWritesOf(body).length > 0);
 
 /** What `make` gives, with copies of the tensors whose memory is older. A trace can't share memory on a condition. */
@@ -80,6 +82,21 @@ function recordBody(session: Session, transform: string, code: object, body: () 
   });
 }
 
+/** The same for a part of a loop, which is traced once however often it runs, and so may have no effects. */
+function recordStep(session: Session, transform: string, code: object, since: number, step: () => unknown) {
+  const recorded = recordBody(session, transform, code, step);
+  if (recorded.written.size > 0)
+    throw new UsageError(`${transform}: it can't write to a tensor from outside; carry that tensor instead`);
+  if (reachable(recorded.outputs, since).some((node) => node.primitive === P.UNIFORM))
+    throw new UsageError(`${transform}: every step would draw the same random numbers; draw them before the loop`);
+  const [cell] = recorded.cells.cells;
+  if (cell)
+    throw new UsageError(
+      `${transform}: it can't change ${cell.name}; carry a tensor instead, and store that afterwards`,
+    );
+  return recorded;
+}
+
 /** A branch or a loop that can fail runs even if nothing uses its `results`. */
 function keepChecks(session: Session, results: readonly Node[], since: number): void {
   for (const node of unique(P.sourcesOf(results, since)))
@@ -88,6 +105,15 @@ function keepChecks(session: Session, results: readonly Node[], since: number): 
 
 const outline = (template: unknown): string =>
   JSON.stringify(mapTree(template, (leaf) => (leaf === Tensor ? "tensor" : String(leaf))));
+
+const structure = (tree: unknown): string => outline(mapTree(tree, (leaf) => (leaf instanceof Tensor ? Tensor : leaf)));
+
+/** `like`, with a tensor for each of `nodes` in the places of its own. */
+const treeOf = <T>(session: Session, like: T, nodes: readonly Node[]): T =>
+  withLeaves(
+    like,
+    nodes.map((node) => session.tensorOf(node)),
+  ) as T;
 
 /** Requires `a` and `b` to be tensors of the same types, with no size that only a body knows. */
 function requireAlike(transform: string, what: string, a: readonly Node[], b: readonly Node[], since: number): void {
@@ -173,7 +199,6 @@ export function whileLoop<Carried extends TensorTree[]>(
   carried: readonly [...Carried],
 ): Carried {
   const session = currentSession();
-  const structure = (tree: unknown) => outline(mapTree(tree, (leaf) => (leaf instanceof Tensor ? Tensor : leaf)));
   if (!Array.isArray(carried) || !leavesOf(carried).every((leaf) => leaf instanceof Tensor))
     throw new UsageTypeError("whileLoop: what is carried must be an array of tensors");
   const test = (state: unknown) => callSynchronously("whileLoop", condition, ...(state as Carried));
@@ -195,24 +220,8 @@ export function whileLoop<Carried extends TensorTree[]>(
   const initial = (leavesOf(carried) as Tensor[]).map((tensor) => session.read(tensor));
   const since = nextNodeId();
   const record = (part: (state: unknown) => unknown) => (state: readonly Node[]) => {
-    const recorded = recordBody(session, "whileLoop", part === step ? body : condition, () =>
-      part(
-        withLeaves(
-          carried,
-          state.map((node) => session.tensorOf(node)),
-        ),
-      ),
-    );
-    if (recorded.written.size > 0)
-      throw new UsageError("whileLoop: it can't write to a tensor from outside; carry that tensor instead");
-    if (reachable(recorded.outputs, since).some((node) => node.primitive === P.UNIFORM)) {
-      throw new UsageError("whileLoop: every step would draw the same random numbers; draw them before the loop");
-    }
-    const [cell] = recorded.cells.cells;
-    if (cell)
-      throw new UsageError(
-        `whileLoop: it can't change ${cell.name}; carry a tensor instead, and store that afterwards`,
-      );
+    const code = part === step ? body : condition;
+    const recorded = recordStep(session, "whileLoop", code, since, () => part(treeOf(session, carried, state)));
     if (part === step)
       requireAlike("whileLoop", "what is carried and the body's results", initial, recorded.outputs, since);
     return recorded;
@@ -223,8 +232,53 @@ export function whileLoop<Carried extends TensorTree[]>(
     record(step),
   );
   keepChecks(session, results, since);
-  return withLeaves(
-    carried,
-    results.map((node) => session.tensorOf(node)),
-  ) as Carried;
+  return treeOf(session, carried, results) as Carried;
+}
+
+function tensorsIn(what: string, tree: unknown): Tensor[] {
+  return leavesOf(tree).map((leaf) =>
+    leaf instanceof Tensor ? leaf : fail(`${what} must hold only tensors, but has ${describe(leaf)}`, TypeError),
+  );
+}
+
+function sequencesIn(xs: unknown): Tensor[] {
+  const sequences = tensorsIn("xs", xs);
+  if (sequences.length === 0 || sequences.some(({ ndim }) => ndim === 0))
+    fail("xs must hold one or more tensors, each with a dimension");
+  const [length, ...others] = sequences.map(({ sizes }) => sizes[0]);
+  for (const other of others)
+    requireThat(S.eq(other, length), S.message`the tensors of xs differ in length: ${length} and ${other}`);
+  return sequences;
+}
+
+/**
+ * Calls `body(carry, x)` for each row `x` of `xs`, starting from `init`. It gives the next carry and a `y`, which may be
+ * `null`. The results are the last carry, and each `y` as a row. One program serves every length.
+ */
+export function scan<Carry extends TensorTree, Xs extends TensorTree, Ys extends TensorTree | null>(
+  body: (carry: Carry, x: Xs) => readonly [carry: Carry, y: Ys],
+  init: Carry,
+  xs: Xs,
+): [carry: Carry, ys: Ys] {
+  return traced("scan", (session) => {
+    const [initial, sequences] = named("scan", () => [tensorsIn("init", init), sequencesIn(xs)]).map((tensors) =>
+      tensors.map((tensor) => session.read(tensor)),
+    );
+    const since = nextNodeId();
+    let template: unknown;
+    const { time, last, stacks } = recurrence.scan(initial, sequences, (state, rows) => {
+      const recorded = recordStep(session, "scan", body, since, () => {
+        const result = callSynchronously("scan", body, treeOf(session, init, state), treeOf(session, xs, rows));
+        if (Array.isArray(result) && result.length === 2 && structure(result[0]) === structure(init)) return result;
+        throw new UsageTypeError(`scan: the body must return [${structure(init)}, y], but gives ${structure(result)}`);
+      });
+      const ys = recorded.outputs.slice(initial.length);
+      requireAlike("scan", "init and the body's carry", [...initial, ...ys], recorded.outputs, since);
+      ({ template } = recorded);
+      return recorded;
+    });
+    keepChecks(session, [time], since);
+    const results = [...last, ...stacks];
+    return mapTree(template, (leaf) => (leaf === Tensor ? session.tensorOf(results.shift() as Node) : leaf));
+  }) as [Carry, Ys];
 }

@@ -69,7 +69,7 @@ export function guardedRecord<T extends object>(record: T, name?: string): T {
 
 function noteWrite(record: object, key: string, name: string): void {
   const session = currentSession();
-  const body = session?.scopes.find(({ transform }) => transform === "cond" || transform === "whileLoop");
+  const body = session?.scopes.find(({ transform }) => ["cond", "whileLoop", "scan"].includes(transform));
   if (body) throw new UsageError(`${body.transform}: it can't set ${name}, which no program follows; set it outside`);
   if (session) session.journal.directWrite = name;
   else noteEdit(record, key);

@@ -1,13 +1,12 @@
 // The operators whose arguments are graphs.
 
-import { cond, whileLoop } from "../../api/control-flow.js";
+import { cond, scan, whileLoop } from "../../api/control-flow.js";
 import { symInt } from "../../api/sym-int.js";
 import { vmap } from "../../api/vmap.js";
-import { range } from "../../base/arrays.js";
 import { withGradMode } from "../../frontend/tensor/scope.js";
 import { currentSession } from "../../frontend/tracing/session.js";
 import { withOrigin } from "../../ir/graph.js";
-import { scalarTensor, stack } from "../../ops/functions.js";
+import { scalarTensor } from "../../ops/functions.js";
 import { integerIn, requireThat, S, type Size, Tensor } from "../../ops/toolkit/index.js";
 import type { Context } from "../aten/recorded.js";
 import { Graph, type Implementation } from "./graph.js";
@@ -77,16 +76,12 @@ const map = ([body, mapped, others]: [Graph, Tensor[], unknown[]], context: Cont
     ...mapped,
   );
 
-/** Unrolled, so each length is a program of its own. */
-function scan([body, initial, scanned, others]: [Graph, Tensor[], Tensor[], unknown[]], context: Context) {
-  let carried: unknown[] = initial;
-  const steps = range(scanned[0].size(0)).map((step) => {
-    const results = body.run([...carried, ...scanned.map((x) => x.select(0, step)), ...others], context);
-    carried = results.slice(0, initial.length);
-    return results.slice(initial.length) as Tensor[];
-  });
-  const stacked = range(body.outputs.length - initial.length).map((i) => stack(steps.map((step) => step[i])));
-  return [...carried, ...stacked];
+function scanned([body, initial, sequences, others]: [Graph, Tensor[], Tensor[], unknown[]], context: Context) {
+  const step = (carry: Tensor[], rows: Tensor[]): [Tensor[], Tensor[]] => {
+    const results = body.run([...carry, ...rows, ...others], context) as Tensor[];
+    return [results.slice(0, initial.length), results.slice(initial.length)];
+  };
+  return scan(step, initial, sequences).flat();
 }
 
 const inGradMode = ([enabled, body, ...operands]: [boolean, Graph, ...unknown[]], context: Context) =>
@@ -109,7 +104,7 @@ const OPERATORS = new Map<string, readonly [(args: never, context: Context) => u
   ["cond", [branch, "any", "graph", "graph", "list"]],
   ["while_loop", [loop, "graph", "graph", "list", "list"]],
   ["map_impl", [map, "graph", "list", "list"]],
-  ["scan", [scan, "graph", "list", "list", "list"]],
+  ["scan", [scanned, "graph", "list", "list", "list"]],
   ["wrap_with_set_grad_enabled", [inGradMode, "flag", "graph"]],
   ["wrap_with_autocast", [inAutocast, "any", "any", "flag", "any", "graph"]],
 ]);

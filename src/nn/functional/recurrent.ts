@@ -89,14 +89,10 @@ function run(cell: Cell, x: Node, initial: readonly Node[], { wIh, wHh, bIh, bHh
     "the projection": [wHr, [outputSize, hiddenSize]],
   });
   const gatesOf = (all: Node) => range(cell.gates).map((gate) => P.slice(all, 1, S.mul(hiddenSize, gate), hiddenSize));
-  return historiesOf({
-    initial,
-    rows: biased(product(x, transposed(wIh)), bIh),
-    weights: [wHh, bHh ?? P.fill(-0, { ...wHh, shape: [width] }), ...(wHr ? [wHr] : [])],
-    step(state, row, [weight, bias, projection]) {
-      const next = cell.next(gatesOf(row), gatesOf(biased(product(state[0], transposed(weight)), bias)), state);
-      return projection ? next.with(0, product(next[0], transposed(projection))) : next;
-    },
+  const [fromState, projection] = [transposed(wHh), wHr && transposed(wHr)];
+  return historiesOf(initial, biased(product(x, transposed(wIh)), bIh), (state, row) => {
+    const next = cell.next(gatesOf(row), gatesOf(biased(product(state[0], fromState), bHh)), state);
+    return projection ? next.with(0, product(next[0], projection)) : next;
   });
 }
 
@@ -161,8 +157,8 @@ const network = <Results extends Tensor[]>(name: string, cell: Cell) =>
           const [at, inOrder] = [layer * directions + direction, (rows: Node) => (direction ? P.flip(rows, 0) : rows)];
           const initial = hx.map((part) => rowOf(workingNode(part), at));
           const histories = run(cell, inOrder(x), initial, weights[at]);
-          for (const [i, history] of histories.entries()) finals[i].push(P.slice(history, 0, length, 1));
-          return inOrder(P.slice(histories[0], 0, 1, length));
+          for (const [i, history] of histories.entries()) finals[i].push(P.slice(history, 0, S.sub(length, 1), 1));
+          return inOrder(histories[0]);
         });
         x = P.concat(outputs, 2);
       }
@@ -201,7 +197,7 @@ const oneStep = <Result>(name: string, cell: Cell) =>
       const given = Object.entries({ wIh, wHh, bIh, bHh }).map(([key, param]) => [key, param && workingNode(param)]);
       const [x, ...state] = [input, ...hx].map((tensor) => workingNode(tensor));
       const histories = run(cell, P.reshape(x, [1, ...x.shape]), state, Object.fromEntries(given));
-      const next = histories.map((history) => resultLike(input, rowOf(history, 1)));
+      const next = histories.map((history) => resultLike(input, rowOf(history, 0)));
       return (cell.parts === 1 ? next[0] : next) as Result;
     },
   );
