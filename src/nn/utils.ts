@@ -53,3 +53,5 @@ export function clipGradValue_(...args: Arguments<typeof CLIP_VALUE>): void {
     for (const grad of gradientsOf(parameters)) grad.clamp_(-clipValue, clipValue);
   });
 }
+
+export { deepCopy } from "./copy.js";

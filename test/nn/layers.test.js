@@ -2,32 +2,16 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
 import { backendShare } from "../support/backend.js";
-import { assertTensors, f32, ramp, range } from "../support/tensors.js";
+import { assertTensors, f32, ramp } from "../support/tensors.js";
+import { assertNear, digest, wave } from "./digests.js";
 
 const { nn } = torch;
-
-const wave = (shape, phase) =>
-  torch
-    .tensor(
-      range(
-        shape.reduce((a, b) => a * b, 1),
-        (i) => Math.sin(1.7 * i + phase),
-      ),
-    )
-    .view(shape);
 
 function withWaves(module) {
   for (const [name, weight] of Object.entries(module.namedParameters()))
     weight.detach().copy_(wave(weight.shape, name.length));
   return module;
 }
-
-/** One number that depends on every element of the results. */
-const digest = (results) =>
-  [results].flat().reduce((sum, x) => x.data().reduce((total, v, i) => total + v * Math.sin(1.7 * i + 0.5), sum), 0);
-
-const assertNear = (got, want) =>
-  assert.ok(Math.abs(got - want) < 2e-4 * (1 + Math.abs(want)), `${got} is not ${want}`);
 
 // A layer, its inputs' shapes, and what PyTorch has: the digests in training and then in eval, and the state.
 // biome-ignore format: a table

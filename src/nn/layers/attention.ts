@@ -6,7 +6,7 @@ import { cat } from "../../ops/shape/joining.js";
 import * as F from "../functional/index.js";
 import { xavierNormal_, xavierUniform_, zeros_ } from "../init.js";
 import { type Arguments, PLACEMENT, positiveCount, probability, readSettings } from "../settings.js";
-import { BIAS, initialize, layer, newBias, newParameter, placementOf } from "./layer.js";
+import { BIAS, initialize, layer, makingOf, newBias, newParameter } from "./layer.js";
 import { Linear } from "./linear.js";
 
 const ATTENTION = [
@@ -45,7 +45,7 @@ export class MultiheadAttention extends layer(ATTENTION) {
   in_proj_bias = newBias(this, [3 * this.embedDim]);
   bias_k = this.addBiasKv ? newParameter(this, [1, 1, this.embedDim]) : null;
   bias_v = this.addBiasKv ? newParameter(this, [1, 1, this.embedDim]) : null;
-  out_proj = new Linear(this.embedDim, this.embedDim, { bias: this.in_proj_bias !== null, ...placementOf(this) });
+  out_proj = new Linear(this.embedDim, this.embedDim, makingOf(this));
 
   constructor(...args: Arguments<typeof ATTENTION>) {
     super(...args);

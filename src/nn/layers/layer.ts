@@ -20,7 +20,7 @@ import { type Arguments, readSettings, type Settings, type Signature } from "../
 export const BIAS = param.flag("bias").or(true);
 
 /** The settings that only say how to make the parameters, which show them from then on. */
-interface Making extends Placement {
+export interface Making extends Placement {
   readonly bias?: boolean;
 }
 
@@ -67,8 +67,11 @@ export function layer<const Ps extends Signature>(signature: Ps): Layer<Ps> {
   } as unknown as Layer<Ps>;
 }
 
+/** What a layer passes on to those that it is made of. */
+export const makingOf = (module: Module): Making => makings.get(module) as Making;
+
 export function placementOf(module: Module): Placement {
-  const { device, dtype } = makings.get(module) as Making;
+  const { device, dtype } = makingOf(module);
   return { device, dtype };
 }
 
