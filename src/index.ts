@@ -1,7 +1,9 @@
 import "./api/methods.js";
 
+export { type AutocastOptions, autocast, getAutocastDtype, isAutocastEnabled } from "./api/amp/autocast.js";
+export * as amp from "./api/amp/index.js";
 export { isGradEnabled, noGrad } from "./api/backward.js";
-export { cond, whileLoop } from "./api/control-flow.js";
+export { cond, scan, whileLoop } from "./api/control-flow.js";
 export * as cuda from "./api/cuda.js";
 export { customGrad } from "./api/custom-grad.js";
 export { grad, gradAndValue, jvp, type TensorTree, vjp } from "./api/derivatives.js";

@@ -26,7 +26,10 @@ const REMEMBERED = 32;
 const MOST_DIFFERENCES = 4;
 
 function factsOf({ args, receiver }: Signature): Facts {
-  const facts: Facts = new Map([["the gradient mode", ambient.isGradEnabled ? "on" : "off"]]);
+  const facts: Facts = new Map([
+    ["the gradient mode", ambient.isGradEnabled ? "on" : "off"],
+    ["autocast", ambient.casting?.key ?? "off"],
+  ]);
   const owners = new Map<Storage, string>();
   function addTensor({ variable: { storage, history }, layout }: Tensor, path: string): void {
     const { shape, strides, offset } = layout;

@@ -7,6 +7,7 @@ import { currentOrigin, withOrigin } from "../../ir/graph.js";
 import { OperatorPrograms } from "../programs/programs.js";
 import { locatedCall } from "../tensor/describe.js";
 import type { Parameter } from "../tensor/parameters.js";
+import { ambient } from "../tensor/scope.js";
 import { Tensor } from "../tensor/tensor.js";
 import { currentSession, type Session } from "../tracing/session.js";
 import { fail, nodeOf, tensorOf } from "../tracing/tracing.js";
@@ -84,8 +85,9 @@ function callable(overloads: readonly Definition[]): never {
     try {
       let closest: Misfit | undefined;
       for (const definition of overloads) {
-        const values = bind(definition.parameters, args);
+        let values = bind(definition.parameters, args);
         if (!(values instanceof Misfit)) {
+          if (ambient.casting && !currentOrigin()) values = ambient.casting.cast(definition.name, values);
           const hook = currentOrigin() ? undefined : currentSession()?.options.calls;
           return hook
             ? hook.call(definition.name, definition.parameters, values, definition.run)

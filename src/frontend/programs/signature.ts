@@ -47,6 +47,8 @@ export class Signature {
     readonly operands?: readonly boolean[],
     readonly receiver?: unknown,
   ) {
+    // An operator's arguments have been cast already.
+    if (ambient.casting && !operands) this.tokens.push("autocast", ambient.casting.key);
     for (let i = 0; i < args.length; i++) this.#add(args[i], operands?.[i] ?? false, 0);
     if (receiver === undefined) return;
     this.tokens.push("this");
@@ -55,9 +57,9 @@ export class Signature {
     else this.#add(receiver, false, 0);
   }
 
-  /** That of one tensor, whatever the gradient mode. */
+  /** That of one tensor, whatever the gradient mode and `autocast` are. */
   static of(tensor: Tensor): Signature {
-    return withGradMode(false, () => new Signature([tensor]));
+    return withGradMode(false, () => new Signature([tensor], []));
   }
 
   /** The tokens as text. */

@@ -5,7 +5,7 @@ import { unique } from "../../base/arrays.js";
 import { UsageError } from "../../base/errors.js";
 import { checkNesting, isCollection } from "../../base/tree.js";
 import { EditLog, unnoted } from "../tensor/edits.js";
-import { ambient, withGradMode } from "../tensor/scope.js";
+import { ambient, withCasting, withGradMode } from "../tensor/scope.js";
 import { Lease } from "../tensor/storage.js";
 import { Tensor } from "../tensor/tensor.js";
 import { hasFields } from "../tracing/watches.js";
@@ -47,7 +47,7 @@ export async function inTurn<T>(
     throw new UsageError(
       `an async call can't be made inside ${ambient.recorder.scope.transform}; call the function itself`,
     );
-  const { isGradEnabled } = ambient;
+  const { isGradEnabled, casting } = ambient;
   const parts = unnoted(() => unique(args.flatMap((arg) => partsOf(arg))));
   const given = parts.filter((part) => part instanceof Tensor);
   const early = (planMayRun ? unfinished : unsettled.size) === 0 ? plan(false) : undefined;
@@ -55,7 +55,9 @@ export async function inTurn<T>(
   const log = new EditLog(hasFields);
   log.follow([...parts, ...(early?.objects ?? [])]);
   const asMade: AsMade = (body) =>
-    log.rewound(() => withGradMode(isGradEnabled, () => (held ? held.restored(body) : body())));
+    log.rewound(() =>
+      withCasting(casting, () => withGradMode(isGradEnabled, () => (held ? held.restored(body) : body()))),
+    );
   const start = async () =>
     asMade(() => {
       held?.reservations.release();

@@ -32,10 +32,18 @@ export interface Recorder {
   variableOf(tensor: { readonly variable: Variable }): Variable;
 }
 
+/** What `autocast` does to the arguments of the operators that a user calls. */
+export interface Casting {
+  /** Equal for those that cast alike. */
+  readonly key: string;
+  cast(operator: string, values: unknown[]): unknown[];
+}
+
 /** `recorder` is the `Session` in progress, if any. */
-export const ambient: { recorder: Recorder | undefined; isGradEnabled: boolean } = {
+export const ambient: { recorder: Recorder | undefined; isGradEnabled: boolean; casting: Casting | undefined } = {
   recorder: undefined,
   isGradEnabled: true,
+  casting: undefined,
 };
 
 export function pin(size: Size): number {
@@ -60,22 +68,19 @@ export function callSynchronously<Args extends unknown[], R>(
   return result;
 }
 
-export function withGradMode<T>(enabled: boolean, body: () => T): T {
-  const outer = ambient.isGradEnabled;
-  ambient.isGradEnabled = enabled;
-  try {
-    return body();
-  } finally {
-    ambient.isGradEnabled = outer;
-  }
-}
+/** Makes a function that calls a body with another value of `name`. */
+const setting =
+  <Name extends keyof typeof ambient>(name: Name) =>
+  <T>(value: (typeof ambient)[Name], body: () => T): T => {
+    const outer = ambient[name];
+    ambient[name] = value;
+    try {
+      return body();
+    } finally {
+      ambient[name] = outer;
+    }
+  };
 
-export function withRecorder<T>(recorder: Recorder | undefined, body: () => T): T {
-  const outer = ambient.recorder;
-  ambient.recorder = recorder;
-  try {
-    return body();
-  } finally {
-    ambient.recorder = outer;
-  }
-}
+export const withGradMode = setting("isGradEnabled");
+export const withRecorder = setting("recorder");
+export const withCasting = setting("casting");
