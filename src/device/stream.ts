@@ -129,18 +129,24 @@ export class Stream {
     this.checks.settle(backend, backend.takeFailure(this), nextSite);
   }
 
-  /** Stops the host to fill `target`. Values are only worth having if no check failed on the way, so it asks first. */
+  /**
+   * Stops the host to fill `target`, and throws if a check failed on the way. It asks about those last, since a device
+   * that is far away sends its answer with the values.
+   */
   download(backend: Backend, memory: Memory, offset: number, target: Uint8Array, toMark = false): void {
     const start = performance.now();
-    this.raiseFailure(backend);
     if (target.length > 0) backend.read(memory, offset, target, toMark);
+    this.raiseFailure(backend);
     noteWait(performance.now() - start);
   }
 
   async downloadAsync(backend: Backend, memory: Memory, offset: number, target: Uint8Array): Promise<void> {
     const start = performance.now();
-    await this.raiseFailureAsync(backend);
-    if (target.length > 0) await backend.readAsync(memory, offset, target);
+    const outcomes = await Promise.allSettled([
+      this.raiseFailureAsync(backend),
+      target.length > 0 && backend.readAsync(memory, offset, target),
+    ]);
+    for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
     noteWait(performance.now() - start);
   }
 }
