@@ -20,6 +20,8 @@ export interface Memory {
   /** Whether it is under `releaseWith`, as a tensor's block is and a temporary is not. Its pool sets this. */
   hasOwner?: boolean;
   derived?: DerivedValues | undefined;
+  /** Whether it lies where the garbage collector does not see its size. */
+  readonly isRemote?: boolean;
   /** Names the block only while it lies where the garbage collector can't free it. */
   readonly residence?: { readonly memory: Memory | undefined } | undefined;
 }

@@ -6,8 +6,16 @@ import { type Commands, DATA_BUFFER, DATA_BYTES, OPCODES } from "./driver/protoc
 import type { Link } from "./link.js";
 
 /** One GPUBuffer. Blocks can't share one, since a dispatch may not both read and write it. */
-export interface GpuMemory extends Memory {
-  readonly id: number;
+export class GpuMemory implements Memory {
+  hasOwner = false;
+  derived: Memory["derived"];
+  readonly isRemote = true;
+  readonly residence: Memory["residence"] = { memory: this };
+
+  constructor(
+    readonly id: number,
+    readonly bytes: number,
+  ) {}
 }
 
 export const idOf = (memory: Memory): number => (memory as GpuMemory).id;

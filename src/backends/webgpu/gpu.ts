@@ -6,7 +6,7 @@ import type { Memory } from "../../device/backend.js";
 import type { Tolerance } from "../../device/memory/collection-policy.js";
 import { Pool } from "../../device/memory/pool.js";
 import type { Stream } from "../../device/stream.js";
-import { Batch, type GpuMemory, idOf, type Pipeline } from "./batch.js";
+import { Batch, GpuMemory, idOf, type Pipeline } from "./batch.js";
 import { type Adapter, DATA_BUFFER, type Question, type Range, type Shader } from "./driver/protocol.js";
 import { bytesIn } from "./faults.js";
 import type { Link } from "./link.js";
@@ -91,9 +91,7 @@ export class Gpu {
       if ("cause" in answer && answer.cause === "memory") return undefined;
       bytesIn(answer);
     }
-    const residence: { memory: Memory | undefined } = { memory: undefined };
-    residence.memory = { id: buffer, bytes, hasOwner: false, derived: undefined, residence } as GpuMemory;
-    return residence.memory as GpuMemory;
+    return new GpuMemory(buffer, bytes);
   }
 
   allocate(bytes: number): Memory {
