@@ -103,14 +103,14 @@ async function openArray(source: Source): Promise<StoredTensor> {
 /** The array in an `.npy` file. One in Fortran order gives a tensor with such strides. */
 export async function loadNpy(file: PathOrBytes, options: LoadOptions = {}): Promise<Tensor> {
   checkOptions("loadNpy", options, ["device"]);
-  const device = targetDevice(options);
+  const device = await targetDevice(options);
   return readTensor(await openArray(await openSource("loadNpy", file)), device);
 }
 
 /** The arrays in an `.npz` file by name, as `numpy.savez` or `numpy.savez_compressed` wrote them. */
 export async function loadNpz(file: PathOrBytes, options: LoadOptions = {}): Promise<Record<string, Tensor>> {
   checkOptions("loadNpz", options, ["device"]);
-  const [device, source] = [targetDevice(options), await openSource("loadNpz", file)];
+  const [device, source] = [await targetDevice(options), await openSource("loadNpz", file)];
   if (!(await isZip(source))) refuse(source, "this is no .npz file, which is a zip archive; loadNpy reads one array");
   const zip = await openZip(source);
   const arrays: [string, Tensor][] = [];

@@ -27,7 +27,7 @@ export async function loadSafetensors(
   options: LoadSafetensorsOptions = {},
 ): Promise<Record<string, Tensor>> {
   checkOptions("loadSafetensors", options, ["device", "onProgress"]);
-  const device = targetDevice(options);
+  const device = await targetDevice(options);
   const checkpoint = isPath(source)
     ? await openCheckpoint(pathOf("loadSafetensors", source))
     : await readHeader(await openSource("loadSafetensors", source));

@@ -6,7 +6,7 @@ import { UsageTypeError } from "../base/errors.js";
 import { describe } from "../frontend/tensor/describe.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 import { getDefaultDevice } from "../ops/toolkit/index.js";
-import { backendOf, parseDevice } from "../runtime/devices.js";
+import { parseDevice, startDevice } from "../runtime/devices.js";
 import { type Snapshot, snapshotOf } from "./elements.js";
 
 export interface LoadOptions {
@@ -14,10 +14,10 @@ export interface LoadOptions {
   readonly device?: Device;
 }
 
-/** Throws if there is no such device, before any file is read. */
-export function targetDevice({ device }: LoadOptions): Device {
+/** Starts the device. Rejects if there is none such, before any file is read. */
+export async function targetDevice({ device }: LoadOptions): Promise<Device> {
   const target = parseDevice(device ?? getDefaultDevice());
-  backendOf(target);
+  await startDevice(target);
   return target;
 }
 

@@ -125,7 +125,7 @@ function withViews(
  */
 export async function load<T = unknown>(given: PathOrBytes, options: LoadSafetensorsOptions = {}): Promise<T> {
   checkOptions("load", options, ["device", "onProgress"]);
-  const [device, source] = [targetDevice(options), await openSource("load", given)];
+  const [device, source] = [await targetDevice(options), await openSource("load", given)];
   if (!(await isSafetensors(source))) return (await loadPyTorch(source, device, options.onProgress)) as T;
   const { fulmen: text } = await readMetadata(source);
   const saved =

@@ -31,13 +31,13 @@ export interface CausalLMOptions extends PretrainedOptions {
 }
 
 /** Checks the options of `fromPretrained`, which may have `others` too, before anything is downloaded. */
-export function openFolder(path: Path, options: PretrainedOptions, ...others: string[]): Promise<Folder> {
+export async function openFolder(path: Path, options: PretrainedOptions, ...others: string[]): Promise<Folder> {
   checkOptions("fromPretrained", options, ["device", "dtype", ...FOLDER_OPTIONS, ...others]);
   if (options.dtype !== undefined && !isFloat(options.dtype))
     throw new UsageTypeError(
       `fromPretrained: dtype must be a float type such as "float32", but is ${describe(options.dtype)}`,
     );
-  targetDevice(options);
+  await targetDevice(options);
   return Folder.open("fromPretrained", path, options);
 }
 
@@ -69,7 +69,10 @@ export async function loadModel<Model extends PretrainedModel>(
     fields: file.fields,
     // A Mixtral with fused experts has the usual names throughout.
     architecture: hasFusedExperts ? architecture : { ...architecture, partNames },
-    placement: { device: targetDevice(options), dtype: options.dtype ?? (stored && isFloat(stored) ? stored : null) },
+    placement: {
+      device: await targetDevice(options),
+      dtype: options.dtype ?? (stored && isFloat(stored) ? stored : null),
+    },
     hasFusedExperts,
     hasPooler: findName(checkpoint, /^pooler\./) !== undefined,
   };

@@ -17,7 +17,7 @@ export interface ExportedProgram {
 /** Reads a `.pt2` file. Its graph is replayed through this library's operators, and nothing in it is run as code. */
 export async function load(pathOrBytes: PathOrBytes, options: LoadOptions = {}): Promise<ExportedProgram> {
   checkOptions("export.load", options, ["device"]);
-  const device = targetDevice(options);
+  const device = await targetDevice(options);
   const source = await openSource("export.load", pathOrBytes);
   // Programs that load nothing don't pay for ATen's tables.
   const { readExportedProgram } = await import("./reader.js");
