@@ -8,6 +8,7 @@ import { scalarTensor } from "../ops/creation/factories.js";
 import { vectorNorm } from "../ops/reduction/norms.js";
 import { stack } from "../ops/shape/joining.js";
 import { workingType } from "../ops/toolkit/index.js";
+import { widestFloatOn } from "../runtime/devices.js";
 import { type Arguments, readSettings } from "./settings.js";
 
 export { skipInit } from "./layers/layer.js";
@@ -19,11 +20,11 @@ const CLIP_VALUE = [PARAMETERS, param.number("clipValue")] as const;
 
 const gradientsOf = (parameters: readonly Tensor[]): Tensor[] => parameters.flatMap(({ grad }) => grad ?? []);
 
-/** In float64, which holds the square of any float32. */
+/** Computed in float64, which holds the square of any float32. */
 const normOf = defineOperator(
   "clipGradNorm_",
   [param.tensor("grad"), param.number("normType")],
-  (grad, normType): Tensor => vectorNorm(grad.to("float64"), normType),
+  (grad, normType): Tensor => vectorNorm(grad.to("float64"), normType).to(widestFloatOn(grad.device)),
 );
 
 /** The factor may be too small for a 16-bit float. */
@@ -38,11 +39,12 @@ export function clipGradNorm_(...args: Arguments<typeof CLIP_NORM>): Tensor {
   return withGradMode(false, () => {
     const gradients = gradientsOf(parameters);
     if (gradients.length === 0) return scalarTensor(0);
-    const norms = gradients.map((grad) => normOf(grad, normType).to(gradients[0].device));
+    const [{ device }] = gradients;
+    const norms = gradients.map((grad) => normOf(grad, normType).to(device, widestFloatOn(device)));
     const total = vectorNorm(stack(norms), normType);
     const factor = total.add(1e-6).reciprocal().mul(maxNorm).clampMax(1);
-    for (const grad of gradients) scale(grad, factor.to(grad.device));
-    return total.to(gradients.some(({ dtype }) => dtype === "float64") ? "float64" : "float32");
+    for (const grad of gradients) scale(grad, factor.to(grad.device, widestFloatOn(grad.device)));
+    return gradients.some(({ dtype }) => dtype === "float64") ? total : total.to("float32");
   });
 }
 

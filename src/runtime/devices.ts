@@ -19,6 +19,8 @@ export const backendOf = (device: Device): Backend => devices.backendOf(device);
 /** Opens a device. Where that takes awaiting, as for WebGPU in a browser, it gives a promise. */
 export const startDevice = (device: Device): Promise<void> | undefined => devices.start(device);
 
+export const widestFloatOn = (device: Device): DType => (backendOf(device).lacksFloat64 ? "float32" : "float64");
+
 /** Throws if a device has no tensors of `dtype`. */
 export function checkDType(dtype: DType, device: Device): void {
   if (dtype === "float64" && backendOf(device).lacksFloat64)

@@ -1,5 +1,6 @@
 // Random programs, as plain data: inputs, lines of JavaScript, the sizes of each call, and a mode to run them in.
 
+import { isUsable } from "../support/tensors.js";
 import { makerFor } from "./helpers.js";
 import { arithmetic, range } from "./model/elements.js";
 import { model } from "./model/index.js";
@@ -10,7 +11,10 @@ import { Scope } from "./scope.js";
 import { FAMILIES } from "./statements.js";
 
 const COMMON_DTYPES = ["float32", "float32", "int64", "bool"];
-const ALL_DTYPES = [...COMMON_DTYPES, "float64", "float16", "bfloat16", "int32", "int16", "int8", "uint8"];
+const ALL_DTYPES = [...COMMON_DTYPES, "float64", "float16", "bfloat16", "int32", "int16", "int8", "uint8"].filter(
+  isUsable,
+);
+const USABLE_MODES = Object.keys(MODES).filter((mode) => isUsable("float64") || !MODES[mode].isSmooth);
 
 /** Around the vector widths and their unrolled multiples. */
 const MIDDLING = [7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 129];
@@ -27,7 +31,7 @@ function chooseSizes(random, { isSlow, isSmooth }) {
   return { trial: [small(), small()], further: range(random.between(0, 2)).map(odd) };
 }
 
-export function generateProgram(seed, { modes = Object.keys(MODES), lines = 12, calls: mostCalls = 4 } = {}) {
+export function generateProgram(seed, { modes = USABLE_MODES, lines = 12, calls: mostCalls = 4 } = {}) {
   const random = new Random(seed);
   budget.elements = 2 ** 17;
   const mode = random.pick(...modes);

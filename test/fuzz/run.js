@@ -1,6 +1,6 @@
 // A long search: node test/fuzz/run.js [--seed S] [--count N] [--seconds T] [--modes a,b] [--failures N]
 //   [--lines MOST] [--calls MOST] [--kind programs|sequences|networks]
-// FULMEN_CPU or TEST_DEVICE=cuda chooses the backend.
+// FULMEN_CPU or TEST_DEVICE chooses the backend.
 
 import { parseArgs } from "node:util";
 import "../support/backend.js";

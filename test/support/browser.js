@@ -11,7 +11,7 @@ export const IN_A_BROWSER = { skip: !executablePath && "there is no Chromium" };
 /** A page that closes when the test `t` ends, and the errors that it throws. */
 export async function openPage(t) {
   const { chromium } = await import("playwright-core");
-  const browser = await chromium.launch({ executablePath });
+  const browser = await chromium.launch({ executablePath, args: ["--enable-unsafe-webgpu"] });
   t.after(() => browser.close());
   const [page, errors] = [await browser.newPage(), []];
   page.on("pageerror", (error) => errors.push(error.message));

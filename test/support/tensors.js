@@ -77,3 +77,6 @@ export const assertAsPlain = (run) =>
     run(torch.jit),
     run((fn) => fn),
   );
+
+/** Whether the device under test has tensors of `dtype`. */
+export const isUsable = (dtype) => dtype !== "float64" || process.env.TEST_DEVICE !== "webgpu";

@@ -1,6 +1,7 @@
 // Random networks of the layers that backends have routines for, as lines that turn `x` into the next `x`.
 // A line takes its widths from `x`, so any may be left out. `w(...shape)` is the next weight.
 
+import { isUsable } from "../../support/tensors.js";
 import { Random } from "../random.js";
 
 /** Around the widths of vectors and tiles. */
@@ -97,7 +98,9 @@ const SEQUENCES = [
 
 export function generateNetwork(seed, { lines = 4, calls = 3 } = {}) {
   const r = new Random(seed);
-  const dtype = r.pick("float32", "float32", "float32", "float64", "bfloat16", "bfloat16", "float16");
+  const dtype = r.pick(
+    ...["float32", "float32", "float32", "float64", "bfloat16", "bfloat16", "float16"].filter(isUsable),
+  );
   // Rounding to 16 bits moves many values over a kink or a tie, so those networks have none.
   const traits = { isSmooth: dtype.endsWith("16"), rank: r.pick(0, 0, 0, 0, 1, 2, 2, 2, 3) };
   const width = r.pick(...WIDTHS);
