@@ -1,6 +1,7 @@
 // All the norms are one composite. A large mean does no harm to a variance, which is taken around it or in float64.
 
 import { range, without } from "../base/arrays.js";
+import { emulatesFloat64 } from "../base/device.js";
 import { workingType } from "../base/dtype.js";
 import { mapReal, type Node, type TensorType } from "../ir/node.js";
 import * as P from "../primitives/index.js";
@@ -39,9 +40,21 @@ export function rescaled(x: Node, meanSquare: Node, dims: Dims, eps: Size): Node
 
 type Standardizing = Pick<NormAttributes<Size>, "dims" | "isCentered" | "eps">;
 
+/** The deviations from a rounded mean tell what that lacks, and what their squares have too much. */
+function correctedStatistics(x: Node, dims: Dims) {
+  const rough = meanOver(x, dims);
+  const around = deviations(x, rough, dims);
+  const lack = meanOver(around, dims);
+  const mean = P.reroute(P.where(P.eq(lack, lack), P.add(rough, lack), rough), rough);
+  const centered = deviations(x, mean, dims);
+  const corrected = P.pointwise("max", P.sub(meanOver(P.square(around), dims), P.square(lack)), 0);
+  return { dims, mean, centered, meanSquare: P.reroute(corrected, meanOver(P.square(centered), dims)) };
+}
+
 function statisticsOf(x: Node, { dims: fromEnd, isCentered }: Standardizing) {
   const dims = fromStart(fromEnd, x);
   if (!isCentered) return { dims, mean: undefined, centered: x, meanSquare: meanOver(P.square(x), dims) };
+  if (emulatesFloat64(x.device)) return correctedStatistics(x, dims);
   // A sum that is rounded to float32 would leave a constant row a deviation, which a small `eps` then blows up.
   const wide = P.cast(x, "float64");
   const wideMean = meanOver(wide, dims);

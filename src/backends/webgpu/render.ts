@@ -4,6 +4,7 @@
 // writes the record. Any other reads it as a uniform, and stops if it is set.
 
 import { UsageRangeError } from "../../base/errors.js";
+import { Ranges } from "../../codegen/analysis/ranges.js";
 import { isAtomic } from "../../codegen/legalize/storage.js";
 import { INT64, UINT32, variable } from "../../codegen/low/expressions.js";
 import { choose } from "../../codegen/simt/choose.js";
@@ -11,7 +12,7 @@ import { blockOf, maxThreadsOf } from "../../codegen/simt/geometry.js";
 import { dtypeOf } from "../../codegen/simt/normalize.js";
 import type { Schedule, SimtTarget } from "../../codegen/simt/schedule.js";
 import type { Launch } from "../../device/backend.js";
-import type { Kernel } from "../../kernel/kernel.js";
+import { isLoop, type Kernel } from "../../kernel/kernel.js";
 import { instructionsIn, readsCounts } from "../../kernel/queries.js";
 import { braced } from "../c-family/printer.js";
 import { type Argument, Arguments } from "./render/arguments.js";
@@ -54,21 +55,11 @@ const WORKGROUP_THREADS = 256;
 const DEVICE_THREADS = 2 ** 17;
 /** Less than on CUDA, since the library's functions are longer than its instructions, and a page waits for compiling. */
 const MAX_UNROLLED_SIZE = 400;
+const FEW_POINTS = 2048;
 
 /** The library hides constants from the compiler with this. */
 const ZERO: Argument = { variable: variable("zero", UINT32), valueIn: () => 0 };
 const FIRST_SITE: Argument = { variable: variable("first_site", INT64), valueIn: ({ launch }) => launch.firstSite };
-
-const targetOf = ({ maxComputeWorkgroupStorageSize: sharedBytes }: KernelLimits, threads: number): SimtTarget => ({
-  subgroupSize: 1,
-  vectorBytes: 16,
-  blockThreads: threads,
-  maxThreads: threads,
-  sharedBytes,
-  sharedElementBytes: 4,
-  maxUnrolledSize: MAX_UNROLLED_SIZE,
-  maxPoints: MAX_POINTS,
-});
 
 /** Stores that may collide and can't be atomic are left to one thread. */
 const isSerial = (kernel: Kernel): boolean =>
@@ -76,6 +67,27 @@ const isSerial = (kernel: Kernel): boolean =>
   instructionsIn(kernel.body).some(
     (each) => each.kind === "store" && each.combiner && !isAtomic(dtypeOf(kernel, each.buffer), each.combiner),
   );
+
+/** Whether the kernel is known to have so little to do that vectors would only make it slower to compile. */
+function isSmall(kernel: Kernel): boolean {
+  const ranges = new Ranges(kernel);
+  const steps = Math.max(1, ...kernel.body.filter(isLoop).map(({ axes }) => ranges.mostPoints(axes)));
+  return ranges.mostPoints(kernel.axes) * steps <= FEW_POINTS;
+}
+
+function targetFor(kernel: Kernel, limits: KernelLimits): SimtTarget {
+  const threads = isSerial(kernel) ? 1 : WORKGROUP_THREADS;
+  return {
+    subgroupSize: 1,
+    vectorBytes: 16,
+    blockThreads: threads,
+    maxThreads: threads,
+    sharedBytes: limits.maxComputeWorkgroupStorageSize,
+    sharedElementBytes: 4,
+    maxUnrolledSize: isSmall(kernel) ? 0 : MAX_UNROLLED_SIZE,
+    maxPoints: MAX_POINTS,
+  };
+}
 
 function print(
   { buffers, arguments: passed, body }: LegalKernel,
@@ -113,15 +125,14 @@ function print(
 
 /** `bytes` has the sizes of the buffers of some launch. It matters only if there are more of them than bindings. */
 export function renderKernel(kernel: Kernel, limits: KernelLimits, bytes?: readonly number[]): RenderedKernel {
-  const serial = isSerial(kernel);
-  const schedule = choose(kernel, targetOf(limits, serial ? 1 : WORKGROUP_THREADS));
+  const schedule = choose(kernel, targetFor(kernel, limits));
   const threads = maxThreadsOf(schedule);
   const checks = instructionsIn(kernel.body).some(({ kind }) => kind === "check");
   const bindings = bindingsOf(kernel, limits.maxStorageBuffersPerShaderStage - Number(checks), bytes);
   const legal = legalize(kernel, schedule, bindings);
   const passed = new Arguments([...legal.arguments, ZERO, ...(checks ? [FIRST_SITE] : [])]);
   const filling = ((schedule.maxWaves ?? Infinity) * DEVICE_THREADS) / threads;
-  const mostWorkgroups = serial ? 1 : Math.min(filling, MAX_WORKGROUPS);
+  const mostWorkgroups = isSerial(kernel) ? 1 : Math.min(filling, MAX_WORKGROUPS);
   // The bounds of a launch that reads counts may be loose, but counts are of elements that are in memory.
   const [extents, isCounted] = [extentScalars(kernel), readsCounts(kernel)];
   return {

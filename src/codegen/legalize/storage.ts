@@ -88,6 +88,7 @@ class Storage {
   ) {}
 
   element(access: Access): Expression {
+    if (access.buffer.space !== "global") return load(access);
     const { words, shift, count } = this.#locate(access);
     return decoded(access.buffer, load(words, count), shift);
   }
@@ -114,7 +115,7 @@ class Storage {
     const word = sharing > 1 ? apply("quotient", at, sharing) : mul(at, count);
     const isPlain = bytes === WORD_BYTES && constantValue(offset) === 0;
     const shift = mul(apply("remainder", at, sharing), 8 * bytes);
-    return { words: { buffer: words, index: isPlain ? index : add(offset, word) }, shift, count };
+    return { words: { buffer: words, index: isPlain ? cast(index, "int32") : add(offset, word) }, shift, count };
   }
 
   #let(name: Name, value: Expression): Expression {
@@ -214,7 +215,7 @@ const shiftInVector = (buffer: Buffer, lane: number): Expression =>
 /** The words of a vector of `lanes`, if one access can move it. */
 function vectorWords(buffer: Buffer, lanes: number): number | undefined {
   const words = (lanes * bytesOf(buffer)) / WORD_BYTES;
-  return lanes > 1 && words >= 1 && words <= MOST_WORDS ? words : undefined;
+  return buffer.space === "global" && lanes > 1 && words >= 1 && words <= MOST_WORDS ? words : undefined;
 }
 
 /**
@@ -227,8 +228,6 @@ export function storeInWords(
   collides: boolean,
 ): Subroutine {
   const storage = new Storage(placements, Names.after(subroutine), collides);
-  const loaded = mapExpressions(subroutine.body, (each) =>
-    each.kind === "load" && each.buffer.space === "global" ? storage.element(each) : each,
-  );
+  const loaded = mapExpressions(subroutine.body, (each) => (each.kind === "load" ? storage.element(each) : each));
   return { ...subroutine, body: mapStatements(loaded, (each) => storage.out.collect(() => storage.statement(each))) };
 }
