@@ -8,9 +8,8 @@ import { join, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { parseArgs } from "node:util";
 import { steadyTime } from "../steady.js";
-import { differenceOf, WORKLOADS } from "./workloads.js";
-
-const TOLERANCE = 1e-3;
+import { compare } from "./compare.js";
+import { WORKLOADS } from "./workloads.js";
 
 const { values: options, positionals } = parseArgs({
   allowPositionals: true,
@@ -67,30 +66,5 @@ const measureApart = (library, row) =>
     child.on("exit", () => resolve(outcome));
   });
 
-async function compare(libraries, rows) {
-  const [figure, speedups] = [(value) => (value === undefined ? "" : Number(value.toPrecision(3))), []];
-  const print = (...cells) => console.log(`| ${cells.join(" | ")} |`);
-  print("ms a call", ...libraries, "speedup");
-  print("---", ...libraries.map(() => "--:"), "--:");
-  for (const row of rows) {
-    const times = {};
-    let reference;
-    for (const library of libraries) {
-      const { time, result, failure } = await measureApart(library, row);
-      reference ??= result;
-      const difference = result && differenceOf(result, reference);
-      if (difference <= TOLERANCE) times[library] = time;
-      else console.error(`${row} in ${library}: ${failure ?? `its result is off by ${difference}, after ${time} ms`}`);
-    }
-    const { fulmen, ...peers } = times;
-    const speedup = fulmen && Object.keys(peers).length > 0 ? Math.min(...Object.values(peers)) / fulmen : undefined;
-    if (speedup) speedups.push(speedup);
-    print(row, ...libraries.map((library) => figure(times[library])), figure(speedup));
-  }
-  const mean = speedups.reduce((product, speedup) => product * speedup, 1) ** (1 / speedups.length);
-  if (speedups.length > 0) print("geometric mean", ...libraries.map(() => ""), figure(mean));
-}
-
 if (process.send) process.send(await measure(options.only[0], positionals[0]));
-else
-  await compare(options.only ?? Object.keys(LIBRARIES), positionals.length > 0 ? positionals : Object.keys(WORKLOADS));
+else await compare(options.only ?? Object.keys(LIBRARIES), positionals, measureApart);

@@ -8,10 +8,14 @@ const executablePath = ["chromium", "chromium-browser", "google-chrome"]
 /** The options of a test that needs a browser. */
 export const IN_A_BROWSER = { skip: !executablePath && "there is no Chromium" };
 
+export async function launchChromium() {
+  const { chromium } = await import("playwright-core");
+  return chromium.launch({ executablePath, args: ["--enable-unsafe-webgpu"] });
+}
+
 /** A page that closes when the test `t` ends, and the errors that it throws. */
 export async function openPage(t) {
-  const { chromium } = await import("playwright-core");
-  const browser = await chromium.launch({ executablePath, args: ["--enable-unsafe-webgpu"] });
+  const browser = await launchChromium();
   t.after(() => browser.close());
   const [page, errors] = [await browser.newPage(), []];
   page.on("pageerror", (error) => errors.push(error.message));
