@@ -17,11 +17,11 @@ fn greatest(own: f32, thread: u32) -> f32 {
   tops[thread] = own;
   workgroupBarrier();
   if (thread < THREADS / SIDE) {
-    for (var i = 1u; i < SIDE; i++) { top = max(top, tops[i * (THREADS / SIDE) + thread]); }
+    for (var i = 1u; i < trips(SIDE); i++) { top = max(top, tops[i * (THREADS / SIDE) + thread]); }
     row_tops[thread] = top;
   }
   workgroupBarrier();
-  for (var i = 0u; i < THREADS / SIDE; i++) { top = max(top, row_tops[i]); }
+  for (var i = 0u; i < trips(THREADS / SIDE); i++) { top = max(top, row_tops[i]); }
   return top;
 }
 
@@ -40,7 +40,7 @@ fn run(group: u32, thread: u32) {
     var score = LEAST;
     if (is_seen) {
       var products = vec4f();
-      for (var i = 0u; i < KEY_VECTORS; i++) {
+      for (var i = 0u; i < trips(KEY_VECTORS); i++) {
         products = fma(query_vector(head, row, i), key_vector(head, key, span.end, i), products);
       }
       score = score_of(head, row, key, dot(products, vec4(1.0)));
@@ -62,7 +62,7 @@ fn run(group: u32, thread: u32) {
   if (vector == 0 && slice < SLICES) { slice_totals[slice] = total; }
   workgroupBarrier();
   if (slice > 0) { return; }
-  for (var each = 1u; each < SLICES; each++) {
+  for (var each = 1u; each < trips(SLICES); each++) {
     sums += slice_sums[each * VALUE_VECTORS + vector];
     total += slice_totals[each];
   }

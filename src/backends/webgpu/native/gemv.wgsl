@@ -33,6 +33,10 @@ fn run(group: u32, thread: u32) {
     }
   }
 
+  if (LANES == 1) {
+    for (var row = 0u; row < trips(TILE_ROWS); row++) { store(task, row, column, sums[row]); }
+    return;
+  }
   for (var row = 0u; row < TILE_ROWS; row++) { lane_sums[row * THREADS + thread] = sums[row]; }
   workgroupBarrier();
   for (var index = thread; index < TILE_ROWS * STRIPS; index += THREADS) {

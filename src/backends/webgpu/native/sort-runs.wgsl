@@ -15,7 +15,7 @@ fn place_of(group: u32, slot: u32) -> Place {
 }
 
 fn run(group: u32, thread: u32) {
-  for (var slot = thread; slot < ITEMS; slot += THREADS) {
+  for (var slot = thread; slot < trips(ITEMS); slot += THREADS) {
     let place = place_of(group, slot);
     var item: Item;
     for (var i = 0u; i <= KEY_WORDS; i++) { item[i] = ~0u; }
@@ -25,7 +25,7 @@ fn run(group: u32, thread: u32) {
   workgroupBarrier();
   for (var half = 1u; half < args.run; half *= 2) {
     for (var gap = half; gap > 0; gap /= 2) {
-      for (var pair = thread; pair < ITEMS / 2; pair += THREADS) {
+      for (var pair = thread; pair < trips(ITEMS / 2); pair += THREADS) {
         let low = 2 * pair - (pair & (gap - 1));
         // The first step of a merge pairs each item with its mirror image, so that all halves can ascend.
         let high = low ^ select(gap, 2 * gap - 1, gap == half);
@@ -39,7 +39,7 @@ fn run(group: u32, thread: u32) {
       workgroupBarrier();
     }
   }
-  for (var slot = thread; slot < ITEMS; slot += THREADS) {
+  for (var slot = thread; slot < trips(ITEMS); slot += THREADS) {
     let place = place_of(group, slot);
     if (place.exists && place.index < args.k) { put(place.row, place.run * args.k + place.index, items[slot]); }
   }

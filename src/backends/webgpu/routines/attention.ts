@@ -15,6 +15,8 @@ const MOST_WIDTH = 256;
 const FEW_QUERIES = 4;
 
 const BY_ROWS = { source: { name: "attention by rows", text: ROWS }, constants: { THREADS: 256, QUERIES: 1 } };
+/** Tiles would take such an adapter several seconds to compile. */
+const IN_SOFTWARE = { ...BY_ROWS, constants: { THREADS: MOST_WIDTH / 4, QUERIES: 1 } };
 const BY_TILES = {
   source: { name: "attention by tiles", text: TILES },
   constants: { THREADS: 64, QUERIES: 32, KEYS: 32 },
@@ -31,7 +33,7 @@ function floatsOf({ dtype, memory, offset, shape, strides }: Strided, isWritten 
 
 function attend(queue: Queue, work: Attention): void {
   const { query, key, value, mask, spans, out, logSumExp, batch, heads, keyHeads, queries, keys } = work;
-  const { source, constants } = queries <= FEW_QUERIES ? BY_ROWS : BY_TILES;
+  const { source, constants } = queue.adapter.isSoftware ? IN_SOFTWARE : queries <= FEW_QUERIES ? BY_ROWS : BY_TILES;
   float[0] = work.scale;
   const args: Record<string, number | readonly number[]> = {
     heads,

@@ -75,26 +75,32 @@ const GEMM_TILINGS = [tiles(128, 128, 8, 2, 2), tiles(64, 64, 16, 1, 1), tiles(3
 /** Up to so many rows, reading the right factor takes all the time. */
 const GEMV_ROWS = 8;
 
-/** So many workgroups keep an adapter busy. WebGPU does not tell, so this suits a large GPU. */
-const busyWorkgroups = ({ adapter }: Queue): number => (adapter.isSoftware ? 8 : Number(environment("BUSY") ?? 128));
+/** So many workgroups keep a GPU busy. WebGPU does not tell, so this suits a large one. */
+const BUSY = 128;
 
-function gemvTiling({ batch, m, n, k }: Product, busy: number): Tiling {
-  // Fewer lanes have less to add up at the end, and more make more workgroups.
-  const suits = (lanes: number) => k < 16 * lanes || (lanes >= 16 && batch * n * lanes >= 1024 * busy);
-  const lanes = [1, 4, 16].find(suits) ?? 64;
-  const threads = Math.min(64 * lanes, 256);
-  const constants = { THREADS: threads, TILE_ROWS: m === 1 ? 1 : 4, TILE_COLUMNS: (4 * threads) / lanes };
+function strips(threads: number, rows: number, lanes: number): Tiling {
+  const constants = { THREADS: threads, TILE_ROWS: rows, TILE_COLUMNS: (4 * threads) / lanes };
   return { algorithm: SOURCES.gemv, constants, leastDepth: 4096 };
 }
 
-function tilingOf(product: Product, busy: number): Tiling {
+/** An adapter in software takes a second to compile each variant, and gains nothing from workgroup memory. */
+const IN_SOFTWARE = strips(16, 4, 1);
+
+function gemvTiling({ batch, m, n, k }: Product): Tiling {
+  // Fewer lanes have less to add up at the end, and more make more workgroups.
+  const suits = (lanes: number) => k < 16 * lanes || (lanes >= 16 && batch * n * lanes >= 1024 * BUSY);
+  const lanes = [1, 4, 16].find(suits) ?? 64;
+  return strips(Math.min(64 * lanes, 256), m === 1 ? 1 : 4, lanes);
+}
+
+function tilingOf(product: Product): Tiling {
   const { batch, m, n, k } = product;
-  if (m <= GEMV_ROWS) return gemvTiling(product, busy);
+  if (m <= GEMV_ROWS) return gemvTiling(product);
   const forced = environment("TILE");
   if (forced) return tiles(...(forced.split(",").map(Number) as [number, number, number, number, number]));
   const suits = ({ constants: { TILE_ROWS: rows, TILE_COLUMNS: columns } }: Tiling, i: number): boolean => {
     const count = batch * Math.ceil(m / rows) * Math.ceil(n / columns);
-    return 2 * m > rows && 2 * n > columns && count * (i === 0 ? 1 : Math.max(k / 256, 1)) >= busy;
+    return 2 * m > rows && 2 * n > columns && count * (i === 0 ? 1 : Math.max(k / 256, 1)) >= BUSY;
   };
   return GEMM_TILINGS.find(suits) ?? GEMM_TILINGS[GEMM_TILINGS.length - 1];
 }
@@ -140,11 +146,11 @@ export function withAddends(own: readonly RepeatedAddend[], epilogue: Epilogue |
 const joined = new Map<string, Dispatch["source"]>();
 
 export function multiply(queue: Queue, product: Product): void {
-  const [{ batch, m, n, k, a, b, out, outDtype, addends, source, mostTiles }, busy] = [product, busyWorkgroups(queue)];
-  const { algorithm, constants, leastDepth } = tilingOf(product, busy);
+  const { batch, m, n, k, a, b, out, outDtype, addends, source, mostTiles } = product;
+  const { algorithm, constants, leastDepth } = queue.adapter.isSoftware ? IN_SOFTWARE : tilingOf(product);
   const down = mostTiles?.(constants.TILE_ROWS) ?? batch * Math.ceil(m / constants.TILE_ROWS);
   const count = down * Math.ceil(n / constants.TILE_COLUMNS);
-  const wanted = mostTiles || 2 * count > busy ? 1 : Math.ceil((2 * busy) / count);
+  const wanted = mostTiles || 2 * count > BUSY ? 1 : Math.ceil((2 * BUSY) / count);
   const partDepth = leastDepth * Math.ceil(k / wanted / leastDepth);
   const [parts, elements] = [wanted > 1 && k > 0 ? Math.ceil(k / partDepth) : 1, batch * m * n];
   const [aAlongDepth, bAlongDepth] = [algorithm === SOURCES.gemv || liesAlongDepth(a), liesAlongDepth(b)];

@@ -5,8 +5,8 @@ import { memoized } from "../../../base/arrays.js";
 import type { Memory } from "../../../device/backend.js";
 import type { Call, Routine } from "../../../device/routine.js";
 import type { Stream } from "../../../device/stream.js";
-import type { Gpu, Shader } from "../gpu.js";
-import { type Dispatch, keyOf, shaderOf, wordsOf } from "./variant.js";
+import type { Gpu, Pipeline, Shader } from "../gpu.js";
+import { type Dispatch, keyOf, shaderOf, unaligned, wordsOf } from "./variant.js";
 
 export interface Queue {
   readonly adapter: Gpu["adapter"];
@@ -19,11 +19,13 @@ const MOST_WORKGROUPS = 65535;
 
 const shaders = new Map<string, Shader>();
 
-const pipelineOf = (gpu: Gpu, stream: Stream, dispatch: Dispatch) =>
-  gpu.pipeline(
-    memoized(shaders, keyOf(dispatch), () => shaderOf(dispatch)),
-    stream,
-  );
+function pipelineOf(gpu: Gpu, stream: Stream, given: Dispatch): Pipeline {
+  const { isSoftware } = gpu.adapter;
+  // That leaves it fewer variants to compile.
+  const dispatch = isSoftware ? unaligned(given) : given;
+  const shader = memoized(shaders, keyOf(dispatch) + isSoftware, () => shaderOf(dispatch, isSoftware));
+  return gpu.pipeline(shader, stream);
+}
 
 const launching = (gpu: Gpu, stream: Stream): Queue => ({
   adapter: gpu.adapter,

@@ -41,6 +41,12 @@ export function keyOf({ source, constants, buffers }: Dispatch): string {
   return key;
 }
 
+/** The same launch, with every buffer read and written element by element. */
+export function unaligned(dispatch: Dispatch): Dispatch {
+  const buffers = Object.entries(dispatch.buffers).map(([name, binding]) => [name, { ...binding, isAligned: false }]);
+  return { ...dispatch, buffers: Object.fromEntries(buffers) };
+}
+
 const words = new Uint32Array(128);
 
 /** The bytes of `args` in the shader, which last until the next call. */
@@ -128,7 +134,14 @@ fn main(
 }
 `;
 
-export function shaderOf(dispatch: Dispatch): Shader {
+/**
+ * For the bound of a loop with a long body. An adapter in software takes seconds to compile such a loop
+ * unrolled, and gains little, so there the bound is hidden from its compiler.
+ */
+const tripsFunction = (isSoftware: boolean): string =>
+  `fn trips(count: u32) -> u32 { return count${isSoftware ? " * min(args.workgroups, 1)" : ""}; }`;
+
+export function shaderOf(dispatch: Dispatch, isSoftware: boolean): Shader {
   const { source, constants, buffers, args } = dispatch;
   const fields = Object.entries(args).map(([name, value]) => `${name}: ${typeof value === "number" ? "u32" : "vec4u"}`);
   const lines = [
@@ -153,7 +166,7 @@ export function shaderOf(dispatch: Dispatch): Shader {
   const hasHalves = Object.values(buffers).some(({ dtype }) => dtype && isHalf(dtype));
   return {
     name: source.name,
-    source: [...lines, ENTRY_POINT, hasHalves ? HALVES : "", source.text].join("\n"),
+    source: [...lines, ENTRY_POINT, tripsFunction(isSoftware), hasHalves ? HALVES : "", source.text].join("\n"),
     argumentBytes: 16 * Math.ceil(wordsOf(dispatch).length / 4),
     bindings,
   };
