@@ -21,18 +21,22 @@ function stackFrames(limit: number): Frame[] {
     .split("\n")
     .flatMap((text) => {
       const [, path, line] = FRAME.exec(text) ?? [];
-      return path ? { text, path: path.replaceAll("\\", "/"), line } : [];
+      return path ? { text, path: plainPath(path), line } : [];
     });
 }
 
-function fileNameOf(path: string): string {
-  const name = path.slice(path.lastIndexOf("/") + 1);
+/** One spelling for a file. A frame has a URL, unless a source map has given it a path, and one trace can have both. */
+function plainPath(location: string): string {
+  if (!location.includes("://")) return location.replaceAll("\\", "/");
+  const path = location.split("?")[0].replace(/^file:\/\/(\/(?=\w:))?/, "");
   try {
-    return path.includes("://") ? decodeURIComponent(name.split("?")[0]) : name;
+    return decodeURIComponent(path);
   } catch {
-    return name;
+    return path;
   }
 }
+
+const fileNameOf = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
 
 /** Those of `frames` that are outside the library's compiler. Its models count as users' code. */
 function usersAmong(frames: readonly Frame[]): Frame[] {

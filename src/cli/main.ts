@@ -16,7 +16,7 @@ const USAGE = `Usage: fulmen <command>
                                draw tokens at random; by default the model's settings hold,
                                and --temperature 0 takes the likeliest
       --seed N                 for those draws
-  doctor                   say what is in use, and how to get what is missing
+  doctor                   try the compilers, the GPUs and the cache; exit with 1 if something fails
   cache [clear]            show the cache of compiled kernels, or empty it`;
 
 const COMMANDS = new Map<string, () => Promise<{ run(args: string[]): unknown }>>([

@@ -1,6 +1,7 @@
 // Tiered compilation. Work starts on a baseline backend, which needs no time to compile, and moves to an optimizing one
 // once it has cost enough to be worth the compile. The two share the host's memory. Between them stands a routine's
-// *draft*: its source compiled quickly, which gives the same results more slowly.
+// *draft*: its source compiled quickly, which gives the same results more slowly. Once a compile has failed, the code that
+// is loaded or in the disk cache still serves, and other costly work goes to a substitute.
 
 import { memoized } from "../base/arrays.js";
 import type { Kernel } from "../kernel/kernel.js";
@@ -65,6 +66,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
   /** The drafts that have been started and not replaced, by their code. */
   readonly #drafts = new Map<Code, Code>();
   #optimizing: Optimizing | undefined;
+  /** On compiles. */
   #hasGivenUp = false;
   #hasOptimized = false;
   #substitute: Backend | undefined;
@@ -82,8 +84,10 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
 
   describe(): string {
     const { baseline } = this.#tiers;
-    const last = this.#attempt((backend): Backend => backend) ?? this.#otherwise();
-    return last === baseline ? baseline.describe() : `${last.describe()}, after a start in ${baseline.describe()}`;
+    const last = this.#last();
+    if (last === baseline) return baseline.describe();
+    const extent = last === this.#optimizing && !this.#compiles ? " for the kernels in the cache" : "";
+    return `${last.describe()}${extent}, after a start in ${baseline.describe()}`;
   }
 
   compile(kernels: readonly Kernel[]): Launcher[] {
@@ -138,13 +142,18 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
     let isPromoted = false;
     /** A hot routine skips the reckoning of costs, and waits for the compiler if a call needs other code. */
     const isHot = () => isPromoted && this.#drafts.size === 0;
+    let takesPrologues = true;
     let isToCome = false;
     const work: Work<Optimizing, Code, Call> = {
       total: memoized(this.#routineTotals, key, newTotal),
       code: (backend, call) => optimized.code(backend, call) as Code,
       isDecomposed: !baseline,
       companions: undefined,
-      unoptimized: (backend, call) => memoized(routines, backend, routineOn).run(call),
+      unoptimized(backend, call) {
+        // A run that failed on the other tier may have taken it on.
+        if (call.epilogue) call.epilogue.isApplied = false;
+        memoized(routines, backend, routineOn).run(call);
+      },
       optimized(backend, _, call) {
         isPromoted = work.total.spent >= WORTH_A_WAIT;
         optimized.run(backend, call);
@@ -154,7 +163,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
       layout: optimized.layout,
       maxUncountedRows: optimized.maxUncountedRows,
       expect: (elements) => {
-        if (elements < ELEMENTS_WORTH_A_HEAD_START) return;
+        if (elements < ELEMENTS_WORTH_A_HEAD_START || this.#hasGivenUp) return;
         this.#attempt((backend) => {
           const code = optimized.code(backend);
           if (code !== undefined) backend.prepare([work.isDecomposed ? this.#quickest(backend, code) : code]);
@@ -165,16 +174,19 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
         work.total.callsToCome++;
         this.#latestRoutines.set(key, optimized);
       },
-      tryWithPrologue: (call, prologue) =>
-        isHot() && this.#attempt((backend) => optimized.tryWithPrologue?.(backend, call, prologue)) === true,
+      tryWithPrologue: (call, prologue) => {
+        if (!isHot() || !takesPrologues) return false;
+        const isTaken = this.#attempt((backend) => optimized.tryWithPrologue?.(backend, call, prologue));
+        takesPrologues = isTaken !== undefined;
+        return isTaken === true;
+      },
       run: (call) => {
         if (isToCome) work.total.callsToCome--;
         isToCome = false;
         if (countedRows(call) === 0) return;
-        if (isHot() && call.stream.mayBlock) {
+        if (isHot() && call.stream.mayBlock && !this.#hasGivenUp) {
           this.#attempt((backend) => optimized.run(backend, call));
           if (!this.#hasGivenUp) return;
-          if (call.epilogue) call.epilogue.isApplied = false;
         }
         this.#dispatch(work, call, optimized.cost(call) + (work.isDecomposed ? DECOMPOSITION_COST : 0), call.stream);
         work.isRepeated = true;
@@ -199,23 +211,25 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
   }
 
   takeFailure(stream: Stream): Failure | undefined {
-    const upper = this.#substitute ?? this.#optimizing;
-    return earlier(this.#tiers.baseline.takeFailure(stream), upper?.takeFailure(stream));
+    const upper = earlier(this.#optimizing?.takeFailure(stream), this.#substitute?.takeFailure(stream));
+    return earlier(this.#tiers.baseline.takeFailure(stream), upper);
   }
 
   sourceOf(kernel: Kernel): string {
-    return this.warmed().sourceOf(kernel);
+    return this.#last().sourceOf(kernel);
   }
 
   warmed(): Backend {
+    if (this.#last() === this.#optimizing && !this.#compiles) return this;
     const working = (backend: Optimizing) => {
       backend.require([...this.#drafts.keys()]);
       return backend;
     };
-    return this.#attempt(working) ?? this.#otherwise();
+    return (this.#compiles && this.#attempt(working)) || this.#otherwise();
   }
 
   finishCompiling(): void {
+    if (this.#hasGivenUp) return;
     this.#attempt((backend) => {
       backend.prepare([...this.#due, ...this.#drafts.keys()]);
       backend.finishCompiling();
@@ -232,27 +246,43 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
   }
 
   #run<Request>(work: Work<Optimizing, Code, Request>, request: Request, code: Code | undefined): void {
-    const backend = this.#optimizing as Optimizing;
-    if (code !== undefined && (backend.isReady(code) || backend.isReady(this.#drafts.get(code) ?? code))) {
-      this.#hasOptimized = true;
-      work.optimized(backend, code, request);
-    } else work.unoptimized(work.total.spent < WORTH_A_COMPILE ? this.#tiers.baseline : this.#otherwise(), request);
+    // A routine may find that it needs further code, which can't be compiled.
+    const hasRun =
+      code !== undefined &&
+      this.#attempt((backend) => {
+        if (!backend.isReady(code) && !backend.isReady(this.#drafts.get(code) ?? code)) return false;
+        work.optimized(backend, code, request);
+        return true;
+      });
+    if (hasRun) this.#hasOptimized = true;
+    else work.unoptimized(work.total.spent < WORTH_A_COMPILE ? this.#tiers.baseline : this.#otherwise(), request);
   }
 
   /** Where costly work goes that the optimizing backend does not run. */
   #otherwise(): Backend {
-    if (this.#hasGivenUp && !this.#hasOptimized)
-      this.#substitute ??= this.#tiers.substitute?.() ?? this.#tiers.baseline;
-    return this.#substitute ?? this.#tiers.baseline;
+    const { baseline, substitute } = this.#tiers;
+    if (!this.#hasGivenUp || this.#optimizing?.holdsAddresses) return baseline;
+    this.#substitute ??= substitute?.() ?? baseline;
+    return this.#substitute;
+  }
+
+  get #compiles(): boolean {
+    return !this.#hasGivenUp && this.#optimizing?.canCompile !== false;
+  }
+
+  /** The best backend that any work gets to. */
+  #last(): Backend {
+    const optimizing = this.#attempt((backend) => backend);
+    return optimizing && (!this.#hasGivenUp || this.#hasOptimized) ? optimizing : this.#otherwise();
   }
 
   /** Finds the code of `work`, and starts or awaits its compile if its cost so far calls for that. */
   #promote<Request>(work: Work<Optimizing, Code, Request>, request: Request, cost: number, stream: Stream) {
     return this.#attempt((backend): Code => {
       // Not sooner: a compiler would slow a draft's first run, which is what the draft is for.
-      if (work.isRepeated && this.#drafts.size > 0) this.#replaceDrafts(backend);
+      if (work.isRepeated && this.#drafts.size > 0 && !this.#hasGivenUp) this.#replaceDrafts(backend);
       const code = work.code(backend, request);
-      if (backend.isReady(code)) return code;
+      if (backend.isReady(code) || this.#hasGivenUp) return code;
       const { spent, callsToCome } = work.total;
       const toCome = cost * callsToCome;
       if (cost >= (stream.mayBlock ? WORTH_A_WAIT : WORTH_AN_ASYNC_WAIT) || toCome >= WORTH_A_WAIT_IN_ALL) {
@@ -318,9 +348,9 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
     this.#nextPoll = performance.now() + POLL_MILLISECONDS;
   }
 
-  /** Uses the optimizing backend. Gives `undefined` from the first time on that it fails. */
+  /** Uses the optimizing backend. Gives `undefined` if that fails, or could not be opened. */
   #attempt<Result>(use: (backend: Optimizing) => Result): Result | undefined {
-    if (this.#hasGivenUp) return undefined;
+    if (this.#hasGivenUp && this.#optimizing === undefined) return undefined;
     try {
       this.#optimizing ??= this.#tiers.open();
       return use(this.#optimizing);

@@ -16,6 +16,10 @@ export interface OptimizingBackend<Code> extends Backend {
 
   isReady(code: Code): boolean;
   isCompiling(code: Code): boolean;
+  /** Without a compiler it still has the code that is in the disk cache. */
+  readonly canCompile: boolean;
+  /** Whether its work goes on while other work is queued, so that the substitute must not move any block. */
+  readonly holdsAddresses: boolean;
   /** Whether another compile would leave the program itself no core. */
   readonly isBusy: boolean;
   /** Starts the compiles that `codes` lack. */
@@ -51,8 +55,8 @@ export interface Tiers<Optimizing, Code> {
   routine(name: string, signature: Signature): OptimizedRoutine<Optimizing, Code> | undefined;
   /** Called when the optimizing backend is first of use. */
   open(): Optimizing;
-  /** Is given an error from that backend. Unless it throws, all work does without that backend from then on. */
+  /** Is given an error from that backend. Unless it throws, nothing more is compiled from then on. */
   onError(error: unknown): void;
-  /** A backend for costly work in the place of that one, if that has failed before it ran anything. */
+  /** A backend for costly work whose code the optimizing one lacks, once that has failed. It may move blocks. */
   substitute?(): Backend | undefined;
 }

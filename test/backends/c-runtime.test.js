@@ -8,7 +8,7 @@ import { after, describe, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { Worker } from "node:worker_threads";
 import { defaultStream } from "../../dist/device/stream.js";
-import { Toolchain } from "../../dist/host/toolchain.js";
+import { InstalledToolchain } from "../../dist/host/toolchain.js";
 import { elsewhere } from "../support/process.js";
 import { BACKENDS, needsCompiler } from "./c/harness.js";
 import { filled, launchOf, runOn } from "./cases/compare.js";
@@ -114,7 +114,7 @@ describe("native kernels", needsCompiler, () => {
   });
 
   test("a draft gives the routine's very bits, and leaves the next process nothing to compile", (t) => {
-    if (!new Toolchain(process.env.CC || "cc").makesDrafts) return t.skip("this compiler makes no drafts");
+    if (!new InstalledToolchain(process.env.CC || "cc").makesDrafts) return t.skip("this compiler makes no drafts");
     const [CC, log] = [join(root, "logging"), join(root, "compiles")];
     writeFileSync(CC, `#!/bin/sh\necho "$@" >> "${log}"\nexec ${process.env.CC || "cc"} "$@"\n`, { mode: 0o755 });
     const env = freshMachine({ FULMEN_CPU: "auto", CC });

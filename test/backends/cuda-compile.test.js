@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { describe, test } from "node:test";
-import { CUDA_MAJORS } from "../../dist/backends/cuda/api/libraries.js";
+import { CUDA_MAJORS, OLDEST_CAPABILITY } from "../../dist/backends/cuda/api/libraries.js";
 import { loadCompiler } from "../../dist/backends/cuda/api/nvrtc.js";
 import { Access, dependencies, useOf } from "../../dist/backends/cuda/graph.js";
 import { compilerOptions, fileText, moduleText } from "../../dist/backends/cuda/modules.js";
@@ -24,19 +24,23 @@ import { contiguous } from "./calls.js";
 import { CHECKED_GATHER, FAMILIES } from "./cases/kernels.js";
 import { transpositions } from "./cases/vector-kernels.js";
 
-function findCompiler() {
+const CARD = { name: "any", capability: 90, driverMajor: CUDA_MAJORS[0] };
+
+function findCompiler(card) {
   try {
-    return loadCompiler(CUDA_MAJORS[0]);
+    return loadCompiler(card);
   } catch {
     return undefined;
   }
 }
 
-const compile = findCompiler();
+const compile = findCompiler(CARD);
+/** Only NVRTC 12 knows that card. */
+const compileForOldest = findCompiler({ ...CARD, capability: OLDEST_CAPABILITY });
 
-function assertCompiles(sources, capability) {
+function assertCompiles(sources, capability, compiler = compile) {
   const named = sources.map((source, position) => [`kernel_${position}`, source]);
-  const cubin = Buffer.from(compile(moduleText(named), compilerOptions(capability)).finish());
+  const cubin = Buffer.from(compiler(moduleText(named), compilerOptions(capability)).finish());
   for (const [name] of named) assert.ok(cubin.includes(`.text.${name}\0`), `${name} is missing`);
 }
 
@@ -210,7 +214,7 @@ describe("NVRTC", { skip: !compile && "NVRTC is not installed" }, () => {
     const endOf = (signal, before = "") => {
       const script = `import { loadCompiler } from "${new URL("../../dist/backends/cuda/api/nvrtc.js", import.meta.url)}";
         ${before};
-        loadCompiler(${CUDA_MAJORS[0]})('extern "C" __global__ void k() {}', ${JSON.stringify(compilerOptions(80))}).finish();
+        loadCompiler(${JSON.stringify(CARD)})('extern "C" __global__ void k() {}', ${JSON.stringify(compilerOptions(80))}).finish();
         process.kill(process.pid, "${signal}");
         setTimeout(() => {}, 60_000);`;
       const limit = { timeout: 20_000, killSignal: "SIGKILL" };
@@ -223,6 +227,41 @@ describe("NVRTC", { skip: !compile && "NVRTC is not installed" }, () => {
 
   test("passes on the compiler's messages", () => {
     assert.throws(() => compile("int x = missing;", compilerOptions(80)).finish(), /"missing" is undefined/);
+  });
+});
+
+describe("NVRTC 12", { skip: !compileForOldest && "NVRTC 12 is not installed" }, () => {
+  test("compiles a kernel of each family, and atomic additions of each dtype, for the oldest GPU", () => {
+    const kernels = [...Object.values(FAMILIES), transpositions].map((build) => build().next().value.kernel);
+    const additions = ["float16", "bfloat16", "float32", "float64", "int8", "int64"].flatMap((dtype) =>
+      kernelsOf(
+        (x, at, y) => void x.indexAdd_(0, at, y),
+        torch.ones([9], { dtype }),
+        torch.arange(4),
+        torch.ones([4], { dtype }),
+      ),
+    );
+    const table = kernelsOf((...xs) => xs.map((x) => x.exp()), ...[2, 3, 4, 5].map((n) => torch.ones(n)));
+    const sources = [...kernels, ...additions, ...table].map((kernel) =>
+      renderKernel(kernel, targetOf(OLDEST_CAPABILITY)),
+    );
+    assertCompiles(sources, OLDEST_CAPABILITY, compileForOldest);
+  });
+
+  test("compiles the hand-written files that the oldest GPU gets, and the newest one's attention", () => {
+    const files = [
+      gemvFile("bfloat16", "float32", true, 8, 1, 0),
+      gemvFile("float16", "float16", false, 1, 2, 1),
+      gemmFile("bfloat16", "bfloat16"),
+      copyFile(),
+      denseCopyFile("float16"),
+      sortFile("bfloat16"),
+      radixSortFile("float32"),
+      topkFile("float16", 256, 32, 1024),
+    ].map((file) => [file, OLDEST_CAPABILITY]);
+    const attention = variantOf(HOPPER, problemOf(false, "bfloat16", 64), "long", true).file;
+    for (const [{ text }, capability] of [...files, [attention, HOPPER.capability]])
+      assert.ok(compileForOldest(fileText(text), compilerOptions(capability)).finish().length > 0);
   });
 });
 

@@ -6,9 +6,10 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { Worker } from "node:worker_threads";
-import { loadComponent } from "../../dist/backends/cuda/api/libraries.js";
+import { WINDOWS } from "../../dist/backends/cuda/api/libraries.js";
 import { devices } from "../../dist/backends/devices.js";
 import { defaultStream } from "../../dist/device/stream.js";
+import { ffi } from "../../dist/host/ffi.js";
 import { filled, runOn } from "./cases/compare.js";
 import { gpu, needsGpu } from "./cuda/harness.js";
 
@@ -34,13 +35,6 @@ test("a GPU that is not there is refused with a cure", () => {
     () => devices.backendOf(`cuda:${devices.count("cuda")}`),
     /driver.*Install|nvidia-smi|Update the driver/,
   );
-});
-
-test("a library that is not there is named, with a cure", () => {
-  const fileName = (major) => `libabsent.so.${major}`;
-  const component = { title: "Absent", fileName, companions: /^$/, conda: "absent", pip: "nvidia-absent" };
-  assert.throws(() => loadComponent(component, 13), /libabsent.so.13 or libabsent.so.12.*CUDA_HOME/);
-  assert.throws(() => loadComponent(component, 12), /\(libabsent.so.12\).*pip install nvidia-absent-cu12/);
 });
 
 describe("the CUDA runtime", needsGpu, () => {
@@ -80,5 +74,24 @@ describe("the CUDA runtime", needsGpu, () => {
       return results[0];
     };
     assert.deepEqual(await Promise.all([4, 5, 6].map(inWorker)), [4, 5, 6]);
+  });
+
+  test("a worker that is terminated gives its memory back", async () => {
+    const harness = JSON.stringify(new URL("./cuda/harness.js", import.meta.url));
+    const script = `import(${harness}).then(({ gpu }) => {
+      require("node:worker_threads").parentPort.postMessage(gpu().allocate(2 ** 26).address);
+      for (;;);
+    })`;
+    // This thread gets a context in which to ask.
+    gpu().synchronize();
+    const worker = new Worker(script, { eval: true });
+    const [address] = await once(worker, "message");
+    const rangeOf = ffi()
+      .load(WINDOWS ? "nvcuda.dll" : "libcuda.so.1")
+      .func("int cuMemGetAddressRange_v2(void *, void *, uint64)");
+    const isAllocated = () => rangeOf(null, new BigUint64Array(1), address) === 0;
+    const before = isAllocated();
+    await worker.terminate();
+    assert.deepEqual([before, isAllocated()], [true, false]);
   });
 });

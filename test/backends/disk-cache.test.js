@@ -14,9 +14,9 @@ after(() => fs.rmSync(root, { recursive: true }));
 const posix = { skip: process.platform === "win32" };
 
 /** Calls `job` with the cache module in another process, whose cache lies in `folder`. */
-function elsewhere(folder, job) {
+function elsewhere(folder, job, variables) {
   const module = JSON.stringify(new URL("../../dist/host/disk-cache.js", import.meta.url));
-  const env = { ...process.env, FULMEN_CACHE_DIR: folder };
+  const env = { ...process.env, FULMEN_CACHE_DIR: folder, ...variables };
   return promisify(execFile)(process.execPath, ["-e", `import(${module}).then(${job})`], { env });
 }
 
@@ -33,9 +33,15 @@ test("one artefact is found by each of its keys", () => {
   assert.equal(findCached(cacheKey("third")), undefined);
 });
 
-test("the cache is private to its user", posix, () => {
-  const path = storeCached([], Buffer.from("private"));
-  assert.deepEqual([fs.statSync(dirname(path)).mode & 0o777, fs.statSync(path).mode & 0o777], [0o700, 0o600]);
+test("the cache is private to its user, unless root names it", posix, async () => {
+  const job = ({ storeCached }) => void process.stdout.write(storeCached([], Buffer.from("private")));
+  const modesIn = async (folder, more) => {
+    const { stdout: path } = await elsewhere(folder, job, more);
+    return [dirname(path), path].map((each) => fs.statSync(each).mode & 0o777);
+  };
+  process.umask(0o022);
+  assert.deepEqual(await modesIn("", { HOME: join(root, "home"), XDG_CACHE_HOME: "" }), [0o700, 0o600]);
+  assert.deepEqual(await modesIn(join(root, "named")), process.getuid() === 0 ? [0o755, 0o644] : [0o700, 0o600]);
 });
 
 test("damage to either file counts as a miss, and storing again heals it", () => {

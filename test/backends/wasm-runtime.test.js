@@ -11,6 +11,7 @@ import { HostMemory } from "../../dist/device/memory/host.js";
 import { LinearMemory, PAGE_BYTES } from "../../dist/device/memory/linear.js";
 import { defaultStream, Stream } from "../../dist/device/stream.js";
 import { Random } from "../fuzz/random.js";
+import { scratch } from "../support/folders.js";
 import { elsewhere } from "../support/process.js";
 import { multiply } from "./calls.js";
 import { assertAsJavaScript, filled, launchOf, smallNumbers } from "./cases/compare.js";
@@ -178,8 +179,8 @@ describe("in a process of its own", () => {
     assert.deepEqual(result, [311, "WebAssembly (SIMD, 2 threads)"]);
   });
 
-  test("it takes the place of a missing compiler, unless it is missing too", () => {
-    const env = { FULMEN_CPU: "auto", CC: "no-such-compiler" };
+  test("it takes the place of a missing compiler, unless it is missing too", (t) => {
+    const env = { FULMEN_CPU: "auto", CC: "no-such-compiler", FULMEN_CACHE_DIR: scratch(t) };
     assert.deepEqual(elsewhere(job, env).result, [311, "WebAssembly (SIMD, 2 threads), after a start in JavaScript"]);
     assert.deepEqual(elsewhere(job, env, ["--no-expose-wasm"]).result, [311, "JavaScript"]);
   });

@@ -86,18 +86,6 @@ test("the server keeps the start token of a prompt that is too long for its mode
   assert.equal(await (await ask({ prompt: " be".repeat(30) })).text(), answerTo("! be be be"));
 });
 
-test("doctor says what is missing, and cache shows and clears", (t) => {
-  const run = (args, more) =>
-    node(["dist/cli/main.js", ...args], { env: { ...env, FULMEN_CACHE_DIR: cache, ...more } });
-  const cache = scratch(t);
-  assert.match(
-    run(["doctor"], { CC: "no-such-compiler" }).stdout,
-    /missing +C compiler .*no-such-compiler.*CC.*threads.*GPU.*cache/s,
-  );
-  if (/ok +C compiler/.test(run(["doctor"]).stdout)) assert.match(run(["cache"]).stdout, / [1-9]\d* entries/);
-  assert.match(run(["cache", "clear"]).stdout, / 0 entries, 0 B/);
-});
-
 test("the command names what is wrong with its arguments", () => {
   const faults = [
     [["train"], /no command "train"/],

@@ -9,8 +9,8 @@ import { TieredBackend } from "../../dist/device/tiering.js";
 const [SMALL, WARM, LONG, HUGE, ENDLESS] = [100, 2e6, 1e7, 1e9, 1e11];
 
 /** A program of the kernels "a" and "b". `launch` gives what the two tiers were asked to do. */
-function tiered({ compilerError, hasDrafts = false, isBusy = false } = {}) {
-  const [log, ready, compiling] = [[], new Set(), new Set()];
+function tiered({ compilerError, hasDrafts = false, isBusy = false, cached = [] } = {}) {
+  const [log, ready, compiling] = [[], new Set(cached), new Set()];
   const finish = (codes) => {
     if (compilerError) throw compilerError;
     for (const code of codes) if (compiling.delete(code)) ready.add(code);
@@ -40,6 +40,7 @@ function tiered({ compilerError, hasDrafts = false, isBusy = false } = {}) {
     finishCompiling: () => finish([...compiling]),
     takeFailure: () => ({ site: 3 }),
   };
+  const substitute = { compile: (kernels) => kernels.map((kernel) => () => log.push(`substitute ${kernel}`)) };
   const backend = new TieredBackend({
     baseline: {
       compile: (kernels) => kernels.map((kernel) => () => log.push(`baseline ${kernel}`)),
@@ -56,6 +57,7 @@ function tiered({ compilerError, hasDrafts = false, isBusy = false } = {}) {
       },
     }),
     costsOf: () => [1, 0],
+    substitute: () => (cached.length > 0 ? substitute : undefined),
     open: () => log.push("open") && optimizing,
     onError: (error) => log.push(error.message),
   });
@@ -64,7 +66,7 @@ function tiered({ compilerError, hasDrafts = false, isBusy = false } = {}) {
     ({ a, b })[name]({ stream, rows, steps: 0 });
     return log.splice(0);
   };
-  return { backend, launch, log };
+  return { backend, optimizing, launch, log };
 }
 
 test("small work never opens the optimizing backend", () => {
@@ -99,7 +101,7 @@ test("a hot routine runs with no reckoning, and goes back to the baseline if the
   call({ cost: HUGE });
   assert.deepEqual(call(), ["optimized sort"]);
   const epilogue = { isApplied: false };
-  assert.deepEqual(call({ needsCompiler: true, epilogue }), ["no compiler", "cost", "baseline sort"]);
+  assert.deepEqual(call({ needsCompiler: true, epilogue }), ["no compiler", "cost", "no compiler", "baseline sort"]);
   assert.equal(epilogue.isApplied, false);
 });
 
@@ -205,6 +207,14 @@ test("a compiler that fails is reported once, and all work stays on the baseline
   const { launch } = tiered({ compilerError: new Error("no compiler") });
   assert.deepEqual(launch("a", HUGE).slice(-2), ["no compiler", "baseline a"]);
   assert.deepEqual(launch("b", HUGE), ["baseline b"]);
+});
+
+test("without a compiler cached code still serves, and the substitute does the rest unless that would move its blocks", () => {
+  const { launch, optimizing } = tiered({ compilerError: new Error("no compiler"), cached: ["b"] });
+  assert.deepEqual(launch("a", HUGE).slice(-2), ["no compiler", "substitute a"]);
+  assert.deepEqual([launch("b", WARM), launch("a", WARM)], [["optimized b"], ["substitute a"]]);
+  optimizing.holdsAddresses = true;
+  assert.deepEqual(launch("a", WARM), ["baseline a"]);
 });
 
 test("of a failure on each tier, the earlier is reported", () => {

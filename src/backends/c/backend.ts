@@ -11,6 +11,7 @@ import type { OptimizedRoutine, OptimizingBackend } from "../../device/tiers.js"
 import { isLarge, type Tuner } from "../../device/tuner.js";
 import type { Toolchain } from "../../host/toolchain.js";
 import type { CpuTarget } from "../../host/vector-units.js";
+import { nativeHandles } from "../../host/weak-handles.js";
 import type { Kernel } from "../../kernel/kernel.js";
 import { readsCounts } from "../../kernel/queries.js";
 import { addressOf, MAX_ARGUMENTS } from "./call.js";
@@ -168,6 +169,15 @@ export class NativeBackend extends HostBackend implements OptimizingBackend<Nati
     return this.linker.isBusy;
   }
 
+  get canCompile(): boolean {
+    return this.linker.toolchain.absence === undefined;
+  }
+
+  /** Whether native code is at work on another thread, or about to be, so that no block may be moved. */
+  get holdsAddresses(): boolean {
+    return this.queues.all.some((queue) => queue.deferredCalls > 0);
+  }
+
   prepare(symbols: readonly NativeSymbol[]): void {
     this.linker.start([...symbols, this.pool]);
   }
@@ -194,5 +204,7 @@ export class NativeBackend extends HostBackend implements OptimizingBackend<Nati
 
   finishCompiling(): void {
     this.linker.finishAll();
+    // The first collection would compile these, and a run that warms a cache may be too short to have one.
+    nativeHandles();
   }
 }

@@ -29,7 +29,10 @@ export interface NativeFunction {
 }
 
 export function addressOf(memory: HostMemory): number {
-  memory.address ||= Number(ffi().address(memory.buffer)) + memory.byteOffset;
+  const { whole } = memory;
+  if (whole !== memory) return addressOf(whole) + memory.byteOffset - whole.byteOffset;
+  // By an array, since the buffer may be WebAssembly's shared one.
+  memory.address ||= Number(ffi().address(memory.range(0, Math.min(memory.bytes, 1))));
   return memory.address;
 }
 

@@ -1,17 +1,14 @@
 // Turns units into functions that can be called: from memory, from the disk cache, or through the compiler.
 
-import { availableParallelism } from "node:os";
 import { BoundedMap } from "../../base/bounded-map.js";
 import { counters } from "../../base/metrics.js";
 import { partition } from "../../base/partition.js";
 import { until } from "../../device/stream.js";
-import { findCached, storeCached } from "../../host/disk-cache.js";
 import { beforeChildrenAreKilled } from "../../host/process.js";
-import { CompilerError, type CompilerRun, type Library, loadLibrary, type Toolchain } from "../../host/toolchain.js";
+import { usableCores } from "../../host/processor.js";
+import { CompilerError, type CompilerRun, type Library, type Toolchain } from "../../host/toolchain.js";
 import type { NativeFunction } from "./call.js";
 import { sourceFile, type Unit } from "./unit.js";
-
-const CORES = availableParallelism();
 
 const REMEMBERED_SYMBOLS = 4096;
 /** In characters of source that take as long to compile. */
@@ -63,7 +60,7 @@ export class Linker {
 
   /** Whether more compilers would leave the program itself no core. */
   get isBusy(): boolean {
-    return this.#builds.size >= Math.max(1, CORES - 1);
+    return this.#builds.size >= Math.max(1, usableCores() - 1);
   }
 
   /** The symbol of `unit`, which is ready at once if this or an earlier process has compiled it. */
@@ -71,10 +68,11 @@ export class Linker {
     const key = this.toolchain.keyOf(sourceFile([["unnamed", unit]]), draftOf !== undefined);
     const known = this.#symbols.get(key);
     if (known !== undefined) return known;
-    const symbol = new NativeSymbol(key, unit, draftOf);
-    const cached = findCached(key);
-    if (cached !== undefined) symbol.bind(loadLibrary(cached.path));
-    return this.#symbols.set(key, symbol);
+    // Remembered first, so that a library which won't load is tried once.
+    const symbol = this.#symbols.set(key, new NativeSymbol(key, unit, draftOf));
+    const library = this.toolchain.find(key);
+    if (library !== undefined) symbol.bind(library);
+    return symbol;
   }
 
   /** Generated kernels have none: they are short, and share a compiler. */
@@ -92,7 +90,7 @@ export class Linker {
     const kernels = missing.filter(({ unit }) => unit.kind === "kernel");
     // Routines start first, and would leave their cores idle while one long file of kernels was still at work.
     const busy = [...this.#builds].filter(({ symbols: [{ unit }] }) => unit.kind === "kernel").length;
-    const compilers = { free: CORES - busy, startCost: START_COST };
+    const compilers = { free: usableCores() - busy, startCost: START_COST };
     for (const file of [...partition(kernels, ({ unit }) => unit.text(""), compilers), ...support]) {
       const source = sourceFile(file.map(({ name, unit }) => [name, unit]));
       const build = { symbols: file, run: this.toolchain.build(source, file[0].draftOf !== undefined) };
@@ -137,7 +135,7 @@ export class Linker {
     this.#builds.delete(build);
     for (const symbol of symbols) symbol.build = undefined;
     const keys = symbols.map(({ key }) => key);
-    const library = loadLibrary(storeCached(keys, run.output()));
+    const library = this.toolchain.finish(run, keys);
     for (const symbol of symbols) symbol.bind(library);
     counters.kernelCompiles += symbols.filter(({ unit }) => unit.kind === "kernel").length;
   }

@@ -19,6 +19,8 @@ const NON_TEMPORAL_BYTES = 2 ** 24;
 const NON_TEMPORAL_RESULT_BYTES = 2 ** 22;
 
 export class NativeQueue {
+  /** Those in the stream's backlog. */
+  deferredCalls = 0;
   readonly #backend: NativeBackend;
   readonly #stream: Stream;
   readonly #block = new CallBlock();
@@ -46,8 +48,14 @@ export class NativeQueue {
   /** Calls `symbol`, once it is compiled, with the first `count` of the arguments. */
   invoke(symbol: NativeSymbol, count: number, takesLong: boolean): void {
     if (symbol.run === undefined || !this.#hasPool) this.#link(symbol);
-    if (this.#stream.defers(takesLong)) this.#stream.defer(this.#block.later(symbol, count));
+    if (this.#stream.defers(takesLong)) this.#defer(symbol, count);
     else (symbol.run as NativeFunction)(this.#block.address);
+  }
+
+  #defer(symbol: NativeSymbol, count: number): void {
+    this.#stream.defer(this.#block.later(symbol, count));
+    this.deferredCalls++;
+    this.#stream.afterBacklog(() => this.deferredCalls--);
   }
 
   launch(kernel: NativeSymbol, launch: Launch): void {
@@ -105,7 +113,10 @@ export class NativeQueue {
   }
 
   #link(symbol: NativeSymbol): void {
-    this.#backend.requireOn(this.#stream, symbol.run ? [] : [symbol]);
+    const missing = symbol.run ? [] : [symbol];
+    // If there is no compiler the caller learns it now, and not from the backlog.
+    this.#backend.prepare(missing);
+    this.#backend.requireOn(this.#stream, missing);
     this.#stream.enqueue(() => {
       this.updateThreads();
       this.#hasPool = true;

@@ -1,12 +1,12 @@
 // The CPU under Node.js: the backend that `FULMEN_CPU` asks for, and the number of threads that it may use.
 
-import { availableParallelism } from "node:os";
 import { environmentChoice, warnOnce } from "../../base/environment.js";
 import { CPU_BUSY_ROWS, type CpuKind } from "../../device/host-backend.js";
 import { HostHeap } from "../../device/memory/host.js";
 import { largeBlocks } from "../../device/memory/large-blocks.js";
 import { TieredBackend } from "../../device/tiering.js";
 import { nodeWorkers } from "../../host/builtins.js";
+import { defaultThreads } from "../../host/processor.js";
 import { CompilerError, systemToolchain } from "../../host/toolchain.js";
 import { javaScriptNanoseconds } from "../../kernel/costs.js";
 import { NativeBackend, nativeRoutine } from "../c/backend.js";
@@ -18,10 +18,15 @@ const heap = new HostHeap(largeBlocks);
 const javascript = new JsBackend(heap);
 let native: NativeBackend | undefined;
 let wasm: WasmBackend | undefined;
-let threads = availableParallelism();
+let threadCount: number | undefined;
+
+function threads(): number {
+  threadCount ??= defaultThreads();
+  return threadCount;
+}
 
 function openNative(): NativeBackend {
-  native = new NativeBackend(heap, systemToolchain(), threads);
+  native = new NativeBackend(heap, systemToolchain(), threads());
   return native;
 }
 
@@ -33,7 +38,7 @@ export function spawnWorker(source: string, workerData: object): void {
 }
 
 function openWasm(): WasmBackend {
-  wasm ??= new WasmBackend(heap, javascript, { spawn: spawnWorker, threads, slackBytes: Infinity });
+  wasm ??= new WasmBackend(heap, javascript, { spawn: spawnWorker, threads: threads(), slackBytes: Infinity });
   return wasm;
 }
 
@@ -61,8 +66,8 @@ const openTiered = () =>
     substitute,
     onError(error) {
       if (!(error instanceof CompilerError)) throw error;
-      const cure = "Set CC to a working C compiler";
-      warnOnce("compiler", `CPU kernels run as WebAssembly or JavaScript, which is slower. ${cure}: ${error.message}`);
+      const kernels = native?.pool.isLoaded ? "CPU kernels that are not in the cache" : "CPU kernels";
+      warnOnce("compiler", `${kernels} run as WebAssembly or JavaScript, which is slower: ${error.message}`);
     },
   });
 
@@ -79,16 +84,14 @@ export const cpu: CpuKind = {
       return openNative();
     } catch (cause) {
       if (!(cause instanceof CompilerError)) throw cause;
-      throw new CompilerError(`FULMEN_CPU is "native", so CC must name a working C compiler: ${cause.message}`, {
-        cause,
-      });
+      throw new CompilerError(`FULMEN_CPU is "native", but ${cause.message}`, { cause });
     }
   },
 
-  threads: () => threads,
+  threads,
 
   setThreads(count) {
-    threads = count;
+    threadCount = count;
     native?.setThreads(count);
     wasm?.setThreads(count);
   },

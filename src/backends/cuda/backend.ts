@@ -11,6 +11,7 @@ import type { Routine, Signature } from "../../device/routine.js";
 import { defaultStream, PerStream, type Stream } from "../../device/stream.js";
 import { isLarge, type Tunable, Tuner } from "../../device/tuner.js";
 import type { Kernel } from "../../kernel/kernel.js";
+import { describeCard } from "./api/libraries.js";
 import { Access } from "./batch.js";
 import { FailureRecord } from "./failure-record.js";
 import { addressOf, type DeviceMemory, DevicePart, Gpu } from "./gpu.js";
@@ -65,7 +66,7 @@ export class CudaBackend implements Backend {
   }
 
   describe(): string {
-    return `CUDA (${this.#gpu.name}, sm_${this.#gpu.capability})`;
+    return `CUDA (${describeCard(this.#gpu)})`;
   }
 
   allocate(bytes: number): Memory {

@@ -3,8 +3,10 @@
 import type { Memory } from "../../device/backend.js";
 import { until } from "../../device/stream.js";
 import { nodeWorkers } from "../../host/builtins.js";
+import { callAtThreadEnd, cancelAtThreadEnd } from "../../host/thread-end.js";
 import { type Address, handleFrom, intFrom, textFrom } from "./api/binding.js";
 import { type Driver, driver, NOT_READY, OUT_OF_MEMORY } from "./api/driver.js";
+import { type Card, majorsFor } from "./api/libraries.js";
 import { Batch, type Tracked } from "./batch.js";
 
 export interface DeviceMemory extends Tracked {
@@ -40,10 +42,10 @@ const EVENT_WITHOUT_TIMING = 2;
 /** Whose context is current on this thread. */
 let current: Gpu | undefined;
 
-export class Gpu {
+export class Gpu implements Card {
   readonly driver: Driver = driver();
+  readonly driverMajor = this.driver.major;
   readonly name: string;
-  /** The compute capability, as in `sm_90`. */
   readonly capability: number;
   readonly multiprocessors: number;
   readonly l2CacheBytes: number;
@@ -69,6 +71,8 @@ export class Gpu {
     const attribute = (id: number): number => intFrom((result) => getDeviceAttribute(result, id, device));
     this.name = textFrom(256, (result) => getDeviceName(result, 256, device));
     this.capability = 10 * attribute(CAPABILITY_MAJOR) + attribute(CAPABILITY_MINOR);
+    // A card that is too old is refused before any work.
+    majorsFor(this);
     this.multiprocessors = attribute(MULTIPROCESSOR_COUNT);
     this.l2CacheBytes = attribute(L2_CACHE_SIZE);
     this.maxSharedBytes = attribute(MAX_SHARED_BYTES);
@@ -112,11 +116,14 @@ export class Gpu {
     this.driver.check(`allocating ${bytes} bytes of GPU memory`, status);
     const memory = { address: Number(address[0]), bytes, batch: 0, number: 0, hasOwner: false, derived: undefined };
     this.#allocations.add(memory);
+    // A terminated worker has no "exit" event.
+    callAtThreadEnd(this.driver.addressOfFree, memory.address);
     return memory;
   }
 
   free(memory: DeviceMemory): void {
     this.synchronize();
+    cancelAtThreadEnd(this.driver.addressOfFree, memory.address);
     this.driver.free(memory.address);
     this.#allocations.delete(memory);
   }

@@ -1,11 +1,11 @@
 // From CUDA C to functions that can be launched, by way of the caches in memory and on disk.
 
-import { availableParallelism } from "node:os";
 import { BoundedMap } from "../../base/bounded-map.js";
 import { counters, times } from "../../base/metrics.js";
 import { type Compilers, partition } from "../../base/partition.js";
 import type { Stream } from "../../device/stream.js";
 import { cacheKey, findCached, storeCached } from "../../host/disk-cache.js";
+import { usableCores } from "../../host/processor.js";
 import { Definitions } from "../c-family/definitions.js";
 import { handleFrom } from "./api/binding.js";
 import { type Compilation, type Compiler, loadCompiler } from "./api/nvrtc.js";
@@ -48,7 +48,7 @@ export const fileText = (text: string): string => `${PREAMBLE}\n\n${text}`;
 const functionName = (key: string): string => `kernel_${key}`;
 
 const REMEMBERED_MODULES = 4096;
-const COMPILERS: Compilers = { free: Math.min(availableParallelism(), 8), startCost: 4000 };
+const COMPILERS: Compilers = { free: Math.min(usableCores(), 8), startCost: 4000 };
 
 interface Module {
   readonly handle: bigint;
@@ -74,7 +74,7 @@ interface Build {
 export class Modules {
   readonly #gpu: Gpu;
   readonly #options: readonly string[];
-  /** All that machine code depends on besides its source. The driver stands in for NVRTC, which is slow to load. */
+  /** All that machine code depends on besides its source. The driver's major version stands in for NVRTC, which is slow to load. */
   readonly #target: string;
   readonly #modulesByKey = new BoundedMap<string, Module>(REMEMBERED_MODULES);
   readonly #modulesByPath = new BoundedMap<string, Module>(REMEMBERED_MODULES);
@@ -89,7 +89,7 @@ export class Modules {
   constructor(gpu: Gpu) {
     this.#gpu = gpu;
     this.#options = compilerOptions(gpu.capability);
-    this.#target = cacheKey(`CUDA ${gpu.driver.version}`, ...this.#options, PREAMBLE);
+    this.#target = cacheKey(`CUDA ${gpu.driverMajor}`, ...this.#options, PREAMBLE);
   }
 
   /**
@@ -157,7 +157,7 @@ export class Modules {
   }
 
   get #compiler(): Compiler {
-    this.#loadedCompiler ??= loadCompiler(this.#gpu.driver.major);
+    this.#loadedCompiler ??= loadCompiler(this.#gpu);
     return this.#loadedCompiler;
   }
 
@@ -196,7 +196,7 @@ export class Modules {
     for (const other of this.#builds.values()) other.compilation.start();
     try {
       const cubin = times.kernels.time(compilation.finish);
-      const path = storeCached(keys, cubin);
+      const path = storeCached(keys, cubin) ?? keys[0];
       if (build.areCounted) counters.kernelCompiles += keys.length;
       build.module = this.#register(keys, path, cubin);
     } catch (error) {

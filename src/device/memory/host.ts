@@ -19,7 +19,7 @@ export interface Residence {
 }
 
 export class HostMemory implements Memory {
-  /** Of the block's first byte. It is 0 until native code first needs it. */
+  /** Of a whole block's first byte. It is 0 until native code first needs it. */
   address = 0;
   hasOwner = false;
   derived: Memory["derived"];
@@ -52,9 +52,7 @@ export class HostMemory implements Memory {
 
   /** Some of its bytes as a block of their own, which follows it when it moves. */
   part(offset: number, bytes: number): HostMemory {
-    const part = new HostMemory(this.buffer, this.byteOffset + offset, bytes, this.whole);
-    part.address = this.address && this.address + offset;
-    return part;
+    return new HostMemory(this.buffer, this.byteOffset + offset, bytes, this.whole);
   }
 
   /** Says that the block's bytes are somewhere else, which ends the use of its views. */

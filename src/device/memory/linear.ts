@@ -95,7 +95,8 @@ export class LinearMemory implements BlockPlacer {
 
   create(bytes: number): HostMemory | undefined {
     this.#clock++;
-    const start = this.#reserve(bytes);
+    // With no garbage to push out, a new block displaces none: native code may have been given their addresses.
+    const start = this.#layout.slackBytes === Infinity ? this.#findRoom(bytes) : this.#reserve(bytes);
     if (start === undefined) return undefined;
     const block = new HostMemory(this.memory.buffer, start, bytes);
     this.#enter(block);
@@ -162,16 +163,21 @@ export class LinearMemory implements BlockPlacer {
     if (bytes > this.#limit - this.#layout.start) return undefined;
     // A quarter of the slack is cleared at once, so that the residents are seldom sorted.
     if (this.#load > this.#budget) this.#evictUntil(() => this.#load <= this.#budget - this.#layout.slackBytes / 4);
-    let start = this.#gaps.take(bytes);
-    if (start === undefined && this.#grow(bytes - this.#gaps.lengthBefore(this.#top))) start = this.#gaps.take(bytes);
+    let start = this.#findRoom(bytes);
     if (start === undefined) {
       this.#evictUntil(() => {
         start = this.#gaps.take(bytes);
         return start !== undefined;
       });
     }
-    if (start === undefined && this.#grow(bytes - this.#gaps.lengthBefore(this.#top))) start = this.#gaps.take(bytes);
-    return start;
+    return start ?? this.#findRoom(bytes);
+  }
+
+  /** Finds room in a gap, or by growth. */
+  #findRoom(bytes: number): number | undefined {
+    const start = this.#gaps.take(bytes);
+    if (start !== undefined) return start;
+    return this.#grow(bytes - this.#gaps.lengthBefore(this.#top)) ? this.#gaps.take(bytes) : undefined;
   }
 
   #evictUntil(isEnough: () => boolean): void {

@@ -8,7 +8,7 @@ import { addressOf } from "../../../dist/backends/c/call.js";
 import { sourceFile } from "../../../dist/backends/c/unit.js";
 import { scratchFolder } from "../../../dist/host/disk-cache.js";
 import { ffi } from "../../../dist/host/ffi.js";
-import { Toolchain } from "../../../dist/host/toolchain.js";
+import { InstalledToolchain } from "../../../dist/host/toolchain.js";
 
 const COMPILER = "aarch64-linux-gnu-gcc";
 /** The start of a call's block, which holds more arguments than any test has. */
@@ -19,7 +19,7 @@ export class EmulatedBackend extends NativeBackend {
   #files = 0;
 
   constructor(heap) {
-    super(heap, new Toolchain(`${COMPILER} -march=armv8-a`), 1);
+    super(heap, new InstalledToolchain(`${COMPILER} -march=armv8-a`), 1);
     this.host = join(scratchFolder(), "host");
     const source = readFileSync(new URL("emulated-host.c", import.meta.url), "utf8");
     execFileSync(COMPILER, ["-O1", "-xc", "-", "-o", this.host], { input: sourceFile([]) + source });

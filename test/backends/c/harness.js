@@ -3,7 +3,7 @@
 import { NativeBackend } from "../../../dist/backends/c/backend.js";
 import { HostHeap, HostMemory } from "../../../dist/device/memory/host.js";
 import { largeBlocks } from "../../../dist/device/memory/large-blocks.js";
-import { CompilerError, Toolchain } from "../../../dist/host/toolchain.js";
+import { CompilerError, InstalledToolchain } from "../../../dist/host/toolchain.js";
 import { EmulatedBackend } from "./emulated.js";
 
 process.env.FULMEN_CHECK_PASSES = "1";
@@ -24,7 +24,7 @@ function openBackends() {
   const compiler = process.env.CC || "cc";
   const narrower = process.arch === "x64" ? [" -mno-avx512f", " -mno-avx"] : [];
   try {
-    const toolchains = ["", ...narrower].map((flags) => new Toolchain(compiler + flags));
+    const toolchains = ["", ...narrower].map((flags) => new InstalledToolchain(compiler + flags));
     // More threads than most test machines have cores, so that some are late.
     return new Map(toolchains.map((toolchain) => [toolchain.target.isa, new NativeBackend(heap, toolchain, 3)]));
   } catch (error) {

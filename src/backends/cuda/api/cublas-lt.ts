@@ -5,7 +5,7 @@ import { BoundedMap } from "../../../base/bounded-map.js";
 import type { DType, FloatDType } from "../../../base/dtype.js";
 import { type Address, Binder, handleFrom, intFrom } from "./binding.js";
 import { arithmeticOf, CUBLAS, DATA_TYPES, type Gemm, type Operand, WORKSPACE_BYTES } from "./cublas.js";
-import { type Component, loadComponent, WINDOWS } from "./libraries.js";
+import { type Card, type Component, loadComponent, WINDOWS } from "./libraries.js";
 
 const CUBLAS_LT: Component = {
   ...CUBLAS,
@@ -45,8 +45,8 @@ function keyOf({ dtype, outDtype, allowsTf32, m, n, k, a, b, bias, addend }: Fus
 }
 
 /** Gives a function that finds a product's plan, if there is one. The stream's context must be current for each call. */
-export function loadPlanner(driverMajor: number, stream: bigint): (gemm: FusedGemm) => Plan | undefined {
-  const library = loadComponent(CUBLAS_LT, driverMajor);
+export function loadPlanner(card: Card, stream: bigint): (gemm: FusedGemm) => Plan | undefined {
+  const library = loadComponent(CUBLAS_LT, card);
   const binder = new Binder(library, library.func("str cublasLtGetStatusString(int)"));
   const handle = handleFrom((result) => binder.checked("cublasLtCreate", "void *")(result));
   const initializer = (kind: string, parameters: string) => {

@@ -4,7 +4,7 @@ import { type FloatDType, isFloat } from "../../../base/dtype.js";
 import { InternalError } from "../../../base/errors.js";
 import type { MatmulTypes } from "../../calls.js";
 import { type Address, Binder, handleFrom } from "./binding.js";
-import { type Component, loadComponent, WINDOWS } from "./libraries.js";
+import { type Card, type Component, loadComponent, WINDOWS } from "./libraries.js";
 
 export const CUBLAS: Component = {
   title: "cuBLAS",
@@ -70,8 +70,8 @@ export function arithmeticOf({ dtype, allowsTf32 }: Pick<Gemm, "dtype" | "allows
 }
 
 /** Gives a function that queues matmuls on `stream`. The stream's context must be current, now and for each call. */
-export function loadGemm(driverMajor: number, stream: bigint, workspace: Address): (gemm: Gemm) => void {
-  const library = loadComponent(CUBLAS, driverMajor);
+export function loadGemm(card: Card, stream: bigint, workspace: Address): (gemm: Gemm) => void {
+  const library = loadComponent(CUBLAS, card);
   const binder = new Binder(library, library.func("str cublasGetStatusString(int)"));
   const handle = handleFrom((result) => binder.checked("cublasCreate_v2", "void *")(result));
   binder.checked("cublasSetStream_v2", "uint64, uint64")(handle, stream);

@@ -12,15 +12,25 @@ const NO_DEVICE = 100;
 const MAPPED = "void *, int, uint, uint64, uint64 *, uint64 *";
 
 /** There is no GPU to use, as opposed to one that is there and fails. */
-class NoGpuError extends UnavailableError {}
+export class NoGpuError extends UnavailableError {
+  /** `isFault` if there is a driver, which does not work. */
+  constructor(
+    reason: string,
+    readonly isFault: boolean,
+    options?: ErrorOptions,
+  ) {
+    super(`CUDA is not available: ${reason}`, options);
+  }
+}
 
 function loadDriverLibrary(): Library {
+  if (process.platform === "darwin") throw new NoGpuError("there is none for macOS.", false);
   const file = WINDOWS ? "nvcuda.dll" : "libcuda.so.1";
   try {
     return loadLibrary(file);
   } catch (cause) {
     const cure = 'Install it, start a container with its GPUs passed through, or use the device "cpu".';
-    throw new NoGpuError(`CUDA is not available: the NVIDIA driver (${file}) was not found. ${cure}`, { cause });
+    throw new NoGpuError(`the NVIDIA driver (${file}) was not found. ${cure}`, false, { cause });
   }
 }
 
@@ -38,13 +48,13 @@ function bindDriver() {
   const status = binder.unchecked("cuInit", "uint")(0);
   if (status !== 0) {
     const cure = status === NO_DEVICE ? "CUDA_VISIBLE_DEVICES" : "the driver's installation";
-    throw new NoGpuError(`CUDA is not available: ${binder.explain(status)}. Check nvidia-smi and ${cure}.`);
+    throw new NoGpuError(`${binder.explain(status)}. Check nvidia-smi and ${cure}.`, status !== NO_DEVICE);
   }
   const version = intFrom((result) => binder.checked("cuDriverGetVersion", "void *")(result));
   const major = Math.floor(version / 1000);
   const oldest = Math.min(...CUDA_MAJORS);
   if (major < oldest) {
-    throw new NoGpuError(`the NVIDIA driver supports CUDA ${major}, but ${oldest} is needed. Update the driver.`);
+    throw new NoGpuError(`the NVIDIA driver supports CUDA ${major}, but ${oldest} is needed. Update the driver.`, true);
   }
 
   return {
@@ -62,6 +72,7 @@ function bindDriver() {
     synchronizeStream: binder.checked("cuStreamSynchronize", "uint64"),
     tryAllocate: binder.unchecked("cuMemAlloc_v2", "void *, size_t"),
     free: binder.checked("cuMemFree_v2", "uint64"),
+    addressOfFree: library.symbol("cuMemFree_v2"),
     fill: binder.checked("cuMemsetD8Async", "uint64, uint8, size_t, uint64"),
     copyToDevice: binder.checked("cuMemcpyHtoDAsync_v2", "uint64, void *, size_t, uint64"),
     copyToHost: binder.checked("cuMemcpyDtoHAsync_v2", "void *, uint64, size_t, uint64"),

@@ -3,15 +3,20 @@
 import { UnavailableError } from "../../../base/errors.js";
 import { ThreadedCall } from "../../../host/threaded-call.js";
 import { Binder, handleFrom, intFrom, textFrom } from "./binding.js";
-import { type Component, loadComponent, WINDOWS } from "./libraries.js";
+import { type Card, type Component, loadComponent, WINDOWS } from "./libraries.js";
 import { dropOneShotHandlers } from "./signals.js";
 
-const NVRTC: Component = {
+export const NVRTC: Component = {
   title: "NVRTC",
   fileName: (major) => (WINDOWS ? `nvrtc64_${major}0_0.dll` : `libnvrtc.so.${major}`),
   companions: /^(libnvrtc-builtins\.so\.\d+\.\d+|nvrtc-builtins64_\d+\.dll)$/,
   conda: "cuda-nvrtc",
   pip: "nvidia-cuda-nvrtc",
+  objection(library, { capability }) {
+    const known = new Int32Array(intFrom(library.func("int nvrtcGetNumSupportedArchs(void *)")));
+    library.func("int nvrtcGetSupportedArchs(void *)")(known);
+    return known.includes(capability) ? undefined : `compiles only for sm_${known[0]} to sm_${known.at(-1)}`;
+  },
 };
 
 export interface Compilation {
@@ -33,8 +38,8 @@ export interface Compiler {
 const DRAFT_OPTIONS = ["--Ofast-compile=mid"];
 const FIRST_MAJOR_WITH_DRAFTS = 13;
 
-export function loadCompiler(driverMajor: number): Compiler {
-  const library = loadComponent(NVRTC, driverMajor);
+export function loadCompiler(card: Card): Compiler {
+  const library = loadComponent(NVRTC, card);
   dropOneShotHandlers();
   const binder = new Binder(library, library.func("str nvrtcGetErrorString(int)"));
   const create = binder.checked("nvrtcCreateProgram", "void *, str, str, int, void *, void *");

@@ -8,6 +8,12 @@
 #include "atomics.cuh"
 // clang-format on
 
+// Before Volta, a thread that takes the address of a kernel's parameter gets a copy of it.
+#if __CUDA_ARCH__ < 700
+#undef __grid_constant__
+#define __grid_constant__
+#endif
+
 // The first failure stays: sites are recorded from 1.
 struct Failure {
   u64 site;

@@ -102,7 +102,8 @@ class Matmuls {
   #plain(gemm: Gemm, reads: readonly Memory[], out: Memory): void {
     const { gpu } = this.#library;
     const workspace = memoized(workspaces, gpu, newWorkspace);
-    const run = memoized(gemms, gpu, () => loadGemm(gpu.enter().major, gpu.stream, workspace.address));
+    gpu.enter();
+    const run = memoized(gemms, gpu, () => loadGemm(gpu, gpu.stream, workspace.address));
     const addresses = [gemm.a.address, gemm.b.address, gemm.out];
     this.#library.call(formOf(gemm), addresses, { reads, writes: [out, workspace] }, () => run(gemm));
   }
@@ -111,8 +112,8 @@ class Matmuls {
   #tryFused(gemm: Gemm, addends: readonly Addend[], operands: readonly Memory[], out: Memory): boolean {
     const { gpu } = this.#library;
     const fused = withAddends(gemm, addends);
-    const { major } = gpu.enter();
-    const plan = fused && memoized(planners, gpu, () => loadPlanner(major, gpu.stream))(fused);
+    gpu.enter();
+    const plan = fused && memoized(planners, gpu, () => loadPlanner(gpu, gpu.stream))(fused);
     if (!plan) return false;
     const { bias = 0, addend = 0 } = fused;
     const reads = [...operands, ...addends.map(({ memory }) => memory)];
