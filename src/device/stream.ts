@@ -13,7 +13,22 @@ const TIME_SLICE = 4;
 /** For this many milliseconds a poll is made on every turn, and then on a timer. */
 const EAGER_POLLING = 2;
 
-const nextTurn = (): Promise<void> => new Promise((resolve) => (globalThis.setImmediate ?? setTimeout)(resolve));
+/** A page has no `setImmediate`, and makes a chain of timers wait 4 ms each. */
+function afterMessage(then: () => void): void {
+  const { port1, port2 } = new MessageChannel();
+  Object.assign(port1, {
+    onmessage() {
+      port1.close();
+      then();
+    },
+  });
+  port2.postMessage(null);
+}
+
+const nextTurn = (): Promise<void> =>
+  new Promise((resolve) =>
+    (globalThis.setImmediate ?? ("MessageChannel" in globalThis ? afterMessage : setTimeout))(resolve),
+  );
 
 /** Resolves once `isDone` says so. */
 export async function until(isDone: () => boolean): Promise<void> {
