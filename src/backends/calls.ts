@@ -57,7 +57,7 @@ export const matmulOf = ({ operands, results, rows }: Call): Matmul => ({
   rows,
 });
 
-const transposed = (m: Matrices): Matrices => ({ ...m, rowStride: m.columnStride, columnStride: m.rowStride });
+export const transposed = (m: Matrices): Matrices => ({ ...m, rowStride: m.columnStride, columnStride: m.rowStride });
 
 /** The same matmul with its true number of rows as `m`, and with one row rather than one column. */
 export function settled(work: Matmul): Matmul {

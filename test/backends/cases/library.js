@@ -20,6 +20,8 @@ const SHAPES = [
   [2, 53, 150, 70],
   [1, 14, 65, 1100],
   [1, 1600, 17, 9],
+  [2, 6, 731, 9],
+  [1, 3, 9001, 11],
 ];
 
 /** A batch of matrices at an offset, with room between their lines. */

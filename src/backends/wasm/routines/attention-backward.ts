@@ -181,7 +181,7 @@ class Item {
     this.#eachTile((other, leftmost, columns) => {
       for (const { sums, left, right, width } of products) {
         tiles.pack(room.panels, heads.rows(right, other, leftmost), columns, width);
-        tiles.multiply(sums, left, room.panels, [rows, columns, width], constant(1, BOOL));
+        tiles.multiply(sums, asMatrix(left), room.panels, [rows, columns, width], constant(1, BOOL));
       }
     });
     for (const { result, sums, width } of products)
@@ -236,7 +236,7 @@ class Item {
     ] as const;
     for (const [i, [product, own, width]] of products.entries()) {
       tiles.pack(room.panels, swapped(heads.rows(this.#theirs[i], other, leftmost)), width, columns);
-      tiles.multiply(product, own, room.panels, [rows, width, columns]);
+      tiles.multiply(product, asMatrix(own), room.panels, [rows, width, columns]);
     }
     if (heads.dtypeOf("mask")) {
       const whole = side === "keys" ? swapped(heads.rows("mask", other, 0)) : heads.rows("mask", this.#head, 0);

@@ -114,7 +114,7 @@ function attend(
       if (isFew) takeDots(tiles, asMatrix(scores), asMatrix(queries), keys, [rows, s.key_width, columns]);
       else {
         tiles.pack(panels, keys, s.key_width, columns);
-        tiles.multiply(scores, queries, panels, [rows, s.key_width, columns]);
+        tiles.multiply(scores, asMatrix(queries), panels, [rows, s.key_width, columns]);
       }
       if (heads.dtypeOf("mask"))
         tiles.copy(asMatrix(masks), from(heads.rows("mask", head, top), 0, first), rows, columns);
@@ -127,7 +127,7 @@ function attend(
       if (isFew) addScaledRows(tiles, asMatrix(sums), asMatrix(scores), values, [rows, columns, s.value_width]);
       else {
         tiles.pack(panels, values, columns, s.value_width);
-        tiles.multiply(sums, scores, panels, [rows, columns, s.value_width], constant(1, BOOL));
+        tiles.multiply(sums, asMatrix(scores), panels, [rows, columns, s.value_width], constant(1, BOOL));
       }
     },
   );

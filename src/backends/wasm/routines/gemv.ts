@@ -23,7 +23,7 @@ import { fold } from "../../../codegen/simd/lower/accumulator.js";
 import { firstLanes } from "../../../codegen/simd/lower/operations.js";
 import { at } from "../../../codegen/simd/lower/search.js";
 import { integer } from "./routine.js";
-import { type Matrix, procedure, Tiles } from "./tiles.js";
+import { inUnrolledSteps, type Matrix, procedure, Tiles } from "./tiles.js";
 
 export const GEMV_MAX_ROWS = 3;
 
@@ -110,7 +110,5 @@ export const addScaledRows = method("scaled_rows", (tiles, sums, left, right) =>
         b.store(at(sums, add(mul(ROW, OUT_ROW), column)), sum, "add");
       });
     });
-  const whole = b.let("whole", apply("and", STEPS, -SCALED_ROWS));
-  b.for(STEP, { end: whole, step: SCALED_ROWS }, () => accumulate(SCALED_ROWS));
-  b.for(STEP, { start: whole, end: STEPS }, () => accumulate(1));
+  inUnrolledSteps(b, STEPS, SCALED_ROWS, accumulate);
 });

@@ -3,20 +3,22 @@
 import { type Builder, bufferParameter } from "../../../codegen/low/builder.js";
 import { add, apply, mul, pointer } from "../../../codegen/low/expressions.js";
 import type { Buffer, Variable } from "../../../codegen/low/ir.js";
-import { type Matmul, type MatmulTypes, matmulOf, settled } from "../../calls.js";
+import { type Matmul, type MatmulTypes, matmulOf, settled, transposed } from "../../calls.js";
 import { addScaledRows, GEMV_MAX_ROWS, takeDots } from "./gemv.js";
 import { integer, pieceAt, piecesOf, realOf, type Source, unravel, type WasmRoutine } from "./routine.js";
-import { asMatrix, from, type Matrix, PRODUCTS_PER_CYCLE, TILE_COLUMNS, Tiles, tileSizes } from "./tiles.js";
+import { asMatrix, BLOCK, from, type Matrix, PRODUCTS_PER_CYCLE, TILE_COLUMNS, Tiles, tileSizes } from "./tiles.js";
 
 // biome-ignore format: a list
 const SIZES = [
-  "m", "n", "k", "tile_rows", "tile_columns",
+  "m", "n", "k", "tile_rows", "tile_columns", "out_row", "out_column",
   "a_offset", "a_batch", "a_row", "a_column", "b_offset", "b_batch", "b_row", "b_column",
 ] as const;
 type Size = (typeof SIZES)[number];
 
 /** The columns in a tile of dot products. */
 const DOT_COLUMNS = 16;
+/** Those of a tile of scaled rows, which are read the faster the longer they are. */
+const SCALED_COLUMNS = 4096;
 /** Scaled rows are added one after another, so the error grows with their number. */
 const MOST_SCALED_ROWS = 2 ** 15;
 
@@ -32,30 +34,34 @@ interface Piece {
 
 type Method = (tiles: Tiles, piece: Piece) => void;
 
-function gemm(tiles: Tiles, { left, right, out, rows, columns, k }: Piece): void {
-  const { b } = tiles;
-  const [sums, tile, panels] = [tiles.tile("sums"), tiles.tile("tile"), tiles.panels("panels")];
-  b.if(apply("eq", k, 0), () => tiles.clear(asMatrix(sums), rows, columns));
-  b.for(integer("first"), { end: k, step: TILE_COLUMNS }, (first) => {
-    const steps = b.let("steps", pieceAt(first, TILE_COLUMNS, k));
-    tiles.copy(asMatrix(tile), from(left, 0, first), rows, steps);
-    tiles.pack(panels, from(right, first, 0), steps, columns);
-    tiles.multiply(sums, tile, panels, [rows, steps, columns], apply("lt", 0, first));
-  });
-  tiles.copy(out, asMatrix(sums), rows, columns);
-}
+const gemm =
+  (isLeftInPlace: boolean): Method =>
+  (tiles, { left, right, out, rows, columns, k }) => {
+    const { b } = tiles;
+    const [sums, panels] = [tiles.tile("sums", BLOCK[0]), tiles.panels("panels")];
+    const tile = isLeftInPlace ? undefined : asMatrix(tiles.tile("tile", BLOCK[0]));
+    b.if(apply("eq", k, 0), () => tiles.clear(asMatrix(sums), rows, columns));
+    b.for(integer("first"), { end: k, step: TILE_COLUMNS }, (first) => {
+      const [steps, part] = [b.let("steps", pieceAt(first, TILE_COLUMNS, k)), from(left, 0, first)];
+      if (tile) tiles.copy(tile, part, rows, steps);
+      tiles.pack(panels, from(right, first, 0), steps, columns);
+      tiles.multiply(sums, tile ?? part, panels, [rows, steps, columns], apply("lt", 0, first));
+    });
+    tiles.unload(out, asMatrix(sums), rows, columns);
+  };
 
 const dots: Method = (tiles, { left, right, out, rows, columns, k }) =>
   takeDots(tiles, out, left, right, [rows, k, columns]);
 
 function scaledRows(tiles: Tiles, { left, right, out, rows, columns, k }: Piece): void {
-  const sums = asMatrix(tiles.tile("sums", GEMV_MAX_ROWS));
+  const start = pointer(tiles.b.allocate("sums", tiles.real, GEMV_MAX_ROWS * SCALED_COLUMNS, "scratch"));
+  const sums = { start, rowStride: SCALED_COLUMNS, columnStride: 1 };
   tiles.clear(sums, rows, columns);
   addScaledRows(tiles, sums, left, right, [rows, k, columns]);
   tiles.copy(out, sums, rows, columns);
 }
 
-const METHODS = { gemm, dots, scaledRows } satisfies Record<string, Method>;
+const METHODS = { gemm: gemm(false), gemmInPlace: gemm(true), dots, scaledRows } satisfies Record<string, Method>;
 
 function sourceOf(method: keyof typeof METHODS, { dtype, outDtype }: MatmulTypes): Source<Size> {
   const buffers = [bufferParameter("a", dtype), bufferParameter("b", dtype), bufferParameter("out", outDtype, true)];
@@ -68,10 +74,11 @@ function sourceOf(method: keyof typeof METHODS, { dtype, outDtype }: MatmulTypes
       rowStride: s[`${name}_row`],
       columnStride: s[`${name}_column`],
     });
+    const start = pointer(buffers[2], mul(batch, mul(s.m, s.n)));
     METHODS[method](new Tiles(b, realOf(dtype)), {
       left: from(operand(buffers[0], "a"), top, 0),
       right: from(operand(buffers[1], "b"), 0, first),
-      out: from({ start: pointer(buffers[2]), rowStride: s.n, columnStride: 1 }, add(mul(batch, s.m), top), first),
+      out: from({ start, rowStride: s.out_row, columnStride: s.out_column }, top, first),
       rows: b.let("rows", pieceAt(top, s.tile_rows, s.m)),
       columns: b.let("columns", pieceAt(first, s.tile_columns, s.n)),
       k: s.k,
@@ -80,25 +87,38 @@ function sourceOf(method: keyof typeof METHODS, { dtype, outDtype }: MatmulTypes
   return { name: `${method} ${dtype} ${outDtype}`, buffers, sizes: SIZES, write };
 }
 
-function methodFor({ m, n, k, a, b }: Matmul): keyof typeof METHODS {
-  if (m > GEMV_MAX_ROWS) return "gemm";
-  if (b.rowStride === 1 && a.columnStride === 1 && (b.columnStride !== 1 || n === 1)) return "dots";
-  return b.columnStride === 1 && k <= MOST_SCALED_ROWS ? "scaledRows" : "gemm";
+/**
+ * Only the right operand is packed, so a larger one that could be read in place, as a layer's weights can, becomes the
+ * left one. The product is then written transposed.
+ */
+const isBetterTransposed = ({ m, n, b }: Matmul): boolean => m > GEMV_MAX_ROWS && m < n && b.rowStride === 1;
+
+function methodFor({ dtype, m, n, k, a, b }: Matmul): keyof typeof METHODS {
+  if (m <= GEMV_MAX_ROWS) {
+    if (b.rowStride === 1 && a.columnStride === 1 && (b.columnStride !== 1 || n === 1)) return "dots";
+    if (b.columnStride === 1 && k <= MOST_SCALED_ROWS) return "scaledRows";
+  }
+  return a.columnStride === 1 && dtype === realOf(dtype) ? "gemmInPlace" : "gemm";
 }
 
 export const matmul = (): WasmRoutine => ({
   maxUncountedRows: Infinity,
   run(runner, call) {
-    const work = settled(matmulOf(call));
+    const given = settled(matmulOf(call));
+    const work = isBetterTransposed(given)
+      ? { ...given, m: given.n, n: given.m, a: transposed(given.b), b: transposed(given.a) }
+      : given;
     const { batch, m, n, k, a, b, out } = work;
     if (m === 0) return;
     const method = methodFor(work);
-    const [rows, columns] = method === "dots" ? [m, DOT_COLUMNS] : tileSizes(batch, m, n, runner.threads);
+    const most = method === "scaledRows" ? [m, SCALED_COLUMNS] : BLOCK;
+    const [rows, columns] = method === "dots" ? [m, DOT_COLUMNS] : tileSizes(batch, m, n, runner.threads, most);
     runner.run(sourceOf(method, work), {
       buffers: [a.memory, b.memory, out],
       // biome-ignore format: a list
       sizes: {
         m, n, k, tile_rows: rows, tile_columns: columns,
+        out_row: work === given ? n : 1, out_column: work === given ? 1 : m,
         a_offset: a.offset, a_batch: a.batchStride, a_row: a.rowStride, a_column: a.columnStride,
         b_offset: b.offset, b_batch: b.batchStride, b_row: b.rowStride, b_column: b.columnStride,
       },

@@ -2,7 +2,7 @@
 // strided tensors, multiplied, and written back.
 //
 // A *tile* is row-major, with rows `PITCH` apart. A product's right operand lies in *panels*: strips of a few columns,
-// each row-major. Rows and columns past those in use hold anything.
+// each row-major. Rows and columns past those in use hold anything. Its left operand may be read where it lies.
 
 import { range } from "../../../base/arrays.js";
 import { bytesPerElement, type DType } from "../../../base/dtype.js";
@@ -20,6 +20,7 @@ import {
   mul,
   pointer,
   splat,
+  sub,
   typeOf,
   type Value,
   variable,
@@ -35,8 +36,12 @@ import { integer, pieceAt, type Real } from "./routine.js";
 export const [TILE_ROWS, TILE_COLUMNS] = [120, 256];
 /** Rows a power of two apart would share a few sets of the cache. */
 export const PITCH = TILE_COLUMNS + 16;
+/** The rows and columns of one thread's part of a large product. The more rows, the more often packed panels serve. */
+export const BLOCK = [3 * TILE_ROWS, 128] as const;
 /** The sums that are kept in registers, of which x86 has sixteen: so many rows of so many vectors. */
 const [ROWS, VECTORS] = [4, 2];
+/** An engine looks for interrupts each time round a loop. */
+const UNROLL = 4;
 /** A row-major operand is packed in bands of so many rows, whose lines of the cache serve several panels. */
 const BAND = 16;
 /** A rough rate, for deciding how many threads to wake. */
@@ -74,6 +79,13 @@ const integers = (...values: Value[]): Expression[] => values.map((value) => lik
 /** An engine optimizes a function only between its calls, so the loops of a long call lie in functions of their own. */
 export const procedure = (name: string, parameters: readonly Parameter[], write: (b: Builder) => void): Subroutine =>
   subroutine(name, parameters, undefined, write, { inlining: "never" });
+
+/** Writes loops of `STEP` up to `end`, whose body does `count` steps from there: first `unroll` at once, then the rest. */
+export function inUnrolledSteps(b: Builder, end: Expression, unroll: number, write: (count: number) => void): void {
+  const whole = b.let("whole", apply("and", end, -unroll));
+  b.for(STEP, { end: whole, step: unroll }, () => write(unroll));
+  b.for(STEP, { start: whole, end }, () => write(1));
+}
 
 /** `(target, pitch, source, rowStride, columnStride, rows, columns)` converts a matrix, and lays it out row-major. */
 function copying(to: DType, dtype: DType, lanes: number): Subroutine {
@@ -123,7 +135,7 @@ export class Tiles {
   readonly lanes: number;
   readonly vector: Type;
   /** The columns of a panel. */
-  readonly #width: number;
+  readonly width: number;
 
   constructor(
     readonly b: Builder,
@@ -131,7 +143,7 @@ export class Tiles {
   ) {
     this.lanes = VECTOR_BYTES / bytesPerElement(real);
     this.vector = typeOf(real, this.lanes);
-    this.#width = VECTORS * this.lanes;
+    this.width = VECTORS * this.lanes;
   }
 
   tile(name: string, rows = TILE_ROWS): Buffer {
@@ -139,7 +151,16 @@ export class Tiles {
   }
 
   panels(name: string): Buffer {
-    return this.b.allocate(name, this.real, PITCH * TILE_COLUMNS, "scratch");
+    return this.b.allocate(name, this.real, TILE_COLUMNS * TILE_COLUMNS, "scratch");
+  }
+
+  /** Writes the sums of a tile to a `target` whose rows or whose columns lie side by side. */
+  unload(target: Matrix, sums: Matrix, rows: Value, columns: Value): void {
+    this.b.if(
+      apply("eq", like(target.columnStride, INT64), 1),
+      () => this.copy(target, sums, rows, columns),
+      () => this.copy(swapped(target), swapped(sums), columns, rows),
+    );
   }
 
   /** The columns of `target` lie side by side. */
@@ -170,49 +191,43 @@ export class Tiles {
     );
   }
 
-  /** Puts `rows` of `source` into `panels`, from their row `first` on. */
-  pack(panels: Buffer, source: Matrix, rows: Value, columns: Value, first: Value = 0): void {
-    const operands = integers(source.rowStride, source.columnStride, rows, columns);
-    const start = pointer(panels, mul(like(first, INT64), this.#width));
-    this.b.call(this.#packing(source.start.buffer.dtype as DType), start, source.start, ...operands);
+  /** Where `panels` of so many `steps` have the element of a step and a column, which starts a vector. */
+  inPanels(steps: Expression, step: Expression, column: Expression): Expression {
+    const leftmost = apply("and", column, -this.width);
+    return add(add(mul(leftmost, steps), mul(step, this.width)), sub(column, leftmost));
   }
 
-  /** Sets `sums` to `tile @ panels`, or if it `adds`, adds that to them. */
+  pack(panels: Buffer, source: Matrix, steps: Value, columns: Value): void {
+    const operands = integers(source.rowStride, source.columnStride, steps, columns);
+    this.b.call(this.#packing(source.start.buffer.dtype as DType), pointer(panels), source.start, ...operands);
+  }
+
+  /** Sets `sums` to `left @ panels`, or if it `adds`, adds that to them. The columns of `left` lie side by side. */
   multiply(
     sums: Buffer,
-    tile: Buffer,
+    left: Matrix,
     panels: Buffer,
     [rows, steps, columns]: readonly Value[],
     adds?: Expression,
   ): void {
-    const { b } = this;
-    const keeps = adds ?? constant(0, BOOL);
-    b.for(integer("panel_column"), { end: columns, step: this.#width }, (column) =>
-      b.for(integer("sum_row"), { end: rows, step: ROWS }, (row) => {
-        const [left, right] = [pointer(tile, mul(row, PITCH)), pointer(panels, mul(column, TILE_COLUMNS))];
-        b.call(
-          this.#microkernel(),
-          pointer(sums, add(mul(row, PITCH), column)),
-          left,
-          right,
-          like(steps, INT64),
-          keeps,
-        );
-      }),
-    );
+    this.b.for(integer("sum_row"), { end: rows, step: ROWS }, (row) => {
+      const starts = [pointer(sums, mul(row, PITCH)), from(left, row, 0).start, pointer(panels)];
+      const sizes = integers(left.rowStride, sub(rows, row), steps, columns);
+      this.b.call(this.#microkernel(), ...starts, ...sizes, adds ?? constant(0, BOOL));
+    });
   }
 
   #packing(dtype: DType): Subroutine {
     const [panels, source] = [bufferParameter("panels", this.real, true), bufferParameter("source", dtype)];
     const sizes = ["row_stride", "column_stride", "rows", "columns"].map(integer);
     const [rowStride, columnStride, rows, columns] = sizes;
-    const width = this.#width;
+    const { width } = this;
     return procedure(`pack_${dtype}`, [panels, source, ...sizes], (b) => {
       const tiles = new Tiles(b, this.real);
       const band = b.let("band", where(apply("eq", columnStride, 1), BAND, rows));
       b.for(ROW, { end: rows, step: band }, () =>
         b.for(COLUMN, { end: columns, step: width }, () => {
-          const start = pointer(panels, add(mul(COLUMN, TILE_COLUMNS), mul(ROW, width)));
+          const start = pointer(panels, add(mul(COLUMN, rows), mul(ROW, width)));
           const panel = { start, rowStride: width, columnStride: 1 };
           const [height, used] = [
             b.let("height", pieceAt(ROW, band, rows)),
@@ -226,30 +241,35 @@ export class Tiles {
     });
   }
 
+  /** A few rows of `left`, which stay in the first cache, by all panels. A row past the last repeats it. */
   #microkernel(): Subroutine {
-    const { lanes, real, vector } = this;
-    const [sums, left, right] = [
-      bufferParameter("sums", real, true),
-      bufferParameter("left", real),
-      bufferParameter("right", real),
-    ];
-    const [steps, adds] = [integer("steps"), variable("adds", BOOL)];
-    return procedure(`multiply_${real}`, [sums, left, right, steps, adds], (b) => {
-      const totals = range(ROWS).map((i) => range(VECTORS).map((j) => b.mutable(`sum${i}${j}`, constant(0, vector))));
-      b.for(STEP, { end: steps }, () => {
-        const columns = range(VECTORS).map((j) =>
-          b.let(`b${j}`, load(at(right, add(mul(STEP, this.#width), j * lanes)), lanes)),
+    const { lanes, real, vector, width } = this;
+    const [sums, left, panels] = ["sums", "left", "panels"].map((name) => bufferParameter(name, real, name === "sums"));
+    const [sizes, adds] = [["stride", "rows", "steps", "columns"].map(integer), variable("adds", BOOL)];
+    const [stride, rows, steps, columns] = sizes;
+    return procedure(`multiply_${real}`, [sums, left, panels, ...sizes, adds], (b) => {
+      const lines = range(ROWS).map((i) => b.let(`line${i}`, mul(apply("min", sub(rows, 1), i), stride)));
+      b.for(COLUMN, { end: columns, step: width }, () => {
+        const totals = lines.map((_, i) => range(VECTORS).map((j) => b.mutable(`sum${i}${j}`, constant(0, vector))));
+        const panel = b.let("panel", mul(COLUMN, steps));
+        inUnrolledSteps(b, steps, UNROLL, (count) => {
+          for (const next of range(count)) {
+            const rightAt = (j: number) => at(panels, add(add(panel, mul(STEP, width)), next * width + j * lanes));
+            const rights = range(VECTORS).map((j) => b.let(`b${j}_${next}`, load(rightAt(j), lanes)));
+            for (const [i, row] of totals.entries()) {
+              const factor = b.let(`a${i}_${next}`, splat(load(at(left, add(add(lines[i], STEP), next))), lanes));
+              for (const [j, sum] of row.entries()) b.assign(sum, apply("fma", factor, rights[j], sum));
+            }
+          }
+        });
+        const places = totals.flatMap((row, i) =>
+          row.map((sum, j) => ({ sum, place: at(sums, add(COLUMN, i * PITCH + j * lanes)) })),
         );
-        for (const [i, row] of totals.entries()) {
-          const factor = b.let(`a${i}`, splat(load(at(left, add(STEP, i * PITCH))), lanes));
-          for (const [j, sum] of row.entries()) b.assign(sum, apply("fma", factor, columns[j], sum));
-        }
+        b.if(adds, () => {
+          for (const { sum, place } of places) b.assign(sum, add(sum, load(place, lanes)));
+        });
+        for (const { sum, place } of places) b.store(place, sum);
       });
-      const places = totals.flatMap((row, i) => row.map((sum, j) => ({ sum, place: at(sums, i * PITCH + j * lanes) })));
-      b.if(adds, () => {
-        for (const { sum, place } of places) b.assign(sum, add(sum, load(place, lanes)));
-      });
-      for (const { sum, place } of places) b.store(place, sum);
     });
   }
 }
@@ -260,12 +280,12 @@ export function tileSizes(
   rows: number,
   columns: number,
   threads: number,
-  mostColumns = TILE_COLUMNS,
+  [mostRows, mostColumns]: readonly number[] = [TILE_ROWS, TILE_COLUMNS],
 ): [number, number] {
-  let [down, across] = [Math.ceil(rows / TILE_ROWS), Math.ceil(columns / mostColumns)];
-  const isEven = (tiles: number): boolean => tiles % threads === 0 || tiles >= 4 * threads;
+  let [down, across] = [Math.ceil(rows / mostRows), Math.ceil(columns / mostColumns)];
+  const isEven = (tiles: number): boolean => tiles % threads === 0 || tiles >= 8 * threads;
   while (!isEven(count * down * across) && Math.max(rows / down, columns / across) > 32) {
-    if (rows / down > columns / across) down++;
+    if (rows / down > (2 * columns) / across) down++;
     else across++;
   }
   const roundedUp = (length: number, factor: number): number => Math.ceil(length / factor) * factor;
