@@ -4,9 +4,8 @@ import type { Backend, Failure, Launcher, Memory } from "../../device/backend.js
 import type { Routine, Signature } from "../../device/routine.js";
 import { PerStream, type Stream } from "../../device/stream.js";
 import type { Kernel } from "../../kernel/kernel.js";
-import type { Answer } from "./driver/protocol.js";
+import type { Adapter } from "./driver/protocol.js";
 import { FailureRecord } from "./failure-record.js";
-import { bytesIn } from "./faults.js";
 import { Gpu, type Reading, type Shader } from "./gpu.js";
 import { launcherOf, type RecordFor } from "./launcher.js";
 import type { Link } from "./link.js";
@@ -43,9 +42,8 @@ export class WebGpuBackend implements Backend {
   /** Stays clear, for the launches that nothing stops. */
   readonly #noFailure: Memory;
 
-  /** `opened` is the driver's answer to `open`. Throws if that is a fault. */
-  constructor(link: Link, opened: Answer) {
-    this.gpu = new Gpu(link, JSON.parse(new TextDecoder().decode(bytesIn(opened).slice())));
+  constructor(link: Link, adapter: Adapter) {
+    this.gpu = new Gpu(link, adapter);
     this.#noFailure = new FailureRecord(this.gpu).memory;
   }
 

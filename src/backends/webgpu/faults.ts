@@ -1,7 +1,7 @@
 // The errors that the driver's faults become.
 
 import { InternalError, OutOfMemoryError, UnavailableError } from "../../base/errors.js";
-import type { Answer, Fault } from "./driver/protocol.js";
+import type { Fault } from "./driver/protocol.js";
 
 const GET_AN_ADAPTER =
   "It needs a GPU with a driver for Metal, Direct3D 12 or Vulkan. On Linux that takes the Vulkan loader too (apt install libvulkan1), " +
@@ -17,8 +17,8 @@ const ERRORS: Readonly<Record<Fault["cause"], (message: string) => Error>> = {
   refused: (message) => new InternalError(`WebGPU refused queued work. ${AFTERMATH}: ${message}`),
 };
 
-/** Throws if `answer` is a fault. */
-export function bytesIn(answer: Answer): Uint8Array {
-  if (answer instanceof Uint8Array) return answer;
-  throw ERRORS[answer.cause](answer.message);
+export const errorOf = ({ cause, message }: Fault): Error => ERRORS[cause](message);
+
+export function raise(fault: Fault | undefined): void {
+  if (fault) throw errorOf(fault);
 }

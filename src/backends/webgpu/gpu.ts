@@ -7,8 +7,8 @@ import type { Tolerance } from "../../device/memory/collection-policy.js";
 import { Pool } from "../../device/memory/pool.js";
 import type { Stream } from "../../device/stream.js";
 import { Batch, GpuMemory, idOf, type Pipeline } from "./batch.js";
-import { type Adapter, DATA_BUFFER, type Question, type Range, type Shader } from "./driver/protocol.js";
-import { bytesIn } from "./faults.js";
+import { type Adapter, DATA_BUFFER, type Question, type Range, type Receive, type Shader } from "./driver/protocol.js";
+import { raise } from "./faults.js";
 import type { Link } from "./link.js";
 
 export type { Pipeline, Shader };
@@ -18,8 +18,7 @@ export interface Reading {
   readonly memory: Memory;
   readonly offset: number;
   readonly bytes: number;
-  /** `bytes` lasts only for the call. */
-  receive(bytes: Uint8Array): void;
+  readonly receive: Receive;
 }
 
 /** WebGPU does not tell how much memory there is, so these suit a GPU that has little. */
@@ -87,9 +86,9 @@ export class Gpu {
     const [link, buffer, size] = [this.#link, this.#nextId++, Math.min(bytes, this.#largest)];
     if (!link.wait || bytes < LEAST_CONFIRMED_BYTES) link.send({ kind: "create", buffer, bytes: size });
     else {
-      const answer = link.wait({ kind: "tryCreate", buffer, bytes: size }, 0);
-      if ("cause" in answer && answer.cause === "memory") return undefined;
-      bytesIn(answer);
+      const fault = link.wait({ kind: "tryCreate", buffer, bytes: size });
+      if (fault?.cause === "memory") return undefined;
+      raise(fault);
     }
     return new GpuMemory(buffer, bytes);
   }
@@ -120,7 +119,7 @@ export class Gpu {
     const pipeline = this.#pipelines.get(shader.source) ?? this.#compile(shader);
     if (!pipeline.isReady && !stream.mayBlock)
       stream.defer(async () => {
-        bytesIn(await this.#link.ask({ kind: "compiled", pipeline: pipeline.id }));
+        raise(await this.#link.ask({ kind: "compiled", pipeline: pipeline.id }));
         pipeline.isReady = true;
       });
     return pipeline;
@@ -137,7 +136,7 @@ export class Gpu {
   beginLaunch(stream: Stream, pipeline: Pipeline): number {
     // Without a wait the driver holds the launch back, and a shader that fails takes the device with it.
     if (!pipeline.isReady && stream.mayBlock && this.#link.wait) {
-      bytesIn(this.#link.wait({ kind: "compiled", pipeline: pipeline.id }, 0));
+      raise(this.#link.wait({ kind: "compiled", pipeline: pipeline.id }));
       pipeline.isReady = true;
     }
     return this.batch.reserve(pipeline.argumentBytes);
@@ -204,31 +203,24 @@ export class Gpu {
         "this thread can't wait for webgpu: only a worker of a cross-origin isolated page can. " +
           "Read with `await tensor.dataAsync()`, and call what depends on values, such as a mask, through `await jit(fn).async(...)`",
       );
-    const { question, bytes, serve } = this.#request(readings);
-    serve(bytesIn(wait(question, bytes)));
+    raise(wait(...this.#request(readings)));
   }
 
   async readAsync(readings: readonly Reading[]): Promise<void> {
-    const { question, serve } = this.#request(readings);
-    serve(bytesIn(await this.#link.ask(question)));
+    raise(await this.#link.ask(...this.#request(readings)));
   }
 
-  #request(readings: readonly Reading[]): { question: Question; bytes: number; serve(answer: Uint8Array): void } {
-    // Only a read tells that the queue is done, and that the device has not been lost.
-    const ranges: Range[] = readings.length > 0 ? readings.map(rangeOf) : [[DATA_BUFFER, 0, 4]];
-    const { queued } = this.batch;
-    this.#bytesAhead = 0;
-    return {
-      question: { kind: "read", commands: this.batch.take(), ranges },
-      bytes: ranges.reduce((sum, [, , bytes]) => sum + bytes, 0),
-      serve: (answer) => {
-        let at = 0;
-        for (const [i, { offset, bytes, receive }] of readings.entries()) {
-          receive(answer.subarray(at + (offset % 4), at + (offset % 4) + bytes));
-          at += ranges[i][2];
-        }
-        this.#finished = Math.max(this.#finished, queued);
-      },
+  #request(readings: readonly Reading[]): [Question, Receive] {
+    const [ranges, { queued }] = [readings.map(rangeOf), this.batch];
+    const distribute: Receive = (answer) => {
+      let at = 0;
+      for (const [i, { offset, bytes, receive }] of readings.entries()) {
+        receive(answer.subarray(at + (offset % 4), at + (offset % 4) + bytes));
+        at += ranges[i][2];
+      }
+      this.#finished = Math.max(this.#finished, queued);
     };
+    this.#bytesAhead = 0;
+    return [{ kind: "read", commands: this.batch.take(), ranges }, distribute];
   }
 }

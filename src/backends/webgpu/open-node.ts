@@ -4,7 +4,7 @@ import { pathToFileURL } from "node:url";
 import type { Backend } from "../../device/backend.js";
 import { nodeWorkers, resolvePackage } from "../../host/builtins.js";
 import { WebGpuBackend } from "./backend.js";
-import { WorkerLink, workerScript } from "./link.js";
+import { adapterOf, WorkerLink, workerScript } from "./link.js";
 
 const THREADS = 'require("node:worker_threads")';
 
@@ -16,11 +16,14 @@ export function openWebGpu(): Backend {
     post: (message, transfer) => worker.postMessage(message, transfer),
     keepAlive: (isNeeded) => (isNeeded ? worker.ref() : worker.unref()),
   });
-  worker.on("message", (message) => link.receive(message));
+  worker.on("message", (ticket) => link.answered(ticket));
   worker.on("error", ({ message }) => link.ended(message));
   worker.unref();
   try {
-    return new WebGpuBackend(link, link.wait({ kind: "open" }, 0));
+    const backend = new WebGpuBackend(link, adapterOf(link));
+    // Node ends a worker wherever it is, and inside the package that aborts the process.
+    process.once("exit", () => link.wait({ kind: "pause" }));
+    return backend;
   } catch (error) {
     worker.terminate();
     throw error;

@@ -4,12 +4,11 @@ import type { Backend } from "../../device/backend.js";
 import { WebGpuBackend } from "./backend.js";
 import type { GPU } from "./driver/api.js";
 import { Driver, openDriver } from "./driver/driver.js";
-import type { Answer } from "./driver/protocol.js";
-import { bytesIn } from "./faults.js";
-import { linkOnThisThread, WorkerLink, workerScript } from "./link.js";
+import { errorOf } from "./faults.js";
+import { adapterOf, linkOnThisThread, WorkerLink, workerScript } from "./link.js";
 
 interface WebWorker {
-  onmessage: (event: { readonly data: { readonly ticket: number; readonly answer: Answer } }) => void;
+  onmessage: (event: { readonly data: number }) => void;
   onerror: (event: Event & { readonly message?: string }) => void;
   postMessage(message: object, transfer: ArrayBuffer[]): void;
   terminate(): void;
@@ -24,13 +23,15 @@ async function openInWorker(): Promise<Backend> {
   const url = URL.createObjectURL(new Blob([script], { type: "text/javascript" }));
   const worker = new (Worker as NonNullable<typeof Worker>)(url);
   const link = new WorkerLink({ post: (message, transfer) => worker.postMessage(message, transfer) });
-  worker.onmessage = ({ data }) => link.receive(data);
+  worker.onmessage = ({ data }) => link.answered(data);
   worker.onerror = (event) => {
     event.preventDefault();
     link.ended(event.message ?? "it did not start");
   };
   try {
-    return new WebGpuBackend(link, await link.ask({ kind: "open" }));
+    // A worker starts only while its parent is not blocked.
+    await link.ask({ kind: "open" });
+    return new WebGpuBackend(link, adapterOf(link));
   } catch (error) {
     worker.terminate();
     throw error;
@@ -41,8 +42,8 @@ async function openInWorker(): Promise<Backend> {
 
 export async function openOnThisThread(gpu: GPU): Promise<Backend> {
   const driver = await openDriver(gpu);
-  if (!(driver instanceof Driver)) return bytesIn(driver) as never;
-  return new WebGpuBackend(linkOnThisThread(driver), await driver.answer({ kind: "open" }));
+  if (!(driver instanceof Driver)) throw errorOf(driver);
+  return new WebGpuBackend(linkOnThisThread(driver), driver.adapter);
 }
 
 export const startWebGpu = (gpu: GPU): Promise<Backend> => openInWorker().catch(() => openOnThisThread(gpu));

@@ -12,7 +12,7 @@ export interface GPUAdapter {
   readonly info: {
     readonly vendor: string;
     readonly architecture: string;
-    readonly description: string;
+    readonly device: string;
     readonly isFallbackAdapter?: boolean;
     readonly subgroupMinSize?: number;
     readonly subgroupMaxSize?: number;

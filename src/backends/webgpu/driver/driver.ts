@@ -6,7 +6,7 @@
 import type { ErrorFilter, GPU, GPUBuffer, GPUCommandEncoder, GPUComputePassEncoder, GPUDevice } from "./api.js";
 import {
   type Adapter,
-  type Answer,
+  bytesIn,
   type Commands,
   DATA_BUFFER,
   DATA_BYTES,
@@ -16,6 +16,7 @@ import {
   type Order,
   type Question,
   type Range,
+  type Receive,
   type Shader,
 } from "./protocol.js";
 
@@ -26,7 +27,7 @@ const FEATURES = ["subgroups", "shader-f16"];
 const SCOPES: readonly ErrorFilter[] = ["out-of-memory", "internal", "validation"];
 const MOST_BIND_GROUPS = 2 ** 14;
 const LONGEST_MESSAGE = 2000;
-const NOTHING = new Uint8Array(0);
+const NO_COMMANDS: Commands = { words: new Uint32Array(), data: new Uint8Array(), awaited: [] };
 
 interface Compiled {
   readonly argumentBytes: number;
@@ -48,11 +49,11 @@ export async function openDriver(gpu: GPU): Promise<Driver | Fault> {
   try {
     const adapter = await gpu.requestAdapter({ powerPreference: "high-performance" });
     if (!adapter) return faultOf("adapter", "no adapter was found");
-    const { vendor, architecture, description, isFallbackAdapter, subgroupMinSize, subgroupMaxSize } = adapter.info;
+    const { vendor, architecture, device, isFallbackAdapter, subgroupMinSize, subgroupMaxSize } = adapter.info;
     const limits = Object.fromEntries(LIMITS.map((name) => [name, adapter.limits[name]])) as Adapter["limits"];
     const features = FEATURES.filter((name) => adapter.features.has(name));
     return new Driver(gpu, await adapter.requestDevice({ requiredFeatures: features, requiredLimits: limits }), {
-      name: description || `${vendor} ${architecture}`.trim() || "unnamed adapter",
+      name: device.replace(/-$/, "") || `${vendor} ${architecture}`.trim() || "unnamed adapter",
       isSoftware: isFallbackAdapter === true,
       limits,
       features,
@@ -98,21 +99,20 @@ export class Driver {
     }
   }
 
-  async answer(question: Question): Promise<Answer> {
+  async answer(question: Question, receive?: Receive): Promise<Fault | undefined> {
     try {
       switch (question.kind) {
         case "open":
-          return new TextEncoder().encode(JSON.stringify(this.adapter));
+          return void receive?.(new TextEncoder().encode(JSON.stringify(this.adapter)));
         case "tryCreate":
-          return (await this.#tryCreate(question.buffer, question.bytes)) ?? NOTHING;
+          return await this.#createOrReclaim(question.buffer, question.bytes);
         case "compiled":
-          return (await this.#pipelines.get(question.pipeline)?.outcome) ?? NOTHING;
-        case "read": {
-          const { commands, ranges } = question;
-          return await new Promise((resolve) =>
-            this.#inOrder(commands.awaited, () => resolve(this.#read(commands, ranges))),
-          );
-        }
+          return await this.#pipelines.get(question.pipeline)?.outcome;
+        case "read":
+          return await this.#readInOrder(question.commands, question.ranges, receive);
+        case "pause":
+          await Promise.all([...this.#pipelines.values()].map(({ outcome }) => outcome));
+          return await this.#readInOrder(NO_COMMANDS, []);
       }
     } catch (error) {
       return this.#fail(faultOf("refused", error));
@@ -148,7 +148,8 @@ export class Driver {
     if (order.kind === "destroy") {
       this.#buffer(order.buffer).destroy();
       this.#buffers.delete(order.buffer);
-    } else if (order.kind === "forget") this.#pipelines.delete(order.pipeline);
+    } else if (order.kind === "forget")
+      this.#pipelines.get(order.pipeline)?.outcome.then(() => this.#pipelines.delete(order.pipeline));
     else if (this.#fault) return;
     else if (order.kind === "write")
       this.#device.queue.writeBuffer(this.#buffer(order.buffer), order.offset, order.bytes);
@@ -170,6 +171,13 @@ export class Driver {
     if (!error) return undefined;
     this.#buffers.delete(id);
     return faultOf("memory", error);
+  }
+
+  /** A destroyed buffer's memory comes back once a later submit has run, and its heap after one more. */
+  async #createOrReclaim(id: number, size: number): Promise<Fault | undefined> {
+    if (!(await this.#tryCreate(id, size))) return undefined;
+    const drain = () => this.#readInOrder(NO_COMMANDS, []);
+    return (await drain()) ?? (await drain()) ?? this.#tryCreate(id, size);
   }
 
   #compile(id: number, { name: label, source: code, argumentBytes, bindings }: Shader): void {
@@ -236,9 +244,17 @@ export class Driver {
     return encoder;
   }
 
-  async #read(commands: Commands, ranges: readonly Range[]): Promise<Answer> {
+  #readInOrder(commands: Commands, ranges: readonly Range[], receive?: Receive): Promise<Fault | undefined> {
+    // Only a read tells that the queue is done, and that the device has not been lost.
+    const wanted: readonly Range[] = ranges.length > 0 ? ranges : [[DATA_BUFFER, 0, 4]];
+    return new Promise((resolve) =>
+      this.#inOrder(commands.awaited, () => resolve(this.#read(commands, wanted, receive))),
+    );
+  }
+
+  async #read(commands: Commands, ranges: readonly Range[], receive?: Receive): Promise<Fault | undefined> {
     if (this.#fault) return this.#fault;
-    const total = ranges.reduce((sum, [, , bytes]) => sum + bytes, 0);
+    const total = bytesIn(ranges);
     const size = Math.max(2 ** 12, 2 ** Math.ceil(Math.log2(total)));
     const idle = this.#staging.get(size) ?? [];
     const staging = idle.pop() ?? this.#device.createBuffer({ size, usage: MAP_READ | COPY_DST });
@@ -254,10 +270,10 @@ export class Driver {
     // Of valid buffers, only those of a lost device can't be mapped.
     if (mapping.status === "rejected") this.#fail(faultOf("lost", mapping.reason));
     if (this.#fault) return this.#fault;
-    const bytes = new Uint8Array(staging.getMappedRange(0, total).slice(0));
+    receive?.(new Uint8Array(staging.getMappedRange(0, total)));
     staging.unmap();
     idle.push(staging);
-    return bytes;
+    return undefined;
   }
 
   #openScopes(): void {

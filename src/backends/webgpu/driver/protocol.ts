@@ -47,7 +47,7 @@ export type Order =
 /** All three are multiples of 4. */
 export type Range = readonly [buffer: number, offset: number, bytes: number];
 
-/** A message that is answered with bytes. */
+/** A message that is answered with a fault, or else with any bytes that it asks for. */
 export type Question =
   /** Gives an `Adapter` as JSON. */
   | { readonly kind: "open" }
@@ -55,14 +55,19 @@ export type Question =
   | { readonly kind: "tryCreate"; readonly buffer: number; readonly bytes: number }
   | { readonly kind: "compiled"; readonly pipeline: number }
   /** Gives the ranges one after another, once `commands` and all before them have run. */
-  | { readonly kind: "read"; readonly commands: Commands; readonly ranges: readonly Range[] };
+  | { readonly kind: "read"; readonly commands: Commands; readonly ranges: readonly Range[] }
+  /** Is answered when nothing is under way. The driver's thread then stays out of WebGPU's code for a while. */
+  | { readonly kind: "pause" };
 
 export interface Fault {
   readonly cause: "package" | "adapter" | "memory" | "lost" | "shader" | "refused";
   readonly message: string;
 }
 
-export type Answer = Uint8Array | Fault;
+/** Takes the bytes of an answer, which last only for the call. */
+export type Receive = (bytes: Uint8Array) => void;
+
+export const bytesIn = (ranges: readonly Range[]): number => ranges.reduce((sum, [, , bytes]) => sum + bytes, 0);
 
 export const LIMITS = [
   "maxBufferSize",
@@ -85,11 +90,12 @@ export interface Adapter {
   readonly subgroupSizes: readonly [least: number, most: number];
 }
 
-/** A question for another thread. It is answered by a message with the same ticket, or in a shared mailbox. */
-export type Letter = { readonly question: Question } & (
-  | { readonly ticket: number }
-  | { readonly mailbox: SharedArrayBuffer }
-);
+/** A question for another thread, whose answer goes into `mailbox`. A `ticket` is then sent back. */
+export interface Letter {
+  readonly question: Question;
+  readonly mailbox: SharedArrayBuffer;
+  readonly ticket?: number;
+}
 
 /** A mailbox starts with two int32, its state and a length. Then come so many bytes, which for a fault are JSON. */
 export const MAILBOX = { state: 0, length: 1, start: 8, empty: 0, hasBytes: 1, hasFault: 2 } as const;
