@@ -5,7 +5,7 @@ import { inverse, pick } from "../base/arrays.js";
 import type { DType } from "../base/dtype.js";
 import type { CallLayout, Order } from "../ir/node.js";
 import type { Kernel } from "../kernel/kernel.js";
-import type { Shape } from "../sizes/index.js";
+import type { Shape, Size } from "../sizes/index.js";
 import type { Backend, Launch, Memory } from "./backend.js";
 import type { Stream } from "./stream.js";
 
@@ -81,12 +81,18 @@ export interface PlannedCall<Attributes = unknown> {
   readonly operands: readonly {
     readonly dtype: DType;
     readonly buffer: number;
+    readonly offset?: Size;
     readonly shape: Shape;
     readonly strides: Shape;
   }[];
   readonly results: PlannedCall["operands"];
   readonly attributes: Attributes;
-  readonly epilogue?: { readonly kernel: Kernel; readonly buffers: readonly number[]; readonly scalars: Shape };
+  readonly epilogue?: {
+    readonly kernel: Kernel;
+    readonly buffers: readonly number[];
+    readonly scalars: Shape;
+    readonly addends?: readonly { readonly dtype: DType; readonly offset: number; readonly length: Size }[];
+  };
 }
 
 export interface Routine<Attributes = unknown> {

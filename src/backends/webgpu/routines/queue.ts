@@ -1,10 +1,12 @@
-// A routine is a function that gives a call's launches to a queue. Before the first call it is run on likely sizes, with
-// a queue that only starts to compile them.
+// A routine is a function that gives a call's launches to a queue. Where a plan has the sizes, it is first run with a
+// queue that only starts to compile them, so that a program's shaders compile side by side.
 
 import { memoized } from "../../../base/arrays.js";
-import type { Memory } from "../../../device/backend.js";
-import type { Call, Routine } from "../../../device/routine.js";
+import type { Launch, Memory } from "../../../device/backend.js";
+import type { Call, PlannedCall, Routine, Strided } from "../../../device/routine.js";
 import type { Stream } from "../../../device/stream.js";
+import { mapSizes } from "../../../ir/attributes.js";
+import type { Size } from "../../../sizes/index.js";
 import type { Gpu, Pipeline, Shader } from "../gpu.js";
 import { type Dispatch, keyOf, shaderOf, unaligned, wordsOf } from "./variant.js";
 
@@ -40,7 +42,45 @@ const launching = (gpu: Gpu, stream: Stream): Queue => ({
   withScratch: (bytes, use) => stream.withScratch(gpu, bytes, use),
 });
 
-export const routineOf = <Attributes>(
+const NO_MEMORY: Memory = { bytes: 0 };
+
+const compiling = (gpu: Gpu, stream: Stream): Queue => ({
+  adapter: gpu.adapter,
+  launch: (dispatch) => pipelineOf(gpu, stream, dispatch),
+  withScratch: (_, use) => use(NO_MEMORY),
+});
+
+/** A call without memory, if the plan has all its sizes and it has something to do. */
+function rehearsalOf<Attributes>(planned: PlannedCall<Attributes>, stream: Stream): Call<Attributes> | undefined {
+  const { operands, results, epilogue } = planned;
+  let isKnown = true;
+  function known(size: Size): number {
+    isKnown &&= typeof size === "number";
+    return size as number;
+  }
+  const tensorOf = ({ dtype, offset = 0, shape, strides }: PlannedCall["operands"][number]): Strided => {
+    return { dtype, memory: NO_MEMORY, offset: known(offset), shape: shape.map(known), strides: strides.map(known) };
+  };
+  const addends = epilogue?.addends?.map((addend) => ({ ...addend, memory: NO_MEMORY, length: known(addend.length) }));
+  const call = {
+    stream,
+    operands: operands.map(tensorOf),
+    results: results.map(tensorOf),
+    attributes: mapSizes(planned.attributes, known),
+    epilogue: epilogue && { kernel: epilogue.kernel, launch: { isWrite: false } as Launch, addends, isApplied: false },
+  };
+  return isKnown && call.results.some(({ shape }) => !shape.includes(0)) ? call : undefined;
+}
+
+export function routineOf<Attributes>(
   gpu: Gpu,
   run: (queue: Queue, call: Call<Attributes>) => void,
-): Routine<Attributes> => ({ run: (call) => run(launching(gpu, call.stream), call) });
+): Routine<Attributes> {
+  return {
+    prepare(stream, planned) {
+      const call = rehearsalOf(planned, stream);
+      if (call) run(compiling(gpu, stream), call);
+    },
+    run: (call) => run(launching(gpu, call.stream), call),
+  };
+}
