@@ -42,14 +42,18 @@ export const rows = {
   },
 
   async minilm(tf, { config, weights, ids, mask }, device) {
-    const given = await tensorsOf(tf, { ...weights, ids, mask }, device);
+    const given = await tensorsOf(
+      tf,
+      { ...weights, ids, mask: { ...mask, values: Float32Array.from(mask.values) } },
+      device,
+    );
     const w = mapValues(given, (x, name) => (name.startsWith("encoder") && x.rank === 2 ? tf.transpose(x) : x));
     const [batch, length] = ids.shape;
     const norm = (name, x) => layerNorm(tf, w, `${name}.LayerNorm`, x, config.epsilon);
     const table = (kind) => w[`embeddings.${kind}_embeddings.weight`];
     const gelu = (x) => tf.mul(tf.mul(x, 0.5), tf.add(tf.erf(tf.mul(x, Math.SQRT1_2)), 1));
     return calling(tf, () => {
-      const shares = tf.reshape(tf.cast(w.mask, "float32"), [batch, length, 1]);
+      const shares = tf.reshape(w.mask, [batch, length, 1]);
       const bias = tf.reshape(tf.mul(tf.sub(shares, 1), 1e9), [batch, 1, 1, length]);
       const places = tf.add(tf.slice(table("position"), 0, length), tf.slice(table("token_type"), 0, 1));
       let x = norm("embeddings", tf.reshape(tf.add(tf.gather(table("word"), w.ids), places), [batch * length, -1]));

@@ -1,5 +1,5 @@
 // Times the workloads on WebGPU, from Node, beside the peers in a folder: webgpu.js --peers FOLDER [--only LIBRARY] [ROW ...]
-// That has @jax-js/jax, @tensorflow/tfjs-core, @tensorflow/tfjs-backend-webgpu and onnxruntime-web installed.
+// That has @jax-js/jax, @tensorflow/tfjs-core, @tensorflow/tfjs-backend-webgpu and onnxruntime-web installed. jax-js needs Node 22.
 // Each library runs each row in a process of its own. A time includes reading the result, which must agree with the first.
 
 import { fork } from "node:child_process";
@@ -38,6 +38,11 @@ const LIBRARIES = {
   },
   async onnx() {
     await asInPage();
+    // Its heap is shared memory, which a page's WebGPU takes and Node's does not.
+    const { writeBuffer } = GPUQueue.prototype;
+    GPUQueue.prototype.writeBuffer = function (buffer, offset, data, ...range) {
+      writeBuffer.call(this, buffer, offset, data.buffer instanceof SharedArrayBuffer ? data.slice() : data, ...range);
+    };
     const ort = await import(
       pathToFileURL(join(options.peers, "node_modules/onnxruntime-web/dist/ort.webgpu.min.mjs"))
     );
@@ -66,5 +71,8 @@ const measureApart = (library, row) =>
     child.on("exit", () => resolve(outcome));
   });
 
-if (process.send) process.send(await measure(options.only[0], positionals[0]));
-else await compare(options.only ?? Object.keys(LIBRARIES), positionals, measureApart);
+if (process.send) {
+  // The listener also keeps the process alive while it waits for nothing but the GPU.
+  process.on("disconnect", () => process.exit());
+  process.send(await measure(options.only[0], positionals[0]));
+} else await compare(options.only ?? Object.keys(LIBRARIES), positionals, measureApart);

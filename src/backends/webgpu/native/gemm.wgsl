@@ -1,13 +1,14 @@
 // A tiled product. A workgroup takes its rows of `a` and its columns of `b` through workgroup memory, DEPTH steps at a
-// time, and loads the next while it multiplies. A thread has ROW_BLOCKS by COLUMN_BLOCKS blocks of 4 by 4 sums.
+// time, and loads the next while it multiplies. A thread has BLOCKS by BLOCKS blocks of 4 by 4 sums.
 //
 // Vectors stay as they were loaded, since threads may not share one. A block that lies the wrong way is turned in registers.
 
 #include "blocks.wgsl"
 #include "product.wgsl"
 
-const DOWN = TILE_ROWS / 4 / ROW_BLOCKS;
-const ACROSS = TILE_COLUMNS / 4 / COLUMN_BLOCKS;
+const DEPTH = 16u;
+const DOWN = TILE_ROWS / 4 / BLOCKS;
+const ACROSS = TILE_COLUMNS / 4 / BLOCKS;
 const A_LOADS = TILE_ROWS * DEPTH / 4 / THREADS;
 const B_LOADS = TILE_COLUMNS * DEPTH / 4 / THREADS;
 
@@ -71,7 +72,7 @@ fn run(group: u32, thread: u32) {
     lines[i] = b_line(tile.task, tile.column + place_of(TILE_COLUMNS, B_ALONG_DEPTH, thread, i).line);
   }
 
-  var sums: array<array<mat4x4f, COLUMN_BLOCKS>, ROW_BLOCKS>;
+  var sums: array<array<mat4x4f, BLOCKS>, BLOCKS>;
   var loaded = load(tile, lines, thread, tile.start);
   for (var start = tile.start; start < tile.task.depth; start += DEPTH) {
     for (var i = 0u; i < A_LOADS; i++) { a_tile[place_of(TILE_ROWS, A_ALONG_DEPTH, thread, i).slot] = loaded.a[i]; }
@@ -79,9 +80,9 @@ fn run(group: u32, thread: u32) {
     workgroupBarrier();
     loaded = load(tile, lines, thread, start + DEPTH);
     for (var step = 0u; step < DEPTH / 4; step++) {
-      for (var i = 0u; i < ROW_BLOCKS; i++) {
+      for (var i = 0u; i < BLOCKS; i++) {
         let rows = a_block(y + i * DOWN, step);
-        for (var j = 0u; j < COLUMN_BLOCKS; j++) {
+        for (var j = 0u; j < BLOCKS; j++) {
           sums[i][j] = add_product(sums[i][j], rows, b_block(x + j * ACROSS, step));
         }
       }
@@ -89,8 +90,8 @@ fn run(group: u32, thread: u32) {
     workgroupBarrier();
   }
 
-  for (var i = 0u; i < ROW_BLOCKS; i++) {
-    for (var j = 0u; j < COLUMN_BLOCKS; j++) {
+  for (var i = 0u; i < BLOCKS; i++) {
+    for (var j = 0u; j < BLOCKS; j++) {
       let row = 4 * (y + i * DOWN);
       let column = tile.column + 4 * (x + j * ACROSS);
       store(tile.task, row, column, sums[i][j][0]);

@@ -2,7 +2,6 @@
 
 import { memoized } from "../../../base/arrays.js";
 import type { DType } from "../../../base/dtype.js";
-import { environment } from "../../../base/environment.js";
 import type { Memory } from "../../../device/backend.js";
 import type { Addend, Epilogue } from "../../../device/routine.js";
 import GEMM from "../native/gemm.wgsl.js";
@@ -58,20 +57,13 @@ const SOURCES = {
   sumParts: { name: "sum parts", text: SUM_PARTS },
 };
 
-function tiles(rows: number, columns: number, depth: number, rowBlocks: number, columnBlocks: number): Tiling {
-  const constants = {
-    THREADS: (rows * columns) / (16 * rowBlocks * columnBlocks),
-    TILE_ROWS: rows,
-    TILE_COLUMNS: columns,
-    DEPTH: depth,
-    ROW_BLOCKS: rowBlocks,
-    COLUMN_BLOCKS: columnBlocks,
-  };
+function tiles(side: number, blocks: number): Tiling {
+  const constants = { THREADS: (side / 4 / blocks) ** 2, TILE_ROWS: side, TILE_COLUMNS: side, BLOCKS: blocks };
   return { algorithm: SOURCES.gemm, constants, leastDepth: 128 };
 }
 
-/** From the largest. All fit WebGPU's default limits. */
-const GEMM_TILINGS = [tiles(128, 128, 8, 2, 2), tiles(64, 64, 16, 1, 1), tiles(32, 32, 16, 1, 1)];
+/** More sums in a thread make for fewer loads, and for fewer threads. */
+const [SMALL_TILES, LARGE_TILES, LARGE_BLOCKS] = [tiles(32, 1), tiles(64, 1), tiles(64, 2)];
 /** Up to so many rows, reading the right factor takes all the time. */
 const GEMV_ROWS = 8;
 
@@ -96,13 +88,9 @@ function gemvTiling({ batch, m, n, k }: Product): Tiling {
 function tilingOf(product: Product): Tiling {
   const { batch, m, n, k } = product;
   if (m <= GEMV_ROWS) return gemvTiling(product);
-  const forced = environment("TILE");
-  if (forced) return tiles(...(forced.split(",").map(Number) as [number, number, number, number, number]));
-  const suits = ({ constants: { TILE_ROWS: rows, TILE_COLUMNS: columns } }: Tiling, i: number): boolean => {
-    const count = batch * Math.ceil(m / rows) * Math.ceil(n / columns);
-    return 2 * m > rows && 2 * n > columns && count * (i === 0 ? 1 : Math.max(k / 256, 1)) >= BUSY;
-  };
-  return GEMM_TILINGS.find(suits) ?? GEMM_TILINGS[GEMM_TILINGS.length - 1];
+  const count = batch * Math.ceil(m / 64) * Math.ceil(n / 64);
+  if (m <= 32 || n <= 32 || count * Math.max(k / 256, 1) < BUSY) return SMALL_TILES;
+  return count >= 4 * BUSY ? LARGE_BLOCKS : LARGE_TILES;
 }
 
 const isWhole = (...counts: number[]): boolean => counts.every((count) => count % 4 === 0);
