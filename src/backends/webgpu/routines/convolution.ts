@@ -1,5 +1,6 @@
 // A convolution as a matrix product whose right factor is gathered from the image as it is needed.
 
+import { workingType } from "../../../base/dtype.js";
 import type { ConvolutionAttributes } from "../../../composites/convolution.js";
 import type { Sliding } from "../../../composites/windows.js";
 import type { Call, Routine, Signature } from "../../../device/routine.js";
@@ -62,6 +63,6 @@ function convolve(queue: Queue, call: Call<ConvolutionAttributes>): void {
 
 export function convolution({ operands, attributes }: Signature<ConvolutionAttributes>, gpu: Gpu): Routine | undefined {
   const { isTransposed, slidings, extents } = attributes;
-  if (isTransposed || slidings.length > 3 || operands[0].dtype === "float64") return undefined;
+  if (isTransposed || slidings.length > 3 || workingType(operands[0].dtype) !== "float32") return undefined;
   return S.provesAtMost(S.product(extents), LEAST_PLACES - 1) ? undefined : routineOf(gpu, convolve);
 }

@@ -57,18 +57,19 @@ const SOURCES = {
   sumParts: { name: "sum parts", text: SUM_PARTS },
 };
 
-function tiles(side: number, blocks: number): Tiling {
+function squares(side: number, blocks: number): Tiling {
   const constants = { THREADS: (side / 4 / blocks) ** 2, TILE_ROWS: side, TILE_COLUMNS: side, BLOCKS: blocks };
   return { algorithm: SOURCES.gemm, constants, leastDepth: 128 };
 }
 
 /** More sums in a thread make for fewer loads, and for fewer threads. */
-const [SMALL_TILES, LARGE_TILES, LARGE_BLOCKS] = [tiles(32, 1), tiles(64, 1), tiles(64, 2)];
+const [SMALL_TILES, LARGE_TILES, LARGE_BLOCKS] = [squares(32, 1), squares(64, 1), squares(64, 2)];
 /** Up to so many rows, reading the right factor takes all the time. */
 const GEMV_ROWS = 8;
 
 /** So many workgroups keep a GPU busy. WebGPU does not tell, so this suits a large one. */
 const BUSY = 128;
+const MOST_PART_DEPTH = 2 ** 16;
 
 function strips(threads: number, rows: number, lanes: number): Tiling {
   const constants = { THREADS: threads, TILE_ROWS: rows, TILE_COLUMNS: (4 * threads) / lanes };
@@ -91,6 +92,12 @@ function tilingOf(product: Product): Tiling {
   const count = batch * Math.ceil(m / 64) * Math.ceil(n / 64);
   if (m <= 32 || n <= 32 || count * Math.max(k / 256, 1) < BUSY) return SMALL_TILES;
   return count >= 4 * BUSY ? LARGE_BLOCKS : LARGE_TILES;
+}
+
+/** The depth is split where there are few `tiles`, and where one sum would be very long. */
+function partDepthOf(k: number, tiles: number, least: number): number {
+  const wanted = 2 * tiles > BUSY ? 1 : Math.ceil((2 * BUSY) / tiles);
+  return Math.min(least * Math.max(Math.ceil(k / wanted / least), 1), MOST_PART_DEPTH);
 }
 
 const isWhole = (...counts: number[]): boolean => counts.every((count) => count % 4 === 0);
@@ -138,9 +145,8 @@ export function multiply(queue: Queue, product: Product): void {
   const { algorithm, constants, leastDepth } = queue.adapter.isSoftware ? IN_SOFTWARE : tilingOf(product);
   const down = mostTiles?.(constants.TILE_ROWS) ?? batch * Math.ceil(m / constants.TILE_ROWS);
   const count = down * Math.ceil(n / constants.TILE_COLUMNS);
-  const wanted = mostTiles || 2 * count > BUSY ? 1 : Math.ceil((2 * BUSY) / count);
-  const partDepth = leastDepth * Math.ceil(k / wanted / leastDepth);
-  const [parts, elements] = [wanted > 1 && k > 0 ? Math.ceil(k / partDepth) : 1, batch * m * n];
+  const partDepth = mostTiles ? Infinity : partDepthOf(k, count, leastDepth);
+  const [parts, elements] = [Math.max(Math.ceil(k / partDepth), 1), batch * m * n];
   const [aAlongDepth, bAlongDepth] = [algorithm === SOURCES.gemv || liesAlongDepth(a), liesAlongDepth(b)];
   const name = `${source.name} by ${algorithm.name}`;
   const split = { n, parts, part_stride: elements };
@@ -159,7 +165,7 @@ export function multiply(queue: Queue, product: Product): void {
         m,
         k,
         ...split,
-        part_depth: parts > 1 ? partDepth : -1,
+        part_depth: parts > 1 ? partDepth : 2 ** 32 - 1,
         a_offset: a.offset,
         b_offset: b.offset,
         a_strides: a.strides,
