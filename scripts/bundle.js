@@ -1,12 +1,12 @@
 // Joins what tsc wrote into dist/node, since Node takes several times as long to import hundreds of files as one.
 //
-// The core is a script, since V8 keeps the bytecode of those (src/host/code-cache.ts), and a module of the same name
-// hands on its exports. The code generators are scripts too. Each such part is loaded when it is first called, and is
-// given the modules that it shares with the core, which has a stub for each of its functions.
+// The code is CommonJS, which both `require` and `import` can reach, so a process that does both has one library. The
+// core is one file. A backend's code generator is a *part*: the core has a stub for each of its functions, which loads it.
 
-import { cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { basename, dirname, join, relative, resolve } from "node:path";
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join, posix, relative, resolve, sep } from "node:path";
 import { pathToFileURL } from "node:url";
+import { setFlagsFromString } from "node:v8";
 import { build } from "rolldown";
 import { writeCodeCache } from "../dist/host/code-cache.js";
 
@@ -22,18 +22,29 @@ const PARTS = Object.entries({
   entries: entries.map((path) => resolve(path)),
 }));
 
-/** These and all that they import stay files of their own, so that explanations can name their lines. */
-const NETWORKS = ["dist/models/decoder.js", "dist/models/encoder.js"];
+const CORE = ["dist/index.js", "dist/internal.js"].map((path) => resolve(path));
+/** These and the models' modules that they import stay files of their own, so that explanations can name them. */
+const NETWORKS = ["dist/models/decoder.js", "dist/models/encoder.js"].map((path) => resolve(path));
+/** The folders, in `dist` and in `dist/node`, whose `index.js` the package exports. */
+const EXPORTED = [".", "models"];
 
+const manifest = JSON.parse(readFileSync("package.json", "utf8"));
 const outdir = "dist/node";
-const CODE_CACHE = resolve("dist/host/code-cache.js");
-const MAIN = {
-  input: ["dist/index.js", "dist/internal.js"],
+const INPUT = {
   platform: "node",
-  external: ["@dagrejs/dagre", "cli-progress", "unzipit"],
+  // `unzipit` is bundled, since it is an ES module alone.
+  external: ["@dagrejs/dagre", "cli-progress", /^@huggingface\//, /^\.\/bundled-/],
+  makeAbsoluteExternalsRelative: false,
+  // The file's name is enough, and its URL would take a millisecond to make.
+  transform: { define: { "import.meta.url": "undefined" } },
 };
 const OUTPUT = {
   dir: outdir,
+  format: "cjs",
+  strict: true,
+  entryFileNames: "[name].cjs",
+  // Jest has no `import()` unless it is given a flag.
+  dynamicImportInCjs: false,
   // Unlike esbuild, Rolldown keeps names without a call at each closure, which would slow every eager operator.
   keepNames: true,
   comments: false,
@@ -42,128 +53,131 @@ const OUTPUT = {
 };
 
 const quoted = JSON.stringify;
+const slashed = (path) => path.replaceAll(sep, "/");
 
-/** A plugin that supplies the texts of some modules. */
-const supplying = (texts) => ({
-  name: "supply",
-  resolveId: (id) => (texts.has(id) ? id : null),
-  load: (id) => texts.get(id),
-});
-
-/** The paths of the modules that a bundle would hold, if it stopped at those that are `outside`. */
-async function modulesOf(options, outside) {
-  const found = new Set();
+/** For each module, those that it imports at once. The parts are left out. */
+async function importGraph() {
+  const [graph, entries] = [new Map(), PARTS.flatMap((part) => part.entries)];
   const plugin = {
     name: "list",
-    resolveId: (id, importer) => (importer && outside.includes(resolve(dirname(importer), id)) ? false : null),
-    moduleParsed: ({ id }) => void found.add(id),
+    resolveId: (id, importer) => (importer && entries.includes(resolve(dirname(importer), id)) ? false : null),
+    moduleParsed: ({ id, importedIds }) => void graph.set(id, importedIds),
   };
-  await build({ ...options, plugins: [plugin], write: false });
+  const input = [...CORE, "dist/models/index.js"];
+  await build({ ...INPUT, input, plugins: [plugin], treeshake: false, write: false });
+  return graph;
+}
+
+function reachedFrom(roots, graph) {
+  const found = new Set(roots);
+  for (const id of found) for (const next of graph.get(id)) if (graph.has(next)) found.add(next);
   return found;
 }
 
-/** Writes a script whose value is a function, which takes what a CommonJS module would find and gives its exports. */
-async function buildScript(file, options) {
-  const { output } = await build({
-    ...options,
-    platform: "node",
-    transform: { define: { "import.meta.url": "moduleUrl" } },
-    write: false,
-    output: { ...OUTPUT, format: "cjs", strict: true },
-  });
-  // A script has no `import()` of its own.
-  const body = output[0].code.replaceAll('import("', 'importModule("');
-  const path = join(outdir, file);
-  writeFileSync(path, `(function (require, exports, moduleUrl, importModule) {${body}\nreturn exports;\n});\n`);
-  writeCodeCache(pathToFileURL(path));
-}
-
-/** Writes a part, and gives the paths of the modules that it must be handed, in their order. */
-async function buildPart({ id: input, file, entries }, main) {
-  const shared = new Set();
-  const plugin = {
-    name: "share",
-    resolveId(id, importer) {
-      const path = importer && resolve(dirname(importer), id);
-      // An embedded source is a default export, which `require` can't give. It is only a string, so each has a copy.
-      if (!main.has(path) || /[\\/]native[\\/]/.test(path)) return null;
-      return { id: `shared:${[...shared.add(path)].indexOf(path)}`, external: true };
-    },
-  };
-  const entry = entries.map((path) => `export * from ${quoted(path)};`).join("\n");
-  await buildScript(file, { input, plugins: [supplying(new Map([[input, entry]])), plugin] });
-  return [...shared];
-}
-
-const loaderText = (file, shared) => `
-import { createRequire } from "node:module";
-import { runScript } from ${quoted(CODE_CACHE)};
-${shared.map((path, i) => `import * as shared${i} from ${quoted(path)};`).join("\n")}
-let part;
-export function loadPart() {
-  if (part) return part;
-  const [require, shared] = [createRequire(import.meta.url), [${shared.map((_, i) => `{ ...shared${i} }`)}]];
-  const find = (id) => (id.startsWith("shared:") ? shared[id.slice(7)] : require(id));
-  return (part = runScript(new URL("${file}", import.meta.url))(find, {}, import.meta.url));
-}`;
-
-async function stubText(path, loader) {
-  const functions = Object.entries(await import(pathToFileURL(path))).filter(
-    ([, value]) => typeof value === "function",
-  );
-  const stubs = functions.map(
-    ([name]) => `export function ${name}(...args) {
-  return new.target ? new (loadPart().${name})(...args) : loadPart().${name}(...args);
+async function stubText(path, { file }) {
+  const exported = Object.entries(await import(pathToFileURL(path)));
+  const stubs = exported
+    .filter(([, value]) => typeof value === "function")
+    .map(
+      ([name]) => `export function ${name}(...args) {
+  part ??= require("./${file}");
+  return new.target ? new part.${name}(...args) : part.${name}(...args);
 }`,
-  );
-  return [`import { loadPart } from ${quoted(loader)};`, ...stubs].join("\n");
+    );
+  return ["let part;", ...stubs].join("\n");
 }
 
-/** Moves the code of a chunk to a script, and leaves a module that runs it. */
-async function moveToScript({ fileName, exports, dynamicImports }) {
-  const [input, file] = [resolve(outdir, fileName), fileName.replace(/js$/, "cjs")];
-  // It takes a copy of the bundler's helpers, which is all that it imports from other chunks at once.
-  await buildScript(file, { input, external: (id) => [...MAIN.external, ...dynamicImports].includes(basename(id)) });
-  const run = `runScript(new URL("${file}", import.meta.url))(require, {}, import.meta.url, (id) => import(id))`;
-  const bindings = exports.map((name) => `${name}: $${name}`);
-  const names = exports.map((name) => `$${name} as ${name}`);
-  writeFileSync(input, `${readFileSync(CODE_CACHE, "utf8")}const { ${bindings} } = ${run};\nexport { ${names} };\n`);
-}
-
-async function buildModels() {
-  const library = MAIN.input.map((path) => resolve(path));
-  const networks = await modulesOf({ input: NETWORKS }, library);
-  for (const path of networks) cpSync(path, join(outdir, relative("dist", path)));
-  const plugin = {
-    name: "keep",
+/** Supplies each part's entry, and gives the modules outside the parts their stubs. */
+async function partsPlugin(graph) {
+  const texts = new Map();
+  for (const part of PARTS) {
+    texts.set(part.id, part.entries.map((path) => `export * from ${quoted(path)};`).join("\n"));
+    for (const path of part.entries) texts.set(`\0stub:${path}`, await stubText(path, part));
+  }
+  return {
+    name: "parts",
     resolveId(id, importer) {
-      const path = importer && resolve(dirname(importer), id);
-      if (!networks.has(path) && !library.includes(path)) return null;
-      return { id: `./${relative("dist/models", path).replaceAll("\\", "/")}`, external: "absolute" };
+      const meant = graph.has(importer) ? `\0stub:${resolve(dirname(importer), id)}` : id;
+      return texts.has(meant) ? meant : null;
     },
+    load: (id) => texts.get(id),
   };
-  const options = { input: "dist/models/index.js", platform: "node", external: /^@huggingface/, plugins: [plugin] };
-  await build({ ...options, output: { ...OUTPUT, dir: join(outdir, "models") } });
+}
+
+/** Hands on tsc's maps, so that the bundle's lead to `src`. */
+const mapsPlugin = {
+  name: "maps",
+  load(id) {
+    if (!id.startsWith(resolve("dist"))) return null;
+    const code = readFileSync(id, "utf8");
+    return code.endsWith(".js.map") ? { code, map: readFileSync(`${id}.map`, "utf8") } : code;
+  },
+};
+
+function buildChunks(graph, parts) {
+  const [core, networks] = [reachedFrom(CORE, graph), reachedFrom(NETWORKS, graph)];
+  const isCore = (id) => core.has(id) || id.startsWith("\0stub:");
+  const networkName = (id) => (networks.has(id) ? slashed(relative("dist", id)).replace(/\.js$/, "") : null);
+  const licence = readFileSync("node_modules/unzipit/LICENSE.md", "utf8");
+  return build({
+    ...INPUT,
+    input: Object.fromEntries([
+      ...EXPORTED.map((folder) => [posix.join(folder, "bundled-index"), join("dist", folder, "index.js")]),
+      ...PARTS.map(({ id, file }) => [file.replace(".cjs", ""), id]),
+    ]),
+    plugins: [parts, mapsPlugin],
+    // The core also exports what the other files need of it.
+    preserveEntrySignatures: "allow-extension",
+    output: {
+      ...OUTPUT,
+      sourcemap: true,
+      sourcemapExcludeSources: true,
+      chunkFileNames: ({ name }) => (name.startsWith("models/") ? "[name].cjs" : "bundled-[name].cjs"),
+      postFooter: ({ name }) => (name.startsWith("unzipit") ? `/* unzipit\n${licence}*/` : ""),
+      codeSplitting: {
+        groups: [
+          { name: "core", test: isCore, priority: 1 },
+          { name: networkName, debugName: "networks" },
+        ],
+        includeDependenciesRecursively: false,
+      },
+    },
+  });
+}
+
+/** Writes the files that `require` and `import` resolve to. Their paths are literal, for tools that trace a program's files. */
+async function writeEntries(folder) {
+  const loader = posix.relative(posix.join("/", folder), "/code-cache.cjs");
+  const names = Object.keys(await import(pathToFileURL(join("dist", folder, "index.js"))));
+  writeFileSync(
+    join(outdir, folder, "index.cjs"),
+    `const { requireCached } = require("./${loader}");
+const all = requireCached(require.resolve("./bundled-index.cjs"), require) ?? require("./bundled-index.cjs");
+module.exports = { ${names.map((name) => `${name}: all.${name}`)} };
+`,
+  );
+  writeFileSync(
+    join(outdir, folder, "index.js"),
+    `import { createRequire } from "node:module";
+const require = createRequire(import.meta.url);
+const { ${names.map((name) => `${name}: $${name}`)} } = require("./index.cjs");
+export { ${names.map((name) => `$${name} as ${name}`)} };
+`,
+  );
+  const types = manifest.exports[folder === "." ? folder : `./${folder}`].types.default.replace(/d\.ts$/, "js");
+  writeFileSync(
+    join(outdir, folder, "index.d.cts"),
+    `// @ts-ignore: the declarations are written as ES modules, but hold for this CommonJS module too.
+export * from "${posix.relative(posix.join(outdir, folder), types)}";
+`,
+  );
 }
 
 rmSync(outdir, { recursive: true, force: true });
 mkdirSync(outdir);
-const entries = PARTS.flatMap((part) => part.entries);
-const [main, stubs] = [await modulesOf(MAIN, entries), new Map()];
-for (const part of PARTS) {
-  stubs.set(part.id, loaderText(part.file, await buildPart(part, main)));
-  for (const path of part.entries) stubs.set(path, await stubText(path, part.id));
-}
-const { output: chunks } = await build({
-  ...MAIN,
-  plugins: [supplying(stubs)],
-  output: {
-    ...OUTPUT,
-    chunkFileNames: "bundled-[hash].js",
-    hashCharacters: "base36",
-    // What every import needs is one file, with no bindings to link between its parts.
-    codeSplitting: { groups: [{ name: "core", tags: ["$initial"] }] },
-  },
-});
-await moveToScript(chunks.find(({ name }) => name === "core"));
-await buildModels();
+const graph = await importGraph();
+const { output } = await buildChunks(graph, await partsPlugin(graph));
+for (const { type, fileName } of output)
+  if (type === "chunk") writeCodeCache(resolve(outdir, fileName), setFlagsFromString);
+await build({ ...INPUT, input: "dist/host/code-cache.js", output: OUTPUT });
+for (const folder of EXPORTED) await writeEntries(folder);

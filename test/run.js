@@ -16,6 +16,8 @@ const { values, positionals } = parseArgs({
 const folder = fileURLToPath(new URL(".", import.meta.url));
 // Node 20 takes no glob for `--test`, and later versions take no folder.
 const files = readdirSync(folder, { recursive: true })
+  // These install tools, and have a command of their own.
+  .filter((name) => !name.startsWith("package"))
   .filter(
     (name) =>
       name.endsWith(".test.js") && (positionals.length === 0 || positionals.some((part) => name.includes(part))),

@@ -10,7 +10,7 @@ import * as onlyMethods from "../ops/methods.js";
 import { wrappingFormOf } from "../ops/pointwise/ambiguity.js";
 import { storeResult } from "../ops/toolkit/index.js";
 import * as autograd from "./backward.js";
-import { fingerprint } from "./fingerprint.js";
+import { fingerprint, teachMatchers } from "./fingerprint.js";
 import { formatTensor } from "./printing.js";
 import * as reading from "./reading.js";
 import { catchSlips } from "./slips.js";
@@ -98,5 +98,6 @@ addProperty("requiresGrad", autograd.requiresGrad, requiresGrad_);
 addProperty("grad", autograd.gradOf, autograd.setGrad);
 // `assert.deepStrictEqual` and its kin see no private fields, but they compare this, so a tensor need carry nothing for them.
 addProperty(Symbol.toStringTag, fingerprint);
+teachMatchers();
 
 catchSlips(Tensor.prototype);

@@ -69,6 +69,8 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
   /** On compiles. */
   #hasGivenUp = false;
   #hasOptimized = false;
+  /** The first line of the error that it gave up at. */
+  #obstacle: string | undefined;
   #substitute: Backend | undefined;
   #nextPoll = 0;
   /** The kernels of the latest program. A routine is compiled with them, since that is its likeliest caller. */
@@ -85,9 +87,10 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
   describe(): string {
     const { baseline } = this.#tiers;
     const last = this.#last();
-    if (last === baseline) return baseline.describe();
+    const reason = this.#obstacle ? `, since ${this.#obstacle}` : "";
+    if (last === baseline) return baseline.describe() + reason;
     const extent = last === this.#optimizing && !this.#compiles ? " for the kernels in the cache" : "";
-    return `${last.describe()}${extent}, after a start in ${baseline.describe()}`;
+    return `${last.describe()}${extent}, after a start in ${baseline.describe()}${reason}`;
   }
 
   compile(kernels: readonly Kernel[]): Launcher[] {
@@ -357,6 +360,7 @@ export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> ext
     } catch (error) {
       this.#tiers.onError(error);
       this.#hasGivenUp = true;
+      this.#obstacle ??= (error as Error).message.split("\n")[0];
       return undefined;
     }
   }

@@ -1,36 +1,68 @@
-// Scripts with V8's bytecode beside them. Parsing is most of an import, and compiling each function at its first call is
-// most of a small program's first run. The build writes the bytecode, and any other Node compiles the text as usual.
+// Loads CommonJS files from V8's bytecode. Parsing is most of an import, and compiling each function at its first call is
+// most of a small program's first run. The build writes the bytecode, which serves only the Node that ran the build.
 
-import { createRequire } from "node:module";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { runInThisContext, Script } from "node:vm";
 
-// Importing these as ES modules would load all that their lazy getters stand for.
-const require = createRequire(import.meta.url);
-const fs: typeof import("node:fs") = require("node:fs");
-const vm: typeof import("node:vm") = require("node:vm");
+const ENGINE = [process.versions.bun ?? process.versions.v8, process.version, process.platform, process.arch].join("-");
 
-const cacheOf = (script: URL): URL => new URL(`${script}.${process.version}-${process.platform}-${process.arch}.cache`);
+const cacheOf = (path: string): string => `${path}.${ENGINE}.cache`;
 
-/** Compiles all of a script's functions. V8 would know the text only by its length, so a copy of that comes first. */
-export function writeCodeCache(script: URL): void {
-  const [text, v8]: [Buffer, typeof import("node:v8")] = [fs.readFileSync(script), require("node:v8")];
-  v8.setFlagsFromString("--no-lazy");
-  const compiled = new vm.Script(text.toString(), { filename: script.href });
+const wrapped = (text: Buffer): string => `(function (exports, require, __filename) {${text}\n})`;
+
+const scriptOf = (path: string, text: Buffer, cachedData?: Buffer): Script =>
+  new Script(wrapped(text), { filename: path, cachedData });
+
+/** Compiles all of a file's functions. V8 would know the text only by its length, so a copy of that comes first. */
+export function writeCodeCache(path: string, setFlags: (flags: string) => void): void {
+  const text = readFileSync(path);
+  setFlags("--no-lazy");
+  const script = scriptOf(path, text);
   // V8 takes only a cache that was written under its present flags.
-  v8.setFlagsFromString("--lazy");
-  fs.writeFileSync(cacheOf(script), Buffer.concat([text, compiled.createCachedData()]));
+  setFlags("--lazy");
+  writeFileSync(cacheOf(path), Buffer.concat([text, script.createCachedData()]));
 }
 
-export function compileScript(script: URL): import("node:vm").Script {
-  const [text, path] = [fs.readFileSync(script), cacheOf(script)];
-  const cache = fs.existsSync(path) ? fs.readFileSync(path) : undefined;
-  const cachedData = cache?.subarray(0, text.length).equals(text) ? cache.subarray(text.length) : undefined;
-  return new vm.Script(text.toString(), { filename: script.href, cachedData });
+export function compileCached(path: string): Script {
+  const [text, cache] = [readFileSync(path), readFileSync(cacheOf(path))];
+  return scriptOf(path, text, cache.subarray(0, text.length).equals(text) ? cache.subarray(text.length) : undefined);
 }
 
-/** The value of a script's last expression. */
-export function runScript(script: URL): unknown {
-  if (vm.runInThisContext("Object") === Object) return compileScript(script).runInThisContext();
-  // A test runner may give each module a realm of its own, which only `eval` can reach.
+/** A test runner may give each test file a realm of its own, which only `eval` can reach. */
+const isSandboxed = (): boolean => runInThisContext("Object") !== Object;
+
+function functionOf(path: string): (exports: object, require: (id: string) => unknown, path: string) => void {
+  if (!isSandboxed()) return compileCached(path).runInThisContext();
   // biome-ignore lint/security/noGlobalEval: the text is the library's own
-  return globalThis.eval(`${fs.readFileSync(script, "utf8")}\n//# sourceURL=${script}`);
+  return globalThis.eval(`${wrapped(readFileSync(path))}\n//# sourceURL=${path}`);
+}
+
+const loaded = new Map<string, object>();
+
+function load(path: string, others: (id: string) => unknown): object {
+  let exports = loaded.get(path);
+  if (exports) return exports;
+  exports = {};
+  loaded.set(path, exports);
+  const find = (id: string) => (id.startsWith(".") ? load(join(dirname(path), id), others) : others(id));
+  try {
+    functionOf(path)(exports, find, path);
+  } catch (error) {
+    loaded.delete(path);
+    throw error;
+  }
+  return exports;
+}
+
+let serves: boolean | undefined;
+
+/**
+ * The exports of the file at `path`, or `undefined` where `require` must load it: on another engine, or for source maps
+ * to apply. A sandbox's `require` won't do, since it may forget the core before a part asks for that. The first answer
+ * holds for all files, which thus share one copy of each.
+ */
+export function requireCached(path: string, others: (id: string) => unknown): object | undefined {
+  serves ??= isSandboxed() || (!process.sourceMapsEnabled && existsSync(cacheOf(path)));
+  return serves ? load(path, others) : undefined;
 }

@@ -5,10 +5,8 @@ import * as fs from "node:fs";
 import { delimiter, join } from "node:path";
 import { environment } from "../base/environment.js";
 import { UnavailableError } from "../base/errors.js";
-
 import { allows, cacheKey, findCached, scratchFolder, storeCached } from "./disk-cache.js";
-
-import { ffi } from "./ffi.js";
+import { ffi, ffiObstacle } from "./ffi.js";
 import { Subprocess } from "./process.js";
 import { describeProcessor, extensionsIn, lackedBy } from "./processor.js";
 import { type CpuTarget, targetOf, VECTOR_UNITS } from "./vector-units.js";
@@ -281,6 +279,8 @@ let system: Toolchain | CompilerError | undefined;
 
 /** The compiler that `CC` names, or else `cc`, or else the one that filled the cache. Throws a `CompilerError` if none. */
 export function systemToolchain(): Toolchain {
+  const cause = ffiObstacle();
+  if (cause) throw new CompilerError(cause.message, { cause });
   if (system === undefined) {
     const installed = attempt(() => new InstalledToolchain(environment("CC")?.trim() || "cc"));
     system = installed instanceof CompilerError ? attempt(() => recalledToolchain(installed)) : installed;

@@ -1,5 +1,7 @@
 // Weak references that can be polled inside a synchronous loop.
 
+import { runInThisContext } from "node:vm";
+import { isNode } from "./builtins.js";
 import { ffi } from "./ffi.js";
 import { unpinWeakTargets } from "./garbage-collector.js";
 import SOURCE from "./native/weak-handles.c.js";
@@ -34,12 +36,16 @@ export function nativeHandles(): WeakHandles<number> | undefined {
 }
 
 function loadNativeHandles(): WeakHandles<number> | undefined {
-  const library = loadSupportLibrary(SOURCE);
+  // Bun aborts at a call of Node-API from a foreign function. It needs none: its minor collections clear a `WeakRef`, as
+  // Deno's do.
+  const library = isNode ? loadSupportLibrary(SOURCE) : undefined;
   if (library === undefined) return undefined;
   // A foreign call can't return a JavaScript object, so the functions pass through a global for a moment.
   library.func("void export_weak_handles(void *env, const char *name)")(ffi().node.env, EXPORT_NAME);
-  const functions: Omit<WeakHandles<number>, "unpin"> = Reflect.get(globalThis, EXPORT_NAME);
-  Reflect.deleteProperty(globalThis, EXPORT_NAME);
+  // It is the thread's own global, which in a test runner's sandbox is not `globalThis`.
+  const carrier: object = runInThisContext("globalThis");
+  const functions: Omit<WeakHandles<number>, "unpin"> = Reflect.get(carrier, EXPORT_NAME);
+  Reflect.deleteProperty(carrier, EXPORT_NAME);
   // The library is unloaded when its handle is collected, so the handle must live as long as the functions.
   return Object.assign(functions, { unpin: () => {}, library });
 }

@@ -1,4 +1,5 @@
 import { SingleBar } from "cli-progress";
+import "../base/disposal.js";
 import { formatBytes } from "../inspect/units.js";
 import type { Progress } from "./repository.js";
 

@@ -181,7 +181,11 @@ describe("in a process of its own", () => {
 
   test("it takes the place of a missing compiler, unless it is missing too", (t) => {
     const env = { FULMEN_CPU: "auto", CC: "no-such-compiler", FULMEN_CACHE_DIR: scratch(t) };
-    assert.deepEqual(elsewhere(job, env).result, [311, "WebAssembly (SIMD, 2 threads), after a start in JavaScript"]);
-    assert.deepEqual(elsewhere(job, env, ["--no-expose-wasm"]).result, [311, "JavaScript"]);
+    const said = (flags) => elsewhere(job, env, flags).result.join(" ");
+    assert.match(
+      said([]),
+      /^311 WebAssembly \(SIMD, 2 threads\), after a start in JavaScript, since .*no-such-compiler/,
+    );
+    assert.match(said(["--no-expose-wasm"]), /^311 JavaScript, since .*no-such-compiler/);
   });
 });

@@ -4,9 +4,9 @@ import assert from "node:assert/strict";
 import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { pathToFileURL } from "node:url";
+import { setFlagsFromString } from "node:v8";
 import * as esbuild from "esbuild";
-import { compileScript, runScript, writeCodeCache } from "../../dist/host/code-cache.js";
+import { compileCached, writeCodeCache } from "../../dist/host/code-cache.js";
 import { needsCompiler } from "../backends/c/harness.js";
 import { folderWith } from "../support/folders.js";
 import { elsewhere, root } from "../support/process.js";
@@ -39,24 +39,28 @@ test("native kernels and routines come from the part for C", needsCompiler, () =
   assert.deepEqual(result, { imported: [], sum: 16, computed: ["c"], asked: ["c", "cuda"] });
 });
 
-describe("a script's bytecode", () => {
-  const scriptWith = (t, text) => pathToFileURL(join(folderWith(t, { "script.cjs": text }), "script.cjs"));
-
-  test("is taken by V8, for each script of the bundle", () => {
+describe("a file's bytecode", () => {
+  test("is taken by V8, for each file of the bundle", () => {
     const folder = join(root, "dist/node");
-    const scripts = readdirSync(folder).filter((name) => name.endsWith(".cjs"));
-    assert.ok(scripts.length >= 3);
-    for (const name of scripts)
-      assert.equal(compileScript(pathToFileURL(join(folder, name))).cachedDataRejected, false, name);
+    const files = readdirSync(folder).filter((name) => /^bundled-.*\.cjs$/.test(name));
+    assert.ok(files.length >= 3);
+    for (const name of files) assert.equal(compileCached(join(folder, name)).cachedDataRejected, false, name);
   });
 
-  test("is not needed", (t) => assert.equal(runScript(scriptWith(t, "() => 1"))(), 1));
+  test("is what an import runs, unless source maps are on", () => {
+    async function isRequired() {
+      const { cache } = (await import("node:module")).createRequire(`${process.cwd()}/`);
+      return Object.keys(cache).some((path) => path.endsWith("bundled-index.cjs"));
+    }
+    assert.equal(elsewhere(isRequired).result, false);
+    assert.equal(elsewhere(isRequired, {}, ["--enable-source-maps"]).result, true);
+  });
 
   test("is left aside once the text has changed, though not in length", (t) => {
-    const script = scriptWith(t, "() => 1");
-    writeCodeCache(script);
-    writeFileSync(script, "() => 2");
-    assert.equal(runScript(script)(), 2);
+    const path = join(folderWith(t, { "file.cjs": "return 1" }), "file.cjs");
+    writeCodeCache(path, setFlagsFromString);
+    writeFileSync(path, "return 2");
+    assert.equal(compileCached(path).runInThisContext()(), 2);
   });
 });
 

@@ -87,8 +87,8 @@ export class HostMemory implements Memory {
 /** A host's better way to get blocks of at least `minBytes`. */
 export interface LargeBlocks {
   readonly minBytes: number;
-  /** Throws a `RangeError` if there is no room, as `new ArrayBuffer` does. */
-  create(bytes: number): HostMemory;
+  /** Throws a `RangeError` if there is no room, as `new ArrayBuffer` does. It may decline, with `undefined`. */
+  create(bytes: number): HostMemory | undefined;
   destroy(memory: HostMemory): void;
 }
 

@@ -1,6 +1,6 @@
 // Large blocks on Node. They are ordinary `ArrayBuffer`s, so they are freed with their thread and can never dangle.
 
-import { ffi } from "../../host/ffi.js";
+import { ffi, ffiObstacle } from "../../host/ffi.js";
 import { HostMemory, type LargeBlocks } from "./host.js";
 
 const CACHE_LINE = 64;
@@ -23,6 +23,7 @@ export const largeBlocks: LargeBlocks = {
   minBytes: 2 ** 14,
 
   create(bytes) {
+    if (ffiObstacle()) return undefined;
     const alignment = usesHugePages(bytes) ? HUGE_PAGE : CACHE_LINE;
     const buffer = new ArrayBuffer(bytes + alignment);
     const start = Number(ffi().address(buffer));
@@ -35,6 +36,6 @@ export const largeBlocks: LargeBlocks = {
 
   destroy(memory) {
     // The buffer goes at some later collection, but its pages can go now.
-    if (usesHugePages(memory.bytes)) advise(memory, MADV_DONTNEED);
+    if (usesHugePages(memory.bytes) && !ffiObstacle()) advise(memory, MADV_DONTNEED);
   },
 };

@@ -1,6 +1,7 @@
 // What tensors share. A `Storage` is a flat run of elements; a `Variable` is a storage as autograd sees it. A view has
 // its base's variable, and `detach()` gives a new variable on the same storage.
 
+import "../../base/disposal.js";
 import type { Device } from "../../base/device.js";
 import { bytesPerElement, type DType, STORAGE_ARRAYS, type TypedArray } from "../../base/dtype.js";
 import { bytesOf } from "../../base/elements.js";

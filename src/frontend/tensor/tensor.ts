@@ -8,6 +8,9 @@ import { ambient, pin, type Scope } from "./scope.js";
 import { type Storage, Variable } from "./storage.js";
 import { SymInt } from "./sym-int.js";
 
+/** Its text ends up in the engine's error. */
+const NO_CLONE = Symbol("a tensor is a handle on this thread's memory; send its data(), shape and dtype");
+
 /** A handle on an array of numbers. Make one with `tensor`, `zeros`, `randn` and their kin. */
 export class Tensor {
   #variable: Variable;
@@ -15,6 +18,8 @@ export class Tensor {
   #steps: readonly ViewStep[] | undefined;
   #scope = ambient.recorder?.scope;
   #isDisposed = false;
+  /** @internal `postMessage` sees no private field, and would deliver an empty object. At a symbol it throws. */
+  readonly noClone = NO_CLONE;
 
   /** @internal */
   constructor(

@@ -1,0 +1,8 @@
+export default {
+  ssr: { noExternal: true },
+  environments: {
+    ssr: {
+      build: { rolldownOptions: { output: { entryFileNames: "[name].mjs", chunkFileNames: "[name]-[hash].mjs" } } },
+    },
+  },
+};
