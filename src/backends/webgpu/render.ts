@@ -68,11 +68,12 @@ const isSerial = (kernel: Kernel): boolean =>
     (each) => each.kind === "store" && each.combiner && !isAtomic(dtypeOf(kernel, each.buffer), each.combiner),
   );
 
-/** Whether the kernel is known to have so little to do that vectors would only make it slower to compile. */
-function isSmall(kernel: Kernel): boolean {
+/** Vectors only slow the compiling of a kernel that has little to do, or whose time goes to emulating float64. */
+function gainsFromVectors(kernel: Kernel): boolean {
   const ranges = new Ranges(kernel);
   const steps = Math.max(1, ...kernel.body.filter(isLoop).map(({ axes }) => ranges.mostPoints(axes)));
-  return ranges.mostPoints(kernel.axes) * steps <= FEW_POINTS;
+  const emulates = instructionsIn(kernel.body).some((each) => "type" in each && each.type === "float64");
+  return !emulates && ranges.mostPoints(kernel.axes) * steps > FEW_POINTS;
 }
 
 function targetFor(kernel: Kernel, limits: KernelLimits): SimtTarget {
@@ -84,7 +85,7 @@ function targetFor(kernel: Kernel, limits: KernelLimits): SimtTarget {
     maxThreads: threads,
     sharedBytes: limits.maxComputeWorkgroupStorageSize,
     sharedElementBytes: 4,
-    maxUnrolledSize: isSmall(kernel) ? 0 : MAX_UNROLLED_SIZE,
+    maxUnrolledSize: gainsFromVectors(kernel) ? MAX_UNROLLED_SIZE : 0,
     maxPoints: MAX_POINTS,
   };
 }

@@ -38,12 +38,12 @@ const truth = (isSure: boolean, isImpossible: boolean): Partial<Fact> => ({
 });
 
 export class Facts {
-  readonly #named = new Map<Name, Fact>();
+  readonly #named: Map<Name, Partial<Fact>>;
   readonly #found = new Map<Expression, Fact>();
 
   /** `given` says what holds of parameters. */
   constructor(given: ReadonlyMap<Name, Partial<Fact>>) {
-    for (const [name, fact] of given) this.#named.set(name, { range: RANGES.int64, divisor: 1, ...fact });
+    this.#named = new Map(given);
   }
 
   /** Takes in what `statement` defines. */

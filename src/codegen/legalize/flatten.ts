@@ -11,13 +11,12 @@ import {
   type Expression,
   isBuffer,
   type Operand,
-  type Parameter,
   type Pointer,
   type Statement,
   type Subroutine,
   type Variable,
 } from "../low/ir.js";
-import { blocksOf, mapBlocks, mapOperands } from "../low/visit.js";
+import { mapBlocks, mapOperands } from "../low/visit.js";
 
 /** Gives out names that nothing else has. */
 export class Names {
@@ -26,16 +25,6 @@ export class Names {
 
   constructor(taken: Iterable<Name>) {
     this.#taken = new Set(taken);
-  }
-
-  /** Those of a flat subroutine are taken. */
-  static after({ parameters, body }: Subroutine): Names {
-    const defined = (statement: Statement): Parameter[] => {
-      if (statement.kind === "let") return [statement.variable];
-      if (statement.kind === "allocate") return [statement.buffer];
-      return [...(statement.kind === "for" ? [statement.counter] : []), ...blocksOf(statement).flat().flatMap(defined)];
-    };
-    return new Names([...parameters, ...body.flatMap(defined)].map(({ name }) => name));
   }
 
   fresh(wanted: Name): Name {
@@ -155,11 +144,11 @@ class Flattener {
 
 /**
  * Leaves no calls, unrolled loops, bare blocks or masks. A call runs before the statement that it is in, whatever a
- * `where` around it picks, so the target must take loads from any index.
+ * `where` around it picks, so the target must take loads from any index. `names` has given out those of the parameters.
  */
-export function flatten(subroutine: Subroutine): Subroutine {
+export function flatten(subroutine: Subroutine, names: Names): Subroutine {
   const { parameters, body } = subroutine;
-  const flattener = new Flattener(new Names(parameters.map(({ name }) => name)));
+  const flattener = new Flattener(names);
   flattener.block(body, new Map(parameters.map((each) => [each.name, isBuffer(each) ? pointer(each) : each])));
   return { ...subroutine, body: flattener.out.statements };
 }

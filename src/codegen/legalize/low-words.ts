@@ -60,9 +60,8 @@ class Narrower {
   }
 
   #withinNode<Node extends Statement | Expression>(node: Node): Node {
-    const index = "index" in node && isWide(node.index) ? node.index : undefined;
-    if (!index) return mapOperands(node, (each) => this.#exact(each));
-    return { ...mapOperands({ ...node, index: undefined }, (each) => this.#exact(each)), index: this.#low(index) };
+    if (!("index" in node && isWide(node.index))) return mapOperands(node, (each) => this.#exact(each));
+    return mapOperands({ ...node, index: cast(node.index, "int32") }, (each) => this.#exact(each));
   }
 
   #fits(expression: Expression): boolean {

@@ -6,7 +6,7 @@ import type { Name } from "../../kernel/kernel.js";
 import { constant, constantValue, elementOf, typeOf, variable } from "../low/expressions.js";
 import type { Access, Block, Expression, Statement, Subroutine, Variable } from "../low/ir.js";
 import { blocksOf, mapBlocks, mapExpressions, mapOperands, mapStatements, walk } from "../low/visit.js";
-import { Names } from "./flatten.js";
+import type { Names } from "./flatten.js";
 
 function splitBuffers(body: Block, names: Names): Block {
   const indexed = new Set<Name>();
@@ -61,7 +61,6 @@ function splitVariables(body: Block, names: Names): Block {
   return split(body);
 }
 
-export function promote(subroutine: Subroutine): Subroutine {
-  const names = Names.after(subroutine);
+export function promote(subroutine: Subroutine, names: Names): Subroutine {
   return { ...subroutine, body: splitVariables(splitBuffers(subroutine.body, names), names) };
 }

@@ -8,7 +8,7 @@ import { type Block, type Expression, isFloatElement, type Statement, type Subro
 import { printOperand } from "../low/print.js";
 import { blocksOf, mapBlocks, mapOperands, operandsOf, walk } from "../low/visit.js";
 import type { Facts } from "./facts.js";
-import { Names } from "./flatten.js";
+import type { Names } from "./flatten.js";
 
 type Apply = Extract<Expression, { kind: "apply" }>;
 
@@ -98,7 +98,7 @@ class Simplifier {
   #folded(expression: Expression): Expression {
     const [least, most] = this.facts.of(expression).range;
     if (least === most) return constant(least, expression.type);
-    if (expression.kind !== "apply") return expression;
+    if (expression.kind !== "apply" || expression.type.lanes > 1) return expression;
     const { op, operands, type } = expression;
     const [a, b, c] = operands;
     if (op === "where") return this.#chosen(a, b, c);
@@ -122,7 +122,8 @@ class Simplifier {
     const [ifTrue, ifFalse] = choices.map((each) =>
       this.#folded({ ...expression, operands: operands.with(position, each) }),
     );
-    return this.#chosen(condition, ifTrue, ifFalse);
+    const areKnown = ifTrue.kind === "constant" && ifFalse.kind === "constant";
+    return areKnown ? this.#chosen(condition, ifTrue, ifFalse) : expression;
   }
 
   #chosen(condition: Expression, ifTrue: Expression, ifFalse: Expression): Expression {
@@ -169,7 +170,7 @@ function withoutDeadCode(body: Block): Block {
 }
 
 /** `facts` learns about the variables of the result. */
-export function simplify(subroutine: Subroutine, facts: Facts): Subroutine {
-  const simplified = new Simplifier(facts, Names.after(subroutine)).block(subroutine.body);
+export function simplify(subroutine: Subroutine, facts: Facts, names: Names): Subroutine {
+  const simplified = new Simplifier(facts, names).block(subroutine.body);
   return { ...subroutine, body: withoutDeadCode(simplified) };
 }

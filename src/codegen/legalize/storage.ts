@@ -33,7 +33,7 @@ import {
 import type { Access, Buffer, Element, Expression, Pointer, Statement, Subroutine } from "../low/ir.js";
 import { mapExpressions, mapStatements } from "../low/visit.js";
 import { decodeHalf, encodeHalf } from "../math/halves.js";
-import { Names } from "./flatten.js";
+import type { Names } from "./flatten.js";
 
 const WORD_BYTES = 4;
 const MOST_WORDS = 4;
@@ -226,8 +226,9 @@ export function storeInWords(
   subroutine: Subroutine,
   placements: ReadonlyMap<Name, Placement>,
   collides: boolean,
+  names: Names,
 ): Subroutine {
-  const storage = new Storage(placements, Names.after(subroutine), collides);
+  const storage = new Storage(placements, names, collides);
   const loaded = mapExpressions(subroutine.body, (each) => (each.kind === "load" ? storage.element(each) : each));
   return { ...subroutine, body: mapStatements(loaded, (each) => storage.out.collect(() => storage.statement(each))) };
 }

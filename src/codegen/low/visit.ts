@@ -50,21 +50,41 @@ export function blocksOf(node: Statement | Operand): Block[] {
   return "body" in node ? [node.body] : [];
 }
 
-const EXPRESSION_FIELDS = ["index", "stride", "mask", "lane", "start", "end", "step", "condition", "witness", "value"];
+type Change = (each: Expression) => Expression;
 
 /** `node` with `change` made to each expression that it evaluates itself, or that a pointer among its operands does. */
-export function mapOperands<Node extends Statement | Operand>(
-  node: Node,
-  change: (each: Expression) => Expression,
-): Node {
-  if (node.kind === "constant" || node.kind === "variable") return node;
-  if ("operands" in node) {
-    const operands = node.operands.map((each) => (each.kind === "pointer" ? mapOperands(each, change) : change(each)));
-    return { ...node, operands };
+export const mapOperands = <Node extends Statement | Operand>(node: Node, change: Change): Node =>
+  withOperands(node, change) as Node;
+
+function withOperands(node: Statement | Operand, change: Change): Statement | Operand {
+  const changed = (each: Expression | undefined) => each && change(each);
+  switch (node.kind) {
+    case "pointer":
+      return { ...node, index: change(node.index) };
+    case "load":
+      return { ...node, index: change(node.index), stride: changed(node.stride), mask: changed(node.mask) };
+    case "store": {
+      const [index, stride, mask] = [change(node.index), changed(node.stride), changed(node.mask)];
+      return { ...node, index, stride, mask, value: change(node.value) };
+    }
+    case "let":
+    case "return":
+      return { ...node, value: changed(node.value) };
+    case "assign":
+      return { ...node, lane: changed(node.lane), value: change(node.value) };
+    case "for":
+      return { ...node, start: change(node.start), end: change(node.end), step: change(node.step) };
+    case "while":
+    case "if":
+      return { ...node, condition: change(node.condition) };
+    case "fail":
+      return { ...node, witness: change(node.witness) };
+    default: {
+      const before = operandsOf(node);
+      const operands = before.map((each) => (each.kind === "pointer" ? mapOperands(each, change) : change(each)));
+      return operands.every((each, i) => each === before[i]) ? node : ({ ...node, operands } as Operand);
+    }
   }
-  const changed = { ...node } as Record<string, unknown>;
-  for (const field of EXPRESSION_FIELDS) if (changed[field]) changed[field] = change(changed[field] as Expression);
-  return changed as Node;
 }
 
 export function mapBlocks(statement: Statement, change: (block: Block) => Block): Statement {
@@ -74,7 +94,7 @@ export function mapBlocks(statement: Statement, change: (block: Block) => Block)
 }
 
 /** Rebuilds every expression of `block`, each after its operands. */
-export function mapExpressions(block: Block, change: (each: Expression) => Expression): Block {
+export function mapExpressions(block: Block, change: Change): Block {
   const visit = (expression: Expression): Expression => change(mapOperands(expression, visit));
   return block.map((statement) => mapBlocks(mapOperands(statement, visit), (inner) => mapExpressions(inner, change)));
 }

@@ -53,7 +53,7 @@ function accessesOf(loop: Loop): Access[] {
 
 /** How many copies of `body` a thread may have. */
 const affordableLanes = (body: readonly Instruction[], { maxUnrolledSize = MAX_UNROLLED_SIZE }: SimtTarget): number =>
-  floorPowerOfTwo(clamp(maxUnrolledSize / gpuCodeSize(body), 1, 32));
+  floorPowerOfTwo(clamp(maxUnrolledSize / Math.max(1, gpuCodeSize(body)), 1, 32));
 
 const bytesInShared = (dtype: DType, { sharedElementBytes = 1 }: SimtTarget): number =>
   Math.max(bytesPerElement(dtype), sharedElementBytes);

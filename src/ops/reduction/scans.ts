@@ -1,5 +1,6 @@
 // Running sums, products and extremes.
 
+import { emulatesFloat64 } from "../../base/device.js";
 import {
   defineOperator,
   floatTypeFor,
@@ -37,8 +38,8 @@ export const logcumsumexp = defineOperator(
   [param.tensor("input"), param.int("dim")],
   (input, dim): Tensor => {
     const axis = along(input, dim);
-    // Far into a long row, each element adds less than a float32 can tell.
-    const rows = toRows(workingNode(input, "float64"), axis.dim);
+    // Far into a long row, each element adds less than a float32 can tell. A GPU's scan adds short runs first.
+    const rows = toRows(workingNode(input, emulatesFloat64(input.device) ? "float32" : "float64"), axis.dim);
     return axis.fromRows(P.cast(P.scan("logAddExp", rows), floatTypeFor(input.dtype)));
   },
 );

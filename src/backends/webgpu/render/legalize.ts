@@ -3,7 +3,7 @@
 import { memoized } from "../../../base/arrays.js";
 import { environment } from "../../../base/environment.js";
 import { type Fact, Facts } from "../../../codegen/legalize/facts.js";
-import { flatten } from "../../../codegen/legalize/flatten.js";
+import { flatten, Names } from "../../../codegen/legalize/flatten.js";
 import { narrowToWords } from "../../../codegen/legalize/low-words.js";
 import { promote } from "../../../codegen/legalize/promote.js";
 import { simplify } from "../../../codegen/legalize/simplify.js";
@@ -67,7 +67,9 @@ class Legalizer {
   }
 
   legalize(bindings: readonly Binding[]): LegalKernel {
-    const lowered = flatten(lower(this.kernel, this.schedule));
+    const nested = lower(this.kernel, this.schedule);
+    const names = new Names([...nested.parameters, THREAD, WORKGROUP, WORKGROUPS].map(({ name }) => name));
+    const lowered = flatten(nested, names);
     const extents = extentScalars(this.kernel);
     for (const [position, scalar] of (lowered.parameters.filter((each) => !isBuffer(each)) as Variable[]).entries())
       this.#argument(
@@ -79,12 +81,12 @@ class Legalizer {
     const buffers = bindings.map((binding) => this.#place(binding, lowered.parameters as Buffer[], placements));
 
     const body = mapExpressions(lowered.body, (each) => this.#fromLaunch(each));
-    const stored = storeInWords({ ...lowered, body }, placements, this.kernel.collides);
+    const stored = storeInWords({ ...lowered, body }, placements, this.kernel.collides, names);
     const variables = [...this.#arguments.values()].map((argument) => argument.variable);
     let code: Subroutine = { ...stored, parameters: [...buffers, ...variables, THREAD, WORKGROUP, WORKGROUPS] };
     const facts = new Facts(this.#given);
     // The branches that the first round folds leave more to promote.
-    const tidy = (each: Subroutine) => simplify(promote(each), facts);
+    const tidy = (each: Subroutine) => simplify(promote(each, names), facts, names);
     for (const pass of [tidy, tidy, (each: Subroutine) => narrowToWords(each, facts)]) {
       code = pass(code);
       if (environment("FULMEN_CHECK_PASSES")) checkSubroutine(code);

@@ -65,12 +65,19 @@ function converted(value: Expression, element: Element): Expression {
   return from === "float32" && element === "uint32" ? through("int32") : cast(value, element);
 }
 
-/** A compiler would refuse an overflow among constants, and might drop an operation with 0, which NaN and -0 notice. */
-function withHiddenConstants(expression: Apply): Apply {
-  const hides = (each: Expression): boolean =>
-    each.kind === "constant" && (each.value === 0 || expression.operands.every(({ kind }) => kind === "constant"));
-  const hidden = (each: Expression) => library("from_bits", each.type, bitcast(each, "uint32"));
-  return { ...expression, operands: expression.operands.map((each) => (hides(each) ? hidden(each) : each)) };
+/**
+ * Hides the operands that a compiler could fold wrongly. It refuses an overflow among constants, and may take `x * 0` and
+ * `x - x` for 0, or `x + 0` for `x`.
+ */
+function withoutFolding(expression: Apply): Apply {
+  const { op, operands } = expression;
+  const constants = operands.filter(({ kind }) => kind === "constant").length;
+  const hides = (each: Expression, position: number): boolean =>
+    constantValue(each) === 0 || constants === operands.length || (op === "sub" && position === 1 && constants === 0);
+  return {
+    ...expression,
+    operands: operands.map((each, i) => (hides(each, i) ? library("opaque", each.type, each) : each)),
+  };
 }
 
 function selectedApply(expression: Apply): Expression {
@@ -91,7 +98,7 @@ function selectedApply(expression: Apply): Expression {
     return selected(call(decodeHalf("float16", 1), selected(call(encodeHalf("float16", 1), a))));
   if (op === "uniform") return library("uniform_float64", type, ...operands);
   if ((op === "quotient" || op === "remainder") && constantValue(b) === 0) return constant(0, type);
-  if (NATIVE[element]?.includes(op)) return element === "float32" ? withHiddenConstants(expression) : expression;
+  if (NATIVE[element]?.includes(op)) return element === "float32" ? withoutFolding(expression) : expression;
   if (op === "ne") return apply("not", selected({ ...expression, op: "eq" }));
   if (element === "bool" && op in LOGICAL_COMBINERS) return apply(LOGICAL_COMBINERS[op as Combiner], a, b);
   if (element === "bool" && (op === "xor" || op === "sub")) return apply("ne", a, b);

@@ -4,6 +4,8 @@
 // A float that no compiler can fold, or refuse as a constant: `arguments.zero` is known only to the host.
 fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits | arguments.zero); }
 
+fn opaque(a: f32) -> f32 { return from_bits(bitcast<u32>(a)); }
+
 fn infinity() -> f32 { return from_bits(0x7f800000u); }
 
 fn nan() -> f32 { return from_bits(0x7fc00000u); }
@@ -51,9 +53,9 @@ const LEAST_REFINED = 0x1p-78f;
 fn div_float32(a: f32, b: f32) -> f32 {
   // The reciprocal of a huge divisor would underflow.
   let scale = select(1f, 0.25f, abs(b) > 0x1p126f);
-  let reciprocal = 1f / (b * scale);
-  let rough = (a * scale) / (b * scale);
-  let refined = rough + residual(a, rough, b) * scale * reciprocal;
+  let divisor = opaque(b * scale);
+  let rough = (a * scale) / divisor;
+  let refined = rough + residual(a, rough, b) * scale / divisor;
   return select(rough, refined, is_finite(refined) & (min(abs(a), min(abs(b), abs(rough))) > LEAST_REFINED));
 }
 
@@ -73,7 +75,7 @@ fn exponent_of(a: f32) -> i32 { return max(i32(magnitude_bits(a) >> 23u), 1) - 1
 // `a` times 2 to the `power`, which is from -252 to 254. One factor would not reach that far.
 fn scaled(a: f32, power: i32) -> f32 {
   let first = power >> 1u;
-  return from_bits(bitcast<u32>(a * bitcast<f32>((first + 127) << 23u))) * bitcast<f32>((power - first + 127) << 23u);
+  return opaque(a * bitcast<f32>((first + 127) << 23u)) * bitcast<f32>((power - first + 127) << 23u);
 }
 
 fn fmod_float32(a: f32, b: f32) -> f32 {

@@ -16,7 +16,7 @@ fn expm1_near_zero(r: f32) -> f32 {
 // 2 to the power of `a + b`. Their sum is taken only once its whole part has left.
 fn exp2_of_sum(a: f32, b: f32) -> f32 {
   let whole = round(a + b);
-  let rest = from_bits(bitcast<u32>(a - whole)) + b;
+  let rest = opaque(a - whole) + b;
   let power = scaled(1f + expm1_near_zero(rest * LN2), i32(whole));
   return select(select(power, infinity(), whole > 128f), 0f, whole < -151f);
 }
@@ -27,7 +27,7 @@ fn exp_float32(a: f32) -> f32 {
   let x = clamp(a, -104f, 89f);
   let whole = round(x * LOG2E);
   // The first part of ln(2) is so short that its product is exact.
-  let rest = from_bits(bitcast<u32>(x - whole * (355. / 512.))) - whole * (LN2 - 355. / 512.);
+  let rest = opaque(x - whole * (355. / 512.)) - whole * (LN2 - 355. / 512.);
   return select(scaled(1f + expm1_near_zero(rest), i32(whole)), a, is_nan(a));
 }
 
@@ -116,7 +116,7 @@ fn pow_float32(a: f32, b: f32) -> f32 {
 fn hypot_float32(a: f32, b: f32) -> f32 {
   let most = max(abs(a), abs(b));
   let scale = select(select(1f, 0x1p-80f, most > 0x1p50f), 0x1p80f, most < 0x1p-50f);
-  let sides = vec2f(from_bits(bitcast<u32>(a * scale)), from_bits(bitcast<u32>(b * scale)));
+  let sides = vec2f(opaque(a * scale), opaque(b * scale));
   return select(sqrt_float32(dot(sides, sides)) / scale, infinity(), is_infinite(a) || is_infinite(b));
 }
 
@@ -128,7 +128,7 @@ fn tanh_float32(a: f32) -> f32 {
 // e^a / 2, which is finite for a little longer than e^a.
 fn half_exp(a: f32) -> f32 {
   let root = exp_float32(0.5f * a);
-  return from_bits(bitcast<u32>(0.5f * root)) * root;
+  return opaque(0.5f * root) * root;
 }
 
 fn sinh_float32(a: f32) -> f32 {
@@ -148,7 +148,7 @@ fn asinh_float32(a: f32) -> f32 {
 }
 
 fn acosh_float32(a: f32) -> f32 {
-  let excess = from_bits(bitcast<u32>(a - 1f));
+  let excess = opaque(a - 1f);
   let moderate = log1p_float32(excess + sqrt_float32(excess * (excess + 2f)));
   return select(nan(), select(log_float32(a) + LN2, moderate, a < 0x1p12f), le_float32(1f, a));
 }
