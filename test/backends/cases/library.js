@@ -22,6 +22,7 @@ const SHAPES = [
   [1, 1600, 17, 9],
   [2, 6, 731, 9],
   [1, 3, 9001, 11],
+  [1, 2, 515, 261],
 ];
 
 /** A batch of matrices at an offset, with room between their lines. */

@@ -22,13 +22,16 @@ import type { Buffer, Expression, Variable } from "../../../codegen/low/ir.js";
 import { fold } from "../../../codegen/simd/lower/accumulator.js";
 import { firstLanes } from "../../../codegen/simd/lower/operations.js";
 import { at } from "../../../codegen/simd/lower/search.js";
-import { integer } from "./routine.js";
-import { inUnrolledSteps, type Matrix, procedure, Tiles } from "./tiles.js";
+import { integer, piecesOf } from "./routine.js";
+import { type Matrix, procedure, Tiles } from "./tiles.js";
 
 export const GEMV_MAX_ROWS = 3;
 
-/** The lines of the right operand that each method takes at once. */
-const [DOTS, SCALED_ROWS] = [4, 8];
+/**
+ * The lines of the right operand that are taken at once. They lie far apart, so that each is followed by the next in
+ * memory: WebAssembly can't prefetch, and the processor does so only along such streams.
+ */
+const LINES = 4;
 /** A dot product moves its sums to a wider type after so many steps. */
 const DOT_BLOCK = 1024;
 
@@ -85,9 +88,12 @@ function dotsOf(
 /** Sets `out` to the product of operands that both lie along its steps. */
 export const takeDots = method("dots", (tiles, out, left, right) => {
   const { b } = tiles;
-  b.for(integer("column"), { end: COLUMNS, step: DOTS }, (first) => {
+  const apart = b.let("apart", piecesOf(COLUMNS, LINES));
+  b.for(integer("column"), { end: apart }, (first) => {
     // A column past the last repeats it.
-    const columns = range(DOTS).map((j) => b.let(`column${j}`, apply("min", add(first, j), sub(COLUMNS, 1))));
+    const columns = range(LINES).map((j) =>
+      b.let(`column${j}`, apply("min", add(first, mul(apart, j)), sub(COLUMNS, 1))),
+    );
     const lines = columns.map((column, j) => b.let(`line${j}`, mul(column, RIGHT_COLUMN)));
     b.for(ROW, { end: ROWS }, () => {
       for (const [j, total] of dotsOf(tiles, left, right, b.let("own", mul(ROW, LEFT_ROW)), lines).entries())
@@ -99,16 +105,19 @@ export const takeDots = method("dots", (tiles, out, left, right) => {
 /** Adds the product with a row-major `right` to a tile. A row's last vector may read past its end, into sums that nobody uses. */
 export const addScaledRows = method("scaled_rows", (tiles, sums, left, right) => {
   const { b, lanes } = tiles;
+  const apart = b.let("apart", apply("quotient", STEPS, LINES));
   const accumulate = (count: number): void =>
     b.for(ROW, { end: ROWS }, () => {
-      const factorAt = (i: number) => load(at(left, add(mul(ROW, LEFT_ROW), mul(add(STEP, i), LEFT_COLUMN))));
+      const steps = range(count).map((i) => add(STEP, mul(apart, i)));
+      const factorAt = (i: number) => load(at(left, add(mul(ROW, LEFT_ROW), mul(steps[i], LEFT_COLUMN))));
       const factors = range(count).map((i) => b.let(`factor${i}`, splat(factorAt(i), lanes)));
-      const lines = range(count).map((i) => b.let(`line${i}`, mul(add(STEP, i), RIGHT_ROW)));
+      const lines = range(count).map((i) => b.let(`line${i}`, mul(steps[i], RIGHT_ROW)));
       tiles.across(COLUMNS, (column) => {
         const [first, ...others] = lines.map((line) => load(at(right, add(line, column)), lanes));
         const sum = others.reduce((rest, term, i) => apply("fma", factors[i + 1], term, rest), mul(factors[0], first));
         b.store(at(sums, add(mul(ROW, OUT_ROW), column)), sum, "add");
       });
     });
-  inUnrolledSteps(b, STEPS, SCALED_ROWS, accumulate);
+  b.for(STEP, { end: apart }, () => accumulate(LINES));
+  b.for(STEP, { start: mul(apart, LINES), end: STEPS }, () => accumulate(1));
 });

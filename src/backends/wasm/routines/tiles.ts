@@ -80,13 +80,6 @@ const integers = (...values: Value[]): Expression[] => values.map((value) => lik
 export const procedure = (name: string, parameters: readonly Parameter[], write: (b: Builder) => void): Subroutine =>
   subroutine(name, parameters, undefined, write, { inlining: "never" });
 
-/** Writes loops of `STEP` up to `end`, whose body does `count` steps from there: first `unroll` at once, then the rest. */
-export function inUnrolledSteps(b: Builder, end: Expression, unroll: number, write: (count: number) => void): void {
-  const whole = b.let("whole", apply("and", end, -unroll));
-  b.for(STEP, { end: whole, step: unroll }, () => write(unroll));
-  b.for(STEP, { start: whole, end }, () => write(1));
-}
-
 /** `(target, pitch, source, rowStride, columnStride, rows, columns)` converts a matrix, and lays it out row-major. */
 function copying(to: DType, dtype: DType, lanes: number): Subroutine {
   const [target, source] = [bufferParameter("target", to, true), bufferParameter("source", dtype)];
@@ -249,10 +242,11 @@ export class Tiles {
     const [stride, rows, steps, columns] = sizes;
     return procedure(`multiply_${real}`, [sums, left, panels, ...sizes, adds], (b) => {
       const lines = range(ROWS).map((i) => b.let(`line${i}`, mul(apply("min", sub(rows, 1), i), stride)));
+      const whole = b.let("whole", apply("and", steps, -UNROLL));
       b.for(COLUMN, { end: columns, step: width }, () => {
         const totals = lines.map((_, i) => range(VECTORS).map((j) => b.mutable(`sum${i}${j}`, constant(0, vector))));
         const panel = b.let("panel", mul(COLUMN, steps));
-        inUnrolledSteps(b, steps, UNROLL, (count) => {
+        const accumulate = (count: number): void => {
           for (const next of range(count)) {
             const rightAt = (j: number) => at(panels, add(add(panel, mul(STEP, width)), next * width + j * lanes));
             const rights = range(VECTORS).map((j) => b.let(`b${j}_${next}`, load(rightAt(j), lanes)));
@@ -261,7 +255,9 @@ export class Tiles {
               for (const [j, sum] of row.entries()) b.assign(sum, apply("fma", factor, rights[j], sum));
             }
           }
-        });
+        };
+        b.for(STEP, { end: whole, step: UNROLL }, () => accumulate(UNROLL));
+        b.for(STEP, { start: whole, end: steps }, () => accumulate(1));
         const places = totals.flatMap((row, i) =>
           row.map((sum, j) => ({ sum, place: at(sums, add(COLUMN, i * PITCH + j * lanes)) })),
         );
