@@ -17,9 +17,10 @@ export const needsAdapter = {
 
 /**
  * Node's `navigator.gpu`, whose device has no room for a buffer of more than `mostBytes`, and is lost when one of
- * `fatalBytes` is made. It counts some calls in `calls`. A worker gets this function as text.
+ * `fatalBytes` is made. If it `posesAsSmallGpu`, it has the default limits and is not in software.
+ * It counts some calls in `calls`. A worker gets this function as text.
  */
-async function faultyGpu(url, { mostBytes = Infinity, fatalBytes }, calls = {}) {
+async function faultyGpu(url, { mostBytes = Infinity, fatalBytes, posesAsSmallGpu }, calls = {}) {
   const gpu = (await import(url)).create([]);
   const counted = (owner, name) => {
     const method = owner[name].bind(owner);
@@ -64,6 +65,15 @@ async function faultyGpu(url, { mostBytes = Infinity, fatalBytes }, calls = {}) 
     async requestAdapter(options) {
       const adapter = await gpu.requestAdapter(options);
       const { info, features, limits } = adapter;
+      if (posesAsSmallGpu) {
+        const device = await adapter.requestDevice();
+        return {
+          info: { vendor: "a small", architecture: "GPU", device: "", description: "" },
+          features: device.features,
+          limits: device.limits,
+          requestDevice: () => device,
+        };
+      }
       return { info, features, limits, requestDevice: (wishes) => adapter.requestDevice(wishes).then(spoil) };
     },
   };
