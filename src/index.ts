@@ -51,6 +51,7 @@ export {
   seed,
   setRngState,
 } from "./ops/creation/generator.js";
+export * as fft from "./ops/fft.js";
 export * from "./ops/functions.js";
 export * from "./ops/functions-and-methods.js";
 export type { Slice } from "./ops/indexing/slice.js";

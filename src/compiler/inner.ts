@@ -18,6 +18,7 @@ import { drive } from "../runtime/drivers.js";
 import { Executable } from "../runtime/executable.js";
 import { schedule } from "../schedule/schedule.js";
 import { product } from "../sizes/index.js";
+import { withoutDeadResults } from "../transforms/dead-results.js";
 import { simplifier } from "./simplify.js";
 
 /** A stream of their own keeps them from the temporaries and the failed checks of a run that is under way. */
@@ -30,7 +31,7 @@ export class InnerProgram {
     trace: Trace,
     readonly backend: Backend,
   ) {
-    const plain = simplifier(undefined, () => backend).trace(trace, trace.title);
+    const plain = withoutDeadResults(simplifier(undefined, () => backend).trace(trace, trace.title), trace.title);
     const target = { busyRowsOn: () => backend.busyRows, history: new KernelHistory(), fallbackFor };
     this.#executable = new Executable(schedule(plain, target), () => backend);
   }

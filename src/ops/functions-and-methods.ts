@@ -1,23 +1,31 @@
 // Operators that are both `torch.name(x, …)` and `x.name(…)`.
 
 export { bernoulli, multinomial } from "./creation/sampling.js";
+export { matrixExp } from "./factorizations/derived.js";
+export { det, inv as inverse, logdet, slogdet } from "./factorizations/lu.js";
+export { geqrf, householderProduct as orgqr, ormqr } from "./factorizations/qr.js";
+export { pinverse } from "./factorizations/spectra.js";
+export { choleskyInverse, choleskySolve } from "./factorizations/triangular.js";
 export * from "./indexing/along-dim.js";
-export * from "./indexing/counting.js";
+export { bincount, histc } from "./indexing/counting.js";
 export * from "./indexing/gather-scatter.js";
+export { histogram } from "./indexing/histograms.js";
 export { indexPut, indexPut_ } from "./indexing/index-methods.js";
 export { maskedFill, maskedScatter, maskedSelect } from "./indexing/masked.js";
 export * from "./indexing/repeating.js";
 export { argwhere, nonzero, nonzeroStatic } from "./indexing/selection.js";
 export { unique, uniqueConsecutive } from "./indexing/unique.js";
 export * from "./linear/added-products.js";
-export { bmm, matmul, mm, mv } from "./linear/matmul.js";
+export { bmm, matmul, matrixPower, mm, mv } from "./linear/matmul.js";
 export { inner } from "./linear/tensordot.js";
 export { cross, dot, kron, outer, outer as ger, trace, vdot } from "./linear/vectors.js";
 export { isFloatingPoint, isSigned } from "./pointwise/dtypes.js";
 export * from "./pointwise/index.js";
 export * from "./pointwise/maxima.js";
 export * from "./pointwise/predicates.js";
+export { frexp } from "./pointwise/representation.js";
 export { positive } from "./pointwise/unary.js";
+export { corrcoef, cov } from "./reduction/covariance.js";
 export { diff } from "./reduction/differences.js";
 export { dist } from "./reduction/distances.js";
 export { amax, amin, aminmax, argmax, argmin, max, min } from "./reduction/extremes.js";

@@ -7,6 +7,12 @@ export { randint, randintLike, randperm } from "./creation/random-integers.js";
 export * from "./creation/ranges.js";
 export { trilIndices, triuIndices } from "./creation/triangle-indices.js";
 export * from "./creation/windows.js";
+export { vander } from "./factorizations/derived.js";
+export { pcaLowrank, svdLowrank } from "./factorizations/low-rank.js";
+export { luUnpack } from "./factorizations/lu.js";
+export { nms } from "./indexing/boxes.js";
+export * from "./indexing/coordinates.js";
+export { histogramdd } from "./indexing/histograms.js";
 export * from "./indexing/membership.js";
 export { slice } from "./indexing/slice.js";
 export { where } from "./indexing/where.js";
@@ -23,8 +29,10 @@ export {
   resultType,
 } from "./pointwise/dtypes.js";
 export { fill } from "./pointwise/filling.js";
-export { cumulativeTrapezoid, trapezoid } from "./reduction/differences.js";
+export { polygamma } from "./pointwise/gamma.js";
+export { cumulativeTrapezoid, trapezoid, trapezoid as trapz } from "./reduction/differences.js";
 export { cdist } from "./reduction/distances.js";
+export { gradient } from "./reduction/gradient.js";
 export * from "./reduction/searching.js";
 export { stdMean, varMean } from "./reduction/variance.js";
 export * from "./shape/broadcasts.js";

@@ -4,6 +4,7 @@ import * as pointwise from "./pointwise/index.js";
 export const IN_PLACE = [
   // Pointwise
   ...(Object.keys(pointwise) as (keyof typeof pointwise)[]),
+  "polygamma",
 
   // Indexing
   ...(["indexAdd", "indexCopy", "indexFill", "indexReduce", "maskedFill", "maskedScatter"] as const),

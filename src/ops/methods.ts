@@ -9,6 +9,7 @@ export { whereMethod as where } from "./indexing/where.js";
 export * from "./pointwise/conversion.js";
 export { elementSize } from "./pointwise/dtypes.js";
 export { copy_, fill_, zero_ } from "./pointwise/filling.js";
+export { polygammaMethod as polygamma } from "./pointwise/gamma.js";
 export { sumToSize } from "./reduction/slices.js";
 export * from "./shape/in-place-views.js";
 export { unfold } from "./shape/parts.js";

@@ -16,6 +16,10 @@ export {
   sinc,
   xlogy,
 } from "./pointwise/analytic.js";
+export * from "./pointwise/bessel.js";
+export { i0 as modifiedBesselI0, i1 as modifiedBesselI1 } from "./pointwise/bessel.js";
+export { igamma as gammainc, igammac as gammaincc, polygamma, zeta } from "./pointwise/gamma.js";
+export * from "./pointwise/polynomials.js";
 export * from "./pointwise/special.js";
 export { round } from "./pointwise/unary.js";
 export { logSoftmax, logsumexp, softmax } from "./reduction/softmax.js";

@@ -33,7 +33,7 @@ export const cosine = pointwiseComposite(
 );
 
 /** The Bernoulli numbers B₂, B₄, … of the asymptotic series, which hold from about `SHIFT` on. */
-const BERNOULLI = [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6];
+export const BERNOULLI = [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6];
 const SHIFT = 10;
 
 /** What the gamma function's logarithmic derivatives are computed from. A negative `x` is reflected to `z`. */

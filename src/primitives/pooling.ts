@@ -17,7 +17,8 @@ import type { Expression } from "../kernel/expression.js";
 import { type Combiner, identityOf, valueTypeOf } from "../kernel/scalar-ops.js";
 import type { Shape, Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
-import { roundedTo } from "./pointwise.js";
+import { add, eq, mul, not, pointwise, roundedTo, sub, where } from "./pointwise.js";
+import { fillLike, iotaAlong } from "./sources.js";
 
 /** How `count` windows lie along the `extent` elements of the dimension `dim`. */
 export interface PoolAxis {
@@ -250,7 +251,10 @@ const unpool: Builder<Attributes> = definePooling<Attributes>({
   gradient: (cotangent, { operands, attributes }) => windowSums(operands.with(0, cotangent), attributes),
 });
 
-/** `(x, maxima)`: the first element of each window that is its maximum. An int64 is a place, and any other a tap. */
+/**
+ * `(x, maxima)`: the first element of each window that is its maximum. An int64 is a place, and any other a tap. The
+ * place of a NaN is given as `-1 - place`, which makes it that of the last.
+ */
 const firstMaxima = definePooling<Attributes & { readonly dtype: DType }>({
   name: "argmaxPool",
   walk: WITHIN_WINDOW,
@@ -259,11 +263,12 @@ const firstMaxima = definePooling<Attributes & { readonly dtype: DType }>({
   term({ operands: [x, maxima], dtype }, index, step, { math, read }) {
     const value = read(x, step.index, step.inside);
     const isEqual = math.apply("eq", value, read(maxima, index));
-    return [
-      math.cast(math.fromIndex(dtype === "int64" ? step.place : step.tap), valueTypeOf(dtype)),
-      // A window with a NaN has that for its maximum.
-      isFloat(x.dtype) ? math.apply("or", isEqual, math.apply("ne", value, value)) : isEqual,
-    ];
+    const own = math.cast(math.fromIndex(dtype === "int64" ? step.place : step.tap), valueTypeOf(dtype));
+    if (!isFloat(x.dtype)) return [own, isEqual];
+    // A window with a NaN has that for its maximum.
+    const isNotANumber = math.apply("ne", value, value);
+    const marked = dtype === "int64" ? math.apply("where", isNotANumber, math.apply("not", own), own) : own;
+    return [marked, math.apply("or", isEqual, isNotANumber)];
   },
   gradient: null,
 });
@@ -286,5 +291,23 @@ export const sumPool = (x: Node, axes: Axes): Node => windowSums([x], { axes });
 /** Its gradient goes to the first of equal maxima. */
 export const maxPool = (x: Node, axes: Axes): Node => windowMaxima([x], { axes });
 
-/** Where that is, counted through the pooled dimensions. */
-export const argmaxPool = (x: Node, axes: Axes): Node => firstMaxima([x, maxPool(x, axes)], { axes, dtype: "int64" });
+/** Along one axis, where each window of `like` has its first tap that is not before the start. */
+function firstPositions(like: Node, { dim, spacing }: PoolAxis): Node {
+  if (!spacing) return fillLike(like, 0);
+  const start = sub(mul(iotaAlong(like, dim), fillLike(like, spacing.stride)), fillLike(like, spacing.before));
+  return pointwise("max", start, pointwise("mod", start, spacing.dilation));
+}
+
+/**
+ * Where that is, counted through the pooled dimensions. As in PyTorch, NaNs give the last of them, and a dilated window
+ * that steps over all elements gives its first tap past the start.
+ */
+export function argmaxPool(x: Node, axes: Axes): Node {
+  const marked = firstMaxima([x, maxPool(x, axes)], { axes, dtype: "int64" });
+  const places = pointwise("max", marked, not(marked));
+  if (axes.every(({ spacing }) => (spacing?.dilation ?? 1) === 1)) return places;
+  const further = (place: Node, axis: PoolAxis) =>
+    add(mul(place, fillLike(place, axis.extent)), firstPositions(place, axis));
+  const isEmpty = eq(marked, fillLike(marked, identityOf("min", "int64")));
+  return where(isEmpty, axes.reduce(further, fillLike(marked, 0)), places);
+}

@@ -1,8 +1,10 @@
-// Primitives that keep a value as it is, and change only where it lives.
+// Primitives that keep a value's bytes as they are, and change only where they live or how they are read.
 
 import type { Device } from "../base/device.js";
+import { bytesPerElement, type DType } from "../base/dtype.js";
 import { build } from "../ir/graph.js";
 import { is, type Node, type Primitive } from "../ir/node.js";
+import * as S from "../sizes/index.js";
 import { CONSTANT, freshTag, SCALAR } from "./sources.js";
 
 export const TRANSFER: Primitive<{ device: Device }> = {
@@ -41,3 +43,18 @@ const PACK: Primitive<undefined> = {
 };
 
 export const pack = (x: Node): Node => build(PACK, [x], undefined);
+
+/** The bytes of a tensor in row-major order, as elements of `dtype`. Like a transfer, it runs as a plain copy. */
+const BITCAST: Primitive<{ dtype: DType }> = {
+  name: "bitcast",
+  type([{ dtype: from, shape, device }], { dtype }) {
+    const rescaled = (size: S.Size) => S.floorDiv(S.mul(size, bytesPerElement(from)), bytesPerElement(dtype));
+    return { dtype, device, shape: [...shape.slice(0, -1), ...shape.slice(-1).map(rescaled)] };
+  },
+  simplify: ([x], { dtype }) => (x.dtype === dtype ? x : undefined),
+  gradient: () => undefined,
+  batch: ([x], { dtype }) => bitcast(x, dtype),
+  element: null,
+};
+
+export const bitcast = (x: Node, dtype: DType): Node => build(BITCAST, [x], { dtype });

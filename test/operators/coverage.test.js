@@ -11,23 +11,24 @@ import { SAMPLES } from "./samples.js";
 
 const functionsAndMethods = { ...both };
 
-/** No stored tensor can be their answer. Those that draw are in random.test.js, and the others in facts.test.js. */
+/** No stored tensor can be their answer. Those that draw are in random.test.js or linalg.test.js, and the others in facts.test.js. */
 const UNSAMPLED = `
   bernoulli bernoulli_ cauchy_ exponential_ geometric_ logNormal_ multinomial normal normal_ rand randLike randint
   randintLike randn randnLike random_ randperm uniform_
   allclose at broadcastShapes canCast cpu cuda elementSize equal finfo iinfo isFloatingPoint isSigned promoteTypes
-  resultType slice`.split(/\s+/);
+  pcaLowrank resultType slice svdLowrank`.split(/\s+/);
 
 test("every operator has a sample", () => {
-  const { special, linalg, jagged, nn } = torch;
-  const spaces = Object.entries({ special, linalg, jagged, "nn.functional": nn.functional });
-  const names = [
-    ...Object.keys({ ...functions, ...functionsAndMethods, ...methods }),
-    ...spaces.flatMap(([path, space]) => Object.keys(space).map((name) => `${path}.${name}`)),
-  ];
-  const covered = new Set([...SAMPLES.map(({ op }) => op), ...UNSAMPLED]);
+  const { special, linalg, fft, jagged, nn } = torch;
+  const spaces = Object.entries({ special, linalg, fft, jagged, "nn.functional": nn.functional });
+  const operators = new Map([
+    ...Object.entries({ ...methods, ...functions, ...functionsAndMethods }),
+    ...spaces.flatMap(([path, space]) => Object.entries(space).map(([name, fn]) => [`${path}.${name}`, fn])),
+  ]);
+  // One sample serves all of an operator's names.
+  const covered = new Set([...SAMPLES.map(({ op }) => op), ...UNSAMPLED].map((name) => operators.get(name)));
   assert.deepEqual(
-    names.filter((name) => !covered.has(name)),
+    [...operators.keys()].filter((name) => !covered.has(operators.get(name))),
     [],
   );
 });

@@ -122,3 +122,19 @@ test("a fill refuses a number that would become an infinity, also one that has b
   }
   assert.deepEqual(torch.where(mask, torch.ones(2).half(), -1e9).tolist(), [1, -Infinity]);
 });
+
+test("a view as another dtype keeps every bit, and refuses the writes that it could not pass on", () => {
+  const bits = torch.tensor([0x7fa00001, 1, -(2 ** 31)], { dtype: "int32" });
+  const roundTrip = (x) => x.view("float32").flip(0).view("uint8").view("int32").flip(0);
+  for (const run of [roundTrip, torch.jit(roundTrip)]) assertTensors(run(bits), bits);
+  const write = (x) => x.view("float32").narrow(0, 0, 1).zero_();
+  for (const run of [write, torch.jit(write)]) assert.throws(() => run(bits), /view\(dtype\) gives a copy/);
+  assert.throws(() => bits.view("int64"), /no whole number of int64s/);
+});
+
+test("max pooling points at the last NaN, and past a window of padding, as PyTorch does", () => {
+  const indices = (values, ...window) =>
+    torch.nn.functional.maxPool1d(torch.tensor([values]), ...window, { returnIndices: true })[1].tolist();
+  assert.deepEqual(indices([NaN, 5, NaN, 2, 2, 1], 3), [[2, 3]]);
+  assert.deepEqual(indices([7, 8], 2, 1, 1, 3), [[2]]);
+});

@@ -21,8 +21,6 @@ test("bad input is refused by name", () => {
     [() => torch.searchsorted(x, torch.ones([3, 3])), /\[2, 3\] and input of shape \[3, 3\]/],
     [() => torch.searchsorted(whole, 1, { side: "left", right: true }), /side is "left"/],
     [() => torch.searchsorted(whole, 1, { sorter: whole.add(1) }).item(), /index 3 is out of range/],
-    [() => torch.linalg.matrixNorm(x, 2), /linalg.matrixNorm: .* needs singular values/],
-    [() => x.norm("nuc"), /norm: .* needs singular values/],
     [() => x.norm({ dtype: "float16" }), /dtype must hold every float32/],
     [() => torch.cdist(x, x.T), /cdist: .* \[2, 3\] and \[3, 2\]/],
   ])

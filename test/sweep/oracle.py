@@ -62,6 +62,8 @@ def evaluate(expression, inputs):
             return lambda *subscripts: evaluate(owner, inputs)[subscripts]
         case {"of": owner, "get": "symSize"}:
             return evaluate(owner, inputs).size
+        case {"of": owner, "get": name} if name.isdigit():
+            return evaluate(owner, inputs)[int(name)]
         case {"of": owner, "get": name}:
             return getattr(evaluate(owner, inputs), snake_case(name))
         case {"call": function, "args": args, "keywords": keywords}:

@@ -88,6 +88,8 @@ export const nextStorageSerial = (): number => storagesMade;
 export class Storage {
   /** For a transform's contiguous copy of an argument: what of its layout is not the argument's. */
   declare moved?: { readonly strides: boolean; readonly offset: boolean };
+  /** For what `view(dtype)` gives: a copy, which would keep a write from the tensor that it seems to show. */
+  declare isReinterpreted?: true;
   readonly serial = storagesMade++;
   /** For one that a run left in a field before its device had reported on the checks so far. */
   verdict: { readonly isVoid: boolean } | undefined;
@@ -174,8 +176,16 @@ export class Storage {
     return this.#writers.take();
   }
 
+  requireWritable(): void {
+    if (this.isReinterpreted)
+      throw new UsageError(
+        "view(dtype) gives a copy, so a write would not reach the tensor behind it; clone() it first",
+      );
+  }
+
   /** Copy on write: call this before a write, to make the block this storage's alone. */
   own(): void {
+    this.requireWritable();
     const shared = this.ready;
     if (shared.isSuperseded)
       throw new UsageError(

@@ -22,6 +22,7 @@ export const tensorOf = (node: Node): Tensor => session().tensorOf(node);
 /** Writes `value`, which has the tensor's dtype, device and shape, through the tensor into its storage. */
 export function assign(tensor: Tensor, value: Node): void {
   const { shape, strides } = tensor.layout;
+  tensor.variable.storage.requireWritable();
   if (ambient.isGradEnabled && tensor.variable.history?.isLeaf) {
     fail("a leaf tensor that requires grad, or a view of one, can't be changed in place; do that inside noGrad");
   }

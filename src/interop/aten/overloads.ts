@@ -6,6 +6,7 @@ import { camelCase } from "../../base/names.js";
 import { parametersOf } from "../../frontend/operator/operator.js";
 import * as functional from "../../nn/functional/index.js";
 import * as recurrent from "../../nn/functional/recurrent.js";
+import * as fft from "../../ops/fft.js";
 import * as functions from "../../ops/functions.js";
 import * as functionsAndMethods from "../../ops/functions-and-methods.js";
 import * as linalg from "../../ops/linalg.js";
@@ -31,6 +32,7 @@ const LIBRARY = { ...functional, ...recurrent, ...methods, ...functions, ...func
 const NAMESPACES: readonly (readonly [prefix: string, operators: object])[] = [
   ["special_", special],
   ["linalg_", linalg],
+  ["fft_", fft],
   ["", LIBRARY],
 ];
 

@@ -83,6 +83,7 @@ export const TABLE: Table = {
 
   // Views and copies
   view: tensors.view,
+  "view.dtype": methods.view,
   view_as: tensors.viewAs,
   _unsafe_view: { to: ops.reshape, renames: { size: "shape" } },
   ...each(["alias", "lift_fresh", "resolve_conj", "resolve_neg", "lift", "data", "real"], tensors.alias),
@@ -154,8 +155,12 @@ export const TABLE: Table = {
       computeMode: ["use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"],
     }),
   }),
-  matrix_power: linalg.matrixPower,
-  trapz: factories.trapezoid,
+  _linalg_det: linalg.det,
+  _linalg_slogdet: linalg.slogdet,
+  _linalg_solve_ex: linalg.solveEx,
+  _linalg_eigh: { to: linalg.eigh, ignores: ["compute_v"] },
+  _linalg_svd: { to: linalg.svd, ignores: ["compute_uv"] },
+  "torchvision.nms": { to: factories.nms, renames: { dets: "boxes" } },
   _pdist_forward: F.pdist,
   dot: { to: ops.dot, renames: { tensor: "other" } },
   tensordot: composites.tensordot,

@@ -47,7 +47,7 @@ const elementwise =
 
 const hinge = (x: Node): Node => atLeast(x, 0);
 
-function requireOneRank(tensors: Record<string, Tensor>): void {
+export function requireOneRank(tensors: Record<string, Tensor>): void {
   const ranks = Object.values(tensors).map(({ ndim }) => ndim);
   if (new Set(ranks).size > 1)
     fail(`${Object.keys(tensors).join(", ")} must have equally many dimensions, but have ${ranks.join(", ")}`);

@@ -49,11 +49,15 @@ export const localResponseNorm = defineOperator(
   (input, size, alpha, beta, k): Tensor => {
     if (input.ndim < 3) fail(S.message`input must have at least 3 dimensions, but has shape ${input.sizes}`);
     if (size < 1) fail(`size must be positive, but is ${size}`, RangeError);
-    const [x, last] = [floatNodes({ input }).input, input.ndim - 1];
+    // As in PyTorch, the means of int64s are rounded down.
+    const isWhole = input.dtype === "int64";
+    const [x, last] = [isWhole ? nodeOf(input) : floatNodes({ input }).input, input.ndim - 1];
     if (x.shape.includes(0)) return input;
     const around = { taps: size, stride: 1, dilation: 1, margins: [size >> 1, (size - 1) >> 1] as const };
     const sums = P.reduce("add", windowsOf(P.moveDim(square(x), 1, last), [around]), [last + 1]);
-    const energy = P.add(P.mul(P.moveDim(sums, last, 1), alpha / size), k);
-    return resultLike(input, P.div(x, P.pointwise("pow", energy, beta)));
+    const means = isWhole ? P.cast(P.pointwise("floorDiv", sums, size), "float32") : P.mul(sums, 1 / size);
+    const energy = P.add(P.mul(P.moveDim(means, last, 1), alpha), k);
+    const damped = P.div(P.cast(x, energy.dtype), P.pointwise("pow", energy, beta));
+    return isWhole ? tensorOf(damped) : resultLike(input, damped);
   },
 );

@@ -110,3 +110,13 @@ export class PReLU extends layer(PRELU) {
     return F.prelu(input, this.weight);
   }
 }
+
+/** A leaky ReLU whose slopes are drawn between `lower` and `upper` in training, and are their mean otherwise. */
+export class RReLU extends applying(
+  F.rrelu,
+  [param.number("lower").or(1 / 8), param.number("upper").or(1 / 3), INPLACE],
+  ["training"],
+) {}
+
+/** The softmax over the channels of each pixel. */
+export class Softmax2d extends applying((input: Tensor) => F.softmax(input, -3), []) {}

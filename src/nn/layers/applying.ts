@@ -36,3 +36,9 @@ export const comparing = <const Ps extends Signature>(
   fn: AnyFunction,
   signature: Ps,
 ): Applying<Ps, [input: Tensor, target: Tensor]> => calling(fn, signature, 2);
+
+/** The same for layers whose `forward` takes `count` other arguments. */
+export const taking =
+  <Inputs extends unknown[]>(count: Required<Inputs>["length"]) =>
+  <const Ps extends Signature>(fn: AnyFunction, signature: Ps): Applying<Ps, Inputs> =>
+    calling(fn, signature, count);

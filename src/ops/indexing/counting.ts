@@ -56,16 +56,19 @@ export const bincount = defineOperator(
   },
 );
 
-/** The ends of a histogram: those given, or else those of the values. Equal ends are moved apart. */
-function rangeOf(values: Node, min: Node, max: Node): Node[] {
-  const isTaken = P.and(P.eq(min, max), P.fillLike(min, S.gt(values.shape[0], 0), "bool"));
+/** The ends of a histogram: those given, or where `isTaken` those of the values. Equal ends each move out by `gap`. */
+export function rangeOf(values: Node, min: Node, max: Node, isTaken: Node, gap: number): Node[] {
   const [low, high] = [
     P.where(isTaken, P.reduce("min", values, [0]), min),
     P.where(isTaken, P.reduce("max", values, [0]), max),
   ];
   const isReal = (end: Node) => P.lt(P.pointwise("abs", end), Infinity);
   const isValid = P.and(P.and(isReal(low), isReal(high)), P.le(low, high));
-  const margin = checked(P.cast(P.eq(low, high), low.dtype), isValid, "the range must be finite, with min at most max");
+  const margin = checked(
+    P.where(P.eq(low, high), P.fillLike(low, gap), 0),
+    isValid,
+    "the range must be finite, with min at most max",
+  );
   return [P.sub(low, margin), P.add(high, margin)];
 }
 
@@ -81,7 +84,14 @@ export const histc = defineOperator(
     const { device } = input;
     const dtype = isFloat(input.dtype) ? workingType(input.dtype) : "float64";
     const values = P.cast(flattened(P.stopGradient(nodeOf(input))), dtype);
-    const ends = rangeOf(values, P.scalar(min, dtype, device), P.scalar(max, dtype, device));
+    const [from, to] = [min, max].map((end) => P.scalar(end, dtype, device));
+    const ends = rangeOf(
+      values,
+      from,
+      to,
+      P.and(P.eq(from, to), P.fillLike(from, S.gt(values.shape[0], 0), "bool")),
+      1,
+    );
     const [low, high] = ends.map((end) => P.broadcast(end, values.shape));
     const scaled = P.div(P.mul(P.sub(values, low), P.fillLike(values, bins)), P.sub(high, low));
     const inside = P.where(P.and(P.le(low, values), P.le(values, high)), scaled, -1);

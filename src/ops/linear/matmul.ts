@@ -1,5 +1,6 @@
 // Products of matrices.
 
+import { inv } from "../factorizations/lu.js";
 import { workingNode } from "../reduction/span.js";
 import {
   broadcastShapes,
@@ -79,7 +80,7 @@ function raised(matrices: Tensor, n: number): Tensor {
   return n % 2 ? matmul(matmul(half, half), matrices) : matmul(half, half);
 }
 
-/** Each square matrix multiplied by itself `n` times. */
+/** Each square matrix multiplied by itself `n` times, or for a negative `n` its inverse. */
 export const matrixPower = defineOperator(
   "linalg.matrixPower",
   [param.tensor("input"), param.int("n")],
@@ -87,7 +88,7 @@ export const matrixPower = defineOperator(
     const misfit = S.message`input must hold square matrices, but has shape ${input.sizes}`;
     if (input.ndim < 2) fail(misfit);
     requireThat(S.eq(input.sizes[input.ndim - 2], input.sizes[input.ndim - 1]), misfit);
-    if (n < 0) fail("a negative power needs the inverse, which fulmen can't compute", RangeError);
+    if (n < 0) return tensorOf(P.cast(nodeOf(raised(inv(tensorOf(workingNode(input))), -n)), input.dtype));
     if (n === 1) return input;
     // In a 16-bit float, a lower power could overflow where the result does not.
     if (n > 1) return tensorOf(P.cast(nodeOf(raised(tensorOf(workingNode(input)), n)), input.dtype));

@@ -77,3 +77,18 @@ export function inverseErf(x: Node, complement: Node): Node {
   }
   return withSign(P.where(P.eq(complement, 0), Infinity, y));
 }
+
+/** The choice for the precision that `x` is computed in. */
+export const byPrecision = <T>(x: Node, single: T, double: T): T => (x.dtype === "float64" ? double : single);
+
+/** The polynomial with these coefficients, from the constant on. */
+export const horner = (x: Node, coefficients: readonly number[]): Node =>
+  coefficients
+    .slice(0, -1)
+    .reduceRight((rest, c) => P.add(P.mul(rest, x), c), P.fillLike(x, coefficients[coefficients.length - 1]));
+
+/** `below` up to `boundary` and `above` past it. Each sees only its own side, so neither spoils a derivative. */
+export function piecewise(x: Node, boundary: number, below: (x: Node) => Node, above: (x: Node) => Node): Node {
+  const isAbove = P.lt(boundary, x);
+  return P.where(isAbove, above(P.where(isAbove, x, boundary)), below(P.where(isAbove, boundary, x)));
+}

@@ -11,6 +11,7 @@ export {
   atanh as arctanh,
 } from "./analytic.js";
 export { add, addcdiv, addcmul, lerp, mul, mul as multiply, sub, sub as subtract } from "./arithmetic.js";
+export { i0 } from "./bessel.js";
 export * from "./comparison.js";
 export {
   clamp as clip,
@@ -22,8 +23,10 @@ export {
 } from "./comparison.js";
 export * from "./division.js";
 export { div as divide } from "./division.js";
+export { igamma, igammac } from "./gamma.js";
 export * from "./logic.js";
 export * from "./powers.js";
+export { nextafter } from "./representation.js";
 export {
   abs,
   abs as absolute,

@@ -1,12 +1,24 @@
 // Norms of vectors and matrices. Where a norm has a kink at 0, its gradient there is 0.
 
-import { without } from "../../base/arrays.js";
+import { range, without } from "../../base/arrays.js";
 import { type DType, promoteTypes } from "../../base/dtype.js";
+import { svdvals } from "../factorizations/spectra.js";
 import { magnitude } from "../pointwise/formulas.js";
-import { defineOperator, fail, type Node, P, param, S, type Tensor, wrapDims } from "../toolkit/index.js";
+import {
+  defineOperator,
+  fail,
+  type Node,
+  nodeOf,
+  P,
+  param,
+  S,
+  type Tensor,
+  tensorOf,
+  wrapDims,
+} from "../toolkit/index.js";
 import { requireFloat, Span, workingNode } from "./span.js";
 
-const ORDER = param.either(param.number, param.choice("fro", "nuc"));
+export const ORDER = param.either(param.number, param.choice("fro", "nuc"));
 const KEEPDIM_AND_DTYPE = [param.flag("keepdim").or(false), param.dtype("dtype").or(null)] as const;
 
 /** The greatest of no magnitudes is 0. */
@@ -76,7 +88,7 @@ export const vectorNorm = defineOperator(
 
 /**
  * The norm of the matrices in the two dimensions `dim`: `"fro"`, or with ±1 the extreme sum of a column's magnitudes, or
- * with ±Infinity of a row's. The orders that need singular values, ±2 and `"nuc"`, throw.
+ * with ±Infinity of a row's. ±2 is the extreme singular value, and `"nuc"` their sum.
  */
 export const matrixNorm = defineOperator(
   "linalg.matrixNorm",
@@ -85,10 +97,15 @@ export const matrixNorm = defineOperator(
     if (input.ndim < 2) fail(S.message`input must have at least two dimensions, but has shape ${input.sizes}`);
     if (dim.length !== 2) fail(`dim must be two dimensions, but is [${dim.join(", ")}]`);
     if (ord === "fro") return vectorNorm(input, 2, dim, keepdim, dtype);
-    if (ord === "nuc" || Math.abs(ord) === 2)
-      fail(`the norm of order ${ord} needs singular values, which fulmen can't compute`);
+    if (ord === "nuc" || Math.abs(ord) === 2) {
+      const [span, type] = [new Span(input, dim, keepdim), normType(input, dtype)];
+      const matrices = P.permute(workingNode(input, type), [...without(range(input.ndim), span.dims), ...span.dims]);
+      const values = svdvals(tensorOf(matrices));
+      const norm = normOver(nodeOf(values), ord === "nuc" ? 1 : ord * Infinity, new Span(values, -1));
+      return span.result(ord === -2 ? span.nonEmpty(norm) : norm, type);
+    }
     if (Math.abs(ord) !== 1 && Math.abs(ord) !== Infinity)
-      fail(`ord must be "fro", 1, -1, Infinity or -Infinity, but is ${ord}`);
+      fail(`ord must be "fro", "nuc", 1, -1, 2, -2, Infinity or -Infinity, but is ${ord}`);
     const summed = wrapDims(dim, input.ndim)[Math.abs(ord) === 1 ? 0 : 1];
     const sums = vectorNorm(input, 1, summed, true, dtype);
     const span = new Span(sums, dim, keepdim);
@@ -110,7 +127,7 @@ export const linalgNorm = defineOperator(
   },
 );
 
-/** The `p`-norm of the elements over `dim`, or of all, taken as one vector. `"fro"` is 2, and `"nuc"` throws. */
+/** The `p`-norm of the elements over `dim`, or of all, taken as one vector. `"fro"` is 2, and `"nuc"` is that of `linalg.matrixNorm`. */
 export const norm = defineOperator(
   "norm",
   [param.tensor("input"), ORDER("p").or("fro"), param.ints("dim").or(null), ...KEEPDIM_AND_DTYPE],

@@ -6,6 +6,7 @@ import {
   defineDirect,
   fail,
   inferShape,
+  overloaded,
   param,
   pinnedReshapedView,
   reshapedView,
@@ -13,10 +14,11 @@ import {
   type Shape,
   type Tensor,
 } from "../toolkit/index.js";
+import { viewAsDType } from "./reinterpreting.js";
 import { broadcastTo, reshape } from "./views.js";
 
 /** A view under another shape, in which one size may be -1. Throws where only a copy could have that shape. */
-export const view = defineDirect(
+const viewAsShape = defineDirect(
   "view",
   [param.tensor("input"), param.sizes("size").spread()],
   (input, size): Tensor => {
@@ -28,6 +30,12 @@ export const view = defineDirect(
     );
   },
 );
+
+/**
+ * A view under another shape, in which one size may be -1; throws where only a copy could have that shape. Or a
+ * read-only copy of the same bytes as elements of another dtype.
+ */
+export const view = overloaded(viewAsShape, viewAsDType);
 
 /** A view that repeats dimensions of size 1, and may add some in front. -1 keeps a size. */
 export const expand = defineDirect(
@@ -44,7 +52,7 @@ const likeOther = (name: string, reshaping: (input: Tensor, shape: Shape) => Ten
   );
 
 /** `view` to the shape of `other`. */
-export const viewAs = likeOther("viewAs", view);
+export const viewAs = likeOther("viewAs", viewAsShape);
 
 /** `reshape` to the shape of `other`. */
 export const reshapeAs = likeOther("reshapeAs", reshape);

@@ -1,6 +1,7 @@
 import type { RoutineTable } from "../../../device/routine.js";
 import { attention, attentionBackward } from "./attention.js";
 import { convolution, convolutionBackward } from "./convolution.js";
+import { LINALG_ROUTINES } from "./linalg.js";
 import { matmul } from "./matmul.js";
 import type { NativeRoutine } from "./routine.js";
 import { argsort } from "./sort.js";
@@ -14,4 +15,5 @@ export const ROUTINES: RoutineTable<NativeRoutine> = {
   attentionBackward,
   convolution,
   convolutionBackward,
+  ...LINALG_ROUTINES,
 };
