@@ -1,139 +1,102 @@
-// Writes docs/reference.md from the build: names from the exports, texts from the declarations' doc comments, and
-// operators' parameters from their definitions. `npm run docs` calls it, and a test sees that the page is up to date.
+// Writes docs/reference.md from the build. `npm run docs` calls it, and a test sees that the page is up to date.
 
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
-import { parametersOf } from "../dist/frontend/operator/operator.js";
-import * as torch from "../dist/index.js";
-import * as models from "../dist/models/index.js";
-import { signatureOf } from "../dist/nn/layers/layer.js";
-import * as functionsAndMethods from "../dist/ops/functions-and-methods.js";
-import * as methods from "../dist/ops/methods.js";
+import { entries } from "./declarations/declarations.js";
+import { namespacesIn } from "./declarations/program.js";
 
-const DIST = new URL("../dist/", import.meta.url);
-const COMMENT = String.raw`(?:/\*\*((?:(?!\*/)[\s\S])*)\*/\s*)?`;
+/** The public names that have no doc comment. */
+export const UNDOCUMENTED = [];
 
-const plain = (comment) => comment?.replace(/\s*\n\s*\*/g, "").trim();
+const TITLES = { index: "torch", models: "fulmen/models" };
 
-/** The names in the parameter list that opens at `start` of a declaration. */
-function parameterNames(text, start) {
-  let [depth, outer] = [0, ""];
-  for (const character of text.slice(start).replaceAll("=>", "")) {
-    depth += Number("([{<".includes(character)) - Number(")]}>".includes(character));
-    if (depth === 0 && character === ")") break;
-    if (depth === 1) outer += character;
-  }
-  return [...outer.matchAll(/[(,]\s*((?:\.\.\.)?\w+\??):/g)].map(([, name]) => name).join(", ");
+function spell({ name, isOptional, isRest, item, fallback }) {
+  if (isRest || item) return `...${name}`;
+  return fallback && fallback !== "null" ? `${name} = ${fallback}` : `${name}${isOptional ? "?" : ""}`;
 }
 
-/** For each value that a file exports, its comment and the text of its declaration. */
-async function readDeclarations() {
-  const declarations = new Map();
-  const files = readdirSync(DIST, { recursive: true }).filter((name) => /^(?!cli|backends).*\.d\.ts$/.test(name));
-  for (const file of files.sort()) {
-    const text = readFileSync(new URL(file, DIST), "utf8");
-    const exported = await import(new URL(file.replace(".d.ts", ".js"), DIST));
-    const pattern = new RegExp(
-      `${COMMENT}^(?:export )?declare (?:abstract )?(?:const|function|class) (\\w+)([\\s\\S]*?)(?=^[a-z/]|(?![\\s\\S]))`,
-      "gm",
-    );
-    for (const [, comment, name, rest] of text.matchAll(pattern)) {
-      const value = exported[name] ?? exported[new RegExp(`\\b${name} as (\\w+)`).exec(text)?.[1]];
-      if (!declarations.get(value)?.comment) declarations.set(value, { comment: plain(comment), text: rest });
-    }
-  }
-  return declarations;
-}
-
-const declarations = await readDeclarations();
-
-const spell = (parameters) =>
-  parameters
-    .map(({ name, traits: { fallback, isVariadic } }) => {
-      const value = fallback && (typeof fallback.value === "number" ? fallback.value : JSON.stringify(fallback.value));
-      return `${isVariadic ? "..." : ""}${name}${fallback ? ` = ${value}` : ""}`;
-    })
-    .join(", ");
-
-/** The parameter lists of a function. A method lacks the first parameter. */
-function listsOf(value, skipped = 0) {
-  const { text = "" } = declarations.get(value) ?? {};
-  const own = parametersOf(value)?.map((parameters) => spell(parameters.slice(skipped)));
-  return (
-    own ?? [
-      parameterNames(text, Math.max(0, text.search(/^<|: <|\(/)))
-        .split(", ")
-        .slice(skipped)
-        .join(", "),
-    ]
-  );
-}
-
-const row = (calls, comment, name) => {
-  if (!comment) throw new Error(`${name} has no doc comment`);
-  return `| ${[...new Set(calls)].map((call) => `\`${call}\``).join("<br>")} | ${comment.replaceAll("|", "\\|")} |`;
-};
-
-/** Members that a class declares with a comment. */
-function memberRows(name, value) {
-  const { text } = declarations.get(value);
-  const pattern = /\/\*\*((?:(?!\*\/)[\s\S])*)\*\/\s*^ {4}(?:abstract )?(static |get |readonly )?(\w+)(?=([(<]?))/gm;
-  return [...text.matchAll(pattern)].map(({ 0: whole, 1: comment, 2: kind, 3: member, 4: opens, index }) => {
-    const list = opens && kind !== "get " ? `(${parameterNames(text, index + whole.length)})` : "";
-    return row([`${name}${kind === "static " ? "." : "#"}${member}${list}`], plain(comment), member);
+/** A line for each way to call `name`, with what it gives unless that is a tensor or nothing. */
+function callsOf(name, calls) {
+  const lines = calls.map(({ parameters, result }) => {
+    const plain = result.replaceAll("torch.", "");
+    const isShown = !["", "Tensor", "void"].includes(plain) && !/\n|=>/.test(plain);
+    return [`${name}(${parameters.map(spell).join(", ")})`, isShown ? `: ${plain}` : ""];
   });
+  // Overloads that only refine the result by an option's value share a line, which leaves the result to the sentence.
+  const merged = new Map();
+  for (const [call, result] of lines) merged.set(call, merged.has(call) && merged.get(call) !== result ? "" : result);
+  return [...merged].map((line) => line.join(""));
 }
 
-function rowsOf(name, value, mark = "") {
-  const { comment, text } = declarations.get(value) ?? {};
-  if (typeof value !== "function") return row([name], comment, name);
-  if (!/^class/.test(String(value)))
-    return row(
-      listsOf(value).map((list) => `${name}(${list})`),
-      comment && comment + mark,
-      name,
+function row(name, { calls, sentence, kind }, mark = "") {
+  if (!sentence) UNDOCUMENTED.push(name);
+  const texts = calls ? callsOf(kind === "class" ? `new ${name}` : name, calls) : [name];
+  const cells = [texts.map((text) => `\`${text}\``).join("<br>"), sentence + mark];
+  return `| ${cells.map((cell) => cell.replaceAll("|", "\\|")).join(" | ")} |`;
+}
+
+/** A declaration's row, and its members'. A field needs no sentence, and a plain `forward` adds nothing to its class's. */
+function rowsOf(declaration, mark, members = declaration.members ?? []) {
+  const { name, kind, sentence } = declaration;
+  const isShown = (member) => {
+    if (member.name.startsWith("[") || member.isSetting) return false;
+    if (member.sentence === sentence && member.calls)
+      return member.calls.some(({ parameters }) => parameters.length > 1);
+    return member.sentence || member.calls;
+  };
+  const dot = (member) => (kind === "class" && !member.isStatic ? "#" : ".");
+  const inner = members
+    .filter(isShown)
+    .map((member) =>
+      row(
+        name + dot(member) + member.name,
+        member.sentence === sentence ? { ...member, sentence: "As above." } : member,
+      ),
     );
-  const start = text.search(/^ {4}constructor\(/m);
-  const list = signatureOf(value) ? spell(signatureOf(value)) : start < 0 ? undefined : parameterNames(text, start);
-  return [row([list === undefined ? name : `new ${name}(${list})`], comment, name), ...memberRows(name, value)];
+  return [row(name, declaration, mark), ...inner];
 }
 
-const table = (title, rows) => `## ${title}\n\n| | |\n| --- | --- |\n${rows.flat().join("\n")}`;
+const table = (title, rows) => (rows.length > 0 ? [`${title}\n\n| | |\n| --- | --- |\n${rows.flat().join("\n")}`] : []);
 
-const isNamespace = (value) => value?.[Symbol.toStringTag] === "Module";
+const [torch] = entries;
+const tensor = torch.declarations.find(({ name }) => name === "Tensor");
+const methods = new Map(tensor.members.map((member) => [member.name, member]));
 
-function sectionsOf(path, namespace) {
-  const entries = Object.entries(namespace);
-  const mark = (name) =>
-    namespace === torch && name in functionsAndMethods
-      ? `${name}_` in torch.Tensor.prototype
-        ? " **M_**"
-        : " **M**"
-      : "";
-  const rows = entries
-    .filter(([, value]) => !isNamespace(value))
-    .map(([name, value]) => rowsOf(name, value, mark(name)));
-  const inner = entries.filter(([, value]) => isNamespace(value));
-  return [table(`\`${path}\``, rows), ...inner.flatMap(([name, value]) => sectionsOf(`${path}.${name}`, value))];
-}
-
-const { backward, detach, requiresGrad_ } = await import("../dist/api/backward.js");
-const onlyMethods = { ...methods, ...(await import("../dist/api/reading.js")), backward, detach, requiresGrad_ };
-const methodRows = Object.entries(onlyMethods).map(([name, value]) =>
-  row(
-    listsOf(value, 1).map((list) => `x.${name}(${list})`),
-    declarations.get(value)?.comment,
-    name,
-  ),
+/** The functions that are methods too. A namesake that takes its arguments in another order is not one. */
+const twins = new Set(
+  torch.declarations.filter(({ name, calls }) => {
+    const names = (parameters) => parameters.map((parameter) => parameter.name).join();
+    const method = methods.get(name)?.calls?.[0];
+    return (
+      method &&
+      names(method.parameters) === names(calls?.[0].parameters.slice(1) ?? []) &&
+      calls?.[0].parameters.length > 0
+    );
+  }),
 );
+
+function sectionsOf({ file, path, declarations }) {
+  const title = [TITLES[file], ...path].join(".");
+  const mark = (declaration) =>
+    twins.has(declaration) ? (methods.has(`${declaration.name}_`) ? " **M_**" : " **M**") : "";
+  const rows = (isType) =>
+    declarations.filter((each) => each !== tensor && each.isType === isType).map((each) => rowsOf(each, mark(each)));
+  return [...table(`## \`${title}\``, rows(false)), ...table(`### Types of \`${title}\``, rows(true))];
+}
+
+const twinNames = new Set([...twins].flatMap(({ name }) => [name, `${name}_`]));
+const ownMembers = tensor.members.filter(({ name }) => !twinNames.has(name));
 
 export const REFERENCE = `# API reference
 
 Generated from the source by \`npm run docs\`. Parameters go by position, and then by name in one trailing object.
+One with \`?\` or a default may be left out, and a list with \`...\` may be spread. A result is a tensor, or nothing, unless its type is shown.
 **M** marks a function that is also a method of \`Tensor\`, and **M_** one that has an in-place method too.
 
-${[...sectionsOf("torch", torch), table("Further methods of `Tensor`", methodRows), ...sectionsOf("fulmen/models", models)].join("\n\n")}
+${[...table("## `Tensor`", rowsOf(tensor, "", ownMembers)), ...entries.flatMap(namespacesIn).flatMap(sectionsOf)].join("\n\n")}
 `;
 
-if (process.argv[1] === fileURLToPath(import.meta.url))
+if (process.argv[1] === fileURLToPath(import.meta.url)) {
   writeFileSync(new URL("../docs/reference.md", import.meta.url), REFERENCE);
+  if (UNDOCUMENTED.length > 0) console.warn(`These need a doc comment: ${UNDOCUMENTED.join(", ")}`);
+}

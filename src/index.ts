@@ -31,7 +31,7 @@ export { type Metrics, metrics, resetMetrics } from "./base/metrics.js";
 export type { Call, CallTrace, TensorInfo, TracedCall, Transform } from "./frontend/jit/call-trace.js";
 export { lazy, markStep } from "./frontend/lazy/lazy.js";
 export type { SymInt } from "./frontend/tensor/sym-int.js";
-export { Tensor } from "./frontend/tensor/tensor.js";
+export { type BoolTensor, Tensor } from "./frontend/tensor/tensor.js";
 export { explain } from "./inspect/explain.js";
 export { metricsReport } from "./inspect/metrics-report.js";
 export { saveReport } from "./inspect/save-report.js";

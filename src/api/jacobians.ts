@@ -13,6 +13,7 @@ import { type Change, pullBack, pushForward } from "../transforms/differentiate.
 import { type Aux, type Gradient, type GradOptions, linearizeAt, nodesOf, toTensor, toTensors } from "./linearize.js";
 import { chunksOf, requireChunkSize } from "./vmap.js";
 
+/** Options of `jacrev`, `jacfwd` and `hessian`. */
 export interface JacobianOptions extends GradOptions {
   /** Computes this many rows or columns at a time, to bound the memory. */
   readonly chunkSize?: number | null;
@@ -21,6 +22,7 @@ export interface JacobianOptions extends GradOptions {
 /** `Tree`, with `Leaf` in the place of each tensor. */
 type Replaced<Tree, Leaf> = Tree extends Tensor ? Leaf : { -readonly [K in keyof Tree]: Replaced<Tree[K], Leaf> };
 
+/** A function that gives the structure of `Result`, with a `Leaf` of derivatives for each tensor in it. */
 type Derivative<Args extends unknown[], Result, Options extends GradOptions, Leaf> = (
   ...args: Args
 ) => Options extends { hasAux: true }

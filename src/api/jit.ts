@@ -14,6 +14,7 @@ import { register, subjectOf } from "../inspect/subjects.js";
 import { identityOf } from "../ir/attributes.js";
 import type { Trace } from "../ir/trace.js";
 
+/** Options of `jit`. */
 export interface JitOptions {
   /** `true` makes every size symbolic from the start, and `false` never. By default a size becomes so once it changes. */
   readonly dynamic?: boolean;

@@ -99,6 +99,7 @@ export function readChanges(
   });
 }
 
+/** Options of `grad` and `gradAndValue`. */
 export interface GradOptions {
   /** The argument to differentiate with respect to, or an array of them. The default is 0. */
   readonly argnums?: number | readonly number[];
@@ -106,12 +107,14 @@ export interface GradOptions {
   readonly hasAux?: boolean;
 }
 
+/** The type of a gradient, which is that of the arguments that `argnums` picks. */
 export type Gradient<Args extends unknown[], Options extends GradOptions> = Options extends { argnums: infer At }
   ? At extends readonly number[]
     ? { -readonly [K in keyof At]: Args[At[K] & number] }
     : Args[At & number]
   : Args[0];
 
+/** The second item of a function's result, which `hasAux` passes on. */
 export type Aux<Result> = Result extends readonly [unknown, infer Second]
   ? Second
   : Result extends readonly (infer Item)[]

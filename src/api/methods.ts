@@ -2,6 +2,7 @@
 
 import { range } from "../base/arrays.js";
 import { inPlaceForm } from "../frontend/operator/operator.js";
+import type { Described, Parameter } from "../frontend/tensor/parameters.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 import { withOrigin } from "../ir/graph.js";
 import * as functionsAndMethods from "../ops/functions-and-methods.js";
@@ -17,29 +18,35 @@ import { catchSlips } from "./slips.js";
 
 const { backward, detach, requiresGrad_ } = autograd;
 const operators = { ...functionsAndMethods, ...onlyMethods };
-const others = { backward, detach, requiresGrad_, ...reading };
+const others = { backward, detach, requiresGrad_ };
 
-type WithoutFirst<Args> = Args extends [unknown, ...infer Rest] ? Rest : never;
+type WithoutFirst<Args> = Args extends [Described<infer Ps, 1>]
+  ? [Described<Ps extends readonly [Parameter, ...infer Rest extends Parameter[]] ? Rest : [], 0>]
+  : Args extends [unknown, ...infer Rest]
+    ? Rest
+    : never;
 
-/** The method for a function of up to four overloads. */
-type Method<F> = F extends {
+type Either<Given, Otherwise> = [Given] extends [never] ? Otherwise : Given;
+
+/** The method for a function of up to four overloads, with their own results unless a `Result` is given. */
+type Method<F, Result = never> = F extends {
   (...args: infer A): infer RA;
   (...args: infer B): infer RB;
   (...args: infer C): infer RC;
   (...args: infer D): infer RD;
 }
-  ? ((...args: WithoutFirst<A>) => RA) &
-      ((...args: WithoutFirst<B>) => RB) &
-      ((...args: WithoutFirst<C>) => RC) &
-      ((...args: WithoutFirst<D>) => RD)
+  ? ((...args: WithoutFirst<A>) => Either<Result, RA>) &
+      ((...args: WithoutFirst<B>) => Either<Result, RB>) &
+      ((...args: WithoutFirst<C>) => Either<Result, RC>) &
+      ((...args: WithoutFirst<D>) => Either<Result, RD>)
   : never;
 
 type Methods<Functions> = { readonly [Name in keyof Functions]: Method<Functions[Name]> };
 
 type Operators = typeof functionsAndMethods & typeof onlyMethods;
 type Storing = Pick<Operators, (typeof IN_PLACE)[number]>;
-type InPlaceMethods = { readonly [Name in keyof Storing as `${Name}_`]: Method<Storing[Name]> };
-type OtherMethods = Methods<Pick<typeof autograd, "backward" | "detach" | "requiresGrad_"> & typeof reading>;
+type InPlaceMethods = { readonly [Name in keyof Storing as `${Name}_`]: Method<Storing[Name], Tensor> };
+type OtherMethods = Methods<Pick<typeof autograd, "backward" | "detach" | "requiresGrad_">> & typeof reading;
 
 declare module "../frontend/tensor/tensor.js" {
   interface Tensor
@@ -60,11 +67,14 @@ declare module "../frontend/tensor/tensor.js" {
   }
 }
 
-function addMethod(name: string | symbol, fn: (...args: never[]) => unknown): void {
-  function method(this: Tensor, ...args: unknown[]): unknown {
-    return fn(this as never, ...(args as never[]));
-  }
+function define(name: string | symbol, method: unknown): void {
   Object.defineProperty(Tensor.prototype, name, { value: method, writable: true, configurable: true });
+}
+
+function addMethod(name: string | symbol, fn: (...args: never[]) => unknown): void {
+  define(name, function method(this: Tensor, ...args: unknown[]): unknown {
+    return fn(this as never, ...(args as never[]));
+  });
 }
 
 function addProperty<T>(
@@ -86,10 +96,11 @@ function addProperty<T>(
 }
 
 for (const [name, fn] of Object.entries({ ...operators, ...others })) addMethod(name, fn);
+for (const [name, method] of Object.entries(reading)) define(name, method);
 for (const name of IN_PLACE) addMethod(`${name}_`, inPlaceForm(wrappingFormOf(operators[name]), storeResult));
 addMethod("toString", formatTensor);
 addMethod(Symbol.for("nodejs.util.inspect.custom"), formatTensor);
-addMethod("toJSON", (x: Tensor) => reading.tolist(x));
+addMethod("toJSON", (x: Tensor) => x.tolist());
 addMethod(Symbol.iterator, (x: Tensor) => operators.unbind(x).values());
 
 addProperty("T", (x) => operators.permute(x, range(x.ndim).reverse()));

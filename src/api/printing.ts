@@ -13,6 +13,7 @@ import { cat } from "../ops/shape/joining.js";
 import { narrow } from "../ops/shape/parts.js";
 import { formatShape } from "../sizes/index.js";
 
+/** Options of `setPrintoptions`. */
 export interface PrintOptions {
   /** Digits after the point: 4 by default. */
   readonly precision?: number;

@@ -1,30 +1,54 @@
 // The methods that bring a tensor's values to JavaScript. Each copies, and waits for the device.
 
+import type { DType } from "../base/dtype.js";
 import { decodeElements } from "../base/elements.js";
 import { UsageError, UsageRangeError } from "../base/errors.js";
-import { dataOf, type TensorData } from "../frontend/operator/reading.js";
+import { dataOf } from "../frontend/operator/reading.js";
 import { inTurn } from "../frontend/programs/turns.js";
 import { withGradMode } from "../frontend/tensor/scope.js";
 import type { Tensor } from "../frontend/tensor/tensor.js";
 import { currentSession } from "../frontend/tracing/session.js";
 
+/** A number or a boolean, or arrays of them to any depth. */
 type NestedList = number | boolean | NestedList[];
 
-/** The elements in row-major order: a `BigInt64Array` for `int64`, and a `Float32Array` for the 16-bit floats. */
-export const data = (input: Tensor): TensorData => dataOf(input);
+/** The typed array that holds the elements of each dtype once they are read. */
+interface DataByDType {
+  bool: Uint8Array;
+  uint8: Uint8Array;
+  int8: Int8Array;
+  int16: Int16Array;
+  int32: Int32Array;
+  int64: BigInt64Array;
+  float16: Float32Array;
+  bfloat16: Float32Array;
+  float32: Float32Array;
+  float64: Float64Array;
+}
 
-/** The same, without blocking the event loop. It comes after the asynchronous calls that were given the tensor. */
-export async function dataAsync(input: Tensor): Promise<TensorData> {
-  if (currentSession()) return dataOf(input);
-  const read = async (tensor: Tensor) => {
+const converted = (tensor: Tensor, dtype: DType): Tensor => withGradMode(false, () => tensor.to({ dtype }));
+
+/**
+ * The elements in row-major order: a `BigInt64Array` for `int64`, and a `Float32Array` for the 16-bit floats.
+ * With `dtype` they are converted to that first, and so TypeScript knows which array it is.
+ */
+export function data<Type extends DType>(this: Tensor, dtype?: Type): DataByDType[Type] {
+  return dataOf(dtype === undefined ? this : converted(this, dtype)) as DataByDType[Type];
+}
+
+/** As `data`, without blocking the event loop. It comes after the asynchronous calls that were given the tensor. */
+export async function dataAsync<Type extends DType>(this: Tensor, dtype?: Type): Promise<DataByDType[Type]> {
+  if (currentSession()) return this.data(dtype);
+  const read = async () => {
+    const tensor = dtype === undefined ? this : converted(this, dtype);
     const { variable, layout } = withGradMode(false, () => tensor.contiguous());
     using snapshot = variable.storage.snapshot();
-    const count = tensor.numel();
-    return decodeElements(await snapshot.readAsync(layout.offset as number, count), snapshot.dtype);
+    const elements = await snapshot.readAsync(layout.offset as number, tensor.numel());
+    return decodeElements(elements, snapshot.dtype) as DataByDType[Type];
   };
-  const { storage } = input.variable;
-  const job = { tensors: [], changesState: false, run: () => read(input) };
-  return storage.isBusy || storage.isReserved ? inTurn([input], () => job) : read(input);
+  const { storage } = this.variable;
+  const job = { tensors: [], changesState: false, run: read };
+  return storage.isBusy || storage.isReserved ? inTurn([this], () => job) : read();
 }
 
 function toPlain(element: number | bigint, input: Tensor): number | boolean {
@@ -35,18 +59,18 @@ function toPlain(element: number | bigint, input: Tensor): number | boolean {
   return Number(element);
 }
 
-/** The value of a tensor of one element: a number, or a boolean for `bool`. */
-export function item(input: Tensor): number {
-  if (input.numel() !== 1)
-    throw new UsageError(`item: the tensor must have one element, but has shape [${[...input.shape].join(", ")}]`);
-  return toPlain(dataOf(input)[0], input) as number;
+/** The value of a tensor of one element: a number, or a boolean for `bool`. TypeScript knows that of a `BoolTensor`. */
+export function item<Value extends number | boolean = number>(this: Tensor): Value {
+  if (this.numel() !== 1)
+    throw new UsageError(`item: the tensor must have one element, but has shape [${[...this.shape].join(", ")}]`);
+  return toPlain(dataOf(this)[0], this) as Value;
 }
 
 /** The elements as nested arrays of numbers, or of booleans for `bool`. */
-export function tolist(input: Tensor): NestedList {
-  const [elements, shape] = [dataOf(input), [...input.shape]];
+export function tolist<List extends NestedList = NestedList>(this: Tensor): List {
+  const [elements, shape] = [dataOf(this), [...this.shape]];
   let next = 0;
   const nest = (dim: number): NestedList =>
-    dim === shape.length ? toPlain(elements[next++], input) : Array.from({ length: shape[dim] }, () => nest(dim + 1));
-  return nest(0);
+    dim === shape.length ? toPlain(elements[next++], this) : Array.from({ length: shape[dim] }, () => nest(dim + 1));
+  return nest(0) as List;
 }

@@ -8,6 +8,7 @@ import { dataOf } from "../frontend/operator/reading.js";
 import { describe } from "../frontend/tensor/describe.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 
+/** Options of `assertClose`. */
 export interface AssertCloseOptions {
   /** Give both tolerances or neither. By default they are PyTorch's for the dtype, and 0 for integers. */
   readonly rtol?: number | null;

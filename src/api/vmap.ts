@@ -22,6 +22,7 @@ import { Batching, type Randomness } from "../transforms/batch.js";
 /** A dimension, or `null` for none. In the place of an array or an object it holds for all that is in there. */
 export type Dims = number | null | readonly Dims[] | { readonly [key: string]: Dims };
 
+/** Options of `vmap`. */
 export interface VmapOptions {
   /** Where each argument has its examples: 0 by default. An array has one entry for each argument. */
   readonly inDims?: Dims;

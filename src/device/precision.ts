@@ -8,6 +8,7 @@
 
 /** PyTorch's names. Both of the last two allow TF32. */
 export const MATMUL_PRECISIONS = ["highest", "high", "medium"] as const;
+/** How exact products of `float32` matrices must be. */
 export type MatmulPrecision = (typeof MATMUL_PRECISIONS)[number];
 
 /** Routines read it each time that they run, so a change needs no new program. */

@@ -11,11 +11,13 @@ import { isPath, openSource, type PathOrBytes, pathOf, quote } from "./sources.j
 import { type LoadProgress, readTensors } from "./storages.js";
 import { type LoadOptions, requireTensor, targetDevice, writeTensors } from "./tensor-files.js";
 
+/** Options of `load` and `loadSafetensors`. */
 export interface LoadSafetensorsOptions extends LoadOptions {
   /** Called after each tensor, or storage that several share. */
   readonly onProgress?: (progress: LoadProgress) => void;
 }
 
+/** Options of `saveSafetensors`. */
 export interface SaveSafetensorsOptions {
   /** Text to keep in the header. The default, `{ format: "pt" }`, is what transformers looks for. */
   readonly metadata?: Readonly<Record<string, string>>;

@@ -9,6 +9,7 @@ import { getDefaultDevice } from "../ops/toolkit/index.js";
 import { parseDevice, startDevice } from "../runtime/devices.js";
 import { type Snapshot, snapshotOf } from "./elements.js";
 
+/** Options of the functions that load tensors. */
 export interface LoadOptions {
   /** Where the tensors go. The default device if left out. */
   readonly device?: Device;

@@ -121,9 +121,12 @@ function withViews(
 
 /**
  * What `save` was given, or what PyTorch's was, as it loads with `weights_only=True`. Any other safetensors file gives
- * its tensors by name.
+ * its tensors by name. That is the type of the result, unless `T` says what else the file holds; nothing checks it.
  */
-export async function load<T = unknown>(given: PathOrBytes, options: LoadSafetensorsOptions = {}): Promise<T> {
+export async function load<T = Record<string, Tensor>>(
+  given: PathOrBytes,
+  options: LoadSafetensorsOptions = {},
+): Promise<T> {
   checkOptions("load", options, ["device", "onProgress"]);
   const [device, source] = [await targetDevice(options), await openSource("load", given)];
   if (!(await isSafetensors(source))) return (await loadPyTorch(source, device, options.onProgress)) as T;

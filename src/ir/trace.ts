@@ -55,6 +55,7 @@ export class Trace {
       .replace(/[$@]\d+/g, (name) => `$${names.get(name) ?? names.set(name, names.size).size - 1}`);
   }
 
+  /** Its listing, with a line for each operation. */
   toString(): string {
     return formatTrace(this.title, this.parts, reachable([...this.roots, ...this.unused]));
   }

@@ -51,6 +51,7 @@ export const AutoModelForCausalLM = {
   },
 };
 
+/** The settings that every Mixtral has, and other architectures may lack. */
 type MixtralField =
   | "numKeyValueHeads"
   | "headDim"

@@ -10,6 +10,7 @@ import { MixtureOfExperts, Mlp } from "./layers/feed-forward.js";
 import { dropout, embedding, type Norm, norm, type Plan } from "./layers/parts.js";
 import { type Blueprint, PretrainedModel } from "./pretrained.js";
 
+/** One layer of a decoder: attention, and then a feed-forward network or a mixture of them. */
 class DecoderLayer extends nn.Module {
   readonly self_attn: CausalAttention;
   readonly mlp: Mlp | MixtureOfExperts;

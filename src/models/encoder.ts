@@ -13,6 +13,7 @@ import { type Blueprint, PretrainedModel } from "./pretrained.js";
 const dense = (plan: Plan, from = plan.config.hiddenSize, to = plan.config.hiddenSize): Projection =>
   projection(from, to, plan, true);
 
+/** An encoder's first layer: the normalised sum of the embeddings of each token, its position and its type. */
 class Embeddings extends nn.Module {
   readonly word_embeddings: nn.Embedding;
   readonly position_embeddings: nn.Embedding;
@@ -47,6 +48,7 @@ class Embeddings extends nn.Module {
   }
 }
 
+/** An encoder's attention, in which each token sees all others. */
 class SelfAttention extends nn.Module {
   readonly query: Projection;
   readonly key: Projection;
@@ -89,6 +91,7 @@ class Output extends nn.Module {
   }
 }
 
+/** One layer of an encoder: attention, and then a feed-forward network. */
 class EncoderLayer extends nn.Module {
   readonly attention: { readonly self: SelfAttention; readonly output: Output };
   readonly intermediate: { readonly dense: Projection };

@@ -4,6 +4,7 @@ import * as torch from "../index.js";
 import { Tensor } from "../index.js";
 import { describe, requireThat, S, UsageTypeError } from "../internal.js";
 
+/** What a model takes beside the tokens. */
 export interface ForwardOptions {
   /** `[batch, length]`, 0 for padding, which no token attends to. */
   readonly attentionMask?: Tensor | null;

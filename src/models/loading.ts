@@ -19,12 +19,14 @@ import {
 import type { Blueprint, PretrainedModel } from "./pretrained.js";
 import { EMBEDDING, findName, loadWeights, requireFit, tie, withModelNames } from "./weights.js";
 
+/** Options of `fromPretrained` for any model. */
 export interface PretrainedOptions extends FolderOptions {
   readonly device?: Device;
   /** What the weights are cast to. They stay as they are stored if this is left out. */
   readonly dtype?: DType;
 }
 
+/** Options of `fromPretrained` for a model that generates text. */
 export interface CausalLMOptions extends PretrainedOptions {
   /** Replaces the folder's `generation_config.json`. */
   readonly generationConfig?: GenerationConfig;

@@ -8,8 +8,10 @@ import { type Field, withStandIns } from "../frontend/tracing/fields.js";
 import { allMembers } from "./members.js";
 import { Module } from "./module.js";
 
+/** Tensors by their dotted names. */
 type Tensors = Readonly<Record<string, Tensor>>;
 
+/** Options of `functionalCall`. */
 export interface FunctionalCallOptions {
   /** Whether a value for a tied weight serves under its other names too. The default is `true`. */
   readonly tieWeights?: boolean;

@@ -23,13 +23,15 @@ import {
 } from "./members.js";
 import { Parameter } from "./parameter.js";
 import { PLACEMENT, readSettings } from "./settings.js";
-import { type IncompatibleKeys, type LoadOptions, loadState, savedMembers } from "./state-dict.js";
+import { type IncompatibleKeys, type LoadStateDictOptions, loadState, savedMembers } from "./state-dict.js";
 
+/** Where a module looks for its parameters or buffers. */
 export interface Search {
   /** With `false`, only what this very module holds. */
   readonly recurse?: boolean;
 }
 
+/** The device and the dtype of a module's parameters. */
 export interface Placement {
   readonly device?: Device | null;
   readonly dtype?: DType | null;
@@ -283,7 +285,7 @@ export class Module extends Followed {
   }
 
   /** Copies `state` into the module. If a key or a shape does not fit, it throws and changes nothing. */
-  loadStateDict(state: Readonly<Record<string, Tensor>>, options: LoadOptions = {}): IncompatibleKeys {
+  loadStateDict(state: Readonly<Record<string, Tensor>>, options: LoadStateDictOptions = {}): IncompatibleKeys {
     checkOptions("loadStateDict", options, ["strict", "assign"]);
     return loadState(this, state, options);
   }

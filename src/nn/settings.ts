@@ -2,7 +2,7 @@
 
 import { UsageTypeError } from "../base/errors.js";
 import { bind, Misfit } from "../frontend/operator/binding.js";
-import type { Parameter } from "../frontend/tensor/parameters.js";
+import type { Described, Parameter } from "../frontend/tensor/parameters.js";
 import * as param from "../frontend/tensor/parameters.js";
 
 export type Signature = readonly Parameter[];
@@ -14,16 +14,18 @@ type Options<P extends Parameter> = { [Q in P as IsOptional<Q> extends true ? Q[
   [Q in P as IsOptional<Q> extends true ? never : Q["name"]]: Given<Q>;
 };
 
-/** Every way to pass `Ps`. */
-export type Arguments<Ps extends Signature, Before extends unknown[] = []> = Ps extends readonly [
+type Calls<Ps extends Signature, Before extends unknown[] = []> = Ps extends readonly [
   infer First extends Parameter,
   ...infer Rest extends Signature,
 ]
   ?
       | (false extends IsOptional<Ps[number]> ? never : Before)
       | [...Before, options: Options<Ps[number]>]
-      | Arguments<Rest, [...Before, Given<First>]>
+      | Calls<Rest, [...Before, Given<First>]>
   : Before;
+
+/** Every way to pass `Ps`. */
+export type Arguments<Ps extends Signature> = Calls<Ps> | [Described<Ps, 0>];
 
 /** The value of each of `Ps`, by name. */
 export type Settings<Ps extends Signature> = {

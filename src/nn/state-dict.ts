@@ -6,13 +6,15 @@ import { Tensor } from "../frontend/tensor/tensor.js";
 import { allMembers, type Member } from "./members.js";
 import { Parameter } from "./parameter.js";
 
-export interface LoadOptions {
+/** Options of `Module#loadStateDict`. */
+export interface LoadStateDictOptions {
   /** Whether a missing or an unexpected key is an error. The default is `true`. */
   readonly strict?: boolean;
   /** Takes the given tensors as they are, with their dtype and device, instead of copying from them. */
   readonly assign?: boolean;
 }
 
+/** The names that a module and a state dict did not share. */
 export interface IncompatibleKeys {
   readonly missingKeys: string[];
   readonly unexpectedKeys: string[];
@@ -32,7 +34,7 @@ function listed(title: string, items: readonly string[]): string[] {
 export function loadState(
   module: object,
   state: Readonly<Record<string, Tensor>>,
-  { strict = true, assign = false }: LoadOptions,
+  { strict = true, assign = false }: LoadStateDictOptions,
 ): IncompatibleKeys {
   if (!isPlainObject(state)) {
     const cure = (state as unknown) instanceof Promise ? "; await it first" : "";

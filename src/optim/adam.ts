@@ -2,6 +2,7 @@ import { guarded, supplied } from "../frontend/tracing/host-numbers.js";
 import { defineMutation, param, type Tensor, workingType } from "../ops/toolkit/index.js";
 import { amount, Optimizer, type Params, type Update } from "./optimizer.js";
 
+/** The settings of `Adam` and `AdamW`. */
 export interface AdamOptions {
   /** 0.001 by default. */
   readonly lr?: number;

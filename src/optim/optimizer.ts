@@ -19,6 +19,7 @@ export type ParamGroup<Options> = { readonly params: readonly Tensor[]; lr: numb
   -readonly [Name in keyof Options]-?: Options[Name];
 } & Record<string, unknown>;
 
+/** Parameters, with the settings in which they differ from the optimizer's. */
 type GroupSpec<Options> = { readonly params: Tensor | Iterable<Tensor> } & Options & Readonly<Record<string, unknown>>;
 
 /** Tensors, as `parameters()` or `namedParameters()` give them, or groups of them with settings of their own. */

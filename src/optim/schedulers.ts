@@ -15,6 +15,7 @@ type Curve = (epoch: number, initial: number, group: number) => number;
 /** A group's next rate, from its present one. */
 type Advance = (epoch: number, rate: number, initial: number, group: number) => number;
 
+/** What a scheduler needs to resume. */
 export interface SchedulerState {
   readonly lastEpoch: number;
   readonly lastLr: readonly number[];
@@ -242,6 +243,7 @@ const PLATEAU = [
   amount("eps").or(1e-8),
 ] as const;
 
+/** What `ReduceLROnPlateau` needs to resume. */
 export interface PlateauState {
   readonly best: number | null;
   readonly numBadEpochs: number;

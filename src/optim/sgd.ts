@@ -3,6 +3,7 @@ import { guarded, supplied } from "../frontend/tracing/host-numbers.js";
 import { defineMutation, param, type Tensor, workingType } from "../ops/toolkit/index.js";
 import { amount, Optimizer, type Params, type Update } from "./optimizer.js";
 
+/** The settings of `SGD`. */
 export interface SGDOptions {
   /** 0.001 by default. The other numbers are 0. */
   readonly lr?: number;

@@ -50,7 +50,10 @@ export interface Monomial {
   readonly key: string;
 }
 
-/** Never constant: a constant size is a plain number. */
+/**
+ * Never constant: a constant size is a plain number.
+ * @hidden
+ */
 export class Polynomial {
   readonly key: string;
 

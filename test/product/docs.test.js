@@ -29,7 +29,8 @@ for (const page of pages) {
 }
 
 test("the reference is that of the source, where every public name has a doc comment", async () => {
-  const { REFERENCE } = await import("../../scripts/reference.js");
+  const { REFERENCE, UNDOCUMENTED } = await import("../../scripts/reference.js");
+  assert.deepEqual(UNDOCUMENTED, []);
   const page = readFileSync(join(root, "docs/reference.md"), "utf8").replaceAll("\r\n", "\n");
   assert.ok(page === REFERENCE, "run npm run docs");
 });

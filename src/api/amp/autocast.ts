@@ -12,6 +12,7 @@ import { ambient, type Casting, callSynchronously, withCasting } from "../../fro
 import { Tensor } from "../../frontend/tensor/tensor.js";
 import { to } from "../../ops/pointwise/conversion.js";
 
+/** The floats of 16 bits. */
 type Half = "float16" | "bfloat16";
 
 /** In the 16-bit type, in float32, or in the widest type among the arguments. */

@@ -6,7 +6,7 @@ import { leavesOf, mapTree } from "../../base/tree.js";
 import { currentOrigin, withOrigin } from "../../ir/graph.js";
 import { OperatorPrograms } from "../programs/programs.js";
 import { locatedCall } from "../tensor/describe.js";
-import type { Parameter } from "../tensor/parameters.js";
+import type { Described, Parameter } from "../tensor/parameters.js";
 import { ambient } from "../tensor/scope.js";
 import { Tensor } from "../tensor/tensor.js";
 import { currentSession, type Session } from "../tracing/session.js";
@@ -57,7 +57,7 @@ export type Operator<Args, Result> = [Args] extends [unknown[]] ? (...args: Args
 
 /** The operator with these parameters, whose positions are named as in `Names`. */
 export type Defined<Ps extends readonly Parameter[], Names extends unknown[], Result> = Operator<
-  Calls<Positions<Names, Ps>, Ps>,
+  Calls<Positions<Names, Ps>, Ps> | [Described<Ps, 1>],
   Result
 >;
 

@@ -11,6 +11,7 @@ import { Tensor } from "./tensor.js";
 /** A number as an operand. It is weak, as a Python scalar is: a safe integer or a bigint counts as an int. */
 export type ScalarLike = number | bigint | boolean | SizeLike;
 
+/** A tensor, or a number in its place. */
 export type OperandLike = Tensor | ScalarLike;
 
 /** What a definition gets for an `OperandLike`. */
@@ -29,9 +30,10 @@ export class Parameter<
   Value = unknown,
   Optional extends boolean = boolean,
   Item = unknown,
+  Default = unknown,
 > {
   /** For the type checker alone. `Item` is what each of several arguments may be, where they can stand for a list. */
-  declare readonly types: { given: Given; optional: Optional; item: Item };
+  declare readonly types: { given: Given; optional: Optional; item: Item; default: Default };
 
   constructor(
     readonly name: Name,
@@ -42,9 +44,9 @@ export class Parameter<
   ) {}
 
   /** The same, but `value` where it is left out or `null`. */
-  or<const Default extends Value | null>(
-    value: Default,
-  ): Parameter<Name, Given | null, Value | (null extends Default ? null : never), true, Item> {
+  or<const Fallback extends Value | null>(
+    value: Fallback,
+  ): Parameter<Name, Given | null, Value | (null extends Fallback ? null : never), true, Item, Fallback> {
     return new Parameter(this.name, this.expected, this.accept, {
       ...this.traits,
       fallback: { value: value as Value },
@@ -52,9 +54,17 @@ export class Parameter<
   }
 
   /** The same list, whose items may also be passed one by one: `x.view(2, 3)`. It must be the last that is passed by position. */
-  spread(): Parameter<Name, Given, Value, Optional, Given extends readonly (infer Item)[] ? Item : never> {
+  spread(): Parameter<Name, Given, Value, Optional, Given extends readonly (infer Item)[] ? Item : never, Default> {
     return new Parameter(this.name, this.expected, this.accept, { ...this.traits, isVariadic: true });
   }
+}
+
+/**
+ * An argument that nobody can pass. As one of the lists that a function takes, it tells `scripts/declarations` the
+ * parameters that the others come from, of which the first `_Unnamed` can't be given by name.
+ */
+export interface Described<_Ps extends readonly Parameter[], _Unnamed extends 0 | 1> {
+  readonly isDescribed: never;
 }
 
 /** Makes a required parameter of some kind from its name. */

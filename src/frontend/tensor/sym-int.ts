@@ -26,14 +26,17 @@ export class SymInt {
     return this.#size;
   }
 
+  /** The sum. */
   add(other: SizeLike): SymInt {
     return new SymInt(S.add(this.size, toSize(other)));
   }
 
+  /** The difference. */
   sub(other: SizeLike): SymInt {
     return new SymInt(S.sub(this.size, toSize(other)));
   }
 
+  /** The product. */
   mul(other: SizeLike): SymInt {
     return new SymInt(S.mul(this.size, toSize(other)));
   }
@@ -48,14 +51,17 @@ export class SymInt {
     return new SymInt(S.mod(this.size, toDivisor(other)));
   }
 
+  /** The lesser of the two. */
   min(other: SizeLike): SymInt {
     return new SymInt(S.min(this.size, toSize(other)));
   }
 
+  /** The greater of the two. */
   max(other: SizeLike): SymInt {
     return new SymInt(S.max(this.size, toSize(other)));
   }
 
+  /** Its value, or its formula if that depends on unknown sizes. */
   toString(): string {
     return S.formatSize(this.size);
   }

@@ -160,10 +160,12 @@ export class Tensor {
     return ambient.recorder?.variableOf(this) ?? this.variable;
   }
 
+  /** The type of its elements. */
   get dtype(): DType {
     return this.#variable.storage.dtype;
   }
 
+  /** Where its elements are kept. */
   get device(): Device {
     return this.#variable.storage.device;
   }
@@ -253,6 +255,12 @@ export class Tensor {
     );
   }
 }
+
+/** A tensor that is known to hold `bool`, as a comparison's result is. It serves as any other. */
+export type BoolTensor = {
+  /** The value of a tensor of one element. */
+  item(): boolean;
+} & Tensor;
 
 /** @internal */
 export const tensorsIn = (tree: unknown): Tensor[] => leavesOf(tree).filter((leaf) => leaf instanceof Tensor);

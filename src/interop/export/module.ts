@@ -42,6 +42,7 @@ function plain(value: unknown, isTruth: boolean): unknown {
   return isTruth && typeof known === "number" ? known !== 0 : known;
 }
 
+/** A program from PyTorch, with its parameters and buffers under their names. `ExportedProgram#module` makes one. */
 export class ExportedModule<Args extends unknown[] = unknown[], Result = Tensor> extends Module {
   readonly #program: Program;
   readonly #places: readonly (readonly [owner: Module, key: string] | undefined)[];

@@ -28,6 +28,7 @@ const TABLE = {
   linear: (x: Tensor) => x,
 };
 
+/** The name of an activation function, as `config.json` spells it. */
 export type Activation = keyof typeof TABLE;
 
 export const ACTIVATIONS: Readonly<Record<Activation, (x: Tensor) => Tensor>> = TABLE;

@@ -176,6 +176,7 @@ const TABLE = {
   "xlm-roberta": { ...ROBERTA, className: "XLMRoberta", defaults: { ...BERT.defaults, padTokenId: 1 } },
 } as const;
 
+/** The architectures that can be loaded, by their `model_type`. */
 export type ModelType = keyof typeof TABLE;
 
 export const ARCHITECTURES: Readonly<Record<ModelType, Architecture>> = TABLE;

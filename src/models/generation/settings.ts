@@ -48,11 +48,13 @@ export interface GenerationConfig {
   readonly padTokenId?: number;
 }
 
+/** Options of `generate`, which take the place of the model's `generationConfig`. */
 export interface GenerateOptions extends GenerationConfig {
   /** `[batch, length]`, 0 for padding. By default that is the pad token, unless it is an end token too. */
   readonly attentionMask?: Tensor | null;
 }
 
+/** Options of `generateStream`. */
 export interface StreamOptions extends GenerateOptions {
   /** Once it is aborted, the stream throws its reason. */
   readonly signal?: AbortSignal;

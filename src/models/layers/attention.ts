@@ -7,6 +7,7 @@ import { rotaryFrequencies } from "../config/rope.js";
 import { heldPositions, type Past, storePrompt, storeToken } from "./cache.js";
 import { type Norm, norm, type Plan, type Projection, projection } from "./parts.js";
 
+/** The angles by which rotary embeddings turn the queries and keys at each position. */
 interface Rotation {
   readonly cos: Tensor;
   readonly sin: Tensor;
@@ -61,6 +62,7 @@ function visibility(x: Tensor, window: number | null, { isToken, past }: Context
   return { attnMask: keyMask(isToken)?.logicalAnd(isNear) ?? isNear, isCausal: true };
 }
 
+/** A decoder's attention, in which each token sees itself and earlier ones. */
 export class CausalAttention extends nn.Module {
   // It has either the first or the three after it.
   declare readonly qkv_proj?: Projection;

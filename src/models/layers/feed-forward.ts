@@ -7,6 +7,7 @@ import { ACTIVATIONS, type Activation } from "../config/activations.js";
 import type { ModelConfig } from "../config/config.js";
 import { type Plan, type Projection, projection } from "./parts.js";
 
+/** A feed-forward network with one hidden layer, which may be gated. */
 export class Mlp extends nn.Module {
   declare readonly gate_proj?: Projection;
   declare readonly down_proj: Projection;
@@ -51,6 +52,7 @@ class FusedExperts extends nn.Module {
   }
 }
 
+/** Several feed-forward networks, of which a gate picks a few for each token. */
 export class MixtureOfExperts extends nn.Module {
   readonly gate: Projection;
   readonly experts: readonly Mlp[] | FusedExperts;

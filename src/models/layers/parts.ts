@@ -31,7 +31,9 @@ export class Conv1D extends nn.Module {
   }
 }
 
+/** A linear layer, with its weight as the checkpoint lays it out. */
 export type Projection = nn.Linear | Conv1D;
+/** The kind of normalisation that the architecture uses. */
 export type Norm = nn.RMSNorm | nn.LayerNorm;
 
 export const projection = (from: number, to: number, plan: Plan, bias = false): Projection =>

@@ -37,6 +37,7 @@ const DENSE_ACTIVATION = param.kind<string, Activation>(
     )?.[1],
 );
 
+/** A linear layer and an activation, applied to a text's vector. */
 class Dense extends nn.Module {
   constructor(
     readonly linear: nn.Linear,
@@ -50,12 +51,14 @@ class Dense extends nn.Module {
   }
 }
 
+/** Scales a text's vector to a length of 1. */
 class Normalize extends nn.Module {
   override forward(x: Tensor): Tensor {
     return nn.functional.normalize(x, 2, -1);
   }
 }
 
+/** What is done to a text's vector after pooling. */
 export type Step = Dense | Normalize;
 
 /** Makes a step for vectors of `width` elements, once the model has shown where its weights go. */

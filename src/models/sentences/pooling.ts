@@ -15,6 +15,7 @@ const FLAGS = {
   lasttoken: "poolingModeLasttoken",
 } as const;
 
+/** A way to make one vector of those of a text's tokens. */
 export type PoolingMode = keyof typeof FLAGS;
 
 const MODES = Object.keys(FLAGS) as PoolingMode[];
@@ -28,6 +29,7 @@ export const POOLING_MODES = param.kind<PoolingMode | readonly PoolingMode[], Po
   },
 );
 
+/** How a text's vector is made of those of its tokens. Several modes give their vectors end to end. */
 export interface Pooling {
   readonly modes: readonly PoolingMode[];
   /** Whether the tokens of a prompt count. */

@@ -10,11 +10,13 @@ import { Tokenizer } from "../tokenizer/tokenizer.js";
 import { type Recipe, readRecipe, type Step, widthAfter } from "./modules.js";
 import { POOLING_MODES, type Pooling, type PoolingMode, pool } from "./pooling.js";
 
+/** Options of `SentenceTransformer.fromPretrained`. */
 export interface SentenceTransformerOptions extends PretrainedOptions {
   /** Replaces the folder's pooling. A folder without `modules.json` needs it. */
   readonly pooling?: PoolingMode | readonly PoolingMode[];
 }
 
+/** Options of `SentenceTransformer#encode`. */
 export interface EmbeddingOptions {
   /** How many texts go through the model at once; 32 by default. */
   readonly batchSize?: number;

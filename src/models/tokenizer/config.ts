@@ -3,6 +3,7 @@
 import { isPlainObject, type JsonObject, quote, refuse } from "../../internal.js";
 import type { Folder, JsonFile } from "../folder.js";
 
+/** The end of a text at which it is padded or cut. */
 export type Side = "left" | "right";
 
 export interface TokenizerConfig extends JsonFile {

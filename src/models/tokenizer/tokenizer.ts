@@ -49,6 +49,7 @@ export interface DecodeOptions {
   readonly skipSpecialTokens?: boolean;
 }
 
+/** The ids of the tokens of one text. */
 type Tokens = Tensor | Iterable<number | bigint>;
 
 const side = param.choice("left", "right");

@@ -73,6 +73,7 @@ function adaptiveAxes(input: Tensor, rank: number, outputSize: Size | (Size | nu
   });
 }
 
+/** The maxima, with their positions if `returnIndices` asks for them. */
 type Pooled = Tensor | [output: Tensor, indices: Tensor];
 
 function maxima(input: Tensor, axes: Axes, returnIndices: boolean): Pooled {
@@ -109,7 +110,7 @@ type Returning<Args, Count, Flag> = Args extends [...infer Before, infer Last]
       ? [...Before, returnIndices: Flag]
       : Flag extends true
         ? never
-        : Args
+        : Exclude<Args, [param.Described<[], 1>]>
   : never;
 
 type MaxPool<Args extends unknown[], Count> = ((...args: Returning<Args, Count, false>) => Tensor) &

@@ -113,6 +113,7 @@ const paddingFor = defineDirect(
   },
 );
 
+/** The sizes that a transposed convolution's result is to have. */
 type OutputSize = readonly SizeLike[] | { outputSize: readonly SizeLike[] } | null;
 
 interface Transposing {

@@ -28,16 +28,9 @@ const makings = new WeakMap<Module, Making>();
 
 export type Layer<Ps extends Signature> = new (...args: Arguments<Ps>) => Module & Omit<Settings<Ps>, keyof Making>;
 
-const SIGNATURE = Symbol("signature");
-
-/** What the constructor of a built-in layer takes. */
-export const signatureOf = (layerClass: object): Signature | undefined => Reflect.get(layerClass, SIGNATURE);
-
 /** A base class whose constructor takes `signature`, and keeps each setting in a field. Tensors become buffers. */
 export function layer<const Ps extends Signature>(signature: Ps): Layer<Ps> {
   return class extends Module {
-    static readonly [SIGNATURE] = signature;
-
     constructor(...args: unknown[]) {
       super();
       const { bias, device, dtype, ...settings } = readSettings<Signature>(new.target.name, signature, args);

@@ -16,6 +16,7 @@ import { BIAS, initialize, layer, makingOf } from "./layer.js";
 import { Linear } from "./linear.js";
 import { LayerNorm } from "./normalization.js";
 
+/** A function that is applied to each element. */
 type Activation = (x: Tensor) => Tensor;
 
 const aModule = param.kind<Module>("a module", (given) => (given instanceof Module ? given : undefined));

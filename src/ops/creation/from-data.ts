@@ -9,6 +9,7 @@ import { to } from "../pointwise/conversion.js";
 import { DEFAULT_FLOAT, defineDirect, fail, getDefaultDevice, inferShape, param, Tensor } from "../toolkit/index.js";
 import { leafIf, PLACEMENT, REQUIRES_GRAD } from "./placement.js";
 
+/** A typed array that a tensor can be made from. */
 type FlatData = Int8Array | Uint8Array | Int16Array | Int32Array | BigInt64Array | Float32Array | Float64Array;
 
 /** A number, a typed array, or arrays of them nested to equal lengths. */

@@ -57,6 +57,7 @@ export interface NonzeroOptions {
 interface Nonzero {
   (input: Tensor, options: NonzeroOptions & { asTuple: true }): Tensor[];
   (input: Tensor, options?: NonzeroOptions & { asTuple?: false }): Tensor;
+  (input: Tensor, asTuple: boolean): Tensor | Tensor[];
   (input: Tensor, options: NonzeroOptions): Tensor | Tensor[];
 }
 

@@ -14,16 +14,18 @@ export class Slice {
     readonly step: Size,
   ) {}
 
+  /** The call of `slice` that makes it. */
   toString(): string {
     const parts = [this.start, this.stop, ...(this.step === 1 ? [] : [this.step])];
     return parts.map((part) => (part === null ? "" : formatSize(part))).join(":");
   }
 }
 
-type Part = SizeLike | null;
+/** A start, a stop or a step, or `null` to leave it empty. */
+type SlicePart = SizeLike | null;
 
 /** `start:stop:step` as an index, with `null` for a part that is left empty. With no arguments it is `:`. */
-export function slice(...parts: [] | [start: Part, stop: Part, step?: Part]): Slice {
+export function slice(...parts: [] | [start: SlicePart, stop: SlicePart, step?: SlicePart]): Slice {
   if ((parts.length as number) === 1) {
     throw new UsageTypeError(
       "slice: Python and JavaScript read one argument differently; write slice(start, null) or slice(null, stop)",

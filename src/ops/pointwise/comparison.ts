@@ -3,6 +3,7 @@
 import { isFloat } from "../../base/dtype.js";
 import {
   alike,
+  type BoolTensor,
   definePointwise,
   elementwise,
   fail,
@@ -19,7 +20,7 @@ import { atLeast, atMost } from "./formulas.js";
 
 /** A number is rounded to the tensor's dtype first, so that a float16 made from 0.1 equals 0.1. */
 const comparison = (name: string, formula: (a: Node, b: Node) => Node) =>
-  definePointwise(name, [param.tensor("input"), param.operand("other")], (input, other): Tensor => {
+  definePointwise(name, [param.tensor("input"), param.operand("other")], (input, other): BoolTensor => {
     const [a, b] = alike([input, other], resultType(input, other));
     return tensorOf(formula(a, b));
   });

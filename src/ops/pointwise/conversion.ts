@@ -1,5 +1,6 @@
 import type { DType } from "../../base/dtype.js";
 import {
+  type BoolTensor,
   defineDirect,
   definePointwise,
   fail,
@@ -47,11 +48,11 @@ export const to = overloaded(
   ),
 );
 
-const castTo = (name: string, dtype: DType) =>
-  defineDirect(name, [param.tensor("input")], (input): Tensor => toDevice(input, { dtype }));
+const castTo = <Result extends Tensor = Tensor>(name: string, dtype: DType) =>
+  defineDirect(name, [param.tensor("input")], (input): Result => toDevice(input, { dtype }) as Result);
 
 /** `to("bool")`. */
-export const bool = castTo("bool", "bool");
+export const bool = castTo<BoolTensor>("bool", "bool");
 /** `to("uint8")`. */
 export const byte = castTo("byte", "uint8");
 /** `to("int8")`. */

@@ -32,14 +32,22 @@ export const bits = only("integers or bool", (dtype) => !isFloat(dtype));
 /** Accepted for ported code. A copy returns as soon as it safely can, whatever this says. */
 export const NON_BLOCKING = param.flag("nonBlocking").or(false);
 
-export const unary = (name: string, rule: TypeRule, formula: (x: Node) => Node) =>
-  definePointwise(name, [param.tensor("input")], (input): Tensor => elementwise([input], rule(input.dtype), formula));
+export const unary = <Result extends Tensor = Tensor>(name: string, rule: TypeRule, formula: (x: Node) => Node) =>
+  definePointwise(
+    name,
+    [param.tensor("input")],
+    (input): Result => elementwise([input], rule(input.dtype), formula) as Result,
+  );
 
-export const binary = (name: string, rule: TypeRule, formula: (a: Node, b: Node) => Node) =>
+export const binary = <Result extends Tensor = Tensor>(
+  name: string,
+  rule: TypeRule,
+  formula: (a: Node, b: Node) => Node,
+) =>
   definePointwise(
     name,
     [param.operand("input"), param.operand("other")],
-    (input, other): Tensor => elementwise([input, other], rule(resultType(input, other)), formula),
+    (input, other): Result => elementwise([input, other], rule(resultType(input, other)), formula) as Result,
   );
 
 /** The formula that is one scalar operation. */

@@ -1,16 +1,16 @@
 // Operations on truth values and on bits.
 
-import { P } from "../toolkit/index.js";
+import { type BoolTensor, P } from "../toolkit/index.js";
 import { asBool, binary, bits, integers, scalarOp, unary } from "./define.js";
 
 /** Whether both are not zero. */
-export const logicalAnd = binary("logicalAnd", asBool, P.and);
+export const logicalAnd = binary<BoolTensor>("logicalAnd", asBool, P.and);
 /** Whether either is not zero. */
-export const logicalOr = binary("logicalOr", asBool, P.or);
+export const logicalOr = binary<BoolTensor>("logicalOr", asBool, P.or);
 /** Whether exactly one is not zero. */
-export const logicalXor = binary("logicalXor", asBool, scalarOp("xor"));
+export const logicalXor = binary<BoolTensor>("logicalXor", asBool, scalarOp("xor"));
 /** Whether `input` is zero. */
-export const logicalNot = unary("logicalNot", asBool, P.not);
+export const logicalNot = unary<BoolTensor>("logicalNot", asBool, P.not);
 
 /** `input & other`. */
 export const bitwiseAnd = binary("bitwiseAnd", bits, P.and);

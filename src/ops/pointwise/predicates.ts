@@ -4,6 +4,7 @@ import { isFloat } from "../../base/dtype.js";
 import { dataOf } from "../../frontend/operator/reading.js";
 import { all } from "../reduction/reductions.js";
 import {
+  type BoolTensor,
   decide,
   defineDirect,
   definePointwise,
@@ -21,7 +22,7 @@ import { isInfinite, magnitude } from "./formulas.js";
 
 /** A question that has the one answer `otherwise` for all integers. */
 const aboutFloats = (name: string, formula: (x: Node) => Node, otherwise = false) =>
-  unary(name, anyType, (x) => (isFloat(x.dtype) ? formula(x) : P.fillLike(x, otherwise, "bool")));
+  unary<BoolTensor>(name, anyType, (x) => (isFloat(x.dtype) ? formula(x) : P.fillLike(x, otherwise, "bool")));
 
 const isBounded = (x: Node): Node => P.lt(magnitude(x), Infinity);
 
@@ -36,7 +37,9 @@ export const isneginf = aboutFloats("isneginf", (x) => P.eq(x, -Infinity));
 /** Whether each element is neither infinite nor NaN. */
 export const isfinite = aboutFloats("isfinite", isBounded, true);
 /** Whether each element is negative, which -0 is too. */
-export const signbit = unary("signbit", anyType, (x) => P.lt(isFloat(x.dtype) ? P.pointwise("copysign", 1, x) : x, 0));
+export const signbit = unary<BoolTensor>("signbit", anyType, (x) =>
+  P.lt(isFloat(x.dtype) ? P.pointwise("copysign", 1, x) : x, 0),
+);
 
 const CLOSENESS = [
   param.tensor("input"),
@@ -47,7 +50,7 @@ const CLOSENESS = [
 ] as const;
 
 /** Whether `|input - other| <= atol + rtol * |other|`, for each element. An infinity is close to itself alone. */
-export const isclose = definePointwise("isclose", CLOSENESS, (input, other, rtol, atol, equalNan): Tensor => {
+export const isclose = definePointwise("isclose", CLOSENESS, (input, other, rtol, atol, equalNan): BoolTensor => {
   if (input.dtype !== other.dtype) fail(`input is ${input.dtype}, but other is ${other.dtype}`, TypeError);
   if (rtol < 0 || atol < 0) fail(`rtol and atol can't be negative, but are ${rtol} and ${atol}`, RangeError);
   return elementwise([input, other], isFloat(input.dtype) ? input.dtype : "float64", (a, b) => {

@@ -1,7 +1,16 @@
 // Sums, products, means and counts.
 
 import { isFloat } from "../../base/dtype.js";
-import { defineOperator, type Node, nodeOf, P, param, type Tensor, tensorOf } from "../toolkit/index.js";
+import {
+  type BoolTensor,
+  defineOperator,
+  type Node,
+  nodeOf,
+  P,
+  param,
+  type Tensor,
+  tensorOf,
+} from "../toolkit/index.js";
 import { floatResultType, OVER_DIMS, Span, totalType, workingNode } from "./span.js";
 
 const WITH_DTYPE = [...OVER_DIMS, param.dtype("dtype").or(null)] as const;
@@ -41,7 +50,7 @@ export const nanmean = defineOperator("nanmean", WITH_DTYPE, (input, dim, keepdi
 });
 
 const quantifier = (name: string, combiner: "and" | "or") =>
-  defineOperator(name, OVER_DIMS, (input, dim, keepdim): Tensor => {
+  defineOperator(name, OVER_DIMS, (input, dim, keepdim): BoolTensor => {
     const [truths, type] = [P.cast(nodeOf(input), "bool"), input.dtype === "uint8" ? "uint8" : "bool"] as const;
     // Unlike PyTorch's other reductions, these take an empty list of dimensions at its word.
     if (dim?.length === 0) return tensorOf(P.cast(truths, type));

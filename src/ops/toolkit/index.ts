@@ -4,7 +4,7 @@ export { workingType } from "../../base/dtype.js";
 export { defineDirect, defineMutation, defineOperator, overloaded } from "../../frontend/operator/operator.js";
 export type { Operand } from "../../frontend/tensor/parameters.js";
 export * as param from "../../frontend/tensor/parameters.js";
-export { Tensor } from "../../frontend/tensor/tensor.js";
+export { type BoolTensor, Tensor } from "../../frontend/tensor/tensor.js";
 export * from "../../frontend/tracing/tracing.js";
 export type { Node } from "../../ir/node.js";
 export * as P from "../../primitives/index.js";

@@ -6,6 +6,7 @@ export type NamedPair<First extends string, Second extends string> = [Tensor, Te
   readonly [Name in First | Second]: Tensor;
 };
 
+/** Some elements of a tensor and their positions in it: `[values, indices]`, which also go by those names. */
 export type ValuesAndIndices = NamedPair<"values", "indices">;
 
 export const namedPair = <First extends string, Second extends string>(

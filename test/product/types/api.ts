@@ -1,5 +1,5 @@
-import * as torch from "../../../dist/index.js";
-import { AutoModel, AutoModelForCausalLM, Mixtral, SentenceTransformer } from "../../../dist/models/index.js";
+import * as torch from "fulmen";
+import { AutoModel, AutoModelForCausalLM, Mixtral, SentenceTransformer } from "fulmen/models";
 
 const { nn, optim } = torch;
 type Tensor = torch.Tensor;
@@ -27,6 +27,24 @@ isTensor(torch.jagged.toPadded(x, x, { paddingValue: 1 }));
 is<number>()(x.size(-1));
 is<boolean>()(x.equal(x));
 
+is<number>()(x.sum().item() + 1);
+is<boolean>()(x.gt(0).any().item());
+is<boolean>()(x.index(0).item<boolean>());
+is<number>()(x.eq_(0).item() * 2);
+is<Float32Array>()(x.data("float16"));
+is<Promise<BigInt64Array>>()(x.dataAsync("int64"));
+is<Record<string, Tensor>>()(await torch.load("weights.pt"));
+is<number>()(((await torch.load("state.pt")) as { step: number }).step);
+let kept = x.gt(0);
+kept = kept.flatten();
+isTensor(kept.float());
+
+isTensor(torch.jit(torch.sum)(x, { dim: 1 }));
+isTensor(torch.jit(torch.gather)(x, 0, x));
+isTensor(torch.vmap(torch.dot)(x, x));
+isTensor([x, x].reduce((total, next) => total.add(next)));
+isTensor([x].map(torch.relu)[0]);
+
 const f = torch.jit((a: Tensor, options: { scale: number }) => ({ y: a.mul(options.scale) }));
 isTensor(f(x, { scale: 2 }).y);
 is<Promise<{ y: Tensor }>>()(f.async(x, { scale: 2 }));
@@ -48,6 +66,7 @@ class Net extends nn.Module {
 }
 const net = new Net();
 isTensor(net.act.forward(x));
+is<Net>()(net.eval().to("cuda"));
 isTensor(torch.functionalCall(net, net.stateDict(), [x]));
 isTensor(new nn.CrossEntropyLoss({ labelSmoothing: 0.1 }).forward(x, x));
 const optimizer = new optim.AdamW([{ params: net.parameters(), weightDecay: 0 }], { betas: [0.9, 0.95] });

@@ -1,4 +1,4 @@
-import * as torch from "../../../dist/index.js";
+import * as torch from "fulmen";
 
 const x = torch.ones([2, 3]);
 

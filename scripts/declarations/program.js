@@ -1,0 +1,72 @@
+// The type checker's view of the declarations that tsc wrote, and the public names in them.
+
+import { fileURLToPath } from "node:url";
+import { SyntaxKind } from "typescript/ast";
+import { API, SymbolFlags } from "typescript/sync";
+
+const dist = (path) => fileURLToPath(new URL(`../../dist/${path}`, import.meta.url));
+
+/** The package's entry points, by the name of the file that is written for each. */
+const ENTRIES = { index: dist("index.d.ts"), models: dist("models/index.d.ts") };
+
+const api = new API();
+const program = api.createProgram(Object.values(ENTRIES), {
+  ...api.parseConfigFile(fileURLToPath(new URL("../../tsconfig.json", import.meta.url))).options,
+  rootDir: undefined,
+  outDir: undefined,
+});
+
+export const { checker } = program.getProject();
+
+/** Ends the checker's process. */
+export const close = () => api.close();
+
+export const resolved = (symbol) => (symbol.flags & SymbolFlags.Alias ? checker.getAliasedSymbol(symbol) : symbol);
+
+export const declarationOf = (symbol) => symbol.declarations[0]?.resolve();
+
+/** Whether the language or the host declares it. */
+export const isGlobal = (symbol) =>
+  !symbol.declarations.some(({ path }) => !/node_modules\/(@types|@?typescript)/.test(path));
+
+/** Whether a host, such as Node or a browser, declares it, and the language does not. */
+export const isOfHost = (symbol) => symbol.declarations.every(({ path }) => path.includes("node_modules/@types/"));
+
+/** The text of its doc comment, on one line. A property that is mapped from an export has that of the export. */
+export function sentenceOf(symbol) {
+  const node = declarationOf(symbol);
+  const source = node?.kind === SyntaxKind.ExportSpecifier ? resolved(checker.getSymbolOfNode(node)) : symbol;
+  return checker
+    .getDocumentationCommentOfSymbol(source)
+    .replace(/\s*\n\s*/g, " ")
+    .trim();
+}
+
+export const hasTag = (symbol, tag) => checker.getJsDocTagsOfSymbol(symbol).some(({ name }) => name === tag);
+
+/** A module's exports, in the order of their names. One that is a module itself is among the `inner` namespaces. */
+function namespaceOf(module, file, path) {
+  const values = checker
+    .getTypeOfSymbol(module)
+    .getProperties()
+    .map(({ name }) => name);
+  const exports = checker
+    .getExportsOfModule(module)
+    .map((symbol) => ({ name: symbol.name, symbol: resolved(symbol), isValue: values.includes(symbol.name) }))
+    .sort((a, b) => (a.name < b.name ? -1 : 1));
+  const isModule = ({ symbol }) => symbol.flags & SymbolFlags.ValueModule;
+  return {
+    file,
+    path,
+    exports: exports.filter((each) => !isModule(each)),
+    inner: exports.filter(isModule).map(({ name, symbol }) => namespaceOf(symbol, file, [...path, name])),
+  };
+}
+
+/** The namespace of each entry point. */
+export const entries = Object.entries(ENTRIES).map(([file, path]) =>
+  namespaceOf(checker.getSymbolOfSourceFile(path), file, []),
+);
+
+/** `namespace` and all in it, outer ones first. */
+export const namespacesIn = (namespace) => [namespace, ...namespace.inner.flatMap(namespacesIn)];
