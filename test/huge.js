@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { elsewhere } from "./support/process.js";
 
 Object.assign(process.env, { FULMEN_CPU: "js", FULMEN_JIT: "check" });
 const torch = await import("../dist/index.js");
@@ -37,4 +38,14 @@ test("rows of halves multiply", () => {
 
 test("a compiled result is compared with the plain one", () => {
   assert.deepEqual(ends(torch.jit((x) => x.add(1))(row("uint8"))), [8, 1, 1, 4]);
+});
+
+test("a program with more than WebAssembly's 4 GiB runs where there is no compiler", () => {
+  function job(torch) {
+    const parts = [1, 2, 3, 4, 5].map((value) => torch.full([2 ** 28], value));
+    const total = torch.jit((all) => all.reduce((sum, part) => sum.add(part)).max());
+    return [...parts.map((part) => part.max().item()), total(parts).item()];
+  }
+  for (const env of [{ FULMEN_CPU: "wasm" }, { FULMEN_CPU: "auto", CC: "no-such-compiler" }])
+    assert.deepEqual(elsewhere(job, { ...env, FULMEN_JIT: "" }).result, [1, 2, 3, 4, 5, 15]);
 });

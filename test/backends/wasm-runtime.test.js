@@ -174,9 +174,20 @@ describe("in a process of its own", () => {
     return [step(torch.ones([300, 300])).item(), torch.describeBackend().replace("relaxed ", "")];
   }
 
-  test("it needs no eval", () => {
-    const { result } = elsewhere(job, { FULMEN_CPU: "wasm" }, ["--disallow-code-generation-from-strings"]);
-    assert.deepEqual(result, [311, "WebAssembly (SIMD, 2 threads)"]);
+  test("it needs no eval, and is the default without that", () => {
+    for (const FULMEN_CPU of ["wasm", "auto"]) {
+      const { result } = elsewhere(job, { FULMEN_CPU }, ["--disallow-code-generation-from-strings"]);
+      assert.deepEqual(result, [311, "WebAssembly (SIMD, 2 threads)"]);
+    }
+  });
+
+  test("a loop that drops its results stays flat", () => {
+    function loop(torch) {
+      let x = torch.zeros([2 ** 20]);
+      for (let i = 0; i < 500; i++) x = x.add(1);
+      return [x.mean().item(), process.memoryUsage.rss() < 600e6];
+    }
+    assert.deepEqual(elsewhere(loop, { FULMEN_CPU: "wasm" }).result, [500, true]);
   });
 
   test("it takes the place of a missing compiler, unless it is missing too", (t) => {

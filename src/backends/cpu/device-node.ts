@@ -11,7 +11,7 @@ import { CompilerError, systemToolchain } from "../../host/toolchain.js";
 import { javaScriptNanoseconds } from "../../kernel/costs.js";
 import { NativeBackend, nativeRoutine } from "../c/backend.js";
 import { SHARED_COPY_BYTES } from "../c/routines/copy.js";
-import { JsBackend } from "../js/backend.js";
+import { JsBackend, mayCompileJavaScript } from "../js/backend.js";
 import { WasmBackend } from "../wasm/backend.js";
 
 const heap = new HostHeap(largeBlocks);
@@ -30,11 +30,10 @@ function openNative(): NativeBackend {
   return native;
 }
 
-export function spawnWorker(source: string, workerData: object): void {
+export function spawnWorker(source: string, workerData: object, onFailure: () => void): void {
   const { Worker } = nodeWorkers();
   const text = `(${source})(require("node:worker_threads").workerData)`;
-  // The others do the work of a thread that fails to start.
-  new Worker(text, { eval: true, execArgv: [], env: {}, workerData }).on("error", () => {}).unref();
+  new Worker(text, { eval: true, execArgv: [], env: {}, workerData }).on("error", onFailure).unref();
 }
 
 function openWasm(): WasmBackend {
@@ -42,7 +41,12 @@ function openWasm(): WasmBackend {
   return wasm;
 }
 
-const choice = () => environmentChoice("FULMEN_CPU", ["auto", "native", "wasm", "js"]);
+const hasFirstTier = mayCompileJavaScript();
+
+function choice(): string {
+  const asked = environmentChoice("FULMEN_CPU", ["auto", "native", "wasm", "js"]);
+  return asked === "auto" && !hasFirstTier ? "wasm" : asked;
+}
 
 /** Node may run without WebAssembly, or with too few addresses for its memory. */
 function substitute(): WasmBackend | undefined {

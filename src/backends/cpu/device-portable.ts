@@ -24,13 +24,15 @@ let opened: Backend | undefined;
 const Worker = host.crossOriginIsolated ? host.Worker : undefined;
 let threads = (Worker && host.navigator?.hardwareConcurrency) || 1;
 
-function spawn(source: string, data: object): void {
+function spawn(source: string, data: object, onFailure: () => void): void {
   const url = URL.createObjectURL(
     new Blob([`onmessage = ({ data }) => (${source})(data)`], { type: "text/javascript" }),
   );
   const worker = new (Worker as NonNullable<typeof Worker>)(url);
-  // The others do the work of a thread that fails to start.
-  worker.onerror = (event) => event.preventDefault();
+  worker.onerror = (event) => {
+    event.preventDefault();
+    onFailure();
+  };
   worker.postMessage(data);
 }
 

@@ -1,4 +1,5 @@
 import { BoundedMap } from "../../base/bounded-map.js";
+import { UnavailableError } from "../../base/errors.js";
 import type { Backend, Failure, Launch, Launcher } from "../../device/backend.js";
 import { HostBackend } from "../../device/host-backend.js";
 import type { Routine, RoutineTable, Signature } from "../../device/routine.js";
@@ -20,7 +21,22 @@ function compileKernel(kernel: Kernel): CompiledKernel {
   const source = renderJs(kernel);
   // The parentheses make the engine compile the function as it parses it, instead of parsing it twice.
   const build = (): CompiledKernel => new Function("$", `"use strict"; return (${source});`)(runtime);
-  return compiledBySource.get(source) ?? compiledBySource.set(source, build());
+  try {
+    return compiledBySource.get(source) ?? compiledBySource.set(source, build());
+  } catch (cause) {
+    if (!(cause instanceof EvalError)) throw cause;
+    const cure = "allow 'wasm-unsafe-eval' for WebAssembly, or 'unsafe-eval' for JavaScript and for work on over 4 GiB";
+    throw new UnavailableError(`this host forbids the code that kernels are compiled to: ${cure}`, { cause });
+  }
+}
+
+/** A content security policy may forbid it, as may a flag of Node. */
+export function mayCompileJavaScript(): boolean {
+  try {
+    return new Function("return true")();
+  } catch {
+    return false;
+  }
 }
 
 /** Keeps the first failure, since later ones may follow from it. */

@@ -6,7 +6,7 @@ import type { LinearMemory } from "../../device/memory/linear.js";
 import { CODE_START, CYCLES_PER_THREAD, FLAG_PITCH, FLAGS, MAX_THREADS, NUMBERS, scratchOf } from "./layout.js";
 
 /** Starts a thread that calls the function whose text is `source` with `data`. It must not keep the host alive. */
-export type Spawn = (source: string, data: object) => void;
+export type Spawn = (source: string, data: object, onFailure: () => void) => void;
 
 /** A module on this thread. */
 export interface Program {
@@ -125,12 +125,15 @@ export class ThreadPool {
     if (!bytes || CODE_START + bytes.length > scratchOf(0)) return 1;
     while (1 + this.#workers < Math.min(most, this.size)) {
       const thread = 1 + this.#workers;
+      // A page's policy, or Node's permissions, may forbid workers. Until that is known, the others do its work.
+      const giveUp = (): void => {
+        [this.#spawn, this.#workers] = [undefined, Math.min(this.#workers, thread - 1)];
+      };
       try {
-        this.#spawn?.(WORKER, { memory: this.#linear.memory, thread, scratch: scratchOf(thread) });
+        this.#spawn?.(WORKER, { memory: this.#linear.memory, thread, scratch: scratchOf(thread) }, giveUp);
         this.#workers++;
       } catch {
-        // A page's policy, or Node's permissions, may forbid workers.
-        this.#spawn = undefined;
+        giveUp();
       }
     }
     return Math.min(most, this.size);
