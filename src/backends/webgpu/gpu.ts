@@ -109,11 +109,6 @@ export class Gpu {
     this.#pool.releaseWith(owner, memory as GpuMemory);
   }
 
-  /** Whether `pipeline` would start no compile. */
-  hasPipeline({ source }: Shader): boolean {
-    return this.#pipelines.get(source) !== undefined;
-  }
-
   /** Starts to compile `shader`, once. A stream that may not block waits for that before its next step. */
   pipeline(shader: Shader, stream: Stream): Pipeline {
     const pipeline = this.#pipelines.get(shader.source) ?? this.#compile(shader);

@@ -1,6 +1,5 @@
 // From a kernel to the function that launches it.
 
-import { counters } from "../../base/metrics.js";
 import type { Launch, Launcher, Memory } from "../../device/backend.js";
 import type { Stream } from "../../device/stream.js";
 import type { Kernel } from "../../kernel/kernel.js";
@@ -34,11 +33,9 @@ class LoadedKernel {
   readonly #offsets: number[] = [];
 
   constructor(gpu: Gpu, rendered: RenderedKernel, recordFor: RecordFor, stream: Stream) {
-    const shader = shaderOf(rendered);
-    if (!gpu.hasPipeline(shader)) counters.kernelCompiles++;
     this.#gpu = gpu;
     this.#rendered = rendered;
-    this.#pipeline = gpu.pipeline(shader, stream);
+    this.#pipeline = gpu.pipeline(shaderOf(rendered), stream);
     this.#recordFor = recordFor;
   }
 
