@@ -32,7 +32,11 @@ const BACKENDS = {
   native: { files: portable, env: { FULMEN_CPU: "native", ...share } },
   wasm: { files: portable, env: { FULMEN_CPU: "wasm", ...share } },
   cuda: { files: portable, env: { TEST_DEVICE: "cuda", ...share } },
-  webgpu: { files: portable, env: { TEST_DEVICE: "webgpu", ...share } },
+  webgpu: {
+    files: portable,
+    env: { TEST_DEVICE: "webgpu", ...share },
+    reporter: new URL("support/without-float64.js", import.meta.url),
+  },
 };
 
 const cache = mkdtempSync(join(tmpdir(), "fulmen-test-"));
@@ -62,7 +66,11 @@ for (const name of values.on.split(",")) {
     continue;
   }
   console.log(`\n=== ${name} ===`);
-  const { status } = node(["--test", "--test-reporter=spec", ...backend.files], backend.env, "inherit");
+  const { status } = node(
+    ["--test", `--test-reporter=${backend.reporter ?? "spec"}`, ...backend.files],
+    backend.env,
+    "inherit",
+  );
   summary.push(`${name}: ${status === 0 ? "passed" : "FAILED"}`);
   if (status !== 0) process.exitCode = 1;
 }

@@ -9,7 +9,7 @@ import { assertTensors, counted, ramp, range } from "../support/tensors.js";
 
 const { nn, optim } = torch;
 /** On a GPU, products of this size go to cuBLAS. */
-const SIDE = device === "cpu" ? 12 : 640;
+const SIDE = device === "cuda" ? 640 : 12;
 const SHAPES = [[7], [33, 5], [2], [4099], [3, 4, 5], [600, 1001], [64], [9, 9]];
 
 for (const [name, dtype] of [
@@ -43,7 +43,7 @@ for (const [name, dtype] of [
       const { kernelLaunches } = counted(() => step(gradients));
       if (time > 1)
         assert.ok(
-          device === "cpu" ? kernelLaunches === shapes.length : kernelLaunches <= 2,
+          device === "cuda" ? kernelLaunches <= 2 : kernelLaunches === shapes.length,
           `${kernelLaunches} launches`,
         );
     }

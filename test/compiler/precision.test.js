@@ -7,8 +7,8 @@ import { device } from "../support/backend.js";
 
 test("a compiled product follows the precision that is set when it runs", (context) => {
   context.after(() => torch.setFloat32MatmulPrecision("highest"));
-  // TF32 has no bit for the last term, and only large products on a GPU use it.
-  const [exact, size] = [1 + 2 ** -13, device === "cpu" ? 8 : 1024];
+  // TF32 has no bit for the last term, and only large products on CUDA use it.
+  const [exact, size] = [1 + 2 ** -13, device === "cuda" ? 1024 : 8];
   const operands = [torch.full([size, size], exact), torch.eye(size)];
   const corner = torch.jit((a, b) => a.matmul(b).max());
   const results = ["highest", "high", "medium", "highest"].map((level) => {
@@ -16,7 +16,7 @@ test("a compiled product follows the precision that is set when it runs", (conte
     assert.equal(torch.getFloat32MatmulPrecision(), level);
     return corner(...operands).item();
   });
-  const rough = device === "cpu" ? exact : 1;
+  const rough = device === "cuda" ? 1 : exact;
   assert.deepEqual(results, [exact, rough, rough, exact]);
 });
 

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
-import "../support/backend.js";
+import { device } from "../support/backend.js";
 import { planOf } from "../support/plans.js";
 import { counted, range } from "../support/tensors.js";
 
@@ -23,7 +23,9 @@ const newTable = (dtype = "float32") => {
 
 function assertSame(actual, expected) {
   const [got, want] = [actual, expected].map((table) => table.detach().data());
-  const at = want.findIndex((value, i) => !Object.is(value, got[i]));
+  // A WebGPU driver may fuse a product with a sum.
+  const isNear = (a, b) => device === "webgpu" && Math.abs(a - b) < 1e-6 * Math.abs(a);
+  const at = want.findIndex((value, i) => !Object.is(value, got[i]) && !isNear(value, got[i]));
   assert.equal(at, -1, `element ${at} is ${got[at]}, not ${want[at]}`);
 }
 

@@ -47,6 +47,11 @@ test("the command runs the example model", () => {
   assert.match(run(installed, [...command, "--max-new-tokens", "3", "--temperature", "0"]).stdout, /hing but/);
 });
 
+test("the package for WebGPU is not installed, and is named when it is needed", () => {
+  const ask = 'import("fulmen").then((torch) => torch.webgpu.start()).catch(({ message }) => console.log(message))';
+  assert.match(run(installed, ["node", "-e", ask]).stdout, /npm install webgpu/);
+});
+
 test("the last commit installs from a git URL", { skip: !existsSync(join(root, ".git")) && "this is no clone" }, () => {
   const commit = run(root, ["git", "rev-parse", "HEAD"]).stdout.trim();
   assertServes(install(`git+${pathToFileURL(root)}#${commit}`), ["node", "main.js"], NATIVE);
