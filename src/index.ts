@@ -39,6 +39,7 @@ export * as export from "./interop/export/index.js";
 export * from "./io/index.js";
 export type { Trace } from "./ir/trace.js";
 export * from "./nn/functional/recurrent.js";
+export * from "./nn/functional/spectra.js";
 export { functionalCall } from "./nn/functional-call.js";
 export * as nn from "./nn/index.js";
 export type { NestedData } from "./ops/creation/from-data.js";

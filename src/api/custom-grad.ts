@@ -1,4 +1,4 @@
-import { isFloat } from "../base/dtype.js";
+import { isContinuous } from "../base/dtype.js";
 import { UsageTypeError } from "../base/errors.js";
 import { leavesOf, mapTree, withLeaves } from "../base/tree.js";
 import { traced } from "../frontend/programs/deferred.js";
@@ -14,7 +14,7 @@ import { readChanges } from "./linearize.js";
 /** For each argument its gradient, in the argument's structure, or `null` for none. */
 type Gradients<Args extends unknown[]> = { [K in keyof Args]?: Args[K] | null } | readonly (TensorTree | null)[];
 
-const isFloatTensor = (leaf: unknown): leaf is Tensor => leaf instanceof Tensor && isFloat(leaf.dtype);
+const isFloatTensor = (leaf: unknown): leaf is Tensor => leaf instanceof Tensor && isContinuous(leaf.dtype);
 
 const CLOSED_OVER =
   "customGrad: the function closes over a tensor whose gradient is needed; pass that as an argument and return its gradient, or detach() it";

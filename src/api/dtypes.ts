@@ -20,5 +20,18 @@ export const bfloat16 = "bfloat16";
 export const float32 = "float32";
 /** The dtype `"float64"`. */
 export const float64 = "float64";
+/** The dtype `"complex64"`, whose parts are `float32`. */
+export const complex64 = "complex64";
+/** The dtype `"complex128"`, whose parts are `float64`. */
+export const complex128 = "complex128";
 
-export { float16 as half, float32 as float, float64 as double, int16 as short, int32 as int, int64 as long };
+export {
+  complex64 as cfloat,
+  complex128 as cdouble,
+  float16 as half,
+  float32 as float,
+  float64 as double,
+  int16 as short,
+  int32 as int,
+  int64 as long,
+};

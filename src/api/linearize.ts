@@ -1,6 +1,6 @@
 // What all derivatives of functions have in common: a call that is recorded with some of its arguments marked.
 
-import { isFloat } from "../base/dtype.js";
+import { isContinuous } from "../base/dtype.js";
 import { UsageRangeError, UsageTypeError } from "../base/errors.js";
 import { leavesOf, mapTree, withLeaves } from "../base/tree.js";
 import { describe } from "../frontend/tensor/describe.js";
@@ -35,7 +35,7 @@ export function linearize(
 ): Linearized {
   const leaves = leavesOf(primals);
   const sources = leaves.map((leaf) => {
-    if (leaf instanceof Tensor && isFloat(leaf.dtype)) return P.mark(session.read(leaf));
+    if (leaf instanceof Tensor && isContinuous(leaf.dtype)) return P.mark(session.read(leaf));
     throw new UsageTypeError(`${transform}: only float tensors can be differentiated, but got ${describe(leaf)}`);
   });
   const outer = session.values.forwardScope;

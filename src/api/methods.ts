@@ -1,15 +1,19 @@
 // Gives `Tensor` its methods. Each comes from an operator's one definition, as do its in-place form and its type.
 
 import { range } from "../base/arrays.js";
-import { inPlaceForm } from "../frontend/operator/operator.js";
+import { complexForms, inPlaceForm } from "../frontend/operator/operator.js";
 import type { Described, Parameter } from "../frontend/tensor/parameters.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
-import { withOrigin } from "../ir/graph.js";
+import { fail } from "../frontend/tracing/tracing.js";
+import { currentOrigin, withOrigin } from "../ir/graph.js";
+import { complexFormOf } from "../ops/complex/forms.js";
+import { imag, real } from "../ops/complex/parts.js";
 import * as functionsAndMethods from "../ops/functions-and-methods.js";
 import { IN_PLACE } from "../ops/in-place.js";
 import * as onlyMethods from "../ops/methods.js";
 import { wrappingFormOf } from "../ops/pointwise/ambiguity.js";
 import { storeResult } from "../ops/toolkit/index.js";
+import { message } from "../sizes/index.js";
 import * as autograd from "./backward.js";
 import { fingerprint, teachMatchers } from "./fingerprint.js";
 import { formatTensor } from "./printing.js";
@@ -58,6 +62,12 @@ declare module "../frontend/tensor/tensor.js" {
     readonly T: Tensor;
     /** A view with the last two dimensions swapped. */
     readonly mT: Tensor;
+    /** `adjoint()`: `mT`, with complex numbers conjugated. */
+    readonly mH: Tensor;
+    /** The real parts, as a copy that can't be written. A real tensor gives itself. */
+    readonly real: Tensor;
+    /** The imaginary parts, as a copy that can't be written. */
+    readonly imag: Tensor;
     /** Whether `backward()` follows what is computed from this tensor. */
     requiresGrad: boolean;
     /** What `backward()` has added up for this leaf. */
@@ -104,7 +114,15 @@ addMethod("toJSON", (x: Tensor) => x.tolist());
 addMethod(Symbol.iterator, (x: Tensor) => operators.unbind(x).values());
 
 addProperty("T", (x) => operators.permute(x, range(x.ndim).reverse()));
-addProperty("mT", (x) => withOrigin({ operator: "mT" }, () => operators.adjoint(x)));
+addProperty("mT", (x) =>
+  withOrigin({ operator: currentOrigin()?.operator ?? "mT" }, () =>
+    x.ndim === 1 ? fail(message`a tensor of shape ${x.sizes} is no matrix`) : operators.transpose(x, x.ndim && -2, -1),
+  ),
+);
+addProperty("mH", (x) => operators.adjoint(x));
+addProperty("real", (x) => real(x));
+addProperty("imag", (x) => imag(x));
+complexForms.of = complexFormOf;
 addProperty("requiresGrad", autograd.requiresGrad, requiresGrad_);
 addProperty("grad", autograd.gradOf, autograd.setGrad);
 // `assert.deepStrictEqual` and its kin see no private fields, but they compare this, so a tensor need carry nothing for them.

@@ -1,7 +1,7 @@
 // Tensors as text, the way that PyTorch prints them.
 
 import { range } from "../base/arrays.js";
-import { isFloat } from "../base/dtype.js";
+import { isComplex, isFloat } from "../base/dtype.js";
 import { UsageRangeError } from "../base/errors.js";
 import { checkOptions } from "../base/options.js";
 import { requiresGrad } from "../frontend/operator/leaves.js";
@@ -55,6 +55,12 @@ function floatsAsText(values: readonly number[]): string[] {
   });
 }
 
+/** `pairs` has each number's real part, and then its imaginary one. */
+function complexAsText(pairs: readonly number[]): string[] {
+  const [real, imaginary] = [0, 1].map((part) => floatsAsText(pairs.filter((_, i) => i % 2 === part)));
+  return real.map((text, i) => `${text}${imaginary[i].replace(/^(?!-)/, "+")}j`);
+}
+
 function formatElements(tensor: Tensor): string {
   const { threshold, edgeitems, linewidth } = settings;
   const isCut = tensor.shape.map((size) => tensor.numel() > threshold && size > 2 * edgeitems);
@@ -62,9 +68,11 @@ function formatElements(tensor: Tensor): string {
     cat([narrow(x, dim, 0, edgeitems), narrow(x, dim, -edgeitems, edgeitems)], dim);
   const shown = withGradMode(false, () => isCut.reduce((x, cut, dim) => (cut ? ends(x, dim) : x), tensor));
   const values = Array.from<number | bigint>(dataOf(shown));
-  const texts = isFloat(tensor.dtype)
-    ? floatsAsText(values as number[])
-    : values.map((value) => String(tensor.dtype === "bool" ? value !== 0 : value));
+  const texts = isComplex(tensor.dtype)
+    ? complexAsText(values as number[])
+    : isFloat(tensor.dtype)
+      ? floatsAsText(values as number[])
+      : values.map((value) => String(tensor.dtype === "bool" ? value !== 0 : value));
   const sets = (i: number) => !isFloat(tensor.dtype) || (Number.isFinite(values[i]) && values[i] !== 0);
   const width = texts.reduce((widest, text, i) => Math.max(widest, sets(i) ? text.length : 1), 1);
 
@@ -94,7 +102,7 @@ export function formatTensor(tensor: Tensor): string {
   const notes = [
     device !== "cpu" && `device=${device}`,
     isEmpty && tensor.ndim !== 1 && `shape=[${tensor.shape.join(", ")}]`,
-    !(isEmpty ? ["float32"] : ["float32", "int64", "bool"]).includes(dtype) && `dtype=${dtype}`,
+    !(isEmpty ? ["float32"] : ["float32", "int64", "bool", "complex64"]).includes(dtype) && `dtype=${dtype}`,
     requiresGrad(tensor) && "requiresGrad=true",
   ];
   return `${PREFIX}${[isEmpty ? "[]" : formatElements(tensor), ...notes].filter(Boolean).join(", ")})`;

@@ -1,8 +1,8 @@
 // The methods that bring a tensor's values to JavaScript. Each copies, and waits for the device.
 
-import type { DType } from "../base/dtype.js";
+import { type DType, isComplex } from "../base/dtype.js";
 import { decodeElements } from "../base/elements.js";
-import { UsageError, UsageRangeError } from "../base/errors.js";
+import { UsageError, UsageRangeError, UsageTypeError } from "../base/errors.js";
 import { dataOf } from "../frontend/operator/reading.js";
 import { inTurn } from "../frontend/programs/turns.js";
 import { withGradMode } from "../frontend/tensor/scope.js";
@@ -24,6 +24,8 @@ interface DataByDType {
   bfloat16: Float32Array;
   float32: Float32Array;
   float64: Float64Array;
+  complex64: Float32Array;
+  complex128: Float64Array;
 }
 
 const converted = (tensor: Tensor, dtype: DType): Tensor => withGradMode(false, () => tensor.to({ dtype }));
@@ -52,6 +54,8 @@ export async function dataAsync<Type extends DType>(this: Tensor, dtype?: Type):
 }
 
 function toPlain(element: number | bigint, input: Tensor): number | boolean {
+  if (isComplex(input.dtype))
+    throw new UsageTypeError("JavaScript has no complex numbers: read real and imag, or both with data()");
   if (input.dtype === "bool") return element !== 0;
   if (typeof element === "bigint" && !Number.isSafeInteger(Number(element))) {
     throw new UsageRangeError(`${element} is beyond what a number holds exactly; read it with data()`);

@@ -1,6 +1,6 @@
 // `torch.testing`.
 
-import { type DType, promoteTypes } from "../base/dtype.js";
+import { type DType, isComplex, promoteTypes } from "../base/dtype.js";
 import { type ErrorCode, UsageTypeError } from "../base/errors.js";
 import { checkOptions } from "../base/options.js";
 import { isPlainObject } from "../base/tree.js";
@@ -44,6 +44,8 @@ const TOLERANCES: Record<DType, Tolerances> = {
   bfloat16: [1.6e-2, 1e-5],
   float32: [1.3e-6, 1e-5],
   float64: [1e-7, 1e-7],
+  complex64: [1.3e-6, 1e-5],
+  complex128: [1e-7, 1e-7],
 };
 
 /** A tensor or a number, on the host. */
@@ -107,7 +109,7 @@ function differenceOfTensors(actual: Tensor, expected: Tensor, options: AssertCl
   const common = promoteTypes(actual.dtype, expected.dtype);
   const [a, b] = [actual, expected].map((tensor) => ({
     dtype: tensor.dtype,
-    shape: tensor.shape,
+    shape: isComplex(common) ? [...tensor.shape, 2] : tensor.shape,
     elements: dataOf(tensor.detach().to(common)),
   }));
   return differenceOfElements(a, b, options);

@@ -1,6 +1,6 @@
 // Moves elements between JavaScript's numbers and a dtype's bytes.
 
-import { type DType, isFloat, isHalf, STORAGE_ARRAYS, type TypedArray } from "./dtype.js";
+import { type DType, isComplex, isFloat, isHalf, newElements, STORAGE_ARRAYS, type TypedArray } from "./dtype.js";
 import { HALF_CODECS } from "./half.js";
 
 export type Element = number | bigint | boolean;
@@ -10,6 +10,11 @@ const toInteger = (value: Element): bigint =>
 
 /** `values` as `dtype` keeps them in memory, converted as a cast would. */
 export function encodeElements(values: ArrayLike<Element>, dtype: DType): TypedArray {
+  if (isComplex(dtype)) {
+    const pairs = newElements(dtype, values.length);
+    for (let i = 0; i < values.length; i++) pairs[2 * i] = Number(values[i]);
+    return pairs;
+  }
   if (dtype !== "bool" && values instanceof STORAGE_ARRAYS[dtype] && !isHalf(dtype)) return values.slice();
   const array = new STORAGE_ARRAYS[dtype](values.length);
   const encode = encoderOf(dtype);

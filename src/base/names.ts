@@ -5,3 +5,6 @@ export const camelCase = (name: string): string =>
   name.replace(/(?<=[a-z\d])_([a-z\d])/gi, (_, next: string) => next.toUpperCase());
 
 export const snakeCase = (name: string): string => name.replace(/[A-Z]/g, "_$&").toLowerCase();
+
+/** `norm` for `linalg.norm`. */
+export const withoutNamespace = (name: string): string => name.slice(name.lastIndexOf(".") + 1);

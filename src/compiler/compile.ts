@@ -15,6 +15,7 @@ import { sparsifyUpdates } from "../passes/sparse-updates.js";
 import { backendOf } from "../runtime/devices.js";
 import { Executable } from "../runtime/executable.js";
 import { type PlanContext, schedule } from "../schedule/schedule.js";
+import { splitComplex } from "../transforms/complex.js";
 import { hasBodies } from "../transforms/control-flow.js";
 import { withoutDeadResults } from "../transforms/dead-results.js";
 import { foldConstants } from "./fold.js";
@@ -40,6 +41,7 @@ interface Pass {
 }
 
 const PASSES: readonly Pass[] = [
+  { title: "complex numbers split into their parts", run: splitComplex },
   { title: "loops over experts grouped", run: groupExperts },
   {
     title: "simplified, without dead code",

@@ -1,7 +1,7 @@
 // Moves a tensor's elements between a file and a device, a chunk at a time, so that no second copy is ever held.
 
 import type { Device } from "../base/device.js";
-import { bytesPerElement, type DType } from "../base/dtype.js";
+import { bytesPerElement, type DType, isComplex } from "../base/dtype.js";
 import { bytesOf } from "../base/elements.js";
 import { HostMemory } from "../device/memory/host.js";
 import { storedElements } from "../frontend/operator/reading.js";
@@ -69,7 +69,7 @@ async function readElements(stored: StoredTensor, first: number, target: Uint8Ar
   const [width, widening] = [widthOf(storedAs), wideningOf(storedAs)];
   const bytes = widening ? new Uint8Array((target.length / bytesPerElement(dtype)) * width) : target;
   await source.read(position + first * width, bytes);
-  if (isBigEndian) reverseEach(bytes, width);
+  if (isBigEndian) reverseEach(bytes, isComplex(dtype) ? width / 2 : width);
   if (dtype === "bool") for (let i = 0; i < bytes.length; i++) bytes[i] = Math.min(bytes[i], 1);
   const fault = widening?.widen(bytes, target);
   if (fault) refuse(source, fault);

@@ -36,6 +36,8 @@ const CODES: Record<Exclude<ElementType, "bfloat16" | `float8_${string}`>, strin
   float16: "f2",
   float32: "f4",
   float64: "f8",
+  complex64: "c8",
+  complex128: "c16",
 };
 
 const MAGIC = "\x93NUMPY";

@@ -41,6 +41,8 @@ const STORAGE_TYPES: Readonly<Record<string, ElementType>> = {
   BFloat16: "bfloat16",
   Float: "float32",
   Double: "float64",
+  ComplexFloat: "complex64",
+  ComplexDouble: "complex128",
   Untyped: "uint8",
 };
 
@@ -54,7 +56,7 @@ const CONSTANT = /^torch\.(bool|(?:b?float|complex|q?u?int|bits)\d\w*|per_(?:ten
 
 /** What is safe to read, but has no tensor here. */
 const UNSUPPORTED: readonly (readonly [RegExp, string])[] = [
-  [/^torch\.(cuda\.)?Complex\w+Storage$|^builtins\.complex$/, "complex numbers; save torch.view_as_real of them"],
+  [/^builtins\.complex$/, "complex numbers outside tensors; save a tensor of each"],
   [/^torch\.QU?Int\w+Storage$|^torch\._utils\._rebuild_qtensor$/, "quantized tensors; save their dequantize()"],
   [/^torch\._utils\._rebuild_sparse_tensor$/, "sparse tensors; save their to_dense()"],
   [/^torch\._utils\._rebuild_nested_tensor$/, "nested tensors; save their unbind()"],
@@ -69,7 +71,9 @@ const isDict = (value: unknown): value is Collection => value instanceof Collect
 function tensorOf([base, offset, shape, strides, requiresGrad]: readonly unknown[], flags: unknown, type?: unknown) {
   if (!(base instanceof PickledTensor) || !isCount(offset)) return undefined;
   if (isDict(flags) && flags.items.length > 0)
-    throw new FileError("it holds a tensor whose negation is pending; save its resolve_neg()");
+    throw new FileError(
+      "it holds a tensor whose negation or conjugation is pending; save its resolve_neg().resolve_conj()",
+    );
   type ??= base.type;
   if (!isElementType(type)) throw new FileError(`it holds a tensor of ${quote(type)}, which no dtype can hold`);
   const view = { shape, strides, offset: (base.view.offset as number) + offset };

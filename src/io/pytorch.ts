@@ -2,7 +2,7 @@
 // of a zip archive. In the legacy format they follow each other.
 
 import type { Device } from "../base/device.js";
-import { isFloat } from "../base/dtype.js";
+import { isContinuous } from "../base/dtype.js";
 import { MAX_NESTING } from "../base/tree.js";
 import { requiresGrad_ } from "../frontend/operator/leaves.js";
 import { dtypeFor, widthOf } from "./element-types.js";
@@ -162,6 +162,7 @@ export async function openStateDict(source: Source): Promise<Map<string, StoredT
 export async function loadPyTorch(source: Source, device: Device, onProgress?: OnProgress): Promise<unknown> {
   const { value, tensors } = await open(source);
   const loaded = await readTensors(tensors, device, onProgress);
-  for (const [{ requiresGrad }, tensor] of loaded) if (requiresGrad && isFloat(tensor.dtype)) requiresGrad_(tensor);
+  for (const [{ requiresGrad }, tensor] of loaded)
+    if (requiresGrad && isContinuous(tensor.dtype)) requiresGrad_(tensor);
   return convert(source, value, (tensor) => loaded.get(tensor));
 }

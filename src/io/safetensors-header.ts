@@ -28,6 +28,8 @@ const CODES: Record<ElementType, string> = {
   bfloat16: "BF16",
   float32: "F32",
   float64: "F64",
+  complex64: "C64",
+  complex128: "C128",
   uint16: "U16",
   uint32: "U32",
   uint64: "U64",

@@ -1,7 +1,7 @@
 // What must hold of a trace after every pass. A fault is reported in the name of the pass that made the trace.
 
 import { InternalError } from "../base/errors.js";
-import { dependenciesOf, isToken, type Node, type TensorType } from "./node.js";
+import { asPairs, dependenciesOf, isToken, type Node, type TensorType } from "./node.js";
 import { formatType } from "./print.js";
 import type { Trace } from "./trace.js";
 
@@ -49,7 +49,7 @@ export function checkTrace(trace: Trace, original: Trace): void {
     ...writes.flatMap((value, i) => (value ? [[value, inputs[i]]] : [])),
   ];
   for (const [now, before] of pairs) {
-    if (now.elements || !isSameType(now, before))
+    if (now.elements || !(isSameType(now, before) || isSameType(now, asPairs(before))))
       refuse(`a ${formatType(before)} on ${before.device} has become a ${formatType(now)} on ${now.device}`);
   }
 }

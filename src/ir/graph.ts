@@ -1,6 +1,6 @@
 // Building nodes. Inside one graph, building the same node twice gives the same object.
 
-import { type DType, isFloat } from "../base/dtype.js";
+import { type DType, isContinuous } from "../base/dtype.js";
 import { InternalError } from "../base/errors.js";
 import { unknownsOf } from "../sizes/index.js";
 import { attributeKey } from "./attributes.js";
@@ -45,7 +45,7 @@ function currentGraph(): Graph {
 const isTuple = (type: TensorType | TupleType): type is TupleType => Array.isArray(type);
 
 const asTensor = (elements: TupleType): TensorType => ({
-  dtype: elements.some(({ dtype }) => isFloat(dtype)) ? "float32" : "bool",
+  dtype: elements.some(({ dtype }) => isContinuous(dtype)) ? "float32" : "bool",
   shape: [],
   device: elements[0]?.device ?? "cpu",
 });
@@ -53,7 +53,7 @@ const asTensor = (elements: TupleType): TensorType => ({
 export function build<A>(primitive: Primitive<A>, operands: readonly Node[], attributes: A): Node {
   const passesGradients = (dtype: DType): boolean =>
     primitive.differentiable?.(operands, attributes) ??
-    (isFloat(dtype) && operands.some((operand) => operand.differentiable));
+    (isContinuous(dtype) && operands.some((operand) => operand.differentiable));
   const simpler = primitive.simplify?.(operands, attributes);
   // The sum of no elements is a constant, but `backward()` must still lead from it to its operand.
   if (simpler && (simpler.differentiable || !passesGradients(simpler.dtype))) return simpler;

@@ -1,7 +1,7 @@
 // The tensor IR: a graph of pure, immutable values, each the result of one primitive.
 
 import type { Device } from "../base/device.js";
-import type { DType } from "../base/dtype.js";
+import { type DType, isComplex, realTypeOf } from "../base/dtype.js";
 import type { Expression, Expressions } from "../kernel/expression.js";
 import type { Combiner } from "../kernel/scalar-ops.js";
 import { type Bindings, intervalOf, type Shape, type Size, Unknown } from "../sizes/index.js";
@@ -11,6 +11,10 @@ export interface TensorType {
   readonly shape: Shape;
   readonly device: Device;
 }
+
+/** How a complex tensor lies in memory. Any other type is left as it is. */
+export const asPairs = ({ dtype, shape, device }: TensorType): TensorType =>
+  isComplex(dtype) ? { dtype: realTypeOf(dtype), shape: [...shape, 2], device } : { dtype, shape, device };
 
 /** The type of a node with several results. Only `result` nodes read it. */
 export type TupleType = readonly TensorType[];

@@ -2,13 +2,22 @@
 // operation traps. Operands have the result's type unless said otherwise.
 
 import { sameFor } from "../base/arrays.js";
-import { type DType, type HalfDType, integerRange, isFloat, isHalf } from "../base/dtype.js";
+import {
+  type DType,
+  type HalfDType,
+  integerRange,
+  isFloat,
+  isHalf,
+  type RealDType,
+  realTypeOf,
+  workingType,
+} from "../base/dtype.js";
 import { forEachFunction, UNARY_FUNCTIONS, type UnaryFunction } from "./unary-functions.js";
 
 /** The type of a value inside a kernel. The 16-bit floats exist only in memory: they load as float32. */
-export type ValueType = Exclude<DType, HalfDType>;
+export type ValueType = Exclude<RealDType, HalfDType>;
 
-export const valueTypeOf = (dtype: DType): ValueType => (isHalf(dtype) ? "float32" : dtype);
+export const valueTypeOf = (dtype: DType): ValueType => realTypeOf(workingType(dtype)) as ValueType;
 
 const BINARY_FUNCTIONS = ["pow", "atan2", "hypot", "fmod", "copysign"] as const;
 

@@ -1,4 +1,4 @@
-import { isFloat } from "../base/dtype.js";
+import { isContinuous } from "../base/dtype.js";
 import { UsageTypeError } from "../base/errors.js";
 import { describe } from "../frontend/tensor/describe.js";
 import { Variable } from "../frontend/tensor/storage.js";
@@ -15,7 +15,7 @@ export class Parameter extends Tensor {
     if (!(data instanceof Tensor))
       throw new UsageTypeError(`Parameter: data must be a tensor, but got ${describe(data)}`);
     const wanted = typeof requiresGrad === "boolean" ? requiresGrad : (requiresGrad.requiresGrad ?? true);
-    if (wanted && !isFloat(data.dtype))
+    if (wanted && !isContinuous(data.dtype))
       throw new UsageTypeError(
         `Parameter: data of dtype ${data.dtype} can't require grad; pass { requiresGrad: false }`,
       );

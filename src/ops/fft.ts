@@ -1,7 +1,9 @@
-// Operators that are `torch.fft.name(…)`. The transforms themselves need complex numbers, which tensors lack.
+// Operators that are `torch.fft.name(…)`.
 
 import { roll } from "./shape/rearranging.js";
 import { defineOperator, param, S, type Size, type Tensor, wrapDims } from "./toolkit/index.js";
+
+export * from "./complex/transforms.js";
 
 const shifting = (name: string, shiftOf: (length: Size) => Size) =>
   defineOperator(name, [param.tensor("input"), param.ints("dim").or(null)], (input, dim): Tensor => {

@@ -1,5 +1,6 @@
 // Operators that are both `torch.name(x, …)` and `x.name(…)`.
 
+export { angle, conj, conjPhysical, isComplex, isreal, resolveConj } from "./complex/parts.js";
 export { bernoulli, multinomial } from "./creation/sampling.js";
 export { matrixExp } from "./factorizations/derived.js";
 export { det, inv as inverse, logdet, slogdet } from "./factorizations/lu.js";

@@ -1,5 +1,6 @@
 // Operators that are `torch.name(…)` alone.
 
+export { complex, imag, polar, real, viewAsComplex, viewAsReal } from "./complex/parts.js";
 export * from "./creation/factories.js";
 export { asTensor, tensor } from "./creation/from-data.js";
 export * from "./creation/random.js";

@@ -1,9 +1,10 @@
 // Primitives that every backend has a routine for.
 
-import { type DType, isFloat } from "../base/dtype.js";
+import { type DType, isComplex, isFloat } from "../base/dtype.js";
 import { build } from "../ir/graph.js";
 import { estimate, is, type Node, type OperandLayout, type Primitive, rankOf, type TensorType } from "../ir/node.js";
 import * as S from "../sizes/index.js";
+import { multiplyComplex } from "./complex.js";
 import { mul } from "./pointwise.js";
 import { reduce } from "./reductions.js";
 import { fill } from "./sources.js";
@@ -66,6 +67,7 @@ export const matmul = (a: Node, b: Node, dtype = a.dtype): Node =>
 
 /** `[...batch, m, k]` times `[...batch, k, n]`. Integers have no routine, and are multiplied out. */
 export function multiplyMatrices(a: Node, b: Node): Node {
+  if (isComplex(a.dtype)) return multiplyComplex(a, b, multiplyMatrices);
   const batch = a.shape.slice(0, -2);
   const [[m, k], n] = [a.shape.slice(-2), b.shape[batch.length + 1]];
   if (isFloat(a.dtype)) {

@@ -2,6 +2,7 @@
 // none of them uses another's exports, other than the hoisted functions that define a composite.
 
 export * from "./calls.js";
+export * from "./complex.js";
 export * from "./composite.js";
 export * from "./counts.js";
 export { isStepFunction } from "./derivatives.js";

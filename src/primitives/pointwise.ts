@@ -1,6 +1,14 @@
 // The pointwise family: one primitive for each scalar operation, on operands of one shape and dtype.
 
-import { bytesPerElement, type DType, integerRange, isFloat, isInteger, promoteTypes } from "../base/dtype.js";
+import {
+  bytesPerElement,
+  type DType,
+  integerRange,
+  isComplex,
+  isFloat,
+  isInteger,
+  promoteTypes,
+} from "../base/dtype.js";
 import { build } from "../ir/graph.js";
 import { type Bounds, is, type Node, type Primitive } from "../ir/node.js";
 import { COSTS } from "../kernel/costs.js";
@@ -14,6 +22,7 @@ import {
   valueTypeOf,
 } from "../kernel/scalar-ops.js";
 import * as S from "../sizes/index.js";
+import { castComplex, complexArithmetic } from "./complex.js";
 import { boundsOf } from "./counts.js";
 import { DERIVATIVES } from "./derivatives.js";
 import { fillLike, literalOf, repeatedBy } from "./sources.js";
@@ -115,8 +124,11 @@ export function asNodes(operands: readonly Operand[]): Node[] {
   return operands.map((operand) => (typeof operand === "number" ? fillLike(like, operand) : operand));
 }
 
-export const pointwise = (op: PointwiseOp, ...operands: Operand[]): Node =>
-  build(PRIMITIVES.get(op) ?? definePointwise(op), asNodes(operands), undefined);
+export function pointwise(op: PointwiseOp, ...operands: Operand[]): Node {
+  const nodes = asNodes(operands);
+  const expanded = isComplex(nodes[0].dtype) ? complexArithmetic(op, nodes) : undefined;
+  return expanded ?? build(PRIMITIVES.get(op) ?? definePointwise(op), nodes, undefined);
+}
 
 /** The scalar operation that `node` applies, if it is of this family. */
 export const opOf = ({ primitive }: Node): PointwiseOp | undefined =>
@@ -143,7 +155,8 @@ export const CAST: Primitive<{ dtype: DType }> = {
   bounds: ({ operands: [x], dtype }, of) => unlessWrapped(of(x), dtype),
 };
 
-export const cast = (x: Node, dtype: DType): Node => build(CAST, [x], { dtype });
+export const cast = (x: Node, dtype: DType): Node =>
+  isComplex(x.dtype) || isComplex(dtype) ? castComplex(x, dtype) : build(CAST, [x], { dtype });
 
 export const isWidening = (node: Node): boolean =>
   is(node, CAST) && bytesPerElement(node.dtype) > bytesPerElement(node.operands[0].dtype);

@@ -1,12 +1,13 @@
 // Primitives with no operands: inputs, constants, ranges and random numbers.
 
 import type { Device } from "../base/device.js";
-import { type DType, isFloat, type TypedArray } from "../base/dtype.js";
+import { type DType, isComplex, isFloat, realTypeOf, type TypedArray } from "../base/dtype.js";
 import { bytesOf, decodeElements, digest, type Element, roundTo } from "../base/elements.js";
 import { formatAttribute } from "../ir/attributes.js";
 import { build } from "../ir/graph.js";
 import {
   Argument,
+  asPairs,
   is,
   mapShape,
   type Node,
@@ -20,6 +21,7 @@ import { type Literal, valueTypeOf } from "../kernel/scalar-ops.js";
 import type { Polynomial, Size } from "../sizes/index.js";
 import * as S from "../sizes/index.js";
 import * as M from "../sizes/index-map.js";
+import { fromPairs } from "./complex.js";
 import { computeSize } from "./counts.js";
 import { cast, roundedTo } from "./pointwise.js";
 import { broadcast, concat, reshape, VIEW, view } from "./views.js";
@@ -104,8 +106,10 @@ export const CONSTANT: Primitive<TensorType & { elements: Elements }> = {
 export const storedConstant = (stored: TypedArray, { dtype, shape, device }: TensorType): Node =>
   build(CONSTANT, [], { dtype, shape, device, elements: new Elements(stored, dtype) });
 
-export const constant = (stored: TypedArray, type: TensorType): Node =>
-  stored.length > 1 ? storedConstant(stored, type) : fill(decodeElements(stored, type.dtype)[0] ?? 0, type);
+export function constant(stored: TypedArray, type: TensorType): Node {
+  if (isComplex(type.dtype)) return fromPairs(constant(stored, asPairs(type)));
+  return stored.length > 1 ? storedConstant(stored, type) : fill(decodeElements(stored, type.dtype)[0] ?? 0, type);
+}
 
 /** A number that is known now or supplied with each call. */
 export type Scalar = Element | Polynomial;
@@ -156,7 +160,9 @@ export const SCALAR: Primitive<{ value: Literal | Polynomial; dtype: DType; devi
 };
 
 export const scalar = (value: Scalar, dtype: DType, device: Device): Node =>
-  build(SCALAR, [], { value: typeof value === "boolean" ? Number(value) : value, dtype, device });
+  isComplex(dtype)
+    ? cast(scalar(value, realTypeOf(dtype), device), dtype)
+    : build(SCALAR, [], { value: typeof value === "boolean" ? Number(value) : value, dtype, device });
 
 export const fill = (value: Scalar, { dtype, shape, device }: TensorType): Node =>
   broadcast(scalar(value, dtype, device), shape);

@@ -1,6 +1,6 @@
 // A primitive with several results has a tuple type, and other nodes read its elements through `result`.
 
-import { isFloat } from "../base/dtype.js";
+import { isContinuous } from "../base/dtype.js";
 import { build } from "../ir/graph.js";
 import { is, type Node, type Primitive, type TensorType, type TupleType } from "../ir/node.js";
 import type { Size } from "../sizes/index.js";
@@ -39,7 +39,7 @@ export const RESULT: Primitive<{ position: number; rows?: Size }> = {
   differentiable: ([source], { position }) =>
     is(source, TUPLE)
       ? source.operands[position].differentiable
-      : source.differentiable && isFloat(elementOf(source, position).dtype),
+      : source.differentiable && isContinuous(elementOf(source, position).dtype),
   batch: ([source], { position }) => result(source, position),
   bounds: ({ operands: [source], attributes }, boundsOf) => (attributes.position === 0 ? boundsOf(source) : undefined),
   gradient: null,

@@ -1,6 +1,6 @@
 import { devices } from "../backends/devices.js";
 import type { Device } from "../base/device.js";
-import type { DType } from "../base/dtype.js";
+import { type DType, realTypeOf } from "../base/dtype.js";
 import { UsageError, UsageTypeError } from "../base/errors.js";
 import { times } from "../base/metrics.js";
 import type { Backend, Memory } from "../device/backend.js";
@@ -23,8 +23,8 @@ export const widestFloatOn = (device: Device): DType => (backendOf(device).lacks
 
 /** Throws if a device has no tensors of `dtype`. */
 export function checkDType(dtype: DType, device: Device): void {
-  if (dtype === "float64" && backendOf(device).lacksFloat64)
-    throw new UsageTypeError(`${device} has no float64 tensors: use float32, or keep this tensor on the CPU`);
+  if (realTypeOf(dtype) === "float64" && backendOf(device).lacksFloat64)
+    throw new UsageTypeError(`${device} has no ${dtype} tensors: use float32, or keep this tensor on the CPU`);
 }
 
 /** Those of the devices that have been used. */

@@ -1,7 +1,7 @@
 // Branches and loops. Besides their results they give the residuals that their derivatives might read, so that no
 // derivative runs a body again. `dead-results.ts` removes those that none does.
 
-import { isFloat, workingType } from "../base/dtype.js";
+import { isContinuous, workingType } from "../base/dtype.js";
 import { build, nextNodeId } from "../ir/graph.js";
 import { type DerivativeMode, is, type Node, type Primitive, type TupleType } from "../ir/node.js";
 import type { Rule } from "../ir/rewrite.js";
@@ -37,7 +37,7 @@ function onlyIf(taken: Node): Rule {
     const { operands, attributes } = node;
     const since = nextNodeId();
     const leading = operands.slice(0, isLoop(node) ? node.attributes.carried : 1);
-    const state = is(node, COND) ? [] : leading.map((x) => P.input(x, isFloat(x.dtype)));
+    const state = is(node, COND) ? [] : leading.map((x) => P.input(x, isContinuous(x.dtype)));
     const open = attributes.bodies.map((_, which) =>
       apart(() => {
         const body = reopen(attributes, which, [...state, ...operands.slice(leading.length)], rule);
@@ -178,7 +178,7 @@ function backThroughLoop(
   const { operands, attributes } = loop;
   const { carried } = attributes;
   const results = (loop.elements as TupleType).map((_, position) => resultOfLoop(loop, position));
-  const wanted = operands.map(({ dtype }, i) => (i < carried ? isFloat(dtype) : isAskedFor[i]));
+  const wanted = operands.map(({ dtype }, i) => (i < carried ? isContinuous(dtype) : isAskedFor[i]));
   const followed = [...operands.keys()].filter((i) => wanted[i]);
   const start = (i: number) =>
     i < carried
@@ -213,7 +213,7 @@ type Step = (state: readonly Node[]) => OpenBody;
 /** `test` gives one 0-d bool. `body` gives values of the types of `initial`, and then any that are to be stacked. */
 export function whileLoop(initial: readonly Node[], test: Step, body: Step): Node[] {
   const since = nextNodeId();
-  const parameters = [...initial, clock(0)].map((x) => P.input(P.typeOf(x), isFloat(x.dtype)));
+  const parameters = [...initial, clock(0)].map((x) => P.input(P.typeOf(x), isContinuous(x.dtype)));
   const [state, count, carried] = [parameters.slice(0, -1), parameters[initial.length], parameters.length];
   const [tested, stepped] = [test, body].map((step) => apart(() => step(state)));
   const outputs = stepped.outputs.toSpliced(

@@ -1,7 +1,7 @@
 // Derivatives of a graph, as more graph. Primitives have one rule, in reverse; the forward mode is its transpose.
 
 import { memoized } from "../base/arrays.js";
-import { isFloat } from "../base/dtype.js";
+import { isContinuous } from "../base/dtype.js";
 import { UsageError } from "../base/errors.js";
 import { currentOrigin, withOrigin } from "../ir/graph.js";
 import { type DerivativeMode, is, type Node, type Origin, reachable } from "../ir/node.js";
@@ -37,7 +37,7 @@ function propagateBack(
   const nodes = reachable(outputs.filter(isDefined), oldestOf(targets));
   const active = new Set(targets);
   for (const node of nodes) {
-    if (isFloat(node.dtype) && node.operands.some((operand) => active.has(operand))) active.add(node);
+    if (isContinuous(node.dtype) && node.operands.some((operand) => active.has(operand))) active.add(node);
   }
 
   // For each node, the cotangent of each of its results.

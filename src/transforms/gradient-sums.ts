@@ -1,7 +1,7 @@
 // Sums of gradients. The gradient of a slice or a gather is *sparse*: zeros, with values added at a few places. To add
 // it to another, those additions are made again on the other, which costs the places and not the whole tensor.
 
-import { isFloat, workingType } from "../base/dtype.js";
+import { isContinuous, workingType } from "../base/dtype.js";
 import { is, type Node } from "../ir/node.js";
 import * as P from "../primitives/index.js";
 
@@ -14,7 +14,7 @@ const isZeros = (node: Node): boolean => P.literalOf(node) === 0;
 const addsToOperand = (node: Node): boolean =>
   P.isReshaped(node) ||
   node.primitive === P.ACCUMULATE ||
-  (is(node, P.CAST) && isFloat(node.operands[0].dtype)) ||
+  (is(node, P.CAST) && isContinuous(node.operands[0].dtype)) ||
   (is(node, P.UPDATE) && isZeros(node.operands[0])) ||
   (is(node, P.SCATTER) && node.attributes.combiner === "add");
 

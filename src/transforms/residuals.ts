@@ -8,7 +8,7 @@
 // same rule saves the masks of random draws.
 
 import { memoized, unique } from "../base/arrays.js";
-import { isFloat } from "../base/dtype.js";
+import { isContinuous } from "../base/dtype.js";
 import { dependenciesOf, estimate, is, type Node, rankOf, reachable } from "../ir/node.js";
 import type { Trace } from "../ir/trace.js";
 import { COSTS } from "../kernel/costs.js";
@@ -36,7 +36,7 @@ const isCheap = (node: Node): boolean =>
 
 /** Whether the least change in an operand can change all of an element. */
 export const isDiscontinuous = (node: Node): boolean =>
-  isFloat(node.dtype) ? P.isStepFunction(node) : node.operands.some(({ dtype }) => isFloat(dtype));
+  isContinuous(node.dtype) ? P.isStepFunction(node) : node.operands.some(({ dtype }) => isContinuous(dtype));
 
 /** Whether a node is computed again exactly, and at little cost. */
 const isArithmetic = (node: Node): boolean =>
@@ -116,7 +116,7 @@ class Partition {
         this.#cut.add(node);
       else if (isInexact || !(isArithmetic(node) || isExtremum(node))) this.#inexact.add(node);
       // A mask takes less memory than the rounded float that it comes from, so that is cut again further on.
-      if (isRequired && isFloat(node.dtype)) this.#inexact.add(node);
+      if (isRequired && isContinuous(node.dtype)) this.#inexact.add(node);
     }
   }
 

@@ -98,7 +98,7 @@ test("other files are refused with what they are", async () => {
     ],
     [edited(entries, (json) => nodesOf(json).shift()), /uses "\w+" before anything defines it/],
     [edited(entries, (json) => firstIn(json).tensor_meta.sizes.fill({ as_int: 99 }), weights), /storage has only/],
-    [edited(entries, (json) => Object.assign(firstIn(json).tensor_meta, { dtype: 10 }), weights), /complex/],
+    [edited(entries, (json) => Object.assign(firstIn(json).tensor_meta, { dtype: 9 }), weights), /complex/],
     [edited(entries, (json) => Object.assign(firstIn(json), { use_pickle: true }), weights), /Python object/],
     [zip(entries.filter(({ name }) => !name.endsWith("weight_0"))), /has no ".*weight_0"/],
     [bytesOf("weights").subarray(0, 2000), /truncated/],

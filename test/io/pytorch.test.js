@@ -85,7 +85,6 @@ test("any other class or function is refused by name", async () => {
 
 test("what tensors can't hold, and files of other kinds, are refused with advice", async () => {
   const faults = [
-    [archive(storage(2, "ComplexFloat")), /ComplexFloatStorage.*view_as_real/],
     [archive(call("torch._utils._rebuild_sparse_tensor")), /to_dense/],
     [archive(named("torch.FloatStorage")), /torch\.FloatStorage as a value/],
     [archive("N", { name: "a/constants.pkl", data: "" }), /TorchScript/],

@@ -11,16 +11,27 @@ import { SAMPLES } from "./samples.js";
 
 const functionsAndMethods = { ...both };
 
-/** No stored tensor can be their answer. Those that draw are in random.test.js or linalg.test.js, and the others in facts.test.js. */
+/**
+ * No stored tensor can be their answer. Those that draw are in random.test.js or linalg.test.js, those of complex numbers
+ * in test/complex, and the others in facts.test.js.
+ */
 const UNSAMPLED = `
   bernoulli bernoulli_ cauchy_ exponential_ geometric_ logNormal_ multinomial normal normal_ rand randLike randint
   randintLike randn randnLike random_ randperm uniform_
   allclose at broadcastShapes canCast cpu cuda elementSize equal finfo iinfo isFloatingPoint isSigned promoteTypes
-  pcaLowrank resultType slice svdLowrank`.split(/\s+/);
+  pcaLowrank resultType slice svdLowrank
+  angle complex conj conjPhysical imag isComplex isreal polar real resolveConj viewAsComplex viewAsReal`.split(/\s+/);
 
 test("every operator has a sample", () => {
-  const { special, linalg, fft, jagged, nn } = torch;
-  const spaces = Object.entries({ special, linalg, fft, jagged, "nn.functional": nn.functional });
+  const { special, linalg, jagged, nn } = torch;
+  const { fftshift, ifftshift } = torch.fft;
+  const spaces = Object.entries({
+    special,
+    linalg,
+    fft: { fftshift, ifftshift },
+    jagged,
+    "nn.functional": nn.functional,
+  });
   const operators = new Map([
     ...Object.entries({ ...methods, ...functions, ...functionsAndMethods }),
     ...spaces.flatMap(([path, space]) => Object.entries(space).map(([name, fn]) => [`${path}.${name}`, fn])),

@@ -128,7 +128,7 @@ test("a view as another dtype keeps every bit, and refuses the writes that it co
   const roundTrip = (x) => x.view("float32").flip(0).view("uint8").view("int32").flip(0);
   for (const run of [roundTrip, torch.jit(roundTrip)]) assertTensors(run(bits), bits);
   const write = (x) => x.view("float32").narrow(0, 0, 1).zero_();
-  for (const run of [write, torch.jit(write)]) assert.throws(() => run(bits), /view\(dtype\) gives a copy/);
+  for (const run of [write, torch.jit(write)]) assert.throws(() => run(bits), /view\(dtype\).* give a copy/);
   assert.throws(() => bits.view("int64"), /no whole number of int64s/);
 });
 

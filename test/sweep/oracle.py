@@ -138,4 +138,5 @@ def main():
         path.with_suffix(".answers.json").write_text(json.dumps(answers))
 
 
-main()
+if __name__ == "__main__":
+    main()

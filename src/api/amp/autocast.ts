@@ -5,6 +5,7 @@ import { memoized, unique } from "../../base/arrays.js";
 import type { Device } from "../../base/device.js";
 import { type DType, isFloat } from "../../base/dtype.js";
 import { UsageTypeError } from "../../base/errors.js";
+import { withoutNamespace } from "../../base/names.js";
 import { checkOptions } from "../../base/options.js";
 import { leavesOf, mapTree } from "../../base/tree.js";
 import { describe } from "../../frontend/tensor/describe.js";
@@ -54,7 +55,7 @@ function ruleFor(operator: string, kind: string): Rule | undefined {
     const rules = Object.entries(RULES[kind === "cpu" ? "cpu" : "gpu"]) as [Rule, string][];
     return new Map(rules.flatMap(([rule, names]) => names.split(/\s+/).map((name) => [name, rule] as const)));
   });
-  return table.get(operator);
+  return table.get(withoutNamespace(operator));
 }
 
 const isCastable = (value: unknown): value is Tensor =>

@@ -1,11 +1,10 @@
 // Types and literals, spelled so that C and CUDA both take them without any header.
 
-import type { DType } from "../../base/dtype.js";
+import type { ComplexDType, RealDType } from "../../base/dtype.js";
 import type { Element } from "../../codegen/low/ir.js";
 import type { Literal, ScalarOp } from "../../kernel/scalar-ops.js";
 
-/** The type of each dtype in memory, which is also that of a value. The 16-bit floats are their bits. */
-export const TYPE_NAMES = {
+const REAL_TYPE_NAMES = {
   bool: "u8",
   uint8: "u8",
   int8: "i8",
@@ -18,7 +17,10 @@ export const TYPE_NAMES = {
   bfloat16: "u16",
   float32: "f32",
   float64: "f64",
-} as const satisfies Record<DType | Element, string>;
+} as const satisfies Record<RealDType | Element, string>;
+
+/** The type of each dtype in memory, which is also that of a value. The 16-bit floats are their bits. No kernel is complex. */
+export const TYPE_NAMES = REAL_TYPE_NAMES as typeof REAL_TYPE_NAMES & Record<ComplexDType, never>;
 
 /** What differs between the languages of the family. */
 export interface Dialect {

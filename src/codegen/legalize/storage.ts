@@ -4,7 +4,7 @@
 // It takes flat code, and leaves loads and stores of one, two or four words, each at a multiple of its length.
 
 import { range } from "../../base/arrays.js";
-import { bytesPerElement, type DType, isHalf } from "../../base/dtype.js";
+import { bytesPerElement, type DType, isHalf, type RealDType } from "../../base/dtype.js";
 import type { Name } from "../../kernel/kernel.js";
 import { type Combiner, LOGICAL_COMBINERS } from "../../kernel/scalar-ops.js";
 import { Builder } from "../low/builder.js";
@@ -66,7 +66,7 @@ const maskOf = (buffer: Buffer): Expression => constant(2 ** (8 * bytesOf(buffer
 /** The element of `buffer` that these words hold. A narrow one lies at the bit `shift`. */
 function decoded(buffer: Buffer, words: Expression, shift: Expression): Expression {
   if (bytesOf(buffer) >= WORD_BYTES) return reinterpreted(words, elementOf(buffer), 1);
-  const [dtype, bits] = [buffer.dtype as DType, apply("and", apply("shr", words, shift), maskOf(buffer))];
+  const [dtype, bits] = [buffer.dtype as RealDType, apply("and", apply("shr", words, shift), maskOf(buffer))];
   return isHalf(dtype) ? call(decodeHalf(dtype, 1), cast(bits, "int32")) : cast(bits, dtype);
 }
 

@@ -1,6 +1,6 @@
 // The leaves of autograd: tensors whose `grad` is filled by `backward()`.
 
-import { isFloat } from "../../base/dtype.js";
+import { isContinuous } from "../../base/dtype.js";
 import { Leaf } from "../autograd/tape.js";
 import { noteOverwrite } from "../tensor/edits.js";
 import * as param from "../tensor/parameters.js";
@@ -34,7 +34,8 @@ export const requiresGrad_ = defineDirect(
 
 /** Makes `tensor` a leaf, or the one that it was, which requires grad or only holds one. */
 export function makeLeaf(tensor: Tensor, requiresGrad: boolean): Leaf {
-  if (!isFloat(tensor.dtype)) fail(`only a float tensor can require grad, but this one is ${tensor.dtype}`, TypeError);
+  if (!isContinuous(tensor.dtype))
+    fail(`only a float tensor can require grad, but this one is ${tensor.dtype}`, TypeError);
   const session = currentSession();
   // Gradients reach only real tensors from a later step, and a trace with a fallback may yet become the first step.
   if (session?.onRead && tensor.scope && session.scopes.length === 1 && !session.options.lazy)

@@ -4,6 +4,7 @@
 import { withUsersFrames } from "../../base/location.js";
 import { leavesOf, mapTree } from "../../base/tree.js";
 import { currentOrigin, withOrigin } from "../../ir/graph.js";
+import { refuseComplex } from "../../primitives/index.js";
 import { OperatorPrograms } from "../programs/programs.js";
 import { locatedCall } from "../tensor/describe.js";
 import type { Described, Parameter } from "../tensor/parameters.js";
@@ -114,6 +115,27 @@ function direct(name: string, parameters: readonly Parameter[], body: Definition
   return { name, parameters, body, run: (values) => called(name, parameters, values, () => body(...values)) };
 }
 
+type Named = Readonly<Record<string, unknown>>;
+
+/** What an operator gives where a tensor or a dtype among its `values` is complex. `define` calls its own definition. */
+export type ComplexForm = (values: Named, define: (values: Named) => unknown) => unknown;
+
+/** Finds them by the operator's name. They are written with operators, and so are set from above. */
+export const complexForms: { of(operator: string): ComplexForm } = { of: () => refuseComplex };
+
+function isComplexValue(value: unknown): boolean {
+  const dtype = value instanceof Tensor ? value.dtype : value;
+  return dtype === "complex64" || dtype === "complex128";
+}
+
+const withComplexForm =
+  (name: string, parameters: readonly Parameter[], body: Definition["body"]): Definition["body"] =>
+  (...values) => {
+    if (!leavesOf(values).some(isComplexValue)) return body(...values);
+    const named = Object.fromEntries(parameters.map((parameter, i) => [parameter.name, values[i]]));
+    return complexForms.of(name)(named, (given) => body(...parameters.map((parameter) => given[parameter.name])));
+  };
+
 function compiled(name: string, parameters: readonly Parameter[], body: Definition["body"]): Definition {
   function trace(...values: unknown[]): unknown {
     const session = currentSession() as Session;
@@ -144,12 +166,12 @@ function compiled(name: string, parameters: readonly Parameter[], body: Definiti
 /** Defines an operator whose results are new tensors, whatever its body returns. The body always runs under a trace. */
 export const defineOperator: Definer = (name, parameters, body) => {
   const fresh = (leaf: unknown) => (leaf instanceof Tensor ? tensorOf(nodeOf(leaf)) : leaf);
-  return callable([compiled(name, parameters, (...values) => mapTree(body(...(values as never)), fresh))]);
+  return defineMutation(name, parameters, (...values) => mapTree(body(...(values as never)), fresh)) as never;
 };
 
 /** Defines one that gives just the tensors that its body returns: views, or arguments that it has written with `assign`. */
 export const defineMutation: Definer = (name, parameters, body) =>
-  callable([compiled(name, parameters, body as never)]);
+  callable([compiled(name, parameters, withComplexForm(name, parameters, body as never))]);
 
 /**
  * Defines an operator whose body runs as it is, in a trace or not: one that gives views, that only chooses between

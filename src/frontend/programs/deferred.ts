@@ -2,7 +2,7 @@
 // read values on the way. Calls of the same structure share a program.
 
 import { BoundedMap } from "../../base/bounded-map.js";
-import { STORAGE_ARRAYS, type TypedArray } from "../../base/dtype.js";
+import { newElements, type TypedArray } from "../../base/dtype.js";
 import { bytesOf } from "../../base/elements.js";
 import { UsageError } from "../../base/errors.js";
 import { counters } from "../../base/metrics.js";
@@ -54,7 +54,7 @@ export function evaluate(session: Session, node: Node): TypedArray {
   const { outputs, sizes } = compileByStructure(new Trace("read", parts)).run(memories, valuesOf(session));
   const backend = backendOf(node.device);
   try {
-    const elements = new STORAGE_ARRAYS[node.dtype](sizes[0]);
+    const elements = newElements(node.dtype, sizes[0]);
     defaultStream.download(backend, outputs[0], 0, bytesOf(elements));
     return elements;
   } finally {

@@ -3,7 +3,7 @@
 
 import "../../base/disposal.js";
 import type { Device } from "../../base/device.js";
-import { bytesPerElement, type DType, STORAGE_ARRAYS, type TypedArray } from "../../base/dtype.js";
+import { bytesPerElement, type DType, newElements, type TypedArray } from "../../base/dtype.js";
 import { bytesOf } from "../../base/elements.js";
 import { UsageError } from "../../base/errors.js";
 import type { Memory } from "../../device/backend.js";
@@ -88,7 +88,7 @@ export const nextStorageSerial = (): number => storagesMade;
 export class Storage {
   /** For a transform's contiguous copy of an argument: what of its layout is not the argument's. */
   declare moved?: { readonly strides: boolean; readonly offset: boolean };
-  /** For what `view(dtype)` gives: a copy, which would keep a write from the tensor that it seems to show. */
+  /** For what PyTorch gives as a view of another dtype: a copy, which would keep a write from the tensor that it seems to show. */
   declare isReinterpreted?: true;
   readonly serial = storagesMade++;
   /** For one that a run left in a field before its device had reported on the checks so far. */
@@ -111,7 +111,7 @@ export class Storage {
     const backend = backendOf(device);
     const block = new Block(device, backend.allocate(elements.byteLength));
     upload(backend, block.memory, bytesOf(elements));
-    return new Storage(dtype, device, elements.length, block);
+    return new Storage(dtype, device, elements.byteLength / bytesPerElement(dtype), block);
   }
 
   /** Whether other code must keep off it. */
@@ -135,7 +135,7 @@ export class Storage {
 
   /** Waits for the device, and copies `count` elements out. */
   read(offset: number, count: number): TypedArray {
-    const elements = new STORAGE_ARRAYS[this.dtype](count);
+    const elements = newElements(this.dtype, count);
     defaultStream.download(
       backendOf(this.device),
       this.ready.memory,
@@ -152,7 +152,7 @@ export class Storage {
 
   /** The same without blocking. Nothing may write the block meanwhile. */
   async readAsync(offset: number, count: number): Promise<TypedArray> {
-    const elements = new STORAGE_ARRAYS[this.dtype](count);
+    const elements = newElements(this.dtype, count);
     const start = offset * bytesPerElement(this.dtype);
     await defaultStream.downloadAsync(backendOf(this.device), this.ready.memory, start, bytesOf(elements));
     return elements;
@@ -179,7 +179,7 @@ export class Storage {
   requireWritable(): void {
     if (this.isReinterpreted)
       throw new UsageError(
-        "view(dtype) gives a copy, so a write would not reach the tensor behind it; clone() it first",
+        "view(dtype), real, imag and their kin give a copy, so a write would not reach the tensor behind it; clone() it first",
       );
   }
 

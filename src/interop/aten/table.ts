@@ -2,6 +2,7 @@
 // its overloads. In-place, `_copy`, `_backward` and other forms follow by rule from what is here.
 
 import * as F from "../../nn/functional/index.js";
+import { istft, stft } from "../../nn/functional/spectra.js";
 import { padSequence } from "../../nn/rnn.js";
 import * as factories from "../../ops/functions.js";
 import * as ops from "../../ops/functions-and-methods.js";
@@ -9,6 +10,7 @@ import * as linalg from "../../ops/linalg.js";
 import * as methods from "../../ops/methods.js";
 import * as backward from "./backward.js";
 import * as composites from "./composites.js";
+import * as fourier from "./fourier.js";
 import * as layers from "./layers.js";
 import * as symbolic from "./symbolic.js";
 import * as tensors from "./tensors.js";
@@ -68,6 +70,15 @@ function upsampling(name: string, mode: string, antialias = false): Table {
 }
 
 export const TABLE: Table = {
+  // Complex numbers
+  _conj: ops.conj,
+  _conj_physical: ops.conjPhysical,
+  _fft_c2c: fourier.complexToComplex,
+  _fft_c2r: fourier.complexToReal,
+  _fft_r2c: fourier.realToComplex,
+  istft,
+  "stft.default": { to: stft, fixed: { center: false }, ignores: ["align_to_window"] },
+
   // Numbers and assertions
   sym_size: symbolic.symSize,
   sym_stride: symbolic.symStride,
@@ -86,10 +97,10 @@ export const TABLE: Table = {
   "view.dtype": methods.view,
   view_as: tensors.viewAs,
   _unsafe_view: { to: ops.reshape, renames: { size: "shape" } },
-  ...each(["alias", "lift_fresh", "resolve_conj", "resolve_neg", "lift", "data", "real"], tensors.alias),
-  ...each(["conj", "_conj", "pin_memory"], tensors.alias),
+  ...each(["alias", "lift_fresh", "resolve_conj", "resolve_neg", "lift", "data"], tensors.alias),
+  pin_memory: tensors.alias,
   requires_grad_: { to: tensors.alias, ignores: ["requires_grad"] },
-  ...each(["conj_physical", "_conj_physical", "_lazy_clone"], ops.clone),
+  _lazy_clone: ops.clone,
   ...each(["resize", "resize_"], tensors.resize),
   ...each(["detach", "detach_"], tensors.detach),
   slice: tensors.slice,

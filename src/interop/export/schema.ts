@@ -20,13 +20,13 @@ export const recordsAutocast = (program: Json): boolean => program.get("schema_v
 
 const SCALAR_TYPES: Readonly<Record<number, ElementType>> = {
   ...{ 1: "uint8", 2: "int8", 3: "int16", 4: "int32", 5: "int64", 12: "bool" },
-  ...{ 6: "float16", 7: "float32", 8: "float64", 13: "bfloat16" },
+  ...{ 6: "float16", 7: "float32", 8: "float64", 13: "bfloat16", 10: "complex64", 11: "complex128" },
   ...{ 28: "uint16", 34: "uint32", 35: "uint64" },
   ...{ 29: "float8_e4m3fn", 30: "float8_e5m2", 31: "float8_e4m3fnuz", 32: "float8_e5m2fnuz", 33: "float8_e8m0fnu" },
 };
 
 export const elementTypeOf = (json: Json): ElementType =>
-  json.among(SCALAR_TYPES, "the code of a dtype of real numbers (complex ones are not supported)");
+  json.among(SCALAR_TYPES, "the code of a dtype that tensors can hold (complex32 is none)");
 
 const MEMORY_FORMATS = { 1: "contiguous", 2: "channelsLast", 3: "channelsLast3d", 4: "preserve" };
 

@@ -1,6 +1,6 @@
 // What a reduction runs over, and how its result is shaped.
 
-import { type DType, isFloat } from "../../base/dtype.js";
+import { type DType, isContinuous } from "../../base/dtype.js";
 import { type Combiner, LOGICAL_COMBINERS } from "../../kernel/scalar-ops.js";
 import {
   checked,
@@ -31,10 +31,10 @@ export const combinerFor = (combiner: Combiner, dtype: DType): Combiner =>
   dtype === "bool" ? LOGICAL_COMBINERS[combiner] : combiner;
 
 /** Sums and products of integers and booleans are `int64`. */
-export const totalType = (dtype: DType): DType => (isFloat(dtype) ? dtype : "int64");
+export const totalType = (dtype: DType): DType => (isContinuous(dtype) ? dtype : "int64");
 
 export const requireFloat = (dtype: DType, name = "input"): DType =>
-  isFloat(dtype) ? dtype : fail(`${name} must be a float, but is ${dtype}`, TypeError);
+  isContinuous(dtype) ? dtype : fail(`${name} must be a float, but is ${dtype}`, TypeError);
 
 /** The dtype of a result that must be a float, and is the input's unless another is asked for. */
 export const floatResultType = (input: Tensor, dtype: DType | null): DType =>

@@ -1,6 +1,7 @@
 // Views of all of a tensor's elements, under another shape or in another order of dimensions.
 
 import { range, without } from "../../base/arrays.js";
+import { conj } from "../complex/parts.js";
 import {
   contiguousCopy,
   copyOrView,
@@ -110,10 +111,10 @@ export const t = defineDirect("t", [param.tensor("input")], (input): Tensor => {
   return transpose(input, 0, -1);
 });
 
-/** A view with the last two dimensions swapped. */
+/** The last two dimensions swapped, as a view. Complex numbers are conjugated too, which makes it a copy. */
 export const adjoint = defineDirect("adjoint", [param.tensor("input")], (input): Tensor => {
-  if (input.ndim === 1) fail(S.message`a tensor of shape ${input.sizes} is no matrix`);
-  return transpose(input, input.ndim && -2, -1);
+  using swapped = input.mT;
+  return conj(swapped);
 });
 
 /** A view with the dimensions `source` at `destination`, and the others in their order. */

@@ -3,11 +3,14 @@
 import type { Device } from "../../base/device.js";
 import {
   categoryOf,
+  complexTypeOf,
   type DType,
   type FloatDType,
   FRACTION_BITS,
   greatestExponent,
   integerRange,
+  isComplex,
+  isContinuous,
   isFloat,
   isInteger,
   promoteTypes,
@@ -40,11 +43,14 @@ export function resultType(...operands: Operand[]): DType {
   }
   return tiers
     .filter((dtype) => dtype !== undefined)
-    .reduce((strong, weak) => (categoryOf(weak) > categoryOf(strong) ? weak : strong));
+    .reduce((strong, weak) => {
+      if (categoryOf(weak) <= categoryOf(strong)) return strong;
+      return isComplex(weak) && isFloat(strong) ? complexTypeOf(strong) : weak;
+    });
 }
 
 /** For operators whose result is a float whatever their operands are. */
-export const floatTypeFor = (dtype: DType): DType => (isFloat(dtype) ? dtype : DEFAULT_FLOAT);
+export const floatTypeFor = (dtype: DType): DType => (isContinuous(dtype) ? dtype : DEFAULT_FLOAT);
 
 /** The device of the tensors among `operands`. A 0-d tensor on the CPU goes along with any. */
 export function commonDevice(operands: readonly (Operand | null)[]): Device {

@@ -117,6 +117,18 @@ class Ramp(nn.Module):
         return torch.arange(0, x.shape[0] * 0.5, 0.25)
 
 
+class Spectra(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("turns", torch.polar(torch.ones(4), torch.arange(4.0)))
+
+    def forward(self, x):
+        rotated = torch.view_as_complex(x.unflatten(1, (4, 2))) * self.turns.conj()
+        mixed = torch.fft.irfft(torch.fft.ifft(rotated, norm="ortho"), 7)
+        power = torch.stft(x, 4, 2, window=torch.hann_window(4), return_complex=True).abs()
+        return torch.view_as_real(rotated), mixed, power
+
+
 class Strict(nn.Module):
     def __init__(self):
         super().__init__()
@@ -248,6 +260,7 @@ def programs():
         "numbers": (Numbers(), [(randn(n), tensor([3, 200], dtype=torch.uint8)) for n in (3, 7)], ({0: rows}, None)),
         "truths": (Truths(), [(torch.ones(n),) for n in (3, 6)], ({0: rows},)),
         "ramp": (Ramp(), [(randn(3),)], ({0: rows},)),
+        "spectra": (Spectra(), [(randn(n, 8),) for n in (3, 2)], ({0: rows},)),
         "strict": (Strict(), [(randn(3, 2),)], None),
         "loops": (Loops(), [(randn(3, 2),), (randn(5, 2) * 100,)], ({0: rows},)),
         "modes": (Modes(), [(randn(3, 4),)], None),
