@@ -163,7 +163,7 @@ describe("on this adapter", needsAdapter, () => {
       [1, true],
       [300, true],
       [300, false],
-      [1500, false],
+      [3000, false],
     ]) {
       const order = x.argsort({ descending, stable: true }).narrow(1, 0, k);
       assert.deepEqual(x.to("webgpu").topk(k, -1, descending).indices.data(), order.data());
