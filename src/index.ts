@@ -22,12 +22,14 @@ export {
 export { type PrintOptions, setPrintoptions } from "./api/printing.js";
 export { symInt } from "./api/sym-int.js";
 export * as testing from "./api/testing.js";
+export * as utils from "./api/utils.js";
 export { type VmapOptions, vmap } from "./api/vmap.js";
 export * as webgpu from "./api/webgpu.js";
 export type { Device } from "./base/device.js";
 export type { DType } from "./base/dtype.js";
 export type { ErrorCode } from "./base/errors.js";
 export { type Metrics, metrics, resetMetrics } from "./base/metrics.js";
+export * as distributions from "./distributions/index.js";
 export type { Call, CallTrace, TensorInfo, TracedCall, Transform } from "./frontend/jit/call-trace.js";
 export { lazy, markStep } from "./frontend/lazy/lazy.js";
 export type { SymInt } from "./frontend/tensor/sym-int.js";

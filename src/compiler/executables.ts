@@ -104,8 +104,8 @@ export class Executables {
     return { key: bare.key, numbers: [...added].map(({ hint }) => hint) };
   }
 
-  /** What runs `trace`, and whether that had to be compiled. */
-  instanceFor(trace: Trace): { instance: Instance; isNew: boolean } {
+  /** What runs `trace`, and whether that had to be compiled. Real numbers with a `volatile` magnitude start as arguments. */
+  instanceFor(trace: Trace, volatile: readonly number[] = []): { instance: Instance; isNew: boolean } {
     const entries = this.#entries.get(trace.nodes.length) ?? this.#entries.set(trace.nodes.length, []);
     for (const entry of entries) entry.outline ??= this.#outlineOf(entry.trace);
     const outline = entries.length > 0 ? this.#outlineOf(trace) : undefined;
@@ -119,14 +119,13 @@ export class Executables {
     const generalize: Choose = (value, domain) => {
       const [slot, before] = [like?.slots[slots.length], like?.outline?.numbers[slots.length]];
       const make = () => ({ slot: shared.size, argument: new Argument(`c${shared.size}`, value, domain) });
-      const own =
-        slot === undefined && value === before
-          ? undefined
-          : memoized(shared, `${domain} ${slot} ${before} ${value}`, make);
+      const isLike = (other: number) => Math.fround(other) === Math.fround(Math.abs(value));
+      const varies = like ? slot !== undefined || value !== before : domain === "real" && volatile.some(isLike);
+      const own = varies ? memoized(shared, `${domain} ${slot} ${before} ${value}`, make) : undefined;
       slots.push(own?.slot);
       return own?.argument;
     };
-    const compiled = compile(like ? this.#lift(trace, generalize).trace : trace, this.options);
+    const compiled = compile(like || volatile.length > 0 ? this.#lift(trace, generalize).trace : trace, this.options);
     if (like) entries.splice(entries.indexOf(like), 1);
     if (entries.push(Object.assign(new Entry(trace, compiled, slots), { outline })) > MOST_OF_ONE_LENGTH)
       entries.shift();

@@ -1,3 +1,4 @@
+export { fromMessage, toMessage } from "./messages.js";
 export { loadNpy, loadNpz, saveNpy } from "./npy.js";
 export {
   type LoadSafetensorsOptions,

@@ -1,6 +1,8 @@
 import { guarded, supplied } from "../frontend/tracing/host-numbers.js";
-import { defineMutation, param, type Tensor, workingType } from "../ops/toolkit/index.js";
-import { amount, Optimizer, type Params, type Update } from "./optimizer.js";
+import { defineMutation, param } from "../ops/toolkit/index.js";
+import { ElementwiseOptimizer, slopeOf, type Update, wide } from "./elementwise.js";
+import { amount } from "./groups.js";
+import type { Params } from "./optimizer.js";
 
 /** The settings of `Adam` and `AdamW`. */
 export interface AdamOptions {
@@ -66,9 +68,7 @@ const adamStep = defineMutation(
     kept,
     maximize,
   ): void => {
-    const wide = (tensor: Tensor) => tensor.to(workingType(tensor.dtype));
-    let slope = wide(maximize ? grad.neg() : grad);
-    if (decay !== null) slope = slope.add(wide(parameter).mul(decay));
+    const slope = slopeOf(parameter, grad, decay, maximize);
     // In this order nothing overflows unless the result does, and an infinite square stays so rather than become NaN.
     mean.copy_(wide(mean).mul(beta1).add(slope.mul(meanShare)));
     square.copy_(wide(square).mul(beta2).add(slope.mul(squareShare).mul(slope)));
@@ -85,15 +85,18 @@ const adamStep = defineMutation(
 );
 
 /** `isDecoupled` shrinks the weights themselves, where otherwise their decay is part of the gradient. */
-function update({ parameter, grad, group, state, lr, step }: Update<AdamOptions>, isDecoupled: boolean): void {
+function update(
+  { parameter, grad, group, state, lr, momentum, step }: Update<AdamOptions>,
+  isDecoupled: boolean,
+): void {
   const decays = guarded("whether weights decay", () => group.weightDecay !== 0);
   adamStep(parameter, grad, state.tensor("exp_avg"), state.tensor("exp_avg_sq"), {
     peak: guarded("amsgrad", () => group.amsgrad) ? state.tensor("max_exp_avg_sq") : null,
-    beta1: supplied("beta1", () => group.betas[0]),
+    beta1: supplied("beta1", momentum),
     beta2: supplied("beta2", () => group.betas[1]),
-    meanShare: supplied("meanShare", () => 1 - group.betas[0]),
+    meanShare: supplied("meanShare", () => 1 - momentum()),
     squareShare: supplied("squareShare", () => 1 - group.betas[1]),
-    stepSize: supplied("stepSize", () => lr() / (1 - group.betas[0] ** step())),
+    stepSize: supplied("stepSize", () => lr() / (1 - momentum() ** step())),
     gain: supplied("gain", () => (1 - group.betas[1] ** step()) ** -0.5),
     eps: supplied("eps", () => group.eps),
     decay: decays && !isDecoupled ? supplied("decay", () => group.weightDecay) : null,
@@ -102,12 +105,14 @@ function update({ parameter, grad, group, state, lr, step }: Update<AdamOptions>
   });
 }
 
+const STATE = ["exp_avg", "exp_avg_sq", "max_exp_avg_sq"];
+
 type Settings = [options?: AdamOptions] | [lr: number, options?: AdamOptions];
 
 /** Steps by the gradient's running mean, over the root of its running square. */
-export class Adam extends Optimizer<AdamOptions> {
+export class Adam extends ElementwiseOptimizer<AdamOptions> {
   constructor(params: Params<AdamOptions>, ...settings: Settings) {
-    super(settingsWith(0), params, settings);
+    super(params, settingsWith(0), settings, STATE);
   }
 
   /** @internal */
@@ -117,9 +122,9 @@ export class Adam extends Optimizer<AdamOptions> {
 }
 
 /** Adam whose weights decay apart from the gradient. */
-export class AdamW extends Optimizer<AdamOptions> {
+export class AdamW extends ElementwiseOptimizer<AdamOptions> {
   constructor(params: Params<AdamOptions>, ...settings: Settings) {
-    super(settingsWith(0.01), params, settings);
+    super(params, settingsWith(0.01), settings, STATE);
   }
 
   /** @internal */

@@ -1,18 +1,19 @@
-import type { Device } from "../base/device.js";
-import type { DType } from "../base/dtype.js";
 import { UsageError, UsageTypeError } from "../base/errors.js";
 import { snakeCase } from "../base/names.js";
+import { holdsData } from "../base/places.js";
 import { isPlainObject, mapTree } from "../base/tree.js";
 import { leafOf, requiresGrad } from "../frontend/operator/leaves.js";
 import { describe } from "../frontend/tensor/describe.js";
-import { withGradMode, withRecorder } from "../frontend/tensor/scope.js";
+import * as param from "../frontend/tensor/parameters.js";
+import type { SymInt } from "../frontend/tensor/sym-int.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
-import { type Formula, guardedRecord, HostNumber } from "../frontend/tracing/host-numbers.js";
+import { Followed } from "../frontend/tracing/fields.js";
+import { HostNumber, supplied } from "../frontend/tracing/host-numbers.js";
 import { currentSession } from "../frontend/tracing/session.js";
 import { hasNoCounters } from "../frontend/tracing/source-text.js";
 import { clearGradients } from "../nn/module.js";
-import { numberThat, readSettings, type Signature } from "../nn/settings.js";
-import { zeros } from "../ops/creation/factories.js";
+import { readSettings, type Signature } from "../nn/settings.js";
+import { amount, openGroup, rateOf } from "./groups.js";
 
 /** Parameters with their settings, which may be changed between steps, and any keys of yours. Schedulers add `initialLr`. */
 export type ParamGroup<Options> = { readonly params: readonly Tensor[]; lr: number; initialLr?: number } & {
@@ -27,78 +28,99 @@ export type Params<Options> = Iterable<Tensor> | Readonly<Record<string, Tensor>
 
 /** Parameters go by their position among all groups. */
 export interface OptimizerState {
-  readonly state: Readonly<Record<number, Readonly<Record<string, Tensor | number>>>>;
+  readonly state: Readonly<Record<number, Readonly<Record<string, unknown>>>>;
   readonly paramGroups: readonly ({ readonly params: readonly number[] } & Readonly<Record<string, unknown>>)[];
 }
-
-export const amount = numberThat("a number, 0 or more", (value) => value >= 0 && value < Infinity);
-
-const rates = new WeakMap<object, HostNumber>();
-
-/** What is behind a group's `lr`. */
-export const rateOf = (group: object): HostNumber => rates.get(group) as HostNumber;
-
-/** Where the steps of these parameters are taken. */
-export const deviceOf = (params: readonly Tensor[]): Device => params[0]?.device ?? "cpu";
 
 /** A name without its case and underscores. */
 const gist = (name: string): string => name.replaceAll("_", "").toLowerCase().replace("learningrate", "lr");
 
 const copyOf = <T>(tree: T): T => mapTree(tree, (leaf) => leaf) as T;
 
-/** Sums of gradients overflow in float16, and their squares vanish, which makes a step infinite. */
-const stateTypeOf = (dtype: DType): DType => (dtype === "float16" ? "float32" : dtype);
+const anything = param.kind<unknown>("given", (given) => given);
 
-/** What an optimizer remembers of one parameter. */
-export class ParameterState {
-  readonly steps = new HostNumber("the number of steps", 0, () => this.parameter.device);
-  readonly tensors = new Map<string, Tensor>();
-
-  constructor(readonly parameter: Tensor) {}
-
-  /** Starts as zeros, which are made outside any trace, so that the first step is the same program as the later ones. */
-  tensor(name: string): Tensor {
-    const [{ shape, device }, dtype] = [this.parameter, stateTypeOf(this.parameter.dtype)];
-    const tensor = this.tensors.get(name) ?? withRecorder(undefined, () => zeros(shape, { dtype, device }));
-    this.tensors.set(name, tensor);
-    return tensor;
-  }
+/** What a built-in optimizer passes in the place of its defaults, so that each group's settings are checked. */
+export class CheckedDefaults {
+  constructor(
+    readonly signature: Signature,
+    readonly args: readonly unknown[],
+  ) {}
 }
 
-/** One parameter's step. Under `jit` a setting must be read through a formula, or the trace would keep its first value. */
-export interface Update<Options> {
-  readonly parameter: Tensor;
-  readonly grad: Tensor;
-  readonly group: ParamGroup<Options>;
-  readonly state: ParameterState;
-  readonly lr: Formula;
-  /** The number of this step, from 1. */
-  readonly step: Formula;
+/** Of a user's settings, only the rate is known to the library. */
+function checkedDefaults(name: string, defaults: unknown): CheckedDefaults {
+  if (defaults instanceof CheckedDefaults) return defaults;
+  if (!isPlainObject(defaults))
+    throw new UsageTypeError(`${name}: its defaults must be an object such as { lr }, but are ${describe(defaults)}`);
+  const stated = Object.entries(defaults).filter(([, value]) => value !== undefined);
+  return new CheckedDefaults(
+    stated.map(([key, value]) => (key === "lr" ? amount("lr") : anything(key).or(value))),
+    [Object.fromEntries(stated)],
+  );
 }
 
-/** The base of the optimizers. A jitted function follows every setting, and is compiled once whatever their values. */
-export abstract class Optimizer<Options extends { readonly lr?: number } = { readonly lr?: number }> {
+/** What an optimizer remembers of its parameters. */
+export interface ParameterStates<State> {
+  /** The state of one parameter: a plain object that starts empty, and whose fields a jitted function follows. */
+  get(parameter: Tensor): State;
+}
+
+/**
+ * The base of the optimizers. A subclass passes its parameters and default settings to `super`, and writes `step` with
+ * `paramGroups` and `state`. A jitted function follows every setting, all state and the subclass's public fields.
+ */
+export abstract class Optimizer<
+  Options extends object = { readonly lr?: number },
+  State extends object = Record<string, Tensor | undefined>,
+> extends Followed {
   /** Each group as formulas read it, and as users see it. */
   readonly #groups: { readonly own: ParamGroup<Options>; readonly shown: ParamGroup<Options> }[] = [];
   readonly #groupCount = new HostNumber("the number of parameter groups", 0);
-  readonly #states = new Map<Tensor, ParameterState>();
+  readonly #states = new Map<Tensor, Record<string, unknown>>();
   readonly #signature: Signature;
   readonly #defaults: object;
 
-  /** @internal */
-  constructor(signature: Signature, params: Params<Options>, args: readonly unknown[]) {
+  constructor(params: Params<Options>, defaults: Options) {
+    super();
     const { name } = new.target;
-    if (!Array.isArray(args))
-      throw new UsageTypeError("Optimizer can't be extended; update the parameters in a function, under noGrad");
     if (currentSession() && !currentSession()?.options.lazy)
       throw new UsageError(`${name}: make an optimizer outside jit`);
+    const { signature, args } = checkedDefaults(name, defaults);
     this.#signature = signature;
-    this.#defaults = readSettings(name, signature, args);
+    this.#defaults = Object.freeze(readSettings(name, signature, args));
     if (params instanceof Tensor || typeof params !== "object" || params === null)
       throw new UsageTypeError(`${name} takes an array of tensors, as parameters() gives, but got ${describe(params)}`);
     const items: unknown[] = Symbol.iterator in params ? [...params] : Object.values(params);
     if (items.length === 0) throw new UsageError(`${name} got no parameters`);
     for (const group of isPlainObject(items[0]) ? items : [{ params: items }]) this.addParamGroup(group as never);
+  }
+
+  /** The settings of a group that states none. */
+  get defaults(): Required<Options> {
+    return this.#defaults as Required<Options>;
+  }
+
+  /** What it remembers of each parameter. */
+  get state(): ParameterStates<State> {
+    return { get: (parameter) => this.stateOf(parameter) as State };
+  }
+
+  /** @internal */
+  protected stateOf(parameter: Tensor): Record<string, unknown> {
+    const state = this.#states.get(parameter);
+    if (!state) throw new UsageError(`${this.constructor.name}: ${describe(parameter)} is none of its parameters`);
+    currentSession()?.journal.watches.follow(state, "state");
+    return state;
+  }
+
+  /** A group's `lr` as an operand. Under `jit` a new rate then needs no new trace, as it does if read as a number. */
+  rate(group: ParamGroup<Options>): SymInt | number {
+    return supplied("lr", rateOf(group).formula);
+  }
+
+  /** @internal The groups as formulas must read them. */
+  protected get ownGroups(): ParamGroup<Options>[] {
+    return this.#groups.slice(0, this.#groupCount.value).map(({ own }) => own);
   }
 
   /** The groups, in the order that they were given. */
@@ -121,15 +143,10 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
         throw new UsageError(`${name}: a parameter is given more than once`);
     }
     const stated = Object.entries(options).filter(([, value]) => value !== undefined);
-    const { lr, ...settings } = this.#checked({ ...this.#defaults, ...Object.fromEntries(stated) });
-    const rate = new HostNumber("lr", lr, () => deviceOf(params));
-    const group = Object.defineProperty({ params: Object.freeze(params), ...settings }, "lr", {
-      enumerable: true,
-      get: () => rate.value,
-      set(value: number) {
-        rate.value = readSettings(name, [amount("lr")], [value]).lr;
-      },
-    });
+    const group = {
+      params: Object.freeze(params),
+      ...this.#checked({ ...this.#defaults, ...Object.fromEntries(stated) }),
+    };
     Object.defineProperty(group, "params", {
       get: () => params,
       set() {
@@ -143,14 +160,13 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
       if (python !== setting) Object.defineProperty(group, python, { set: () => this.#checked({ [python]: null }) });
     }
     const own = group as ParamGroup<Options>;
-    const shown = guardedRecord(own);
-    rates.set(own, rate).set(shown, rate);
-    for (const parameter of params) this.#states.set(parameter, new ParameterState(parameter));
+    const shown = openGroup(name, own);
+    for (const parameter of params) this.#states.set(parameter, {});
     this.#groupCount.value = this.#groups.push({ own, shown });
   }
 
   /** A group's settings, and its other keys. One that is a setting in another spelling would be ignored, so it throws. */
-  #checked(given: object): { lr: number } {
+  #checked(given: object): object {
     const { name } = this.constructor;
     const [settings, others]: [string, unknown][][] = [[], []];
     for (const [key, value] of Object.entries(given)) {
@@ -158,7 +174,7 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
       if (meant && meant !== key) throw new UsageTypeError(`${name}: a group has no ${key}; it is spelt ${meant}`);
       (meant ? settings : others).push([key, value]);
     }
-    const read = readSettings(name, this.#signature, [Object.fromEntries(settings)]) as unknown as { lr: number };
+    const read = readSettings(name, this.#signature, [Object.fromEntries(settings)]);
     return { ...read, ...Object.fromEntries(others) };
   }
 
@@ -171,22 +187,10 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
   }
 
   /** Updates each parameter that has a gradient. A `closure` is called first, and its result returned. */
-  step<Loss = undefined>(closure?: () => Loss): Loss {
-    const loss = closure && withGradMode(true, closure);
-    withGradMode(false, () => {
-      for (const { own: group } of this.#groups.slice(0, this.#groupCount.value)) {
-        for (const parameter of group.params) {
-          const [{ grad }, state] = [parameter, this.#states.get(parameter) as ParameterState];
-          if (grad)
-            this.update({ parameter, grad, group, state, lr: rateOf(group).formula, step: state.steps.increment() });
-        }
-      }
-    });
-    return loss as Loss;
-  }
+  abstract step(closure?: () => unknown): unknown;
 
   /** Its name, and each group's settings. */
-  toString(): string {
+  override toString(): string {
     const show = (leaf: unknown) =>
       typeof leaf === "bigint" || (leaf && typeof leaf === "object") ? describe(leaf) : leaf;
     const groups = this.paramGroups.map(
@@ -199,18 +203,26 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
     return this.toString();
   }
 
-  /** @internal */
-  protected abstract update(update: Update<Options>): void;
+  /** @internal Checks what was saved of a parameter, and gives the function that loads it. */
+  protected loaderOf(parameter: Tensor, saved: Readonly<Record<string, unknown>>, _refuse: (cause: string) => never) {
+    const state = this.#states.get(parameter) as Record<string, unknown>;
+    const owned = (leaf: unknown) => (leaf instanceof Tensor ? leaf.detach().to(parameter.device).clone() : leaf);
+    const copy = mapTree(saved, owned);
+    return (): void => {
+      for (const key of Object.keys(state)) if (holdsData(state, key)) delete state[key];
+      Object.assign(state, copy);
+    };
+  }
 
   /** The settings, and the state under PyTorch's names. Its tensors are the optimizer's own. `torch.save` takes it. */
   stateDict(): OptimizerState {
-    const states = [...this.#states.values()];
-    const positions = new Map(states.map(({ parameter }, position) => [parameter, position]));
-    const entries = states.flatMap(({ steps, tensors }, position) =>
-      steps.value > 0 ? [[position, { step: steps.value, ...Object.fromEntries(tensors) }]] : [],
+    const parameters = [...this.#states.keys()];
+    const positions = new Map(parameters.map((parameter, position) => [parameter, position]));
+    const entries = parameters.map(
+      (parameter, position) => [position, copyOf({ ...this.stateOf(parameter) })] as const,
     );
     return {
-      state: Object.fromEntries(entries),
+      state: Object.fromEntries(entries.filter(([, state]) => Object.keys(state).length > 0)),
       paramGroups: this.paramGroups.map(({ params, ...settings }) => ({
         ...copyOf(settings),
         params: params.map((parameter) => positions.get(parameter) as number),
@@ -233,22 +245,11 @@ export abstract class Optimizer<Options extends { readonly lr?: number } = { rea
       if (lacking.length > 0) refuse(`its groups have no ${lacking.join(", ")}`);
       return this.#checked(copyOf(given));
     });
-    const loads = [...this.#states.values()].map((state, position) => {
-      const { step = 0, ...tensors } = saved.state[position] ?? {};
-      if (!Number.isSafeInteger(step)) refuse(`the step of parameter ${position} is ${describe(step)}`);
-      for (const [name, tensor] of Object.entries(tensors)) {
-        if (!(tensor instanceof Tensor) || `${tensor.shape}` !== `${state.parameter.shape}`)
-          refuse(`${name} of parameter ${position}, ${describe(state.parameter)}, is ${describe(tensor)}`);
-      }
-      return { state, step: step as number, tensors };
-    });
-
+    const loads = [...this.#states.keys()].map((parameter, position) =>
+      this.loaderOf(parameter, saved.state[position] ?? {}, (cause) => refuse(`for parameter ${position}, ${cause}`)),
+    );
     for (const [i, group] of this.paramGroups.entries()) Object.assign(group, settings[i]);
-    for (const { state, step, tensors } of loads) {
-      state.steps.value = step;
-      for (const name of new Set([...state.tensors.keys(), ...Object.keys(tensors)]))
-        withGradMode(false, () => state.tensor(name).copy_(tensors[name] ?? 0));
-    }
+    for (const load of loads) load();
   }
 }
 

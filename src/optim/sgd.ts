@@ -1,7 +1,9 @@
 import { UsageRangeError } from "../base/errors.js";
 import { guarded, supplied } from "../frontend/tracing/host-numbers.js";
-import { defineMutation, param, type Tensor, workingType } from "../ops/toolkit/index.js";
-import { amount, Optimizer, type Params, type Update } from "./optimizer.js";
+import { defineMutation, param } from "../ops/toolkit/index.js";
+import { ElementwiseOptimizer, slopeOf, type Update, wide } from "./elementwise.js";
+import { amount } from "./groups.js";
+import type { Params } from "./optimizer.js";
 
 /** The settings of `SGD`. */
 export interface SGDOptions {
@@ -28,9 +30,7 @@ const sgdStep = defineMutation(
     ...([param.flag("nesterov"), param.flag("maximize")] as const),
   ],
   (parameter, grad, velocity, lr, momentum, share, decay, nesterov, maximize): void => {
-    const wide = (tensor: Tensor) => tensor.to(workingType(tensor.dtype));
-    let change = wide(maximize ? grad.neg() : grad);
-    if (decay !== null) change = change.add(wide(parameter).mul(decay));
+    let change = slopeOf(parameter, grad, decay, maximize);
     if (velocity) {
       velocity.copy_(wide(velocity).mul(momentum).add(change.mul(share)));
       change = nesterov ? change.add(wide(velocity).mul(momentum)) : wide(velocity);
@@ -40,21 +40,21 @@ const sgdStep = defineMutation(
 );
 
 /** Stochastic gradient descent, with momentum if that is given. */
-export class SGD extends Optimizer<SGDOptions> {
+export class SGD extends ElementwiseOptimizer<SGDOptions> {
   constructor(params: Params<SGDOptions>, ...settings: [options?: SGDOptions] | [lr: number, options?: SGDOptions]) {
-    super(SETTINGS, params, settings);
+    super(params, SETTINGS, settings, ["momentum_buffer"]);
     if (this.paramGroups.some(({ nesterov, momentum, dampening }) => nesterov && (momentum === 0 || dampening !== 0)))
       throw new UsageRangeError("SGD: nesterov needs a momentum, and no dampening");
   }
 
   /** @internal */
-  protected update({ parameter, grad, group, state, lr, step }: Update<SGDOptions>): void {
-    const velocity = guarded("whether there is a momentum", () => group.momentum !== 0)
+  protected update({ parameter, grad, group, state, lr, momentum, step }: Update<SGDOptions>): void {
+    const velocity = guarded("whether there is a momentum", () => momentum() !== 0)
       ? state.tensor("momentum_buffer")
       : null;
     sgdStep(parameter, grad, velocity, {
       lr: supplied("lr", lr),
-      momentum: supplied("momentum", () => group.momentum),
+      momentum: supplied("momentum", momentum),
       share: supplied("share", () => (step() === 1 ? 1 : 1 - group.dampening)),
       decay: guarded("whether weights decay", () => group.weightDecay !== 0)
         ? supplied("decay", () => group.weightDecay)

@@ -4,15 +4,15 @@ import { test } from "node:test";
 import * as torch from "../../dist/index.js";
 import "../support/backend.js";
 import { scratch } from "../support/folders.js";
-import { assertTensors, counted, f32, range } from "../support/tensors.js";
+import { assertTensors, counted, f32, f64, isUsable, range } from "../support/tensors.js";
 
 const { optim, nn } = torch;
 const { lrScheduler } = optim;
 
-function training(makeOptimizer) {
+function training(makeOptimizer, makeScheduler = (o) => new lrScheduler.ExponentialLR(o, 0.9)) {
   const [w, v] = [torch.tensor([1, -2, 3]).requiresGrad_(), torch.tensor([0.5]).requiresGrad_()];
   const optimizer = makeOptimizer([{ params: [w] }, { params: [v], lr: 0.01 }]);
-  const scheduler = new lrScheduler.ExponentialLR(optimizer, 0.9);
+  const scheduler = makeScheduler(optimizer);
   function step() {
     optimizer.zeroGrad();
     w.sin().square().mul(v).mul(4).sum().backward();
@@ -32,20 +32,31 @@ const OPTIMIZERS = [
   [(groups) => new optim.Adam(groups, { lr: 0.1, weightDecay: 0.2 }), [0.530513, -2.455987, 2.609814, 0.453310]],
   [(groups) => new optim.Adam(groups, { lr: 1, betas: [0.5, 0.6], amsgrad: true }), [0.032254, -3.216459, 3.192920, 0.462098]],
   [(groups) => new optim.AdamW(groups, { lr: 0.2, eps: 0.01, maximize: true }), [1.739781, -1.359571, 2.082853, 0.546424]],
+  [(groups) => new optim.RMSprop(groups), [0.711110, -2.299078, 3.138975, 0.197165]],
+  [(groups) => new optim.RMSprop(groups, { lr: 0.02, alpha: 0.8, momentum: 0.5, centered: true, weightDecay: 0.1 }), [0.668062, -2.347424, 2.874995, 0.336310]],
+  [(groups) => new optim.Adagrad(groups, { lr: 0.3, lrDecay: 0.2, initialAccumulatorValue: 0.5, maximize: true }), [1.388743, -1.680513, 2.686254, 0.523005]],
+  [(groups) => new optim.Adadelta(groups, { lr: 5, rho: 0.7, eps: 1e-3, weightDecay: 0.1 }), [-0.010678, -3.123123, 3.183586, 0.498204]],
+  // These schedulers cycle the momentum too.
+  [(groups) => new optim.Adam(groups), [0.060397, -2.946825, 3.100912, 0.198543], (o) => new lrScheduler.OneCycleLR(o, [0.3, 0.1], 8)],
+  [(groups) => new optim.SGD(groups), [1.001125, -1.935799, 3.093542, -2.070344], (o) => new lrScheduler.CyclicLR(o, 0.01, 0.2, 2)],
 ];
 
-for (const [make, weights] of OPTIMIZERS) {
+for (const [make, weights, schedule] of OPTIMIZERS) {
   test(`${String(make).slice(22)} follows PyTorch's, in one program`, () => {
     const ways = {
       eager: (step) => range(6, step),
       lazy: (step) => torch.lazy(() => range(6, step)),
       jit(step) {
-        const compiled = torch.jit(step);
-        assert.equal(counted(() => range(6, () => compiled())).compiles, 1);
+        let traces = 0;
+        const compiled = torch.jit(() => {
+          traces++;
+          step();
+        });
+        assert.deepEqual([counted(() => range(6, () => compiled())).compiles, traces], [1, 2]);
       },
     };
     for (const run of Object.values(ways)) {
-      const { step, values } = training(make);
+      const { step, values } = training(make, schedule);
       run(step);
       assertTensors(values(), f32(weights), 1e-4);
     }
@@ -62,6 +73,14 @@ const SCHEDULERS = [
   [(o) => new lrScheduler.CosineAnnealingLR(o, 4, 0.2), [1, 0.882843, 0.6, 0.317157, 0.2, 0.317157, 0.6]],
   [(o) => new lrScheduler.LambdaLR(o, (epoch) => 1 / (1 + epoch)), [1, 0.5, 0.333333, 0.25, 0.2, 0.166667, 0.142857]],
   [(o) => new lrScheduler.SequentialLR(o, [new lrScheduler.LinearLR(o, 0.1, 1, 2), new lrScheduler.CosineAnnealingLR(o, 5)], [2]), [0.1, 0.55, 1, 0.904508, 0.654508, 0.345492, 0.0954915]],
+  [(o) => new lrScheduler.MultiplicativeLR(o, (epoch) => 1 / (1 + epoch)), [1, 0.5, 0.166667, 0.0416667, 0.00833333, 0.00138889, 0.000198413]],
+  [(o) => new lrScheduler.PolynomialLR(o, 4, 2), [1, 0.5625, 0.25, 0.0625, 0, 0, 0]],
+  [(o) => new lrScheduler.CosineAnnealingWarmRestarts(o, 2, 2, 0.2), [1, 0.6, 1, 0.882843, 0.6, 0.317157, 1]],
+  [(o) => new lrScheduler.CyclicLR(o, 0.1, 0.9, 1, 2, "triangular2"), [0.1, 0.9, 0.5, 0.1, 0.5, 0.3, 0.1]],
+  [(o) => new lrScheduler.CyclicLR(o, 0.1, 0.9, 2, { mode: "exp_range", gamma: 0.5 }), [0.1, 0.3, 0.3, 0.15, 0.1, 0.1125, 0.1125]],
+  [(o) => new lrScheduler.OneCycleLR(o, 2, 7), [0.08, 1.96111, 1.83809, 1.34537, 0.715478, 0.198594, 8e-6]],
+  [(o) => new lrScheduler.OneCycleLR(o, 2, { epochs: 2, stepsPerEpoch: 4, annealStrategy: "linear", threePhase: true }), [0.08, 1.45143, 1.17714, 0.0761909, 0.0571451, 0.0380994, 0.0190537]],
+  [(o) => new lrScheduler.ChainedScheduler([new lrScheduler.ConstantLR(o, 0.5, 2), new lrScheduler.ExponentialLR(o, 0.9)]), [0.5, 0.45, 0.81, 0.729, 0.6561, 0.59049, 0.531441]],
 ];
 
 for (const [make, rates] of SCHEDULERS) {
@@ -230,7 +249,7 @@ test("a group that is added late follows the schedule from its own rate", () => 
     [2 / 5, 2 / 6, 2 / 7, 2 / 8],
     [1.447214, 0.763932, 0.211146, 0],
   ];
-  for (const [i, [make]] of SCHEDULERS.entries()) {
+  for (const [i, [make]] of SCHEDULERS.slice(0, expected.length).entries()) {
     for (const wrap of [(f) => f, torch.jit]) {
       const optimizer = new optim.SGD([leaf()], 1);
       const scheduler = make(optimizer);
@@ -242,12 +261,69 @@ test("a group that is added late follows the schedule from its own rate", () => 
   }
 });
 
-test("a scheduler whose getLr would never be called is refused", () => {
-  class Own extends lrScheduler.StepLR {
-    getLr() {
-      return [7];
-    }
+test("a cycled momentum resumes with its schedule, in a function that is compiled already", () => {
+  const [first, second] = range(2, () =>
+    training(
+      (groups) => new optim.Adam(groups),
+      (o) => new lrScheduler.OneCycleLR(o, 0.3, 9),
+    ),
+  );
+  const [stepFirst, stepSecond] = [first, second].map(({ step }) => torch.jit(step));
+  for (const step of [stepFirst, stepFirst, stepFirst, stepSecond]) step();
+  for (const [i, weight] of second.weights.entries()) weight.detach().copy_(first.weights[i]);
+  second.optimizer.loadStateDict(first.optimizer.stateDict());
+  second.scheduler.loadStateDict(first.scheduler.stateDict());
+  range(3, () => [stepFirst(), stepSecond()]);
+  assertTensors(second.values(), first.values(), 0);
+  assert.deepEqual(second.optimizer.stateDict().paramGroups, first.optimizer.stateDict().paramGroups);
+  assert.throws(() => range(4, first.step), /OneCycleLR has 9 steps/);
+  assert.throws(() => new lrScheduler.OneCycleLR(new optim.Adagrad([leaf()]), 1, 5), /cycleMomentum: false/);
+});
+
+test("the state has PyTorch's keys", () => {
+  for (const [make, keys] of [
+    [
+      (groups) => new optim.RMSprop(groups, { momentum: 0.5, centered: true }),
+      ["grad_avg", "momentum_buffer", "square_avg", "step"],
+    ],
+    [(groups) => new optim.Adagrad(groups), ["step", "sum"]],
+    [(groups) => new optim.Adadelta(groups), ["acc_delta", "square_avg", "step"]],
+  ]) {
+    const { optimizer, step, weights } = training(make);
+    assert.deepEqual(optimizer.stateDict().state, {});
+    step();
+    assert.deepEqual(Object.keys(optimizer.stateDict().state[0]).sort(), keys);
+    assert.equal(optimizer.state.get(weights[1]).step, 1);
   }
-  const optimizer = new optim.SGD([torch.ones([1]).requiresGrad_()], { lr: 1 });
-  assert.throws(() => new Own(optimizer, 1), /can't be extended; give LambdaLR/);
+});
+
+test("LBFGS takes PyTorch's path, with as many calls of a jitted closure", { skip: !isUsable("float64") }, () => {
+  const lineSearchFn = "strong_wolfe";
+  for (const [options, point, counts] of [
+    [{ lr: 0.5, maxIter: 4, historySize: 2 }, [-0.700547, 0.42211, 0.578528], [8, 8]],
+    [{ lineSearchFn, maxIter: 6 }, [-0.154566, -0.00732, -0.072379], [14, 10]],
+    [{ lineSearchFn, lr: 40, maxEval: 9 }, [0.997949, 0.992596, 0.992575], [20, 6]],
+    [{ lineSearchFn, lr: 0.001, maxIter: 3, maxEval: 30 }, [-0.813194, 0.728358, 0.744387], [25, 6]],
+    [{ lineSearchFn }, [1.000002, 1.000002, 1.000004], [33, 27]],
+  ]) {
+    const [x, y] = [[-1.2], [[1, 0.5]]].map((values) => torch.tensor(values, { dtype: "float64" }).requiresGrad_());
+    let optimizer = new optim.LBFGS([x, y], options);
+    const closure = torch.jit(() => {
+      [x.grad, y.grad] = [null, null];
+      const loss = y.sub(x.square()).square().mul(10).sum().add(x.sub(1).square().sum());
+      loss.backward();
+      return loss.detach();
+    });
+    optimizer.step(closure);
+    const saved = optimizer.stateDict();
+    optimizer = new optim.LBFGS([x, y]);
+    optimizer.loadStateDict(saved);
+    optimizer.step(closure);
+    assertTensors(torch.cat([x, y.flatten()]).detach(), f64(point), 1e-6);
+    assert.deepEqual([optimizer.state.get(x).func_evals, optimizer.state.get(x).n_iter], counts);
+    assert.throws(
+      torch.jit(() => optimizer.step(closure)),
+      /call it outside jit/,
+    );
+  }
 });

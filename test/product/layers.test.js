@@ -8,7 +8,8 @@ import { test } from "node:test";
 const ORDER = {
   "": [
     "base", "sizes", "kernel", "ir", "primitives", "passes", "transforms", "composites", "host", "device", "schedule",
-    "codegen", "backends", "runtime", "compiler", "frontend", "ops", "io", "nn", "optim", "inspect", "api", "interop", "hub",
+    "codegen", "backends", "runtime", "compiler", "frontend", "ops", "io", "nn", "optim", "data", "distributions",
+    "inspect", "api", "interop", "hub",
     "index.ts", "internal.ts", "models", "cli",
   ],
   "codegen/": ["analysis", "low", "math", "legalize", "simd", "simt"],

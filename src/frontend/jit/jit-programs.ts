@@ -136,7 +136,7 @@ export class JitPrograms {
 
     const { instance, isNew } = agrees
       ? { instance: fitted.program.instance, isNew: false }
-      : this.#executables.instanceFor(recording.forward);
+      : this.#executables.instanceFor(recording.forward, session.journal.volatileNumbers);
     if (agrees) recording.shareDerivativeOf(fitted.program.recording);
     counters[isNew ? "compiles" : "cacheHits"]++;
     if (!agrees) {

@@ -21,6 +21,8 @@ export class Cell<T> {
   #value: T;
   /** Whether a `SymInt` in it stands for any number, whole or not. */
   readonly isReal: boolean = false;
+  /** Whether a plain number in it is likely to be another in the next call, as a learning rate is. */
+  readonly isVolatile: boolean = false;
 
   constructor(
     readonly name: string,

@@ -9,7 +9,7 @@ import { type Storage, Variable } from "./storage.js";
 import { SymInt } from "./sym-int.js";
 
 /** Its text ends up in the engine's error. */
-const NO_CLONE = Symbol("a tensor is a handle on this thread's memory; send its data(), shape and dtype");
+const NO_CLONE = Symbol("a tensor is a handle on this thread's memory; send it with toMessage");
 
 /** A handle on an array of numbers. Make one with `tensor`, `zeros`, `randn` and their kin. */
 export class Tensor {

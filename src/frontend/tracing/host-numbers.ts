@@ -10,6 +10,7 @@ import { defaultStream } from "../../device/stream.js";
 import { backendOf } from "../../runtime/devices.js";
 import { Cell } from "../tensor/cell.js";
 import { noteEdit, noteRead } from "../tensor/edits.js";
+import { withRecorder } from "../tensor/scope.js";
 import { SymInt } from "../tensor/sym-int.js";
 import { currentSession } from "./session.js";
 
@@ -21,6 +22,7 @@ class Computed<T> extends Cell<T> {
     name: string,
     readonly formula: Formula<T>,
     override readonly isReal = false,
+    override readonly isVolatile = false,
   ) {
     super(name, undefined as T);
   }
@@ -77,6 +79,9 @@ function noteWrite(record: object, key: string, name: string): void {
 
 /** A number that moves with the writes on a device. It goes back when the device turns out to have skipped them. */
 class Provisional extends Cell<SymInt> {
+  /** Work that must be done before the next use. */
+  due: (() => void) | undefined;
+
   constructor(
     name: string,
     value: SymInt,
@@ -85,11 +90,19 @@ class Provisional extends Cell<SymInt> {
     super(name, value);
   }
 
+  catchUp(): void {
+    const { due } = this;
+    this.due = undefined;
+    if (due) withRecorder(undefined, due);
+  }
+
   override get value(): SymInt {
+    this.catchUp();
     return super.value;
   }
 
   override set value(value: SymInt) {
+    this.catchUp();
     const { checks } = defaultStream;
     const run = checks.latestOn(backendOf(this.device()));
     if (run) {
@@ -108,17 +121,22 @@ const written = new WeakMap<SymInt, Formula>();
 /** A number that a traced function can read and change without being traced again. */
 export class HostNumber {
   readonly #cell: Cell<SymInt>;
+  #shown: number | undefined;
 
   /** With `writtenOn`, it moves with writes that are made on that device. */
   constructor(name: string, value: number, writtenOn?: () => Device) {
     this.#cell = writtenOn ? new Provisional(name, new SymInt(value), writtenOn) : new Cell(name, new SymInt(value));
   }
 
+  /** Whether the trace in progress has written to it. */
+  get isPending(): boolean {
+    return currentSession()?.journal.writes.has(this.#cell) ?? false;
+  }
+
   /** What it holds at this point of the trace in progress, or now. */
   get formula(): Formula {
     const cell = this.#cell;
-    const isPending = currentSession()?.journal.writes.has(cell);
-    return isPending ? (written.get(cell.get()) as Formula) : () => cell.value.size as number;
+    return this.isPending ? (written.get(cell.get()) as Formula) : () => cell.value.size as number;
   }
 
   set formula(formula: Formula) {
@@ -129,11 +147,29 @@ export class HostNumber {
 
   /** As a plain number. A trace that reads this is made again for another value. */
   get value(): number {
-    return guarded(this.#cell.name, this.formula);
+    return this.#shown ?? new Computed(this.#cell.name, this.formula, false, this.#cell instanceof Provisional).get();
   }
 
   set value(value: number) {
     this.formula = () => value;
+  }
+
+  /** Calls `body` while `value` gives `shown`, for users' code that serves as a formula. */
+  showing<T>(shown: number, body: () => T): T {
+    const before = this.#shown;
+    this.#shown = shown;
+    try {
+      return body();
+    } finally {
+      this.#shown = before;
+    }
+  }
+
+  /** Has `work` done before the next use, outside any trace. It is for a number that is written on a device. */
+  beforeNextUse(work: () => void): void {
+    const cell = this.#cell as Provisional;
+    cell.catchUp();
+    cell.due = work;
   }
 
   /** Adds 1, and gives the formula of the result. Outside a trace, that too follows later changes. */

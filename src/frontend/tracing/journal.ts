@@ -103,6 +103,11 @@ export class Journal {
     return standIn;
   }
 
+  /** The magnitudes of the numbers that the trace has read and that are likely to change. */
+  get volatileNumbers(): number[] {
+    return [...this.reads].flatMap(([{ isVolatile }, value]) => (isVolatile ? Math.abs(value as number) : []));
+  }
+
   /** The name of a field whose map, set or typed array the trace has changed. */
   get changedContainer(): string | undefined {
     return [...this.contents].find(([{ value }, found]) => !found.are(itemsIn(value as Container)))?.[0].name;

@@ -211,6 +211,11 @@ export class Watches {
     return this.of(owner) ?? this.#open(owner, `#${identityOf(owner)}`, true);
   }
 
+  /** Follows a plain object that the library hands to the function, which has not reached it in any other way. */
+  follow(owner: object, path: string): void {
+    if (!this.of(owner)) this.#open(owner, path, true).trapAll();
+  }
+
   /** Follows a collection or an instance from here on, and gives what stands for it. */
   reach(owner: object, path: string): object {
     const known = this.of(owner);
