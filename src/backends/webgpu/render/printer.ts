@@ -2,7 +2,7 @@
 
 import { range } from "../../../base/arrays.js";
 import { InternalError } from "../../../base/errors.js";
-import { add, apply, constantValue, elementOf, extract, typeOf } from "../../../codegen/low/expressions.js";
+import { add, apply, cast, constantValue, elementOf, extract, typeOf } from "../../../codegen/low/expressions.js";
 import type {
   Access,
   Block,
@@ -234,8 +234,7 @@ export class WgslPrinter {
   #apply({ op, type, operands }: Expression & { kind: "apply" }): string {
     const [a, b, c] = operands;
     if (op === "shl" || op === "shr") {
-      const count = constantValue(b);
-      return `${this.#operand(a)} ${INFIX[op]} ${count === undefined ? `u32(${this.#expression(b)})` : `${count}u`}`;
+      return `${this.#operand(a)} ${INFIX[op]} ${this.#operand(cast(b, "uint32"))}`;
     }
     const binding = BINDING[op] ?? Infinity;
     if (INFIX[op]) return `${this.#operand(a, binding || 1)} ${INFIX[op]} ${this.#operand(b, binding + 1)}`;

@@ -54,13 +54,13 @@ fn div_float32(a: f32, b: f32) -> f32 {
   // The reciprocal of a huge divisor would underflow.
   let scale = select(1f, 0.25f, abs(b) > 0x1p126f);
   let divisor = opaque(b * scale);
-  let rough = (a * scale) / divisor;
+  let rough = opaque((a * scale) / divisor);
   let refined = rough + residual(a, rough, b) * scale / divisor;
   return select(rough, refined, is_finite(refined) & (min(abs(a), min(abs(b), abs(rough))) > LEAST_REFINED));
 }
 
 fn sqrt_float32(a: f32) -> f32 {
-  let rough = sqrt(a);
+  let rough = opaque(sqrt(a));
   let root = select(rough, rough + residual(a, rough, rough) * (0.5f / rough), a > LEAST_REFINED);
   return select(select(root, nan(), a < 0f), a, (a == 0f) | (bitcast<u32>(a) == 0x7f800000u) | is_nan(a));
 }
