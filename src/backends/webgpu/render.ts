@@ -55,7 +55,7 @@ const WORKGROUP_THREADS = 256;
 const DEVICE_THREADS = 2 ** 17;
 /** Less than on CUDA, since the library's functions are longer than its instructions, and a page waits for compiling. */
 const MAX_UNROLLED_SIZE = 400;
-const FEW_POINTS = 2048;
+const [FEW_ROWS, FEW_STEPS] = [2048, 32];
 
 /** The library hides constants from the compiler with this. */
 const ZERO: Argument = { variable: variable("zero", UINT32), valueIn: () => 0 };
@@ -68,12 +68,18 @@ const isSerial = (kernel: Kernel): boolean =>
     (each) => each.kind === "store" && each.combiner && !isAtomic(dtypeOf(kernel, each.buffer), each.combiner),
   );
 
-/** Vectors only slow the compiling of a kernel that has little to do, or whose time goes to emulating float64. */
-function gainsFromVectors(kernel: Kernel): boolean {
-  const ranges = new Ranges(kernel);
-  const steps = Math.max(1, ...kernel.body.filter(isLoop).map(({ axes }) => ranges.mostPoints(axes)));
-  const emulates = instructionsIn(kernel.body).some((each) => "type" in each && each.type === "float64");
-  return !emulates && ranges.mostPoints(kernel.axes) * steps > FEW_POINTS;
+/**
+ * Each lane adds to the time that compiling takes. So there is one where there is little to do, or where the time goes to
+ * emulating float64. With sizes that only a launch knows, each access has two versions, and a thread takes one vector.
+ */
+function maxLanesOf(kernel: Kernel): number | undefined {
+  const [ranges, loops] = [new Ranges(kernel), kernel.body.filter(isLoop)];
+  const rows = ranges.mostPoints(kernel.axes);
+  const steps = Math.max(0, ...loops.map(({ axes }) => ranges.mostPoints(axes)));
+  // The order of a sum must not depend on how many others are taken with it.
+  const isSmall = loops.length > 0 ? steps <= FEW_STEPS : rows <= FEW_ROWS;
+  if (isSmall || instructionsIn(kernel.body).some((each) => "type" in each && each.type === "float64")) return 1;
+  return (loops.length > 0 ? steps : rows) === Infinity ? 4 : undefined;
 }
 
 function targetFor(kernel: Kernel, limits: KernelLimits): SimtTarget {
@@ -85,7 +91,8 @@ function targetFor(kernel: Kernel, limits: KernelLimits): SimtTarget {
     maxThreads: threads,
     sharedBytes: limits.maxComputeWorkgroupStorageSize,
     sharedElementBytes: 4,
-    maxUnrolledSize: gainsFromVectors(kernel) ? MAX_UNROLLED_SIZE : 0,
+    maxUnrolledSize: MAX_UNROLLED_SIZE,
+    maxLanes: maxLanesOf(kernel),
     maxPoints: MAX_POINTS,
   };
 }

@@ -28,8 +28,8 @@ const MAX_WIDTH = 8;
 const LANES = 8;
 /** The lanes of a row that fit a thread's registers. Narrow elements take one each once they are widened. */
 const LANES_IN_REGISTERS = 16;
-/** For a target that states no `maxUnrolledSize`. */
-const MAX_UNROLLED_SIZE = 1600;
+/** For a target that states none of its own. */
+const [MAX_UNROLLED_SIZE, MAX_LANES] = [1600, 32];
 /** With fewer rows, one vector a thread does not yet fill a device. */
 const MANY_ROWS = 2 ** 19;
 /** Scans and compactions stop at barriers all the time. Small blocks let others run meanwhile. */
@@ -52,8 +52,10 @@ function accessesOf(loop: Loop): Access[] {
 }
 
 /** How many copies of `body` a thread may have. */
-const affordableLanes = (body: readonly Instruction[], { maxUnrolledSize = MAX_UNROLLED_SIZE }: SimtTarget): number =>
-  floorPowerOfTwo(clamp(maxUnrolledSize / Math.max(1, gpuCodeSize(body)), 1, 32));
+function affordableLanes(body: readonly Instruction[], target: SimtTarget): number {
+  const { maxUnrolledSize = MAX_UNROLLED_SIZE, maxLanes = MAX_LANES } = target;
+  return floorPowerOfTwo(clamp(maxUnrolledSize / gpuCodeSize(body), 1, maxLanes));
+}
 
 const bytesInShared = (dtype: DType, { sharedElementBytes = 1 }: SimtTarget): number =>
   Math.max(bytesPerElement(dtype), sharedElementBytes);

@@ -22,6 +22,8 @@ export interface SimtTarget {
   readonly sharedElementBytes?: number;
   /** The most machine instructions that copies of a body are allowed, to keep compiling quick. */
   readonly maxUnrolledSize?: number;
+  /** The most copies of a body, however short. */
+  readonly maxLanes?: number;
   /** A bound on the rows of any launch, and on the steps of its loops. */
   readonly maxPoints?: number;
 }
