@@ -2,6 +2,7 @@ import "./api/methods.js";
 
 export { type AutocastOptions, autocast, getAutocastDtype, isAutocastEnabled } from "./api/amp/autocast.js";
 export * as amp from "./api/amp/index.js";
+export * as autograd from "./api/autograd.js";
 export { isGradEnabled, noGrad } from "./api/backward.js";
 export { cond, scan, whileLoop } from "./api/control-flow.js";
 export * as cuda from "./api/cuda.js";

@@ -14,9 +14,11 @@ import { requireSameShape, toNode } from "../ops/toolkit/index.js";
 import * as P from "../primitives/index.js";
 import * as S from "../sizes/index.js";
 import { gradientsForLeaves } from "../transforms/differentiate.js";
+import { followLeafHooks, retainedOf, throughHooks } from "./gradient-hooks.js";
 import { accumulate, backThroughTape } from "./tape-walk.js";
 
 export { requiresGrad, requiresGrad_ } from "../frontend/operator/leaves.js";
+export { registerHook, retainGrad } from "./gradient-hooks.js";
 
 /** Calls `fn` with gradients off: nothing that it computes is followed by `backward()` or `grad`. */
 export const noGrad = <T>(fn: () => T): T => withGradMode(false, () => callSynchronously("noGrad", fn));
@@ -27,10 +29,11 @@ export const isGradEnabled = (): boolean => ambient.isGradEnabled;
 /** A handle on the same elements that gradients do not pass through. */
 export const detach = (input: Tensor): Tensor => input.detached();
 
-export const gradOf = (input: Tensor): Tensor | null => leafOf(input)?.grad.get() ?? null;
+export const gradOf = (input: Tensor): Tensor | null => (leafOf(input)?.grad ?? retainedOf(input))?.get() ?? null;
 
 export function setGrad(input: Tensor, grad: Tensor | null): void {
   let leaf = leafOf(input);
+  if (grad === null) retainedOf(input)?.set(null);
   if (grad !== null) {
     if (!leaf && requiresGrad(input))
       throw new UsageError("grad: only a leaf has one, and this tensor was computed from another");
@@ -47,11 +50,8 @@ export function setGrad(input: Tensor, grad: Tensor | null): void {
   leaf?.grad.set(grad);
 }
 
-/** Adds the gradient of this tensor, weighted by `gradient` unless it has one element, to the `grad` of every leaf. */
-export const backward = defineDirect(
-  "backward",
-  [param.tensor("input"), param.tensor("gradient").or(null), param.flag("retainGraph").or(false)],
-  (input, gradient, retainGraph): void => {
+/** The gradient that the way back from `input` starts with. */
+export function seedFor(input: Tensor, gradient: Tensor | null): Tensor {
     if (!requiresGrad(input)) fail("this tensor does not depend on any that requires grad");
     if (gradient)
       requireSameShape(
@@ -64,14 +64,22 @@ export const backward = defineDirect(
         S.eq(S.product(input.sizes), 1),
         S.message`a tensor of shape ${input.sizes} needs a gradient argument; or take its sum first`,
       );
+  return gradient ?? onesLike(input);
+}
+
+/** Adds the gradient of this tensor, weighted by `gradient` unless it has one element, to the `grad` of every leaf. */
+export const backward = defineDirect(
+  "backward",
+  [param.tensor("input"), param.tensor("gradient").or(null), param.flag("retainGraph").or(false)],
+  (input, gradient, retainGraph): void => {
     const session = currentSession();
     withGradMode(false, () => {
-      const seed = gradient ?? onesLike(input);
+      const seed = seedFor(input, gradient);
       // Under `lazy` the way back may lead through steps that have run.
       const leavesTrace = session && [...session.values.marks.keys()].some(({ history }) => !history?.isLeaf);
       if (session && !(leavesTrace && session.options.lazy?.endStep([input, seed])))
         backThroughGraph(session, input, seed, retainGraph);
-      else withRecorder(undefined, () => backThroughTape(input, seed, retainGraph));
+      else withRecorder(undefined, () => backThroughTape([input], [seed], { retainGraph }));
     });
   },
 );
@@ -87,6 +95,7 @@ function backThroughGraph(session: Session, output: Tensor, seed: Tensor, retain
     [toNode(seed, value.dtype, value.device)],
     marks.map(([, mark]) => mark),
   );
+  followLeafHooks();
   for (const [i, [variable]] of marks.entries()) {
     const [gradient, leaf] = [gradients[i], variable.history];
     if (!gradient) continue;
@@ -98,6 +107,8 @@ function backThroughGraph(session: Session, output: Tensor, seed: Tensor, retain
     if (variable.storage.block && transform !== "jit" && transform !== "lazy")
       fail(`inside ${transform} it can't set the grad of a tensor from outside; return the loss, or use grad`);
     session.inputs.pinned.add(variable);
-    accumulate(leaf, session.tensorInOrder(readThrough(P.stopGradient(gradient), leaf.steps), leaf.layout.order));
+    const found = session.tensorInOrder(readThrough(P.stopGradient(gradient), leaf.steps), leaf.layout.order);
+    const changed = throughHooks(leaf, found);
+    accumulate(leaf, changed === found ? found : found.copy_(changed));
   }
 }

@@ -20,9 +20,9 @@ import { formatTensor } from "./printing.js";
 import * as reading from "./reading.js";
 import { catchSlips } from "./slips.js";
 
-const { backward, detach, requiresGrad_ } = autograd;
+const { backward, detach, registerHook, requiresGrad_, retainGrad } = autograd;
 const operators = { ...functionsAndMethods, ...onlyMethods };
-const others = { backward, detach, requiresGrad_ };
+const others = { backward, detach, registerHook, requiresGrad_, retainGrad };
 
 type WithoutFirst<Args> = Args extends [Described<infer Ps, 1>]
   ? [Described<Ps extends readonly [Parameter, ...infer Rest extends Parameter[]] ? Rest : [], 0>]
@@ -50,7 +50,7 @@ type Methods<Functions> = { readonly [Name in keyof Functions]: Method<Functions
 type Operators = typeof functionsAndMethods & typeof onlyMethods;
 type Storing = Pick<Operators, (typeof IN_PLACE)[number]>;
 type InPlaceMethods = { readonly [Name in keyof Storing as `${Name}_`]: Method<Storing[Name], Tensor> };
-type OtherMethods = Methods<Pick<typeof autograd, "backward" | "detach" | "requiresGrad_">> & typeof reading;
+type OtherMethods = Methods<Pick<typeof autograd, "backward" | "detach" | "registerHook" | "requiresGrad_" | "retainGrad">> & typeof reading;
 
 declare module "../frontend/tensor/tensor.js" {
   interface Tensor

@@ -1,3 +1,4 @@
 // `torch.utils`.
 
 export * as data from "../data/index.js";
+export { checkpoint } from "./checkpoint.js";

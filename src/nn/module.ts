@@ -8,6 +8,7 @@ import { ambient } from "../frontend/tensor/scope.js";
 import { Tensor } from "../frontend/tensor/tensor.js";
 import { CHECK_FIELD, Fields, Followed, GUARD_ITEMS } from "../frontend/tracing/fields.js";
 import { hasNoCounters } from "../frontend/tracing/source-text.js";
+import { addHook, type HookHandle } from "./hooks.js";
 import {
   allMembers,
   bufferRoles,
@@ -62,6 +63,18 @@ export class Module extends Followed {
   /** The module's computation, which a subclass defines. */
   forward(..._inputs: unknown[]): unknown {
     throw new UsageError(`${this.constructor.name} has no forward method`);
+  }
+
+  /** Calls `hook` before each `forward`. An array or a tensor that it returns takes the place of the arguments. */
+  registerForwardPreHook<Args extends unknown[] = Tensor[]>(hook: (module: Module, args: Args) => unknown): HookHandle {
+    return addHook("registerForwardPreHook", this, { when: "before", run: hook });
+  }
+
+  /** Calls `hook` after each `forward`. A tensor or another object that it returns takes the place of the output. */
+  registerForwardHook<Args extends unknown[] = Tensor[], Output = Tensor>(
+    hook: (module: Module, args: Args, output: Output) => unknown,
+  ): HookHandle {
+    return addHook("registerForwardHook", this, { when: "after", run: hook });
   }
 
   /** Makes `tensor` the field `name`, and a part of the module's state that is not trained. */

@@ -25,7 +25,7 @@ import * as S from "../sizes/index.js";
 import { castComplex, complexArithmetic } from "./complex.js";
 import { boundsOf } from "./counts.js";
 import { DERIVATIVES } from "./derivatives.js";
-import { fillLike, literalOf, repeatedBy } from "./sources.js";
+import { freshTag, fillLike, literalOf, repeatedBy } from "./sources.js";
 import { broadcast } from "./views.js";
 
 export type PointwiseOp = Exclude<ScalarOp, "cast" | Rounding | "uniform">;
@@ -157,6 +157,18 @@ export const CAST: Primitive<{ dtype: DType }> = {
 
 export const cast = (x: Node, dtype: DType): Node =>
   isComplex(x.dtype) || isComplex(dtype) ? castComplex(x, dtype) : build(CAST, [x], { dtype });
+
+/** The same value as a node of its own, so that what is computed from it again is not merged with the first time. */
+const BARRIER: Primitive<{ tag: string }> = {
+  name: "barrier",
+  elementwise: true,
+  type: ([x]) => x,
+  gradient: (cotangent) => cotangent,
+  batch: ([x], attributes) => build(BARRIER, [x], attributes),
+  element: ({ operands: [x] }, index, { read }) => read(x, index),
+};
+
+export const barrier = (x: Node): Node => build(BARRIER, [x], { tag: freshTag() });
 
 export const isWidening = (node: Node): boolean =>
   is(node, CAST) && bytesPerElement(node.dtype) > bytesPerElement(node.operands[0].dtype);

@@ -4,7 +4,7 @@
 import { unique } from "../../base/arrays.js";
 import { layoutOf, simplifier } from "../../compiler/simplify.js";
 import { type Graph, inGraph } from "../../ir/graph.js";
-import { Count, is, type Node, type Order } from "../../ir/node.js";
+import { type Argument, Count, is, type Node, type Order } from "../../ir/node.js";
 import type { Rewrite } from "../../ir/rewrite.js";
 import { Trace } from "../../ir/trace.js";
 import { groupExperts } from "../../passes/groups/index.js";
@@ -41,9 +41,36 @@ export interface Residual {
   readonly order?: Order;
 }
 
+/** What a pullback is made from. */
+export interface Differentiable {
+  readonly arguments: readonly Argument[];
+  /** The values that gradients come from, and the marks that they go to. */
+  readonly results: readonly Change[];
+  readonly sources: readonly Node[];
+  /** What each call keeps for its backward graph. */
+  readonly saved: readonly Pick<Residual, "node" | "order">[];
+  /** Sizes that depend on values. The backward graph is given them as numbers, and so never waits for one. */
+  readonly counts: readonly Count[];
+  /** The backward graph for when only some of the results have a gradient. */
+  backward(hasGradient: readonly boolean[]): BackwardGraph;
+  /** A graph on the nodes as they were recorded, as one on the simplified nodes that are saved. */
+  simplified(graph: BackwardGraph): BackwardGraph;
+}
+
+export function differentiate(results: readonly Change[], sources: readonly Node[], hasGradient: readonly boolean[]): BackwardGraph {
+  return inGraph(new Map(), () => {
+    const cotangents = results.map((result, i) => (result && hasGradient[i] ? P.input(result) : undefined));
+    const outputs = results.filter(isDefined);
+    return { cotangents, gradients: gradientsForLeaves(outputs, cotangents.filter((_, i) => results[i]), sources) };
+  });
+}
+
 const countsIn = ({ shape }: Node): Count[] => shape.flatMap(unknownsOf).filter((unknown) => unknown instanceof Count);
 
-export class Derivative {
+export class Derivative implements Differentiable {
+  readonly arguments: readonly Argument[];
+  readonly results: readonly Node[];
+  readonly sources: readonly Node[];
   /**
    * The call's program. Its outputs go on with the values that only the backward graph needs, and its sizes with the
    * length of each of `savedOutputs` and then with `counts`.
@@ -51,20 +78,21 @@ export class Derivative {
   readonly forward: Trace;
   readonly savedInputs: readonly Residual[];
   readonly savedOutputs: readonly Residual[];
-  /** Sizes that depend on values. The backward graph is given them as numbers, and so never waits for one. */
+  readonly saved: readonly Residual[];
   readonly counts: readonly Count[];
   /** Both graphs are simplified into this one, in which a value that they share is one node. */
   readonly #graph: Graph = new Map();
   readonly #simplifier: Rewrite;
   readonly #complete: BackwardGraph;
 
-  constructor(readonly call: RecordedCall) {
-    const joint = this.#differentiate(call.results.map(() => true));
+  constructor(call: RecordedCall) {
+    [this.results, this.sources] = [call.results, call.sources];
+    const joint = differentiate(call.results, call.sources, call.results.map(() => true));
     this.#simplifier = simplifier();
     for (const [unknown, size] of call.equalities) this.#simplifier.unknowns.set(unknown, size);
     const grouped = inGraph(new Map(), () => groupExperts(call.trace, call.trace.title));
     const plain = inGraph(this.#graph, () => this.#simplifier.trace(grouped, grouped.title));
-    this.#complete = this.#simplified(joint);
+    this.#complete = this.simplified(joint);
 
     const { inputs, writes, sizes } = plain.parts;
     const pass = call.isTrainingStep ? savingOnlyInputs(plain) : inGraph(this.#graph, () => forwardPassOf(plain));
@@ -86,6 +114,8 @@ export class Derivative {
       return { node, order, position: outputs.push(inGraph(this.#graph, () => permuted(node, order))) - 1 };
     };
     this.savedOutputs = values.filter((node) => !isInput(node)).map(saved);
+    this.saved = [...this.savedInputs, ...this.savedOutputs];
+    this.arguments = plain.parts.arguments;
     this.forward = new Trace(plain.title, {
       ...plain.parts,
       outputs,
@@ -97,20 +127,12 @@ export class Derivative {
     });
   }
 
-  /** The backward graph for when only some of the results have a gradient. It needs no more than the complete one. */
+  /** It needs no more than the complete one. */
   backward(hasGradient: readonly boolean[]): BackwardGraph {
-    return hasGradient.includes(false) ? this.#simplified(this.#differentiate(hasGradient)) : this.#complete;
+    return hasGradient.includes(false) ? this.simplified(differentiate(this.results, this.sources, hasGradient)) : this.#complete;
   }
 
-  #differentiate(hasGradient: readonly boolean[]): BackwardGraph {
-    const { results, sources } = this.call;
-    return inGraph(new Map(), () => {
-      const cotangents = results.map((result, i) => (hasGradient[i] ? P.input(result) : undefined));
-      return { cotangents, gradients: gradientsForLeaves(results, cotangents, sources) };
-    });
-  }
-
-  #simplified({ cotangents, gradients }: BackwardGraph): BackwardGraph {
+  simplified({ cotangents, gradients }: BackwardGraph): BackwardGraph {
     inGraph(this.#graph, () => this.#simplifier.run([...cotangents, ...gradients].filter(isDefined)));
     const simplified = (node: Change) => node && this.#simplifier.node(node);
     return { cotangents: cotangents.map(simplified), gradients: gradients.map(simplified) };

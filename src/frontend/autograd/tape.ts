@@ -60,12 +60,17 @@ export interface Pullback {
    * `takeTotal` for that source's gradient so far, and returns that with its own added.
    */
   run(saved: Saved, cotangents: Gradients, takeTotal: (source: number) => Tensor | undefined): Gradients;
+  /** The pullback of such a run, whose sources are the call's and then the cotangents. It saves what the call did, and those. */
+  differentiated(cotangents: Gradients): Pullback;
 }
 
 /** From a call to one of its *sources*: an input that has a history of its own. */
 export interface Edge extends Pick<Storage, "dtype" | "device" | "length"> {
   readonly history: History;
 }
+
+/** The history of a cotangent that has none. */
+const NOWHERE: History = { isLeaf: false };
 
 let entriesMade = 0;
 
@@ -85,6 +90,18 @@ export class Entry {
     throw new UsageError(
       "backward: this graph has been freed by an earlier backward(); pass { retainGraph: true } to that one",
     );
+  }
+
+  /** Puts a pull that has given `gradients` on the tape, as a call like any other. */
+  recordPull(cotangents: Gradients, gradients: Gradients): void {
+    const [saved, given] = [new Saved(this.saved.numbers), cotangents.filter((cotangent) => cotangent !== undefined)];
+    for (const { variable } of [...this.saved.tensors, ...given]) saved.add(variable.storage.snapshot());
+    const edges = given.map(({ variable: { history = NOWHERE, storage } }) => {
+      const { dtype, device, length } = storage;
+      return { history, dtype, device, length };
+    });
+    const entry = new Entry(this.pullback?.differentiated(cotangents), saved, [...this.sources, ...edges]);
+    for (const [i, gradient] of gradients.entries()) if (gradient) gradient.variable.history = new Derived(entry, i);
   }
 
   /** Gives back what was saved. As in PyTorch, an entry that saved nothing can still be used. */

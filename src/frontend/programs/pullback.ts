@@ -11,7 +11,8 @@ import * as P from "../../primitives/index.js";
 import * as S from "../../sizes/index.js";
 import { addSparse, isSparse } from "../../transforms/gradient-sums.js";
 import { withoutChecks } from "../../transforms/residuals.js";
-import type { BackwardGraph, Derivative } from "../autograd/derivative.js";
+import type { BackwardGraph, Differentiable } from "../autograd/derivative.js";
+import { pullbackOf } from "../autograd/higher-order.js";
 import type { Gradients, Pullback, Saved } from "../autograd/tape.js";
 import { Layout } from "../tensor/layout.js";
 import { Tensor } from "../tensor/tensor.js";
@@ -41,9 +42,10 @@ export function pullbacksCompiledBy(compile: Compiler): MakePullback {
 
 class RecordedPullback implements Pullback {
   readonly #variants = new Map<string, Variant>();
+  readonly #higher = new Map<string, Pullback>();
 
   constructor(
-    readonly derivative: Derivative,
+    readonly derivative: Differentiable,
     readonly compile: Compiler,
     readonly makePullback: MakePullback,
   ) {}
@@ -63,15 +65,25 @@ class RecordedPullback implements Pullback {
     return recording.run(runnable, { tensors, objects: [], values: saved.numbers }, this.makePullback) as Gradients;
   }
 
+  differentiated(cotangents: Gradients): Pullback {
+    return memoized(this.#higher, presenceKey(cotangents), () =>
+      this.makePullback(pullbackOf(this.derivative, this.#hasGradient(cotangents))),
+    );
+  }
+
+  #hasGradient(cotangents: Gradients): boolean[] {
+    return this.derivative.results.map((_, i) => cotangents[i] !== undefined);
+  }
+
   #variantFor(cotangents: Gradients): Variant {
-    const graph = this.derivative.backward(this.derivative.call.results.map((_, i) => cotangents[i] !== undefined));
+    const graph = this.derivative.backward(this.#hasGradient(cotangents));
     const sparse = graph.gradients.flatMap((gradient, source) => (gradient && isSparse(gradient) ? source : []));
     return { ...graph, sparse, programs: new Map() };
   }
 
   #record(variant: Variant, saved: Saved, cotangents: Gradients, totals: Gradients): Recording {
-    const { forward, savedInputs, savedOutputs, counts } = this.derivative;
-    const typical = forward.parts.arguments.map((argument) => argument.typical);
+    const { arguments: numbers, saved: residuals, counts } = this.derivative;
+    const typical = numbers.map((argument) => argument.typical);
     const session = new Session({ transform: "backward", locates: false, typical });
     const rewrite = new Rewrite(withoutChecks);
 
@@ -90,12 +102,12 @@ class RecordedPullback implements Pullback {
     }
 
     return session.record(() => {
-      for (const [i, unknown] of [...forward.parts.arguments, ...counts].entries()) {
+      for (const [i, unknown] of [...numbers, ...counts].entries()) {
         const domain = unknown instanceof Argument ? unknown.domain : "size";
         rewrite.unknowns.set(unknown, session.inputs.addNumber(saved.numbers[i], unknown.name, domain));
       }
       for (const { node, size } of counts) rewrite.nodes.set(node, P.scalar(rewrite.size(size), "int64", node.device));
-      for (const [i, { node, order }] of [...savedInputs, ...savedOutputs].entries())
+      for (const [i, { node, order }] of residuals.entries())
         bind(node, saved.tensors[i], order);
       const donors = new Map(
         variant.cotangents.flatMap((node, i) => (node ? [bind(node, cotangents[i] as Tensor)] : [])),

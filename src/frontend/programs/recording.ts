@@ -16,7 +16,7 @@ import { Rewrite } from "../../ir/rewrite.js";
 import { Trace } from "../../ir/trace.js";
 import type { Executable, Results } from "../../runtime/executable.js";
 import { evaluate, type Size, type Unknown } from "../../sizes/index.js";
-import { Derivative } from "../autograd/derivative.js";
+import { Derivative, type Differentiable } from "../autograd/derivative.js";
 import { Derived, Entry, type Pullback, Saved } from "../autograd/tape.js";
 import type { Cell } from "../tensor/cell.js";
 import { isInTurn, storeUpdate } from "../tensor/edits.js";
@@ -37,7 +37,7 @@ export interface Runnable {
 }
 
 /** Makes what runs the backward graph of a call, with the compiler that made the forward program. */
-export type MakePullback = (derivative: Derivative) => Pullback;
+export type MakePullback = (derivative: Differentiable) => Pullback;
 
 /** A write to the field `key` of a cell, or of one of the call's objects. */
 interface Write {

@@ -18,6 +18,7 @@ export class Tensor {
   #steps: readonly ViewStep[] | undefined;
   #scope = ambient.recorder?.scope;
   #isDisposed = false;
+  #isView = false;
   /** @internal `postMessage` sees no private field, and would deliver an empty object. At a symbol it throws. */
   readonly noClone = NO_CLONE;
 
@@ -46,6 +47,11 @@ export class Tensor {
   /** @internal */
   get isDisposed(): boolean {
     return this.#isDisposed;
+  }
+
+  /** @internal Whether a view operator made it. */
+  get isView(): boolean {
+    return this.#isView;
   }
 
   /** @internal The transform that it was made in. */
@@ -110,7 +116,9 @@ export class Tensor {
 
   /** @internal A view, whose `layout` is this one's after `step`. */
   viewed(layout: Layout, step: ViewStep): Tensor {
-    return new Tensor(this.#noticed(), layout, ambient.recorder && withStep(this.steps, step));
+    const view = new Tensor(this.#noticed(), layout, ambient.recorder && withStep(this.steps, step));
+    view.#isView = true;
+    return view;
   }
 
   /** @internal A view of the whole storage, as one dimension. */
@@ -148,7 +156,9 @@ export class Tensor {
 
   /** @internal Another handle on the same elements. */
   alias(): Tensor {
-    return new Tensor(this.#noticed(), this.layout, this.#steps);
+    const alias = new Tensor(this.#noticed(), this.layout, this.#steps);
+    alias.#isView = this.#isView;
+    return alias;
   }
 
   /** @internal The same, with no history. */
