@@ -1,4 +1,4 @@
-// What users see in an editor: TypeScript 5.9's compiler and language service, and the manual's lint rule.
+// What users see in an editor: TypeScript 5.9's language service, and the manual's lint rule.
 // It installs those tools, and so is no part of `npm test`: node --test test/editor.js
 
 import assert from "node:assert/strict";
@@ -10,20 +10,16 @@ import { after, test } from "node:test";
 import { entries } from "../scripts/declarations/declarations.js";
 import { namespacesIn } from "../scripts/declarations/program.js";
 import { scratch } from "./support/folders.js";
-import { assertCompiles, assertShortErrors, HOSTS, makeProject } from "./support/typescript.js";
+import { makeProject } from "./support/typescript.js";
 
 const TOOLS = "typescript@5.9 eslint@9 typescript-eslint@8";
 
 const folder = scratch({ after });
 writeFileSync(join(folder, "package.json"), "{}");
-execSync(`npm install --no-audit --no-fund --ignore-scripts ${TOOLS}`, { cwd: folder });
+execSync(`npm install --prefer-offline --no-audit --no-fund --ignore-scripts ${TOOLS}`, { cwd: folder });
 makeProject(folder);
 const require = createRequire(join(folder, "package.json"));
-const [ts, tsc] = [require("typescript"), require.resolve("typescript/bin/tsc")];
-
-test("programs compile, and emit declarations", () => assertCompiles(tsc, folder, Object.values(HOSTS)[0]));
-
-test("a wrong call is one short error", () => assertShortErrors(tsc, folder));
+const ts = require("typescript");
 
 /** The editors share the parsed declarations. */
 const registry = ts.createDocumentRegistry();

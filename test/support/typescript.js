@@ -19,11 +19,16 @@ export const HOSTS = {
   },
 };
 
-export function makeProject(folder) {
+export function copyPrograms(folder) {
   cpSync(PROGRAMS, folder, { recursive: true });
+  writeFileSync(join(folder, "package.json"), '{ "type": "module" }');
+}
+
+/** The programs, with as much of the package as a compiler reads. */
+export function makeProject(folder) {
+  copyPrograms(folder);
   for (const path of ["package.json", "dist/types"])
     cpSync(join(root, path), join(folder, "node_modules/fulmen", path), { recursive: true });
-  writeFileSync(join(folder, "package.json"), '{ "type": "module" }');
 }
 
 /** The errors of the compiler at `tsc`, each with its file, its line and all of its text. */

@@ -66,6 +66,10 @@ class Net extends nn.Module {
 }
 const net = new Net();
 isTensor(net.act.forward(x));
+net.registerForwardHook((_module, [input], output) => output.add(input)).remove();
+x.registerHook((gradient) => gradient.clamp(-1, 1)).remove();
+isTensor(torch.autograd.grad(x, [x], { createGraph: true })[0]);
+isTensor(torch.utils.checkpoint((a: Tensor, scale: number) => ({ y: a.mul(scale) }), x, 2).y);
 is<Net>()(net.eval().to("cuda"));
 isTensor(torch.functionalCall(net, net.stateDict(), [x]));
 isTensor(new nn.CrossEntropyLoss({ labelSmoothing: 0.1 }).forward(x, x));
