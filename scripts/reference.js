@@ -12,7 +12,7 @@ const TITLES = { index: "torch", models: "fulmen/models" };
 
 function spell({ name, isOptional, isRest, item, fallback }) {
   if (isRest || item) return `...${name}`;
-  return fallback && fallback !== "null" ? `${name} = ${fallback}` : `${name}${isOptional ? "?" : ""}`;
+  return fallback ? `${name} = ${fallback}` : `${name}${isOptional ? "?" : ""}`;
 }
 
 /** A line for each way to call `name`, with what it gives unless that is a tensor or nothing. */
@@ -39,7 +39,7 @@ function row(name, { calls, sentence, kind }, mark = "") {
 function rowsOf(declaration, mark, members = declaration.members ?? []) {
   const { name, kind, sentence } = declaration;
   const isShown = (member) => {
-    if (member.name.startsWith("[") || member.isSetting) return false;
+    if (member.name.startsWith("[")) return false;
     if (member.sentence === sentence && member.calls)
       return member.calls.some(({ parameters }) => parameters.length > 1);
     return member.sentence || member.calls;

@@ -4,7 +4,7 @@ import { SyntaxKind } from "typescript/ast";
 import { SymbolFlags } from "typescript/sync";
 import { identifier, isExported, isHome } from "./names.js";
 import { overloadsOf, overloadText } from "./overloads.js";
-import { checker, close, declarationOf, entries, namespacesIn, sentenceOf } from "./program.js";
+import { checker, close, declarationOf, entries, namespacesIn, sentenceOf, sourceOf } from "./program.js";
 import { block, docComment, hasTypeof, TypePrinter } from "./types.js";
 
 /**
@@ -15,6 +15,7 @@ import { block, docComment, hasTypeof, TypePrinter } from "./types.js";
  * @property {string} text What declares it.
  * @property {import("./overloads.js").Overload[]} [calls] The main ways to call or construct it.
  * @property {Declaration[]} [members]
+ * @property {boolean} [isType] Whether the name is exported as a type alone.
  */
 
 const has = (node, kind) => node?.modifiers?.some((modifier) => modifier.kind === kind);
@@ -33,19 +34,17 @@ function withFunction(sentence) {
     : sentence;
 }
 
+const listed = (lead, items) => (items.length > 0 ? ` ${lead} ${items.map((item) => `\`${item}\``).join(", ")}.` : "");
+
 /** Each overload repeats the sentence, since an editor shows the comment of the one that a call fits. */
-function callable(head, name, sentence, signatures, printer) {
-  const { main, all } = overloadsOf(signatures, printer);
+function callable(head, name, sentence, { main, all }) {
   const text = all.map((overload) => {
-    const [{ parameters }] = main.filter(({ result }) => result === overload.result);
-    const defaults = parameters.flatMap(({ name, fallback }) =>
-      fallback && fallback !== "null" ? `\`${name} = ${fallback}\`` : [],
+    const parameters = main.filter(({ result }) => result === overload.result).flatMap((form) => form.parameters);
+    const defaults = new Set(
+      parameters.filter(({ fallback }) => fallback).map((each) => `${each.name} = ${each.fallback}`),
     );
-    const options = overload.parameters.at(-1)?.fields?.map((field) => `\`${field}\``) ?? [];
-    const note =
-      (defaults.length > 0 && main.length === 1 ? ` By default ${defaults.join(", ")}.` : "") +
-      (options.length > 0 ? ` Options: ${options.join(", ")}.` : "");
-    return `${docComment(sentence + note)}${head}${overloadText(overload)};`;
+    const notes = listed("By default", [...defaults]) + listed("Options:", overload.parameters.at(-1)?.fields ?? []);
+    return `${docComment(sentence + notes)}${head}${overloadText(overload)};`;
   });
   return { name, kind: "function", sentence, calls: main, text: text.join("\n") };
 }
@@ -67,34 +66,40 @@ function methodSentence(method, tensor) {
   return sentenceOf(method).replace(/`[^`]*`/g, (code) => code.replace(/\binput\b/g, "this"));
 }
 
-function memberOf(symbol, owner, { base, isStatic }, printer) {
-  const node = declarationOf(symbol);
-  const name = symbol.name.startsWith("__@") ? node.name.getText() : symbol.name;
-  const inherited = propertyOf(base, symbol.name);
+function memberSentence(symbol, owner, inherited) {
   const own = owner.getSymbol().name === "Tensor" ? methodSentence(symbol, owner) : sentenceOf(symbol);
   // What a module does is what its `forward` does.
-  const source = name === "forward" ? owner.getSymbol() : inherited;
-  const sentence = own || (source ? withFunction(sentenceOf(source)) : "");
-  const modifiers =
-    (isStatic ? "static " : "") +
-    (has(node, SyntaxKind.AbstractKeyword) && node.parent === declarationOf(owner.getSymbol()) ? "abstract " : "");
-  const member = { name, kind: "value", sentence, isStatic };
-  if (symbol.flags & SymbolFlags.Accessor && node.parent === declarationOf(owner.getSymbol())) {
-    const accessors = symbol.declarations.map((each) => printer.copy(each.resolve()));
-    return { ...member, text: docComment(sentence) + accessors.join("\n") };
-  }
-  const signatures = symbol.flags & SymbolFlags.Optional ? [] : checker.getTypeOfSymbol(symbol).getCallSignatures();
-  if (signatures.length === 0 && !node && !sentence)
-    return {
-      ...member,
-      isSetting: true,
-      text: `${docComment(`The \`${name}\` that it was constructed with.`)}${printer.property(symbol)};`,
-    };
-  if (signatures.length === 0)
-    return { ...member, text: `${docComment(sentence)}${modifiers}${printer.property(symbol)};` };
+  const source = symbol.name === "forward" ? owner.getSymbol() : inherited;
+  return own || (source ? withFunction(sentenceOf(source)) : "");
+}
+
+function methodOverloads(symbol, inherited, printer) {
   // A layer's type is an intersection with `Module`, whose `forward` takes anything.
   const isOwn = ({ declaration }) => !inherited?.declarations.some((each) => each.resolve() === declaration?.resolve());
-  return { ...callable(modifiers + name, name, sentence, signatures.filter(isOwn), printer), isStatic };
+  const overloads = overloadsOf(checker.getTypeOfSymbol(symbol).getCallSignatures().filter(isOwn), printer);
+  // A method that is mapped from a function has lost the name of its rest parameter.
+  const rest = overloads.main[0]?.parameters.find(({ isRest }) => isRest);
+  if (rest && sourceOf(symbol) !== symbol)
+    rest.name = checker.getTypeOfSymbol(sourceOf(symbol)).getCallSignatures()[0].getParameters().at(-1).name;
+  return overloads;
+}
+
+function memberOf(symbol, owner, { base, isStatic }, printer) {
+  const [node, inherited] = [declarationOf(symbol), propertyOf(base, symbol.name)];
+  const name = symbol.name.startsWith("__@") ? node.name.getText() : symbol.name;
+  const sentence = memberSentence(symbol, owner, inherited);
+  const isDeclaredHere = node?.parent === declarationOf(owner.getSymbol());
+  const modifiers = isStatic ? "static " : isDeclaredHere && has(node, SyntaxKind.AbstractKeyword) ? "abstract " : "";
+  if (!(symbol.flags & SymbolFlags.Optional) && checker.getTypeOfSymbol(symbol).getCallSignatures().length > 0)
+    return { ...callable(modifiers + name, name, sentence, methodOverloads(symbol, inherited, printer)), isStatic };
+
+  const text =
+    symbol.flags & SymbolFlags.Accessor && isDeclaredHere
+      ? symbol.declarations.map((accessor) => printer.copy(accessor.resolve())).join("\n")
+      : `${modifiers}${printer.property(symbol)};`;
+  // A field without a declaration is mapped from the parameters of a layer.
+  const comment = node ? sentence : `The \`${name}\` that it was constructed with.`;
+  return { name, kind: "value", sentence, isStatic, text: docComment(comment) + text };
 }
 
 function membersOf(type, options, printer) {
@@ -141,7 +146,7 @@ function classOf({ name, symbol }, sentence, printer) {
     .filter(({ declaration }) => declaration && !has(declaration.resolve(), SyntaxKind.PrivateKeyword));
   const { calls, text: constructors } =
     signatures.length > 0
-      ? callable("constructor", name, sentence, signatures, printer)
+      ? callable("constructor", name, sentence, overloadsOf(signatures, printer))
       : { text: "protected constructor();" };
   const head = `${has(declarationOf(symbol), SyntaxKind.AbstractKeyword) ? "abstract " : ""}class ${name}${generics}`;
   const body = block([constructors, ...statics.map(({ text }) => text), ...lines]);
@@ -188,7 +193,7 @@ function declare(exported, namespace, printer) {
       const type = checker.getTypeOfSymbol(symbol);
       const signatures = type.getCallSignatures();
       if (signatures.length === 0) return headed(constantOf(type, local, printer));
-      return callable(`${head}function ${local}`, name, sentence, signatures, printer);
+      return callable(`${head}function ${local}`, name, sentence, overloadsOf(signatures, printer));
     }
     if (!isHome(namespace, exported)) return { kind: "type", text: `export import ${name} = ${printer.name(symbol)};` };
     if (!(symbol.flags & SymbolFlags.Class)) return headed(typeOf(exported, printer));

@@ -8,12 +8,21 @@ import { checker, declarationOf } from "./program.js";
 import { arrayOf, fieldsOf, membersOf, union, withoutUndefined } from "./types.js";
 
 /**
- * @typedef {{ name: string, type: string, isOptional?: boolean, isRest?: boolean, fallback?: string }} Parameter
+ * @typedef {object} Parameter
+ * @property {string} name
+ * @property {string} type That of each item for a rest parameter, unless it `isWhole`.
+ * @property {boolean} [isOptional]
+ * @property {boolean} [isRest]
+ * @property {boolean} [isWhole]
+ * @property {string} [fallback] The text of its default.
+ * @property {string[]} [fields] The names that it takes, if it is an object of options with a named type.
+ *
  * @typedef {{ generics: string, parameters: Parameter[], result: string }} Overload
  */
 
 /** The source text of a default, which is known if its type has one value. */
 function spell(type) {
+  if (type.isUnionType()) return type.getNonNullableType().isUnionType() ? undefined : spell(type.getNonNullableType());
   if (type.isLiteralType() || checker.typeToString(type) === "null") return checker.typeToString(type);
   const items = type.isTupleType() ? checker.getTypeArguments(type).map(spell) : [undefined];
   return items.includes(undefined) ? undefined : items.length === 1 ? items[0] : `[${items.join(", ")}]`;
@@ -29,7 +38,7 @@ function describedBy(described, printer) {
       type: printer.print(given),
       isOptional: optional.value === true,
       item: printer.print(item) === "never" ? undefined : printer.print(item),
-      fallback: spell(fallback),
+      fallback: spell(fallback) === "null" ? undefined : spell(fallback),
       canBeNamed: position >= unnamed.value,
     };
   });
@@ -128,48 +137,51 @@ function listsIn(tuples, rest, printer) {
   return merged.sort((a, b) => Number(a.at(-1)?.name === "options") - Number(b.at(-1)?.name === "options"));
 }
 
-function formsOf(signature, printer) {
-  const declaration = signature.declaration?.resolve();
-  // An instance of a generic signature has other types than its declaration spells.
-  const isSpelt = declaration && !signature.getTarget();
-  const typeOf = (symbol, node, isOptional) => {
-    if (isSpelt && node.type) return printer.copy(node.type);
-    return printer[isOptional ? "optional" : "print"](checker.getTypeOfSymbol(symbol));
+/** An instance of a generic signature has other types than its declaration spells. */
+const isSpelt = (signature) => signature.declaration !== undefined && !signature.getTarget();
+
+function parameterOf(symbol, signature, printer) {
+  const [node, type] = [declarationOf(symbol), checker.getTypeOfSymbol(symbol)];
+  const isRest = signature.hasRestParameter && symbol === signature.getParameters().at(-1);
+  const isPattern = node && node.name.kind !== SyntaxKind.Identifier;
+  return {
+    name: isPattern ? "options" : symbol.name.replace(/^_/, ""),
+    type: isSpelt(signature) && node.type ? printer.copy(node.type) : printer.print(type),
+    isOptional: Boolean(node?.questionToken),
+    isRest,
+    isWhole: isRest,
+    fields: fieldsOf(symbol.name, type),
   };
-  const symbols = [...signature.getParameters()];
-  const restType = signature.hasRestParameter ? checker.getTypeOfSymbol(symbols.at(-1)) : undefined;
-  const rest = restType && (restType.isUnionType() || restType.isTupleType()) ? symbols.pop() : undefined;
-  const before = symbols.map((symbol, i) => {
-    const node = declarationOf(symbol);
-    const isRest = signature.hasRestParameter && !rest && i === symbols.length - 1;
-    const isOptional = Boolean(node?.questionToken);
-    const isPattern = node && node.name.kind !== SyntaxKind.Identifier;
-    return {
-      name: isPattern ? "options" : symbol.name.replace(/^_/, ""),
-      type: typeOf(symbol, node, isOptional),
-      isOptional,
-      isRest,
-      isWhole: isRest,
-      fields: fieldsOf(symbol.name, checker.getTypeOfSymbol(symbol)),
-    };
-  });
-  const members = rest ? membersOf(restType) : [];
-  const described = members
+}
+
+function resultOf(signature, printer) {
+  if (signature.isConstruct) return "";
+  const node = signature.declaration?.resolve().type;
+  // The checker puts the class in the place of `this`.
+  const isCopied = node && (isSpelt(signature) || node.kind === SyntaxKind.ThisType);
+  return isCopied ? printer.copy(node) : printer.print(signature.getReturnType());
+}
+
+/** The groups of lists that a rest parameter stands for, if its type is a tuple or a union. */
+function groupsOf(rest, printer) {
+  const type = checker.getTypeOfSymbol(rest);
+  if (!type.isUnionType() && !type.isTupleType()) return undefined;
+  const described = membersOf(type)
     .map((member) => checker.getTypeArguments(member)[0])
     .filter((first) => first?.getSymbol()?.name === "Described");
-  const groups =
-    described.length > 0
-      ? described.map((each) => listsFor(describedBy(each, printer)))
-      : [{ first: rest ? listsIn(members, rest, printer) : [[]], others: [], last: [] }];
-  const generics = declaration ? printer.typeParameters(declaration) : "";
-  const result = signature.isConstruct
-    ? ""
-    : (isSpelt && declaration.type) || declaration?.type?.kind === SyntaxKind.ThisType
-      ? printer.copy(declaration.type)
-      : printer.print(signature.getReturnType());
+  if (described.length === 0) return [{ first: listsIn(membersOf(type), rest, printer) }];
+  return described.map((each) => listsFor(describedBy(each, printer)));
+}
+
+function formsOf(signature, printer) {
+  const symbols = signature.getParameters();
+  const groups = signature.hasRestParameter ? groupsOf(symbols.at(-1), printer) : undefined;
+  const before = (groups ? symbols.slice(0, -1) : symbols).map((symbol) => parameterOf(symbol, signature, printer));
+  const generics = signature.declaration ? printer.typeParameters(signature.declaration.resolve()) : "";
+  const result = resultOf(signature, printer);
   const overloads = (part) =>
-    groups
-      .flatMap((group) => group[part])
+    (groups ?? [{ first: [[]] }])
+      .flatMap((group) => group[part] ?? [])
       .map((list) => ({ generics, parameters: inOrder([...before, ...list]), result }));
   return { first: overloads("first"), others: overloads("others"), last: overloads("last") };
 }

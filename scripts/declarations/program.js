@@ -32,15 +32,19 @@ export const isGlobal = (symbol) =>
 /** Whether a host, such as Node or a browser, declares it, and the language does not. */
 export const isOfHost = (symbol) => symbol.declarations.every(({ path }) => path.includes("node_modules/@types/"));
 
-/** The text of its doc comment, on one line. A property that is mapped from an export has that of the export. */
-export function sentenceOf(symbol) {
+/** The export that a property is mapped from, as `Tensor`'s methods are, or else the symbol itself. */
+export function sourceOf(symbol) {
   const node = declarationOf(symbol);
-  const source = node?.kind === SyntaxKind.ExportSpecifier ? resolved(checker.getSymbolOfNode(node)) : symbol;
-  return checker
-    .getDocumentationCommentOfSymbol(source)
+  const isMapped = [SyntaxKind.ExportSpecifier, SyntaxKind.VariableDeclaration].includes(node?.kind);
+  return isMapped ? resolved(checker.getSymbolOfNode(node)) : symbol;
+}
+
+/** The text of its doc comment, on one line. */
+export const sentenceOf = (symbol) =>
+  checker
+    .getDocumentationCommentOfSymbol(sourceOf(symbol))
     .replace(/\s*\n\s*/g, " ")
     .trim();
-}
 
 export const hasTag = (symbol, tag) => checker.getJsDocTagsOfSymbol(symbol).some(({ name }) => name === tag);
 

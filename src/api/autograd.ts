@@ -25,7 +25,9 @@ function inGraph(session: Session, outputs: Tensor[], seeds: Tensor[], inputs: T
   // Any other node may stand for several equal tensors, or have been simplified away in its readers.
   const targets = inputs.map((input) => {
     const [whole, mark] = [wholeOf(input), values.marks.get(input.variable)];
-    return mark ?? (whole.primitive === P.MARK ? whole : fail(`inside ${session.scope.transform} each input must be a leaf`));
+    return (
+      mark ?? (whole.primitive === P.MARK ? whole : fail(`inside ${session.scope.transform} each input must be a leaf`))
+    );
   });
   const isFromOutside = inputs.some(({ variable }) => variable.storage.block);
   const exits = [...values.marks].flatMap(([{ history }, mark]) =>
@@ -34,7 +36,9 @@ function inGraph(session: Session, outputs: Tensor[], seeds: Tensor[], inputs: T
   const cotangents = seeds.map((seed, i) => toNode(seed, results[i].dtype, results[i].device));
   const gradients = gradientsForLeaves(results, cotangents, [...targets, ...exits]);
   if (gradients.slice(targets.length).some(Boolean))
-    fail("the gradient might have to leave the trace, through a tensor that was computed outside; call this outside too");
+    fail(
+      "the gradient might have to leave the trace, through a tensor that was computed outside; call this outside too",
+    );
   followLeafHooks();
   return inputs.map(({ variable, steps }, i) => {
     const gradient = gradients[i] && toTensor(session, readThrough(gradients[i], steps));
@@ -44,7 +48,13 @@ function inGraph(session: Session, outputs: Tensor[], seeds: Tensor[], inputs: T
   });
 }
 
-function onTape(outputs: Tensor[], seeds: Tensor[], inputs: Tensor[], retainGraph: boolean, createGraph: boolean): Found {
+function onTape(
+  outputs: Tensor[],
+  seeds: Tensor[],
+  inputs: Tensor[],
+  retainGraph: boolean,
+  createGraph: boolean,
+): Found {
   const histories = inputs.map(({ variable }) => variable.history as History);
   const found = backThroughTape(outputs, seeds, { retainGraph, createGraph, wanted: new Set(histories) });
   return inputs.map(({ layout }, i) => {

@@ -52,18 +52,18 @@ export function setGrad(input: Tensor, grad: Tensor | null): void {
 
 /** The gradient that the way back from `input` starts with. */
 export function seedFor(input: Tensor, gradient: Tensor | null): Tensor {
-    if (!requiresGrad(input)) fail("this tensor does not depend on any that requires grad");
-    if (gradient)
-      requireSameShape(
-        gradient.sizes,
-        input.sizes,
-        S.message`gradient has shape ${gradient.sizes}, but the tensor has ${input.sizes}`,
-      );
-    else
-      requireThat(
-        S.eq(S.product(input.sizes), 1),
-        S.message`a tensor of shape ${input.sizes} needs a gradient argument; or take its sum first`,
-      );
+  if (!requiresGrad(input)) fail("this tensor does not depend on any that requires grad");
+  if (gradient)
+    requireSameShape(
+      gradient.sizes,
+      input.sizes,
+      S.message`gradient has shape ${gradient.sizes}, but the tensor has ${input.sizes}`,
+    );
+  else
+    requireThat(
+      S.eq(S.product(input.sizes), 1),
+      S.message`a tensor of shape ${input.sizes} needs a gradient argument; or take its sum first`,
+    );
   return gradient ?? onesLike(input);
 }
 

@@ -48,7 +48,11 @@ function through(gradient: Tensor, { run }: Attached["hooks"][number]): Tensor {
   const returned = run(gradient);
   if (!(returned instanceof Tensor)) return gradient;
   const { sizes } = returned;
-  requireSameShape(sizes, gradient.sizes, S.message`a hook gave a gradient of shape ${sizes} for one of ${gradient.sizes}`);
+  requireSameShape(
+    sizes,
+    gradient.sizes,
+    S.message`a hook gave a gradient of shape ${sizes} for one of ${gradient.sizes}`,
+  );
   return returned.to(gradient);
 }
 
@@ -78,7 +82,9 @@ function hookInTrace(session: Session, tensor: Tensor, run: GradientHook): HookH
   withGradMode(true, () => {
     const earlier = traced.get(session.values.of(storage));
     const [plain, hooks] = [earlier?.plain ?? tensor.clone(), [...(earlier?.hooks ?? []), { run }]];
-    tensor.copy_(customGrad((x: Tensor) => [x.clone(), (gradient: Tensor) => [hooks.reduce(through, gradient)]])(plain));
+    tensor.copy_(
+      customGrad((x: Tensor) => [x.clone(), (gradient: Tensor) => [hooks.reduce(through, gradient)]])(plain),
+    );
     traced.set(session.values.of(storage), { plain, hooks });
   });
   session.values.consumed.delete(storage);

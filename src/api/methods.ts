@@ -50,7 +50,10 @@ type Methods<Functions> = { readonly [Name in keyof Functions]: Method<Functions
 type Operators = typeof functionsAndMethods & typeof onlyMethods;
 type Storing = Pick<Operators, (typeof IN_PLACE)[number]>;
 type InPlaceMethods = { readonly [Name in keyof Storing as `${Name}_`]: Method<Storing[Name], Tensor> };
-type OtherMethods = Methods<Pick<typeof autograd, "backward" | "detach" | "registerHook" | "requiresGrad_" | "retainGrad">> & typeof reading;
+type OtherMethods = Methods<
+  Pick<typeof autograd, "backward" | "detach" | "registerHook" | "requiresGrad_" | "retainGrad">
+> &
+  typeof reading;
 
 declare module "../frontend/tensor/tensor.js" {
   interface Tensor

@@ -117,7 +117,8 @@ function pullOnTape(entry: Entry, cotangents: Gradients): Gradients {
 /** Those of `entries`, which come the latest first, that lead to a wanted history. */
 function leadingTo(wanted: ReadonlySet<History>, entries: readonly Entry[]): Set<Entry> {
   const leading = new Set<Entry>();
-  const leads = ({ history }: Edge) => wanted.has(history) || (history instanceof Derived && leading.has(history.entry));
+  const leads = ({ history }: Edge) =>
+    wanted.has(history) || (history instanceof Derived && leading.has(history.entry));
   for (const entry of entries.toReversed()) if (entry.sources.some(leads)) leading.add(entry);
   return leading;
 }
@@ -175,7 +176,9 @@ export function backThroughTape(
     let gradients: Gradients = [];
     if (needed?.has(entry) !== false) {
       if (cotangents.some(Boolean))
-        gradients = createGraph ? pullOnTape(entry, cotangents) : entry.pull(cotangents, (i) => targets[i].lend(sources[i]));
+        gradients = createGraph
+          ? pullOnTape(entry, cotangents)
+          : entry.pull(cotangents, (i) => targets[i].lend(sources[i]));
       if (!retainGraph) entry.free();
     }
     for (const cotangent of cotangents) if (!gradients.includes(cotangent)) cotangent?.dispose();

@@ -24,7 +24,9 @@ export interface CausalBlueprint extends Blueprint {
 
 /** A decoder with a head that predicts the next token. */
 export class CausalLM extends PretrainedModel {
+  /** The decoder. */
   readonly model: Decoder;
+  /** From a hidden state to the logits of the next token. */
   readonly lm_head: nn.Linear;
   readonly #blueprint: CausalBlueprint;
   readonly #generation: Generation;

@@ -33,6 +33,7 @@ export function newBlueprint(
   placement: Placement,
 ): Blueprint {
   checkOptions(caller, placement, ["device", "dtype"]);
+  /** Its architecture and sizes. */
   const config = completeConfig(caller, given, types);
   const architecture = ARCHITECTURES[config.modelType];
   return { config, architecture, placement, fields: fieldsOf(config), hasFusedExperts: false, hasPooler: true };

@@ -63,7 +63,8 @@ function change(module: object, edit: (hooks: readonly Hook[]) => readonly Hook[
 }
 
 export function addHook(method: string, module: object, hook: Hook): HookHandle {
-  if (typeof hook.run !== "function") throw new UsageTypeError(`${method} takes a function, but got ${describe(hook.run)}`);
+  if (typeof hook.run !== "function")
+    throw new UsageTypeError(`${method} takes a function, but got ${describe(hook.run)}`);
   change(module, (hooks) => [...hooks, hook]);
   return { remove: () => change(module, (hooks) => hooks.filter((other) => other !== hook)) };
 }

@@ -25,7 +25,7 @@ import * as S from "../sizes/index.js";
 import { castComplex, complexArithmetic } from "./complex.js";
 import { boundsOf } from "./counts.js";
 import { DERIVATIVES } from "./derivatives.js";
-import { freshTag, fillLike, literalOf, repeatedBy } from "./sources.js";
+import { fillLike, freshTag, literalOf, repeatedBy } from "./sources.js";
 import { broadcast } from "./views.js";
 
 export type PointwiseOp = Exclude<ScalarOp, "cast" | Rounding | "uniform">;

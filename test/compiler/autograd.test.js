@@ -11,7 +11,14 @@ const close = (actual, expected) => torch.testing.assertClose(actual, expected, 
 const leaf = (values) => torch.tensor(values, { dtype: "float32", requiresGrad: true });
 
 /** Ways to run a function of tensors from outside. */
-const MODES = { eager: (fn) => fn, jit, lazy: (fn) => (...args) => torch.lazy(() => fn(...args)) };
+const MODES = {
+  eager: (fn) => fn,
+  jit,
+  lazy:
+    (fn) =>
+    (...args) =>
+      torch.lazy(() => fn(...args)),
+};
 
 test("a module's hooks run in order, and a jitted function follows them", () => {
   class Arrow extends nn.Module {
@@ -43,13 +50,24 @@ test("a hook that only collects changes nothing", () => {
   module.registerForwardHook((_, __, output) => seen.push(output));
   const y = module.forward(leaf([-1, 2]));
   y.registerHook((gradient) => seen.push(gradient));
-  y.mul(torch.tensor([3, 4])).sum().backward();
-  assert.deepEqual(seen.map((tensor) => tensor.tolist()), [[0, 2], [3, 4]]);
+  y.mul(torch.tensor([3, 4]))
+    .sum()
+    .backward();
+  assert.deepEqual(
+    seen.map((tensor) => tensor.tolist()),
+    [
+      [0, 2],
+      [3, 4],
+    ],
+  );
   assert.throws(() => module.registerForwardHook(null), /takes a function/);
 });
 
 test("a tensor's hooks see its whole gradient, also from uses before they were registered", () => {
-  const x = leaf([[1, 2], [3, 4]]);
+  const x = leaf([
+    [1, 2],
+    [3, 4],
+  ]);
   const y = x.T.mul(2);
   const loss = y.index(0).sum().add(y.square().sum());
   const removed = y.registerHook((gradient) => gradient.mul(100));
@@ -57,10 +75,19 @@ test("a tensor's hooks see its whole gradient, also from uses before they were r
   y.retainGrad();
   removed.remove();
   loss.backward({ retainGraph: true });
-  assert.deepEqual(y.grad.tolist(), [[5, 130], [8, 160]]);
-  assert.deepEqual(x.grad.tolist(), [[10, 16], [260, 320]]);
+  assert.deepEqual(y.grad.tolist(), [
+    [5, 130],
+    [8, 160],
+  ]);
+  assert.deepEqual(x.grad.tolist(), [
+    [10, 16],
+    [260, 320],
+  ]);
   loss.backward();
-  assert.deepEqual(y.grad.tolist(), [[10, 260], [16, 320]]);
+  assert.deepEqual(y.grad.tolist(), [
+    [10, 260],
+    [16, 320],
+  ]);
   y.grad = null;
   assert.equal(y.grad, null);
 });
@@ -104,7 +131,10 @@ test("what can't have a gradient of its own is refused", () => {
     return [z.sum(), z.registerHook(() => {})];
   });
   assert.throws(late, /before the tensor is first used/);
-  assert.throws(jit(() => x.registerHook(() => {})), /outside jit/);
+  assert.throws(
+    jit(() => x.registerHook(() => {})),
+    /outside jit/,
+  );
 });
 
 test("autograd.grad gives gradients, and leaves each grad and the rest of the tape alone", () => {
@@ -145,11 +175,15 @@ for (const [name, fn] of Object.entries(FUNCTIONS)) {
 
   test(`createGraph gives the second derivatives of ${name}`, () => {
     const expected = torch.grad((x, w) => penalty(torch.grad(loss, BOTH)(x, w)), BOTH)(...operands());
-    const through = (inner) => (x, w) => penalty(torch.autograd.grad(inner(x, w), [x, w], { createGraph: true })).backward();
+    const through = (inner) => (x, w) =>
+      penalty(torch.autograd.grad(inner(x, w), [x, w], { createGraph: true })).backward();
     for (const step of [through(loss), through(jit(loss)), jit(through(loss))]) {
       const leaves = operands().map((tensor) => tensor.requiresGrad_());
       step(...leaves);
-      close(leaves.map(({ grad }) => grad), expected);
+      close(
+        leaves.map(({ grad }) => grad),
+        expected,
+      );
     }
   });
 
@@ -157,7 +191,13 @@ for (const [name, fn] of Object.entries(FUNCTIONS)) {
     const expected = torch.grad(loss, BOTH)(...operands());
     for (const wrap of [MODES.eager, jit]) {
       const [x, w] = operands().map((tensor) => tensor.requiresGrad_());
-      wrap(() => torch.utils.checkpoint((input) => fn(input, w), x.mul(1)).square().sum().backward())();
+      wrap(() =>
+        torch.utils
+          .checkpoint((input) => fn(input, w), x.mul(1))
+          .square()
+          .sum()
+          .backward(),
+      )();
       close([x.grad, w.grad], expected);
     }
   });
@@ -189,7 +229,12 @@ test("a checkpoint saves none of its values for the tape, and lowers a training 
   const [saving, plain] = [torch.utils.checkpoint, (fn, input) => fn(input)].map((through) => {
     const forward = jit((input) => through(block(0), input).sum());
     forward(x).backward();
-    const step = jit((input) => [0, 1, 2, 3].reduce((y, i) => through(block(i), y), input).sum().backward());
+    const step = jit((input) =>
+      [0, 1, 2, 3]
+        .reduce((y, i) => through(block(i), y), input)
+        .sum()
+        .backward(),
+    );
     torch.resetMetrics();
     const before = torch.metrics().peakBytes;
     step(x);

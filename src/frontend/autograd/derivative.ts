@@ -57,11 +57,22 @@ export interface Differentiable {
   simplified(graph: BackwardGraph): BackwardGraph;
 }
 
-export function differentiate(results: readonly Change[], sources: readonly Node[], hasGradient: readonly boolean[]): BackwardGraph {
+export function differentiate(
+  results: readonly Change[],
+  sources: readonly Node[],
+  hasGradient: readonly boolean[],
+): BackwardGraph {
   return inGraph(new Map(), () => {
     const cotangents = results.map((result, i) => (result && hasGradient[i] ? P.input(result) : undefined));
     const outputs = results.filter(isDefined);
-    return { cotangents, gradients: gradientsForLeaves(outputs, cotangents.filter((_, i) => results[i]), sources) };
+    return {
+      cotangents,
+      gradients: gradientsForLeaves(
+        outputs,
+        cotangents.filter((_, i) => results[i]),
+        sources,
+      ),
+    };
   });
 }
 
@@ -87,7 +98,11 @@ export class Derivative implements Differentiable {
 
   constructor(call: RecordedCall) {
     [this.results, this.sources] = [call.results, call.sources];
-    const joint = differentiate(call.results, call.sources, call.results.map(() => true));
+    const joint = differentiate(
+      call.results,
+      call.sources,
+      call.results.map(() => true),
+    );
     this.#simplifier = simplifier();
     for (const [unknown, size] of call.equalities) this.#simplifier.unknowns.set(unknown, size);
     const grouped = inGraph(new Map(), () => groupExperts(call.trace, call.trace.title));
@@ -129,7 +144,9 @@ export class Derivative implements Differentiable {
 
   /** It needs no more than the complete one. */
   backward(hasGradient: readonly boolean[]): BackwardGraph {
-    return hasGradient.includes(false) ? this.simplified(differentiate(this.results, this.sources, hasGradient)) : this.#complete;
+    return hasGradient.includes(false)
+      ? this.simplified(differentiate(this.results, this.sources, hasGradient))
+      : this.#complete;
   }
 
   simplified({ cotangents, gradients }: BackwardGraph): BackwardGraph {

@@ -13,11 +13,7 @@ import { type BackwardGraph, type Differentiable, differentiate } from "./deriva
 function withMarkedCotangents({ results, sources }: Differentiable, hasGradient: readonly boolean[]) {
   const cotangents = results.map((result, i) => (result && hasGradient[i] ? P.input(result) : undefined));
   const marks = cotangents.map((cotangent) => cotangent && P.mark(cotangent));
-  const gradients = gradientsForLeaves(
-    results.filter((_, i) => marks[i]) as Node[],
-    marks.filter(isDefined),
-    sources,
-  );
+  const gradients = gradientsForLeaves(results.filter((_, i) => marks[i]) as Node[], marks.filter(isDefined), sources);
   return { cotangents, marks: marks.filter(isDefined), gradients };
 }
 

@@ -107,8 +107,7 @@ class RecordedPullback implements Pullback {
         rewrite.unknowns.set(unknown, session.inputs.addNumber(saved.numbers[i], unknown.name, domain));
       }
       for (const { node, size } of counts) rewrite.nodes.set(node, P.scalar(rewrite.size(size), "int64", node.device));
-      for (const [i, { node, order }] of residuals.entries())
-        bind(node, saved.tensors[i], order);
+      for (const [i, { node, order }] of residuals.entries()) bind(node, saved.tensors[i], order);
       const donors = new Map(
         variant.cotangents.flatMap((node, i) => (node ? [bind(node, cotangents[i] as Tensor)] : [])),
       );

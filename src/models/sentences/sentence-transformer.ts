@@ -41,7 +41,9 @@ export class SentenceTransformer extends nn.Module {
   );
 
   private constructor(
+    /** The model that gives each token a vector. */
     readonly transformer: PretrainedModel,
+    /** What turns its texts into tokens. */
     readonly tokenizer: Tokenizer,
     readonly pooling: Pooling,
     /** What follows the pooling. */

@@ -29,7 +29,9 @@ const TRANSPOSED = [
 ] as const;
 
 interface Convolving {
+  /** The filters. */
   weight: Parameter;
+  /** What is added to each output channel, unless it was made with `bias: false`. */
   bias: Parameter | null;
   /** Draws the parameters anew. */
   resetParameters(): void;

@@ -16,6 +16,7 @@ const ofPairs = taking<[input1: Tensor, input2: Tensor, target: Tensor]>(3);
 const ofTriplets = taking<[anchor: Tensor, positive: Tensor, negative: Tensor]>(3);
 const withVariance = taking<[input: Tensor, target: Tensor, variance: Tensor | number]>(3);
 
+/** The length of each sequence in a batch. */
 type Lengths = Tensor | readonly number[];
 const ofSequences = taking<[logProbs: Tensor, targets: Tensor, inputLengths: Lengths, targetLengths: Lengths]>(4);
 

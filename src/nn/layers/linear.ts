@@ -7,7 +7,9 @@ const LINEAR = [count("inFeatures"), count("outFeatures"), BIAS, ...PLACEMENT] a
 
 /** `input @ weight.T + bias`, from `inFeatures` to `outFeatures`. */
 export class Linear extends layer(LINEAR) {
+  /** The matrix, `[outFeatures, inFeatures]`. */
   weight = newParameter(this, [this.outFeatures, this.inFeatures]);
+  /** What is added to each output, unless it was made with `bias: false`. */
   bias = newBias(this, [this.outFeatures]);
 
   constructor(...args: Arguments<typeof LINEAR>) {

@@ -11,9 +11,9 @@ import { type Arguments, count, PLACEMENT } from "../settings.js";
 import { initialize, type Layer, layer, newParameter, placementOf } from "./layer.js";
 import { EPS, resetAffine } from "./normalization.js";
 
-const MOMENTUM = param.number("momentum").or(0.1 as number | null);
+const MOMENTUM = param.number("momentum").or<0.1 | null>(0.1);
 
-const signatureWith = (byDefault: boolean) =>
+const signatureWith = <ByDefault extends boolean>(byDefault: ByDefault) =>
   [
     count("numFeatures"),
     EPS,
@@ -23,13 +23,18 @@ const signatureWith = (byDefault: boolean) =>
     ...PLACEMENT,
   ] as const;
 
-type Signature = ReturnType<typeof signatureWith>;
+type Signature<ByDefault extends boolean = boolean> = ReturnType<typeof signatureWith<ByDefault>>;
 
 interface Tracking {
+  /** The scale of each channel, if it is `affine`. */
   weight: Parameter | null;
+  /** The shift of each channel, if it is `affine`. */
   bias: Parameter | null;
+  /** The moving average of each channel's mean, if it tracks statistics. */
   running_mean: Tensor | null;
+  /** The same of each channel's variance. */
   running_var: Tensor | null;
+  /** How many batches those have seen. */
   num_batches_tracked: Tensor | null;
   /** Forgets the statistics. */
   resetRunningStats(): void;
@@ -38,9 +43,25 @@ interface Tracking {
   forward(input: Tensor): Tensor;
 }
 
-type RunningNorm = new (...args: Arguments<Signature>) => Tracking & InstanceType<Layer<Signature>>;
+type Kind = "batch" | "instance";
 
-function runningNorm(kind: "batch" | "instance", ranks: readonly number[]): RunningNorm {
+type RunningNorm<ByDefault extends boolean = boolean> = new (
+  ...args: Arguments<Signature<ByDefault>>
+) => Tracking & InstanceType<Layer<Signature>>;
+
+function normalized(kind: Kind, module: InstanceType<RunningNorm>, input: Tensor): Tensor {
+  const { running_mean: mean, running_var: variance, weight, bias, training, momentum, eps } = module;
+  const norm = kind === "batch" ? F.batchNorm : F.instanceNorm;
+  if (!training || !mean || !variance) return norm(input, mean, variance, weight, bias, !mean, 0, eps);
+  const batches = kind === "batch" || momentum === null ? module.num_batches_tracked?.add_(1) : undefined;
+  if (momentum !== null) return norm(input, mean, variance, weight, bias, true, momentum, eps);
+  const latest = [mean.clone(), variance.clone()];
+  const output = norm(input, latest[0], latest[1], weight, bias, true, 1, eps);
+  for (const [i, running] of [mean, variance].entries()) running.add_(latest[i].sub(running).div(batches as Tensor));
+  return output;
+}
+
+function runningNorm<K extends Kind>(kind: K, ranks: readonly number[]): RunningNorm<K extends "batch" ? true : false> {
   return class extends layer(signatureWith(kind === "batch")) {
     weight = this.affine ? newParameter(this, [this.numFeatures]) : null;
     bias = this.affine ? newParameter(this, [this.numFeatures]) : null;
@@ -75,19 +96,10 @@ function runningNorm(kind: "batch" | "instance", ranks: readonly number[]): Runn
         throw new UsageTypeError(
           `${this.constructor.name}: input must have ${ranks.join(" or ")} dimensions, but is ${describe(input)}`,
         );
-      if (kind === "instance" && input.ndim === ranks[0]) return this.forward(input.unsqueeze(0)).squeeze(0);
-      const { running_mean: mean, running_var: variance, weight, bias, training, momentum, eps } = this;
-      const norm = kind === "batch" ? F.batchNorm : F.instanceNorm;
-      if (!training || !mean || !variance) return norm(input, mean, variance, weight, bias, !mean, 0, eps);
-      const batches = kind === "batch" || momentum === null ? this.num_batches_tracked?.add_(1) : undefined;
-      if (momentum !== null) return norm(input, mean, variance, weight, bias, true, momentum, eps);
-      const latest = [mean.clone(), variance.clone()];
-      const output = norm(input, latest[0], latest[1], weight, bias, true, 1, eps);
-      for (const [i, running] of [mean, variance].entries())
-        running.add_(latest[i].sub(running).div(batches as Tensor));
-      return output;
+      const lacksBatch = kind === "instance" && input.ndim === ranks[0];
+      return lacksBatch ? normalized(kind, this, input.unsqueeze(0)).squeeze(0) : normalized(kind, this, input);
     }
-  };
+  } as never;
 }
 
 /** Standardises each channel of `[batch, channels, length?]` over the batch, or in `eval` by running statistics. */

@@ -34,6 +34,7 @@ const RANK = param.size("q").or(null);
 const ITERATIONS = param.int("niter").or(2);
 const DEFAULT_RANK = 6;
 
+/** Singular values `S`, with their vectors as the columns of `U` and of `V`. */
 type Triples = NamedTensors<["U", "S", "V"]>;
 
 function truncated(A: Tensor, matrix: Node, rank: Size, iterations: number): Triples {
