@@ -22,8 +22,10 @@ export const isHome = (namespace, { name, symbol }) =>
 /** The names of the hosts' types that were mentioned. */
 export const hostTypes = new Set();
 
-/** `export` is a namespace and `var` a function, but neither can be declared by that name. */
-export const identifier = (name) => (["export", "var"].includes(name) ? `${name}_` : name);
+const RESERVED = ["default", "export", "function", "in", "new", "var"];
+
+/** A namespace, a function or a parameter may have a name that nothing can be declared by. */
+export const identifier = (name) => (RESERVED.includes(name) ? `${name}_` : name);
 
 /** The name of a type in `namespace`. One that has no home yet joins the exports there. */
 export function nameOf(symbol, namespace) {

@@ -4,6 +4,7 @@
 // Here each way to call it becomes a signature with named parameters.
 
 import { SyntaxKind } from "typescript/ast";
+import { identifier } from "./names.js";
 import { checker, declarationOf } from "./program.js";
 import { arrayOf, fieldsOf, membersOf, union, withoutUndefined } from "./types.js";
 
@@ -188,7 +189,7 @@ function formsOf(signature, printer) {
 
 function parameterText({ name, type, isOptional, isRest, isWhole }) {
   if (isRest) return `...${name}: ${isWhole ? type : arrayOf(type)}`;
-  return fieldOf({ name, type: isOptional ? withoutUndefined(type) : type, isOptional });
+  return fieldOf({ name: identifier(name), type: isOptional ? withoutUndefined(type) : type, isOptional });
 }
 
 /** What follows the name in an overload's declaration. */

@@ -14,7 +14,7 @@ function bodyOf({ declarations, inner }) {
   return [...declarations.map(({ text }) => text), ...namespaces].join("\n\n");
 }
 
-const NOMINAL = `// Without a private member, any object with the same methods would pass for an instance of a class.
+const NOMINAL = `// Without a private member, an object with the same methods would pass for an instance of a class.
 declare class Nominal {
   private "#private";
 }
