@@ -167,9 +167,9 @@ function resultOf(signature, printer) {
 function groupsOf(rest, printer) {
   const type = checker.getTypeOfSymbol(rest);
   if (!type.isUnionType() && !type.isTupleType()) return undefined;
-  const described = membersOf(type)
-    .map((member) => checker.getTypeArguments(member)[0])
-    .filter((first) => first?.getSymbol()?.name === "Described");
+  const described = membersOf(type.getNumberIndexType()).filter(
+    (argument) => argument.isTypeReference() && argument.getSymbol()?.name === "Described",
+  );
   if (described.length === 0) return [{ first: listsIn(membersOf(type), rest, printer) }];
   return described.map((each) => listsFor(describedBy(each, printer)));
 }

@@ -16,7 +16,21 @@ const program = api.createProgram(Object.values(ENTRIES), {
   outDir: undefined,
 });
 
-export const { checker } = program.getProject();
+/** Each question is a round trip to the checker's process, and most come up many times. */
+function remembering(target) {
+  const methods = {};
+  return new Proxy(methods, {
+    get(_, name) {
+      const answers = new Map();
+      methods[name] ??= (subject) =>
+        (answers.has(subject) ? answers : answers.set(subject, target[name](subject))).get(subject);
+      return methods[name];
+    },
+  });
+}
+
+/** It has those of the checker's methods that take one argument. */
+export const checker = remembering(program.getProject().checker);
 
 /** Ends the checker's process. */
 export const close = () => api.close();
