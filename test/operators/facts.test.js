@@ -125,7 +125,7 @@ test("a fill refuses a number that would become an infinity, also one that has b
 
 test("a view as another dtype keeps every bit, and refuses the writes that it could not pass on", () => {
   const bits = torch.tensor([0x7fa00001, 1, -(2 ** 31)], { dtype: "int32" });
-  const roundTrip = (x) => x.view("float32").flip(0).view("uint8").view("int32").flip(0);
+  const roundTrip = (x) => x.flip(0).view("float32").view("uint8").view("int32").flip(0);
   for (const run of [roundTrip, torch.jit(roundTrip)]) assertTensors(run(bits), bits);
   const write = (x) => x.view("float32").narrow(0, 0, 1).zero_();
   for (const run of [write, torch.jit(write)]) assert.throws(() => run(bits), /view\(dtype\).* give a copy/);
@@ -137,4 +137,12 @@ test("max pooling points at the last NaN, and past a window of padding, as PyTor
     torch.nn.functional.maxPool1d(torch.tensor([values]), ...window, { returnIndices: true })[1].tolist();
   assert.deepEqual(indices([NaN, 5, NaN, 2, 2, 1], 3), [[2, 3]]);
   assert.deepEqual(indices([7, 8], 2, 1, 1, 3), [[2]]);
+});
+
+test("an operator that takes an array and gives one makes a new one on every call", () => {
+  const window = [2, 1, 1];
+  for (const _ of range(3)) {
+    const results = torch.nn.functional.maxPool3d(torch.ones(1, 2, 2, 2), window, { returnIndices: true });
+    assert.deepEqual([results.length, window], [2, [2, 1, 1]]);
+  }
 });

@@ -93,13 +93,13 @@ export class Signature {
     } else if (Array.isArray(value)) {
       checkNesting(depth);
       tokens.push("array", value.length);
-      this.objects.push(value);
+      this.#follow(value);
       for (const item of value) this.#add(item, isOperandList, depth + 1);
     } else if (isPlainObject(value)) {
       checkNesting(depth);
       const keys = Object.keys(value);
       tokens.push("object", keys.length);
-      this.objects.push(value);
+      this.#follow(value);
       for (const key of keys) {
         tokens.push(key);
         this.#add(value[key], isOperandList, depth + 1);
@@ -111,10 +111,15 @@ export class Signature {
     } else this.#addIdentity(value, isInstance(value));
   }
 
+  /** An operator is traced on copies of its arguments, so their places among a call's objects go to what it makes. */
+  #follow(value: object): void {
+    if (!this.operands) this.objects.push(value);
+  }
+
   #addIdentity(value: object, isFollowed: boolean): void {
     this.tokens.push("identity", identityOf(value));
     this.identities.push(value);
-    if (isFollowed) this.objects.push(value);
+    if (isFollowed) this.#follow(value);
   }
 
   #addTensor(tensor: Tensor): void {
