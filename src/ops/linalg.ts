@@ -1,6 +1,7 @@
 // Operators that are `torch.linalg.name(…)`.
 
-export { cond, linalgVander as vander, lstsq, matrixExp, tensorinv, tensorsolve } from "./factorizations/derived.js";
+export { cond, linalgVander as vander, matrixExp, tensorinv, tensorsolve } from "./factorizations/derived.js";
+export { lstsq } from "./factorizations/least-squares.js";
 export { det, inv, invEx, lu, luFactor, luFactorEx, luSolve, slogdet, solve, solveEx } from "./factorizations/lu.js";
 export { householderProduct, qr } from "./factorizations/qr.js";
 export { eigh, eigvalsh, matrixRank, pinv, svd, svdvals } from "./factorizations/spectra.js";

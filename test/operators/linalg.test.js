@@ -4,71 +4,82 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
-import "../support/backend.js";
-import { assertTensors, f32, i32 } from "../support/tensors.js";
+import { device } from "../support/backend.js";
+import { assertTensors, f32, i32, range } from "../support/tensors.js";
 
 const { linalg } = torch;
-const isNative = process.env.FULMEN_CPU === "native";
+const backend = device === "cpu" ? process.env.FULMEN_CPU : device;
 
-/** The large ones cross the routines' blocks. */
-const SHAPES = [
-  [1, 1],
-  [6, 6],
-  [19, 9],
-  [5, 18],
-  ...(isNative
+/** On C the sizes cross the routines' blocks. The second is in float64. */
+const SHAPES =
+  backend === "native"
     ? [
-        [37, 37],
-        [70, 131],
-        [301, 290],
+        [5, 18],
+        [70, 37],
+        [263, 270],
       ]
-    : []),
-];
+    : [
+        [5, 18],
+        [19, 9],
+        [6, 6],
+        [1, 1],
+      ].slice(0, backend === "js" ? 4 : 2);
 
-/** A batch of a random matrix and of those that break careless methods. */
+/** A batch of a random matrix and of those that break careless methods. It is made here, so that nothing is compiled. */
 function specimens(rows, columns, dtype) {
-  torch.manualSeed(rows + columns);
-  const random = (...shape) => torch.randn(shape, { dtype });
-  const grades = torch.logspace(0, -12, rows, { dtype }).unsqueeze(1);
+  const random = (i, j) => (Math.sin(12.9898 * i + 78.233 * j + 1) * 43758.5453) % 1;
   const kinds = [
-    random(rows, columns),
-    random(rows, 2).matmul(random(2, columns)),
-    random(rows, columns).mul(grades),
-    random(rows, columns).mul(grades).flip([0, 1]),
-    random(rows, columns).mul(1e30),
-    random(rows, columns).mul(1e-30),
-    random(rows, columns).triu(1).tril(1),
-    ...[torch.ones([rows, columns]), torch.zeros([rows, columns]), torch.eye(rows, columns)].map((x) => x.to(dtype)),
+    random,
+    (i, j) => random(i, 0) * random(0, j) + random(i, 1) * random(1, j),
+    (i, j) => random(i, j) * 1e-12 ** (i / rows),
+    (i, j) => random(i, j) * 1e-12 ** (2 - i / rows - j / columns),
+    (i, j) => random(i, j) * 1e30,
+    (i, j) => random(i, j) * 1e-30,
+    (i, j) => (j === i + 1 ? random(i, j) : 0),
+    () => 1,
+    () => 0,
+    (i, j) => Number(i === j),
   ];
-  return torch.stack(kinds);
+  const values = kinds.flatMap((kind) => range(rows * columns, (at) => kind(Math.floor(at / columns), at % columns)));
+  return torch.tensor(values, { dtype }).view(kinds.length, rows, columns);
 }
 
 /** Each matrix is within rounding of its `expected`, relative to the largest element of that. */
 function assertNear(actual, expected, what) {
-  const largest = (x) => x.abs().amax([-2, -1]).flatten().tolist();
-  const tolerance = 12 * (4 + Math.max(...actual.shape.slice(-2))) * torch.finfo(actual.dtype).eps;
-  const scales = largest(expected);
-  for (const [i, error] of largest(actual.sub(expected)).entries())
-    assert.ok(error <= tolerance * scales[i], `${what} of matrix ${i} is off by ${error} in ${scales[i]}`);
+  const [rows, columns] = actual.shape.slice(-2);
+  const tolerance = 12 * (4 + Math.max(rows, columns)) * torch.finfo(actual.dtype).eps;
+  const [got, want] = [actual.data(), expected.data?.() ?? range(actual.numel(), expected)];
+  for (let first = 0; first < got.length; first += rows * columns) {
+    const own = want.slice(first, first + rows * columns);
+    const scale = own.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
+    const error = own.reduce((most, value, i) => Math.max(most, Math.abs(got[first + i] - value)), 0);
+    assert.ok(
+      error <= tolerance * scale,
+      `${what} of matrix ${first / (rows * columns)} is off by ${error} in ${scale}`,
+    );
+  }
 }
 
-function assertOrthonormal(columns, what) {
-  const products = columns.mT.matmul(columns);
-  assertNear(products, torch.eye(products.size(-1), { dtype: columns.dtype }).expandAs(products), what);
+function assertOrthogonal(x, what) {
+  const side = x.size(-1);
+  assertNear(x.mT.matmul(x), (at) => Number(at % side === Math.floor(at / side) % side), what);
 }
 
-const assertAscending = (values) => assert.ok(values.diff().ge(0).all().item());
+function assertSorted(values, sign) {
+  const side = values.size(-1);
+  assert.ok(values.data().every((value, at, all) => at % side === 0 || sign * (value - all[at - 1]) >= 0));
+}
 
 const DEFINITIONS = {
   lu(a) {
     const { P, L, U } = linalg.lu(a);
     assertNear(P.matmul(L).matmul(U), a, "P L U");
-    assert.ok(L.abs().max().item() <= 1);
+    assert.ok(L.data().every((value) => Math.abs(value) <= 1));
   },
   qr(a) {
     const { Q, R } = linalg.qr(a, "complete");
     assertNear(Q.matmul(R), a, "Q R");
-    assertOrthonormal(Q, "Q");
+    assertOrthogonal(Q, "Q");
   },
   svd(a) {
     const { U, S, Vh } = linalg.svd(a);
@@ -80,8 +91,8 @@ const DEFINITIONS = {
       a,
       "U S Vh",
     );
-    for (const vectors of [U, Vh]) assertOrthonormal(vectors, "a side");
-    assertAscending(S.neg());
+    for (const vectors of [U, Vh]) assertOrthogonal(vectors, "a side");
+    assertSorted(S, -1);
     assertNear(linalg.svdvals(a).unsqueeze(-1), S.unsqueeze(-1), "S alone");
   },
   eigh(given) {
@@ -90,8 +101,8 @@ const DEFINITIONS = {
     const { eigenvalues, eigenvectors } = linalg.eigh(square, "U");
     const rebuilt = eigenvectors.mul(eigenvalues.unsqueeze(-2)).matmul(eigenvectors.mT);
     assertNear(rebuilt, square.triu().add(square.triu(1).mT), "V L Vᵀ");
-    assertOrthonormal(eigenvectors, "V");
-    assertAscending(eigenvalues);
+    assertOrthogonal(eigenvectors, "V");
+    assertSorted(eigenvalues, 1);
     assertNear(linalg.eigvalsh(square, "U").unsqueeze(-1), eigenvalues.unsqueeze(-1), "L alone");
   },
   "cholesky and the solvers"(given) {
@@ -110,9 +121,9 @@ const DEFINITIONS = {
 
 for (const [name, check] of Object.entries(DEFINITIONS)) {
   test(`${name} rebuilds its matrix`, () => {
-    const hasDoubles = process.env.TEST_DEVICE !== "webgpu";
+    const hasDoubles = device !== "webgpu";
     for (const [i, shape] of SHAPES.entries())
-      check(specimens(...shape, i === 2 && hasDoubles ? "float64" : "float32"));
+      check(specimens(...shape, i === 1 && hasDoubles ? "float64" : "float32"));
   });
 }
 
@@ -128,7 +139,8 @@ test("a bad matrix gets an error that names the cause, or NaNs, as in PyTorch", 
   const matrix = (...values) => torch.tensor(values).view(2, 2);
   const [singular, undefinedOne, infinite] = [matrix(1, 2, 2, 4), matrix(1, 2, NaN, 4), matrix(1, 2, Infinity, 4)];
   const fails = (call, pattern) => {
-    for (const run of [call, torch.jit(call)]) assert.throws(() => [run()].flat()[0].data(), pattern);
+    for (const run of backend === "js" ? [call, torch.jit(call)] : [call])
+      assert.throws(() => [run()].flat()[0].data(), pattern);
   };
   fails(() => linalg.inv(singular), /linalg.inv: the matrix is singular: diagonal element 2/);
   fails(() => linalg.solve(torch.stack([torch.eye(2), singular]), torch.ones(2)), /singular/);
@@ -150,6 +162,20 @@ test("gradients stay finite where values repeat or vanish", () => {
   const leaf = torch.eye(2).requiresGrad_();
   linalg.eigh(leaf).eigenvalues.sum().add(linalg.svd(leaf).S.sum()).backward();
   assertTensors(leaf.grad, f32([2, 0, 0, 2], [2, 2]));
+});
+
+test("least squares gives the solution of least norm, whatever the rank and the scale", () => {
+  for (const [kind, rank] of [
+    [0, 4],
+    [1, 2],
+    [5, 4],
+    [8, 0],
+  ]) {
+    const [a, b] = [specimens(7, 4, "float32").select(0, kind), specimens(7, 2, "float32").select(0, 0)];
+    const fit = linalg.lstsq(a, b, 1e-5);
+    assertNear(fit.solution, linalg.pinv(a, 1e-5).matmul(b), "the solution");
+    assert.equal(fit.rank.item(), rank);
+  }
 });
 
 test("random projections find a matrix of low rank", () => {

@@ -4,12 +4,17 @@ import type { Node } from "../../ir/node.js";
 import * as P from "../../primitives/index.js";
 import type { Size } from "../../sizes/index.js";
 import * as S from "../../sizes/index.js";
+import { pullBackThrough } from "../../transforms/differentiate.js";
+import { padded } from "../windows.js";
+import { factorize } from "./lu.js";
 import {
+  belowDiagonal,
   byColumn,
   byRow,
   columnAt,
   columnNumbers,
   corner,
+  diagonalOf,
   heightOf,
   identityLike,
   isAt,
@@ -53,10 +58,22 @@ function reflectorOf(row: Node, k: Node) {
 }
 
 /**
+ * The results of `lq` for the transpose of `matrix`, by way of factorizations that have derivatives. The LU factorization
+ * of `I - Q` has the `v`s as its lower triangle, and the `tau`s as its pivots. The last row needs no reflection.
+ */
+function reconstructed(matrix: Node): Node {
+  const [[q, r], height, width] = [qr(matrix), heightOf(matrix), widthOf(matrix)];
+  const count = S.clamp(S.sub(height, 1), 0, width);
+  const { packed } = factorize(corner(P.sub(identityLike(q), q), height, count), false);
+  const whole = P.where(belowDiagonal(matrix), resized(packed, height, width), resized(r, height, width));
+  return P.tuple([mT(whole), padded(diagonalOf(packed), [[0, S.sub(widthOf(q), count)]])]);
+}
+
+/**
  * LAPACK's `gelqf`, which is QR on rows: `L` on and below the diagonal with each reflector's `v` to the right of it,
  * and the `tau`s.
  */
-const lq = P.defineComposite<undefined>({
+const lq: P.CompositeBuilder<undefined> = P.defineComposite({
   name: "lq",
   takesBatches: true,
   type: ([x]) => [P.typeOf(x), perMatrix(x, [shortSideOf(x)])],
@@ -73,9 +90,8 @@ const lq = P.defineComposite<undefined>({
     });
     return P.tuple(results);
   },
-  gradients() {
-    throw new Error('the reflectors of QR have no derivative, nor have the columns that the mode "complete" adds');
-  },
+  gradients: (cotangents, { operands }, wanted, mode) =>
+    pullBackThrough(([rows]) => reconstructed(mT(rows)), operands, wanted, cotangents, mode),
   call: { layouts: ["contiguous"] },
 });
 
@@ -140,7 +156,7 @@ const reducedQr = P.defineComposite<undefined>({
     const square = (x: Node) => P.slice(x, last, 0, side);
     const rest = (x: Node) => P.slice(x, last, side, S.sub(widthOf(r), side));
     const ofQ = P.add(givenQ, times(rest(matrix), mT(rest(givenR))));
-    const core = P.sub(times(square(givenR), mT(square(r))), times(mT(ofQ), q));
+    const core = P.sub(times(square(r), mT(square(givenR))), times(mT(ofQ), q));
     const ofSquare = solveTriangular(square(r), mT(P.add(ofQ, times(q, mirroredUpper(mT(core))))), { upper: true });
     return [P.concat([mT(ofSquare), times(q, rest(givenR))], last)];
   },

@@ -10,7 +10,6 @@ import {
   defineOperator,
   fail,
   floatTypeFor,
-  known,
   type Node,
   nodeOf,
   P,
@@ -35,8 +34,11 @@ function varianceShape(input: Tensor, variance: Tensor): Shape {
   const shape = variance.ndim === input.ndim - 1 ? [...variance.sizes, 1] : variance.sizes;
   const misfit = S.message`var must have the shape of input, ${input.sizes}, or that with one size of 1 or without the last, but has ${variance.sizes}`;
   if (shape.length !== input.ndim) fail(misfit);
-  const others = shape.filter((size, dim) => known(S.eq(size, input.sizes[dim])) === false);
-  requireThat(S.and(S.le(others.length, 1), ...others.map((size) => S.eq(size, 1))), misfit);
+  const differs = shape.map((size, dim) => S.ne(size, input.sizes[dim]));
+  requireThat(
+    S.and(S.le(S.sum(differs), 1), ...shape.map((size, dim) => S.or(S.not(differs[dim]), S.eq(size, 1)))),
+    misfit,
+  );
   return shape;
 }
 

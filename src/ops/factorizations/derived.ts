@@ -3,8 +3,6 @@
 import { range, without } from "../../base/arrays.js";
 import { factorize, solve as solveFactored } from "../../composites/linalg/lu.js";
 import {
-  diagonalOf,
-  heightOf,
   identityLike,
   lastDim,
   magnitude,
@@ -15,11 +13,8 @@ import {
   times,
   widthOf,
 } from "../../composites/linalg/matrices.js";
-import { qr } from "../../composites/linalg/qr.js";
-import { solveTriangular } from "../../composites/linalg/triangular.js";
 import { only } from "../../transforms/bodies.js";
 import { whileLoop } from "../../transforms/control-flow.js";
-import { requireAlike } from "../linear/operands.js";
 import { matrixNorm, ORDER } from "../reduction/norms.js";
 import { totalType, workingNode } from "../reduction/span.js";
 import {
@@ -36,74 +31,9 @@ import {
   tensorOf,
   wrapDims,
 } from "../toolkit/index.js";
-import {
-  infoOf,
-  MATRIX,
-  matricesIn,
-  type NamedTensors,
-  namedResults,
-  nothingLike,
-  overSides,
-  resultFor,
-  squareMatricesIn,
-} from "./arguments.js";
-import { holdsVectors, inv, invEx, solve } from "./lu.js";
-import { countOf, pseudoinverseOf, significant, singularTriplesOf } from "./spectra.js";
-
-/** The least squares solution of least norm, for a matrix of full rank. */
-function solveByQr(matrix: Node, sides: Node): Node {
-  const isTall = decide(S.ge(heightOf(matrix), widthOf(matrix)));
-  const [q, r] = qr(isTall ? matrix : mT(matrix));
-  infoOf(P.eq(diagonalOf(r), 0), 'the driver "gels" needs full rank, but diagonal element {} of R is zero');
-  return overSides([isTall ? q : r, isTall ? r : q], sides, true, ([first, second], right) =>
-    isTall
-      ? solveTriangular(second, times(mT(first), right), { upper: true })
-      : times(second, solveTriangular(mT(first), right, { upper: false })),
-  );
-}
-
-const FIT = ["solution", "residuals", "rank", "singularValues"] as const;
-
-/**
- * The `X` of least norm that minimizes `‖A X - B‖`. Singular values up to `rcond` times the largest count as 0, except
- * with `"gels"`, which is quicker and assumes full rank. The `driver` says which other results are not empty: `"gelsy"`
- * gives the rank, `"gels"` the residuals of a tall matrix, and the others both, with the singular values.
- */
-export const lstsq = defineOperator(
-  "linalg.lstsq",
-  [
-    MATRIX,
-    param.tensor("B"),
-    param.scalar("rcond").or(null),
-    param.choice("gels", "gelsy", "gelsd", "gelss")("driver").or("gelsy"),
-  ],
-  (A, B, rcond, driver): NamedTensors<typeof FIT> => {
-    requireAlike(A, B);
-    const [matrix, isVector] = [matricesIn(A), holdsVectors(A, B)];
-    const sides = isVector ? P.reshape(workingNode(B), [...B.sizes, 1]) : matricesIn(B, "B");
-    if (sides.shape.length !== A.ndim)
-      fail(S.message`B must have as many dimensions as A, or one fewer, but the shapes are ${A.sizes} and ${B.sizes}`);
-    let [solution, rank, values] = [sides, nothingLike(matrix, "int64"), nothingLike(matrix)];
-    if (driver === "gels") solution = solveByQr(matrix, sides);
-    else {
-      const triples = singularTriplesOf(P.stopGradient(matrix), true);
-      const kept = significant(matrix, triples[0], null, rcond);
-      const inverse = mT(pseudoinverseOf(matrix, triples, kept));
-      solution = overSides([inverse], sides, true, ([transposed], right) => times(mT(transposed), right));
-      rank = countOf(kept);
-      if (driver !== "gelsy") [values] = triples;
-    }
-    const hasResiduals = driver !== "gelsy" && decide(S.gt(heightOf(matrix), widthOf(matrix)));
-    const fitted = overSides([mT(matrix)], solution, true, ([transposed], x) => times(mT(transposed), x));
-    const errors = P.sub(fitted, P.broadcast(sides, fitted.shape));
-    return namedResults(A, FIT, [
-      isVector ? P.reshape(solution, solution.shape.slice(0, -1)) : solution,
-      hasResiduals ? rowSums(mT(P.square(errors))) : nothingLike(matrix),
-      rank,
-      values,
-    ]);
-  },
-);
+import { MATRIX, matricesIn, resultFor, squareMatricesIn } from "./arguments.js";
+import { inv, invEx, solve } from "./lu.js";
+import { singularTriplesOf } from "./spectra.js";
 
 /** The condition number in the `matrixNorm` of order `p`: by default, the largest singular value over the least. */
 export const cond = defineOperator("linalg.cond", [MATRIX, ORDER("p").or(2)], (A, p): Tensor => {

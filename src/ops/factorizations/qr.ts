@@ -17,7 +17,7 @@ export const qr = defineOperator(
   },
 );
 
-/** QR as LAPACK packs it: `R` with the Householder reflectors below it, and their factors. It has no derivative. */
+/** QR as LAPACK packs it: `R` with the Householder reflectors below it, and their factors. */
 export const geqrf = defineOperator("geqrf", [param.tensor("input")], (input): NamedTensors<["a", "tau"]> => {
   const { packed, taus } = reflectorsOf(matricesIn(input, "input"));
   return namedResults(input, ["a", "tau"], [packed, taus]);

@@ -34,7 +34,7 @@ import { MATRIX, matricesIn, type NamedTensors, namedResults, resultFor, squareM
 const UPLO = param.choice("L", "U", "l", "u")("UPLO").or("L");
 const DRIVER = param.choice("gesvd", "gesvdj", "gesvda")("driver").or(null);
 
-function rejectNaN(matrix: Node, isRead?: Node): void {
+export function rejectNaN(matrix: Node, isRead?: Node): void {
   const isBad = isRead ? P.and(isRead, P.isNotANumber(matrix)) : P.isNotANumber(matrix);
   const ok = P.not(P.reduce("or", isBad, [lastDim(matrix) - 1, lastDim(matrix)]));
   checked(ok, ok, "the algorithm can't converge, because the matrix contains non-finite values");
@@ -65,11 +65,21 @@ export const eigvalsh = defineOperator(
 );
 
 /** The singular values, and with `vectors` also `U` and `V`. */
-export function singularTriplesOf(matrix: Node, vectors: boolean): Node[] {
-  rejectNaN(matrix);
+export function uncheckedTriplesOf(matrix: Node, vectors: boolean): Node[] {
   const [height, width] = [heightOf(matrix), widthOf(matrix)];
   const [mayBeTall, mayBeWide] = [S.gt(height, width), S.lt(height, width)].map((is) => known(is) !== false);
   return P.resultsOf(spectra.svd([matrix], { vectors, mayBeTall, mayBeWide }));
+}
+
+export function singularTriplesOf(matrix: Node, vectors: boolean): Node[] {
+  rejectNaN(matrix);
+  return uncheckedTriplesOf(matrix, vectors);
+}
+
+/** As in PyTorch, the further vectors have no gradient, since any others would do. */
+function squared(vectors: Node): Node {
+  const { packed, taus } = reflectorsOf(vectors);
+  return completed(vectors, { packed: P.stopGradient(packed), taus: P.stopGradient(taus) });
 }
 
 /**
@@ -81,7 +91,7 @@ export const svd = defineOperator(
   [MATRIX, param.flag("fullMatrices").or(true), DRIVER],
   (A, fullMatrices, _driver): NamedTensors<["U", "S", "Vh"]> => {
     const [values, ...vectors] = singularTriplesOf(matricesIn(A), true);
-    const [u, v] = vectors.map((x) => (fullMatrices ? completed(x, reflectorsOf(P.stopGradient(x))) : x));
+    const [u, v] = vectors.map((x) => (fullMatrices ? squared(x) : x));
     return namedResults(A, ["U", "S", "Vh"], [u, values, mT(v)]);
   },
 );
@@ -108,11 +118,9 @@ export function significant(matrix: Node, values: Node, atol: Operand | null, rt
 
 export const countOf = (mask: Node): Node => rowSums(P.cast(mask, "int64"));
 
-/** The pseudoinverse from singular triples that have no gradient, of which only those that are `kept` count. */
-export function pseudoinverseOf(matrix: Node, [values, u, v = u]: readonly Node[], kept: Node): Node {
-  const scaled = P.mul(v, byColumn(P.where(kept, P.div(1, values), 0), v));
-  return spectra.asPseudoinverse([matrix, times(scaled, mT(u))], undefined);
-}
+/** The pseudoinverse from singular triples or eigenpairs, of which only those that are `kept` count. */
+export const pseudoinverseFrom = ([values, u, v = u]: readonly Node[], kept: Node): Node =>
+  times(P.mul(v, byColumn(P.where(kept, P.div(1, values), 0), v)), mT(u));
 
 const TOLERANCES = [
   param.flag("hermitian").or(false),
@@ -135,7 +143,8 @@ export const pinv = defineOperator(
   (A, rcond, hermitian, atol, rtol): Tensor => {
     if (rcond !== null && rtol !== null) fail("rcond is another name for rtol, so only one can be given");
     const [matrix, spectrum] = [matricesIn(A), spectrumOf(A, hermitian, true)];
-    return resultFor(A, pseudoinverseOf(matrix, spectrum, significant(matrix, spectrum[0], atol, rtol ?? rcond)));
+    const inverse = pseudoinverseFrom(spectrum, significant(matrix, spectrum[0], atol, rtol ?? rcond));
+    return resultFor(A, spectra.asPseudoinverse([matrix, inverse], undefined));
   },
 );
 

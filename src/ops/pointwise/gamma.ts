@@ -46,7 +46,7 @@ const hurwitzZeta = P.pointwiseComposite(
     const value = P.where(isNegative, P.where(isWhole(s), P.add(sum, signed), Number.NaN), sum);
     const isPole = P.or(P.eq(s, 1), P.and(P.le(q, 0), isWhole(q)));
     // PyTorch takes no limits at infinity.
-    const isEndless = P.or(P.eq(q, Infinity), P.and(P.eq(s, Infinity), P.lt(1, q)));
+    const isEndless = P.and(P.lt(1, P.pointwise("min", s, q)), P.eq(P.pointwise("max", s, q), Infinity));
     return P.where(P.or(P.lt(s, 1), isEndless), Number.NaN, P.where(isPole, Infinity, value));
   },
   noDerivative("zeta"),

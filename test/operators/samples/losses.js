@@ -12,7 +12,7 @@ const frames = f32(
 );
 const words = i64([1, 1, 2, 0], [2, 2]);
 const joined = i64([1, 1, 2]);
-const draws = f32([0.25, 0.8, 0.6], [1, 1, 3]);
+const draws = f32([0.27, 0.81, 0.63], [1, 1, 3]);
 
 // biome-ignore format: a table
 export default [

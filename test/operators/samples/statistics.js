@@ -18,7 +18,7 @@ export default [
   { op: "unravelIndex", inputs: [counts], call: (at) => torch.unravelIndex(at, [2, 2]), want: [i64([0, 1, 0, 1]), i64([1, 1, 0, 0])] },
   { op: "histogram", inputs: [x], call: (x) => torch.histogram(x, 3, { density: true }), want: [f32([0.125, 0.1875, 0.1875]), f32([-2, 0, 2, 4])], skip: { grad: "it has no derivative" } },
   { op: "histogram", inputs: [weights, places], call: (x, edges) => torch.histogram(x, edges, { weight: x }), want: [f32([0.25, 2, 2]), f32([-1.25, 0.4, 2, 3.5])], skip: { grad: "it has no derivative" } },
-  { op: "histogramdd", inputs: [x], call: (x) => torch.histogramdd(x.T, [2, 3], { range: [-3, 4, -2, 5] })[0], want: f32([1, 0, 0, 1, 1, 1], [2, 3]) },
+  { op: "histogramdd", inputs: [x], call: (x) => torch.histogramdd(x.T, [2, 3], { range: [-3.1, 4.2, -2.2, 5] })[0], want: f32([1, 1, 0, 0, 1, 1], [2, 3]) },
   { op: "fft.fftshift", inputs: [x], call: (x) => torch.fft.fftshift(x.narrow(1, 0, 3)), want: f32([2.25, 0.25, -1, 0.5, 1.5, -2], [2, 3]) },
   { op: "fft.ifftshift", inputs: [x], call: (x) => torch.fft.ifftshift(x.narrow(1, 0, 3), 1), want: f32([-2, 0.5, 1.5, -1, 2.25, 0.25], [2, 3]) },
   { op: "view", inputs: [x], call: (x) => [x.view("int32"), x.T.contiguous().view("int16").view("uint8")], want: [i32([1069547520, -1073741824, 1056964608, 1077936128, 1048576000, -1082130432, 1074790400, 1082130432], [2, 4]), u8([0, 0, 192, 63, 0, 0, 128, 62, 0, 0, 0, 192, 0, 0, 128, 191, 0, 0, 0, 63, 0, 0, 16, 64, 0, 0, 64, 64, 0, 0, 128, 64], [4, 8])] },

@@ -18,8 +18,8 @@ const LONG_CALL = 2 ** 20;
 const [STEP_COST, ELEMENT_COST] = [10_000, 5];
 /** A bound on what a routine takes beside its matrices: so many more rows, bytes for each row, and bytes to align. */
 const [SPARE_ROWS, BYTES_PER_ROW, SLACK_BYTES] = [3, 256, 1024];
-/** The rotations that native/linalg/rotations.h notes for each row of vectors. */
-const NOTE_BYTES = 32 * 32;
+/** What native/linalg/rotations.h takes for each row of vectors. */
+const NOTE_BYTES = 16 * 68 + 4;
 
 interface Method<Attributes> {
   readonly source: string;

@@ -38,11 +38,11 @@ INLINE Vector load(const Real *p) { return load_reals(p, LANES); }
 INLINE void store(Real *p, Vector x) { store_reals(p, x, LANES); }
 INLINE i64 vector_floor(i64 position) { return position & -(i64)LANES; }
 
-// Zeroed working memory. routines/linalg.ts adds up what each routine takes.
+// Zeroed working memory, at the start of a cache line. routines/linalg.ts adds up what each routine takes.
 static void *take(Problem *problem, i64 bytes) {
-  void *memory = __builtin_memset(problem->workspace, 0, bytes);
-  problem->workspace += ceil_div(bytes, 64) * 64;
-  return memory;
+  char *memory = problem->workspace + (-(i64)problem->workspace & 63);
+  problem->workspace = memory + bytes;
+  return __builtin_memset(memory, 0, bytes);
 }
 
 // Its rows are whole vectors, and an odd number of 16 elements apart, so that a column spreads over the cache's sets.

@@ -8,8 +8,8 @@
 
 enum {
   // How many rotations are noted, for each row, before they are applied.
-  NOTED_PER_ROW = 32,
-  STRIP = 8 * LANES,
+  NOTED_PER_ROW = 16,
+  STRIP = 256 / sizeof(Real),
   // A value takes two or three steps. After this many, what couples it to the next is rounding noise.
   MOST_STEPS = 100,
 };
@@ -43,48 +43,64 @@ static i64 start_of_block(const f64 *d, f64 *e, i64 last) {
   return i;
 }
 
+// Of two rows. Its wave is one past the latest that has touched either, so the rotations of a wave are independent.
 typedef struct {
-  Real *x, *y;
-  f64 c, s;
+  i32 i, j, wave;
+  Real c, s;
 } Note;
 
 // Rows that are to be rotated. Without any, nothing is noted.
 typedef struct {
   const Call *call;
   Matrix rows;
-  Note *notes;
-  i64 count;
+  Note *notes, *sorted;
+  // For each row its next wave, and for each wave where it starts among the sorted notes.
+  i32 *waves, *starts;
+  i64 count, capacity;
 } Vectors;
 
 static Vectors take_vectors(Problem *problem, Matrix rows) {
-  return (Vectors){problem->call, rows, take(problem, NOTED_PER_ROW * rows.rows * sizeof(Note))};
+  const i64 capacity = NOTED_PER_ROW * rows.rows;
+  Note *notes = take(problem, 2 * capacity * sizeof(Note));
+  i32 *waves = take(problem, (rows.rows + capacity + 1) * sizeof(i32));
+  return (Vectors){problem->call, rows, notes, notes + capacity, waves, waves + rows.rows, 0, capacity};
 }
 
-static void rotate_strips(const void *context, i64 begin, i64 end, void *scratch) {
-  const Vectors *v = context;
-  for (i64 first = begin; first < end; first += STRIP) {
-    const i64 last = min(first + STRIP, end);
-    for (const Note *note = v->notes, *past = note + v->count; note < past; note++) {
-      const Vector c = splat(note->c), s = splat(note->s);
-      Real *xs = note->x, *ys = note->y;
-      for (i64 at = first; at < last; at += LANES) {
-        const Vector x = load(xs + at), y = load(ys + at);
-        store(xs + at, multiply_add(c, x, s * y));
-        store(ys + at, multiply_add(c, y, -s * x));
-      }
+INLINE void rotate_parts(int count, const Vectors *v, i64 column) {
+  Real *const data = v->rows.data + column;
+  const i64 pitch = v->rows.pitch;
+  for (const Note *note = v->sorted, *past = note + v->count; note < past; note++) {
+    const Vector c = splat(note->c), s = splat(note->s);
+    Real *xs = data + note->i * pitch, *ys = data + note->j * pitch;
+    EACH(k, count) {
+      const Vector x = load(xs + k * LANES), y = load(ys + k * LANES);
+      store(xs + k * LANES, multiply_add(c, x, s * y));
+      store(ys + k * LANES, multiply_add(-s, x, c * y));
     }
   }
 }
 
+static void rotate_strips(const void *vectors, i64 begin, i64 end, void *scratch) {
+  for (; begin + STRIP <= end; begin += STRIP) rotate_parts(STRIP / LANES, vectors, begin);
+  for (; begin < end; begin += LANES) rotate_parts(1, vectors, begin);
+}
+
+// In the order of their waves, the notes of many steps move down the rows together, which thus stay in the first cache.
 static void apply_notes(Vectors *v) {
-  distribute(v->call, rotate_strips, v, v->rows.columns, STRIP, 3.0 * v->count * v->rows.columns / LANES);
+  for (i64 wave = 1; wave < v->count; wave++) v->starts[wave] += v->starts[wave - 1];
+  for (i64 at = 0; at < v->count; at++) v->sorted[v->starts[v->notes[at].wave]++] = v->notes[at];
+  distribute(v->call, rotate_strips, v, v->rows.columns, STRIP, 2.0 * v->count * v->rows.columns / LANES);
+  __builtin_memset(v->waves, 0, (v->rows.rows + v->count + 1) * sizeof(i32));
   v->count = 0;
 }
 
 INLINE void rotate(Vectors *v, i64 i, i64 j, Rotation r) {
   if (!v->notes) return;
-  v->notes[v->count++] = (Note){row_of(v->rows, i), row_of(v->rows, j), r.c, r.s};
-  if (v->count == NOTED_PER_ROW * v->rows.rows) apply_notes(v);
+  const i32 wave = max(v->waves[i], v->waves[j]);
+  v->notes[v->count++] = (Note){i, j, wave, r.c, r.s};
+  v->waves[i] = v->waves[j] = wave + 1;
+  v->starts[wave + 1]++;
+  if (v->count == v->capacity) apply_notes(v);
 }
 
 #endif
