@@ -10,7 +10,7 @@ import { countedRows, earlier, HostBackend } from "./host-backend.js";
 import type { HostMemory } from "./memory/host.js";
 import type { Call, Routine, Signature } from "./routine.js";
 import type { Stream } from "./stream.js";
-import type { OptimizedRoutine, OptimizingBackend, Tiers } from "./tiers.js";
+import { newTotal, type OptimizedRoutine, type OptimizingBackend, type Tiers, type Total, type Work } from "./tiers.js";
 
 /** Once some work has cost this much in all, the disk cache is searched for it. */
 const WORTH_A_LOOK = 50e3;
@@ -32,28 +32,6 @@ const CALL_COST = 50;
 const DECOMPOSITION_COST = 500e3;
 const COPY_COST_PER_BYTE = 0.05;
 const POLL_MILLISECONDS = 1;
-
-interface Total {
-  spent: number;
-  /** The calls in loaded programs that have yet to run once. */
-  callsToCome: number;
-}
-
-const newTotal = (): Total => ({ spent: 0, callsToCome: 0 });
-
-/** Something that either tier can do, given a `Request`. */
-interface Work<Optimizing, Code, Request> {
-  readonly total: Total;
-  /** Whether it has run before. */
-  isRepeated?: boolean;
-  /** Whether the baseline has only its decomposition. That is so slow that its compile waits for no free core. */
-  readonly isDecomposed?: boolean;
-  code(backend: Optimizing, request: Request): Code;
-  /** What is likely to run as often, and so is compiled with it. */
-  readonly companions: ((backend: Optimizing) => Code[]) | undefined;
-  unoptimized(backend: Backend, request: Request): void;
-  optimized(backend: Optimizing, code: Code, request: Request): void;
-}
 
 export class TieredBackend<Optimizing extends OptimizingBackend<Code>, Code> extends HostBackend implements Backend {
   readonly busyRows: number;

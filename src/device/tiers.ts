@@ -1,4 +1,4 @@
-// What tiered compilation (`tiering.ts`) asks of the backends that it joins.
+// What tiered compilation (`tiering.ts`) asks of the backends that it joins, and the work that it moves between them.
 
 import type { Kernel } from "../kernel/kernel.js";
 import type { Backend, Launch } from "./backend.js";
@@ -59,4 +59,26 @@ export interface Tiers<Optimizing, Code> {
   onError(error: unknown): void;
   /** A backend for costly work whose code the optimizing one lacks, once that has failed. It may move blocks. */
   substitute?(): Backend | undefined;
+}
+
+export interface Total {
+  spent: number;
+  /** The calls in loaded programs that have yet to run once. */
+  callsToCome: number;
+}
+
+export const newTotal = (): Total => ({ spent: 0, callsToCome: 0 });
+
+/** Something that either tier can do, given a `Request`. */
+export interface Work<Optimizing, Code, Request> {
+  readonly total: Total;
+  /** Whether it has run before. */
+  isRepeated?: boolean;
+  /** Whether the baseline has only its decomposition. That is so slow that its compile waits for no free core. */
+  readonly isDecomposed?: boolean;
+  code(backend: Optimizing, request: Request): Code;
+  /** What is likely to run as often, and so is compiled with it. */
+  readonly companions: ((backend: Optimizing) => Code[]) | undefined;
+  unoptimized(backend: Backend, request: Request): void;
+  optimized(backend: Optimizing, code: Code, request: Request): void;
 }

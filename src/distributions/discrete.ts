@@ -277,6 +277,11 @@ export class OneHotCategorical extends Multinomial {
     super(1, readSettings("OneHotCategorical", WEIGHTS, args));
   }
 
+  override logProb(value: Tensor): Tensor {
+    const holds = (x: Tensor) => COUNT.holds(x).all(-1).logicalAnd(x.sum(-1).eq(1));
+    return super.logProb(this.validated(value, { words: "a 1 among zeros", holds }));
+  }
+
   override entropy(): Tensor {
     return this.categorical.entropy();
   }

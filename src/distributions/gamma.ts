@@ -25,8 +25,8 @@ import {
 import { standardGamma } from "./samplers.js";
 
 /** The gradient is costly. A trace drops it if it goes unused. */
-const gammaDraws = (concentration: Tensor, shape: SampleShape): Tensor =>
-  standardGamma(concentration.expand(shape), currentSession() !== undefined || requiresGrad(concentration));
+const gammaDraws = (concentration: Tensor, shape: SampleShape, asShares = false): Tensor =>
+  standardGamma(concentration.expand(shape), currentSession() !== undefined || requiresGrad(concentration), asShares);
 
 const GAMMA = [quantity("concentration"), quantity("rate"), VALIDATE] as const;
 
@@ -117,9 +117,7 @@ export class Dirichlet extends Distribution {
   }
 
   override rsample(sampleShape: SampleShape = []): Tensor {
-    const draws = gammaDraws(this.concentration, this.extendedShape(sampleShape));
-    const { tiny, eps } = finfo(draws.dtype);
-    return draws.div(draws.sum(-1, true)).clamp(tiny, 1 - eps / 2);
+    return gammaDraws(this.concentration, this.extendedShape(sampleShape), true);
   }
 
   logProb(value: Tensor): Tensor {

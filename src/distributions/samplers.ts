@@ -17,8 +17,8 @@ const repeated = (x: Tensor, times: number): Tensor => x.expand([times, ...x.sym
 const firstAccepted = (tries: Tensor, isAccepted: Tensor): Tensor =>
   tries.gather(0, isAccepted.to("uint8").argmax(0, true)).squeeze(0);
 
-/** Draws from the gamma distribution of rate 1, by the method of Marsaglia and Tsang. */
-function gammaDraws(alpha: Tensor): Tensor {
+/** The logarithms of draws from the gamma distribution of rate 1, by the method of Marsaglia and Tsang. */
+function logGammaDraws(alpha: Tensor): Tensor {
   // The method needs a concentration of 1 or more. A draw for one more, times a uniform's root, serves below that.
   const isSmall = alpha.lt(1);
   const d = where(isSmall, alpha.add(1), alpha).sub(1 / 3);
@@ -28,31 +28,40 @@ function gammaDraws(alpha: Tensor): Tensor {
     .square()
     .mul(0.5)
     .add(d.mul(v.log().sub(v).add(1)));
-  const draws = d.mul(firstAccepted(v, randLike(z).log().lt(bound)));
-  return where(isSmall, draws.mul(randLike(d).pow(alpha.reciprocal())), draws);
+  const logs = d.mul(firstAccepted(v, randLike(z).log().lt(bound))).log();
+  return where(isSmall, logs.add(randLike(d).neg().log1p().div(alpha)), logs);
 }
 
-/** How a draw `x` moves with the concentration while its quantile stays: the slope of the cdf, over the density. */
-function gammaSlope(alpha: Tensor, x: Tensor): Tensor {
-  const step = alpha.minimum(alpha.sqrt()).mul(1e-4);
+/** Below this logarithm of a draw, the cdf is the first term of its series. */
+const NEAR_ZERO = -30;
+
+/** How the logarithm of a draw moves with the concentration while its quantile stays: the cdf's slope over the density. */
+function gammaSlope(alpha: Tensor, log: Tensor): Tensor {
+  const [x, step] = [log.exp(), alpha.minimum(alpha.sqrt()).mul(1e-4)];
   // Of the two tails, the smaller one is known more exactly.
   const tail = (at: Tensor) => where(x.lt(alpha), igamma(at, x).neg(), igammac(at, x));
-  const density = alpha.sub(1).mul(x.log()).sub(x).sub(alpha.lgamma()).exp();
-  return tail(alpha.add(step))
+  const density = alpha.mul(log).sub(x).sub(alpha.lgamma()).exp();
+  const slope = tail(alpha.add(step))
     .sub(tail(alpha.sub(step)))
     .div(step.mul(2))
     .div(density);
+  return where(log.lt(NEAR_ZERO), alpha.add(1).digamma().sub(log).div(alpha), slope);
 }
 
-/** Positive draws from the gamma distribution of rate 1, with the gradient of implicit reparameterization if `follows`. */
+/**
+ * Draws from the gamma distribution of rate 1, with the gradient of implicit reparameterization if it `follows`. With
+ * `asShares` each row is divided by its sum, which is right even where all of its draws are too small for a float.
+ */
 export const standardGamma = defineOperator(
   "standardGamma",
-  [param.tensor("concentration"), param.flag("follows")],
-  (concentration, follows): Tensor => {
+  [param.tensor("concentration"), param.flag("follows"), param.flag("asShares")],
+  (concentration, follows, asShares): Tensor => {
     const alpha = concentration.double();
     const fixed = alpha.detach();
-    const x = gammaDraws(fixed).clampMin(finfo(concentration.dtype).tiny);
-    return (follows ? x.add(alpha.sub(fixed).mul(gammaSlope(fixed, x))) : x).to(concentration.dtype);
+    const drawn = logGammaDraws(fixed);
+    const logs = follows ? drawn.add(alpha.sub(fixed).mul(gammaSlope(fixed, drawn))) : drawn;
+    const { tiny, eps } = finfo(concentration.dtype);
+    return (asShares ? logs.softmax(-1).clampMax(1 - eps / 2) : logs.exp()).clampMin(tiny).to(concentration.dtype);
   },
 );
 

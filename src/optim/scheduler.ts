@@ -43,14 +43,18 @@ export function requireOptimizer(name: string, optimizer: unknown): void {
 export abstract class LRScheduler extends Followed {
   readonly #optimizer: AnyOptimizer;
   readonly #epoch = new HostNumber("lastEpoch", 0, () => deviceOf(this.#optimizer.paramGroups[0].params));
-  #hasStarted = false;
+  /** The epoch whose rates are to be set first, until they have been. */
+  #firstEpoch: number | undefined;
 
-  constructor(optimizer: AnyOptimizer) {
+  /** It starts at the epoch after `lastEpoch`. */
+  constructor(optimizer: AnyOptimizer, lastEpoch = -1) {
     super();
     requireOptimizer(new.target.name, optimizer);
     if (typeof new.target.prototype.getLr !== "function")
       throw new UsageTypeError(`${new.target.name} must have a method getLr, which gives each group's rate`);
-    this.#optimizer = optimizer;
+    if (!Number.isSafeInteger(lastEpoch) || lastEpoch < -1)
+      throw new UsageTypeError(`${new.target.name}: lastEpoch must be -1 or a count, but is ${describe(lastEpoch)}`);
+    [this.#optimizer, this.#firstEpoch] = [optimizer, lastEpoch + 1];
     for (const group of optimizer.paramGroups) {
       group.initialLr ??= group.lr;
       // `getLr` needs the fields of the subclass, which has yet to set them.
@@ -65,7 +69,7 @@ export abstract class LRScheduler extends Followed {
 
   /** How often `step` has been called. */
   get lastEpoch(): number {
-    return this.#epoch.value;
+    return this.#firstEpoch ?? this.#epoch.value;
   }
 
   /** The rate that each group started with. */
@@ -138,11 +142,11 @@ export abstract class LRScheduler extends Followed {
     );
   }
 
-  /** @internal Sets the rates of epoch 0, unless that has been done. */
+  /** @internal Sets the first rates, unless that has been done. */
   protected start(setsRates = true): void {
-    if (this.#hasStarted) return;
-    this.#hasStarted = true;
-    if (setsRates) this.moveTo(() => 0);
+    const first = this.#firstEpoch;
+    this.#firstEpoch = undefined;
+    if (first !== undefined && setsRates) this.moveTo(() => first);
   }
 
   /** @internal */
@@ -165,10 +169,11 @@ export abstract class LRScheduler extends Followed {
 
   #setMomenta(epoch: Formula): void {
     const { momentum: rule } = this.rule;
-    for (const [i, group] of rule ? this.#optimizer.paramGroups.entries() : []) {
+    if (!rule) return;
+    for (const [i, group] of this.#optimizer.paramGroups.entries()) {
       const momentum = scheduledMomentumOf(group);
       const before = momentum.formula;
-      momentum.formula = () => (rule as NonNullable<typeof rule>)(epoch(), before(), i);
+      momentum.formula = () => rule(epoch(), before(), i);
     }
   }
 

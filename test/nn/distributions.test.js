@@ -72,6 +72,12 @@ test("counts come as often as their probabilities say, on both sides of where th
     );
 });
 
+test("shares with a tiny concentration go nearly all to one side", () => {
+  torch.manualSeed(0);
+  const p = new D.Beta(1e-4, 3e-4);
+  assertMeans(p.sample([DRAWS]).sub(0.25).square(), p.variance);
+});
+
 test("icdf undoes cdf", () => {
   const levels = torch.tensor([0.001, 0.3, 0.5, 0.99]);
   for (const name of ["Normal", "Laplace", "Cauchy", "Gumbel", "LogNormal", "Uniform", "Exponential"]) {
@@ -88,7 +94,7 @@ test("the gradient of rsample is on average that of the mean, and sample has non
     (a) => new D.Gamma(a, 2),
     (a) => new D.Beta(a, 1.5),
   ]) {
-    const a = torch.tensor([0.3, 5]);
+    const a = torch.tensor([0.1, 5]);
     const each = a.repeat(DRAWS / 4, 1).requiresGrad_();
     make(each).rsample().sum().backward();
     assertMeans(each.grad, torch.grad((x) => make(x).mean.sum())(a));
@@ -174,6 +180,7 @@ test("bad parameters and values are named, unless validateArgs is off", () => {
     [() => new D.Normal(0, -1).mean, /Normal's scale must be above 0/],
     [() => new D.Categorical({ logits: torch.tensor([0, Number.NaN]) }).sample(), /Categorical's logits/],
     [() => new D.Categorical(torch.ones([2])).logProb(torch.tensor(2)), /must be the position of a category/],
+    [() => new D.OneHotCategorical(torch.ones([2])).logProb(torch.zeros([2])), /a 1 among zeros/],
     [() => new D.Bernoulli(0.5).logProb(torch.tensor(0.5)), /must be 0 or 1/],
     [() => new D.Bernoulli({ probs: 0.5, logits: 0 }).mean, /either probs or logits/],
     [() => new D.Normal(0, 1).logProb(0), /value must be a tensor/],

@@ -136,6 +136,13 @@ for (const [name, makers] of Object.entries(RUNS)) {
   });
 }
 
+test("a user's state is followed by calls that take turns", async () => {
+  const [plain, turns] = [undefined, (step) => torch.jit(step).async].map((wrap) => training(...RUNS.Untraced, wrap));
+  plain.run(6);
+  await Promise.all(turns.run(6));
+  assertTensors(turns.w.detach(), plain.w.detach());
+});
+
 test("a new rate compiles nothing, and as an operand it is not even traced", (t) => {
   t.mock.method(console, "warn", () => {});
   const [plain, operand] = [RUNS.Heavy, RUNS.Untraced].map((makers) => training(...makers, torch.jit));
@@ -150,6 +157,7 @@ test("a scheduler's getLr gives the rates, sees its own fields from the start, a
   for (const [make, rates] of [
     [(o) => new Warmup(o, 4), [0.25, 0.5, 0.75, 1, 1, 1]],
     [(o) => new Halving(o), [1, 0.5, 0.25, 0.125, 0.0625, 0.03125]],
+    [(o) => new Halving(o, 2), [0.5, 0.25, 0.125]],
     [(o) => new Floored(o, 1, 0.4), [1, 0.4, 0.16, 0.1, 0.1, 0.1]],
     [(o) => new SequentialLR(o, [new Warmup(o, 4), new Halving(o)], [3]), [0.25, 0.5, 0.75, 1, 0.5, 0.25]],
   ]) {

@@ -35,6 +35,8 @@ async function service(torch) {
       const pending = layer.async(inputs);
       await new Promise(setImmediate);
       results.push(weight.exp().log().round().data()[7], (await pending).data()[7]);
+      // These move both tensors into WebAssembly's memory.
+      for (const tensor of [weight, inputs]) tensor.sin().sort();
       results.push(layer(inputs.mul(3).square()).data()[7], weight.double().matmul(weight.double()).data()[7]);
     }
   }
