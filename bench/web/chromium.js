@@ -1,6 +1,6 @@
 // Times the workloads on WebAssembly, in Chromium, beside the peers in a folder:
 //
-//   chromium.js --peers FOLDER [--threads N] [--only LIBRARY] [ROW ...]
+//   chromium.js --peers FOLDER [--threads N] [--patience SECONDS] [--only LIBRARY] [ROW ...]
 //
 // That has @jax-js/jax, @tensorflow/tfjs-core, @tensorflow/tfjs-backend-wasm and onnxruntime-web installed.
 // Each library runs each row in a browser of its own, on the main thread of an isolated page.
@@ -8,6 +8,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { availableParallelism, tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { build } from "esbuild";
@@ -20,6 +21,7 @@ const { values: options, positionals } = parseArgs({
   options: {
     peers: { type: "string", default: "." },
     threads: { type: "string", default: `${availableParallelism()}` },
+    patience: { type: "string", default: "90" },
     only: { type: "string", multiple: true, default: ["fulmen", "onnx", "tfjs", "jax"] },
   },
 });
@@ -35,7 +37,12 @@ async function measure(library, row) {
     const page = await browser.newPage();
     await page.goto(server.url);
     const given = [library, row, Number(options.threads)];
-    const { time, base64 } = await page.evaluate((args) => globalThis.measure(...args), given);
+    const { time, base64 } = await Promise.race([
+      page.evaluate((args) => globalThis.measure(...args), given),
+      sleep(1000 * options.patience, null, { ref: false }).then(() => {
+        throw new Error(`it took over ${options.patience} s`);
+      }),
+    ]);
     return { time, result: new Float32Array(Uint8Array.from(Buffer.from(base64, "base64")).buffer) };
   } catch (error) {
     return { failure: error.message.split("\n")[0] };
@@ -44,6 +51,8 @@ async function measure(library, row) {
   }
 }
 
+// Playwright would close the browser, and go on.
+process.on("SIGTERM", () => process.exit(143));
 await compare(options.only, positionals, measure);
 server.close();
 rmSync(outdir, { recursive: true });
