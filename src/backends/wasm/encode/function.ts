@@ -155,8 +155,9 @@ export class FunctionEncoder implements Selection {
 
   #statement(statement: Statement): void {
     if (statement.kind === "let") {
-      const { variable, value } = statement;
-      this.#scope.set(variable.name, value ? this.#evaluate(value) : this.#code.newLocal(variable.type));
+      const { variable, value, mutable } = statement;
+      if (!mutable && value?.kind === "constant") this.#scope.set(variable.name, value);
+      else this.#scope.set(variable.name, value ? this.#evaluate(value) : this.#code.newLocal(variable.type));
     } else if (statement.kind === "allocate") {
       const offset = this.#module.reserve(statement.length * bytesIn(statement.buffer));
       this.#scope.set(statement.buffer.name, this.#evaluate(add(instruction("global.get", UINT32, [], [0]), offset)));

@@ -108,6 +108,9 @@ function byInstruction(s: Selection, expression: Apply): Expression | undefined 
   const isVector = type.lanes > 1;
   switch (op) {
     case "where":
+      // A choice of bits takes x86 three instructions.
+      if (isVector && Object.is(s.known(c.kind === "splat" ? c.operands[0] : c), 0))
+        return instruction("v128.and", type, [b, a]);
       return instruction(isVector ? "v128.bitselect" : "select", type, [b, c, a]);
     case "cast":
       if (type.element === "bool") return apply("ne", a, 0);
