@@ -37,7 +37,8 @@ describe("convolution in WebAssembly", () => {
 
   test("across tiles, and with nothing to add", () => {
     for (const sizes of [...Object.values(LARGE), [2, 1, 0, 3, [5, 3]], [2, 1, 2, 3, [0, 3, 1, 1, 2]]])
-      assertConvolution(threaded, sizes, forward("float32", true));
+      for (const layout of ["dense", "channels last", "sliced"])
+        assertConvolution(threaded, sizes, { ...forward("float32", true), layout });
   });
 
   test("with NaN and infinities beside the padding", () => {
