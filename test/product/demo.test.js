@@ -21,7 +21,6 @@ test("the demo", IN_A_BROWSER, async (t) => {
   t.after(() => server.kill());
   const address = String((await once(server.stdout, "data"))[0]).trim();
   const { page, errors } = await openPage(t);
-  page.setDefaultTimeout(120_000);
   const shown = (id) => page.locator(`#${id}`).textContent();
 
   async function start({ model = "", backend = "wasm", tokens = 3 }) {

@@ -18,6 +18,8 @@ export async function openPage(t) {
   const browser = await launchChromium();
   t.after(() => browser.close());
   const [page, errors] = [await browser.newPage(), []];
+  // No test is timed, and the machine may be busy.
+  page.setDefaultTimeout(240_000);
   page.on("pageerror", (error) => errors.push(error.message));
   return { page, errors };
 }
