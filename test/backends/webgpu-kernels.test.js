@@ -72,6 +72,14 @@ describe("WebGPU kernels", needsAdapter, () => {
       ["float16", "min", (i) => -(i % 700)],
     ];
     assertKernels(gpu(), cases.map(scatter));
+
+    // Larger outputs leave no binding for `out`, whose words are then stored one by one.
+    const packed = scatter(["int64", "mul", (i) => 2 * scrambled(i, 2 ** 20) + 1]);
+    for (let k = 0; k < 32; k++) {
+      packed.kernel.buffers.push({ name: `unused${k}`, dtype: "int64", written: true });
+      packed.runs[0].arrays.push(blank("int64", 2 * n));
+    }
+    assertKernels(gpu(), [packed]);
   });
 
   test("a kernel may have more buffers than a shader", () => {

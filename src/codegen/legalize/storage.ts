@@ -129,8 +129,10 @@ class Storage {
     const [dtype, element] = [buffer.dtype as DType, elementOf(words.buffer)];
     const encode = (each: Expression) => encoded(buffer, each, element, shift);
     const others = apply("not", apply("shl", maskOf(buffer), shift));
-    if (combiner && !isAtomic(dtype, combiner)) out.store(words, encode(apply(combiner, this.element(access), value)));
-    else if (combiner && count > 1) this.#addPair(words, this.#let("addend", encode(value)));
+    if (combiner && !isAtomic(dtype, combiner)) {
+      // The words may be stored one by one, so both must have been read.
+      out.store(words, encode(this.#let("combined", apply(combiner, this.element(access), value))));
+    } else if (combiner && count > 1) this.#addPair(words, this.#let("addend", encode(value)));
     else if (!combiner && bytesOf(buffer) >= WORD_BYTES) out.store(words, encode(value));
     else if (combiner && dtype === "int32" && element === dtype && NATIVE_COMBINERS.includes(combiner))
       out.store(words, value, combiner);
