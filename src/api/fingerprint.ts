@@ -32,4 +32,7 @@ export function teachMatchers(): void {
   matchers?.customEqualityTesters?.push((a, b) =>
     a instanceof Tensor && b instanceof Tensor ? fingerprint(a) === fingerprint(b) : undefined,
   );
+  // To show a difference, Jest reads every getter unless it is told which, and some of them throw.
+  const shown = { value: ["toJSON", Symbol.toStringTag] };
+  if (matchers) Object.defineProperty(Tensor.prototype, Symbol.for("@jest/serializableProperties"), shown);
 }

@@ -113,7 +113,6 @@ for (const [name, method] of Object.entries(reading)) define(name, method);
 for (const name of IN_PLACE) addMethod(`${name}_`, inPlaceForm(wrappingFormOf(operators[name]), storeResult));
 addMethod("toString", formatTensor);
 addMethod(Symbol.for("nodejs.util.inspect.custom"), formatTensor);
-addMethod("toJSON", (x: Tensor) => x.tolist());
 addMethod(Symbol.iterator, (x: Tensor) => operators.unbind(x).values());
 
 addProperty("T", (x) => operators.permute(x, range(x.ndim).reverse()));
@@ -127,6 +126,8 @@ addProperty("real", (x) => real(x));
 addProperty("imag", (x) => imag(x));
 complexForms.of = complexFormOf;
 addProperty("requiresGrad", autograd.requiresGrad, requiresGrad_);
+// Bound to its tensor, since Jest shows a copy, which lacks the private fields.
+addProperty("toJSON", (x) => () => x.tolist());
 addProperty("grad", autograd.gradOf, autograd.setGrad);
 // `assert.deepStrictEqual` and its kin see no private fields, but they compare this, so a tensor need carry nothing for them.
 addProperty(Symbol.toStringTag, fingerprint);

@@ -32,10 +32,13 @@ export function compileCached(path: string): Script {
 /** A test runner may give each test file a realm of its own, which only `eval` can reach. */
 const isSandboxed = (): boolean => runInThisContext("Object") !== Object;
 
+/** A sandbox takes a hundred times as long to find a global as a variable, so these are looked up once. */
+const HOT_GLOBALS = "Array, BigInt, Infinity, Map, Math, NaN, Number, Object, Set, String, Symbol";
+
 function functionOf(path: string): (exports: object, require: (id: string) => unknown, path: string) => void {
   if (!isSandboxed()) return compileCached(path).runInThisContext();
   // biome-ignore lint/security/noGlobalEval: the text is the library's own
-  return globalThis.eval(`${wrapped(readFileSync(path))}\n//# sourceURL=${path}`);
+  return globalThis.eval(`(({ ${HOT_GLOBALS} }) => ${wrapped(readFileSync(path))})(globalThis)\n//# sourceURL=${path}`);
 }
 
 const loaded = new Map<string, object>();

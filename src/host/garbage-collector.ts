@@ -1,7 +1,7 @@
 // Runs V8's garbage collector on demand, without a command-line flag.
 
 import { type Context, createContext, Script } from "node:vm";
-import { nodeV8 } from "./builtins.js";
+import { isNode, nodeV8 } from "./builtins.js";
 
 /** How far a collection looks: at recent objects, which is quick whatever the heap's size, or at all of them. */
 export type Depth = "young" | "all";
@@ -35,6 +35,8 @@ function scavengeAloneForNow(): void {
 }
 
 export function collectGarbage(depth: Depth): void {
+  // The `gc` of Bun and of Deno always makes a full collection, which is too slow to come as often as minor ones do.
+  if (depth === "young" && !isNode) return;
   const { collect } = collectorContext();
   if (depth === "all") {
     collect();

@@ -1,11 +1,11 @@
 // Work for the end of a worker thread. One that is terminated runs no more JavaScript, so Node must call C itself.
 
-import { nodeWorkers } from "./builtins.js";
+import { isNode, nodeWorkers } from "./builtins.js";
 import { ffi } from "./ffi.js";
 
 function bindHooks() {
   // Other runtimes have only a likeness of Node's interface.
-  if (nodeWorkers().isMainThread || process.versions.bun || process.versions.deno) return false;
+  if (nodeWorkers().isMainThread || !isNode) return false;
   const node = ffi().load(process.platform === "win32" ? process.execPath : null);
   return {
     add: node.func("int napi_add_env_cleanup_hook(void *, void *, uint64)"),

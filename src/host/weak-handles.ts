@@ -36,8 +36,7 @@ export function nativeHandles(): WeakHandles<number> | undefined {
 }
 
 function loadNativeHandles(): WeakHandles<number> | undefined {
-  // Bun aborts at a call of Node-API from a foreign function. It needs none: its minor collections clear a `WeakRef`, as
-  // Deno's do.
+  // Bun aborts at a call of Node-API from a foreign function, and only Node makes minor collections on demand.
   const library = isNode ? loadSupportLibrary(SOURCE) : undefined;
   if (library === undefined) return undefined;
   // A foreign call can't return a JavaScript object, so the functions pass through a global for a moment.

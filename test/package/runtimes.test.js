@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { delimiter, join } from "node:path";
 import { describe, test } from "node:test";
 import { root } from "../support/process.js";
-import { assertServes, NATIVE } from "./answers.js";
-import { install, installed, run, tarball } from "./install.js";
+import { assertAnswer, assertServes, NATIVE } from "./answers.js";
+import { bareFolder, install, installed, run, tarball } from "./install.js";
 
 // `TEST_NODES` lists the programs of other releases.
 for (const node of ["node", ...(process.env.TEST_NODES?.split(delimiter) ?? [])])
@@ -26,6 +26,17 @@ for (const node of ["node", ...(process.env.TEST_NODES?.split(delimiter) ?? [])]
 test("Node, after npm install --omit=optional", () => {
   const folder = install("--omit=optional", "--ignore-scripts", tarball);
   assertServes(folder, ["node", "main.js"], /^WebAssembly.* the package koffi could not be loaded/);
+});
+
+test("Node, with a warmed cache and no compiler", () => {
+  const FULMEN_CACHE_DIR = bareFolder();
+  run(installed, ["node", "warm.js"], { FULMEN_CACHE_DIR, FULMEN_CPU: "native" });
+  const { stdout, stderr } = run(installed, [process.execPath, "main.js"], { FULMEN_CACHE_DIR, CC: "", PATH: "" });
+  const { peakBytes, ...answer } = JSON.parse(stdout);
+  assertAnswer(answer, /^C .* in the cache/);
+  // A kernel that the cache lacks would bring a warning.
+  assert.equal(stderr, "");
+  assert.ok(peakBytes < 50e6, `${peakBytes} bytes were in use`);
 });
 
 test("Bun", () => assertServes(installed, ["bun", "--no-install", "main.js"], NATIVE));

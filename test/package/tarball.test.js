@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { root } from "../support/process.js";
 import { assertServes, NATIVE } from "./answers.js";
-import { install, installed, library, run, tarball } from "./install.js";
+import { install, installed, library, run, tarball, tools } from "./install.js";
 
 const filesOf = (pattern) =>
   readdirSync(library, { recursive: true })
@@ -26,6 +26,11 @@ test("publint has no complaint", () => run(installed, ["publint", "run", "--stri
 
 test("attw finds the right types for every way to resolve", () =>
   run(installed, ["attw", "--no-definitely-typed", tarball]));
+
+test("TypeScript finds the types from CommonJS, where it can't require an ES module", () => {
+  const flags = "--strict --declaration --module node16 --target es2022 --outDir out --types node".split(" ");
+  run(installed, ["node", join(tools, "node_modules/typescript5/bin/tsc"), ...flags, "required.cts"]);
+});
 
 test("the manual's links lead to files of the tarball", () => {
   const links = (text) => [...text.matchAll(/\]\((?!https?:)([^)#\s]+)[^)]*\)/g)].map(([, path]) => path);

@@ -1,5 +1,6 @@
 // One GPU as this thread sees it: the primary context, and one CUDA stream that queues the work of all our streams.
 
+import { UnavailableError } from "../../base/errors.js";
 import type { Memory } from "../../device/backend.js";
 import { until } from "../../device/stream.js";
 import { nodeWorkers } from "../../host/builtins.js";
@@ -65,7 +66,7 @@ export class Gpu implements Card {
     const { deviceCount, getDevice, getDeviceName, getDeviceAttribute, retainPrimaryContext } = this.driver;
     if (ordinal >= deviceCount) {
       const cure = "Check nvidia-smi and CUDA_VISIBLE_DEVICES.";
-      throw new Error(`there is no device cuda:${ordinal}: the number of GPUs is ${deviceCount}. ${cure}`);
+      throw new UnavailableError(`there is no device cuda:${ordinal}: the number of GPUs is ${deviceCount}. ${cure}`);
     }
     const device = intFrom((result) => getDevice(result, ordinal));
     const attribute = (id: number): number => intFrom((result) => getDeviceAttribute(result, id, device));
@@ -95,7 +96,7 @@ export class Gpu implements Card {
   /** Gives the driver, with this GPU's context current. */
   enter(): Driver {
     if (current !== this) {
-      if (this.#closed) throw new Error("this thread is ending, and has given back its GPU memory");
+      if (this.#closed) throw new UnavailableError("this thread is ending, and has given back its GPU memory");
       this.driver.setCurrentContext(this.#context);
       current = this;
     }

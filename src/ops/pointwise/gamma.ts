@@ -1,6 +1,7 @@
 // The gamma function's relatives: the zeta function, the polygamma functions and the incomplete gamma functions.
 
 import { range } from "../../base/arrays.js";
+import { UsageError } from "../../base/errors.js";
 import { definePointwise, elementwise, fail, type Node, P, param, type Tensor } from "../toolkit/index.js";
 import { asFloat, binary, floats } from "./define.js";
 import { byPrecision, horner, magnitude, piecewise, square } from "./formulas.js";
@@ -14,7 +15,7 @@ const factorial = (n: number): number => range(n).reduce((product, k) => product
 const noDerivative =
   (name: string): P.Pullback =>
   () => {
-    throw new Error(`${name} has no derivative in its first operand`);
+    throw new UsageError(`${name} has no derivative in its first operand`);
   };
 
 /** So many terms of the zeta function are added one by one, before the Euler-Maclaurin formula takes over. */

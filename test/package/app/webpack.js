@@ -14,4 +14,6 @@ const { compilation } = await promisify(webpack)({
   target,
   output: { path, filename: basename(entry) },
 });
-assert.deepEqual([...compilation.errors, ...compilation.warnings].map(String), []);
+// unzipit has an `import()` of a variable, for workers that the library never asks for.
+const warnings = compilation.warnings.filter(({ module }) => !module?.resource.includes("unzipit"));
+assert.deepEqual([...compilation.errors, ...warnings].map(String), []);
