@@ -77,7 +77,7 @@ test("a hover over any function or method shows its parameters by name, and its 
     const { signature, sentence } = editor.hover(line);
     assert.ok(sentence.length > 0, line);
     assert.doesNotMatch(signature, /args_\d|\.\.\.args: \[/, line);
-    for (const { name } of calls[0].parameters) assert.match(signature, new RegExp(`\\b${name}\\??: `), line);
+    for (const { name } of calls[0].parameters) assert.match(signature, new RegExp(`\\b${name}_?\\??: `), line);
   }
 });
 

@@ -3,7 +3,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
-import "../support/backend.js";
 
 const { nn, jit } = torch;
 const F = nn.functional;

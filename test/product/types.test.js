@@ -17,12 +17,13 @@ for (const [name, host] of Object.entries(HOSTS))
 test("a wrong call is one short error", () => assertShortErrors(tsc, folder));
 
 test("the declared values are the exported ones, and each declared method exists", () => {
+  const isMethod = ({ calls, name, text }) => calls && !name.startsWith("[") && !/^abstract /m.test(text);
   function compare({ declarations, inner }, exported) {
     const values = declarations.filter(({ isType }) => !isType);
     const names = [...values.map(({ name }) => name), ...inner.map(({ path }) => path.at(-1))];
     assert.deepEqual(names.sort(), Object.keys(exported).sort());
     for (const { name, kind, members = [] } of values) {
-      for (const member of members.filter((each) => each.calls && !each.name.startsWith("["))) {
+      for (const member of members.filter(isMethod)) {
         const owner = kind === "class" && !member.isStatic ? exported[name].prototype : exported[name];
         assert.equal(typeof owner[member.name], "function", `${name}.${member.name}`);
       }

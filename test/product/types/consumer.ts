@@ -42,6 +42,18 @@ export class Scaled extends nn.Linear {
   }
 }
 
+export class Signum extends optim.Optimizer<{ lr: number }> {
+  override step() {
+    for (const group of this.paramGroups)
+      for (const p of group.params) torch.noGrad(() => p.grad && p.sub_(p.grad.sign().mul(this.rate(group))));
+  }
+}
+
+export const normal = new torch.distributions.Normal(x, 1);
+export const loader = new torch.utils.data.DataLoader(new torch.utils.data.TensorDataset(x, x), { batchSize: 2 });
+export const factors = torch.linalg.svd(x);
+export const handle = x.registerHook(() => {});
+
 export const net = new Net().eval();
 export const keys = net.loadStateDict(net.stateDict());
 export const optimizer = new optim.AdamW(net.parameters(), { lr: 1e-3 });
