@@ -69,6 +69,9 @@ function traceOf(tensor: Tensor): Session | undefined {
 const attach = ({ variable, layout }: Tensor): Attached =>
   memoized(attached, variable.history as History, () => ({ layout, hooks: [] }));
 
+const isLeafMadeIn = ({ inputs }: Session, { variable }: Tensor): boolean =>
+  variable.history instanceof Leaf && !inputs.tensors.some((tensor) => tensor.variable === variable);
+
 /** For the value of a tensor with hooks in a trace: those, and the tensor without them. */
 const traced = new WeakMap<Node, { readonly plain: Tensor; readonly hooks: Attached["hooks"] }>();
 
@@ -102,15 +105,12 @@ function hookInTrace(session: Session, tensor: Tensor, run: GradientHook): HookH
 export function registerHook(input: Tensor, hook: GradientHook): HookHandle {
   if (typeof hook !== "function") throw new UsageTypeError(`registerHook takes a function, but got ${describe(hook)}`);
   const session = traceOf(input);
-  if (session) {
-    requireOwnGradient("registerHook", input);
-    return hookInTrace(session, input, hook);
-  }
-  withRecorder(undefined, () => requireOwnGradient("registerHook", input));
+  withRecorder(session, () => requireOwnGradient("registerHook", input));
+  if (session && !isLeafMadeIn(session, input)) return hookInTrace(session, input, hook);
   const [all, added, isLeaf] = [attach(input), { run: hook }, input.variable.history?.isLeaf];
   function set(hooks: Attached["hooks"]): void {
     all.hooks = hooks;
-    if (isLeaf) leafHookChanges.value++;
+    if (isLeaf && !session) leafHookChanges.value++;
   }
   set([...all.hooks, added]);
   return { remove: () => set(all.hooks.filter((other) => other !== added)) };

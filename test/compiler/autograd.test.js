@@ -115,6 +115,16 @@ for (const [mode, wrap] of Object.entries(MODES)) {
   });
 }
 
+test("a leaf that is made inside jit takes hooks too", () => {
+  const slope = jit((x) => {
+    const inner = x.detach().requiresGrad_();
+    inner.registerHook((gradient) => gradient.mul(5));
+    inner.square().sum().backward();
+    return inner.grad;
+  });
+  for (const value of [1, 2, 3]) assert.equal(slope(torch.tensor([value])).item(), 10 * value);
+});
+
 test("what can't have a gradient of its own is refused", () => {
   const x = leaf([1, 2]);
   assert.throws(() => torch.ones(1).registerHook(() => {}), /does not require grad/);
