@@ -1,4 +1,4 @@
-"""PyTorch's side of training.js and full-width.js: peers.py DEVICE FUNCTION FOLDER"""
+"""PyTorch's side of training.js, lora.js and full-width.js: peers.py DEVICE FUNCTION FOLDER"""
 
 import json
 import statistics
@@ -47,6 +47,39 @@ def training():
     return {"milliseconds": min(times), "difference": difference}
 
 
+@torch.no_grad()
+def compare_adapters(model, sample):
+    logits = model(sample["ids"]).logits
+    with model.disable_adapter():
+        before = model(sample["ids"]).logits
+    return {
+        "difference": (logits - sample["logits"]).abs().max().item(),
+        "change": (logits - before).abs().max().item(),
+    }
+
+
+def lora():
+    import peft
+
+    sample = load_file(f"{folder}/sample.safetensors", device=device)
+    name = peft.PeftConfig.from_pretrained(folder).base_model_name_or_path
+    base = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    model = peft.PeftModel.from_pretrained(base, folder, is_trainable=True).to(device)
+    compared, ids = compare_adapters(model.eval(), sample), sample["ids"]
+    model.train().gradient_checkpointing_enable()
+    optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], lr=1e-3, fused=True)
+
+    def step():
+        with torch.autocast(device, torch.bfloat16):
+            logits = model(ids[:, :-1], use_cache=False).logits
+            loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), ids[:, 1:].flatten())
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+
+    return {"milliseconds": milliseconds(step, 3, 1), **compared}
+
+
 def decoding():
     with torch.device(device):
         config = transformers.AutoConfig.from_pretrained(folder)
@@ -61,4 +94,4 @@ def decoding():
     return {"milliseconds": min(times)}
 
 
-print(json.dumps({"training": training, "decoding": decoding}[function]()))
+print(json.dumps({"training": training, "lora": lora, "decoding": decoding}[function]()))

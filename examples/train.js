@@ -7,10 +7,9 @@
 import { copyFile, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
-import { plot } from "asciichart";
-import { SingleBar } from "cli-progress";
 import * as torch from "fulmen";
 import { Mixtral, Tokenizer } from "fulmen/models";
+import { showTraining } from "./progress.js";
 
 const option = (fallback) => ({ type: "string", default: fallback });
 const { values, positionals } = parseArgs({
@@ -52,16 +51,7 @@ const step = torch.jit(() => {
   return loss.detach();
 });
 
-const progress = new SingleBar({ format: "{bar} step {value} of {total}, loss {loss}, {eta_formatted} left" });
-const losses = [];
-progress.start(steps, 0, { loss: "?" });
-for (let i = 1; i <= steps; i++) {
-  const loss = step();
-  if (i % Math.ceil(steps / 60) === 0) losses.push(loss.item());
-  progress.update(i, { loss: losses.at(-1)?.toFixed(2) ?? "?" });
-}
-progress.stop();
-console.log(`${plot(losses, { height: 10 })}\nloss ${losses[0].toFixed(2)} -> ${losses.at(-1).toFixed(2)}`);
+showTraining(steps, step);
 
 await model.savePretrained(output);
 for (const name of ["tokenizer.json", "tokenizer_config.json"])

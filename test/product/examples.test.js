@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
@@ -33,6 +33,18 @@ test("a model is trained and saved, and the command generates from it", (t) => {
   const [, first, last] = /loss (\S+) -> (\S+)\n\nROMEO:/.exec(text);
   assert.ok(last < first - 0.3, text);
   assert.match(fulmen("generate", folder, "A kernel", "--max-new-tokens", "3"), /^A kernel.+\n$/s);
+});
+
+test("a model is fine-tuned, and its adapters are saved under the names that peft reads", async (t) => {
+  const folder = scratch(t);
+  const text = join(folder, "text.txt");
+  writeFileSync(text, "Pack my box with five dozen liquor jugs. ".repeat(9));
+  const settings = ["--model", "examples/mixtral-small", "--steps", "12", "--length", "16"];
+  const [, first, last] = /loss (\S+) -> (\S+)/.exec(output("examples/fine-tune.js", text, folder, ...settings));
+  assert.ok(last < first - 0.5, `${first} -> ${last}`);
+  const adapters = await torch.loadSafetensors(join(folder, "adapter_model.safetensors"));
+  assert.ok(adapters["base_model.model.model.layers.1.self_attn.v_proj.lora_B.weight"].any().item());
+  assert.ok(Object.keys(adapters).every((name) => /\.lora_[AB]\.weight$/.test(name)));
 });
 
 test("the recommender learns, with one compile", () => {
