@@ -146,3 +146,11 @@ test("an operator that takes an array and gives one makes a new one on every cal
     assert.deepEqual([results.length, window], [2, [2, 1, 1]]);
   }
 });
+
+test("integers wrap around inside the margin losses, as in PyTorch", () => {
+  const F = torch.nn.functional;
+  const [small, large, one] = [1, 17, 1].map((value) => torch.tensor([value], { dtype: "uint8" }));
+  assertTensors(F.marginRankingLoss(large, small, one), f32(240));
+  assertTensors(F.tripletMarginLoss(small, large, one), f32(241));
+  assertTensors(F.cosineEmbeddingLoss(large, small, one.squeeze()), f32(1 - 17 / Math.sqrt(33)));
+});

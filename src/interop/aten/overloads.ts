@@ -45,6 +45,7 @@ const WITHOUT_EFFECT = new Set([
 /** What PyTorch's Python functions call an argument, where ATen has another name. `self` is the first that is left. */
 const PYTHON_NAMES: Readonly<Record<string, string>> = {
   train: "training",
+  ...{ x: "input", input: "A", b: "B" },
   grad_out: "gradOutput",
   ...{ indices: "indicesOrSections", sections: "indicesOrSections", tensor_indices_or_sections: "indicesOrSections" },
   ...{ element: "elements", test_element: "testElements" },

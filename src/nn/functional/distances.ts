@@ -1,6 +1,7 @@
 // What is made of the norms of vectors.
 
 import type { DType } from "../../base/dtype.js";
+import { isInteger } from "../../base/dtype.js";
 import { normOver } from "../../ops/reduction/norms.js";
 import { requireFloat, Span } from "../../ops/reduction/span.js";
 import {
@@ -58,8 +59,9 @@ export const pairwiseDistance = defineOperator(
   [...VECTORS, param.number("p").or(2), param.number("eps").or(1e-6), param.flag("keepdim").or(false)],
   (x1, x2, p, eps, keepdim): Tensor => {
     const dtype = floatTypeFor(resultType(x1, x2));
-    const [a, b] = together(dtype, x1, x2);
+    // As in PyTorch, the differences of integers wrap around.
+    const [a, b] = together(isInteger(resultType(x1, x2)) ? resultType(x1, x2) : dtype, x1, x2);
     const span = new Span(tensorOf(a), -1, keepdim);
-    return span.result(normOver(P.add(P.sub(a, b), eps), p, span), dtype);
+    return span.result(normOver(P.add(P.cast(P.sub(a, b), workingType(dtype)), eps), p, span), dtype);
   },
 );

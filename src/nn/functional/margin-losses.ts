@@ -1,5 +1,8 @@
 // Losses that want one score to beat another by a margin. A `target` of signs holds 1 or -1.
 
+import { isInteger } from "../../base/dtype.js";
+import { mul, sub } from "../../ops/pointwise/arithmetic.js";
+import { neg } from "../../ops/pointwise/unary.js";
 import {
   broadcastNodes,
   checkIndices,
@@ -45,6 +48,13 @@ const elementwise =
   (...nodes: Node[]): Node =>
     formula(...broadcastNodes(nodes));
 
+/** `widened` as a tensor, or `given` if that holds integers, whose arithmetic wraps around in PyTorch. */
+const wrapping = (given: Tensor, widened: Node): Tensor => (isInteger(given.dtype) ? given : tensorOf(widened));
+
+/** In a uint8 `target`, -1 is 255. */
+const signsIn = (target: Tensor): Tensor =>
+  target.dtype === "uint8" ? tensorOf(P.cast(nodeOf(target), "int8")) : target;
+
 const hinge = (x: Node): Node => atLeast(x, 0);
 
 export function requireOneRank(tensors: Record<string, Tensor>): void {
@@ -59,8 +69,12 @@ export const marginRankingLoss = defineOperator(
   [...TWO_INPUTS, ...REDUCTIONS],
   (input1, input2, target, margin, sizeAverage, reduce, reduction): Tensor => {
     requireOneRank({ input1, input2, target });
+    const how: Reducing = [sizeAverage, reduce, reduction];
+    // As in PyTorch, integers wrap around before the margin makes floats of them.
+    if (isInteger(resultType(input1, input2, target)))
+      return loss([mul(neg(target), sub(input1, input2))], how, (x) => hinge(P.add(x, margin)));
     const formula = elementwise((a, b, sign) => hinge(P.sub(margin, P.mul(sign, P.sub(a, b)))));
-    return loss([input1, input2, target], [sizeAverage, reduce, reduction], formula);
+    return loss([input1, input2, target], how, formula);
   },
 );
 
@@ -72,7 +86,7 @@ export const hingeEmbeddingLoss = defineOperator(
     const formula = elementwise((x, sign) =>
       P.add(P.where(P.ne(sign, 1), hinge(P.sub(margin, x)), 0), P.where(P.ne(sign, -1), x, 0)),
     );
-    return resultLike(input, nodeOf(loss([input, target], [sizeAverage, reduce, reduction], formula)));
+    return resultLike(input, nodeOf(loss([input, signsIn(target)], [sizeAverage, reduce, reduction], formula)));
   },
 );
 
@@ -88,12 +102,13 @@ export const cosineEmbeddingLoss = defineOperator(
         S.message`target must have a sign for each row of the inputs, but the shapes are ${input1.sizes}, ${input2.sizes} and ${target.sizes}`,
       );
     return loss([input1, input2], [sizeAverage, reduce, reduction], (a, b) => {
-      const dot = (x: Node, y: Node) => P.reduce("add", elementwise(P.mul)(x, y), [target.ndim]);
-      const [aa, bb] = [a, b].map((x) => P.add(dot(x, x), LEAST_SQUARED_NORM));
+      const [first, second] = [wrapping(input1, a), wrapping(input2, b)];
+      const dot = (x: Tensor, y: Tensor) => P.reduce("add", P.cast(nodeOf(mul(x, y)), a.dtype), [target.ndim]);
+      const [aa, bb] = [first, second].map((x) => P.add(dot(x, x), LEAST_SQUARED_NORM));
       return elementwise((ab, squares, sign) => {
         const cosine = P.div(ab, P.pointwise("sqrt", squares));
         return P.where(P.eq(sign, 1), P.sub(1, cosine), P.where(P.eq(sign, -1), hinge(P.sub(cosine, margin)), 0));
-      })(dot(a, b), elementwise(P.mul)(aa, bb), nodesAs(a.dtype, { input1, target }).target);
+      })(dot(first, second), elementwise(P.mul)(aa, bb), nodesAs(a.dtype, { input1, target: signsIn(target) }).target);
     });
   },
 );
@@ -114,8 +129,9 @@ export const tripletMarginLoss = defineOperator(
   (anchor, positive, negative, margin, p, eps, swap, sizeAverage, reduce, reduction): Tensor => {
     if (!(margin > 0)) fail(`margin must be positive, but is ${margin}`, RangeError);
     requireOneRank({ anchor, positive, negative });
-    return loss([anchor, positive, negative], [sizeAverage, reduce, reduction], (own, near, far) => {
-      const distance = (a: Node, b: Node) => nodeOf(pairwiseDistance(tensorOf(a), tensorOf(b), p, eps));
+    return loss([anchor, positive, negative], [sizeAverage, reduce, reduction], (...nodes) => {
+      const [own, near, far] = [anchor, positive, negative].map((given, i) => wrapping(given, nodes[i]));
+      const distance = (a: Tensor, b: Tensor) => P.cast(nodeOf(pairwiseDistance(a, b, p, eps)), nodes[0].dtype);
       const formula = elementwise((toNear, toFar, between) =>
         hinge(P.sub(P.add(toNear, margin), swap ? P.pointwise("min", toFar, between) : toFar)),
       );

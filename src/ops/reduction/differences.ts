@@ -1,11 +1,12 @@
 import { range } from "../../base/arrays.js";
-import { add, mul } from "../pointwise/arithmetic.js";
+import { add, mul, sub } from "../pointwise/arithmetic.js";
 import { div } from "../pointwise/division.js";
 import { cat } from "../shape/joining.js";
 import {
   defineOperator,
   elementwise,
   fail,
+  floatTypeFor,
   M,
   nodeOf,
   P,
@@ -20,6 +21,7 @@ import {
 } from "../toolkit/index.js";
 import { sum } from "./reductions.js";
 import { cumsum } from "./scans.js";
+import { workingNode } from "./span.js";
 
 /**
  * The differences between neighbours along `dim`, taken `n` times, after joining `prepend` and `append` to the ends.
@@ -50,7 +52,15 @@ export const diff = defineOperator(
   },
 );
 
-const trapezoids = (name: string, total: (areas: Tensor, dim: number) => Tensor) =>
+/** PyTorch's formula for even steps, which gives NaN for an infinity at either end. */
+function evenlySpaced(y: Tensor, dx: P.Scalar, dim: number): Tensor {
+  const dtype = floatTypeFor(y.dtype);
+  const heights = tensorOf(workingNode(y, dtype));
+  const ends = add(sum(sliceView(heights, dim, null, 1, 1), dim), sum(sliceView(heights, dim, -1, null, 1), dim));
+  return tensorOf(P.cast(nodeOf(mul(sub(sum(heights, dim), div(ends, 2)), dx)), dtype));
+}
+
+const trapezoids = (name: string, isCumulative: boolean) =>
   defineOperator(
     name,
     [param.tensor("y"), param.tensor("x").or(null), param.scalar("dx").or(1), param.int("dim").or(-1)],
@@ -58,18 +68,20 @@ const trapezoids = (name: string, total: (areas: Tensor, dim: number) => Tensor)
       if (y.ndim === 0 || y.dtype === "bool") fail("y must hold numbers along at least one dimension", TypeError);
       const along = wrapDim(dim, y.ndim);
       const [back, extent] = [along - y.ndim, y.sizes[along]];
+      if (!x && !isCumulative) return evenlySpaced(y, dx, along);
       if (x) {
         const points = x.sizes.at(x.ndim === 1 ? 0 : back) ?? 1;
         requireThat(S.eq(points, extent), S.message`x must have ${extent} points, but has shape ${x.sizes}`);
       }
       const places = x?.ndim === 1 ? tensorOf(P.reshape(nodeOf(x), [extent, ...range(-back - 1).fill(1)])) : x;
       const heights = add(sliceView(y, along, 1, null, 1), sliceView(y, along, null, -1, 1));
-      return total(div(mul(heights, places ? diff(places, 1, back) : dx), 2), back);
+      const areas = div(mul(heights, places ? diff(places, 1, back) : dx), 2);
+      return isCumulative ? cumsum(areas, back) : sum(areas, back);
     },
   );
 
 /** The integral of `y` along `dim` by the trapezoid rule, at the points `x` or at points `dx` apart. */
-export const trapezoid = trapezoids("trapezoid", (areas, dim) => sum(areas, dim));
+export const trapezoid = trapezoids("trapezoid", false);
 
 /** The `trapezoid` up to each point after the first. */
-export const cumulativeTrapezoid = trapezoids("cumulativeTrapezoid", (areas, dim) => cumsum(areas, dim));
+export const cumulativeTrapezoid = trapezoids("cumulativeTrapezoid", true);
