@@ -24,9 +24,12 @@ import {
 } from "./distribution.js";
 import { standardGamma } from "./samplers.js";
 
-/** The gradient is costly. A trace drops it if it goes unused. */
-const gammaDraws = (concentration: Tensor, shape: SampleShape, asShares = false): Tensor =>
-  standardGamma(concentration.expand(shape), currentSession() !== undefined || requiresGrad(concentration), asShares);
+/** The gradient is costly, even to trace. Inside a transform, only that knows whether it will be needed. */
+function gammaDraws(concentration: Tensor, shape: SampleShape, asShares = false): Tensor {
+  const [session, expanded] = [currentSession(), concentration.expand(shape)];
+  const isTransformed = session?.scopes.some(({ transform }) => transform !== "jit") ?? false;
+  return standardGamma(expanded, isTransformed || requiresGrad(expanded), asShares);
+}
 
 const GAMMA = [quantity("concentration"), quantity("rate"), VALIDATE] as const;
 

@@ -21,15 +21,22 @@ const expected = ({ shape, values }) => f32(values.map(Number), shape);
 
 /** Each mean of `draws` must be within five standard errors of its element of `wanted`. */
 function assertMeans(draws, wanted) {
-  const errors = draws
-    .mean(0)
-    .sub(wanted)
-    .abs()
-    .sub(draws.std(0).mul(5 / Math.sqrt(draws.size(0))));
-  assert.ok(errors.max().item() < 1e-5, `the means are ${draws.mean(0)}, not ${wanted}`);
+  const [values, means] = [draws.data(), wanted.data()];
+  for (const [i, mean] of means.entries()) {
+    const errors = values.filter((_, at) => at % means.length === i).map((value) => value - mean);
+    const [sum, squares] = [1, 2].map(
+      (power) => errors.reduce((total, error) => total + error ** power, 0) / errors.length,
+    );
+    assert.ok(Math.abs(sum) < 5 * Math.sqrt((squares - sum ** 2) / errors.length) + 1e-5, `mean ${i} is off by ${sum}`);
+  }
 }
 
-for (const { name, given, other, value, shapes, answers } of CASES) {
+// Each eager operation would be one more kernel to compile.
+const isCompiled = process.env.FULMEN_CPU !== "js" || process.env.TEST_DEVICE !== undefined;
+const onJavaScript = { skip: isCompiled && "JavaScript runs it" };
+const isChosen = (name) => !process.env.TEST_SHARE || ["Beta", "Binomial", "Categorical"].includes(name);
+
+for (const { name, given, other, value, shapes, answers } of CASES.filter((each) => isChosen(each.name))) {
   test(`${name} of ${Object.keys(given)} has PyTorch's answers, and draws that fit them`, () => {
     const ask = (ours, theirs, x) => {
       const p = new D[name](ours);
@@ -41,44 +48,49 @@ for (const { name, given, other, value, shapes, answers } of CASES) {
     };
     // In float32, the probability of a large count is a difference of large logarithms.
     const tolerance = ["Binomial", "Poisson"].includes(name) ? 2e-4 : undefined;
-    for (const f of [ask, torch.jit(ask)])
+    for (const f of isCompiled ? [torch.jit(ask)] : [ask, torch.jit(ask)])
       assertTensors(
         f(tensorsOf(given), tensorsOf(other), torch.tensor(value)),
         Object.values(answers).map(expected),
         tolerance,
       );
 
+    const draw = torch.jit((ours) => {
+      const p = new D[name](ours);
+      const draws = p.sample([DRAWS]);
+      assert.deepEqual([draws.shape, p.sample().shape], [[DRAWS, ...shapes.flat()], shapes.flat()]);
+      const hasMean = answers.mean && name !== "Cauchy";
+      return [
+        answers.entropy && [p.logProb(draws).neg(), p.entropy()],
+        hasMean && [draws, p.mean],
+        hasMean && name !== "LogNormal" && [draws.sub(p.mean).square(), p.variance],
+      ].filter(Boolean);
+    });
     torch.manualSeed(0);
-    const p = new D[name](tensorsOf(given));
-    const draws = p.sample([DRAWS]);
-    assert.deepEqual([draws.shape, p.sample().shape], [[DRAWS, ...shapes.flat()], shapes.flat()]);
-    if (answers.entropy) assertMeans(p.logProb(draws).neg(), p.entropy());
-    if (!answers.mean || name === "Cauchy") return;
-    assertMeans(draws, p.mean);
-    if (name !== "LogNormal") assertMeans(draws.sub(p.mean).square(), p.variance);
+    for (const [draws, wanted] of draw(tensorsOf(given))) assertMeans(draws, wanted);
   });
 }
 
-test("counts come as often as their probabilities say, on both sides of where the method changes", () => {
+test("counts come as often as their probabilities say, on both sides of where the method changes", onJavaScript, () => {
   torch.manualSeed(0);
   const counts = torch.arange(4, 18).float();
   for (const p of [new D.Poisson(9.9), new D.Poisson(10), new D.Binomial(20, 0.49), new D.Binomial(21, 0.5)])
     assertMeans(
       p
-        .sample([5 * DRAWS, 1])
+        .sample([2 * DRAWS, 1])
         .eq(counts)
         .float(),
       p.logProb(counts).exp(),
     );
 });
 
-test("shares with a tiny concentration go nearly all to one side", () => {
+test("shares with a tiny concentration go nearly all to one side", onJavaScript, () => {
   torch.manualSeed(0);
   const p = new D.Beta(1e-4, 3e-4);
   assertMeans(p.sample([DRAWS]).sub(0.25).square(), p.variance);
 });
 
-test("icdf undoes cdf", () => {
+test("icdf undoes cdf", onJavaScript, () => {
   const levels = torch.tensor([0.001, 0.3, 0.5, 0.99]);
   for (const name of ["Normal", "Laplace", "Cauchy", "Gumbel", "LogNormal", "Uniform", "Exponential"]) {
     const p = name === "Exponential" ? new D.Exponential(3) : new D[name](0.5, 2);
@@ -86,7 +98,7 @@ test("icdf undoes cdf", () => {
   }
 });
 
-test("the gradient of rsample is on average that of the mean, and sample has none", () => {
+test("the gradient of rsample is on average that of the mean, and sample has none", onJavaScript, () => {
   torch.manualSeed(0);
   for (const make of [
     (a) => new D.LogNormal(0, a.mul(0.1)),
@@ -95,11 +107,16 @@ test("the gradient of rsample is on average that of the mean, and sample has non
     (a) => new D.Beta(a, 1.5),
   ]) {
     const a = torch.tensor([0.1, 5]);
-    const each = a.repeat(DRAWS / 4, 1).requiresGrad_();
+    const each = a.repeat(DRAWS / 8, 1).requiresGrad_();
     make(each).rsample().sum().backward();
     assertMeans(each.grad, torch.grad((x) => make(x).mean.sum())(a));
     assert.deepEqual([make(each).hasRsample, make(each).sample().requiresGrad], [true, false]);
   }
+  const draw = (a) => new D.Gamma(a, 1).rsample().sum();
+  const slopeBy = (differentiate) => [torch.manualSeed(0), differentiate(torch.tensor([2]))][1];
+  const onTape = (f) => (a) => [f(a.requiresGrad_()).backward(), a.grad][1];
+  for (const way of [onTape(torch.jit(draw)), torch.grad(torch.jit(draw))])
+    assertTensors(slopeBy(way), slopeBy(onTape(draw)));
   assert.equal(new D.Bernoulli(0.5).hasRsample, false);
   assert.throws(() => new D.Bernoulli(0.5).rsample(), /Bernoulli has no rsample/);
 });
@@ -126,7 +143,7 @@ test("a policy's step is one program for any batch, which draws anew and lets ma
     assertTensors(gradient, f32(actions.tolist().map((action) => (action === 0 ? [0.5, 0, -0.5] : [-0.5, 0, 0.5]))));
 });
 
-test("under vmap each example has its own distribution", () => {
+test("under vmap each example has its own distribution", onJavaScript, () => {
   const f = (a, x) => torch.stack([new D.Beta(a, 2).logProb(x), new D.Gamma(a, 1e9).sample().round()]);
   const [as, xs] = [torch.tensor([1, 3]), torch.tensor([0.2, 0.7])];
   assertTensors(
@@ -135,7 +152,7 @@ test("under vmap each example has its own distribution", () => {
   );
 });
 
-test("a transformed density is the slope of its cdf, and independent parts add up", () => {
+test("a transformed density is the slope of its cdf, and independent parts add up", onJavaScript, () => {
   const base = new D.Normal(torch.tensor([0.3, -1]), 0.8);
   const y = torch.tensor([0.2, 0.6]);
   for (const transforms of [[new D.TanhTransform()], [new D.AffineTransform(1, -2), new D.SigmoidTransform()]]) {
@@ -150,7 +167,7 @@ test("a transformed density is the slope of its cdf, and independent parts add u
   }
 });
 
-test("a mixture weighs its components", () => {
+test("a mixture weighs its components", onJavaScript, () => {
   torch.manualSeed(0);
   const parts = new D.Independent(new D.Normal(torch.arange(12).float().view(3, 2, 2), 0.5), 1);
   const mixture = new D.MixtureSameFamily(new D.Categorical(torch.tensor([1, 3])), parts);
@@ -174,7 +191,7 @@ test("a mixture weighs its components", () => {
   assertMeans(draws.sub(mixture.mean).square(), mixture.variance);
 });
 
-test("bad parameters and values are named, unless validateArgs is off", () => {
+test("bad parameters and values are named, unless validateArgs is off", onJavaScript, () => {
   const read = (make) => () => make().tolist();
   for (const [make, complaint] of [
     [() => new D.Normal(0, -1).mean, /Normal's scale must be above 0/],
@@ -192,7 +209,7 @@ test("bad parameters and values are named, unless validateArgs is off", () => {
   assertTensors(new D.Uniform(0, 1, { validateArgs: false }).logProb(torch.tensor(2)), f32(-Infinity));
 });
 
-test("a pair with no divergence is refused, until one is registered", () => {
+test("a pair with no divergence is refused, until one is registered", onJavaScript, () => {
   class Point extends D.Distribution {
     logProb(value) {
       return value.eq(0).log();

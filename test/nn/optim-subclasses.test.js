@@ -4,7 +4,6 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
 import * as torch from "../../dist/index.js";
-import "../support/backend.js";
 import { scratch } from "../support/folders.js";
 import { assertTensors, counted, f32, range } from "../support/tensors.js";
 
