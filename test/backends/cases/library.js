@@ -25,12 +25,12 @@ const SHAPES = [
   [1, 2, 515, 261],
 ];
 
-/** A batch of matrices at an offset, with room between their lines. */
+/** A batch of matrices at an offset, with room between their lines and a spare one at the end. */
 function operand(dtype, batch, rows, columns, isTransposed, isShared) {
   const line = (isTransposed ? rows : columns) + 3;
   const size = line * (isTransposed ? columns : rows);
   const strides = isTransposed ? { rowStride: 1, columnStride: line } : { rowStride: line, columnStride: 1 };
-  const array = smallNumbers(dtype, 5 + batch * size, rows);
+  const array = smallNumbers(dtype, 5 + batch * size + line, rows);
   return { array, layout: { offset: 5, batchStride: isShared ? 0 : size, ...strides } };
 }
 
