@@ -25,7 +25,10 @@ const SERVER_BUNDLES = {
   "esbuild, as CommonJS": esbuild("cjs", "main.cjs"),
   webpack: ["main.js", (out) => ["node", "webpack.js", "./main.js", "node", out]],
   Vite: ["main.mjs", (out) => ["vite", "build", "--ssr", "main.js", "--outDir", out, "--logLevel", "warn"]],
-  Bun: ["main.mjs", (out) => ["bun", "build", "main.js", "--target=node", `--outfile=${join(out, "main.mjs")}`]],
+  Bun: [
+    "main.mjs",
+    (out) => ["bun", "build", "main.js", "--target=node", "--conditions=module", `--outfile=${join(out, "main.mjs")}`],
+  ],
 };
 
 const [model, aside] = [join(installed, "public/model"), join(installed, "aside")];
