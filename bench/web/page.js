@@ -48,9 +48,9 @@ const LIBRARIES = {
 globalThis.measure = async (name, row, threads) => {
   const [rows, library, device] = await LIBRARIES[name](threads);
   const call = await rows[row](library, WORKLOADS[row](), device);
-  // A page's workers start only once it has yielded.
+  // A page's workers start only while it is idle, and the timed calls never leave it so.
   await call();
-  await new Promise((resolve) => setTimeout(resolve, 200));
+  await new Promise((resolve) => setTimeout(resolve, 1500));
   const time = await steadyTime(call);
   const result = Float32Array.from(await call(), Number);
   return { time, base64: new Uint8Array(result.buffer).toBase64() };
