@@ -4,7 +4,7 @@ import { devices } from "../../dist/backends/devices.js";
 import { HALF_CODECS } from "../../dist/base/half.js";
 import { defaultStream } from "../../dist/device/stream.js";
 import { Random } from "../fuzz/random.js";
-import { apply, fromIndex, kernel, load, store } from "./cases/build.js";
+import { apply, constant, fromIndex, kernel, load, store } from "./cases/build.js";
 import { assertKernels, filled, launchOf, runOn, scrambled, smallNumbers } from "./cases/compare.js";
 import { blank } from "./cases/inputs.js";
 import { CHECKED_GATHER, FAMILIES } from "./cases/kernels.js";
@@ -73,8 +73,11 @@ describe("WebGPU kernels", needsAdapter, () => {
     ];
     assertKernels(gpu(), cases.map(scatter));
 
-    // Larger outputs leave no binding for `out`, whose words are then stored one by one.
+    // Larger outputs leave no binding for `out`. In a pack with `mark`, its words are stored one by one.
     const packed = scatter(["int64", "mul", (i) => 2 * scrambled(i, 2 ** 20) + 1]);
+    packed.kernel.buffers.push({ name: "mark", dtype: "int32", written: true });
+    packed.kernel.body.push(constant("seven", "int32", 7), store("mark", 0, "seven"));
+    packed.runs[0].arrays.push(blank("int32", 1));
     for (let k = 0; k < 32; k++) {
       packed.kernel.buffers.push({ name: `unused${k}`, dtype: "int64", written: true });
       packed.runs[0].arrays.push(blank("int64", 2 * n));
