@@ -24,7 +24,9 @@ const PARTS = Object.entries({
 
 const CORE = ["dist/index.js", "dist/internal.js"].map((path) => resolve(path));
 /** These and the models' modules that they import stay files of their own, so that explanations can name them. */
-const NETWORKS = ["dist/models/decoder.js", "dist/models/encoder.js"].map((path) => resolve(path));
+const NETWORKS = ["dist/models/decoder.js", "dist/models/encoder.js", "dist/models/whisper/network.js"].map((path) =>
+  resolve(path),
+);
 /** The folders, in `dist` and in `dist/node`, whose `index.js` the package exports. */
 const EXPORTED = [".", "models"];
 

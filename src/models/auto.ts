@@ -1,13 +1,13 @@
 // The ways to get a model.
 
 import type { Path, Placement } from "../internal.js";
-import { type CausalBlueprint, CausalLM } from "./causal-lm.js";
-import { CAUSAL_TYPES, MODEL_TYPES, type ModelType } from "./config/architectures.js";
+import { CausalLM } from "./causal-lm.js";
+import { CAUSAL_TYPES, type ModelType, TEXT_TYPES } from "./config/architectures.js";
 import type { ModelConfig } from "./config/config.js";
 import { Decoder } from "./decoder.js";
 import { Encoder } from "./encoder.js";
 import type { Folder } from "./folder.js";
-import { generationPartOf } from "./generation/settings.js";
+import { type CausalBlueprint, newCausalBlueprint } from "./generative.js";
 import { type CausalLMOptions, loadCausalLM, loadModel, openFolder, type PretrainedOptions } from "./loading.js";
 import { type Blueprint, newBlueprint } from "./pretrained.js";
 
@@ -18,12 +18,7 @@ const withoutHead = (blueprint: Blueprint): Decoder | Encoder =>
   blueprint.architecture.causalClassName ? new Decoder(blueprint) : new Encoder(blueprint);
 
 export const loadWithoutHead = (folder: Folder, options: PretrainedOptions): Promise<Decoder | Encoder> =>
-  loadModel(folder, options, { types: MODEL_TYPES, hasHead: false, make: withoutHead });
-
-function newCausalBlueprint(...args: Parameters<typeof newBlueprint>): CausalBlueprint {
-  const blueprint = newBlueprint(...args);
-  return { ...blueprint, generation: generationPartOf({ name: args[0], fields: blueprint.fields }) };
-}
+  loadModel(folder, options, { types: TEXT_TYPES, hasHead: false, make: withoutHead });
 
 /** Models without a head, whose `forward` gives the last hidden state. */
 export const AutoModel = {
@@ -34,7 +29,7 @@ export const AutoModel = {
 
   /** A model with random weights, to be trained. */
   fromConfig(config: NewConfig, placement: Placement = {}): Decoder | Encoder {
-    return withoutHead(newBlueprint("fromConfig", MODEL_TYPES, config, placement));
+    return withoutHead(newBlueprint("fromConfig", TEXT_TYPES, config, placement));
   },
 };
 

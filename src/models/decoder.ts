@@ -2,10 +2,10 @@
 
 import { nn, type Tensor } from "../index.js";
 import { checkOptions } from "../internal.js";
-import { hasExperts, headsOf, windowOf } from "./config/config.js";
+import { hasExperts } from "./config/config.js";
 import { type ForwardOptions, perToken, placesOf, requireIds, requireWithin } from "./inputs.js";
 import { CausalAttention, type Context, rotationAt } from "./layers/attention.js";
-import type { Cache, Past } from "./layers/cache.js";
+import type { Past } from "./layers/cache.js";
 import { MixtureOfExperts, Mlp } from "./layers/feed-forward.js";
 import { dropout, embedding, type Norm, norm, type Plan } from "./layers/parts.js";
 import { type Blueprint, PretrainedModel } from "./pretrained.js";
@@ -80,23 +80,5 @@ export class Decoder extends PretrainedModel {
     const context = { rotation: rotationAt(positions, this.config, tokens.dtype), isToken, past };
     const first = dropout(this, placed, this.config.embeddingDropout);
     return this.norm.forward(this.layers.reduce((x, layer) => layer.forward(x, context), first));
-  }
-
-  /**
-   * A cache for `capacity` positions, which takes over what `old` holds.
-   * @internal
-   */
-  grownCache(batch: number, capacity: number, old: Cache): Cache {
-    const { numKeyValueHeads, headDim } = headsOf(this.config);
-    return this.layers.map((_, layer) => {
-      const slots = Math.min(capacity, windowOf(this.config, layer) ?? capacity);
-      if (old[layer]?.[0].size(2) === slots) return old[layer];
-      return [0, 1].map((i) => {
-        const grown = this.embed_tokens.weight.newEmpty([batch, numKeyValueHeads, slots, headDim]);
-        using held = old[layer]?.[i];
-        if (held) grown.narrow(2, 0, held.size(2)).copy_(held);
-        return grown;
-      });
-    });
   }
 }

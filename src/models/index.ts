@@ -7,7 +7,8 @@ export { Decoder } from "./decoder.js";
 export { Encoder } from "./encoder.js";
 export type { FolderOptions, Progress } from "./folder.js";
 export type { GenerateOptions, GenerationConfig, StreamOptions } from "./generation/settings.js";
-export type { ForwardOptions } from "./inputs.js";
+export { GenerativeModel } from "./generative.js";
+export type { ForwardOptions, SpeechForwardOptions } from "./inputs.js";
 export type { CausalLMOptions, PretrainedOptions } from "./loading.js";
 export { PretrainedModel } from "./pretrained.js";
 export type { PoolingMode } from "./sentences/pooling.js";
@@ -24,3 +25,6 @@ export {
   type EncodeOptions,
   Tokenizer,
 } from "./tokenizer/tokenizer.js";
+export { type ExtractOptions, type FeatureExtractorConfig, WhisperFeatureExtractor } from "./whisper/features.js";
+export type { WhisperConfig } from "./whisper/network.js";
+export { type SpeechGenerateOptions, WhisperForConditionalGeneration } from "./whisper/whisper.js";

@@ -14,9 +14,15 @@ export interface ForwardOptions {
   readonly tokenTypeIds?: Tensor | null;
 }
 
-export function requireIds(caller: string, ids: unknown): void {
+/** What Whisper takes beside the features. */
+export interface SpeechForwardOptions {
+  /** `int64[batch, length]`: the text so far, from its start token on. */
+  readonly decoderInputIds: Tensor;
+}
+
+export function requireIds(caller: string, ids: unknown, name = "ids"): void {
   if (!(ids instanceof Tensor) || ids.ndim !== 2 || !["int64", "int32"].includes(ids.dtype))
-    throw new UsageTypeError(`${caller}: ids must be an int64 tensor [batch, length], but got ${describe(ids)}`);
+    throw new UsageTypeError(`${caller}: ${name} must be an int64 tensor [batch, length], but got ${describe(ids)}`);
 }
 
 /** The option `name`, which has one value for each of `ids`. With `mayShareRow`, one row can stand for all. */

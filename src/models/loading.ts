@@ -4,7 +4,7 @@ import type { Device, DType } from "../index.js";
 import { nn } from "../index.js";
 import type { Path } from "../internal.js";
 import { checkOptions, describe, isFloat, refuse, targetDevice, UsageTypeError } from "../internal.js";
-import { type CausalBlueprint, type CausalLM, GENERATION_FILE } from "./causal-lm.js";
+import type { CausalLM } from "./causal-lm.js";
 import { ARCHITECTURES, type ModelType } from "./config/architectures.js";
 import { readConfig, spellingOf } from "./config/config.js";
 import { FieldReader } from "./config/fields.js";
@@ -16,6 +16,7 @@ import {
   generationPartOf,
   readGenerationConfig,
 } from "./generation/settings.js";
+import { type CausalBlueprint, GENERATION_FILE } from "./generative.js";
 import type { Blueprint, PretrainedModel } from "./pretrained.js";
 import { EMBEDDING, findName, loadWeights, requireFit, tie, withModelNames } from "./weights.js";
 
@@ -59,8 +60,10 @@ export async function loadModel<Model extends PretrainedModel>(
   const stated = readConfig(file, types);
   const { partNames, ...architecture } = ARCHITECTURES[stated.modelType];
   const checkpoint = withModelNames(await folder.openCheckpoint(), architecture.prefix, hasHead);
-  const tiedName = `${architecture.prefix}.${partNames?.embed_tokens ?? "embed_tokens"}.weight`;
-  const tieWordEmbeddings = stated.tieWordEmbeddings && (!hasHead || (await tie(checkpoint, tiedName)));
+  const [tiedName, head] = architecture.tiedNames ?? [
+    `${architecture.prefix}.${partNames?.embed_tokens ?? "embed_tokens"}.weight`,
+  ];
+  const tieWordEmbeddings = stated.tieWordEmbeddings && (!hasHead || (await tie(checkpoint, tiedName, head)));
   const embedding = findName(checkpoint, EMBEDDING) ?? refuse(folder, "the weights have no embedding of the tokens");
   requireFit(new FieldReader(file, spellingOf(stated.modelType)), stated, checkpoint);
 

@@ -15,7 +15,7 @@ import { ARCHITECTURES, type ModelType } from "./config/architectures.js";
 import { completeConfig, fieldsOf, type ModelConfig } from "./config/config.js";
 import { jsonText } from "./config/fields.js";
 import { Folder } from "./folder.js";
-import type { ForwardOptions } from "./inputs.js";
+import type { ForwardOptions, SpeechForwardOptions } from "./inputs.js";
 import type { Plan } from "./layers/parts.js";
 import { removeShards } from "./shards.js";
 
@@ -92,8 +92,8 @@ export abstract class PretrainedModel extends nn.Module {
   /** The table of its tokens. */
   abstract get inputEmbedding(): nn.Embedding;
 
-  /** The last hidden state `[batch, length, hiddenSize]` of `ids`, `int64[batch, length]`. */
-  abstract override forward(ids: Tensor, options?: ForwardOptions): Tensor;
+  /** The last hidden state `[batch, length, hiddenSize]` of `input`, or its logits if the model has a head. */
+  abstract override forward(input: Tensor, options?: ForwardOptions | SpeechForwardOptions): Tensor;
 
   /** Draws all weights anew. */
   resetParameters(): void {

@@ -5,7 +5,6 @@ import { byteLength, type Checkpoint, isFloat, quote, readParameter, readTensor,
 import { hasExperts, headsOf, type ModelConfig } from "./config/config.js";
 import type { FieldReader } from "./config/fields.js";
 
-const HEAD = "lm_head.weight";
 export const EMBEDDING = /(^|\.)(embed_tokens|wte|word_embeddings)\.weight$/;
 
 /** Constants that older checkpoints hold among their weights. */
@@ -45,11 +44,11 @@ async function differ(checkpoint: Checkpoint, ...names: [string, string]): Promi
 }
 
 /** Leaves the tied weight under the name `embedding` alone. As in transformers, two that differ can't be tied. */
-export async function tie(checkpoint: Checkpoint, embedding: string): Promise<boolean> {
-  if (await differ(checkpoint, embedding, HEAD)) return false;
+export async function tie(checkpoint: Checkpoint, embedding: string, head = "lm_head.weight"): Promise<boolean> {
+  if (await differ(checkpoint, embedding, head)) return false;
   // Either of the two may have been left out.
-  const tied = checkpoint.get(embedding) ?? checkpoint.get(HEAD);
-  if (tied) checkpoint.set(embedding, tied).delete(HEAD);
+  const tied = checkpoint.get(embedding) ?? checkpoint.get(head);
+  if (tied) checkpoint.set(embedding, tied).delete(head);
   return true;
 }
 
@@ -57,11 +56,14 @@ export async function tie(checkpoint: Checkpoint, embedding: string): Promise<bo
 const WITNESSES: readonly (readonly [keyof ModelConfig, RegExp, number])[] = [
   ["vocabSize", EMBEDDING, 0],
   ["hiddenSize", EMBEDDING, 1],
-  ["maxPositionEmbeddings", /(wpe|position_embeddings)\.weight$/, 0],
+  ["maxPositionEmbeddings", /(wpe|position_embeddings|decoder\.embed_positions)\.weight$/, 0],
   ["typeVocabSize", /token_type_embeddings\.weight$/, 0],
-  ["intermediateSize", /(mlp\.up_proj|\.w1|intermediate\.dense)\.weight$|c_fc\.bias$/, 0],
+  ["intermediateSize", /(mlp\.up_proj|\.w1|intermediate\.dense|decoder\.layers\.0\.fc1)\.weight$|c_fc\.bias$/, 0],
   ["moeIntermediateSize", /experts\.0\.up_proj\.weight$/, 0],
   ["numLocalExperts", /\.gate\.weight$/, 0],
+  ["numMelBins", /conv1\.weight$/, 1],
+  ["encoderFfnDim", /encoder\.layers\.0\.fc1\.weight$/, 0],
+  ["maxSourcePositions", /encoder\.embed_positions\.weight$/, 0],
   ["numAttentionHeads", /q_proj\.weight$/, 0],
   ["numKeyValueHeads", /k_proj\.weight$/, 0],
 ];
@@ -72,10 +74,11 @@ export function requireFit(reader: FieldReader, config: ModelConfig, checkpoint:
     if (name in config && size !== config[name])
       refuse(reader.source, `${reader.keyOf(name)} is ${config[name]}${unit}, but the weights are for ${size}`);
   }
-  const layers = new Set(
-    [...checkpoint.keys()].flatMap((name) => /(?:^|\.)(?:layers?|h)\.(\d+)\./.exec(name)?.[1] ?? []),
-  );
+  const numbersIn = (pattern: RegExp) =>
+    new Set([...checkpoint.keys()].flatMap((name) => pattern.exec(name)?.[1] ?? []));
+  const layers = numbersIn("encoderLayers" in config ? /decoder\.layers\.(\d+)\./ : /(?:^|\.)(?:layers?|h)\.(\d+)\./);
   compare("numHiddenLayers", layers.size);
+  compare("encoderLayers", numbersIn(/encoder\.layers\.(\d+)\./).size);
   const { headDim } = headsOf(config);
   for (const [name, pattern, dim] of WITNESSES) {
     const size = checkpoint.get(findName(checkpoint, pattern) ?? "")?.shape[dim];

@@ -4,7 +4,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as torch from "../../dist/index.js";
-import { AutoModel, AutoModelForCausalLM } from "../../dist/models/index.js";
+import { AutoModel, AutoModelForCausalLM, WhisperForConditionalGeneration } from "../../dist/models/index.js";
 
 const SIZES = { vocabSize: 29, hiddenSize: 16, intermediateSize: 12, numHiddenLayers: 2, numAttentionHeads: 4 };
 const COMMON = { ...SIZES, maxPositionEmbeddings: 32, padTokenId: 1 };
@@ -67,6 +67,55 @@ export const BATCH = {
     [0, 0, 0, 1, 1, 1, 1],
   ],
 };
+
+export const WHISPER = {
+  ...{ ...COMMON, modelType: "whisper", maxPositionEmbeddings: 12, decoderStartTokenId: 22, eosTokenId: [1] },
+  ...{ numMelBins: 6, encoderFfnDim: 10, encoderLayers: 1, encoderAttentionHeads: 2, maxSourcePositions: 10 },
+};
+
+export const WHISPER_GENERATION = {
+  ...{ decoder_start_token_id: 22, eos_token_id: 1, pad_token_id: 1, max_length: 12 },
+  ...{ is_multilingual: true, no_timestamps_token_id: 28, suppress_tokens: [22, 23, 24, 25, 26, 27, 28] },
+  lang_to_id: { "<|en|>": 23, "<|fr|>": 24, "<|de|>": 25 },
+  task_to_id: { translate: 26, transcribe: 27 },
+};
+
+/** What changes in that file, and the options of `generate`. */
+export const WHISPER_CALLS = {
+  "a language to detect": [{}, { task: "transcribe" }],
+  "a language and a task": [{}, { language: "french", task: "translate", maxNewTokens: 7 }],
+  "the file's language": [{ language: "<|de|>", max_length: 3 }, {}],
+  "forced tokens": [
+    {
+      forced_decoder_ids: [
+        [1, null],
+        [2, 26],
+      ],
+    },
+    {},
+  ],
+  "English alone": [{ is_multilingual: false, lang_to_id: undefined, task_to_id: undefined }, {}],
+  "rows that end": [{ eos_token_id: 10 }, { task: "transcribe" }],
+  "suppressed first tokens": [{ begin_suppress_tokens: [...Array(20).keys()] }, { language: "en" }],
+};
+
+/** Two chirps, one of which fills its second. */
+export const RECORDINGS = [16000, 5000].map((length, row) =>
+  Float32Array.from({ length }, (_, i) => Math.sin((i * i) / (12000 - 8000 * row)) / (1 + 300 * row)),
+);
+
+export async function saveWhisper(folder, generation = {}) {
+  const model = modelOf(WHISPER, WhisperForConditionalGeneration);
+  // Positions and the recordings must weigh enough for the tokens to vary.
+  model.model.decoder.embed_positions.weight.detach().mul_(2);
+  model.model.encoder.embed_positions.weight.detach().mul_(0.1);
+  for (const { encoder_attn } of model.model.decoder.layers) encoder_attn.q_proj.weight.detach().mul_(3);
+  for (const [name, bias] of Object.entries(model.namedParameters()))
+    if (name.endsWith("bias")) bias.detach().mul_(0.1);
+  await model.savePretrained(folder);
+  writeJson(folder, "generation_config.json", { ...WHISPER_GENERATION, ...generation });
+  writeJson(folder, "preprocessor_config.json", { feature_size: 6, hop_length: 800, chunk_length: 1, n_fft: 50 });
+}
 
 export const ids = (...rows) => torch.tensor(rows, { dtype: "int64" });
 

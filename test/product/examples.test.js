@@ -51,6 +51,11 @@ test("the recommender learns, with one compile", () => {
   assert.match(output("examples/recommender.js", "150"), /^accuracy (0\.9[5-9]|1\.00), compiles 1\n/);
 });
 
+test("the transcriber names a file that is no WAV, before it loads a model", () => {
+  const { status, stderr } = node(["examples/transcribe.js", "README.md"]);
+  assert.deepEqual([status, stderr], [1, "README.md can't be read as a WAV file: Not a WAV file\n"]);
+});
+
 test("per-example gradients find the wrong label", () => {
   assert.match(output("examples/per-example-gradients.js"), /example 17:/);
 });

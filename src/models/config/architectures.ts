@@ -23,6 +23,10 @@ export interface Architecture {
   readonly hasGptLayers?: boolean;
   /** Positions count on from the pad token's number, and skip that token. */
   readonly countsFromPadToken?: boolean;
+  /** Its decoder attends to an encoder's output. The common fields of its config describe the decoder. */
+  readonly isEncoderDecoder?: boolean;
+  /** The weights that `tieWordEmbeddings` ties, where they are not the usual ones. */
+  readonly tiedNames?: readonly [embedding: string, head: string];
 }
 
 const ROTARY_DECODER = {
@@ -174,11 +178,49 @@ const TABLE = {
   bert: BERT,
   roberta: { ...ROBERTA, className: "Roberta", defaults: { ...BERT.defaults, vocabSize: 50265, padTokenId: 1 } },
   "xlm-roberta": { ...ROBERTA, className: "XLMRoberta", defaults: { ...BERT.defaults, padTokenId: 1 } },
+  whisper: {
+    className: "Whisper",
+    causalClassName: "WhisperForConditionalGeneration",
+    prefix: "model",
+    defaults: {
+      vocabSize: 51865,
+      hiddenSize: 384,
+      intermediateSize: 1536,
+      numHiddenLayers: 4,
+      numAttentionHeads: 6,
+      maxPositionEmbeddings: 448,
+      numMelBins: 80,
+      encoderFfnDim: 1536,
+      encoderLayers: 4,
+      encoderAttentionHeads: 6,
+      maxSourcePositions: 1500,
+      hiddenAct: "gelu",
+      hiddenDropout: 0,
+      activationDropout: 0,
+      tieWordEmbeddings: true,
+      decoderStartTokenId: 50257,
+      eosTokenId: [50256],
+      padTokenId: 50256,
+    },
+    keys: {
+      hiddenSize: ["d_model"],
+      intermediateSize: ["decoder_ffn_dim"],
+      numHiddenLayers: ["decoder_layers"],
+      numAttentionHeads: ["decoder_attention_heads"],
+      maxPositionEmbeddings: ["max_target_positions"],
+      hiddenAct: ["activation_function"],
+      hiddenDropout: ["dropout"],
+      initializerRange: ["init_std"],
+    },
+    isEncoderDecoder: true,
+    tiedNames: ["model.decoder.embed_tokens.weight", "proj_out.weight"],
+  },
 } as const;
 
 /** The architectures that can be loaded, by their `model_type`. */
 export type ModelType = keyof typeof TABLE;
 
 export const ARCHITECTURES: Readonly<Record<ModelType, Architecture>> = TABLE;
-export const MODEL_TYPES = Object.keys(TABLE) as ModelType[];
-export const CAUSAL_TYPES = MODEL_TYPES.filter((type) => ARCHITECTURES[type].causalClassName);
+/** Those that read text alone. */
+export const TEXT_TYPES = (Object.keys(TABLE) as ModelType[]).filter((type) => !ARCHITECTURES[type].isEncoderDecoder);
+export const CAUSAL_TYPES = TEXT_TYPES.filter((type) => ARCHITECTURES[type].causalClassName);

@@ -55,6 +55,20 @@ export interface ModelConfig {
   readonly decoderSparseStep?: number;
   readonly mlpOnlyLayers?: readonly number[];
   readonly routerJitterNoise?: number;
+  /** How many frequency bands Whisper's features have. */
+  readonly numMelBins?: number;
+  /** The encoder's `intermediateSize`, in a model that has a decoder too. */
+  readonly encoderFfnDim?: number;
+  /** Its `numHiddenLayers`. */
+  readonly encoderLayers?: number;
+  /** Its `numAttentionHeads`. */
+  readonly encoderAttentionHeads?: number;
+  /** Its `maxPositionEmbeddings`. */
+  readonly maxSourcePositions?: number;
+  /** The first token of that model's decoder. */
+  readonly decoderStartTokenId?: number;
+  /** The share of a feed-forward network's hidden values that training drops. */
+  readonly activationDropout?: number;
   readonly attentionDropout: number;
   readonly hiddenDropout?: number;
   readonly embeddingDropout?: number;
@@ -101,6 +115,13 @@ const KINDS: { readonly [Field in Name]: Kind<ModelConfig[Field] | null> } = {
   decoderSparseStep: positiveCount,
   mlpOnlyLayers: param.listOf(count),
   routerJitterNoise: probability,
+  numMelBins: positiveCount,
+  encoderFfnDim: positiveCount,
+  encoderLayers: positiveCount,
+  encoderAttentionHeads: positiveCount,
+  maxSourcePositions: positiveCount,
+  decoderStartTokenId: count,
+  activationDropout: probability,
   attentionDropout: probability,
   hiddenDropout: probability,
   embeddingDropout: probability,
@@ -152,6 +173,8 @@ function requirePossible(reader: FieldReader, config: ModelConfig): void {
   if (headDim === undefined) {
     if (hiddenSize % numAttentionHeads !== 0) reject("numAttentionHeads", `a divisor of ${key("hiddenSize")}`);
   } else if (headDim % 2 !== 0 || headDim === 0) reject("headDim", "even and above 0");
+  if (hiddenSize % (config.encoderAttentionHeads ?? 1) !== 0)
+    reject("encoderAttentionHeads", `a divisor of ${key("hiddenSize")}`);
   const isAllDense = numLocalExperts === 0 && "decoderSparseStep" in config;
   if (numExpertsPerTok > (numLocalExperts ?? 0) && !isAllDense)
     reject("numExpertsPerTok", `at most ${key("numLocalExperts")}`);
@@ -206,7 +229,6 @@ const UNSUPPORTED = {
   transformersWeights: ["model.safetensors", "model.safetensors.index.json"],
   prunedHeads: [{}],
   addCrossAttention: [false],
-  isEncoderDecoder: [false],
   positionEmbeddingType: ["absolute"],
   partialRotaryFactor: [1],
   ropeInterleaved: [false],
@@ -233,7 +255,7 @@ function requireNoForeign(reader: FieldReader, config: ModelConfig): void {
 export function readConfig(file: JsonFile, types: readonly ModelType[]): ModelConfig {
   const modelType = readType(new FieldReader(file), types);
   const reader = new FieldReader(file, spellingOf(modelType));
-  reader.requireNeutral(UNSUPPORTED);
+  reader.requireNeutral({ ...UNSUPPORTED, isEncoderDecoder: [ARCHITECTURES[modelType].isEncoderDecoder ?? false] });
   const config = complete(reader, modelType);
   requireNoForeign(reader, config);
   return config;

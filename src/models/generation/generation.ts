@@ -4,25 +4,18 @@
 import type { SymInt, Tensor } from "../../index.js";
 import * as torch from "../../index.js";
 import { pure, readSettings, type Settings, UsageRangeError, UsageTypeError } from "../../internal.js";
-import type { Decoder } from "../decoder.js";
+import type { GenerativeModel } from "../generative.js";
 import { perToken, placesOf, requireIds } from "../inputs.js";
+import type { Cache } from "../layers/cache.js";
 import { chooseTokens } from "./sampling.js";
-import { Sequence, type State } from "./sequence.js";
+import { type CachingDecoder, Sequence, type State } from "./sequence.js";
 import {
   GENERATE_OPTIONS,
   type GenerateOptions,
-  type GivenSettings,
   resolveSettings,
   STREAM_OPTIONS,
   type StreamOptions,
 } from "./settings.js";
-
-/** What generation asks of a model. */
-interface LanguageModel {
-  readonly model: Decoder;
-  readonly lm_head: { forward(hidden: Tensor): Tensor };
-  readonly generationConfig: GivenSettings;
-}
 
 /** Asking whether all rows have ended empties a GPU's queue. */
 const STEPS_BETWEEN_ASKING = 8;
@@ -37,18 +30,21 @@ export class Generation {
   );
   readonly #decode = torch.jit(pure((state: State, position: SymInt) => this.#step(state, position, position.sub(1))));
 
-  constructor(readonly owner: LanguageModel) {}
+  constructor(
+    readonly owner: GenerativeModel,
+    readonly decoder: () => CachingDecoder,
+  ) {}
 
   /** `cached` is how many tokens the cache holds: all but the last, or `null` for none. */
-  #step({ tokens, padding, cache, sampling, ending }: State, position: SymInt, cached: SymInt | null): void {
+  #step({ tokens, padding, cache, source, sampling, ending }: State, position: SymInt, cached: SymInt | null): void {
     torch.noGrad(() => {
       const text = tokens.narrow(1, 0, position);
       const places = placesOf(text);
       const unread = (row: Tensor) => (cached ? row.narrow(1, cached, 1) : row);
       const positions = unread(padding ? places.sub(padding).clampMin(0) : places);
       const isToken = padding && places.ge(padding);
-      const hidden = this.owner.model.hiddenStates(unread(text), positions, isToken, { cache, length: cached });
-      const next = chooseTokens(this.owner.lm_head.forward(hidden.select(1, -1)), text, sampling);
+      const hidden = this.decoder().hiddenStates(unread(text), positions, isToken, { cache, length: cached, source });
+      const next = chooseTokens(this.owner.outputEmbedding.forward(hidden.select(1, -1)), text, sampling);
       ending?.lengths.maskedFill_(
         ending.lengths.eq(0).logicalAnd(next.eq(ending.tokens).any(1, true)),
         position.add(1),
@@ -57,27 +53,21 @@ export class Generation {
     });
   }
 
-  #begin(caller: string, ids: Tensor, options: Settings<typeof GENERATE_OPTIONS>): Sequence {
+  #begin(caller: string, ids: Tensor, options: Settings<typeof GENERATE_OPTIONS>, source: Cache = []): Sequence {
     requireIds(caller, ids);
     if (ids.size(1) === 0) throw new UsageTypeError(`${caller}: ids must have at least one token`);
-    const { model, generationConfig } = this.owner;
-    const prompt = ids.to(model.device, "int64").clone();
-    const settings = resolveSettings(
-      caller,
-      options,
-      generationConfig,
-      ids.size(1),
-      model.config.maxPositionEmbeddings,
-    );
+    const { device, config, generationConfig } = this.owner;
+    const prompt = ids.to(device, "int64").clone();
+    const settings = resolveSettings(caller, options, generationConfig, ids.size(1), config.maxPositionEmbeddings);
     const { padTokenId, eosTokenId } = settings;
     const mask = perToken(caller, "attentionMask", options.attentionMask, prompt);
     const isPadTokenPadding = padTokenId !== null && !eosTokenId.includes(padTokenId);
     const isToken = mask?.ne(0) ?? (isPadTokenPadding ? prompt.ne(padTokenId) : null);
-    return new Sequence(caller, model, prompt, isToken, settings);
+    return new Sequence(caller, this.decoder(), prompt, isToken, settings, source);
   }
 
-  generate(ids: Tensor, options: GenerateOptions): Tensor {
-    using sequence = this.#begin("generate", ids, readSettings("generate", GENERATE_OPTIONS, [options]));
+  generate(ids: Tensor, options: GenerateOptions, source?: Cache): Tensor {
+    using sequence = this.#begin("generate", ids, readSettings("generate", GENERATE_OPTIONS, [options]), source);
     for (let step = 1; sequence.length < sequence.settings.maxLength; step++) {
       if (step === 1) this.#prefill(...sequence.advance(), scaleOf(sequence.prompt.size(1)));
       else this.#decode(...sequence.advance());

@@ -1,12 +1,17 @@
 // The tokens and the cache of one call. They stay on the device.
 
-import type { SymInt, Tensor } from "../../index.js";
+import type { nn, SymInt, Tensor } from "../../index.js";
 import * as torch from "../../index.js";
 import { UsageRangeError } from "../../internal.js";
-import type { Decoder } from "../decoder.js";
-import type { Cache } from "../layers/cache.js";
+import { type Cache, type Cached, grownCache, type Past } from "../layers/cache.js";
 import { type Sampling, samplingOf } from "./sampling.js";
 import type { Resolved } from "./settings.js";
+
+/** What generation asks of a decoder. */
+export interface CachingDecoder extends Cached {
+  readonly embed_positions?: nn.Embedding;
+  hiddenStates(ids: Tensor, positions: Tensor, isToken: Tensor | null, past: Past): Tensor;
+}
 
 /** What a step reads and writes. */
 export interface State {
@@ -15,6 +20,7 @@ export interface State {
   /** `[batch, 1]`: how much padding each row has. */
   readonly padding: Tensor | null;
   readonly cache: Cache;
+  readonly source: Cache;
   readonly sampling: Sampling;
   /** `lengths` is 0 for a row that has not ended. */
   readonly ending: { readonly tokens: Tensor; readonly lengths: Tensor } | null;
@@ -42,10 +48,11 @@ export class Sequence {
 
   constructor(
     readonly caller: string,
-    readonly decoder: Decoder,
+    readonly decoder: CachingDecoder,
     readonly prompt: Tensor,
     isToken: Tensor | null,
     readonly settings: Resolved,
+    source: Cache,
   ) {
     const [{ device }, [batch, length], { vocabSize }] = [prompt, prompt.shape, decoder.config];
     const ends = settings.eosTokenId;
@@ -54,6 +61,7 @@ export class Sequence {
     this.state = {
       ...(isToken ? alignedRight(prompt, isToken, vocabSize) : { tokens: prompt, padding: null }),
       cache: [],
+      source,
       sampling: samplingOf(settings, length, vocabSize, device),
       ending:
         ends.length > 0
@@ -87,7 +95,7 @@ export class Sequence {
     const capacity = Math.max(LEAST_CAPACITY, 2 ** Math.ceil(Math.log2(length + 1)));
     const tokens = this.prompt.newEmpty([batch, capacity]);
     tokens.narrow(1, 0, length).copy_(this.state.tokens);
-    this.state = { ...this.state, tokens, cache: this.decoder.grownCache(batch, capacity, this.state.cache) };
+    this.state = { ...this.state, tokens, cache: grownCache(this.decoder, batch, capacity, this.state.cache) };
   }
 
   /** The length of the longest row, if all have ended. */

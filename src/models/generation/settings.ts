@@ -60,7 +60,7 @@ export interface StreamOptions extends GenerateOptions {
   readonly signal?: AbortSignal;
 }
 
-const CONFIG = [
+export const CONFIG = [
   count("maxNewTokens").or(null),
   count("maxLength").or(null),
   count("minNewTokens").or(null),
@@ -86,7 +86,7 @@ export const STREAM_OPTIONS = [...GENERATE_OPTIONS, SIGNAL("signal").or(null)] a
 /** The settings that somebody has given. */
 export type GivenSettings = Omit<GenerationConfig, "eosTokenId"> & { readonly eosTokenId?: readonly number[] };
 
-const withoutNulls = (settings: object): GivenSettings =>
+export const withoutNulls = (settings: object): GivenSettings =>
   Object.freeze(Object.fromEntries(Object.entries(settings).filter(([, value]) => value !== null)));
 
 /** Fields that would change the tokens in ways that are not built, unless they are `null` or have one of these values. */
@@ -117,9 +117,11 @@ const UNSUPPORTED = {
   watermarkingConfig: [],
 };
 
+export const REPLACING = ". The option generationConfig of fromPretrained replaces these settings";
+
 export function readGenerationConfig(file: JsonFile): GivenSettings {
   const reader = new FieldReader(file);
-  reader.requireNeutral(UNSUPPORTED, ". The option generationConfig of fromPretrained replaces these settings");
+  reader.requireNeutral(UNSUPPORTED, REPLACING);
   return withoutNulls(
     Object.fromEntries(CONFIG.map((kind) => [kind.name, reader.read<unknown, null>(kind.name, kind, null)])),
   );

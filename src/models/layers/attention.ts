@@ -4,7 +4,7 @@ import * as torch from "../../index.js";
 import { nn, type Tensor } from "../../index.js";
 import { headsOf, type ModelConfig, windowOf } from "../config/config.js";
 import { rotaryFrequencies } from "../config/rope.js";
-import { heldPositions, type Past, storePrompt, storeToken } from "./cache.js";
+import { heldPositions, type Past, withPast } from "./cache.js";
 import { type Norm, norm, type Plan, type Projection, projection } from "./parts.js";
 
 /** The angles by which rotary embeddings turn the queries and keys at each position. */
@@ -97,11 +97,7 @@ export class CausalAttention extends nn.Module {
       this.qkv_proj?.forward(x).chunk(3, 2) ?? [this.q_proj, this.k_proj, this.v_proj].map((part) => part.forward(x));
     const [q, k, v] = projected.map((part) => splitHeads(part, headDim));
     const query = rotate(this.q_norm?.forward(q) ?? q, rotation);
-    const [key, value] = [rotate(this.k_norm?.forward(k) ?? k, rotation), v].map((own, i) => {
-      if (past?.length) return storeToken(past.cache[layer][i], own, past.length, window);
-      if (past) storePrompt(past.cache[layer][i], own, window);
-      return own;
-    });
+    const [key, value] = withPast([rotate(this.k_norm?.forward(k) ?? k, rotation), v], past, layer, window);
     const scale = config.scaleAttnWeights === false ? 1 : headDim ** -0.5;
     const mixed = nn.functional.scaledDotProductAttention(query, key, value, {
       ...visibility(x, window, context),
