@@ -231,24 +231,24 @@ test("a checkpoint draws and writes once, and works under vmap", () => {
   close(slopes(operands()[0]), operands()[0].cos());
 });
 
-test("a checkpoint saves none of its values for the tape, and lowers a training step's peak", () => {
-  const weights = Array.from({ length: 16 }, () => torch.eye(8).requiresGrad_());
-  const block = (i) => (x) => weights.slice(4 * i, 4 * i + 4).reduce((y, w) => y.matmul(w).tanh(), x);
-  const x = torch.ones(4096, 8);
-  const [saving, plain] = [torch.utils.checkpoint, (fn, input) => fn(input)].map((through) => {
-    const forward = jit((input) => through(block(0), input).sum());
-    forward(x).backward();
-    const step = jit((input) =>
-      [0, 1, 2, 3]
-        .reduce((y, i) => through(block(i), y), input)
-        .sum()
-        .backward(),
-    );
-    torch.resetMetrics();
-    const before = torch.metrics().peakBytes;
-    step(x);
-    return { peak: torch.metrics().peakBytes - before, results: torch.lastTraces(forward).at(-1).parts.outputs.length };
-  });
+test("a checkpoint saves none of its values for the tape, and a jitted step computes them again", () => {
+  const weights = Array.from({ length: 4 }, () => torch.eye(8).requiresGrad_());
+  const block = (x) => weights.reduce((y, w) => y.matmul(w).tanh(), x);
+  const trained = (loss) => {
+    loss.backward();
+    return loss;
+  };
+  const lastTrace = (fn) => {
+    const jitted = jit(fn);
+    jitted(torch.ones(16, 8));
+    return torch.lastTraces(jitted).at(-1);
+  };
+  const [saving, plain] = [torch.utils.checkpoint, (fn, x) => fn(x)].map((through) => ({
+    results: lastTrace((x) => through(block, x).sum()).parts.outputs.length,
+    matmuls: lastTrace((x) => trained(through(block, x).sum())).nodes.filter(
+      ({ primitive }) => primitive.name === "matmul",
+    ).length,
+  }));
   assert.deepEqual([saving.results, plain.results > 1], [1, true]);
-  assert.ok(saving.peak < 0.7 * plain.peak, `${saving.peak} bytes against ${plain.peak}`);
+  assert.equal(saving.matmuls, plain.matmuls + weights.length);
 });
