@@ -1,17 +1,21 @@
 // Runs the tests on JavaScript, and then those that depend on the backend on each other one that this machine has.
 // `--all` gives the others the whole table of operators rather than a share. `--on wasm` or `webgpu` runs them there.
-// Other arguments pick files by name.
+// `--quick` runs only the quick files, on JavaScript, and `--long` all that it leaves out. Other arguments pick files by name.
 
 import { spawnSync } from "node:child_process";
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { availableParallelism, tmpdir } from "node:os";
+import { join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 
+/** Files that need no compiler and no browser, and take about a minute together. */
+const QUICK = /^(compiler|inspect|io|models|nn|properties|runtime)\W|^product\W(docs|layers|error-codes)/;
+
+const flag = { type: "boolean" };
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { all: { type: "boolean" }, on: { type: "string", default: "js,native,cuda" } },
+  options: { all: flag, quick: flag, long: flag, on: { type: "string", default: "js,native,cuda" } },
 });
 const folder = fileURLToPath(new URL(".", import.meta.url));
 // Node 20 takes no glob for `--test`, and later versions take no folder.
@@ -27,8 +31,9 @@ const files = readdirSync(folder, { recursive: true })
 const portable = files.filter((file) => readFileSync(file, "utf8").includes("support/backend.js"));
 
 const share = values.all ? {} : { TEST_SHARE: "1/12" };
+const isQuick = (file) => QUICK.test(relative(folder, file));
 const BACKENDS = {
-  js: { files, env: { FULMEN_CPU: "js" } },
+  js: { files: files.filter((file) => (isQuick(file) ? !values.long : !values.quick)), env: { FULMEN_CPU: "js" } },
   native: { files: portable, env: { FULMEN_CPU: "native", ...share } },
   wasm: { files: portable, env: { FULMEN_CPU: "wasm", ...share } },
   cuda: { files: portable, env: { TEST_DEVICE: "cuda", ...share } },
@@ -57,8 +62,10 @@ function obstacle(env) {
   return status === 0 ? undefined : stdout.trim().split("\n")[0];
 }
 
+// Node leaves a core free, which the quick files have no use for.
+const concurrency = values.quick ? [`--test-concurrency=${availableParallelism()}`] : [];
 const summary = [];
-for (const name of values.on.split(",")) {
+for (const name of values.quick ? ["js"] : values.on.split(",")) {
   const backend = BACKENDS[name];
   const reason = name === "js" ? undefined : obstacle(backend.env);
   if (reason || backend.files.length === 0) {
@@ -67,7 +74,7 @@ for (const name of values.on.split(",")) {
   }
   console.log(`\n=== ${name} ===`);
   const { status } = node(
-    ["--test", `--test-reporter=${backend.reporter ?? "spec"}`, ...backend.files],
+    ["--test", `--test-reporter=${backend.reporter ?? "spec"}`, ...concurrency, ...backend.files],
     backend.env,
     "inherit",
   );
