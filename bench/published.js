@@ -1,5 +1,5 @@
 // Published models in float32: the time to load, the first call and the steady speed, beside PyTorch's with --python
-// and ONNX Runtime's with --onnx. Other arguments pick rows by name. Each side runs in two new processes, of which the first downloads the model.
+// and ONNX Runtime's with --onnx. Other arguments pick rows by name. Each run is a new process, and a first one downloads the model.
 
 import { execFileSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
@@ -9,7 +9,7 @@ import { loadResnet, loadWhisper } from "../test/published/programs.js";
 import { figure, options, positionals, scratch, time } from "./harness.js";
 import { steadyTime } from "./steady.js";
 
-const NEW_TOKENS = 64;
+const [NEW_TOKENS, ROUNDS] = [64, 5];
 const PROMPT = "Explain in a few sentences why thunder is heard long after the lightning is seen.";
 const TEXTS = Array.from({ length: 32 }, (_, i) => `${PROMPT} `.repeat(1 + (i % 4)).trim());
 
@@ -80,18 +80,29 @@ function elsewhere(program, script, args, env) {
   return JSON.parse(output);
 }
 
+/** Each side's run of median speed. They take turns, since a shared host's speed drifts by more than they differ. */
+function inTurns(sides) {
+  const rounds = Array.from({ length: ROUNDS }, () => sides.map((side) => side()));
+  return sides.map((_, i) => rounds.map((round) => round[i]).sort((a, b) => a?.steady - b?.steady)[ROUNDS >> 1]);
+}
+
 function compare(row) {
   const ours = (env) =>
     elsewhere(process.execPath, "published.js", process.argv.slice(2), { BENCH_ROW: row.name, ...env });
   // With the files in the cache, neither side waits for the network.
   const [offline, kernels] = [{ HF_HUB_OFFLINE: "1" }, { FULMEN_CACHE_DIR: scratch() }];
   const cold = ours(kernels);
-  const warm = ours({ ...kernels, ...offline });
   const task = [row.peer, row.name, JSON.stringify(row.input)];
   const theirs = (env) => elsewhere(options.python, "published.py", [options.device, ...task], env);
-  const onnx =
-    options.onnx && IN_ONNX.test(row.name) && elsewhere(process.execPath, "onnx.js", [options.onnx, ...task], offline);
-  const peer = options.python && theirs() && theirs(offline);
+  if (options.python) theirs();
+  const [warm, onnx, peer] = inTurns([
+    () => ours({ ...kernels, ...offline }),
+    () =>
+      options.onnx &&
+      IN_ONNX.test(row.name) &&
+      elsewhere(process.execPath, "onnx.js", [options.onnx, ...task], offline),
+    () => options.python && theirs(offline),
+  ]);
   const seconds = (milliseconds) => figure(milliseconds / 1000);
   return {
     work: row.work,
@@ -112,5 +123,5 @@ if (process.env.BENCH_ROW) {
   console.log(JSON.stringify(await measure(ROWS.find(({ name }) => name === process.env.BENCH_ROW))));
 } else {
   const chosen = ROWS.filter(({ name }) => positionals.length === 0 || positionals.some((part) => name.includes(part)));
-  console.table(Object.fromEntries(chosen.map((row) => [row.name, compare(row)])));
+  for (const row of chosen) console.log(row.name, compare(row));
 }
