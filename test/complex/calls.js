@@ -18,6 +18,8 @@ const OWN = [
   ["(a, b) => a.mul(b).div(b.add(2)).sub(b, { alpha: 3 })", z(2, 3), x(3)],
   ["(a, b) => a.pow(b).add(a.pow(3)).add(a.pow(-2)).add(a.pow(0.5))", z(5), z(5)],
   ['(a) => [a.to("complex128").to("complex64"), a.to("float32"), a.to("bool"), a.real.to("complex64")]', z(3)],
+  ["(a) => a.sgn()", z(5)],
+  ...["1", "-1", "Infinity", '"fro"'].map((ord) => [`(a) => [torch.linalg.norm(a, ${ord}), torch.linalg.matrixNorm(a, ${ord})]`, z(3, 4)]),
   ...[1, 6, 64, 67, 134, 400, 2048, 4489].flatMap((n) => [["(a) => torch.fft.fft(a)", z(2, n)], [`(a) => torch.fft.irfft(torch.fft.rfft(a).exp().sgn(), ${n})`, x(n)]].slice(0, n > 400 ? 1 : 2)),
   ...["fft", "ifft", "irfft", "hfft", "rfft", "ihfft"].flatMap((op, i) => {
     const given = (i < 4 ? z : x)(3, 4, 5);
@@ -32,7 +34,7 @@ const OWN = [
   ["(a, w) => torch.stft(a, 8, 3, 6, w, { returnComplex: true })", x(2, 30), x(6)],
   ['(a) => torch.stft(a, 7, { center: false, normalized: true, returnComplex: true })', z(20)],
   ['(a) => torch.stft(a, 8, { padMode: "constant", onesided: false, returnComplex: true })', x(20)],
-  ["(a, w) => torch.istft(a, 8, 3, 6, w.abs().add(1), { length: 25 })", z(2, 5, 8), x(6)],
+  ["(a, w) => torch.istft(a, 8, 3, 6, w.abs().add(1), { length: 20 })", z(2, 5, 8), x(6)],
   ["(a) => torch.istft(a, 7, 2, { center: false, normalized: true, returnComplex: true })", z(7, 4)],
 ].map(([source, ...inputs]) => ({ source, inputs }));
 
@@ -44,8 +46,9 @@ const complexified = ({ source, inputs }) => ({
 // PyTorch gives no gradient to what `asStrided` reads outside its input.
 const isCompared = ({ source }) => !source.includes(".asStrided(");
 
-export const CALLS = [...OWN, ...SAMPLED.filter(isCompared).map(complexified)].map((call) => ({
+export const CALLS = [...OWN, ...SAMPLED.filter(isCompared).map(complexified)].map((call, i) => ({
   ...call,
+  mayBeRefused: i >= OWN.length,
   name: `${call.source} of ${call.inputs.map(({ dtype, shape }) => `${dtype}[${shape}]`).join(", ")}`,
 }));
 

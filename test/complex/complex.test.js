@@ -25,6 +25,8 @@ test("values and gradients are PyTorch's", () => {
   const calls = new Map(CALLS.map((call) => [call.name, call]));
   const known = ANSWERS.filter(([name]) => calls.has(name));
   assert.ok(known.length > 200);
+  const answered = new Set(known.map(([name]) => name));
+  for (const { name, mayBeRefused } of CALLS) assert.ok(mayBeRefused || answered.has(name), `${name} has no answer`);
   for (const [i, [name, ...wanted]] of backendShare(known).entries()) {
     const answer = answerTo(calls.get(name), i % 2 ? torch.jit : undefined);
     assert.ok(agree(answer, wanted), `${name} gives ${answer}, not ${wanted}`);
@@ -34,6 +36,9 @@ test("values and gradients are PyTorch's", () => {
 test("what has no complex form is refused, and no imaginary part is dropped unasked", () => {
   for (const call of [(a) => a.lt(0), (a) => a.floor(), (a) => a.max(), (a) => a.sum({ dtype: "float32" })])
     assert.throws(() => call(z(3)), /not defined for complex numbers/);
+  // A matrix's singular values are not those of its magnitudes.
+  for (const call of [(a) => torch.linalg.norm(a, 2), (a) => torch.linalg.norm(a, "nuc"), (a) => a.norm("nuc")])
+    assert.throws(() => call(z(3, 3)), /not defined for complex numbers/);
   assert.throws(() => ramp(3).add_(z(3)), /complex64, which can't be stored in float32/);
   assert.throws(() => z(1).item(), /read real and imag/);
   assert.throws(() => z(2).real.zero_(), /give a copy/);

@@ -7,12 +7,12 @@ import type { ComplexForm } from "../../frontend/operator/operator.js";
 import { alike, type Node, nodeOf, type Operand, P, resultType, Tensor, tensorOf } from "../toolkit/index.js";
 import * as Z from "./formulas.js";
 
-/** Those whose own definitions only move, add, multiply, divide and test for equality. */
+/** Those whose own definitions only move, add, multiply, divide and test for equality, or call other operators. */
 const AS_THEY_ARE = `addbmm addcmul addmm addmv addr angle asStridedScatter baddbmm blockDiag bmm cat clone columnStack
   complex conj conjPhysical contiguous cross cumsum data diag diagEmbed diagflat diagonalScatter diff dot dstack einsum empty
   emptyLike eq equal eye fill fill_ fillDiagonal_ flip full fullLike gather hstack imag index indexAdd indexCopy indexFill
   indexPut indexPut_ indexSelect inner isreal kron maskedFill maskedScatter maskedSelect matmul matrixPower mean mm mul multiDot mv
-  ne neg ones onesLike outer pad put real repeat repeatInterleave reshape roll rot90 scalarTensor scatter
+  matrixNorm ne neg norm ones onesLike outer pad put real repeat repeatInterleave reshape roll rot90 scalarTensor scatter
   selectScatter sliceScatter square stack sum take takeAlongDim tensordot tile trace tril triu viewAsReal vstack where zero_
   zeros zerosLike newEmpty newFull newOnes newZeros backward cartesianProd channelShuffle cumulativeTrapezoid fliplr flipud linear pixelShuffle pixelUnshuffle positive sumToSize trapezoid fftshift ifftshift stft istft fft fft2 fftn ifft ifft2 ifftn irfft irfft2 irfftn hfft hfft2 hfftn`;
 
@@ -124,7 +124,6 @@ function formsOf(): Record<string, ComplexForm> {
     ...{ var: byParts(P.add), std: byParts((a, b) => Z.abs(P.complex(a, b))) },
     ...{
       vectorNorm: onSizes("x"),
-      norm: onSizes("input"),
       any: onTruth,
       all: onTruth,
       countNonzero: onTruth,

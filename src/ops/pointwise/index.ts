@@ -38,8 +38,8 @@ export {
   neg as negative,
   relu,
   round,
+  sgn,
   sign,
-  sign as sgn,
   trunc,
   trunc as fix,
 } from "./unary.js";

@@ -14,8 +14,13 @@ export const positive = unary("positive", numbers, (x) => x);
 export const abs = unary("abs", numbers, magnitude);
 /** `max(input, 0)`. */
 export const relu = unary("relu", numbers, (x) => P.where(P.le(x, 0), 0, x));
+
+const signOf = (x: Node): Node => (x.dtype === "bool" ? x : flatIn(x, P.sign(x)));
+
 /** -1, 0 or 1, as the element is negative, zero or positive. NaN gives 0. */
-export const sign = unary("sign", anyType, (x) => (x.dtype === "bool" ? x : flatIn(x, P.sign(x))));
+export const sign = unary("sign", anyType, signOf);
+/** `sign`, which also takes a complex number, and divides it by its magnitude. */
+export const sgn = unary("sgn", anyType, signOf);
 
 const rounding = (op: P.PointwiseOp) => (x: Node) => (isFloat(x.dtype) ? P.pointwise(op, x) : x);
 
