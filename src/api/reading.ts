@@ -1,6 +1,6 @@
 // The methods that bring a tensor's values to JavaScript. Each copies, and waits for the device.
 
-import { type DType, isComplex } from "../base/dtype.js";
+import { type DType, isComplex, realTypeOf } from "../base/dtype.js";
 import { decodeElements } from "../base/elements.js";
 import { UsageError, UsageRangeError, UsageTypeError } from "../base/errors.js";
 import { dataOf } from "../frontend/operator/reading.js";
@@ -8,6 +8,7 @@ import { inTurn } from "../frontend/programs/turns.js";
 import { withGradMode } from "../frontend/tensor/scope.js";
 import type { Tensor } from "../frontend/tensor/tensor.js";
 import { currentSession } from "../frontend/tracing/session.js";
+import { backendOf } from "../runtime/devices.js";
 
 /** A number or a boolean, or arrays of them to any depth. */
 type NestedList = number | boolean | NestedList[];
@@ -30,17 +31,27 @@ interface DataByDType {
 
 const converted = (tensor: Tensor, dtype: DType): Tensor => withGradMode(false, () => tensor.to({ dtype }));
 
+/** Whether the elements have to be read as they are, since their device has no tensors of `dtype`. */
+const widensOnHost = (tensor: Tensor, dtype: DType): boolean =>
+  realTypeOf(dtype) === "float64" &&
+  isComplex(dtype) === isComplex(tensor.dtype) &&
+  backendOf(tensor.device).lacksFloat64 === true;
+
+const widened = (elements: ArrayLike<number | bigint>): Float64Array => Float64Array.from(elements, Number);
+
 /**
  * The elements in row-major order: a `BigInt64Array` for `int64`, and a `Float32Array` for the 16-bit floats.
  * With `dtype` they are converted to that first, and so TypeScript knows which array it is.
  */
 export function data<Type extends DType>(this: Tensor, dtype?: Type): DataByDType[Type] {
+  if (dtype && widensOnHost(this, dtype)) return widened(this.data()) as DataByDType[Type];
   return dataOf(dtype === undefined ? this : converted(this, dtype)) as DataByDType[Type];
 }
 
 /** As `data`, without blocking the event loop. It comes after the asynchronous calls that were given the tensor. */
 export async function dataAsync<Type extends DType>(this: Tensor, dtype?: Type): Promise<DataByDType[Type]> {
   if (currentSession()) return this.data(dtype);
+  if (dtype && widensOnHost(this, dtype)) return widened(await this.dataAsync()) as DataByDType[Type];
   const read = async () => {
     const tensor = dtype === undefined ? this : converted(this, dtype);
     const { variable, layout } = withGradMode(false, () => tensor.contiguous());

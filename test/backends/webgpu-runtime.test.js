@@ -101,6 +101,11 @@ describe("in Node", needsAdapter, () => {
     torch.testing.assertClose(weight.grad, there([3, 4]));
   });
 
+  test("values can be read as float64, which keeps what float32 would round", async () => {
+    assert.deepEqual(there([0.5, -2]).data("float64"), Float64Array.of(0.5, -2));
+    assert.deepEqual(await there([2 ** 40 + 1], "int64").dataAsync("float64"), Float64Array.of(2 ** 40 + 1));
+  });
+
   test("a shader that does not compile is an error with the compiler's words, which the device survives", async () => {
     const { gpu } = backendOf("webgpu");
     const launch = () => gpu.launch(defaultStream, gpu.pipeline(BROKEN, defaultStream), [], Uint32Array.of(0), 1);
