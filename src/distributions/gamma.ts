@@ -205,7 +205,12 @@ export class StudentT extends Distribution {
 
   override get variance(): Tensor {
     const { df, scale } = this;
-    return where(df.gt(2), scale.square().mul(df).div(df.sub(2)), where(df.gt(1), Infinity, df.mul(Number.NaN)));
+    // Where it is not finite, the formula's slope must be, or NaN would reach the gradients.
+    const finite = scale
+      .square()
+      .mul(df)
+      .div(where(df.gt(2), df.sub(2), 1));
+    return where(df.gt(2), finite, where(df.gt(1), Infinity, Number.NaN).to(df.dtype));
   }
 
   override rsample(sampleShape: SampleShape = []): Tensor {

@@ -167,6 +167,12 @@ test("a transformed density is the slope of its cdf, and independent parts add u
   }
 });
 
+test("a variance that is not finite leaves the gradient of the others whole", onJavaScript, () => {
+  const variance = (df) => new D.StudentT(df).variance;
+  assertTensors(variance(torch.tensor([1, 2, 3])), f32([Number.NaN, Infinity, 3]));
+  assertTensors(torch.grad((df) => variance(df).sum())(torch.tensor([1, 2, 3])), f32([0, 0, -2]));
+});
+
 test("a mixture weighs its components", onJavaScript, () => {
   torch.manualSeed(0);
   const parts = new D.Independent(new D.Normal(torch.arange(12).float().view(3, 2, 2), 0.5), 1);
