@@ -64,6 +64,11 @@ describe("in Node", needsAdapter, () => {
     );
   });
 
+  test("a product is rounded before a maximum is taken from it", () => {
+    const softmax = torch.jit((x, scale) => x.mul(scale).softmax(-1));
+    assert.deepEqual(softmax(there([0.3, 1.7, -2.1]), there(3.3e14)).tolist(), [0, 1, 0]);
+  });
+
   test("a count that sizes no result costs no wait", () => {
     const [mean, x] = [torch.jit((x) => x.index(x.gt(0)).cumsum(0).sum()), there([1, -2, 3, 5])];
     mean(x);

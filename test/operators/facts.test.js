@@ -154,3 +154,14 @@ test("integers wrap around inside the margin losses, as in PyTorch", () => {
   assertTensors(F.tripletMarginLoss(small, large, one), f32(241));
   assertTensors(F.cosineEmbeddingLoss(large, small, one.squeeze()), f32(1 - 17 / Math.sqrt(33)));
 });
+
+test("running statistics that a momentum of 0 freezes can be shared under vmap", () => {
+  const [mean, variance] = [torch.zeros(1), torch.ones(1)];
+  const normalize = (x) => torch.nn.functional.instanceNorm(x, mean, variance, { momentum: 0, eps: 0 });
+  assertTensors(
+    torch
+      .vmap(normalize)(torch.tensor([1, 3, 8, 4]).view(2, 1, 1, 2))
+      .flatten(),
+    f32([-1, 1, 1, -1]),
+  );
+});

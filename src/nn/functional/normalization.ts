@@ -160,7 +160,8 @@ function normalizeChannels(tensors: ChannelTensors, measured: number[] | null, m
   const complaint = S.message`statistics need more than one value for each channel, but input has shape ${input.sizes}`;
   requireThat(S.ne(span.count, 1), complaint);
   const [result, variance, mean] = normalized(nodeOf(input), nodes, measured, CHANNELS, eps);
-  if (runningMean && runningVar && meanBefore && varianceBefore) {
+  // A momentum of 0 freezes them, so under `vmap` all examples may share them.
+  if (momentum !== 0 && runningMean && runningVar && meanBefore && varianceBefore) {
     const count = P.fillLike(variance, span.count);
     track(runningMean, meanBefore, mean, span, momentum);
     track(runningVar, varianceBefore, P.mul(variance, P.div(count, P.sub(count, 1))), span, momentum);

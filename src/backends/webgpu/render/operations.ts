@@ -67,16 +67,19 @@ function converted(value: Expression, element: Element): Expression {
 
 /**
  * Hides the operands that a compiler could fold wrongly. It refuses an overflow among constants, and may take `x * 0` and
- * `x - x` for 0, or `x + 0` for `x`.
+ * `x - x` for 0, or `x + 0` for `x`. And a product that is fused into a difference would not cancel with itself, as in
+ * a softmax it must with the maximum.
  */
 function withoutFolding(expression: Apply): Apply {
   const { op, operands } = expression;
   const constants = operands.filter(({ kind }) => kind === "constant").length;
-  const hides = (each: Expression, position: number): boolean =>
-    constantValue(each) === 0 || constants === operands.length || (op === "sub" && position === 1 && constants === 0);
+  const isDifference = op === "sub" && constants === 0;
+  const hides = (each: Expression): boolean =>
+    constantValue(each) === 0 || constants === operands.length || isDifference;
+  const hiderAt = (position: number): string => (isDifference && position === 0 ? "unfused" : "opaque");
   return {
     ...expression,
-    operands: operands.map((each, i) => (hides(each, i) ? library("opaque", each.type, each) : each)),
+    operands: operands.map((each, i) => (hides(each) ? library(hiderAt(i), each.type, each) : each)),
   };
 }
 

@@ -6,6 +6,9 @@ fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits | arguments.zero); }
 
 fn opaque(a: f32) -> f32 { return from_bits(bitcast<u32>(a)); }
 
+// The same, in a form that can't be shown to equal `opaque(a)`.
+fn unfused(a: f32) -> f32 { return bitcast<f32>(bitcast<u32>(a) ^ arguments.zero); }
+
 fn infinity() -> f32 { return from_bits(0x7f800000u); }
 
 fn nan() -> f32 { return from_bits(0x7fc00000u); }
