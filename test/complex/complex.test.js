@@ -50,7 +50,7 @@ test("writes reach views, and tensors are made, promoted and shown", () => {
   const a = torch.zeros([2, 2], { dtype: "complex64" });
   a.index(1).copy_(torch.complex(torch.tensor([1, -2]), torch.tensor([-0.5, 3])));
   a.at(a.abs().lt(2)).add_(1);
-  assert.equal(String(a), "tensor([[ 1.+0.0000j,  1.+0.0000j],\n        [ 2.-0.5000j, -2.+3.0000j]])");
+  assert.equal(String(a.cpu()), "tensor([[ 1.+0.0000j,  1.+0.0000j],\n        [ 2.-0.5000j, -2.+3.0000j]])");
   assert.deepEqual([...a.T.data()], [1, 0, 2, -0.5, 1, 0, -2, 3]);
   assert.deepEqual([...torch.tensor([1, 2], { dtype: "complex64" }).data()], [1, 0, 2, 0]);
   assert.equal(torch.promoteTypes("complex64", "float64"), "complex128");

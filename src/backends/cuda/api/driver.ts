@@ -72,7 +72,7 @@ function bindDriver() {
     synchronizeStream: binder.checked("cuStreamSynchronize", "uint64"),
     tryAllocate: binder.unchecked("cuMemAlloc_v2", "void *, size_t"),
     free: binder.checked("cuMemFree_v2", "uint64"),
-    addressOfFree: library.symbol("cuMemFree_v2"),
+    addressOfFree: library.symbol("cuMemFree_v2") as bigint,
     fill: binder.checked("cuMemsetD8Async", "uint64, uint8, size_t, uint64"),
     copyToDevice: binder.checked("cuMemcpyHtoDAsync_v2", "uint64, void *, size_t, uint64"),
     copyToHost: binder.checked("cuMemcpyDtoHAsync_v2", "void *, uint64, size_t, uint64"),
