@@ -9,8 +9,8 @@ import { join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 
-/** Files that need no compiler and no browser, and take about a minute together. */
-const QUICK = /^(compiler|inspect|io|models|nn|properties|runtime)\W|^product\W(docs|layers|error-codes)/;
+/** Files that need no browser, and take a minute or two together. */
+const QUICK = /^(compiler|inspect|io|runtime)\W|^product\W(docs|layers|error-codes)/;
 
 const flag = { type: "boolean" };
 const { values, positionals } = parseArgs({
