@@ -69,8 +69,11 @@ def lora():
     model.train().gradient_checkpointing_enable()
     optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], lr=1e-3, fused=True)
 
+    # On a processor without 16-bit products, autocast makes PyTorch's step many times as long as in float32.
+    casts = device != "cpu" or torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
     def step():
-        with torch.autocast(device, torch.bfloat16):
+        with torch.autocast(device, torch.bfloat16, casts):
             logits = model(ids[:, :-1], use_cache=False).logits
             loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), ids[:, 1:].flatten())
         optimizer.zero_grad()
