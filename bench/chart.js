@@ -1,4 +1,4 @@
-// Draws the speedups in docs/performance.md's tables, beside their targets.
+// Draws the speedups in docs/performance.md's tables.
 //
 //   node bench/chart.js
 
@@ -6,7 +6,6 @@ import { readFileSync, writeFileSync } from "node:fs";
 
 const [LABELS, PANEL, GAP, ROW, TOP] = [150, 320, 44, 22, 52];
 const TICKS = [0.5, 1, 2, 4, 8, 16, 32, 64];
-const COLORS = { met: "#2563eb", missed: "#d97706" };
 
 const page = readFileSync(new URL("../docs/performance.md", import.meta.url), "utf8");
 
@@ -30,18 +29,15 @@ function panel(heading, left) {
     line(xOf(tick), TOP - 4, TOP + rows.length * ROW, tick === 1 ? "#888" : "#e5e5e5"),
     text(xOf(tick), TOP - 10, "middle", `${tick}×`),
   ]);
-  const bars = rows.flatMap(({ speedup, target }, i) => {
-    const [y, color] = [TOP + i * ROW, COLORS[Number(speedup) >= 0.9 * Number(target) ? "met" : "missed"]];
-    return [
-      `<path d="M${xOf(1)} ${y + ROW / 2}H${xOf(speedup)}" stroke="${color}" stroke-width="${ROW - 8}"/>`,
-      line(xOf(target), y + 1, y + ROW - 1, "#000"),
-    ];
-  });
+  const bars = rows.map(
+    ({ speedup }, i) =>
+      `<path d="M${xOf(1)} ${TOP + (i + 0.5) * ROW}H${xOf(speedup)}" stroke="#2563eb" stroke-width="${ROW - 8}"/>`,
+  );
   return [text(left + PANEL / 2, 18, "middle", `${heading}: speedup over the best peer`), ...grid, ...bars];
 }
 
 const names = tableUnder("CPU").map(({ workload }, i) => text(LABELS - 14, TOP + i * ROW + 15, "end", workload));
-const [width, height] = [LABELS + 2 * (PANEL + GAP), TOP + names.length * ROW + 30];
+const [width, height] = [LABELS + 2 * (PANEL + GAP), TOP + names.length * ROW + 10];
 const svg = [
   `<svg xmlns="http://www.w3.org/2000/svg" width="${width}" height="${height}" font-family="sans-serif" font-size="13">`,
   "<title>Speedups over the best peer</title>",
@@ -49,7 +45,6 @@ const svg = [
   ...names,
   ...panel("CPU", LABELS),
   ...panel("GPU", LABELS + PANEL + GAP),
-  text(width / 2, height - 8, "middle", "A black mark is the target. An orange bar misses it by more than 10%."),
   "</svg>\n",
 ];
 writeFileSync(new URL("../docs/speedups.svg", import.meta.url), svg.join("\n"));
