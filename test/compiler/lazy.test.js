@@ -245,6 +245,16 @@ test("an argument's shape may change after the lazy fallback's first read", () =
   assert.deepEqual(x.shape, [2, 1]);
 });
 
+test("a field's tensor that was fetched before the fallback's first read can become a leaf", () => {
+  const module = Object.assign(new torch.nn.Module(), { shift: torch.tensor([1, 2]) });
+  function fn(x) {
+    const { shift } = module;
+    if (x.sum().item() > 0) shift.requiresGrad_().mul(x).sum().backward();
+  }
+  torch.jit(fn, { fallback: "lazy" })(torch.tensor([3, 4]));
+  assert.deepEqual(module.shift.grad.tolist(), [3, 4]);
+});
+
 test("the lazy fallback records while fusion pays for it, and otherwise runs eagerly", () => {
   const shrink = (x, steps) => {
     for (let i = 0; i < steps; i++) if (x.mul(2).add(1).abs().neg().sum().item() < 0) x.mul_(0.5);

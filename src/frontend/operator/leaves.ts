@@ -6,6 +6,7 @@ import { noteOverwrite } from "../tensor/edits.js";
 import * as param from "../tensor/parameters.js";
 import { Variable } from "../tensor/storage.js";
 import type { Tensor } from "../tensor/tensor.js";
+import { behindHandles } from "../tracing/journal.js";
 import { currentSession } from "../tracing/session.js";
 import { fail } from "../tracing/tracing.js";
 import { defineDirect } from "./operator.js";
@@ -42,13 +43,14 @@ export function makeLeaf(tensor: Tensor, requiresGrad: boolean): Leaf {
     session.options = session.onRead("jit: a tensor was made a leaf, which has to outlast any read.");
   if (session && !session.options.lazy?.endStep([tensor]) && !tensor.scope)
     fail("call this outside the transform, for a tensor that is from outside it");
-  // Such a function goes on with what stood for its argument in that step.
-  const own = (!tensor.scope && tensor.original?.tensor) || tensor;
+  // Such a function goes on with what stood for an argument or a field in that step.
+  const own = (!tensor.scope && (tensor.original?.tensor ?? behindHandles.get(tensor))) || tensor;
   const leaf = leafOf(own) ?? new Leaf(own.layout, own.steps);
   const { storage } = own.variable;
   noteOverwrite(storage);
   leaf.isFrozen = !requiresGrad;
   own.variable = requiresGrad ? new Variable(storage, leaf) : new Variable(storage, undefined, leaf);
+  tensor.variable = own.variable;
   return leaf;
 }
 

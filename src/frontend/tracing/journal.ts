@@ -39,6 +39,9 @@ export type Writes = ReadonlyMap<Cell<unknown>, unknown>;
 const isBuiltInIterator = (value: unknown): boolean =>
   /(Generator|Iterator)\]$/.test(Object.prototype.toString.call(value));
 
+/** The tensor in a cell, for each handle of its own that a trace was given on it. */
+export const behindHandles = new WeakMap<Tensor, Tensor>();
+
 export class Journal {
   /** Each cell that was read before it was written, with what stands for its value. */
   readonly reads = new Map<Cell<unknown>, unknown>();
@@ -98,6 +101,7 @@ export class Journal {
     const isPlain = value.constructor === Tensor;
     const symbolic = isPlain && cell instanceof Slot ? session.options.standFor?.(cell, value) : undefined;
     const standIn = symbolic ?? (isPlain ? withRecorder(undefined, () => value.alias()) : value);
+    if (isPlain && !symbolic) behindHandles.set(standIn, value);
     session.variableOf(standIn);
     if (session.inputs.tensors.length > at) this.inputs.set(cell, at);
     return standIn;
