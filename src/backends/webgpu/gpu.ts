@@ -2,6 +2,7 @@
 
 import { BoundedMap } from "../../base/bounded-map.js";
 import { OutOfMemoryError, UsageError } from "../../base/errors.js";
+import { roundUp } from "../../base/numbers.js";
 import type { Memory } from "../../device/backend.js";
 import type { Tolerance } from "../../device/memory/collection-policy.js";
 import { Pool } from "../../device/memory/pool.js";
@@ -36,12 +37,12 @@ const MOST_BATCHED_BYTES = 2 ** 14;
 const [MOST_COMMANDS_AHEAD, MOST_BYTES_AHEAD] = [2 ** 14, 2 ** 28];
 const REMEMBERED_PIPELINES = 1024;
 
-const roundUp = (bytes: number): number => 4 * Math.ceil(bytes / 4);
+const inWords = (bytes: number): number => roundUp(bytes, 4);
 
 /** WebGPU copies whole words. */
 function rangeOf({ memory, offset, bytes }: Reading): Range {
   const start = offset - (offset % 4);
-  return [idOf(memory), start, roundUp(offset + bytes) - start];
+  return [idOf(memory), start, inWords(offset + bytes) - start];
 }
 
 export class Gpu {
@@ -156,7 +157,7 @@ export class Gpu {
 
   /** The offsets are multiples of 4, and `bytes` is rounded up to one. The two blocks differ. */
   copy(target: Memory, to: number, source: Memory, from: number, bytes: number): void {
-    if (bytes > 0) this.batch.copy(idOf(target), to, idOf(source), from, roundUp(Math.min(bytes, this.#largest)));
+    if (bytes > 0) this.batch.copy(idOf(target), to, idOf(source), from, inWords(Math.min(bytes, this.#largest)));
   }
 
   clear(memory: Memory): void {
@@ -165,7 +166,7 @@ export class Gpu {
 
   /** `offset` is a multiple of 4. The bytes that follow `source`, up to the next, are spoiled. */
   write(memory: Memory, offset: number, source: Uint8Array): void {
-    const length = roundUp(source.length);
+    const length = inWords(source.length);
     if (length === 0) return;
     if (length <= MOST_BATCHED_BYTES) this.batch.upload(idOf(memory), offset, source, length);
     else {

@@ -1,6 +1,7 @@
 // Matmuls, each by the function that suits its shape and strides.
 
 import { bytesPerElement, type DType, isHalf } from "../../../base/dtype.js";
+import { roundUp } from "../../../base/numbers.js";
 import type { Derivation } from "../../../device/memory/derived.js";
 import type { HostMemory } from "../../../device/memory/host.js";
 import type { Call, Fragment, Signature } from "../../../device/routine.js";
@@ -64,9 +65,7 @@ function passOperands({ arguments: values }: NativeQueue, work: Matmul, out: num
   values[12] = out;
 }
 
-const roundedUp = (size: number, unit: number): number => Math.ceil(size / unit) * unit;
-
-const linesOf = ({ k }: Matmul): number => roundedUp(k, MOST_LANES);
+const linesOf = ({ k }: Matmul): number => roundUp(k, MOST_LANES);
 
 /** GEMM's panels of all of `b`, if they may be kept. Those of 16-bit floats are not, since they would be twice as large. */
 function panelsOf(queue: NativeQueue, symbol: NativeSymbol, work: Matmul): Derivation<HostMemory> | undefined {
@@ -76,7 +75,7 @@ function panelsOf(queue: NativeQueue, symbol: NativeSymbol, work: Matmul): Deriv
   return {
     source: b.memory,
     key: `panels ${dtype} ${b.offset} ${k} ${n} ${b.rowStride} ${b.columnStride}`,
-    bytes: linesOf(work) * roundedUp(n * bytesPerElement(dtype), WIDEST_PANEL_BYTES),
+    bytes: linesOf(work) * roundUp(n * bytesPerElement(dtype), WIDEST_PANEL_BYTES),
     fill(panels) {
       passOperands(queue, work, 0);
       queue.arguments.set([addressOf(panels), linesOf(work)], OPERAND_COUNT);

@@ -6,6 +6,7 @@
 
 import { range } from "../../../base/arrays.js";
 import { bytesPerElement, type DType } from "../../../base/dtype.js";
+import { roundUp } from "../../../base/numbers.js";
 import { type Builder, bufferParameter, subroutine } from "../../../codegen/low/builder.js";
 import {
   add,
@@ -284,6 +285,5 @@ export function tileSizes(
     if (rows / down > (2 * columns) / across) down++;
     else across++;
   }
-  const roundedUp = (length: number, factor: number): number => Math.ceil(length / factor) * factor;
-  return [roundedUp(rows / down, ROWS), roundedUp(columns / across, 4 * VECTORS)];
+  return [roundUp(rows / down, ROWS), roundUp(columns / across, 4 * VECTORS)];
 }

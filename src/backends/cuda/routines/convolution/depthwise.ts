@@ -1,6 +1,7 @@
 // Convolutions in which each channel is a group of its own, and the gradient of any convolution's bias.
 
 import type { DType } from "../../../../base/dtype.js";
+import { roundUp } from "../../../../base/numbers.js";
 import { gcd } from "../../../../sizes/index.js";
 import type { Macros } from "../../../c-family/macros.js";
 import DEPTHWISE from "../../native/depthwise.cu.js";
@@ -19,7 +20,6 @@ import {
   phasesOf,
   placesOf,
   productOf,
-  roundUp,
   sizesOf,
   swapped,
   UNIT_AXIS,

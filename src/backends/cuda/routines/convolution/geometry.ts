@@ -41,7 +41,6 @@ export interface Convolution {
 }
 
 export const productOf = (numbers: readonly number[]): number => numbers.reduce((a, b) => a * b, 1);
-export const roundUp = (number: number, unit: number): number => Math.ceil(number / unit) * unit;
 export const vectorOf = (dtype: DType): number => TARGET.vectorBytes / bytesPerElement(dtype);
 export const sizesOf = ({ shape }: View): number[] => shape.slice(FIRST_AXIS);
 

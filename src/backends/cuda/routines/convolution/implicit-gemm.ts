@@ -2,6 +2,7 @@
 
 import { memoized } from "../../../../base/arrays.js";
 import { bytesPerElement, type DType } from "../../../../base/dtype.js";
+import { roundUp } from "../../../../base/numbers.js";
 import { gcd } from "../../../../sizes/index.js";
 import { withMacros } from "../../../c-family/macros.js";
 import type { Grid } from "../../batch.js";
@@ -21,7 +22,6 @@ import {
   phasesOf,
   placesOf,
   productOf,
-  roundUp,
   sizesOf,
   startsVectors,
   type View,

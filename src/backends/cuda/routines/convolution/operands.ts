@@ -1,17 +1,8 @@
 // Brings a convolution into the form that its implicit GEMM reads best.
 
+import { roundUp } from "../../../../base/numbers.js";
 import type { Script } from "../script.js";
-import {
-  CHANNEL,
-  type Convolution,
-  GROUP,
-  OUTER,
-  roundUp,
-  startsVectors,
-  UNIT_AXIS,
-  type View,
-  vectorOf,
-} from "./geometry.js";
+import { CHANNEL, type Convolution, GROUP, OUTER, startsVectors, UNIT_AXIS, type View, vectorOf } from "./geometry.js";
 import { type Line, Packing, packedUnless, plainLine } from "./packing.js";
 
 /** A step's depth in 16 bits, and the narrowest tile that keeps the tensor cores busy. */

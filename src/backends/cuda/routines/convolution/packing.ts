@@ -1,6 +1,7 @@
 // Copies of a convolution's operands whose channels can be read in vectors, and partial sums that lie the same way.
 
 import { bytesPerElement, type DType, workingType } from "../../../../base/dtype.js";
+import { roundUp } from "../../../../base/numbers.js";
 import PACKING from "../../native/convolution-packing.cu.js";
 import { TARGET } from "../../target.js";
 import { exactGrid, type KernelFile, THREADS, template } from "../library.js";
@@ -13,7 +14,6 @@ import {
   GROUP,
   OUTER,
   productOf,
-  roundUp,
   tensorFields,
   type View,
   vectorOf,
