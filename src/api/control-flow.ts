@@ -235,14 +235,14 @@ export function whileLoop<Carried extends TensorTree[]>(
   return treeOf(session, carried, results) as Carried;
 }
 
-function tensorsIn(what: string, tree: unknown): Tensor[] {
+function requireTensors(what: string, tree: unknown): Tensor[] {
   return leavesOf(tree).map((leaf) =>
     leaf instanceof Tensor ? leaf : fail(`${what} must hold only tensors, but has ${describe(leaf)}`, TypeError),
   );
 }
 
 function sequencesIn(xs: unknown): Tensor[] {
-  const sequences = tensorsIn("xs", xs);
+  const sequences = requireTensors("xs", xs);
   if (sequences.length === 0 || sequences.some(({ ndim }) => ndim === 0))
     fail("xs must hold one or more tensors, each with a dimension");
   const [length, ...others] = sequences.map(({ sizes }) => sizes[0]);
@@ -261,7 +261,7 @@ export function scan<Carry extends TensorTree, Xs extends TensorTree, Ys extends
   xs: Xs,
 ): [carry: Carry, ys: Ys] {
   return traced("scan", (session) => {
-    const [initial, sequences] = named("scan", () => [tensorsIn("init", init), sequencesIn(xs)]).map((tensors) =>
+    const [initial, sequences] = named("scan", () => [requireTensors("init", init), sequencesIn(xs)]).map((tensors) =>
       tensors.map((tensor) => session.read(tensor)),
     );
     const since = nextNodeId();

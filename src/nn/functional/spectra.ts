@@ -1,13 +1,13 @@
 // The short-time Fourier transform and its inverse. As in PyTorch they are `torch.stft` and `torch.istft`.
 
 import { isComplex, isContinuous, realTypeOf } from "../../base/dtype.js";
+import { overlapped, type Sliding, windowed } from "../../composites/windows.js";
 import { squaredSize } from "../../ops/complex/formulas.js";
 import { fft, ifft, irfft, rfft } from "../../ops/complex/transforms.js";
 import {
   checked,
   defineOperator,
   fail,
-  type M,
   type Node,
   nodeOf,
   P,
@@ -49,16 +49,7 @@ function framing(
   return { hop, taper: pad(taper, [before, nFft - width - before]) };
 }
 
-/** Where `count` frames lie in each row of `signals`. */
-const framesIn = ([rows]: S.Shape, count: S.Size, nFft: number, hop: number): M.IndexMap => ({
-  shape: [rows, count, nFft],
-  offsets: [0, 0],
-  steps: [
-    [1, 0],
-    [0, hop],
-    [0, 1],
-  ],
-});
+const slidingOf = (taps: S.Size, stride: number): Sliding[] => [{ taps, stride, dilation: 1, margins: [0, 0] }];
 
 /**
  * The spectrum of each frame of `nFft` samples, as `[frequencies, frames]` after any batch. Frames start `hopLength` apart,
@@ -81,7 +72,7 @@ export const stft = defineOperator(
     const room = S.sub(signals.shape[1], nFft);
     requireThat(S.le(0, room), S.message`nFft is ${nFft}, but there are only ${signals.shape[1]} samples`);
     const count = S.add(S.floorDiv(room, hop), 1);
-    const frames = tensorOf(P.view(signals, framesIn(signals.shape, count, nFft, hop))).mul(taper);
+    const frames = tensorOf(windowed(signals, slidingOf(nFft, hop), [count])).mul(taper);
     const transform = (onesided ?? !isComplex(frames.dtype)) ? rfft : fft;
     const spectra = transform(frames, { norm: normalized ? "ortho" : "backward" }).transpose(1, 2);
     const result = nodeOf(input.ndim === 1 ? spectra.squeeze(0) : spectra);
@@ -90,10 +81,9 @@ export const stft = defineOperator(
 );
 
 /** The sum of `frames`, `[rows, count, nFft]`, each in its place. */
-function overlapped(frames: Node, hop: number): Node {
-  const [rows, count, nFft] = frames.shape;
-  const signals = P.fill(0, { ...frames, shape: [rows, S.add(nFft, S.mul(hop, S.sub(count, 1)))] });
-  return P.spreadOver(signals, framesIn(signals.shape, count, nFft as number, hop), frames);
+function overlapAdd(frames: Node, hop: number): Node {
+  const [, count, nFft] = frames.shape;
+  return overlapped(frames, slidingOf(nFft, hop), [S.add(nFft, S.mul(hop, S.sub(count, 1)))]);
 }
 
 /** The signal whose `stft` with these settings is nearest to `input`, cut or filled with zeros to any `length`. */
@@ -119,11 +109,11 @@ export const istft = defineOperator(
       taper,
     );
 
-    const sums = overlapped(nodeOf(frames), hop);
+    const sums = overlapAdd(nodeOf(frames), hop);
     const start = center ? half : 0;
     const kept = S.min(length ?? S.sub(sums.shape[1], 2 * start), S.sub(sums.shape[1], start));
     const squares = P.broadcast(nodeOf(taper.square()), [1, ...frames.sizes.slice(1)]);
-    const weights = P.slice(overlapped(squares, hop), 1, start, kept);
+    const weights = P.slice(overlapAdd(squares, hop), 1, start, kept);
     const [real, imaginary] = P.partsOf(weights);
     const covering = checked(
       real,

@@ -18,10 +18,12 @@ const AS_THEY_ARE = `addbmm addcmul addmm addmv addr angle asStridedScatter badd
 
 type Named = Readonly<Record<string, Operand>>;
 
+const mapped = (tensor: unknown, formula: (z: Node) => Node): Tensor => tensorOf(formula(nodeOf(tensor as Tensor)));
+
 const unary =
   (formula: (z: Node) => Node): ComplexForm =>
   ({ input }) =>
-    tensorOf(formula(nodeOf(input as Tensor)));
+    mapped(input, formula);
 
 /** Of the operands with these `names`, promoted and broadcast together. */
 const pointwise =
@@ -36,8 +38,6 @@ const onOthers =
   (others: (values: Readonly<Record<string, unknown>>) => object): ComplexForm =>
   (values, define) =>
     define({ ...values, ...others(values) });
-
-const mapped = (tensor: unknown, formula: (z: Node) => Node): Tensor => tensorOf(formula(nodeOf(tensor as Tensor)));
 
 /** The definition for each part of the input, with the two results joined. */
 const byParts =
@@ -70,7 +70,7 @@ const drawing =
     );
   };
 
-/** A scaled operand would make NaN of an infinite part, so a factor of 1 is left out. */
+/** The factor is real. As a complex one, its imaginary 0 would make NaN of an infinite part. */
 const scaledSum = (op: "add" | "sub", first: string, second: string): ComplexForm =>
   pointwise(`${first} ${second} alpha`, (a, b, alpha) =>
     P.pointwise(

@@ -1,5 +1,6 @@
 // The elementary functions of a complex node, from those of its parts.
 
+import { magnitude } from "../pointwise/formulas.js";
 import { type Node, P } from "../toolkit/index.js";
 
 const { add, sub, mul, div, neg, where, complex, partsOf } = P;
@@ -13,13 +14,11 @@ function awayFromOrigin(z: Node, of: (real: Node, imaginary: Node) => Node): Nod
   return where(isZero, P.stopGradient(of(real, imaginary)), of(where(isZero, 1, real), imaginary));
 }
 
-const sizeOf = (x: Node): Node => apply("abs", x);
-
 export const abs = (z: Node): Node =>
   awayFromOrigin(z, (real, imaginary) => {
     const scale = P.scaleOf([real, imaginary]);
     const [x, y] = [div(real, scale), div(imaginary, scale)];
-    const isInfinite = P.or(P.eq(sizeOf(real), Infinity), P.eq(sizeOf(imaginary), Infinity));
+    const isInfinite = P.or(P.eq(magnitude(real), Infinity), P.eq(magnitude(imaginary), Infinity));
     return where(isInfinite, Infinity, mul(scale, apply("sqrt", add(mul(x, x), mul(y, y)))));
   });
 

@@ -4,6 +4,7 @@
 import { range } from "../../base/arrays.js";
 import { complexTypeOf, isComplex, newElements } from "../../base/dtype.js";
 import { type Node, P, S } from "../toolkit/index.js";
+import { partwise } from "./formulas.js";
 
 /** The longest transform that is one product, and the length that longer ones are split towards. */
 const [MOST_DIRECT, BEST_RADIX] = [64, 32];
@@ -33,7 +34,7 @@ const times = (z: Node, factors: Node): Node => P.mul(P.cast(z, factors.dtype), 
 function direct(rows: Node, length: number, direction: Direction): Node {
   const matrix = table(rows, length, length, length, direction);
   if (isComplex(rows.dtype)) return P.multiplyMatrices(rows, matrix);
-  return P.complex(...(P.partsOf(matrix).map((part) => P.multiplyMatrices(rows, part)) as P.Parts));
+  return partwise(matrix, (part) => P.multiplyMatrices(rows, part));
 }
 
 /** The divisor that splits `length` most evenly into few short transforms, if it has a short one. */
@@ -47,8 +48,7 @@ function radixOf(length: number): number | undefined {
 /** Cooley and Tukey: transforms of length `radix` across each row, twiddle factors, and transforms of the rest. */
 function split(rows: Node, length: number, radix: number, direction: Direction): Node {
   const [[count], rest] = [rows.shape, length / radix];
-  const turned = (x: Node, a: number, b: number) => P.moveDim(P.reshape(x, [count, a, b]), 1, 2);
-  const first = fourier(turned(rows, radix, rest), direction);
+  const first = fourier(P.moveDim(P.reshape(rows, [count, radix, rest]), 1, 2), direction);
   const second = fourier(P.moveDim(times(first, table(rows, rest, radix, length, direction)), 1, 2), direction);
   return P.moveDim(second, 1, 2);
 }
@@ -72,7 +72,7 @@ export function resized(x: Node, length: number): Node {
 }
 
 export const scaled = (x: Node, factor: number): Node =>
-  isComplex(x.dtype) ? P.complex(...(P.partsOf(x).map((part) => P.mul(part, factor)) as P.Parts)) : P.mul(x, factor);
+  isComplex(x.dtype) ? partwise(x, (part) => P.mul(part, factor)) : P.mul(x, factor);
 
 /** `x` is real or complex, and its last size a number. The result is not scaled. */
 export function fourier(x: Node, direction: Direction): Node {
